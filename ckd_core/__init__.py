@@ -1,0 +1,1 @@
+"""Kidney-risk modelling: from files to cohorts, risks, tiers and explanations."""

@@ -1,0 +1,8 @@
+"""The one kind of failure that users are meant to read."""
+
+
+class Refused(Exception):
+    """A request that cannot be met. The message says, in plain words, what is wrong and what to do.
+
+    Pages show the message as text; the command line prints it and exits with 2.
+    """

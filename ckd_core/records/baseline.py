@@ -1,0 +1,71 @@
+"""The stored baseline table: one row per patient, in file order, in one set of units.
+
+A column is present only if the file supplied it or it could be derived. Besides `VARIABLES`:
+
+| Column | Type | Meaning |
+|---|---|---|
+| `patient_id` | text | Always present and unique; the row number if the file has no ids |
+| `name`, `provider`, `clinic`, `race` | text | |
+| `egfr_date`, `acr_date` | date | |
+| `on_krt`, `under_nephrology` | 0/1 | |
+| `egfr_source` | text | `supplied` or `creatinine` |
+| `acr_source` | text | `measured`, `pcr` or `dipstick` |
+| `egfr_typed`, `acr_typed` | text | A bound as typed (`>60`), else null; the number holds the limit |
+| `followup_days` | number | To the outcome, death or censoring; absent with a yes/no outcome |
+| `event`, `death` | 0/1 | `death` means death before the outcome |
+| `unusable_reason` | text | Why none of the row's values can be trusted, else null |
+| `extra:<header>` | number or text | A column that the product does not recognise |
+"""
+
+from dataclasses import dataclass
+
+EXTRA_PREFIX = "extra:"
+KIDNEY_FAILURE = "kidney failure"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A recognised patient characteristic, stored as a float with NaN for missing."""
+
+    name: str
+    label: str
+    unit: str = ""
+    yes_no: bool = False
+
+
+def _flag(name: str, label: str) -> Variable:
+    return Variable(name, label, yes_no=True)
+
+
+VARIABLES: dict[str, Variable] = {
+    variable.name: variable
+    for variable in (
+        Variable("age", "Age", "years"),
+        _flag("male", "Sex"),
+        Variable("egfr", "eGFR", "mL/min/1.73 m²"),
+        Variable("creatinine_mg_dl", "Creatinine", "mg/dL"),
+        Variable("acr_mg_g", "Urine ACR", "mg/g"),
+        Variable("pcr_mg_g", "Urine PCR", "mg/g"),
+        # 0 negative, 1 trace, 2 for 1+, 3 for 2+, 4 for 3+ or more.
+        Variable("dipstick", "Dipstick protein"),
+        _flag("diabetes", "Diabetes"),
+        _flag("hypertension", "Hypertension"),
+        _flag("heart_failure", "Heart failure"),
+        _flag("cardiovascular_disease", "Cardiovascular disease"),
+        Variable("albumin_g_dl", "Serum albumin", "g/dL"),
+        Variable("phosphate_mg_dl", "Phosphate", "mg/dL"),
+        Variable("bicarbonate_mmol_l", "Bicarbonate", "mmol/L"),
+        Variable("calcium_mg_dl", "Calcium", "mg/dL"),
+        Variable("potassium", "Potassium", "mmol/L"),
+        Variable("haemoglobin_g_dl", "Haemoglobin", "g/dL"),
+        Variable("hba1c_pct", "HbA1c", "%"),
+        Variable("systolic_bp", "Systolic blood pressure", "mmHg"),
+        Variable("bmi", "Body mass index", "kg/m²"),
+        _flag("acei_arb", "On an ACE inhibitor or ARB"),
+        _flag("sglt2_inhibitor", "On an SGLT2 inhibitor"),
+        _flag("statin", "On a statin"),
+        _flag("finerenone", "On finerenone"),
+        _flag("nsaid", "On an NSAID"),
+        _flag("metformin", "On metformin"),
+    )
+}

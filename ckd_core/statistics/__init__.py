@@ -1,0 +1,1 @@
+"""Censoring weights, metrics and survival curves on plain arrays."""

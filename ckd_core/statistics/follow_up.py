@@ -1,0 +1,62 @@
+"""What became of each patient, and what is known of that at a horizon."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+
+YES_NO_DAYS = 1.0
+"""The nominal follow-up and horizon of an outcome with no times, so that everyone's outcome is known."""
+
+
+class Status(IntEnum):
+    """How follow-up ended."""
+
+    CENSORED = 0
+    EVENT = 1
+    DEATH = 2
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """Days from the index date until follow-up ended, and how it ended."""
+
+    days: FloatArray
+    status: IntArray
+    deaths_known: bool = True
+    timed: bool = True
+
+    @classmethod
+    def yes_no(cls, event: BoolArray) -> "FollowUp":
+        return cls(np.full(len(event), YES_NO_DAYS), event.astype(np.int64), deaths_known=False, timed=False)
+
+    def __len__(self) -> int:
+        return len(self.days)
+
+    def __getitem__(self, rows: IntArray | BoolArray) -> "FollowUp":
+        return FollowUp(self.days[rows], self.status[rows], self.deaths_known, self.timed)
+
+    def event_by(self, horizon_days: float) -> BoolArray:
+        return (self.status == Status.EVENT) & (self.days <= horizon_days)
+
+    def followed_to(self, horizon_days: float) -> BoolArray:
+        """Still followed on the horizon's last whole day: 365 days of follow-up complete a 365.25-day year."""
+        return np.asarray(self.days >= np.floor(horizon_days))
+
+
+def censoring_weights(follow_up: FollowUp, horizon_days: float) -> FloatArray:
+    """Weight each patient whose outcome at the horizon is known, to stand in for those lost earlier.
+
+    The weight is 1 / P(not yet censored just before min(own time, horizon)), by reverse Kaplan-Meier.
+    Patients censored before the horizon get 0. Death is a known outcome, not censoring. On a tied day,
+    outcomes come before censoring, which makes the weighted event rate equal the Aalen-Johansen estimate.
+    """
+    lost = (follow_up.status == Status.CENSORED) & ~follow_up.followed_to(horizon_days)
+    times, position, leaving = np.unique(follow_up.days, return_inverse=True, return_counts=True)
+    lost_at = np.bincount(position, weights=lost, minlength=len(times))
+    exposed = len(follow_up) - np.cumsum(leaving) + lost_at
+    kept = np.cumprod(1 - lost_at / np.maximum(exposed, 1))
+    kept_before = np.concatenate(([1.0], kept[:-1]))
+    return np.where(lost, 0.0, 1 / kept_before[position])

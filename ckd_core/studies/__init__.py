@@ -1,0 +1,1 @@
+"""Study definitions: who, from when, which outcome, by what horizon."""
