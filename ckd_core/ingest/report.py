@@ -1,0 +1,79 @@
+"""The account of an import: what was read, converted and set aside. It is stored with the dataset."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from pydantic import TypeAdapter
+
+from ckd_core.records.dataset import Dataset, connect
+
+# A whole row that was set aside has an empty `column`.
+SET_ASIDE = pa.schema(
+    [
+        ("file", pa.string()),
+        ("line", pa.int64()),
+        ("column", pa.string()),
+        ("value", pa.string()),
+        ("reason", pa.string()),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class FileReport:
+    """One table's rows, not counting its header and empty rows: read = kept + set aside."""
+
+    name: str
+    rows_read: int
+    rows_kept: int
+    rows_set_aside: int
+
+
+@dataclass(frozen=True)
+class ColumnReport:
+    """How one column was read, and how many kept rows have no usable value in it."""
+
+    header: str
+    role: str
+    label: str
+    missing: int
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    """What an import did."""
+
+    files: tuple[FileReport, ...]
+    rows_read: int
+    rows_kept: int
+    rows_set_aside: int
+    values_set_aside: int
+    patients: int
+    columns: tuple[ColumnReport, ...]
+    notes: tuple[str, ...]
+    """Plain sentences: what was converted, derived, estimated or assumed."""
+
+
+def write_report(dataset: Dataset, report: ImportReport) -> None:
+    _report_path(dataset).write_bytes(TypeAdapter(ImportReport).dump_json(report))
+
+
+def read_report(dataset: Dataset) -> ImportReport:
+    return TypeAdapter(ImportReport).validate_json(_report_path(dataset).read_bytes())
+
+
+def read_set_aside(dataset: Dataset, limit: int | None = None) -> pd.DataFrame:
+    """The rows and values that were not used, in file order: file, line, column, value, reason."""
+    with connect() as connection:
+        listed = connection.read_parquet(str(set_aside_path(dataset)))
+        return (listed if limit is None else listed.limit(limit)).df()
+
+
+def set_aside_path(dataset: Dataset) -> Path:
+    return dataset.folder / "set_aside.parquet"
+
+
+def _report_path(dataset: Dataset) -> Path:
+    return dataset.folder / "import_report.json"
