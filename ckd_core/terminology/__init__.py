@@ -1,0 +1,1 @@
+"""Diagnosis codes: which vocabulary each belongs to, and what it means."""
