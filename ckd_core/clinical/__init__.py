@@ -1,0 +1,1 @@
+"""Published kidney equations, staging and units."""
