@@ -1,0 +1,82 @@
+"""How well risks predict the outcome by a horizon.
+
+Patients lost earlier are allowed for by censoring weights, and death is a non-event. A figure that the data
+cannot give is NaN.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.statistics.curves import Timeline, risk_at
+from ckd_core.statistics.follow_up import FollowUp, Status, censoring_weights
+
+
+def observed_risk(follow_up: FollowUp, horizon_days: float) -> float:
+    """The share who have the outcome by the horizon and before death (Aalen-Johansen)."""
+    estimate = risk_at(Timeline.of(follow_up).count_all(), horizon_days)
+    return estimate.risk if estimate else math.nan
+
+
+def auc(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
+    """The chance that a patient with the outcome has a higher risk than one without; a tie counts half."""
+    event, weights = _weighted_outcomes(follow_up, horizon_days)
+    position = np.unique(risk, return_inverse=True)[1]
+    cases = np.bincount(position, weights * event)
+    controls = np.bincount(position, weights * ~event)
+    pairs = cases.sum() * controls.sum()
+    if np.isnan(risk).any() or not pairs > 0:
+        return math.nan
+    return float(cases @ (np.cumsum(controls) - controls / 2) / pairs)
+
+
+def brier_score(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
+    """The mean squared gap between risk and outcome (Graf 1999). Lower is better."""
+    event, weights = _weighted_outcomes(follow_up, horizon_days)
+    return float(np.mean(weights * (event - risk) ** 2)) if len(risk) else math.nan
+
+
+def index_of_prediction_accuracy(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
+    """1 − Brier score / that of giving everyone the overall risk (Kattan and Gerds 2018). 0 is useless."""
+    overall = observed_risk(follow_up, horizon_days)
+    if not 0 < overall < 1:
+        return math.nan
+    return 1 - brier_score(risk, follow_up, horizon_days) / (overall * (1 - overall))
+
+
+def log_losses(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> FloatArray:
+    """Each patient's weighted loss. Their mean is the log loss; two models' differences give its error."""
+    event, weights = _weighted_outcomes(follow_up, horizon_days)
+    chance = np.where(event, risk, 1 - risk)
+    return np.asarray(-weights * np.log(np.maximum(chance, np.finfo(float).eps)))
+
+
+def calibration_bins(
+    risk: FloatArray, follow_up: FollowUp, horizon_days: float, bins: int = 10
+) -> pd.DataFrame:
+    """Mean predicted against observed risk, with its 95% interval, in groups of about equal size.
+
+    Equal risks stay together, so there may be fewer groups than `bins`. Patients with no risk are in none.
+    """
+    scored = ~np.isnan(risk)
+    risk, follow_up = risk[scored], follow_up[scored]
+    edges = np.quantile(risk, np.arange(1, bins) / bins) if len(risk) else np.empty(0)
+    group = np.searchsorted(edges, risk, side="left")
+    reaches = bool(follow_up.followed_to(horizon_days).any())
+    rows = []
+    for number, counts in enumerate(Timeline.of(follow_up).count(group, bins)):
+        if counts.patients:
+            seen = risk_at(counts, horizon_days, reaches)
+            observed = (seen.risk, seen.low, seen.high) if seen else (math.nan,) * 3
+            rows.append((counts.patients, risk[group == number].mean(), *observed))
+    return pd.DataFrame(rows, columns=["n", "predicted", "observed", "low", "high"])
+
+
+def _weighted_outcomes(follow_up: FollowUp, horizon_days: float) -> tuple[BoolArray, FloatArray]:
+    """The weights are NaN where patients were lost and nobody reached the horizon to stand in for them."""
+    event = follow_up.event_by(horizon_days)
+    if (follow_up.status == Status.CENSORED).any() and not follow_up.followed_to(horizon_days).any():
+        return event, np.full(len(follow_up), np.nan)
+    return event, censoring_weights(follow_up, horizon_days)

@@ -1,0 +1,12 @@
+"""Intervals for a share of patients."""
+
+import math
+
+Z_95 = 1.959963984540054
+
+
+def wilson_interval(count: int, total: int) -> tuple[float, float]:
+    """The 95% score interval (Wilson 1927), which keeps a width when none or all are counted."""
+    centre = (count + Z_95**2 / 2) / (total + Z_95**2)
+    reach = Z_95 * math.sqrt(count * (total - count) / total + Z_95**2 / 4) / (total + Z_95**2)
+    return (centre - reach if count else 0.0), (centre + reach if count < total else 1.0)
