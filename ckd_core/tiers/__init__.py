@@ -1,0 +1,1 @@
+"""Cutoffs, and what the tiers that they make hold."""

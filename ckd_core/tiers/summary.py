@@ -1,0 +1,190 @@
+"""What a set of cutoffs does to a cohort: tier sizes, observed risks, accuracy and curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.curves import (
+    Counts,
+    Curve,
+    Estimate,
+    LogRank,
+    Timeline,
+    aalen_johansen,
+    kaplan_meier,
+    log_rank,
+    risk_at,
+)
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.studies.horizons import Horizon
+from ckd_core.tiers.policy import Cutoffs
+
+_MOST_DISTINCT_TIMES = 20_000
+
+
+@dataclass(frozen=True)
+class TierBasis:
+    """The scored patients, with all the work done that no cutoff changes. `overall` is their observed risk."""
+
+    risk: FloatArray
+    horizon: Horizon
+    timeline: Timeline | None = None
+    overall: Estimate | None = None
+    deaths_known: bool = False
+
+    @classmethod
+    def build(cls, risk: FloatArray, follow_up: FollowUp | None, horizon: Horizon) -> "TierBasis":
+        """Patients whose risk is NaN are left out."""
+        scored = ~np.isnan(risk)
+        risk = np.asarray(risk[scored], dtype=float)
+        if follow_up is None:
+            return cls(risk, horizon)
+        follow_up = follow_up[scored]
+        timeline = Timeline.of(follow_up)
+        if len(timeline.days) > _MOST_DISTINCT_TIMES:
+            timeline = Timeline.of(_in_whole_days(follow_up, horizon))
+        return cls(
+            risk, horizon, timeline, risk_at(timeline.count_all(), horizon.days), follow_up.deaths_known
+        )
+
+    @property
+    def patients(self) -> int:
+        return len(self.risk)
+
+
+@dataclass(frozen=True)
+class Tier:
+    """One tier. None marks what cannot be known. `relative_risk` compares it with the whole cohort."""
+
+    name: str
+    range: str
+    patients: int
+    share: float
+    mean_risk: float | None
+    events: int | None
+    observed: float | None
+    observed_low: float | None
+    observed_high: float | None
+    relative_risk: float | None
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The accuracy of flagging everyone at or above a cutoff. None marks what cannot be known."""
+
+    cutoff: float
+    flagged: int
+    sensitivity: float | None
+    specificity: float | None
+    ppv: float | None
+    npv: float | None
+
+
+@dataclass(frozen=True)
+class TierCurves:
+    """Each tuple has an entry for every tier; an empty tier's curves have no points."""
+
+    counts: tuple[Counts, ...]
+    kaplan_meier: tuple[Curve, ...]
+    cumulative_incidence: tuple[Curve, ...]
+    deaths_known: bool
+    log_rank: LogRank | None
+
+
+@dataclass(frozen=True)
+class TierSummary:
+    cutoffs: Cutoffs
+    horizon: Horizon
+    patients: int
+    tiers: tuple[Tier, ...]
+    thresholds: tuple[Threshold, ...]
+    curves: TierCurves | None
+
+
+def summarise(basis: TierBasis, cutoffs: Cutoffs) -> TierSummary:
+    group, groups = cutoffs.assign(basis.risk), len(cutoffs.names)
+    sizes = np.bincount(group, minlength=groups).tolist()
+    risk_totals = np.bincount(group, basis.risk, minlength=groups).tolist()
+    counts = basis.timeline.count(group, groups) if basis.timeline else ()
+    tiers = []
+    for number, size in enumerate(sizes):
+        seen = _observed(basis, counts[number]) if counts else None
+        tiers.append(
+            Tier(
+                name=cutoffs.names[number],
+                range=cutoffs.ranges[number],
+                patients=size,
+                share=size / max(basis.patients, 1),
+                mean_risk=_ratio(risk_totals[number], size),
+                events=counts[number].events_by(basis.horizon.days) if counts else None,
+                observed=seen.risk if seen else None,
+                observed_low=seen.low if seen else None,
+                observed_high=seen.high if seen else None,
+                relative_risk=_ratio(seen.risk, basis.overall.risk) if seen and basis.overall else None,
+            )
+        )
+    curves = None
+    if counts and counts[0].timed:
+        curves = TierCurves(
+            counts,
+            tuple(map(kaplan_meier, counts)),
+            tuple(map(aalen_johansen, counts)),
+            basis.deaths_known,
+            log_rank(counts),
+        )
+    thresholds = _thresholds(basis, cutoffs.values, counts) if counts else ()
+    return TierSummary(cutoffs, basis.horizon, basis.patients, tuple(tiers), thresholds, curves)
+
+
+def by_cutoff(basis: TierBasis, cutoffs: Sequence[float]) -> tuple[Threshold, ...]:
+    """The accuracy of each cutoff, in the order given; nothing without outcomes."""
+    if basis.timeline is None:
+        return ()
+    rising = sorted(set(map(float, cutoffs)))
+    counts = basis.timeline.count(np.searchsorted(rising, basis.risk, side="right"), len(rising) + 1)
+    found = dict(zip(rising, _thresholds(basis, rising, counts), strict=True))
+    return tuple(found[cutoff] for cutoff in cutoffs)
+
+
+def _thresholds(
+    basis: TierBasis, rising: Sequence[float], counts: tuple[Counts, ...]
+) -> tuple[Threshold, ...]:
+    under = np.cumsum([group.leaving for group in counts], axis=0)
+    return tuple(
+        _threshold(
+            basis, cutoff, replace(counts[0], leaving=below), replace(counts[0], leaving=under[-1] - below)
+        )
+        for cutoff, below in zip(rising, under, strict=False)
+    )
+
+
+def _threshold(basis: TierBasis, cutoff: float, passed: Counts, flagged: Counts) -> Threshold:
+    """Bayes' rule on the observed risk at each side of the cutoff (after Heagerty 2000).
+
+    So the top cutoff's PPV is the top tier's observed risk, no cutoff's figures depend on another cutoff, and
+    loss to follow-up may differ between the sides.
+    """
+    above, below = _observed(basis, flagged), _observed(basis, passed)
+    ppv, npv = above.risk if above else None, 1 - below.risk if below else None
+    if (flagged.patients and ppv is None) or (passed.patients and npv is None):
+        return Threshold(cutoff, flagged.patients, None, None, ppv, npv)
+    caught, cleared = flagged.patients * (ppv or 0), passed.patients * (npv or 0)
+    missed, false_alarms = passed.patients - cleared, flagged.patients - caught
+    sensitivity, specificity = _ratio(caught, caught + missed), _ratio(cleared, cleared + false_alarms)
+    return Threshold(cutoff, flagged.patients, sensitivity, specificity, ppv, npv)
+
+
+def _observed(basis: TierBasis, counts: Counts) -> Estimate | None:
+    return risk_at(counts, basis.horizon.days, cohort_reaches_horizon=basis.overall is not None)
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _in_whole_days(follow_up: FollowUp, horizon: Horizon) -> FollowUp:
+    """Times to the second would give each patient a row of counts. Nobody is moved across the horizon."""
+    days = follow_up.days
+    return replace(follow_up, days=np.where(days <= horizon.days, np.floor(days), np.ceil(days)))
