@@ -26,7 +26,7 @@ def acr_from_pcr(
         return np.asarray(np.exp(crude))
     adjusted = 5.2659 + 0.2934 * low + 1.5643 * middle + 1.1109 * high
     adjusted = adjusted - 0.0773 * (1 - male) + 0.0797 * diabetes + 0.1265 * hypertension
-    return np.exp(np.where(np.isnan(adjusted), crude, adjusted))
+    return np.asarray(np.exp(np.where(np.isnan(adjusted), crude, adjusted)))
 
 
 def acr_from_dipstick(
@@ -42,4 +42,4 @@ def acr_from_dipstick(
         return np.asarray(np.exp(crude))
     adjusted = 2.0373 + np.select(graded, [0, 0.7270, 1.6775, 3.2622, 4.5435], np.nan)
     adjusted = adjusted + 0.0822 * (1 - male) + 0.27249 * diabetes + 0.33627 * hypertension
-    return np.exp(np.where(np.isnan(adjusted), crude, adjusted))
+    return np.asarray(np.exp(np.where(np.isnan(adjusted), crude, adjusted)))

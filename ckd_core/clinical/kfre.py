@@ -76,7 +76,7 @@ class Kfre:
     def terms(self, patients: pd.DataFrame) -> FloatArray:
         """β × (x − centre), with a row for each patient and a column for each input."""
         centred = [self._scaled(name, numbers(patients, name)) - _CENTRES[name] for name in self.inputs]
-        return np.column_stack(centred) * np.array(self.betas)
+        return np.asarray(np.column_stack(centred) * self.betas)
 
     def intercept(self, horizon_months: int) -> float:
         """ln(−ln S0), so that cloglog(risk) is the intercept plus the terms."""

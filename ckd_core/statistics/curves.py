@@ -111,8 +111,8 @@ def kaplan_meier(counts: Counts) -> Curve:
 def aalen_johansen(counts: Counts) -> Curve:
     """Cumulative incidence with death competing: F(t) = Σ S(t−) × events / at risk.
 
-    The variance is the delta method's (Marubini and Valsecchi 1995), with its sums over F(t) − F(s) multiplied
-    out into running totals.
+    The variance is the delta method's (Marubini and Valsecchi 1995), with its sums over F(t) − F(s)
+    multiplied out into running totals.
     """
     days, at_risk, events, deaths = _steps(counts)
     free = np.cumprod(np.append(1.0, 1 - (events + deaths) / at_risk))

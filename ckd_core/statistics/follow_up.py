@@ -39,10 +39,10 @@ class FollowUp:
         return FollowUp(self.days[rows], self.status[rows], self.deaths_known, self.timed)
 
     def event_by(self, horizon_days: float) -> BoolArray:
-        return (self.status == Status.EVENT) & (self.days <= horizon_days)
+        return np.asarray((self.status == Status.EVENT) & (self.days <= horizon_days))
 
     def followed_to(self, horizon_days: float) -> BoolArray:
-        """Still followed on the horizon's last whole day: 365 days of follow-up complete a 365.25-day year."""
+        """Still followed on the horizon's last whole day: 365 days complete a 365.25-day year."""
         return np.asarray(self.days >= np.floor(horizon_days))
 
 

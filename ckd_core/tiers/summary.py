@@ -26,7 +26,7 @@ _MOST_DISTINCT_TIMES = 20_000
 
 @dataclass(frozen=True)
 class TierBasis:
-    """The scored patients, with all the work done that no cutoff changes. `overall` is their observed risk."""
+    """The scored patients, and the work that no cutoff changes. `overall` is their observed risk."""
 
     risk: FloatArray
     horizon: Horizon

@@ -1,0 +1,181 @@
+"""The observed risk over time in each tier, above a table of numbers at risk."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import plotly.graph_objects as go
+
+from ckd_core.charts.theme import (
+    GREY,
+    TRANSPARENT,
+    patient_count,
+    plain,
+    sentence,
+    tier_colours,
+    titled,
+    translucent,
+)
+from ckd_core.errors import Refused
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.curves import Counts, Curve, LogRank
+from ckd_core.studies.horizons import DAYS_PER_YEAR, Horizon
+from ckd_core.tiers.policy import percent
+from ckd_core.tiers.summary import Tier, TierSummary
+
+_MOST_POINTS = 300
+_PLOT_PIXELS, _AXIS_PIXELS, _ROW_PIXELS, _MARGIN_PIXELS = 270, 68, 22, 100
+
+
+@dataclass(frozen=True)
+class _TimeAxis:
+    unit: str
+    unit_days: float
+    horizon: float
+    ticks: FloatArray
+
+    @classmethod
+    def to(cls, horizon: Horizon) -> "_TimeAxis":
+        in_years = horizon.months >= 36 and horizon.months % 12 == 0
+        length = horizon.months // 12 if in_years else horizon.months
+        steps = (1, 2, 5, 10, 20, 50, 200) if in_years else (1, 2, 3, 6, 12, 24, 60, 120)
+        step = next(step for step in steps if length / step <= 8)
+        ticks = np.append(np.arange(0, length - step / 2, step), length)
+        return cls("Years" if in_years else "Months", DAYS_PER_YEAR / (1 if in_years else 12), length, ticks)
+
+    @property
+    def end(self) -> float:
+        return self.horizon * 1.08
+
+
+def curves_by_tier(summary: TierSummary, outcome: str, competing: bool = False) -> go.Figure:
+    """1 − Kaplan-Meier or, if `competing` and deaths are known, the cumulative incidence."""
+    if summary.curves is None:
+        raise Refused("There are no curves without follow-up times. Upload a table that has them.")
+    competing = competing and summary.curves.deaths_known
+    curves = summary.curves.cumulative_incidence if competing else summary.curves.kaplan_meier
+    axis, colours = _TimeAxis.to(summary.horizon), tier_colours(len(summary.tiers))
+    figure = go.Figure()
+    for tier, curve, colour in zip(summary.tiers, curves, colours, strict=True):
+        _draw_curve(figure, tier, _thinned(curve, axis.end * axis.unit_days), colour, axis)
+    highest = max((max(trace.y) for trace in figure.data if trace.fill == "tonexty"), default=0)
+    top = highest * 1.08 or 5
+    table_pixels = _ROW_PIXELS * len(summary.tiers)
+    pixels = _PLOT_PIXELS + _AXIS_PIXELS + table_pixels
+    figure.update_layout(
+        xaxis={
+            "title": {"text": f"{axis.unit} from baseline", "standoff": 6},
+            "range": [-0.05 * axis.horizon, axis.end],
+            "tickvals": axis.ticks,
+            "hoverformat": ".1f",
+            "showgrid": False,
+            "zeroline": False,
+            "fixedrange": True,
+        },
+        yaxis={
+            "title": "Cumulative incidence (%)" if competing else "1 − Kaplan-Meier (%)",
+            "range": [-0.02 * top, top],
+            "domain": [1 - _PLOT_PIXELS / pixels, 1],
+            "ticksuffix": "%",
+            "fixedrange": True,
+        },
+        legend={"x": 0.01, "y": 1, "traceorder": "reversed", "bgcolor": TRANSPARENT},
+        hovermode="x unified",
+    )
+    figure.add_vline(
+        axis.horizon,
+        line={"color": GREY, "dash": "dot", "width": 1.5},
+        annotation={"text": summary.horizon.label, "yanchor": "bottom", "xanchor": "center"},
+    )
+    _draw_numbers_at_risk(figure, summary.tiers, summary.curves.counts, axis, table_pixels / pixels)
+    if competing:
+        method = "Cumulative incidence, with death competing"
+    else:
+        method = "Kaplan-Meier, with deaths censored" if summary.curves.deaths_known else "Kaplan-Meier"
+    subtitle = (
+        f"{method}; shading is the 95% confidence interval\n"
+        f"{patient_count(summary.patients)}{_log_rank_note(summary.curves.log_rank)}"
+    )
+    return titled(figure, f"{sentence(outcome)} by risk tier", subtitle, pixels + _MARGIN_PIXELS)
+
+
+def _thinned(curve: Curve, end_day: float) -> Curve:
+    """The curve from day 0 until the axis or the tier's follow-up ends, at a few hundred of its steps."""
+    if not len(curve.days):
+        return curve
+    last = min(curve.days[-1], end_day)
+    days = curve.days[(np.diff(curve.risk, prepend=0) > 0) & (curve.days <= last)]
+    if len(days) > _MOST_POINTS:
+        days = np.unique(days[np.searchsorted(days, np.linspace(days[0], days[-1], _MOST_POINTS))])
+    steps = np.searchsorted(curve.days, np.append(days, last), side="right")
+    columns = (curve.risk, curve.variance, curve.low, curve.high)
+    return Curve(
+        np.concatenate(([0], days, [last])), *(np.append(0, each)[np.append(0, steps)] for each in columns)
+    )
+
+
+def _draw_curve(figure: go.Figure, tier: Tier, curve: Curve, colour: str, axis: _TimeAxis) -> None:
+    if not tier.patients:
+        return
+    shared = {"x": curve.days / axis.unit_days, "mode": "lines", "legendgroup": plain(tier.name)}
+    edge = {**shared, "line": {"width": 0, "shape": "hv"}, "hoverinfo": "skip", "showlegend": False}
+    figure.add_scatter(y=100 * curve.low, **edge)
+    figure.add_scatter(y=100 * curve.high, fill="tonexty", fillcolor=translucent(colour, 0.2), **edge)
+    figure.add_scatter(
+        y=100 * curve.risk,
+        name=plain(f"{tier.name} (predicted {tier.range})"),
+        line={"color": colour, "width": 2.5, "shape": "hv"},
+        text=[
+            plain(f"{tier.name}: {percent(risk)} ({percent(low)} to {percent(high)})")
+            for risk, low, high in zip(curve.risk, curve.low, curve.high, strict=True)
+        ],
+        hovertemplate="%{text}<extra></extra>",
+        **shared,
+    )
+
+
+def _draw_numbers_at_risk(
+    figure: go.Figure, tiers: tuple[Tier, ...], counts: tuple[Counts, ...], axis: _TimeAxis, height: float
+) -> None:
+    for row, group in enumerate(counts):
+        figure.add_scatter(
+            x=axis.ticks,
+            y=[row] * len(axis.ticks),
+            text=[f"{number:,}" for number in group.at_risk_on(axis.ticks * axis.unit_days)],
+            mode="text",
+            yaxis="y2",
+            hoverinfo="skip",
+            showlegend=False,
+            cliponaxis=False,
+        )
+    names = [
+        f'{plain(tier.name)} <span style="color:{colour}">■</span>'
+        for tier, colour in zip(tiers, tier_colours(len(tiers)), strict=True)
+    ]
+    figure.update_layout(
+        yaxis2={
+            "domain": [0, height],
+            "range": [-0.5, len(tiers) - 0.5],
+            "tickvals": list(range(len(tiers))),
+            "ticktext": names,
+            "showgrid": False,
+            "zeroline": False,
+            "fixedrange": True,
+        }
+    )
+    figure.add_annotation(
+        text="<b>Number at risk</b>",
+        showarrow=False,
+        x=0,
+        xref="paper",
+        xanchor="left",
+        y=height,
+        yref="paper",
+        yanchor="bottom",
+    )
+
+
+def _log_rank_note(test: LogRank | None) -> str:
+    if test is None:
+        return ""
+    p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
+    return f"; log-rank test over all follow-up, {p_value}"
