@@ -1,0 +1,1 @@
+"""A synthetic health-plan population, with its truth kept aside."""

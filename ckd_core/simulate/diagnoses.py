@@ -1,0 +1,152 @@
+"""The diagnosis codes written at each encounter."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ckd_core.simulate.encounters import NO_FAMILY, Encounters, Reason, Setting
+from ckd_core.simulate.families import DATA, Comorbidities, families, family_codes
+from ckd_core.simulate.history import History
+from ckd_core.simulate.members import Members, dates
+from ckd_core.simulate.quarters import ICD10_FROM, STAGE_3_SPLIT_FROM
+from ckd_core.statistics.arrays import BoolArray, IntArray
+
+Mentions = tuple[IntArray, IntArray]
+"""Encounters, and for each a row of `_codes()`."""
+
+
+@cache
+def _codes() -> pd.DataFrame:
+    """The families' codes, at their own row numbers, and then the kidney's."""
+    return pd.concat([family_codes(), pd.read_csv(DATA / "kidney_codes.csv", dtype=str)], ignore_index=True)
+
+
+@cache
+def _code(concept: str) -> int:
+    return list(_codes()["concept"]).index(concept)
+
+
+def _where(written: BoolArray, code: int | IntArray) -> Mentions:
+    return np.flatnonzero(written), np.broadcast_to(code, written.shape)[written]
+
+
+def _stage_code(history: History, encounters: Encounters, rng: np.random.Generator) -> IntArray:
+    count = len(encounters.day)
+    egfr = history.health.egfr[encounters.row] * rng.lognormal(0, 0.05, count)
+    split = encounters.day >= STAGE_3_SPLIT_FROM
+    stages = {
+        "ESRD": encounters.day >= history.failure_day[encounters.patient],
+        "unstaged": (rng.random(count) < 0.18) & (encounters.setting != Setting.NEPHROLOGY),
+        "stage 1": egfr >= 90,
+        "stage 2": egfr >= 62,
+        "stage 3": (egfr >= 30) & ~split,
+        "stage 3 unspecified": (egfr >= 30) & (rng.random(count) < 0.35),
+        "stage 3a": egfr >= 45,
+        "stage 3b": egfr >= 30,
+        "stage 4": egfr >= 15,
+    }
+    return np.select(list(stages.values()), [_code(stage) for stage in stages], _code("stage 5"))
+
+
+def _kidney_mentions(
+    history: History, encounters: Encounters, general: BoolArray, rng: np.random.Generator
+) -> list[Mentions]:
+    health, row, patient, day = history.health, encounters.row, encounters.patient, encounters.day
+    draws = rng.random((4, len(day)))
+    failed, grafted = day >= history.failure_day[patient], day > history.transplant_day[patient]
+    certain = encounters.held_for(Reason.FIRST_CKD_CODE, Reason.KIDNEY_CLINIC) | failed
+    known = day >= history.first_code_day[patient]
+    ckd = general & known & ~grafted & (certain | (draws[0] < 0.55))
+    stage = _stage_code(history, encounters, rng)
+    end_stage = np.isin(stage, [_code("stage 5"), _code("ESRD")])
+    hypertensive = np.where(end_stage, _code("hypertensive stage 5 or ESRD"), _code("hypertensive CKD"))
+    grafted_ckd = grafted & encounters.held_for(Reason.FIRST_CKD_CODE)
+    return [
+        _where(encounters.held_for(Reason.AKI), _code("AKI")),
+        _where(encounters.held_for(Reason.AKI_WITH_DIALYSIS), _code("tubular necrosis")),
+        _where(ckd, stage),
+        _where(general & grafted, _code("transplant")),
+        _where(grafted_ckd, _code("unstaged")),
+        _where(encounters.held_for(Reason.DIALYSIS), _code("on dialysis")),
+        _where(ckd & health.hypertension[row] & (draws[1] < 0.35), hypertensive),
+        _where(ckd & health.diabetes[row] & (draws[2] < 0.35), _code("diabetic CKD")),
+        _where(general & ~failed & (draws[3] < 0.06 * health.albuminuria[row]), _code("proteinuria")),
+    ]
+
+
+def _family_mentions(
+    encounter: IntArray, family: IntArray, slot: IntArray, patient: IntArray, comorbidities: Comorbidities
+) -> Mentions:
+    return encounter, comorbidities.own_codes[patient[encounter], family, slot]
+
+
+def _main_mentions(
+    encounters: Encounters, comorbidities: Comorbidities, rng: np.random.Generator
+) -> Mentions:
+    """Several codes of the family that an encounter was for."""
+    chosen = rng.random((len(encounters.day), comorbidities.own_codes.shape[2])) < 0.5
+    chosen[~chosen.any(axis=1), 0] = True
+    encounter, slot = np.nonzero(chosen & (encounters.family != NO_FAMILY)[:, None])
+    shuffled = rng.permutation(len(slot))
+    encounter, slot = encounter[shuffled], slot[shuffled]
+    return _family_mentions(encounter, encounters.family[encounter], slot, encounters.patient, comorbidities)
+
+
+def _passing_mentions(
+    encounters: Encounters, comorbidities: Comorbidities, general: BoolArray, rng: np.random.Generator
+) -> Mentions:
+    """A code or two for the patient's other conditions.
+
+    A neutral family is mentioned only in a quarter when it has a visit of its own, and then always. Were it
+    mentioned by chance like the rest, the often seen would collect more of it, and it would predict.
+    """
+    encounter, family = np.nonzero(comorbidities.present[encounters.row] & general[:, None])
+    visited = np.zeros_like(comorbidities.present)
+    own = encounters.family != NO_FAMILY
+    visited[encounters.row[own], encounters.family[own]] = True
+    thoroughness = np.select(
+        [encounters.setting == Setting.INPATIENT, own | encounters.held_for(Reason.DIALYSIS)], [2, 0.4], 1
+    )
+    share = families()["mention_share"].to_numpy()[family] * thoroughness[encounter]
+    neutral = (families()["effect"] == "neutral").to_numpy()[family]
+    mentioned = np.where(neutral, visited[encounters.row[encounter], family], rng.random(len(share)) < share)
+    chosen = rng.random((len(share), comorbidities.own_codes.shape[2])) < 0.07
+    chosen[:, 0] = True
+    pair, slot = np.nonzero(chosen & mentioned[:, None])
+    return _family_mentions(encounter[pair], family[pair], slot, encounters.patient, comorbidities)
+
+
+def diagnoses_table(
+    members: Members,
+    history: History,
+    comorbidities: Comorbidities,
+    encounters: Encounters,
+    rng: np.random.Generator,
+) -> pa.Table:
+    # A neutral family's own visits record nothing else, so that having it brings no other code forward.
+    general = ~np.isin(encounters.family, np.flatnonzero(families()["effect"] == "neutral"))
+    mentions = [
+        _main_mentions(encounters, comorbidities, rng),
+        *_kidney_mentions(history, encounters, general, rng),
+        _passing_mentions(encounters, comorbidities, general, rng),
+    ]
+    uncoded = np.ones(len(general), dtype=bool)
+    uncoded[np.concatenate([encounter for encounter, _ in mentions])] = False
+    encounter, code = np.concatenate([*mentions, _where(uncoded, _code("check-up"))], axis=1)
+
+    _, first = np.unique(encounter * len(_codes()) + code, return_index=True)
+    first = first[np.lexsort((first, encounter[first]))]
+    encounter, code = encounter[first], code[first]
+    icd10 = (encounters.day[encounter] >= ICD10_FROM).astype(np.int64)
+    return pa.table(
+        {
+            "patient_id": members.ids.take(encounters.patient[encounter]),
+            "date": dates(encounters.day[encounter]),
+            "code": pa.array([*_codes()["icd9"], *_codes()["icd10"]]).take(code + icd10 * len(_codes())),
+            "system": pa.array(["ICD9CM", "ICD10CM"]).take(icd10),
+            "encounter_id": encounters.ids.take(encounter),
+            "position": np.arange(len(code)) - np.searchsorted(encounter, encounter) + 1,
+        }
+    )

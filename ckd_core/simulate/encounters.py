@@ -1,0 +1,166 @@
+"""When patients are seen, where, and why. The sick are seen more often."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ckd_core.simulate.families import Comorbidities, families
+from ckd_core.simulate.health import logistic
+from ckd_core.simulate.history import History
+from ckd_core.simulate.members import Members, dates
+from ckd_core.simulate.quarters import has_arrived
+from ckd_core.statistics.arrays import BoolArray, IntArray
+
+NO_FAMILY = -1
+
+
+class Reason(IntEnum):
+    """Why an encounter took place."""
+
+    CHECK_UP = 0
+    FIRST_CKD_CODE = 1
+    COMORBIDITY = 2
+    KIDNEY_CLINIC = 3
+    AKI = 4
+    AKI_WITH_DIALYSIS = 5
+    DIALYSIS = 6
+    TRANSPLANT = 7
+
+
+class Setting(IntEnum):
+    """Where it took place; in lower case, its `type`."""
+
+    OUTPATIENT = 0
+    NEPHROLOGY = 1
+    EMERGENCY = 2
+    INPATIENT = 3
+
+
+@dataclass(frozen=True)
+class Encounters:
+    """In order of patient and day."""
+
+    ids: pa.Array
+    row: IntArray
+    """The row of the history that each falls in."""
+    patient: IntArray
+    day: IntArray
+    end_day: IntArray
+    reason: IntArray
+    setting: IntArray
+    family: IntArray
+
+    def held_for(self, *reasons: Reason) -> BoolArray:
+        return np.isin(self.reason, reasons)
+
+
+def draw_encounters(
+    members: Members, history: History, comorbidities: Comorbidities, rng: np.random.Generator
+) -> Encounters:
+    health = history.health
+    parts: list[IntArray] = []
+
+    def add(
+        rows: IntArray,
+        reason: Reason | IntArray,
+        setting: Setting | IntArray,
+        day: IntArray | None = None,
+        family: int | IntArray = NO_FAMILY,
+    ) -> None:
+        day = history.some_day(rows, rng) if day is None else day
+        parts.append(np.stack(np.broadcast_arrays(rows, day, reason, setting, family)))
+
+    years = history.days / 365.25
+    check_ups = 0.22 + 0.3 * health.diabetes + 0.12 * health.hypertension + 0.2 * health.ckd_coded
+    check_ups += 0.65 * logistic((64 - health.egfr) / 3)
+    check_ups *= np.exp(0.3 * health.diligence) * ~health.on_dialysis
+    add(np.repeat(np.arange(len(years)), rng.poisson(check_ups * years)), Reason.CHECK_UP, Setting.OUTPATIENT)
+
+    rows, family = np.nonzero(comorbidities.present)
+    seen = rng.random(len(rows)) < families()["visits_per_year"].to_numpy()[family] * years[rows]
+    rows, family = rows[seen], family[seen]
+    # As many go to the emergency department as are admitted.
+    severity = rng.random(len(rows))
+    admitted = families()["inpatient_share"].to_numpy()[family]
+    setting = np.select(
+        [severity < admitted, severity < 2 * admitted],
+        [Setting.INPATIENT, Setting.EMERGENCY],
+        Setting.OUTPATIENT,
+    )
+    add(rows, Reason.COMORBIDITY, setting, family=family)
+
+    need = logistic((27 - health.egfr) / 7 + 0.4 * health.albuminuria)
+    referred = health.ckd_coded & (rng.random(len(members.numbers))[health.patient] < 0.85 * need)
+    visits = (referred & ~health.kidney_failure) * (0.5 + 0.6 * health.impairment) + 3 * health.transplanted
+    add(np.flatnonzero(rng.random(len(years)) < visits * years), Reason.KIDNEY_CLINIC, Setting.NEPHROLOGY)
+
+    rows = np.flatnonzero(history.aki)
+    dialysed = rng.random(len(rows)) < 0.05 + 0.03 * health.impairment[rows]
+    add(rows, np.where(dialysed, Reason.AKI_WITH_DIALYSIS, Reason.AKI), Setting.INPATIENT)
+
+    rows = history.rows_holding(history.first_code_day)
+    add(rows, Reason.FIRST_CKD_CODE, Setting.OUTPATIENT, history.first_code_day[health.patient[rows]])
+
+    rows = history.rows_holding(history.failure_day)
+    sudden = health.egfr[rows] >= 15
+    add(
+        rows,
+        np.where(sudden, Reason.AKI_WITH_DIALYSIS, Reason.DIALYSIS),
+        np.where(sudden, Setting.INPATIENT, Setting.NEPHROLOGY),
+        history.failure_day[health.patient[rows]],
+    )
+
+    # Maintenance dialysis is billed by the month.
+    for days_in in (27, 58, 88):
+        day = history.first_day + days_in
+        due = (day > history.failure_day[health.patient]) & (day < history.transplant_day[health.patient])
+        rows = np.flatnonzero(due & (days_in < history.days))
+        add(rows, Reason.DIALYSIS, Setting.NEPHROLOGY, day[rows])
+
+    rows = history.rows_holding(history.transplant_day)
+    add(rows, Reason.TRANSPLANT, Setting.INPATIENT, history.transplant_day[health.patient[rows]])
+
+    every = np.concatenate(parts, axis=1)
+    every = every[:, has_arrived(every[1], rng)]
+    rows, day, reason, setting, family = every[:, np.lexsort((every[1], every[0]))]
+    patient = health.patient[rows]
+    nights = (setting == Setting.INPATIENT) * (1 + rng.poisson(3, len(rows)))
+    nights += 7 * (reason == Reason.AKI_WITH_DIALYSIS)
+    ordinal = np.arange(len(rows)) - np.searchsorted(patient, patient) + 1
+    return Encounters(
+        ids=pc.binary_join_element_wise(members.ids.take(patient), pa.array(ordinal).cast(pa.string()), "-"),
+        row=rows,
+        patient=patient,
+        day=day,
+        end_day=np.minimum(day + nights, history.last_day[patient]),
+        reason=reason,
+        setting=setting,
+        family=family,
+    )
+
+
+def encounters_table(members: Members, encounters: Encounters, rng: np.random.Generator) -> pa.Table:
+    usual_cost = np.select(
+        [
+            encounters.reason == Reason.TRANSPLANT,
+            encounters.reason == Reason.DIALYSIS,
+            encounters.setting == Setting.INPATIENT,
+            encounters.setting == Setting.EMERGENCY,
+            encounters.setting == Setting.NEPHROLOGY,
+        ],
+        [110_000, 6_500, 4_000 + 1_900 * (encounters.end_day - encounters.day), 1_200, 240],
+        150,
+    )
+    return pa.table(
+        {
+            "patient_id": members.ids.take(encounters.patient),
+            "encounter_id": encounters.ids,
+            "date": dates(encounters.day),
+            "end_date": dates(encounters.end_day),
+            "type": pa.array([setting.name.lower() for setting in Setting]).take(encounters.setting),
+            "cost": np.round(usual_cost * rng.lognormal(0, 0.3, len(usual_cost)), 2),
+        }
+    )
