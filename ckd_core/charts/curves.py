@@ -37,8 +37,8 @@ class _TimeAxis:
     def to(cls, horizon: Horizon) -> "_TimeAxis":
         in_years = horizon.months >= 36 and horizon.months % 12 == 0
         length = horizon.months // 12 if in_years else horizon.months
-        steps = (1, 2, 5, 10, 20, 50, 200) if in_years else (1, 2, 3, 6, 12, 24, 60, 120)
-        step = next(step for step in steps if length / step <= 8)
+        steps = (1, 2, 5, 10, 20, 50, 200) if in_years else (1, 2, 3, 6, 12, 24, 60, 240)
+        step = next(step for step in steps if length / step <= 6)
         ticks = np.append(np.arange(0, length - step / 2, step), length)
         return cls("Years" if in_years else "Months", DAYS_PER_YEAR / (1 if in_years else 12), length, ticks)
 
@@ -66,20 +66,19 @@ def curves_by_tier(summary: TierSummary, outcome: str, competing: bool = False) 
             "title": {"text": f"{axis.unit} from baseline", "standoff": 6},
             "range": [-0.05 * axis.horizon, axis.end],
             "tickvals": axis.ticks,
-            "hoverformat": ".1f",
+            "tickformat": "d",
             "showgrid": False,
             "zeroline": False,
             "fixedrange": True,
         },
         yaxis={
-            "title": "Cumulative incidence (%)" if competing else "1 − Kaplan-Meier (%)",
+            "title": "Cumulative incidence" if competing else "Risk (1 − Kaplan-Meier)",
             "range": [-0.02 * top, top],
             "domain": [1 - _PLOT_PIXELS / pixels, 1],
             "ticksuffix": "%",
             "fixedrange": True,
         },
         legend={"x": 0.01, "y": 1, "traceorder": "reversed", "bgcolor": TRANSPARENT},
-        hovermode="x unified",
     )
     figure.add_vline(
         axis.horizon,
@@ -128,7 +127,7 @@ def _draw_curve(figure: go.Figure, tier: Tier, curve: Curve, colour: str, axis: 
             plain(f"{tier.name}: {percent(risk)} ({percent(low)} to {percent(high)})")
             for risk, low, high in zip(curve.risk, curve.low, curve.high, strict=True)
         ],
-        hovertemplate="%{text}<extra></extra>",
+        hovertemplate=f"%{{text}} at %{{x:.1f}} {axis.unit.lower()}<extra></extra>",
         **shared,
     )
 

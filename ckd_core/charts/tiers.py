@@ -44,7 +44,8 @@ def risk_distribution(basis: TierBasis, cutoffs: Cutoffs) -> go.Figure:
             hovertemplate="%{customdata}: %{y:,} patients<extra></extra>",
         )
     for number, cutoff in enumerate(cutoffs.values):
-        label = {"text": exact_percent(cutoff), "yanchor": "top", "yshift": -16 * number}
+        side = "right" if cutoff > 0.5 else "left"
+        label = {"text": exact_percent(cutoff), "xanchor": side, "yanchor": "top", "yshift": -16 * number}
         figure.add_vline(
             math.log10(cutoff), line={"color": GREY, "dash": "dot", "width": 1.5}, annotation=label
         )
@@ -62,10 +63,10 @@ def risk_distribution(basis: TierBasis, cutoffs: Cutoffs) -> go.Figure:
             "zeroline": False,
         },
         yaxis={"title": "Patients", "tickformat": ",d", "dtick": 1 if sizes.max() < 6 else None},
-        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        legend={"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
     )
-    subtitle = f"{patient_count(basis.patients)}; dotted lines are the cutoffs\n\n"
-    return titled(figure, "How predicted risk is spread", subtitle, height=360)
+    subtitle = f"{patient_count(basis.patients)}; dotted lines are the cutoffs"
+    return titled(figure, "Patients by predicted risk", subtitle, height=360)
 
 
 def _edges(lower: float, upper: float, bar_decades: float) -> FloatArray:
