@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ckd_core.charts.curves import curves_by_tier
+from ckd_core.charts.kdigo import kdigo_grid
+from ckd_core.charts.performance import calibration
+from ckd_core.charts.tiers import risk_distribution
+from ckd_core.clinical.staging import kdigo_counts
+from ckd_core.errors import Refused
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.metrics import calibration_bins
+from ckd_core.studies.horizons import FIVE_YEARS, Horizon
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.tiers.summary import TierBasis, summarise
+
+RANDOM = np.random.default_rng(0)
+RISK = np.append(RANDOM.uniform(0, 0.5, 8997), [0, 0.03, 0.05])
+FOLLOW_UP = FollowUp(RANDOM.uniform(0, 3000, 9000), RANDOM.integers(0, 3, 9000))
+BASIS = TierBasis.build(RISK, FOLLOW_UP, FIVE_YEARS)
+CUTOFFS = Cutoffs((0.03, 0.05, 0.9), ("<i>Low", "Middle", "High", "Empty"))
+SUMMARY = summarise(BASIS, CUTOFFS)
+
+
+@pytest.mark.parametrize("competing", [False, True])
+def test_thinned_lines_lie_on_the_chosen_curves(competing):
+    lines = [trace for trace in curves_by_tier(SUMMARY, "kidney failure", competing).data if trace.name]
+    curves = SUMMARY.curves.cumulative_incidence if competing else SUMMARY.curves.kaplan_meier
+    for line, curve in zip(lines, curves[:3], strict=True):
+        assert len(line.x) <= 302
+        assert 5 < line.x[-1] < 5.5
+        assert line.y == pytest.approx([100 * curve.at(years * 365.25 + 1e-6).risk for years in line.x])
+
+
+@pytest.mark.parametrize(
+    ("months", "ticks", "unit_days"), [(60, range(6), 365.25), (18, range(0, 19, 3), 30.4375)]
+)
+def test_numbers_at_risk_stand_under_the_ticks(months, ticks, unit_days):
+    figure = curves_by_tier(summarise(TierBasis.build(RISK, FOLLOW_UP, Horizon(months)), CUTOFFS), "x")
+    row = [trace for trace in figure.data if trace.mode == "text"][2]
+    days = FOLLOW_UP.days[RISK >= 0.05]
+    assert list(row.x) == list(figure.layout.xaxis.tickvals) == list(ticks)
+    assert list(row.text) == [f"{(days >= int(tick * unit_days)).sum():,}" for tick in ticks]
+
+
+def test_curves_are_refused_without_follow_up():
+    with pytest.raises(Refused, match="follow-up"):
+        curves_by_tier(summarise(TierBasis.build(RISK, None, FIVE_YEARS), CUTOFFS), "x")
+
+
+def test_each_tiers_bars_add_up_to_its_size():
+    bars = risk_distribution(BASIS, CUTOFFS).data
+    assert [bar.y.sum() for bar in bars] == [tier.patients for tier in SUMMARY.tiers]
+
+
+@pytest.mark.parametrize("patients", [9000, 1, 0])
+def test_charts_count_their_patients_and_escape_users_text(patients):
+    risk, follow_up = RISK[:patients], FOLLOW_UP[np.arange(patients)]
+    basis = TierBasis.build(risk, follow_up, FIVE_YEARS)
+    for figure in (
+        curves_by_tier(summarise(basis, CUTOFFS), "<i>x"),
+        risk_distribution(basis, CUTOFFS),
+        calibration(calibration_bins(risk, follow_up, FIVE_YEARS.days), "<i>x", FIVE_YEARS),
+    ):
+        assert f"{patients:,} patient" in figure.layout.title.text
+        assert "&lt;i&gt;" in str(figure.to_dict())
+        assert "<i>" not in str(figure.to_dict())
+
+
+def test_the_kdigo_grid_names_each_risk_and_says_who_is_left_out():
+    figure = kdigo_grid(kdigo_counts(pd.DataFrame({"egfr": [50, 50, np.nan], "acr_mg_g": 100})))
+    assert figure.data[0].text[2][1] == "<b>2</b><br>high"
+    assert "Not shown: 1 patient " in figure.layout.title.text
