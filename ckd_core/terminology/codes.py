@@ -1,9 +1,9 @@
 """One diagnosis code: its plain form, its ICD version, its description and its chapter."""
 
 import re
+from collections import Counter
 from datetime import date
 from functools import lru_cache
-from itertools import takewhile
 
 from ckd_core.records.events import System
 from ckd_core.terminology.tables import code_table
@@ -50,7 +50,9 @@ _CHAPTER_STARTS = {
 }
 
 _UNSPECIFIED = re.compile(r"^Unspecified |, unspecified$")
-_LOOSE_END = re.compile(r"(\W+(and|by|due|for|from|in|of|on|or|other|the|to|type|stage|with|without))*\W*$")
+_LOOSE_END = re.compile(
+    r"(,? (and|by|due|for|from|in|of|on|or|other|related|the|to|type|stage|with|without))+$", re.IGNORECASE
+)
 
 
 def normalise(text: str) -> str:
@@ -107,15 +109,23 @@ def _has_shape(system: System | str, code: str) -> bool:
 
 
 def _describe_parent(code: str, children: dict[str, str]) -> str:
-    """The tables name no parents, so take the words that all children share, or the unspecified child's."""
-    columns = zip(*(text.split() for text in children.values()), strict=False)
-    agreed = takewhile(lambda words: len({word.rstrip(",").lower() for word in words}) == 1, columns)
-    shared = " ".join(words[0] for words in agreed)
-    shared = _LOOSE_END.sub(lambda end: ")" if end[0].startswith(")") else "", shared, count=1)
-    unspecified = children.get(code + "9", "")
-    if _UNSPECIFIED.search(unspecified):
-        general = _UNSPECIFIED.sub("", unspecified)
+    """The tables name no parents, so take the catch-all child's words, or those that the children share."""
+    catch_all = children.get(code + "9", "")
+    if _UNSPECIFIED.search(catch_all):
+        general = _UNSPECIFIED.sub("", catch_all)
         return general[0].upper() + general[1:]
-    if " " in shared:
-        return shared
-    return f"{next(iter(children.values()))}, or a related condition"
+    if len(code) == 4 and " with other " in catch_all:
+        return catch_all.replace(" with other ", " with ")
+    texts = list(children.values())
+    if opening := _shared_opening(texts, len(texts)):
+        return opening
+    return f"{_shared_opening(texts, len(texts) // 2 + 1) or texts[0]}, or a related condition"
+
+
+def _shared_opening(texts: list[str], at_least: int) -> str:
+    """The longest phrase that begins `at_least` of the texts and can stand alone, or nothing."""
+    openings = Counter(text[: word.end()] for text in texts for word in re.finditer(r"[^\s,]+", text))
+    longest = max((opening for opening, count in openings.items() if count >= at_least), key=len, default="")
+    phrase = _LOOSE_END.sub("", longest)
+    # One word can be an adjective ("Acute"); it is a noun if something goes on "with" it ("Diabetes").
+    return phrase if " " in phrase or f"{phrase} with" in openings else ""

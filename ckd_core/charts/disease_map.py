@@ -1,0 +1,214 @@
+"""The map of diagnosis codes, and the curve that its number of clusters is chosen from."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from ckd_core.charts.theme import BLUE, GREEN, GREY, ORANGE, SKY, VERMILLION, plain, titled, translucent
+from ckd_core.embeddings.embedding import Embedding, code_label
+
+_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", SKY, VERMILLION, "#8C6BD6", "#A6A62E", "#2BB8B0", "#A9714B")
+_HEIGHT_PX = 560
+_NAMED_CLUSTERS = 14
+_LABELLED_CODES = 16
+_LABEL_CHARACTERS = 34
+# The browser decides the chart's width, so labels are spaced for the least that the page gives: about
+# 600 by 450 pixels of plot. These are a character's and a line's share of that.
+_CHARACTER, _LINE = 6.2 / 600, 16 / 450
+
+
+@dataclass(frozen=True)
+class _Box:
+    """The room that a label takes, in shares of the plot from its lower left corner."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+    def overlaps(self, other: "_Box") -> bool:
+        return (
+            abs(self.x - other.x) < (self.width + other.width) / 2
+            and abs(self.y - other.y) < (self.height + other.height) / 2
+        )
+
+
+def disease_map(
+    embedding: Embedding, k: int | None = None, selected: int | None = None, highlight: Sequence[int] = ()
+) -> go.Figure:
+    """A point for each code. Every point's customdata[0] is its row in `embedding.codes`."""
+    clusters = embedding.cluster_table(k).set_index("cluster")
+    points = _points(embedding, k, clusters.name)
+    marked = points.loc[list(dict.fromkeys([*([] if selected is None else [selected]), *highlight]))]
+
+    figure = go.Figure(_dots(points, opacity=0.35 if len(marked) else 0.75))
+    taken = []
+    if len(marked):
+        chosen = marked.index == selected
+        standing_out = marked.assign(size=np.where(chosen, 20, np.maximum(marked["size"], 10)))
+        symbols = np.where(chosen, "star", "circle")
+        figure.add_trace(_dots(standing_out, opacity=1, symbol=symbols, line={"width": 1.5, "color": GREY}))
+        taken = _label_codes(figure, marked.head(_LABELLED_CODES), selected)
+    _name_clusters(figure, points, clusters.name, taken)
+
+    # Zooming outlasts a click, which redraws the chart.
+    figure.update_layout(showlegend=False, hovermode="closest", uirevision=len(points))
+    figure.update_xaxes(visible=False, range=[0, 1])
+    figure.update_yaxes(visible=False, range=[0, 1])
+    counts = f"{len(points):,} codes from {embedding.records:,} records, in {len(clusters):,} clusters"
+    if embedding.codes_left_out:
+        counts += f"; {embedding.codes_left_out:,} more too rare to place"
+    reading = "Nearby codes are recorded in similar company. Colour is the cluster; size is how common."
+    return titled(figure, "Disease map", f"{counts}\n{reading}", _HEIGHT_PX)
+
+
+def k_curve(embedding: Embedding, k: int) -> go.Figure:
+    """The Davies-Bouldin index by number of clusters, with the suggested and the chosen K marked."""
+    curve = embedding.k_curve
+    hover = "%{x} clusters: %{y:.2f}<extra></extra>"
+    figure = go.Figure()
+    figure.add_scatter(
+        x=curve.k,
+        y=curve.davies_bouldin,
+        mode="lines",
+        line_color=BLUE,
+        hovertemplate=hover,
+        showlegend=False,
+    )
+    for name, value, marker in (
+        ("Suggested", embedding.default_k, {"symbol": "circle-open", "size": 17, "color": GREY}),
+        ("Shown", k, {"size": 10, "color": VERMILLION}),
+    ):
+        point = curve[curve.k == value]
+        figure.add_scatter(
+            x=point.k,
+            y=point.davies_bouldin,
+            mode="markers",
+            marker=marker,
+            name=f"{name}: {value}",
+            hovertemplate=hover,
+        )
+    figure.update_layout(legend={"x": 1, "xanchor": "right", "y": 1, "bgcolor": translucent(GREY, 0.1)})
+    figure.update_xaxes(title="Number of clusters (K)")
+    figure.update_yaxes(title="Davies-Bouldin index")
+    subtitle = (
+        f"{len(embedding.codes):,} codes. A lower index means tighter clusters, further apart.\n"
+        "It falls whenever a lone code splits off, so the elbow is suggested."
+    )
+    return titled(figure, "Choosing the number of clusters", subtitle, 360)
+
+
+def _points(embedding: Embedding, k: int | None, names: pd.Series) -> pd.DataFrame:
+    """The codes with what is drawn of each. UMAP's axes have no unit, so both are scaled to the plot."""
+    points = embedding.codes.assign(cluster=embedding.clusters(k))
+    for axis in ("x", "y"):
+        points[axis] = np.interp(points[axis], [points[axis].min(), points[axis].max()], [0.03, 0.97])
+    smallest_px = np.interp(len(points), [200, 5000], [7, 3.5])
+    points["size"] = smallest_px + 14 * np.sqrt(points.records / points.records.max())
+    points["colour"] = points.cluster.map(_colours(points.groupby("cluster")[["x", "y"]].median()))
+    points["label"] = list(map(code_label, points.code, points.description))
+    cluster_lines = {number: _wrapped(f"Cluster {number}: {name}", 60) for number, name in names.items()}
+    points["hover"] = [
+        f"<b>{_wrapped(label, 60)}</b><br>{records:,} records<br>{cluster_lines[cluster]}"
+        for label, records, cluster in zip(points.label, points.records, points.cluster, strict=True)
+    ]
+    return points
+
+
+def _colours(centres: pd.DataFrame) -> dict[int, int]:
+    """There are more clusters than colours, so each takes the colour whose nearest use is furthest away."""
+    places = centres.to_numpy()
+    nearest_use = np.full((len(_COLOURS), len(places)), np.inf)
+    colours = {}
+    for position, cluster in enumerate(centres.index):
+        colour = colours[cluster] = int(nearest_use[:, position].argmax())
+        nearest_use[colour] = np.minimum(nearest_use[colour], np.hypot(*(places - places[position]).T))
+    return colours
+
+
+def _dots(points: pd.DataFrame, opacity: float, **marker: Any) -> go.Scattergl:
+    # Numbers on a colour scale, because Plotly checks colour names one point at a time.
+    scale = {"colorscale": list(_COLOURS), "cmin": 0, "cmax": len(_COLOURS) - 1}
+    return go.Scattergl(
+        x=points.x,
+        y=points.y,
+        mode="markers",
+        marker={"size": points["size"], "color": points.colour, "opacity": opacity, "line": {"width": 0}}
+        | scale
+        | marker,
+        unselected={"marker": {"opacity": opacity}},
+        # Lists, because a packed array reaches the page's click handler in another shape.
+        customdata=[[row] for row in points.index.tolist()],
+        hovertext=points.hover,
+        hoverinfo="text",
+    )
+
+
+def _label_codes(figure: go.Figure, marked: pd.DataFrame, selected: int | None) -> list[_Box]:
+    """Neighbours crowd together, so their labels stand in a column to one side, each with a line to its code."""
+    width, step = _LABEL_CHARACTERS * _CHARACTER, 1.2 * _LINE
+    height = len(marked) * step
+    centre = marked[["x", "y"]].median()
+    side = 1 if centre.x < 0.5 else -1
+    edge = centre.x + side * 0.12
+    middle = float(np.clip(centre.y, height / 2, 1 - height / 2))
+    for place, (row, point) in enumerate(marked.sort_values("y").iterrows()):
+        text = plain(_shortened(point.label, _LABEL_CHARACTERS))
+        figure.add_annotation(
+            text=f"<b>{text}</b>" if row == selected else text,
+            x=point.x,
+            y=point.y,
+            ax=edge,
+            ay=middle - height / 2 + (place + 0.5) * step,
+            axref="x",
+            ayref="y",
+            xanchor="left" if side > 0 else "right",
+            arrowcolor=translucent(GREY, 0.7),
+            arrowwidth=1,
+            standoff=6,
+            font={"size": 12, "shadow": "auto"},
+            bgcolor=translucent(GREY, 0.2),
+        )
+    column = _Box(edge + side * width / 2, middle, width, height)
+    return [column, *(_Box(x, y, 0.04, 0.05) for x, y in zip(marked.x, marked.y, strict=True))]
+
+
+def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, taken: list[_Box]) -> None:
+    """Name the largest clusters first, passing over any whose name has no room."""
+    boxes = list(taken)
+    for cluster, members in points.groupby("cluster")[["x", "y"]]:
+        if len(boxes) - len(taken) == _NAMED_CLUSTERS:
+            break
+        lines = textwrap.wrap(names[cluster], 26, max_lines=2, placeholder="…")
+        width, height = (max(map(len, lines)) + 2) * _CHARACTER, (len(lines) + 0.3) * _LINE
+        # A cluster can lie in several pieces, so its name goes on a member, never in the gap between them.
+        x, y = members.loc[(members - members.median()).pow(2).sum(axis=1).idxmin()]
+        box = _Box(
+            np.clip(x, width / 2, 1 - width / 2), np.clip(y, height / 2, 1 - height / 2), width, height
+        )
+        if not any(box.overlaps(other) for other in boxes):
+            boxes.append(box)
+            text = "<br>".join(map(plain, lines))
+            figure.add_annotation(
+                text=text,
+                x=box.x,
+                y=box.y,
+                showarrow=False,
+                font={"size": 12, "shadow": "auto", "weight": 600},
+            )
+
+
+def _wrapped(text: str, characters: int) -> str:
+    return "<br>".join(map(plain, textwrap.wrap(text, characters) if len(text) > characters else [text]))
+
+
+def _shortened(text: str, characters: int) -> str:
+    """Cut from the middle, since related codes differ at the end of their descriptions."""
+    if len(text) <= characters:
+        return text
+    return f"{text[: characters - 13].rstrip()}…{text[-12:].lstrip()}"

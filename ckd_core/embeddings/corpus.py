@@ -1,0 +1,157 @@
+"""A dataset's diagnoses as a shuffled file of records, each a line of vocabulary row numbers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.records.dataset import Dataset
+from ckd_core.records.events import Kind
+
+MIN_RECORDS_PER_CODE = 5
+MIN_CODES = 20
+MAX_CODES = 15_000
+"""Average linkage holds every pairwise distance twice: 1.8 GB at this size."""
+MIN_RECORDS = 50
+_BATCH_ROWS = 50_000
+
+_RECORD_CODES = f"""
+    CREATE TEMP TABLE record_codes AS
+    SELECT
+        -- A row with neither patient nor encounter is tied only to the codes on its line of the file.
+        md5_number_lower(CAST(CASE
+            WHEN encounter_id IS NOT NULL THEN ['encounter', patient_id, encounter_id]
+            WHEN patient_id IS NOT NULL THEN ['day', patient_id, CAST(date AS VARCHAR)]
+            ELSE ['line', source_file, CAST(source_row AS VARCHAR)]
+        END AS VARCHAR)) AS record,
+        system, code, min(position) AS position, min(source_row) AS source_row
+    FROM events WHERE kind = '{Kind.DIAGNOSIS}' AND code IS NOT NULL
+    GROUP BY ALL
+"""
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """The records to learn from, on disk."""
+
+    path: Path
+    vocabulary: pd.DataFrame
+    """system, code and records, commonest first."""
+    records: int
+    """Every record with a diagnosis, including those with nothing to learn from."""
+    distinct_codes: int
+    """Every code seen, including those left out of the vocabulary."""
+    tokens: int
+    """The codes in the file, with repeats."""
+
+    def batches(self) -> Iterator[list[list[str]]]:
+        """One pass over the file, a bounded number of records at a time."""
+        with self.path.open() as lines:
+            while batch := [line.split() for line in islice(lines, _BATCH_ROWS)]:
+                yield batch
+
+
+def write_corpus(dataset: Dataset, folder: Path) -> Corpus:
+    """Gather each record's codes in their order, or refuse with what there is too little of."""
+    if not dataset.events_path.exists():
+        raise _no_diagnoses()
+    with dataset.connect() as connection:
+        # Past this limit DuckDB sorts and groups on disk, which keeps memory flat.
+        connection.execute("SET memory_limit = '512MB'; SET threads = 2")
+        connection.execute("SET temp_directory = ?", [str(folder / "spill")])
+        connection.execute(_RECORD_CODES)
+        connection.execute(
+            "CREATE TEMP TABLE sizes AS SELECT record, count(*) AS size FROM record_codes GROUP BY ALL"
+        )
+        [(records, several)] = connection.sql(
+            "SELECT count(*), count(*) FILTER (size > 1) FROM sizes"
+        ).fetchall()
+        # A code that is always alone would keep its random starting vector, so only company counts.
+        counts = connection.sql("""
+            SELECT system, code, count(*) AS records, count(*) FILTER (size > 1) AS in_company
+            FROM record_codes JOIN sizes USING (record) GROUP BY ALL ORDER BY records DESC, system, code
+        """).df()
+        kept = counts[counts.in_company >= MIN_RECORDS_PER_CODE].head(MAX_CODES).reset_index(drop=True)
+        _refuse_too_few(records, several, len(counts), len(kept))
+        vocabulary = kept[["system", "code", "records"]]
+        tokens = _write_records(connection, vocabulary, folder / "records.txt")
+        _shuffle(connection, folder / "records.txt", folder / "shuffled.txt")
+    return Corpus(folder / "shuffled.txt", vocabulary, records, len(counts), tokens)
+
+
+def _no_diagnoses() -> Refused:
+    return Refused(
+        "This dataset has no diagnosis codes, and a disease map is learnt from the diagnoses that are "
+        "recorded together. Upload a file of discharges with their ICD-9 or ICD-10 codes."
+    )
+
+
+def _refuse_too_few(records: int, several: int, distinct_codes: int, usable_codes: int) -> None:
+    if records == 0:
+        raise _no_diagnoses()
+    if distinct_codes < MIN_CODES:
+        raise Refused(
+            f"Too few distinct diagnosis codes for a disease map: this dataset has {distinct_codes}, and a "
+            f"map needs at least {MIN_CODES}. Upload a file with all of each record's diagnoses."
+        )
+    if several == 0:
+        raise Refused(
+            "Every record has only one diagnosis, and a disease map is learnt from the diagnoses that are "
+            "recorded together. Upload a file with the secondary diagnoses too, on the same row or with the "
+            "same encounter id."
+        )
+    if several < MIN_RECORDS:
+        raise Refused(
+            f"Too few records with two or more diagnoses for a disease map: this dataset has {several}, and "
+            f"a map needs at least {MIN_RECORDS}. Upload a larger file; thousands of records work best."
+        )
+    if usable_codes < MIN_CODES:
+        raise Refused(
+            f"Too few codes recur for a disease map: of {distinct_codes:,} distinct codes, {usable_codes} "
+            f"appear beside another code in {MIN_RECORDS_PER_CODE} or more records, and a map needs at least "
+            f"{MIN_CODES} that do. Upload a larger file; thousands of records work best."
+        )
+
+
+def _write_records(connection: duckdb.DuckDBPyConnection, vocabulary: pd.DataFrame, path: Path) -> int:
+    """Write the records that have two or more vocabulary codes, and count the codes written."""
+    connection.register("vocabulary", vocabulary.reset_index(names="token"))
+    batches = connection.sql("""
+        SELECT record, token FROM record_codes JOIN vocabulary USING (system, code)
+        ORDER BY record, position, source_row, token
+    """).to_arrow_reader(_BATCH_ROWS)
+    stream = (
+        row for batch in batches for row in zip(*(c.to_numpy().tolist() for c in batch.columns), strict=True)
+    )
+    tokens = 0
+    with path.open("w") as file:
+        for _, members in groupby(stream, key=lambda row: row[0]):
+            record = [str(token) for _, token in members]
+            if len(record) > 1:
+                file.write(" ".join(record) + "\n")
+                tokens += len(record)
+    if tokens == 0:
+        raise Refused(
+            "No record holds two codes that recur in other records, so there is nothing to learn a disease "
+            "map from. Check that the secondary diagnoses are ICD codes, or upload a larger file."
+        )
+    return tokens
+
+
+def _shuffle(connection: duckdb.DuckDBPyConnection, source: Path, target: Path) -> None:
+    """Order records by a digest of their content, so that neither ids nor row order change the result.
+
+    A file sorted by ward or diagnosis would otherwise leave the vectors leaning to its last rows.
+    """
+    lines = connection.read_csv(str(source), header=False, columns={"line": "VARCHAR"}, auto_detect=False)
+    lines.query(
+        "lines",
+        """
+        SELECT line FROM (SELECT line, unnest(range(count(*))) AS copy FROM lines GROUP BY line)
+        ORDER BY md5_number(line || '/' || copy)
+        """,
+    ).write_csv(str(target), header=False)

@@ -1,0 +1,92 @@
+"""The average-linkage tree of the codes, which gives the clusters for any K without retraining."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.statistics.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """With n codes, nodes 0 to n - 1 are the codes and node n + i is the result of merge i."""
+
+    linkage: FloatArray
+    """SciPy's form: a row for each merge, of left node, right node, cosine distance and size."""
+    records: IntArray
+    """For each node, the records that carry at least one code under it."""
+
+    def cut(self, k: int) -> IntArray:
+        """The node that each code falls under when the last k - 1 merges are undone."""
+        count = len(self.linkage) + 1
+        top = list(range(2 * count - k))
+        merges = self.linkage[: count - k, :2].astype(int).tolist()
+        for node, (left, right) in reversed(list(enumerate(merges, start=count))):
+            top[left] = top[right] = top[node]
+        return np.array(top[:count], dtype=np.int64)
+
+
+def unit_length(vectors: FloatArray) -> FloatArray:
+    """Rows scaled so that their dot products are cosine similarities."""
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def grow_tree(vectors: FloatArray, code_records: IntArray, batches: Iterable[list[list[str]]]) -> Tree:
+    """Cluster by average linkage on cosine distance. `batches` holds the records with several codes."""
+    from scipy.cluster.hierarchy import linkage
+
+    merges = linkage(vectors, method="average", metric="cosine")
+    records = code_records.tolist()
+    for (left, right), both in zip(merges[:, :2].astype(int), _on_both_sides(merges, batches), strict=True):
+        records.append(records[left] + records[right] - both)
+    return Tree(merges, np.array(records, dtype=np.int64))
+
+
+def _on_both_sides(merges: FloatArray, batches: Iterable[list[list[str]]]) -> IntArray:
+    """For each merge, the records with a code on each side, which a plain sum would count twice.
+
+    With a record's codes in the tree's left-to-right order, those merges are where adjacent codes meet.
+    """
+    from scipy.cluster.hierarchy import cophenet, leaves_list
+
+    count = len(merges) + 1
+    numbered = merges.copy()
+    numbered[:, 2] = np.arange(len(merges))
+    meeting_merge = cophenet(numbered)
+    place = np.argsort(leaves_list(merges))
+    both = np.zeros(len(merges), dtype=np.int64)
+    for batch in batches:
+        record = np.repeat(np.arange(len(batch)), [len(codes) for codes in batch])
+        code = np.array([int(token) for codes in batch for token in codes])
+        code = code[np.lexsort((place[code], record))]
+        low, high = np.sort([code[:-1], code[1:]], axis=0)[:, record[:-1] == record[1:]]
+        pair = count * low - low * (low + 1) // 2 + high - low - 1  # SciPy's condensed index
+        both += np.bincount(meeting_merge[pair].astype(int), minlength=len(merges))
+    return both
+
+
+def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
+    """The index for each K from a quarter of the square root of the number of codes to three times it.
+
+    Fewer clusters are coarser than ICD chapters, and more are mostly splinters of one or two codes. A small
+    vocabulary stops where clusters average three codes.
+    """
+    from sklearn.metrics import davies_bouldin_score
+
+    root = math.sqrt(len(vectors))
+    ks = range(max(2, int(root / 4)), min(int(3 * root), len(vectors) // 3) + 1)
+    unit = unit_length(vectors)
+    return pd.DataFrame({"k": ks, "davies_bouldin": [davies_bouldin_score(unit, tree.cut(k)) for k in ks]})
+
+
+def choose_k(curve: pd.DataFrame) -> int:
+    """The K with the lowest index up to the elbow: the point furthest below the line joining the curve's ends.
+
+    On real codes the index falls for as long as single codes can split off, so its plain minimum is useless.
+    """
+    index = curve.davies_bouldin.to_numpy()
+    elbow = np.argmax(np.linspace(index[0], index[-1], len(index)) - index)
+    return int(curve.k.iloc[np.argmin(index[: elbow + 1])])
