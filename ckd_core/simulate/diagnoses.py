@@ -57,7 +57,7 @@ def _kidney_mentions(
     draws = rng.random((4, len(day)))
     failed, grafted = day >= history.failure_day[patient], day > history.transplant_day[patient]
     certain = encounters.held_for(Reason.FIRST_CKD_CODE, Reason.KIDNEY_CLINIC) | failed
-    known = day >= history.first_code_day[patient]
+    known = (day >= history.first_code_day[patient]) | failed
     ckd = general & known & ~grafted & (certain | (draws[0] < 0.55))
     stage = _stage_code(history, encounters, rng)
     end_stage = np.isin(stage, [_code("stage 5"), _code("ESRD")])

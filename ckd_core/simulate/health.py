@@ -72,7 +72,8 @@ class Health:
     @property
     def on_acei_arb(self) -> BoolArray:
         share = 0.36 * self.hypertension + 0.12 * self.diabetes + 0.2 * self.ckd_coded
-        return self.undertreatment < share
+        treated: BoolArray = self.undertreatment < share
+        return treated
 
     @property
     def on_sglt2_inhibitor(self) -> BoolArray:
@@ -82,11 +83,18 @@ class Health:
 
 
 def logistic(log_odds: FloatArray) -> FloatArray:
-    return 1 / (1 + np.exp(-log_odds))
+    chance: FloatArray = 1 / (1 + np.exp(-log_odds))
+    return chance
+
+
+def _chance(hazard: FloatArray) -> FloatArray:
+    chance: FloatArray = 1 - np.exp(-hazard)
+    return chance
 
 
 def _usual_log_acr(own: FloatArray, egfr: FloatArray, diabetes: BoolArray, high_bp: BoolArray) -> FloatArray:
-    return own + 0.8 * diabetes + 0.3 * high_bp + 0.036 * np.maximum(65 - egfr, 0)
+    usual: FloatArray = own + 0.8 * diabetes + 0.3 * high_bp + 0.036 * np.maximum(65 - egfr, 0)
+    return usual
 
 
 def health_on_joining(members: Members, rng: np.random.Generator) -> Health:
@@ -96,7 +104,7 @@ def health_on_joining(members: Members, rng: np.random.Generator) -> Health:
     diabetes = rng.random(count) < logistic(-1.25 + 0.22 * decades + 0.3 * members.deprivation)
     hypertension = rng.random(count) < logistic(-0.3 + 0.55 * decades + diabetes + 0.2 * members.deprivation)
     damaged = rng.random(count) < logistic(-2.5 + 0.3 * decades + 0.9 * diabetes + 0.7 * hypertension)
-    egfr = np.clip(rng.normal(80 - 7.5 * decades, 12.5), 30, 135)
+    egfr = np.clip(rng.normal(79 - 7.5 * decades, 12.5), 30, 135)
     egfr *= np.where(damaged, 0.06 + 0.8 * rng.beta(2.6, 2.0, count), 1)
     own_log_acr = 1.1 + rng.gamma(2.5, 0.42, count) + damaged * rng.gamma(1.2, 0.95, count)
     kidney_failure = egfr < 10
@@ -133,7 +141,7 @@ def chance_of_ckd_code(health: Health) -> FloatArray:
     """That CKD is first coded this quarter: often years late, and now and then with healthy kidneys."""
     signs = 0.016 * logistic((56 - health.egfr) / 4) * (1 + health.impairment**2) + 0.003 * health.albuminuria
     noticed = np.exp(health.diligence + 0.3 * health.diabetes) * (1 + health.recent_aki)
-    return 1 - np.exp(-(signs + 0.0002) * noticed)
+    return _chance((signs + 0.0002) * noticed)
 
 
 def chance_of_kidney_failure(health: Health) -> FloatArray:
@@ -148,7 +156,7 @@ def chance_of_kidney_failure(health: Health) -> FloatArray:
         + 0.9 * health.liver_disease
         + 0.6 * np.minimum(health.recent_aki, 2)
     )
-    return 1 - np.exp(-planned - sudden)
+    return _chance(planned + sudden)
 
 
 def chance_of_death(health: Health) -> FloatArray:
@@ -163,7 +171,7 @@ def chance_of_death(health: Health) -> FloatArray:
         + 0.1 * health.deprivation
         + 0.5 * np.minimum(health.recent_aki, 2)
     )
-    return 1 - np.exp(-hazard - 0.02 * health.on_dialysis)
+    return _chance(hazard + 0.02 * health.on_dialysis)
 
 
 def next_quarter(health: Health, rng: np.random.Generator) -> tuple[Health, BoolArray]:

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from ckd_core.simulate.encounters import Encounters, Reason, Setting
 from ckd_core.simulate.families import DATA
@@ -70,7 +71,7 @@ def _results(
 def _ordered(
     health: Health, admitted: BoolArray, specialist: BoolArray, rng: np.random.Generator
 ) -> dict[str, BoolArray]:
-    def panel(at_check_up: float | FloatArray, by_specialist: float, in_hospital: float) -> BoolArray:
+    def panel(at_check_up: ArrayLike, by_specialist: float, in_hospital: float) -> BoolArray:
         chance = np.select([admitted, specialist], [in_hospital, by_specialist], at_check_up)
         return rng.random(len(admitted)) < chance
 

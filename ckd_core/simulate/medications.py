@@ -1,4 +1,4 @@
-"""Pharmacy fills, with the usual gaps: some who need a drug never get it, and some keep one they should stop."""
+"""Pharmacy fills, with gaps in care: some never get a drug they need, and some keep one they should stop."""
 
 from functools import cache
 

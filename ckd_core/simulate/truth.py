@@ -80,7 +80,7 @@ def _average_into(
 
 
 def risks_table(members: Members, history: History, rng: np.random.Generator) -> pa.Table:
-    """True risks at each year's end, were the patient to stay enrolled; null once the outcome has happened."""
+    """True risks at each year's end, were the patient to stay enrolled; null after the outcome."""
     health = history.year_ends.take(np.argsort(history.year_ends.patient, kind="stable"))
     code, failure = np.full((len(health.age), 1), np.nan), np.full((len(health.age), 2), np.nan)
     _average_into(code, _first_code_within_a_year, health, ~health.ckd_coded, 12, rng)
