@@ -1,0 +1,22 @@
+"""The spellings of a missing value, and the words for what was counted."""
+
+import unicodedata
+
+_MISSING = {
+    *("", ".", "?", "-", "--", "–", "—", "na", "n/a", "n.a", "nan", "nat", "<na>", "null", "(null)", "\\n"),
+    *("#null!", "#n/a", "missing", "unknown", "unk", "not known", "not done", "not recorded", "nd"),
+}
+
+
+def plain(text: str) -> str:
+    """A cell in lower case, without full-width letters, doubled spaces or a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def is_missing(text: str) -> bool:
+    return plain(text) in _MISSING
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 value`, `2,000 values`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

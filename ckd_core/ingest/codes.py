@@ -1,0 +1,70 @@
+"""Diagnosis codes as they come in cells: dotted or not, several together, or mangled by a spreadsheet."""
+
+import re
+
+from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.records.events import System
+from ckd_core.terminology.codes import normalise
+
+_ICD_LIKE = re.compile(r"\d{3,5}|[A-Z]\d[0-9A-Z]{1,5}")
+_CODE = re.compile(r"(?=.*\d)[0-9A-Z][0-9A-Z.]*[†*+-]?", re.IGNORECASE | re.ASCII)
+_BETWEEN = re.compile(r"[;,|/\n]")
+_DECIMAL_COMMA = re.compile(r"(\d{1,3}),(\d\d?)")
+# An ICD-9 code has three digits before its dot, so each of these was a number at some time.
+_LOST_ZEROS = re.compile(r"\d\d?(\.\d+)?")
+_FLOAT = re.compile(r"\d{4,}\.0")
+
+
+def split_codes(text: str) -> list[str]:
+    """The codes in one cell, in order, without any description that follows them."""
+    if found := _DECIMAL_COMMA.fullmatch(text):
+        text = f"{found[1]}.{found[2]}"
+    if re.fullmatch("[A-Z]{2,8}", text):
+        return [text]
+    codes = []
+    for piece in _BETWEEN.split(plain(text.replace("\n", ";"))):
+        tokens = re.sub(r"""[][(){}"'=:]""", " ", piece).split()
+        if not all(map(_CODE.fullmatch, tokens)):
+            tokens = [token for token in tokens if _ICD_LIKE.fullmatch(normalise(token))][:1]
+        # Left as it is, 38.9 (septicaemia, 038.9) would become 389 (hearing loss).
+        codes += [normalise(re.sub(r"^\d\d?(?=\.)", lambda n: n[0].zfill(3), t).rstrip("+-")) for t in tokens]
+    return codes
+
+
+def looks_like_codes(texts: list[str]) -> bool:
+    coded = sum(any(map(_ICD_LIKE.fullmatch, split_codes(text))) for text in texts)
+    return 2 * coded >= len(texts)
+
+
+def read_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, list[str]]:
+    """The codes in each of a column's texts. Others are missing, or are set aside as unreadable."""
+    texts = [text for text in ledger.texts(column) if not is_missing(text) and text.lower() != "none"]
+    as_floats = any(map(_FLOAT.fullmatch, texts)) and all(t.endswith(".0") for t in texts if t[0].isdigit())
+    mangled = [text for text in texts if _LOST_ZEROS.fullmatch(text) or _FLOAT.fullmatch(text)]
+    mangled = mangled or [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
+    if mangled or held_numbers:
+        ledger.note(
+            f"A spreadsheet has turned codes into numbers{f', such as {mangled[0]}' if mangled else ''}. "
+            "Zeros at either end may be lost, which makes one code another. Export the column again as text.",
+            column,
+        )
+    codes = {
+        text: split_codes(text.removesuffix(".0") if as_floats or _FLOAT.fullmatch(text) else text)
+        for text in texts
+    }
+    ledger.set_aside_texts(column, [text for text in texts if not codes[text]], "Not a diagnosis code")
+    return {text: found for text, found in codes.items() if found}
+
+
+def read_systems(column: Column, ledger: Ledger) -> dict[str, System]:
+    """The version that each text of a version column names: `9`, `ICD-10-CM`, or Medicare's `0` for ICD-10."""
+    systems = {}
+    for text in ledger.texts(column):
+        if found := re.fullmatch(
+            r"(icd|i)?\W*(0?9|1?0)(\.0)?\W*(cm|who|gm|am|ca)?", plain(text).replace("_", "")
+        ):
+            systems[text] = System.ICD9 if "9" in found[2] else System.ICD10
+        elif not is_missing(text):
+            systems[text] = System.UNKNOWN
+    return systems

@@ -1,0 +1,73 @@
+"""Dates as people write them, each read as the calendar day on the page, whatever time or zone follows."""
+
+import re
+from datetime import date, timedelta
+
+from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.ledger import Column, Ledger
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NAME = r"(?P<m>[a-z]{3})[a-z]*\.?"
+_YEAR = r"(?P<y>\d{4}|\d\d)"
+_TIME = r"([t ,:]+\d{1,2}:?\d\d.*)?"
+_SETTLED = [
+    re.compile(form + _TIME, re.ASCII)
+    for form in (
+        r"(?P<y>\d{4})[-/.](?P<m>\d\d?)[-/.](?P<d>\d\d?)",
+        r"(?P<y>\d{4})(?P<m>\d\d)(?P<d>\d\d)(\.0)?",
+        rf"(?P<d>\d\d?)(st|nd|rd|th|\.)?[-/ ]?{_NAME}[-/, ]*{_YEAR}",
+        rf"{_NAME}[-/ ](?P<d>\d\d?)(st|nd|rd|th)?[-/, ]+{_YEAR}",
+    )
+]
+_EITHER_ORDER = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}{_TIME}", re.ASCII)
+_SERIAL = re.compile(r"(\d{5})([.,]\d+)?", re.ASCII)
+_SERIAL_ZERO = date(1899, 12, 30)
+_ORDERS = {"dmy": "Day first: 03/04 is 3 April", "mdy": "Month first: 03/04 is 4 March"}
+
+
+def readings(text: str) -> dict[str, date]:
+    """The day that a text names under each order, `dmy` and `mdy`, that it could be written in."""
+    text = plain(text)
+    days: dict[str, date | None] = {}
+    if found := _EITHER_ORDER.fullmatch(text):
+        days = {"dmy": _day(found["y"], found[2], found[1]), "mdy": _day(found["y"], found[1], found[2])}
+    elif found := _SERIAL.fullmatch(text):
+        days = dict.fromkeys(_ORDERS, _believable(_SERIAL_ZERO + timedelta(int(found[1]))))
+    elif found := next(filter(None, (form.fullmatch(text) for form in _SETTLED)), None):
+        days = dict.fromkeys(_ORDERS, _day(found["y"], found["m"], found["d"]))
+    return {order: day for order, day in days.items() if day}
+
+
+def _day(year: str, month: str, day: str) -> date | None:
+    try:
+        full_year = int(year)
+        if len(year) == 2:
+            full_year += 2000 if 2000 + full_year <= date.today().year else 1900
+        return _believable(
+            date(full_year, int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(day))
+        )
+    except ValueError:
+        return None
+
+
+def _believable(day: date) -> date | None:
+    # Databases write "no date" as 1900-01-01 or 9999-12-31. De-identified dates may be shifted to the 2200s.
+    return day if date(1900, 1, 1) < day < date(2260, 1, 1) else None
+
+
+def read_dates(column: Column, ledger: Ledger) -> dict[str, date]:
+    """The day in each of a column's texts. Others are missing, or are set aside as unreadable."""
+    days = {text: readings(text) for text in ledger.texts(column) if not is_missing(text)}
+    shown = {order for either in days.values() if len(either) == 1 for order in either}
+    unclear = [text for text, either in days.items() if len(set(either.values())) == 2]
+    order = min(shown, default="dmy")
+    if len(shown) == 2 or (unclear and not shown):
+        example = f"holds {unclear[0]}" if not shown else "has dates in both orders"
+        text = f'Column "{column.header}" {example}. Does the day or the month come first?'
+        order = ledger.ask(f"{column.role}_order", text, _ORDERS) or order
+    elif unclear:
+        ledger.note(f"Read with the {'day' if order == 'dmy' else 'month'} first, as its rows show.", column)
+    if any(_SERIAL.fullmatch(text) for text in days):
+        ledger.note("Read five-digit numbers as spreadsheet dates (44197 is 1 January 2021).", column)
+    ledger.set_aside_texts(column, [text for text in days if order not in days[text]], "Not a date")
+    return {text: either[order] for text, either in days.items() if order in either}

@@ -1,0 +1,191 @@
+"""Propose how to read some files, and import them into a dataset's folder."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow.parquet as pq
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.baseline_reader import BASELINE
+from ckd_core.ingest.cells import counted
+from ckd_core.ingest.discharge_reader import DISCHARGES
+from ckd_core.ingest.files import open_sheets
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.matching import Matched, match_tables
+from ckd_core.ingest.proposal import NO_ANSWERS, Answers, ColumnProposal, Proposal, Question
+from ckd_core.ingest.reader import Reading
+from ckd_core.ingest.report import (
+    SET_ASIDE,
+    ColumnReport,
+    FileReport,
+    ImportReport,
+    set_aside_path,
+    write_report,
+)
+from ckd_core.ingest.roles import IGNORE, ROLES
+from ckd_core.ingest.tables import load_table
+from ckd_core.progress import Progress, silent
+from ckd_core.records.dataset import Dataset, Shape, connect
+
+READERS = (DISCHARGES, BASELINE)
+"""The first that fits reads the files; the last fits anything."""
+
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class _Opened:
+    shape: Shape
+    tables: list[Matched]
+    reading: Reading
+    ledger: Ledger
+
+    @property
+    def unused(self) -> list[Matched]:
+        """The tables that were neither read nor stacked under one that was."""
+        used = {matched.table.relation for matched in self.reading.tables}
+        return [
+            matched
+            for matched in self.tables
+            if matched.table.relation not in used
+            and self.ledger.execute(f"SELECT 1 FROM {matched.table.relation} LIMIT 1")
+        ]
+
+
+def propose(paths: Sequence[Path], answers: Answers = NO_ANSWERS) -> Proposal:
+    """How the files would be imported, and what has still to be settled. Nothing is stored."""
+    with _opened(paths, answers, silent) as opened:
+        ledger = opened.ledger
+        columns = [
+            _proposed(matched, column, ledger)
+            for matched in opened.reading.tables
+            for column in matched.columns
+        ]
+        listed = {column.header for column in columns}
+        columns += [
+            ColumnProposal(
+                matched.table.name, c.header, IGNORE, _examples(c, ledger), "This table is not used."
+            )
+            for matched in opened.unused
+            for c in matched.columns
+            if c.header not in listed
+        ]
+        headers = sorted({tuple(sorted(matched.table.headers)) for matched in opened.tables})
+        return Proposal(
+            shape=opened.shape,
+            signature=hashlib.sha256(json.dumps(headers).encode()).hexdigest(),
+            columns=tuple(columns),
+            questions=tuple(ledger.questions.values()),
+            roles=dict(ROLES),
+            outcome=opened.reading.outcome,
+            problems=tuple(ledger.problems),
+        )
+
+
+def import_files(
+    paths: Sequence[Path], answers: Answers, folder: Path, progress: Progress = silent
+) -> ImportReport:
+    """Write the dataset and its report into `folder`, which exists and is empty."""
+    with _opened(paths, answers, progress) as opened:
+        ledger = opened.ledger
+        obstacles = [f"{problem} (--column ROLE=HEADER)" for problem in ledger.problems]
+        obstacles += [_how_to_answer(q) for q in ledger.questions.values() if q.answer is None]
+        if obstacles:
+            raise Refused("\n".join(obstacles))
+        progress(0.7, "Storing the tables")
+        dataset = Dataset(folder)
+        contents = opened.reading.write(dataset)
+        dataset.write_contents(contents)
+        _write_set_aside(dataset, ledger)
+        report = _report(opened, contents.patients)
+        write_report(dataset, report)
+        progress(1, "Imported")
+        return report
+
+
+@contextmanager
+def _opened(paths: Sequence[Path], answers: Answers, progress: Progress) -> Iterator[_Opened]:
+    with TemporaryDirectory(prefix="ckd-import-") as scratch, connect() as connection:
+        ledger = Ledger(connection, answers)
+        # What does not fit in memory would otherwise spill into the working directory.
+        ledger.execute("SET temp_directory = ?", str(Path(scratch) / "spill"))
+        ledger.execute("SET enable_progress_bar = false")
+        progress(0, "Reading the files")
+        tables = [load_table(sheet, ledger) for sheet in open_sheets(paths, Path(scratch))]
+        if not tables:
+            raise Refused(
+                "There is no table to import. Give a CSV or Excel file, or a folder or zip of them."
+            )
+        progress(0.4, "Checking the values")
+        matched = match_tables(tables, ledger)
+        reader = next(reader for reader in READERS if reader.fits(matched))
+        yield _Opened(reader.shape, matched, reader.read(matched, ledger), ledger)
+
+
+def _proposed(matched: Matched, column: Column, ledger: Ledger) -> ColumnProposal:
+    note = " ".join(ledger.column_notes[column.place])
+    return ColumnProposal(matched.table.name, column.header, column.role, _examples(column, ledger), note)
+
+
+def _examples(column: Column, ledger: Ledger) -> tuple[str, ...]:
+    return tuple(text[:60] for text in dict.fromkeys(ledger.sample(column)))[:_EXAMPLES]
+
+
+def _how_to_answer(question: Question) -> str:
+    ways = [
+        f"--answer {shlex.quote(f'{question.key}={key}')} ({label})"
+        for key, label in question.options.items()
+    ]
+    return f"{question.text} Choose {' or '.join(ways)}."
+
+
+def _write_set_aside(dataset: Dataset, ledger: Ledger) -> None:
+    listed = ledger.connection.execute('SELECT * FROM set_aside ORDER BY file, line, "column"')
+    with pq.ParquetWriter(set_aside_path(dataset), SET_ASIDE) as writer:
+        for batch in listed.to_arrow_reader():
+            writer.write_batch(batch.cast(SET_ASIDE))
+
+
+def _report(opened: _Opened, patients: int) -> ImportReport:
+    ledger = opened.ledger
+    unused = [matched.table.name for matched in opened.unused]
+    for name in unused:
+        ledger.note(f"{name} ({counted(ledger.rows_read[name], 'row')}) was not used.")
+    rows = " UNION ALL ".join(
+        f"SELECT file FROM {matched.table.relation}" for matched in opened.reading.tables
+    )
+    kept = dict(ledger.execute(f"SELECT file, count(*) FROM ({rows}) GROUP BY file"))
+    aside = dict(ledger.execute("""SELECT file, count(*) FROM set_aside WHERE "column" = '' GROUP BY file"""))
+    files = tuple(
+        FileReport(name, read, kept.get(name, 0), aside.get(name, 0))
+        for name, read in ledger.rows_read.items()
+        if name not in unused
+    )
+    ((values_set_aside,),) = ledger.execute('SELECT count(*) FROM set_aside WHERE "column" <> ?', "")
+    return ImportReport(
+        files=files,
+        rows_read=sum(file.rows_read for file in files),
+        rows_kept=sum(file.rows_kept for file in files),
+        rows_set_aside=sum(file.rows_set_aside for file in files),
+        values_set_aside=values_set_aside,
+        patients=patients,
+        columns=tuple(
+            ColumnReport(column.header, column.role, ROLES[column.role], _missing(column, ledger))
+            for matched in opened.reading.tables
+            for column in matched.columns
+        ),
+        notes=tuple(ledger.notes),
+    )
+
+
+def _missing(column: Column, ledger: Ledger) -> int:
+    if column.place in ledger.missing:
+        return ledger.missing[column.place]
+    ((blanks,),) = ledger.execute(f"SELECT count(*) - count({column.field}) FROM {column.relation}")
+    return int(blanks)

@@ -1,0 +1,114 @@
+"""What one reading of some files asks, notes and sets aside, and the DuckDB in which it works."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from ckd_core.ingest.proposal import Answers, Question
+
+
+@dataclass(frozen=True)
+class Column:
+    """A table's column in the role that it is read in."""
+
+    relation: str
+    field: str
+    header: str
+    role: str
+    chosen: bool = False
+    """Whether the user gave the role, rather than the header."""
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return self.relation, self.field
+
+
+class Ledger:
+    """Readers write here as they go, so that a proposal and an import are the same reading."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, answers: Answers) -> None:
+        self.connection = connection
+        self.answers = answers
+        self.questions: dict[str, Question] = {}
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self.column_notes: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self.missing: dict[tuple[str, str], int] = {}
+        self.rows_read: dict[str, int] = {}
+        self.execute(
+            'CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT, value TEXT, reason TEXT)'
+        )
+
+    def execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
+        """Run SQL. Users' text goes in `parameters`, never in `sql`."""
+        return self.connection.execute(sql, parameters).fetchall()
+
+    def add_file(self, name: str) -> str:
+        """Start a table's account, under a name that no other has."""
+        if name in self.rows_read:
+            name = f"{name} ({len(self.rows_read) + 1})"
+        self.rows_read[name] = 0
+        return name
+
+    def ask(self, key: str, text: str, options: Mapping[str, str]) -> str | None:
+        """Put a question, and give its answer if the user has chosen one of these options."""
+        choice = self.answers.choices.get(key)
+        answer = choice if choice in options else None
+        self.questions[key] = Question(key, text, dict(options), answer)
+        return answer
+
+    def note(self, text: str, column: Column | None = None) -> None:
+        """Say in the report, and beside the column, what was done."""
+        self.notes.append(f'Column "{column.header}": {text[0].lower()}{text[1:]}' if column else text)
+        if column:
+            self.column_notes[column.place].append(text)
+
+    def set_aside_line(self, file: str, line: int, value: str, reason: str) -> None:
+        """List a row that never enters its table."""
+        self.execute("INSERT INTO set_aside VALUES (?, ?, '', ?, ?)", file, line, value, reason)
+
+    def set_aside_rows(self, relation: str, reasons_sql: str, shown: Column | None) -> None:
+        """Take rows out of a table. `reasons_sql` selects their `id` and `reason`."""
+        value = f"coalesce({shown.field}, '')" if shown else "''"
+        self.execute(
+            f"CREATE OR REPLACE TABLE leaving AS {reasons_sql}; "
+            f"INSERT INTO set_aside SELECT file, line, '', {value}, reason FROM {relation} JOIN leaving "
+            f"USING (id); DELETE FROM {relation} WHERE id IN (SELECT id FROM leaving)"
+        )
+
+    def set_aside_cells(self, column: Column, row_ids: Iterable[int], reason: str) -> None:
+        """List the values that a column has in some rows. The caller leaves them out."""
+        self._list(column, "id", pa.array(row_ids, pa.int64()), reason)
+
+    def set_aside_texts(self, column: Column, texts: Iterable[str], reason: str) -> None:
+        """List every cell of a column that holds one of these texts. The caller leaves them out."""
+        self._list(column, column.field, pa.array(texts, pa.string()), reason)
+
+    def _list(self, column: Column, key: str, wanted: pa.Array, reason: str) -> None:
+        if len(wanted):
+            self.connection.register("wanted", pa.table({"wanted": wanted}))
+            self.execute(
+                f"INSERT INTO set_aside SELECT file, line, ?, coalesce({column.field}, ''), ? "
+                f"FROM {column.relation} WHERE {key} IN (SELECT wanted FROM wanted)",
+                column.header,
+                reason,
+            )
+
+    def texts(self, column: Column) -> list[str]:
+        """A column's distinct texts, in file order."""
+        rows = self.execute(
+            f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL "
+            "GROUP BY 1 ORDER BY min(id)"
+        )
+        return [text for (text,) in rows]
+
+    def sample(self, column: Column, size: int = 200) -> list[str]:
+        """A column's first cells that are not blank."""
+        rows = self.execute(
+            f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL LIMIT {size}"
+        )
+        return [text for (text,) in rows]

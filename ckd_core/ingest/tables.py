@@ -1,0 +1,191 @@
+"""A sheet's rows, streamed into a DuckDB table of text under the header that was found for them."""
+
+import re
+import unicodedata
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from statistics import mode
+
+import pyarrow as pa
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.files import Row, Sheet
+from ckd_core.ingest.headers import recognise
+from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.unit_names import find_unit
+
+_HEAD_ROWS = 50
+_FOOT_ROWS = 10
+_BATCH_CELLS = 500_000
+_TOTALS = re.compile(r"((grand |sub ?-?)?totals?|sum|mean|median|average|count)( ?\(.*\))?:?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+<>]?[\d.,]+")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows under one header.
+
+    `relation` names a DuckDB table with the columns `id` (unique among all tables), `file`, `line`,
+    `cells` (how many the row had) and `c0`, `c1`... in the order of `headers`. A blank cell is null.
+    """
+
+    name: str
+    relation: str
+    headers: tuple[str, ...]
+    width: int
+    """How many cells a sound row has."""
+    delimiter: str
+    tab: str
+    numeric_headers: frozenset[str]
+    """The columns in which a workbook held numbers rather than text."""
+
+
+def load_table(sheet: Sheet, ledger: Ledger) -> Table:
+    """Read a sheet to its end, setting aside repeated headers, totals and footnotes."""
+    rows = (row for row in sheet.rows if "".join(row[1]).strip())
+    head = list(islice(rows, _HEAD_ROWS))
+    if not head:
+        raise Refused(f"{sheet.name} is empty. Export the table again, and upload the new file.")
+    start = _header_position([cells for _, cells in head])
+    line, header = head[start]
+    labels = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in header]
+    if not sheet.tab and 2 * sum(bool(_NUMBER.fullmatch(label)) for label in labels) >= len(labels):
+        raise Refused(f"{sheet.name} has no header: line {line} holds values. Add a row of column names.")
+    name = ledger.add_file(sheet.name)
+    if start:
+        ledger.note(f"{name}: the header is on line {line}; the lines above it were skipped.")
+    body = head[start + 1 :]
+    if body and _is_units_row(body[0][1]):
+        units = [cell.strip(" ()[]") for cell in body.pop(0)[1]] + [""] * len(labels)
+        labels = [f"{label} ({unit})" if unit else label for label, unit in zip(labels, units, strict=False)]
+        ledger.note(f"{name}: the row under the header was read as the columns' units.")
+    # Some exports end every row but the header with a delimiter.
+    trailing = bool(body) and mode(cells[len(labels) :] == [""] for _, cells in body)
+    relation = f"table_{len(ledger.rows_read)}"
+    headers = _distinct(labels)
+    numeric = frozenset(header for at, header in enumerate(headers) if at in sheet.numeric_columns)
+    table = Table(name, relation, headers, len(labels) + trailing, sheet.delimiter, sheet.tab, numeric)
+    _store(table, _data_rows(table, sheet, header, chain(body, rows), ledger), ledger)
+    return _without_unnamed_blanks(table, labels, ledger)
+
+
+def stack(tables: Sequence[Table], ledger: Ledger) -> None:
+    """Move the rows of tables that have the same headers into the first."""
+    first, *others = tables
+    for table in others:
+        cells = ", ".join(f"c{table.headers.index(header)}" for header in first.headers)
+        ledger.execute(
+            f"INSERT INTO {first.relation} SELECT id, file, line, "
+            f"if(cells = {table.width}, {first.width}, cells), "
+            f"{cells} FROM {table.relation}; DELETE FROM {table.relation}"
+        )
+    if others:
+        ledger.note(f"{len(tables)} tables with the same columns were read as one.")
+
+
+def _header_position(rows: list[list[str]]) -> int:
+    """The row with the most known column names or, failing that, the first that is nearly full."""
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    known = [
+        sum(recognise(cell) is not None for cell in set(row)) - sum(bool(_NUMBER.fullmatch(c)) for c in row)
+        for row in filled
+    ]
+    if max(known) >= 2:
+        return known.index(max(known))
+    fullest = max(map(len, filled))
+    return next(position for position, row in enumerate(filled) if len(row) > 0.6 * fullest)
+
+
+def _is_units_row(cells: list[str]) -> bool:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    units = sum(bool(re.fullmatch(r"[(\[].*[)\]]", c)) or find_unit(c)[1].strip() == "" for c in filled)
+    return 2 * units > len(filled) and not any(map(_NUMBER.fullmatch, filled))
+
+
+def _distinct(labels: list[str]) -> tuple[str, ...]:
+    headers: list[str] = []
+    for position, label in enumerate(labels, start=1):
+        header = label or f"column {position}"
+        while header in headers:
+            header = f"{header} (column {position})"
+        headers.append(header)
+    return tuple(headers)
+
+
+def _data_rows(
+    table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row], ledger: Ledger
+) -> Iterator[Row]:
+    foot: deque[Row] = deque()
+    widths: Counter[int] = Counter()
+    for row in rows:
+        widths[len(row[1])] += 1
+        if row[1] == header:
+            ledger.set_aside_line(table.name, row[0], "", "Repeats the header")
+            continue
+        foot.append(row)
+        if len(foot) > _FOOT_ROWS:
+            yield foot.popleft()
+    ledger.rows_read[table.name] = widths.total()
+    while foot and (reason := _footer_reason(foot[-1][1], table.width)):
+        line, cells = foot.pop()
+        ledger.set_aside_line(table.name, line, next(filter(None, cells)), reason)
+        sheet = replace(sheet, ends_mid_line=False)
+    short = sum(count for width, count in widths.items() if width < len(header))
+    if foot and sheet.ends_mid_line and short == 1 and len(foot[-1][1]) < len(header):
+        raise Refused(
+            f"{table.name} is cut off: it ends in the middle of line {foot[-1][0]}. Upload the whole file."
+        )
+    yield from foot
+
+
+def _footer_reason(cells: list[str], width: int) -> str | None:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    words = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
+    if len(words) == 1 and _TOTALS.fullmatch(words[0]) or _TOTALS.fullmatch(filled[0]):
+        return "A totals row"
+    if width > 2 and filled == [cells[0].strip()] and re.search(r"\s.+\s|: |^```", filled[0]):
+        return "A note under the table"
+    return None
+
+
+def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:
+    count = len(table.headers)
+    names = [f"c{index}" for index in range(count)]
+    ledger.execute(
+        f"CREATE TABLE {table.relation} (id BIGINT, file TEXT, line BIGINT, cells INTEGER, "
+        f"{', '.join(f'{name} TEXT' for name in names)})"
+    )
+    padding = r"^[\s\x00\x{a0}\x{feff}\x{200b}]+|[\s\x00\x{a0}\x{feff}\x{200b}]+$"
+    tidy = ", ".join(
+        f"nullif(CASE WHEN regexp_matches({name}, '[^!-~]') "
+        f"THEN nfc_normalize(regexp_replace({name}, '{padding}', '', 'g')) ELSE {name} END, '')"
+        for name in names
+    )
+    first_id = len(ledger.rows_read) << 40
+    while batch := list(islice(rows, _BATCH_CELLS // count + 1)):
+        padded = (cells if len(cells) >= count else cells + [""] * (count - len(cells)) for _, cells in batch)
+        texts = [pa.array(column, pa.string()) for column in islice(zip(*padded, strict=False), count)]
+        lines, widths = [line for line, _ in batch], [len(cells) for _, cells in batch]
+        ledger.connection.register("batch", pa.table([lines, widths, *texts], ["line", "cells", *names]))
+        ledger.execute(
+            f"INSERT INTO {table.relation} SELECT {first_id} + line, ?, line, cells, {tidy} FROM batch",
+            table.name,
+        )
+
+
+def _without_unnamed_blanks(table: Table, labels: list[str], ledger: Ledger) -> Table:
+    counts = ", ".join(f"count(c{index})" for index in range(len(labels)))
+    (filled,) = ledger.execute(f"SELECT {counts} FROM {table.relation}")
+    kept = [index for index, label in enumerate(labels) if label or filled[index]]
+    if len(kept) == len(labels):
+        return table
+    cells = ", ".join(f"c{old} AS c{new}" for new, old in enumerate(kept))
+    # Rows may end before a last column that has no name, and are sound all the same.
+    ledger.execute(
+        f"CREATE OR REPLACE TABLE {table.relation} AS SELECT id, file, line, "
+        f"CASE WHEN cells BETWEEN {kept[-1] + 1} AND {table.width} THEN {len(kept)} "
+        f"ELSE cells - {table.width - len(kept)} END AS cells, {cells} FROM {table.relation}"
+    )
+    return replace(table, headers=tuple(table.headers[index] for index in kept), width=len(kept))
