@@ -16,10 +16,10 @@ _COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", SKY, VERMILLION, "#8C6BD6", "#A6A62E
 _HEIGHT_PX = 560
 _NAMED_CLUSTERS = 14
 _LABELLED_CODES = 16
-_LABEL_CHARACTERS = 34
+_LABEL_CHARACTERS = 44
 # The browser decides the chart's width, so labels are spaced for the least that the page gives: about
 # 600 by 450 pixels of plot. These are a character's and a line's share of that.
-_CHARACTER, _LINE = 6.2 / 600, 16 / 450
+_CHARACTER, _LINE = 5.8 / 600, 16 / 450
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,15 @@ def disease_map(
     points = _points(embedding, k, clusters.name)
     marked = points.loc[list(dict.fromkeys([*([] if selected is None else [selected]), *highlight]))]
 
-    figure = go.Figure(_dots(points, opacity=0.35 if len(marked) else 0.75))
+    figure = go.Figure(_dots(points, opacity=0.18 if len(marked) else 0.75))
     taken = []
     if len(marked):
         chosen = marked.index == selected
-        standing_out = marked.assign(size=np.where(chosen, 20, np.maximum(marked["size"], 10)))
+        standing_out = marked.assign(size=np.where(chosen, 24, np.maximum(marked["size"], 10)))
         symbols = np.where(chosen, "star", "circle")
-        figure.add_trace(_dots(standing_out, opacity=1, symbol=symbols, line={"width": 1.5, "color": GREY}))
+        outline = {"width": 1.5, "color": GREY}
+        # Reversed, so that the selected code is drawn on top of its neighbours.
+        figure.add_trace(_dots(standing_out.iloc[::-1], opacity=1, symbol=symbols[::-1], line=outline))
         taken = _label_codes(figure, marked.head(_LABELLED_CODES), selected)
     _name_clusters(figure, points, clusters.name, taken)
 
@@ -60,9 +62,9 @@ def disease_map(
     figure.update_layout(showlegend=False, hovermode="closest", uirevision=len(points))
     figure.update_xaxes(visible=False, range=[0, 1])
     figure.update_yaxes(visible=False, range=[0, 1])
-    counts = f"{len(points):,} codes from {embedding.records:,} records, in {len(clusters):,} clusters"
+    counts = f"{len(points):,} codes in {len(clusters):,} clusters, from {embedding.records:,} records"
     if embedding.codes_left_out:
-        counts += f"; {embedding.codes_left_out:,} more too rare to place"
+        counts += f". Codes too rare to place: {embedding.codes_left_out:,}"
     reading = "Nearby codes are recorded in similar company. Colour is the cluster; size is how common."
     return titled(figure, "Disease map", f"{counts}\n{reading}", _HEIGHT_PX)
 
@@ -150,15 +152,15 @@ def _dots(points: pd.DataFrame, opacity: float, **marker: Any) -> go.Scattergl:
 
 
 def _label_codes(figure: go.Figure, marked: pd.DataFrame, selected: int | None) -> list[_Box]:
-    """Neighbours crowd together, so their labels stand in a column to one side, each with a line to its code."""
+    """Neighbours crowd together, so their labels stand in a column to one side, on leader lines."""
     width, step = _LABEL_CHARACTERS * _CHARACTER, 1.2 * _LINE
     height = len(marked) * step
     centre = marked[["x", "y"]].median()
     side = 1 if centre.x < 0.5 else -1
-    edge = centre.x + side * 0.12
+    edge = centre.x + side * 0.08
     middle = float(np.clip(centre.y, height / 2, 1 - height / 2))
     for place, (row, point) in enumerate(marked.sort_values("y").iterrows()):
-        text = plain(_shortened(point.label, _LABEL_CHARACTERS))
+        text = plain(textwrap.shorten(point.label, _LABEL_CHARACTERS, placeholder="…"))
         figure.add_annotation(
             text=f"<b>{text}</b>" if row == selected else text,
             x=point.x,
@@ -205,10 +207,3 @@ def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, ta
 
 def _wrapped(text: str, characters: int) -> str:
     return "<br>".join(map(plain, textwrap.wrap(text, characters) if len(text) > characters else [text]))
-
-
-def _shortened(text: str, characters: int) -> str:
-    """Cut from the middle, since related codes differ at the end of their descriptions."""
-    if len(text) <= characters:
-        return text
-    return f"{text[: characters - 13].rstrip()}…{text[-12:].lstrip()}"

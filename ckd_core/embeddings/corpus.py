@@ -148,10 +148,8 @@ def _shuffle(connection: duckdb.DuckDBPyConnection, source: Path, target: Path) 
     A file sorted by ward or diagnosis would otherwise leave the vectors leaning to its last rows.
     """
     lines = connection.read_csv(str(source), header=False, columns={"line": "VARCHAR"}, auto_detect=False)
-    lines.query(
-        "lines",
-        """
+    lines.create_view("lines")
+    connection.sql("""
         SELECT line FROM (SELECT line, unnest(range(count(*))) AS copy FROM lines GROUP BY line)
         ORDER BY md5_number(line || '/' || copy)
-        """,
-    ).write_csv(str(target), header=False)
+    """).write_csv(str(target), header=False)

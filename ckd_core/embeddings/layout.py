@@ -25,8 +25,9 @@ def lay_out(vectors: FloatArray, seed: int) -> FloatArray:
         n_neighbors=_NEIGHBOURS,
         metric="cosine",
         precomputed_knn=(neighbours, distances.astype(np.float32)),
-        min_dist=0.5,  # Room to point at one code.
+        min_dist=0.25,  # Room to point at one code.
         init="pca",  # The spectral start flings unconnected groups far out, which shrinks the rest.
+        compatibility_layout=True,  # Its default is due to change, and maps would change with it.
         random_state=seed,
         n_jobs=1,
     )

@@ -27,7 +27,7 @@ def learn_embedding(dataset: Dataset, seed: int = 0, progress: Progress = silent
         tree = grow_tree(vectors, vocabulary.records.to_numpy(), corpus.batches())
     k_curve = davies_bouldin_curve(tree, vectors)
 
-    progress(0.8, "Laying out the map; the first time on a computer takes a minute longer")
+    progress(0.8, "Laying out the map; the first time on a computer takes a minute or two")
     x, y = lay_out(vectors, seed).T
     codes = vocabulary[["system", "code"]].assign(
         description=list(map(describe, vocabulary.system, vocabulary.code)),

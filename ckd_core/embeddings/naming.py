@@ -8,6 +8,9 @@ import pandas as pd
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.codes import NO_CHAPTER
 
+_BROAD_CODES = 50
+_LEADERS = 5
+_SHORT_CHARACTERS = 40
 _VAGUE_START = re.compile(r"^((other|and|unspecified|specified) )+", re.IGNORECASE)
 _QUALIFIERS = re.compile(r"(, | without | not elsewhere | of unspecified | with unspecified ).*")
 _ASIDE = re.compile(r" ?(\(.*?\)|\[.*?\])")
@@ -17,17 +20,22 @@ def cluster_name(members: pd.DataFrame, centrality: FloatArray) -> str:
     """Name a cluster for its two leading conditions, or for its chapter and one where a chapter dominates.
 
     A code leads by being both common and near the centre: the commonest alone is often a bystander such as
-    hypertension, and the most central alone is often obscure.
+    hypertension, and the most central alone is often obscure. Among the leaders, short names come first.
     """
-    weight = np.log(members.records.to_numpy()) * centrality
-    leaders = members.description.iloc[np.argsort(-weight, kind="stable")[:10]]
-    first, *others = dict.fromkeys(_condition(description) for description in leaders)
+    weight = np.log(members.records) * centrality
     shares = members.chapter.value_counts(normalize=True)
-    if len(members) >= 10 and shares.iloc[0] > 0.5 and shares.index[0] != NO_CHAPTER:
-        in_chapter = leaders[members.chapter[leaders.index] == shares.index[0]]
-        if len(in_chapter):
-            return f"{shares.index[0]}: {_condition(in_chapter.iloc[0])}"
-    return "; ".join([first, *others[:1]])
+    broad = len(members) >= _BROAD_CODES and shares.iloc[0] > 0.5 and shares.index[0] != NO_CHAPTER
+    if broad:
+        weight = weight[members.chapter == shares.index[0]]
+    conditions = [_condition(text) for text in members.description[weight.nlargest(_LEADERS).index]]
+    first, *others = sorted(conditions, key=lambda text: len(text) > _SHORT_CHARACTERS)
+    if broad:
+        example = first[0].lower() + first[1:] if first.split()[0].istitle() else first
+        return f"{shares.index[0]}, e.g. {example}"
+    distinct = [
+        text for text in others if text.lower() not in first.lower() and first.lower() not in text.lower()
+    ]
+    return "; ".join([first, *distinct[:1]])
 
 
 def _condition(description: str) -> str:

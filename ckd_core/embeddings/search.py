@@ -23,7 +23,7 @@ _SAME_AS = {
 
 
 def matching_codes(codes: pd.DataFrame, text: str) -> pd.DataFrame:
-    """The code itself, then codes under it, then whole words, then starts of words; commonest first in each."""
+    """The code itself, codes under it, whole words, then starts of words; commonest first in each."""
     code = normalise(text)
     words = [part for word in _words(text) for part in _SAME_AS.get(word, word).split()]
     if not words:

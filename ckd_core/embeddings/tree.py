@@ -74,16 +74,29 @@ def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
     Fewer clusters are coarser than ICD chapters, and more are mostly splinters of one or two codes. A small
     vocabulary stops where clusters average three codes.
     """
-    from sklearn.metrics import davies_bouldin_score
-
     root = math.sqrt(len(vectors))
     ks = range(max(2, int(root / 4)), min(int(3 * root), len(vectors) // 3) + 1)
     unit = unit_length(vectors)
-    return pd.DataFrame({"k": ks, "davies_bouldin": [davies_bouldin_score(unit, tree.cut(k)) for k in ks]})
+    return pd.DataFrame({"k": ks, "davies_bouldin": [_davies_bouldin(unit, tree.cut(k)) for k in ks]})
+
+
+def _davies_bouldin(points: FloatArray, labels: IntArray) -> float:
+    """The mean, over clusters, of the worst ratio of two clusters' spreads to the gap between their centres.
+
+    scikit-learn's gives the same, but checks its input once for each cluster, which slows a whole curve.
+    """
+    from scipy.spatial.distance import cdist
+
+    groups = [points[labels == label] for label in np.unique(labels)]
+    centres = np.array([group.mean(axis=0) for group in groups])
+    spread = np.array([cdist([centre], group).mean() for centre, group in zip(centres, groups, strict=True)])
+    gaps = cdist(centres, centres)
+    np.fill_diagonal(gaps, np.inf)
+    return float(((spread[:, None] + spread) / gaps).max(axis=1).mean())
 
 
 def choose_k(curve: pd.DataFrame) -> int:
-    """The K with the lowest index up to the elbow: the point furthest below the line joining the curve's ends.
+    """The K with the lowest index up to the elbow: the point furthest below the curve's chord.
 
     On real codes the index falls for as long as single codes can split off, so its plain minimum is useless.
     """

@@ -49,7 +49,7 @@ _CHAPTER_STARTS = {
     System.ICD10: {start: name for name, _, starts in _CHAPTERS for start in starts},
 }
 
-_UNSPECIFIED = re.compile(r"^Unspecified |, unspecified$")
+_UNSPECIFIED = re.compile(r"^(Other and u|U)nspecified |, unspecified$")
 _LOOSE_END = re.compile(
     r"(,? (and|by|due|for|from|in|of|on|or|other|related|the|to|type|stage|with|without))+$", re.IGNORECASE
 )
@@ -112,14 +112,21 @@ def _describe_parent(code: str, children: dict[str, str]) -> str:
     """The tables name no parents, so take the catch-all child's words, or those that the children share."""
     catch_all = children.get(code + "9", "")
     if _UNSPECIFIED.search(catch_all):
-        general = _UNSPECIFIED.sub("", catch_all)
-        return general[0].upper() + general[1:]
+        return _capitalised(_UNSPECIFIED.sub("", catch_all))
     if len(code) == 4 and " with other " in catch_all:
         return catch_all.replace(" with other ", " with ")
     texts = list(children.values())
     if opening := _shared_opening(texts, len(texts)):
         return opening
-    return f"{_shared_opening(texts, len(texts) // 2 + 1) or texts[0]}, or a related condition"
+    if catch_all.startswith("Other "):
+        example = _capitalised(catch_all.removeprefix("Other ").removeprefix("specified "))
+    else:
+        example = _shared_opening(texts, len(texts) // 2 + 1) or texts[0]
+    return f"{example}, or a related condition"
+
+
+def _capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _shared_opening(texts: list[str], at_least: int) -> str:

@@ -69,6 +69,8 @@ def test_the_version_comes_from_shape_then_tables_then_date(code, on, system):
         (ICD10, "N183", "Chronic kidney disease, stage 3 (moderate)"),
         (ICD10, "N18", "Chronic kidney disease"),
         ("ICD10CM", "E11", "Type 2 diabetes mellitus"),
+        (ICD9, "0414", "Escherichia coli [E. coli]"),
+        (ICD9, "2841", "Pancytopenia, or a related condition"),
         (ICD9, "250", "Diabetes"),
         (ICD9, "410", "Acute myocardial infarction, or a related condition"),
         (ICD10, "E112", "Type 2 diabetes mellitus with diabetic kidney complication"),

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from ckd_core.charts.disease_map import disease_map, k_curve
+from ckd_core.embeddings.embedding import Embedding
+from ckd_core.embeddings.tree import davies_bouldin_curve, grow_tree
+
+
+def embedding_at(places, description="Condition"):
+    """Four families of ten codes, each family around one of the places."""
+    random = np.random.default_rng(0)
+    family = np.arange(40) % 4
+    vectors = np.eye(8)[family] + random.normal(0, 0.02, (40, 8))
+    x, y = (np.array(places)[family] + random.normal(0, 0.01, (40, 2))).T
+    codes = pd.DataFrame({"system": "UNKNOWN", "code": [f"C{row}" for row in range(40)], "x": x, "y": y})
+    codes = codes.assign(description=description, chapter="Unclassified", records=range(45, 5, -1))
+    tree = grow_tree(vectors, codes.records.to_numpy(), [])
+    return Embedding(codes, vectors, 1200, 3, tree, davies_bouldin_curve(tree, vectors))
+
+
+@pytest.fixture(scope="module")
+def embedding():
+    return embedding_at([(0, 0), (0, 9), (9, 0), (9, 9)])
+
+
+def test_each_code_is_a_point_that_knows_its_row(embedding):
+    figure = disease_map(embedding)
+    (points,) = figure.data
+    assert points.type == "scattergl"
+    assert [data[0] for data in points.customdata] == list(range(40))
+    assert "C7 Condition" in points.hovertext[7]
+    assert (np.diff(points.marker.size) < 0).all()
+    assert (
+        len(set(points.marker.color))
+        == len(set(zip(points.marker.color, embedding.clusters(), strict=True)))
+        == 4
+    )
+    assert (
+        "40 codes in 4 clusters, from 1,200 records. Codes too rare to place: 3" in figure.layout.title.text
+    )
+
+
+def test_the_selected_code_and_its_neighbours_stand_out_with_labels(embedding):
+    figure = disease_map(embedding, selected=0, highlight=[4, 0, 8])
+    assert [data[0] for data in figure.data[1].customdata] == [8, 4, 0]
+    assert list(figure.data[1].marker.symbol) == ["circle", "circle", "star"]
+    assert {"<b>C0 Condition</b>", "C4 Condition", "C8 Condition"} <= {
+        label.text for label in figure.layout.annotations
+    }
+
+
+def test_a_cluster_name_with_no_room_is_left_off(embedding):
+    assert len(disease_map(embedding).layout.annotations) == 4
+    assert len(disease_map(embedding_at([(0, 0), (0, 0), (9, 0), (9, 9)])).layout.annotations) == 3
+
+
+def test_markup_in_a_code_stays_text():
+    figure = disease_map(embedding_at([(0, 0), (0, 9), (9, 0), (9, 9)], "<i>x</i>"), selected=1)
+    texts = [*figure.data[0].hovertext, *(label.text for label in figure.layout.annotations)]
+    assert all("<i>" not in text and "&lt;i&gt;" in text for text in texts)
+
+
+def test_the_curve_marks_the_suggested_and_the_shown_k(embedding):
+    curve, suggested, shown = k_curve(embedding, 9).data
+    assert (list(curve.x), list(suggested.x), list(shown.x)) == (list(range(2, 14)), [4], [9])

@@ -1,0 +1,17 @@
+import pandas as pd
+import pytest
+
+from ckd_core.embeddings.tree import choose_k
+
+
+@pytest.mark.parametrize(
+    ("index", "k"),
+    [
+        ([4.0, 3.0, 2.0, 1.9, 1.8, 1.7], 4),
+        ([3.0, 2.0, 1.5, 0.5, 1.0, 1.2], 5),
+        ([0.5, 0.6, 0.7, 0.8, 2.0, 3.0], 2),
+    ],
+    ids=["still falling", "a true minimum", "rising"],
+)
+def test_k_has_the_lowest_index_up_to_the_elbow(index, k):
+    assert choose_k(pd.DataFrame({"k": range(2, 8), "davies_bouldin": index})) == k
