@@ -71,7 +71,7 @@ def _patient_table(patients: Patients, outcome: str | None, index_dates: pd.Seri
     _add_characteristics(table, patients)
     if outcome:
         table = table.join(outcomes.read_outcomes(patients, index_dates))
-        patients.ledger.note(f"The outcome is {outcome}.")
+        patients.ledger.note(f'The outcome is named "{outcome}".')
     if "prevalent" in table and (prevalent := table.pop("prevalent")).any() and outcome == KIDNEY_FAILURE:
         table["on_krt"] = table.get("on_krt", prevalent.astype(float)).mask(prevalent, 1)
     derived.add_age(table, patients, index_dates)
@@ -93,7 +93,7 @@ def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
             table[role] = patients.counted(column, texts.where(texts.isin(known), None))
         elif role in ("egfr_date", "acr_date"):
             table[role] = patients.dates(role)
-        elif not ledger.sample(column, 1):
+        elif not ledger.has_values(column):
             continue
         elif family(role) == "sex":
             table["male"] = patients.counted(column, patients.decoded(column, read_sex(column, ledger)))
@@ -114,7 +114,7 @@ def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
 def _add_extras(table: pd.DataFrame, patients: Patients) -> tuple[ExtraColumn, ...]:
     extras = []
     for column in patients.matched.all(EXTRA):
-        if not patients.ledger.sample(column, 1):
+        if not patients.ledger.has_values(column):
             continue
         extras.append(ExtraColumn(column.header, looks_like_future(column.header)))
         table[EXTRA_PREFIX + column.header] = read_extra(patients, column)
@@ -126,10 +126,16 @@ def _add_extras(table: pd.DataFrame, patients: Patients) -> tuple[ExtraColumn, .
 def _check_usable(table: pd.DataFrame, patients: Patients) -> None:
     """A column that is mostly unreadable has the wrong role or unit, and would quietly empty the model."""
     ledger = patients.ledger
-    if not table.filter([*VARIABLES, "event"]).notna().any(axis=None):
+    if patients.unusable.notna().all():
         ledger.problems.append(
-            f"{patients.matched.table.name} has nothing that can be used: no age, sex, eGFR, creatinine, ACR, "
-            "PCR, dipstick, other known test or condition, outcome or diagnosis code. Give its columns their roles."
+            f"No row of {patients.matched.table.name} can be used. {patients.unusable.iloc[0]}. "
+            "Correct the file, or check which column has the role patient_id."
+        )
+    elif not table.filter([*VARIABLES, "event"]).notna().any(axis=None):
+        ledger.problems.append(
+            f"{patients.matched.table.name} has nothing that can be used: no age, sex, eGFR, creatinine, "
+            "ACR, PCR, dipstick, other known test or condition, outcome or diagnosis code. "
+            "Give its columns their roles."
         )
     for column in patients.matched.columns:
         if column.role == EXTRA or column.place not in ledger.missing:
@@ -143,7 +149,8 @@ def _check_usable(table: pd.DataFrame, patients: Patients) -> None:
         if count >= 3 and count > usable and not awaited:
             ledger.problems.append(
                 f'Column "{column.header}" does not read as {ROLES[column.role]}: {counted(count, "value")} '
-                f'such as "{value}" cannot be used ({reason[0].lower()}{reason[1:]}). Give it another role or unit.'
+                f'such as "{value}" cannot be used ({reason[0].lower()}{reason[1:]}). '
+                "Give it another role or unit."
             )
 
 

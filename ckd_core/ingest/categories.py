@@ -66,9 +66,13 @@ _SEXES = {
     f"{male}m{female}f": Coding(f"{male} is male, {female} is female", {male: 1, female: 0})
     for male, female in ("12", "21", "10", "01")
 }
+_NOT_DONE = -1
 _PLUSES = {"1": 2, "2": 3, "3": 4, "4": 4}
 _DIPSTICKS = {
     "trace0": Coding("-1 is negative, 0 is trace, 1 to 4 are 1+ to 4+", {"-1": 0, "0": 1, **_PLUSES}),
+    "missing": Coding(
+        "-1 is not done, 0 is negative, 1 to 4 are 1+ to 4+", {"-1": _NOT_DONE, "0": 0, **_PLUSES}
+    ),
     "plus": Coding("0 is negative, 0.5 is trace, 1 to 4 are 1+ to 4+", {"0": 0, "0.5": 1, **_PLUSES}),
     "trace1": Coding(
         "0 is negative, 1 is trace, 2 is 1+, and so on", {str(code): min(code, 4) for code in range(6)}
@@ -116,12 +120,28 @@ def read_dipstick(column: Column, ledger: Ledger) -> dict[str, int]:
     # Beside words, a bare 2 is the +2 that a spreadsheet took for a number.
     usual = "plus" if meanings else None
     meanings |= _by_coding(column, labels, meanings, _DIPSTICKS, ledger, usual)
-    return _settled(column, labels, meanings, "Not a dipstick grade", ledger)
+    grades = _settled(column, labels, meanings, "Not a dipstick grade", ledger)
+    return {text: grade for text, grade in grades.items() if grade != _NOT_DONE}
 
 
 def means_only_death(texts: list[str]) -> bool:
     """Whether a status column tells the dead from the living, and nothing else."""
     return {_status_word(plain(text)) for text in texts if not is_missing(text)} == {0, DIED}
+
+
+def reads_as_outcome(texts: list[str]) -> bool:
+    """Whether a column with a vague name, such as `status`, holds what an outcome column would."""
+    labels = {_label(text) for text in texts}
+    known = all(label in ("0", "1", "2") or _status_word(label) is not None for label in labels)
+    return known or any(_negates(label, other) for label in labels for other in labels)
+
+
+def _negates(label: str, other: str) -> bool:
+    return re.fullmatch(rf"(not?|non|without)[-_ ]?{re.escape(other)}", label) is not None
+
+
+def _label(text: str) -> str:
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain(text)).replace("0,5", "0.5")
 
 
 def _read_yes_no(
@@ -137,11 +157,7 @@ def _read_yes_no(
 def _labels(column: Column, ledger: Ledger) -> dict[str, str]:
     """Each text that is not missing, in plain form or as the header's legend words it."""
     key = legend(column.header)
-    labels = {
-        text: re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain(text)).replace("0,5", "0.5")
-        for text in ledger.texts(column)
-    }
-    labels = {text: key.get(label, label) for text, label in labels.items()}
+    labels = {text: key.get(_label(text), _label(text)) for text in ledger.texts(column)}
     return {text: label for text, label in labels.items() if not is_missing(label) and label != "-999"}
 
 
@@ -162,7 +178,7 @@ def _either_of_two(
             return {}
         text, meaning = next(iter(known.items()))
         chosen = labels[text] if meaning else pair[1 - pair.index(labels[text])]
-    elif re.fullmatch(rf"(not?|non|without)[-_ ]?{re.escape(pair[0])}", pair[1]):
+    elif _negates(pair[1], pair[0]):
         chosen = pair[0]
     else:
         options = {label: f'"{label}" means {positive}' for label in pair}
@@ -195,7 +211,9 @@ def _by_coding(
     fitting = {"-not".join([name, *left]): name for name, left in uncovered.items() if len(left) == fewest}
     key = f"{column.role}_coding"
     # A remembered coding outranks the usual one: next month's file may hold only some of the codes.
-    if usual in fitting and ledger.answers.choices.get(key) not in fitting:
+    # A stray 9 in a flag is set aside, but in an outcome it may stand for something that matters.
+    is_usual = usual in (fitting if column.role == "event" else fitting.values())
+    if is_usual and ledger.answers.choices.get(key) not in fitting:
         coding = codings[usual or ""]
     else:
         options = {

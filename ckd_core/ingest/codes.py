@@ -9,6 +9,7 @@ from ckd_core.terminology.codes import normalise
 
 _ICD_LIKE = re.compile(r"\d{3,5}|[A-Z]\d[0-9A-Z]{1,5}")
 _CODE = re.compile(r"(?=.*\d)[0-9A-Z][0-9A-Z.]*[†*+-]?", re.IGNORECASE | re.ASCII)
+_BARE = re.compile("[0-9A-Z]{2,8}")
 _BETWEEN = re.compile(r"[;,|/\n]")
 _DECIMAL_COMMA = re.compile(r"(\d{1,3}),(\d\d?)")
 # An ICD-9 code has three digits before its dot, so each of these was a number at some time.
@@ -20,8 +21,8 @@ def split_codes(text: str) -> list[str]:
     """The codes in one cell, in order, without any description that follows them."""
     if found := _DECIMAL_COMMA.fullmatch(text):
         text = f"{found[1]}.{found[2]}"
-    if re.fullmatch("[A-Z]{2,8}", text):
-        return [text]
+    if _BARE.fullmatch(text):
+        return [normalise(text)]
     codes = []
     for piece in _BETWEEN.split(plain(text.replace("\n", ";"))):
         tokens = re.sub(r"""[][(){}"'=:]""", " ", piece).split()
@@ -58,7 +59,7 @@ def read_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, 
 
 
 def read_systems(column: Column, ledger: Ledger) -> dict[str, System]:
-    """The version that each text of a version column names: `9`, `ICD-10-CM`, or Medicare's `0` for ICD-10."""
+    """The version that each text names: `9`, `ICD-10-CM`, or Medicare's `0` for ICD-10."""
     systems = {}
     for text in ledger.texts(column):
         if found := re.fullmatch(

@@ -52,7 +52,7 @@ def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
         ledger.note(
             f"eGFR was computed from creatinine (CKD-EPI 2021) for {counted(derived.sum(), 'patient')}."
         )
-    if lacking := np.sum(np.isnan(supplied) & np.isnan(computed) & ~np.isnan(creatinine)):
+    if lacking := int(np.sum(np.isnan(supplied) & np.isnan(computed) & ~np.isnan(creatinine))):
         ledger.note(
             f"Creatinine gave no eGFR for {counted(lacking, 'patient')}: "
             f"CKD-EPI needs the sex, and an age of {_ADULT_AGE} or more."
@@ -63,8 +63,8 @@ def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
     ratios = (supplied / computed)[exact & ~np.isnan(supplied + computed)]
     if len(ratios) and abs(gap := np.median(ratios) - 1) > _DISAGREEMENT:
         ledger.note(
-            f"The supplied eGFR is a median {abs(gap):.0%} {'above' if gap > 0 else 'below'} CKD-EPI 2021 from "
-            "the creatinine. The supplied eGFR is used; check its equation and the coding of sex."
+            f"The supplied eGFR is a median {abs(gap):.0%} {'above' if gap > 0 else 'below'} CKD-EPI 2021 "
+            "from the creatinine. The supplied eGFR is used; check its equation and the coding of sex."
         )
 
 
@@ -72,7 +72,7 @@ def add_acr(table: pd.DataFrame, ledger: Ledger) -> None:
     if not {"acr_mg_g", "pcr_mg_g", "dipstick"} & set(table):
         return
     measured = _values(table, "acr_mg_g")
-    if floored := np.sum(measured < ACR_FLOOR_MG_G):
+    if floored := int(np.sum(measured < ACR_FLOOR_MG_G)):
         ledger.note(
             f"ACR was raised to its floor of {ACR_FLOOR_MG_G} mg/g for {counted(floored, 'patient')}."
         )
@@ -97,4 +97,4 @@ def _values(table: pd.DataFrame, name: str) -> FloatArray:
 def _sources(by_source: dict[str, FloatArray]) -> NDArray[np.object_]:
     """The first source that has a value for each patient, else None."""
     known = [~np.isnan(values) for values in by_source.values()]
-    return np.array([*by_source, None], dtype=object)[np.select(known, range(len(known)), len(known))]
+    return np.array([*by_source, None], dtype=object).take(np.select(known, range(len(known)), len(known)))

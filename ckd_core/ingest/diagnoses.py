@@ -86,8 +86,8 @@ def set_aside_repeats(matched: Matched, ledger: Ledger) -> None:
     cells = ", ".join(column.field for column in matched.columns)
     ledger.set_aside_rows(
         relation,
-        "SELECT id, 'Repeats line ' || earliest.line || if(earliest.file = file, '', ' of ' || earliest.file) "
-        f"AS reason FROM (SELECT id, file, min({{'id': id, 'line': line, 'file': file}}) "
+        "SELECT id, 'Repeats line ' || earliest.line || if(earliest.file = file, '', ' of ' || earliest.file)"
+        f" AS reason FROM (SELECT id, file, min({{'id': id, 'line': line, 'file': file}}) "
         f"OVER (PARTITION BY {cells}) AS earliest FROM {relation}) WHERE id > earliest.id",
         matched.first("encounter_id") or matched.first("patient_id"),
     )
@@ -113,7 +113,8 @@ def set_aside_codeless(matched: Matched, diagnoses: Diagnoses, ledger: Ledger) -
     relation = matched.table.relation
     ledger.set_aside_rows(
         relation,
-        f"SELECT id, 'Has no diagnosis code' AS reason FROM {relation} ANTI JOIN ({diagnoses.sql}) USING (id)",
+        f"SELECT id, 'Has no diagnosis code' AS reason "
+        f"FROM {relation} ANTI JOIN ({diagnoses.sql}) USING (id)",
         matched.first("encounter_id") or matched.first("patient_id"),
     )
 
@@ -122,10 +123,11 @@ def write_events(records_sql: str, path: Path, ledger: Ledger, dated: bool = Tru
     """Store codes as events, and count them. `records_sql` is like `Diagnoses.sql`, with `record` filled."""
     ledger.execute(f"CREATE TABLE coded AS {records_sql}")
     _settle_systems(ledger)
-    events = ledger.connection.execute(
+    events = ledger.connection.sql(
         f"SELECT patient, {'day' if dated else 'NULL'}, '{Kind.DIAGNOSIS}', coalesce(stated, system), code, "
         "NULL, NULL, NULL, record, "
-        "row_number() OVER (PARTITION BY record ORDER BY rank, id, slot, place) AS position, NULL, file, line "
+        "row_number() OVER (PARTITION BY record ORDER BY rank, id, slot, place) AS position, "
+        "NULL, file, line "
         f"FROM coded JOIN systems ON code = known AND on_day IS NOT DISTINCT FROM {_DECIDING_DAY} "
         "ORDER BY id, slot, place"
     ).to_arrow_reader()

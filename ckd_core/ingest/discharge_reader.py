@@ -21,7 +21,11 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     matched = diagnoses.only_code_roles(matched)
     found = diagnoses.read_diagnoses(matched, ledger)
     has_record, has_patient = bool(matched.first("encounter_id")), bool(matched.first("patient_id"))
-    if found.one_code_a_row and not (has_record or has_patient):
+    if not ledger.execute(f"SELECT 1 FROM ({found.sql}) LIMIT 1"):
+        ledger.problems.append(
+            f"{matched.table.name} holds no diagnosis code. Give the role code to the columns that have them."
+        )
+    elif found.one_code_a_row and not (has_record or has_patient):
         ledger.problems.append(
             f"{matched.table.name} has one code in each row and no id, so nothing says which codes belong "
             "together. Give the column that identifies a discharge the role encounter_id."

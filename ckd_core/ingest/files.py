@@ -18,6 +18,7 @@ import charset_normalizer
 from python_calamine import CalamineError, CalamineWorkbook
 
 from ckd_core.errors import Refused
+from ckd_core.ingest.headers import recognise
 
 Row = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
@@ -125,7 +126,10 @@ def _open_zip(name: str, path: Path, scratch: Path, depth: int) -> Iterator[Shee
 def _open_workbook(name: str, path: Path) -> Iterator[Sheet]:
     with path.open("rb") as file:
         workbook = CalamineWorkbook.from_filelike(file)
-    grids = {tab: workbook.get_sheet_by_name(tab).to_python(False) for tab in workbook.sheet_names}
+    grids = {
+        tab: workbook.get_sheet_by_name(tab, load_merged_cells=False).to_python(skip_empty_area=False)
+        for tab in workbook.sheet_names
+    }
     filled = {tab: grid for tab, grid in grids.items() if grid}
     if not filled:
         raise Refused(f"{name} is empty. Export the table again, and upload the new file.")
@@ -156,6 +160,9 @@ def _open_csv(name: str, path: Path) -> Sheet:
     if lines and re.search(r"[\x00-\x08]", lines[0].strip("\0")):
         raise _not_text(name)
     delimiter = max(",;\t|", key=lambda delimiter: _agreement(lines, delimiter))
+    if len(lines) > 1 and recognise(lines[0].strip('"\n')) == "code" and re.match(r'"?[A-Z]?\d', lines[1]):
+        # The only column holds lists of codes, whose separator is no delimiter.
+        delimiter = "\x1f"
     ends_mid_line = not text.raw[-2:].strip(b"\0").endswith((b"\n", b"\r"))
     return Sheet(name, _csv_rows(name, path, encoding, delimiter), delimiter, ends_mid_line=ends_mid_line)
 

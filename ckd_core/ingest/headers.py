@@ -21,7 +21,8 @@ _DIAGNOSIS = "(dx|diag|diagnos[ie]s|dgns|icd(9|10)?(cm)?)"
 _EGFR = "(e?gfr|estimatedgfr|(estimated)?glomerularfiltrationrate)"
 _EQUATION = "((ckd)?epi|mdrd)"
 _RATIO = "(to)?(cr|creat|creatinine)(ratio)?"
-_BLOOD = "(serum|plasma|blood|s|p)?"
+# The P of P-creatinine must not turn PCR into creatinine.
+_BLOOD = "(serum|plasma|blood|s|p(?!c[ra]$))?"
 
 
 def _dated(what: str) -> str:
@@ -102,11 +103,12 @@ _ONE_UNIT = {name: {variable.unit} for name, variable in VARIABLES.items()} | {
 
 _BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
 _AT_BASELINE = re.compile(r"\b((at )?(baseline|base|bl|index|initial)|value|result|level|in)\b| 0$")
+_OTHER_SCALE = re.compile(r"(g|mol) ?/|/ ?d?l\b|\b(log\d*|ln|z|category|group|stage|decades?|cent[er]+d)\b")
 _LATEST = re.compile(r"\b(latest|last(?! name)|(most )?recent|current)\b")
 _PAST = re.compile(r"\b(prior|previous|past|before|pre|history|hx|baseline|ago|family)\b")
 _LATER = re.compile(
     r"\b[1-9]\d* (m|mo|mos|months?|y|yrs?|years?|w|wks?|weeks?|d|days?)\b(?! 2\b)"
-    r"|\b(m|months?|y|yr|years?|weeks?|wk|days?|visit|v|t) [1-9]\d*\b"
+    r"|\b(m|months?|y|yr|years?|weeks?|wk|days?) [1-9]\d*\b|\b(visit|v|t) [1-9]\d*$"
     r"|\b(follow ?up|fu|final|after|post|later|next|future|end|exit|change|delta|slope|decline)\b"
 )
 _OUTCOME_WORDS = re.compile(
@@ -126,7 +128,7 @@ def recognise(header: str) -> str | None:
     """The role that a header names, with its unit if it states one."""
     if (exact := re.sub(r"[\s.-]+", "_", header.lower())) in ROLES and exact not in (EXTRA, IGNORE):
         return exact
-    unit, rest = find_unit(re.sub(r"(?<=[a-z]{2})(?=Days|Weeks|Months|Years)", " ", _without_legend(header)))
+    unit, rest = find_unit(re.sub(r"(?<=[a-z])(?=Days|Weeks|Months|Years)", " ", _without_legend(header)))
     plain = words(_BRACKETS.sub(" ", rest))
     aside = " ".join(_BRACKETS.findall(rest))
     if unit and not plain:
@@ -134,8 +136,11 @@ def recognise(header: str) -> str | None:
         return f"followup_{unit}" if words(header) == unit and f"followup_{unit}" in ROLES else None
     if role := _match(plain) or _match(_LATEST.sub("", _AT_BASELINE.sub("", plain))):
         # Albumin (mg/L) and Creatinine (urine) are other tests than the serum ones.
-        if role in QUANTITIES and role not in ("acr", "pcr") and re.search("/|urin", aside):
+        is_urine = "urin" in aside and role not in ("acr", "pcr", "dipstick")
+        if (role in QUANTITIES or role in VARIABLES) and (is_urine or _OTHER_SCALE.search(aside)):
             return None
+        if role == "event" and _PAST.search(words(header).replace("before death", "")):
+            return "on_krt" if re.search(f"{_KRT}|{_FAILURE}", plain.replace(" ", "")) else None
         return None if _is_later(header, role) else _with_unit(role, unit)
     if (measured := _match(re.sub(r"\b(units?|uom)$", "", plain))) in QUANTITIES:
         return f"{measured}_unit"

@@ -146,7 +146,7 @@ def _how_to_answer(question: Question) -> str:
 
 
 def _write_set_aside(dataset: Dataset, ledger: Ledger) -> None:
-    listed = ledger.connection.execute('SELECT * FROM set_aside ORDER BY file, line, "column"')
+    listed = ledger.connection.sql('SELECT * FROM set_aside ORDER BY file, line, "column"')
     with pq.ParquetWriter(set_aside_path(dataset), SET_ASIDE) as writer:
         for batch in listed.to_arrow_reader():
             writer.write_batch(batch.cast(SET_ASIDE))

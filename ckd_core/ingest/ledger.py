@@ -8,6 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.proposal import Answers, Question
 
 
@@ -105,6 +106,12 @@ class Ledger:
             "GROUP BY 1 ORDER BY min(id)"
         )
         return [text for (text,) in rows]
+
+    def has_values(self, column: Column) -> bool:
+        """Whether any cell is neither blank nor marked as missing."""
+        return not all(map(is_missing, self.sample(column, 1))) or not all(
+            map(is_missing, self.texts(column))
+        )
 
     def sample(self, column: Column, size: int = 200) -> list[str]:
         """A column's first cells that are not blank."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ckd_core.errors import Refused
 from ckd_core.ingest import dates, numbers
-from ckd_core.ingest.categories import means_only_death
+from ckd_core.ingest.categories import means_only_death, reads_as_outcome
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.codes import looks_like_codes
 from ckd_core.ingest.headers import is_latest, recognise, words
@@ -16,6 +16,7 @@ from ckd_core.ingest.tables import Table
 from ckd_core.ingest.unit_names import find_unit
 
 _REPEATABLE = (EXTRA, IGNORE, "code", "on_krt")
+_VAGUE = ("id", "time", "status", "class", "classification", "label", "target", "outcome")
 _KRT_PARTS = re.compile("dialysis|transplant")
 _NOW_OR_LATER = re.compile("dialysis|(kidney |renal )?transplant|[rk]rt")
 
@@ -74,7 +75,9 @@ def _proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str
     beside_quantity = before and family(before.role) in QUANTITIES
     if role is None and not (beside_quantity and re.match(r"(units?|uom)\b", words(column.header))):
         return EXTRA
-    sample = [text for text in ledger.sample(column) if not is_missing(text)]
+    # Files are often sorted by outcome, so the first rows would show only some of its values.
+    texts = ledger.texts(column) if role == "event" else ledger.sample(column)
+    sample = [text for text in texts if not is_missing(text)]
     if role is None:
         is_unit = before and sample and find_unit(sample[0])[0]
         return f"{family(before.role)}_unit" if before and is_unit else EXTRA
@@ -88,6 +91,8 @@ def _proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str
         dates.readings(t) and not numbers.parse(t) for t in sample
     ):
         return {"event": "event_date", "death": "death_date", "followup": "end_date"}[role]
+    if role == "event" and words(column.header) in _VAGUE and not reads_as_outcome(sample):
+        return EXTRA
     if role == "followup" and not any(map(numbers.parse, sample)):
         return EXTRA
     return role
@@ -133,10 +138,10 @@ def settle_rivals(matched: Matched, ledger: Ledger) -> Matched:
 
 def _weakness(column: Column, ledger: Ledger) -> tuple[bool, bool, bool, bool]:
     header = words(column.header)
-    vague = header in ("id", "time", "status", "class", "classification", "label", "target", "outcome")
+    vague = header in _VAGUE
     later = "baseline" not in header and header != words(column.role)
     return (
-        not ledger.sample(column, 1),
+        not ledger.has_values(column),
         vague or bool(_KRT_PARTS.search(header)),
         later,
         column.role in QUANTITIES,
@@ -144,7 +149,7 @@ def _weakness(column: Column, ledger: Ledger) -> tuple[bool, bool, bool, bool]:
 
 
 def _combine(name: str, columns: list[Column]) -> bool:
-    """Whether columns complete each other: one lab in two units, or dialysis and transplant as one outcome."""
+    """Whether columns complete each other: one lab in two units, or dialysis and transplant."""
     if name == "event":
         return all(column.chosen or _KRT_PARTS.search(column.header.lower()) for column in columns)
     roles = {column.role for column in columns}

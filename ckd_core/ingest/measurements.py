@@ -69,6 +69,8 @@ def _units(patients: Patients, column: Column, numbers: pd.DataFrame, stored_uni
 
 def _unstated_unit(patients: Patients, column: Column, median: float) -> str:
     quantity = QUANTITIES[column.role]
+    if (stated := find_unit(column.header)[0]) and stated in quantity.roles.values():
+        return stated
     for unit, (low, high) in quantity.usual_medians.items():
         if low <= median <= high:
             patients.ledger.note(f"Read as {unit}, the only unit that fits a median of {median:.3g}.", column)

@@ -25,13 +25,13 @@ _UNNAMED = re.compile("class|classification|label|target")
 
 def without_idle_outcomes(matched: Matched, ledger: Ledger) -> Matched:
     """Follow-up and deaths with no outcome beside them, as in a template left blank, are only extras."""
-    if any(ledger.sample(column, 1) for column in matched.all("event", "event_date")):
+    if any(ledger.has_values(column) for column in matched.all("event", "event_date")):
         return matched
     # An outcome column left blank beside a follow-up that is filled says that nobody had the outcome.
-    if matched.first("event_date") and any(ledger.sample(c, 1) for c in matched.all("end_date")):
+    if matched.first("event_date") and any(ledger.has_values(c) for c in matched.all("end_date")):
         return matched
     idle = matched.all("event", "death", "followup", *OUTCOME_DATES)
-    if filled := [column for column in idle if ledger.sample(column, 1)]:
+    if filled := [column for column in idle if ledger.has_values(column)]:
         ledger.note("No column gives an outcome, so this is not used. Give one the role event.", filled[0])
     return matched.with_role(idle, EXTRA)
 
@@ -45,7 +45,7 @@ def outcome_name(matched: Matched, ledger: Ledger) -> str | None:
         return KIDNEY_FAILURE if chosen.lower() == KIDNEY_FAILURE else chosen
     name = " ".join(_FILLER.sub("", words(title(column.header))).split())
     if _UNNAMED.fullmatch(name):
-        labels = sorted({words(text) for text in ledger.sample(column, 10_000)}, key=len)
+        labels = sorted({words(text) for text in ledger.texts(column) if not is_missing(text)}, key=len)
         name = (
             labels[0]
             if len(labels) == 2 and labels[0].isalpha() and labels[0] in labels[1]
@@ -76,8 +76,8 @@ def read_outcomes(patients: Patients, index_dates: pd.Series) -> pd.DataFrame:
         outcomes["followup_days"] = outcomes.get("followup_days", days).fillna(days)
     if matched.first(*OUTCOME_DATES):
         _add_dated(outcomes, patients, index_dates)
-    if "followup_days" in outcomes and outcomes["followup_days"].isna().all():
-        del outcomes["followup_days"]
+    empty = [name for name in outcomes.filter(["followup_days", "death"]) if outcomes[name].isna().all()]
+    outcomes = outcomes.drop(columns=empty)
     if "death" in outcomes:
         if both := (outcomes["event"].eq(1) & outcomes["death"].eq(1)).sum():
             ledger.note(f"For {counted(both, 'patient')} with the outcome and a death, the outcome counts.")
@@ -110,7 +110,7 @@ def _add_dated(outcomes: pd.DataFrame, patients: Patients, index_dates: pd.Serie
     if not matched.first("index_date") or ended.isna().all():
         ledger.problems.append(
             "To compute follow-up from dates, one column needs the role index_date, and patients without the "
-            "outcome need a date in a column with the role end_date. Give those roles, or leave the dates out."
+            "outcome need a date in a column with the role end_date. Give those roles, or ignore the dates."
         )
     to_event = days["event_date"] if matched.first("event_date") else ended
     to_death = days["death_date"] if matched.first("death_date") else ended

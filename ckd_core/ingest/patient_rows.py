@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.ingest import numbers
-from ckd_core.ingest.cells import counted
+from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.dates import read_dates
 from ckd_core.ingest.diagnoses import fewest_cells
 from ckd_core.ingest.ledger import Column, Ledger
@@ -100,6 +100,8 @@ def _ids(matched: Matched, rows: pd.DataFrame, ledger: Ledger) -> pd.Series:
         ledger.note("The table has no patient id, so row numbers serve.")
         return row_numbers
     ids = rows[column.field]
+    # One NA may be an id; several are not.
+    ids = ids.mask(ids.isin([text for text in ids[ids.duplicated()].dropna().unique() if is_missing(text)]))
     if ids.isna().any():
         ledger.note(f"With no id, {counted(ids.isna().sum(), 'patient')} got a row number.", column)
     if ids.str.fullmatch(r"\d[.,]\d+E\+\d+").eq(True).any():
@@ -149,7 +151,8 @@ def _empty_unusable(matched: Matched, rows: pd.DataFrame, reasons: pd.Series, le
     relation = matched.table.relation
     ledger.connection.register("unusable", reasons.rename("reason").reset_index())
     ledger.execute(
-        f"INSERT INTO set_aside SELECT file, line, '(all)', '', reason FROM {relation} JOIN unusable USING (id); "
+        "INSERT INTO set_aside SELECT file, line, '(all)', '', reason "
+        f"FROM {relation} JOIN unusable USING (id); "
         f"UPDATE {relation} SET {', '.join(f'{field} = NULL' for field in fields)} "
         "WHERE id IN (SELECT id FROM unusable)"
     )

@@ -5,12 +5,13 @@ import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from statistics import mode
 
 import pyarrow as pa
 
 from ckd_core.errors import Refused
+from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.files import Row, Sheet
 from ckd_core.ingest.headers import recognise
 from ckd_core.ingest.ledger import Ledger
@@ -57,9 +58,12 @@ def load_table(sheet: Sheet, ledger: Ledger) -> Table:
     if start:
         ledger.note(f"{name}: the header is on line {line}; the lines above it were skipped.")
     body = head[start + 1 :]
-    if body and _is_units_row(body[0][1]):
+    if len(body) > 1 and _is_units_row(body[0][1], body[1][1]):
         units = [cell.strip(" ()[]") for cell in body.pop(0)[1]] + [""] * len(labels)
-        labels = [f"{label} ({unit})" if unit else label for label, unit in zip(labels, units, strict=False)]
+        labels = [
+            f"{label} ({unit})" if _adds(unit, label) else label
+            for label, unit in zip(labels, units, strict=False)
+        ]
         ledger.note(f"{name}: the row under the header was read as the columns' units.")
     # Some exports end every row but the header with a delimiter.
     trailing = bool(body) and mode(cells[len(labels) :] == [""] for _, cells in body)
@@ -98,10 +102,20 @@ def _header_position(rows: list[list[str]]) -> int:
     return next(position for position, row in enumerate(filled) if len(row) > 0.6 * fullest)
 
 
-def _is_units_row(cells: list[str]) -> bool:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    units = sum(bool(re.fullmatch(r"[(\[].*[)\]]", c)) or find_unit(c)[1].strip() == "" for c in filled)
-    return 2 * units > len(filled) and not any(map(_NUMBER.fullmatch, filled))
+def _is_units_row(cells: list[str], below: list[str]) -> bool:
+    """Whether a row holds only units: known ones, or any words that stand above numbers."""
+    filled = [(cell.strip(" ()[]"), under.strip()) for cell, under in zip_longest(cells, below, fillvalue="")]
+    filled = [(cell, under) for cell, under in filled if not is_missing(cell)]
+    others = [(cell, under) for cell, under in filled if find_unit(cell)[1].strip()]
+    if any(re.search(r"\d", cell) for cell, _ in others):
+        return False
+    if len(others) < len(filled):
+        return 2 * len(others) < len(filled)
+    return len(others) > 1 and all(len(cell) <= 3 and _NUMBER.fullmatch(under) for cell, under in others)
+
+
+def _adds(unit: str, label: str) -> bool:
+    return not is_missing(unit) and find_unit(label)[0] is None
 
 
 def _distinct(labels: list[str]) -> tuple[str, ...]:
@@ -143,7 +157,7 @@ def _data_rows(
 def _footer_reason(cells: list[str], width: int) -> str | None:
     filled = [cell.strip() for cell in cells if cell.strip()]
     words = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
-    if len(words) == 1 and _TOTALS.fullmatch(words[0]) or _TOTALS.fullmatch(filled[0]):
+    if (len(words) == 1 and _TOTALS.fullmatch(words[0])) or _TOTALS.fullmatch(filled[0]):
         return "A totals row"
     if width > 2 and filled == [cells[0].strip()] and re.search(r"\s.+\s|: |^```", filled[0]):
         return "A note under the table"
@@ -160,7 +174,8 @@ def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:
     padding = r"^[\s\x00\x{a0}\x{feff}\x{200b}]+|[\s\x00\x{a0}\x{feff}\x{200b}]+$"
     tidy = ", ".join(
         f"nullif(CASE WHEN regexp_matches({name}, '[^!-~]') "
-        f"THEN nfc_normalize(regexp_replace({name}, '{padding}', '', 'g')) ELSE {name} END, '')"
+        f"THEN nfc_normalize(replace(regexp_replace({name}, '{padding}', '', 'g'), chr(160), ' ')) "
+        f"ELSE {name} END, '')"
         for name in names
     )
     first_id = len(ledger.rows_read) << 40

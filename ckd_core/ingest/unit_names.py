@@ -26,7 +26,7 @@ _SPELLINGS = {
     "years": r"years?|yrs?",
 }
 _PATTERNS = {
-    unit: re.compile(rf"(?<![a-zμ])({spelling.replace('~', '[ _./]*(per[ _.]*)?')})(?![a-z/])")
+    unit: re.compile(rf"(?<![a-zμ])({spelling.replace('~', '[ _./]*(per[ _.]*)?')})(?=cr|[^a-z/]|$)")
     for unit, spelling in _SPELLINGS.items()
 }
 _PER_CREATININE = re.compile(r"^ ?(cr|cre|creat|creatinine)\b")
