@@ -64,7 +64,7 @@ def disease_map(
     figure.update_yaxes(visible=False, range=[0, 1])
     counts = f"{len(points):,} codes in {len(clusters):,} clusters, from {embedding.records:,} records"
     if embedding.codes_left_out:
-        counts += f". Codes too rare to place: {embedding.codes_left_out:,}"
+        counts += f". Rare or lone codes left out: {embedding.codes_left_out:,}"
     reading = "Nearby codes are recorded in similar company. Colour is the cluster; size is how common."
     return titled(figure, "Disease map", f"{counts}\n{reading}", _HEIGHT_PX)
 

@@ -61,7 +61,7 @@ def write_corpus(dataset: Dataset, folder: Path) -> Corpus:
         raise _no_diagnoses()
     with dataset.connect() as connection:
         # Past this limit DuckDB sorts and groups on disk, which keeps memory flat.
-        connection.execute("SET memory_limit = '512MB'; SET threads = 2")
+        connection.execute("SET memory_limit = '512MB'; SET threads = 2; SET enable_progress_bar = false")
         connection.execute("SET temp_directory = ?", [str(folder / "spill")])
         connection.execute(_RECORD_CODES)
         connection.execute(

@@ -25,7 +25,7 @@ class Embedding:
     vectors: FloatArray
     records: int
     codes_left_out: int
-    """Distinct codes of the dataset that are too rare to be placed."""
+    """Distinct codes of the dataset that are too seldom recorded with another code to be placed."""
     tree: Tree
     k_curve: pd.DataFrame
     """k and davies_bouldin, for each K in the sensible range."""

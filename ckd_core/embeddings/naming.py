@@ -30,7 +30,7 @@ def cluster_name(members: pd.DataFrame, centrality: FloatArray) -> str:
     conditions = [_condition(text) for text in members.description[weight.nlargest(_LEADERS).index]]
     first, *others = sorted(conditions, key=lambda text: len(text) > _SHORT_CHARACTERS)
     if broad:
-        example = first[0].lower() + first[1:] if first.split()[0].istitle() else first
+        example = first[0].lower() + first[1:] if first.split()[0][1:].islower() else first
         return f"{shares.index[0]}, e.g. {example}"
     distinct = [
         text for text in others if text.lower() not in first.lower() and first.lower() not in text.lower()

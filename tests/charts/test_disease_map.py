@@ -37,7 +37,8 @@ def test_each_code_is_a_point_that_knows_its_row(embedding):
         == 4
     )
     assert (
-        "40 codes in 4 clusters, from 1,200 records. Codes too rare to place: 3" in figure.layout.title.text
+        "40 codes in 4 clusters, from 1,200 records. Rare or lone codes left out: 3"
+        in figure.layout.title.text
     )
 
 

@@ -161,13 +161,14 @@ def test_neighbours_in_real_discharges_share_a_ccs_category(shared, discharges_o
     categories = dict(zip(ccs["'ICD-9-CM CODE'"].str.strip("' "), ccs["'CCS LVL 2'"], strict=True))
     embedding = learn_embedding(discharges_of(row[pd.notna(row)] for row in wide.to_numpy()))
 
-    common = embedding.codes.code.map(wide.melt().value.value_counts()).to_numpy() >= 20
+    seen = wide.melt().value.value_counts()
+    common = embedding.codes.code.map(seen).to_numpy() >= 20
     category = np.array([categories.get(code, code) for code in embedding.codes.code[common]])
     vectors = embedding.vectors[common]
     nearest = cdist(vectors, vectors, "cosine").argsort(axis=1)[:, 1:11]
-    share = (category[nearest] == category[:, None]).mean()
-    print(f"{share:.4f} of the neighbours of {common.sum()} codes share their CCS category")
-    assert common.sum() == 2829
+    # A common code that is recorded alone has no vector, and counts as ten misses.
+    share = (category[nearest] == category[:, None]).sum() / (10 * (seen >= 20).sum())
+    print(f"{share:.4f} of the neighbours of common codes share their CCS category")
     assert share >= 0.37
 
     stage_3 = embedding.search("585.3").index[0]
