@@ -107,9 +107,7 @@ def _thinned(curve: Curve, end_day: float) -> Curve:
         days = np.unique(days[np.searchsorted(days, np.linspace(days[0], days[-1], _MOST_POINTS))])
     steps = np.searchsorted(curve.days, np.append(days, last), side="right")
     columns = (curve.risk, curve.variance, curve.low, curve.high)
-    return Curve(
-        np.concatenate(([0], days, [last])), *(np.append(0, each)[np.append(0, steps)] for each in columns)
-    )
+    return Curve(np.concatenate(([0], days, [last])), *(np.append(0, each)[np.append(0, steps)] for each in columns))
 
 
 def _draw_curve(figure: go.Figure, tier: Tier, curve: Curve, colour: str, axis: _TimeAxis) -> None:

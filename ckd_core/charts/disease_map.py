@@ -190,9 +190,7 @@ def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, ta
         width, height = (max(map(len, lines)) + 2) * _CHARACTER, (len(lines) + 0.3) * _LINE
         # A cluster can lie in several pieces, so its name goes on a member, never in the gap between them.
         x, y = members.loc[(members - members.median()).pow(2).sum(axis=1).idxmin()]
-        box = _Box(
-            np.clip(x, width / 2, 1 - width / 2), np.clip(y, height / 2, 1 - height / 2), width, height
-        )
+        box = _Box(np.clip(x, width / 2, 1 - width / 2), np.clip(y, height / 2, 1 - height / 2), width, height)
         if not any(box.overlaps(other) for other in boxes):
             boxes.append(box)
             text = "<br>".join(map(plain, lines))

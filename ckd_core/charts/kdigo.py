@@ -44,7 +44,9 @@ def kdigo_grid(counts: pd.DataFrame) -> go.Figure:
             hoverinfo="skip",
         )
     )
-    figure.update_xaxes(title="Urine ACR (mg/g)", showgrid=False, fixedrange=True, tickangle=0)
+    figure.update_xaxes(
+        title="Urine ACR, mg/g (in mg/mmol, the limits are 3 and 30)", showgrid=False, fixedrange=True, tickangle=0
+    )
     figure.update_yaxes(title="eGFR (mL/min/1.73 m²)", showgrid=False, fixedrange=True, autorange="reversed")
     subtitle = f"{patient_count(int(counts.to_numpy().sum()))}; colour and word give KDIGO's risk category"
     if left_out := counts.attrs.get("no_g_category"):

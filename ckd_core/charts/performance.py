@@ -22,9 +22,7 @@ def calibration(bins: pd.DataFrame, outcome: str, horizon: Horizon) -> go.Figure
     roots = known[["predicted", "observed", "low", "high"]] ** 0.5
     end = 1.04 * (roots.to_numpy().max(initial=0) or 1)
     figure = go.Figure()
-    figure.add_scatter(
-        x=[0, end], y=[0, end], mode="lines", line={"color": GREY, "dash": "dot"}, hoverinfo="skip"
-    )
+    figure.add_scatter(x=[0, end], y=[0, end], mode="lines", line={"color": GREY, "dash": "dot"}, hoverinfo="skip")
     figure.add_scatter(
         x=roots["predicted"],
         y=roots["observed"],

@@ -11,6 +11,9 @@ GREEN = "#009E73"
 ORANGE = "#E69F00"
 VERMILLION = "#D55E00"
 GREY = "#8A8F98"
+# Apart from the tiers' colours, so that a bar is never taken for a tier.
+RAISES = "#B5367A"
+LOWERS = "#2A9D8F"
 TRANSPARENT = "rgba(0,0,0,0)"
 
 _MIDDLE_TIERS = {2: (), 3: (ORANGE,), 4: (GREEN, ORANGE), 5: (SKY, GREEN, ORANGE)}
@@ -45,9 +48,7 @@ def patient_count(count: int) -> str:
 
 def titled(figure: go.Figure, title: str, subtitle: str = "", height: int = 420) -> go.Figure:
     """Apply the shared layout. Both texts are escaped here; a newline in the subtitle starts a new line."""
-    lines = [
-        f'<span style="font-size:13px;font-weight:400">{plain(line)}</span>' for line in subtitle.splitlines()
-    ]
+    lines = [f'<span style="font-size:13px;font-weight:400">{plain(line)}</span>' for line in subtitle.splitlines()]
     figure.update_layout(
         title={
             "text": "<br>".join([plain(title), *lines]),

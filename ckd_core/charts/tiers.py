@@ -25,9 +25,7 @@ def risk_distribution(basis: TierBasis, cutoffs: Cutoffs) -> go.Figure:
     sizes = np.bincount(np.searchsorted(starts[1:], basis.risk, side="right"), minlength=len(starts))
     by_tier = np.split(sizes, np.cumsum([len(tier) - 1 for tier in edges[:-1]]))
     figure = go.Figure()
-    for name, colour, tier, heights in zip(
-        cutoffs.names, tier_colours(len(edges)), edges, by_tier, strict=True
-    ):
+    for name, colour, tier, heights in zip(cutoffs.names, tier_colours(len(edges)), edges, by_tier, strict=True):
         spans = [
             f"{percent(lower)} to {percent(upper)}" if lower > limits[0] else f"Under {percent(upper)}"
             for lower, upper in pairwise(tier)
@@ -46,9 +44,7 @@ def risk_distribution(basis: TierBasis, cutoffs: Cutoffs) -> go.Figure:
     for number, cutoff in enumerate(cutoffs.values):
         side = "right" if cutoff > 0.5 else "left"
         label = {"text": exact_percent(cutoff), "xanchor": side, "yanchor": "top", "yshift": -16 * number}
-        figure.add_vline(
-            math.log10(cutoff), line={"color": GREY, "dash": "dot", "width": 1.5}, annotation=label
-        )
+        figure.add_vline(math.log10(cutoff), line={"color": GREY, "dash": "dot", "width": 1.5}, annotation=label)
     powers = list(range(lowest_power, 1))
     ticks = [exact_percent(float(f"1e{power}")) for power in powers]
     if (basis.risk < limits[0]).any():

@@ -7,9 +7,7 @@ from ckd_core.statistics.arrays import FloatArray
 
 def ckd_epi_2021(creatinine_mg_dl: FloatArray, age: FloatArray, male: FloatArray) -> FloatArray:
     """eGFR from creatinine, without race (Inker 2021)."""
-    creatinine = _two_slopes(
-        creatinine_mg_dl, _by_sex(male, 0.7, 0.9), below=_by_sex(male, -0.241, -0.302), above=-1.2
-    )
+    creatinine = _two_slopes(creatinine_mg_dl, _by_sex(male, 0.7, 0.9), below=_by_sex(male, -0.241, -0.302), above=-1.2)
     return 142 * creatinine * 0.9938**age * _by_sex(male, 1.012, 1)
 
 
@@ -39,8 +37,6 @@ def _by_sex(male: FloatArray, for_female: float, for_male: float) -> FloatArray:
     return np.where(male == 1, for_male, np.where(male == 0, for_female, np.nan))
 
 
-def _two_slopes(
-    level: FloatArray, knot: FloatArray | float, below: FloatArray | float, above: float
-) -> FloatArray:
+def _two_slopes(level: FloatArray, knot: FloatArray | float, below: FloatArray | float, above: float) -> FloatArray:
     ratio = np.where(level > 0, level, np.nan) / knot
     return np.asarray(ratio ** np.where(ratio < 1, below, above))

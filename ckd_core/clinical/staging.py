@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.results import possible_range
+from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 G_RANGES = {
@@ -36,7 +37,7 @@ KDIGO_RISK: dict[tuple[str, str], str] = {
 def kdigo_categories(patients: pd.DataFrame) -> pd.DataFrame:
     """Columns `g` and `a`: None without a result, or where a bound such as ">60" spans categories."""
     egfr = possible_range(patients, "egfr", "egfr_typed")
-    acr = possible_range(patients, "acr_mg_g", "acr_typed")
+    acr = possible_range(_on_mg_g_limits(patients), "acr_mg_g", "acr_typed")
     g = np.array([*G_CATEGORIES, None])[_settled(egfr[0], *map(_g_position, egfr))]
     a = np.array([*A_CATEGORIES, None])[_settled(acr[0], *map(_a_position, acr))]
     return pd.DataFrame({"g": g, "a": a}, index=patients.index, dtype=object)
@@ -50,11 +51,18 @@ def kdigo_counts(patients: pd.DataFrame) -> pd.DataFrame:
     categories = kdigo_categories(patients).fillna({"a": NO_ACR})
     cells = pd.MultiIndex.from_product([G_CATEGORIES, [*A_CATEGORIES, NO_ACR]])
     tally = categories.value_counts().reindex(cells, fill_value=0).to_numpy()
-    counts = pd.DataFrame(
-        tally.reshape(len(G_CATEGORIES), -1), index=G_CATEGORIES, columns=[*A_CATEGORIES, NO_ACR]
-    )
+    counts = pd.DataFrame(tally.reshape(len(G_CATEGORIES), -1), index=G_CATEGORIES, columns=[*A_CATEGORIES, NO_ACR])
     counts.attrs["no_g_category"] = len(patients) - int(tally.sum())
     return counts
+
+
+def _on_mg_g_limits(patients: pd.DataFrame) -> pd.DataFrame:
+    """KDIGO's limits for an ACR given in mg/mmol are 3 and 30, a little below its 30 and 300 mg/g."""
+    if "acr_unit" not in patients:
+        return patients
+    acr = patients["acr_mg_g"]
+    tenfold = (acr / MG_G_PER_MG_MMOL * 10).round(6)
+    return patients.assign(acr_mg_g=acr.mask(patients["acr_unit"].isin(["mg/mmol"]), tenfold))
 
 
 def _g_position(egfr: FloatArray) -> IntArray:

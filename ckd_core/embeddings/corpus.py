@@ -64,12 +64,8 @@ def write_corpus(dataset: Dataset, folder: Path) -> Corpus:
         connection.execute("SET memory_limit = '512MB'; SET threads = 2; SET enable_progress_bar = false")
         connection.execute("SET temp_directory = ?", [str(folder / "spill")])
         connection.execute(_RECORD_CODES)
-        connection.execute(
-            "CREATE TEMP TABLE sizes AS SELECT record, count(*) AS size FROM record_codes GROUP BY ALL"
-        )
-        [(records, several)] = connection.sql(
-            "SELECT count(*), count(*) FILTER (size > 1) FROM sizes"
-        ).fetchall()
+        connection.execute("CREATE TEMP TABLE sizes AS SELECT record, count(*) AS size FROM record_codes GROUP BY ALL")
+        [(records, several)] = connection.sql("SELECT count(*), count(*) FILTER (size > 1) FROM sizes").fetchall()
         # A code that is always alone would keep its random starting vector, so only company counts.
         counts = connection.sql("""
             SELECT system, code, count(*) AS records, count(*) FILTER (size > 1) AS in_company
@@ -124,9 +120,7 @@ def _write_records(connection: duckdb.DuckDBPyConnection, vocabulary: pd.DataFra
         SELECT record, token FROM record_codes JOIN vocabulary USING (system, code)
         ORDER BY record, position, source_row, token
     """).to_arrow_reader(_BATCH_ROWS)
-    stream = (
-        row for batch in batches for row in zip(*(c.to_numpy().tolist() for c in batch.columns), strict=True)
-    )
+    stream = (row for batch in batches for row in zip(*(c.to_numpy().tolist() for c in batch.columns), strict=True))
     tokens = 0
     with path.open("w") as file:
         for _, members in groupby(stream, key=lambda row: row[0]):

@@ -32,9 +32,7 @@ def cluster_name(members: pd.DataFrame, centrality: FloatArray) -> str:
     if broad:
         example = first[0].lower() + first[1:] if first.split()[0][1:].islower() else first
         return f"{shares.index[0]}, e.g. {example}"
-    distinct = [
-        text for text in others if text.lower() not in first.lower() and first.lower() not in text.lower()
-    ]
+    distinct = [text for text in others if text.lower() not in first.lower() and first.lower() not in text.lower()]
     return "; ".join([first, *distinct[:1]])
 
 

@@ -38,9 +38,7 @@ def matching_codes(codes: pd.DataFrame, text: str) -> pd.DataFrame:
         return 2 if all(f" {word} " in searchable for word in words) else 3
 
     ranks = pd.Series(map(rank, codes.code, codes.description), index=codes.index, dtype=float).dropna()
-    order = pd.DataFrame({"rank": ranks, "rarity": -codes.records[ranks.index]}).sort_values(
-        ["rank", "rarity"]
-    )
+    order = pd.DataFrame({"rank": ranks, "rarity": -codes.records[ranks.index]}).sort_values(["rank", "rarity"])
     return codes.loc[order.index]
 
 

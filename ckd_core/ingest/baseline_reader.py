@@ -49,9 +49,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     used = [matched]
     code_parts = [baseline_codes.own_codes(patients)] if matched.first("code") else []
     if code_tables := [other for other in tables if other.first("code") and not is_patient_table(other)]:
-        used.append(
-            diagnoses.only_code_roles(pick_table(code_tables, "codes_table", "the diagnoses", ledger))
-        )
+        used.append(diagnoses.only_code_roles(pick_table(code_tables, "codes_table", "the diagnoses", ledger)))
         code_parts += filter(None, [baseline_codes.joined_codes(used[1], patients, index_dates)])
 
     def write(dataset: Dataset) -> Contents:
@@ -106,6 +104,8 @@ def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
             measured = read_measurement(patients, column)
             unfilled = table.get(stored, patients.blank()).isna()
             table.loc[unfilled, stored] = measured["value"]
+            if stored == "acr_mg_g":
+                table.loc[unfilled & measured["value"].notna(), "acr_unit"] = measured["unit"]
             if stored in _TYPED and measured["typed"][unfilled].notna().any():
                 earlier = table.get(_TYPED[stored])
                 table[_TYPED[stored]] = measured["typed"].where(unfilled, earlier)
@@ -157,10 +157,7 @@ def _check_usable(table: pd.DataFrame, patients: Patients) -> None:
 def _typed(table: pd.DataFrame) -> pa.Table:
     kinds = {"f": pa.float64(), "M": pa.date32(), "O": pa.string()}
     return pa.table(
-        {
-            name: pa.array(values, from_pandas=True).cast(kinds[values.dtype.kind])
-            for name, values in table.items()
-        }
+        {name: pa.array(values, from_pandas=True).cast(kinds[values.dtype.kind]) for name, values in table.items()}
     )
 
 

@@ -58,9 +58,7 @@ _ONE_TWO = {
 _STATUSES = {
     "death2": Coding("1 is the outcome, 2 is death, 0 is neither", {"0": 0, "1": 1, "2": DIED}),
     "death1": Coding("2 is the outcome, 1 is death, 0 is neither", {"0": 0, "1": DIED, "2": 1}),
-    "death3": Coding(
-        "1 and 2 are the outcome, 3 is death, 0 is neither", {"0": 0, "1": 1, "2": 1, "3": DIED}
-    ),
+    "death3": Coding("1 and 2 are the outcome, 3 is death, 0 is neither", {"0": 0, "1": 1, "2": 1, "3": DIED}),
 }
 _SEXES = {
     f"{male}m{female}f": Coding(f"{male} is male, {female} is female", {male: 1, female: 0})
@@ -70,13 +68,9 @@ _NOT_DONE = -1
 _PLUSES = {"1": 2, "2": 3, "3": 4, "4": 4}
 _DIPSTICKS = {
     "trace0": Coding("-1 is negative, 0 is trace, 1 to 4 are 1+ to 4+", {"-1": 0, "0": 1, **_PLUSES}),
-    "missing": Coding(
-        "-1 is not done, 0 is negative, 1 to 4 are 1+ to 4+", {"-1": _NOT_DONE, "0": 0, **_PLUSES}
-    ),
+    "missing": Coding("-1 is not done, 0 is negative, 1 to 4 are 1+ to 4+", {"-1": _NOT_DONE, "0": 0, **_PLUSES}),
     "plus": Coding("0 is negative, 0.5 is trace, 1 to 4 are 1+ to 4+", {"0": 0, "0.5": 1, **_PLUSES}),
-    "trace1": Coding(
-        "0 is negative, 1 is trace, 2 is 1+, and so on", {str(code): min(code, 4) for code in range(6)}
-    ),
+    "trace1": Coding("0 is negative, 1 is trace, 2 is 1+, and so on", {str(code): min(code, 4) for code in range(6)}),
     "mgdl": Coding(
         "mg/dL: 0 is negative, 10 to 20 trace, 30 is 1+, 100 is 2+, 300 or more 3+",
         {"0": 0, "10": 1, "15": 1, "20": 1, "30": 2, "100": 3, "300": 4, "500": 4, "1000": 4, "2000": 4},
@@ -197,13 +191,9 @@ def _by_coding(
     usual: str | None = None,
 ) -> dict[str, int]:
     """Read the numerals of a column, by the `usual` coding where it covers them and otherwise by asking."""
-    numerals = {
-        text: label for text, label in labels.items() if text not in known and _NUMERAL.fullmatch(label)
-    }
+    numerals = {text: label for text, label in labels.items() if text not in known and _NUMERAL.fullmatch(label)}
     held = sorted(set(numerals.values()), key=float)
-    uncovered = {
-        name: [code for code in held if code not in coding.meanings] for name, coding in codings.items()
-    }
+    uncovered = {name: [code for code in held if code not in coding.meanings] for name, coding in codings.items()}
     fewest = min(map(len, uncovered.values()))
     if fewest == len(held) or fewest > 3:
         return {}
@@ -220,9 +210,7 @@ def _by_coding(
             option: "; ".join([codings[name].label, *(f"{code} is unknown" for code in uncovered[name])])
             for option, name in fitting.items()
         }
-        answer = ledger.ask(
-            key, f'Column "{column.header}" holds {", ".join(held)}. How is it coded?', options
-        )
+        answer = ledger.ask(key, f'Column "{column.header}" holds {", ".join(held)}. How is it coded?', options)
         coding = codings[fitting[answer or next(iter(fitting))]]
         if answer:
             ledger.note(f"Coding: {options[answer]}.", column)

@@ -51,8 +51,7 @@ def read_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, 
             column,
         )
     codes = {
-        text: split_codes(text.removesuffix(".0") if as_floats or _FLOAT.fullmatch(text) else text)
-        for text in texts
+        text: split_codes(text.removesuffix(".0") if as_floats or _FLOAT.fullmatch(text) else text) for text in texts
     }
     ledger.set_aside_texts(column, [text for text in texts if not codes[text]], "Not a diagnosis code")
     return {text: found for text, found in codes.items() if found}
@@ -62,9 +61,7 @@ def read_systems(column: Column, ledger: Ledger) -> dict[str, System]:
     """The version that each text names: `9`, `ICD-10-CM`, or Medicare's `0` for ICD-10."""
     systems = {}
     for text in ledger.texts(column):
-        if found := re.fullmatch(
-            r"(icd|i)?\W*(0?9|1?0)(\.0)?\W*(cm|who|gm|am|ca)?", plain(text).replace("_", "")
-        ):
+        if found := re.fullmatch(r"(icd|i)?\W*(0?9|1?0)(\.0)?\W*(cm|who|gm|am|ca)?", plain(text).replace("_", "")):
             systems[text] = System.ICD9 if "9" in found[2] else System.ICD10
         elif not is_missing(text):
             systems[text] = System.UNKNOWN

@@ -43,9 +43,7 @@ def _day(year: str, month: str, day: str) -> date | None:
         full_year = int(year)
         if len(year) == 2:
             full_year += 2000 if 2000 + full_year <= date.today().year else 1900
-        return _believable(
-            date(full_year, int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(day))
-        )
+        return _believable(date(full_year, int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(day)))
     except ValueError:
         return None
 

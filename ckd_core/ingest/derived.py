@@ -49,9 +49,7 @@ def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
     derived = np.isnan(supplied) & ~np.isnan(computed)
     if derived.any():
         table["egfr"] = np.where(derived, computed, supplied)
-        ledger.note(
-            f"eGFR was computed from creatinine (CKD-EPI 2021) for {counted(derived.sum(), 'patient')}."
-        )
+        ledger.note(f"eGFR was computed from creatinine (CKD-EPI 2021) for {counted(derived.sum(), 'patient')}.")
     if lacking := int(np.sum(np.isnan(supplied) & np.isnan(computed) & ~np.isnan(creatinine))):
         ledger.note(
             f"Creatinine gave no eGFR for {counted(lacking, 'patient')}: "
@@ -73,9 +71,7 @@ def add_acr(table: pd.DataFrame, ledger: Ledger) -> None:
         return
     measured = _values(table, "acr_mg_g")
     if floored := int(np.sum(measured < ACR_FLOOR_MG_G)):
-        ledger.note(
-            f"ACR was raised to its floor of {ACR_FLOOR_MG_G} mg/g for {counted(floored, 'patient')}."
-        )
+        ledger.note(f"ACR was raised to its floor of {ACR_FLOOR_MG_G} mg/g for {counted(floored, 'patient')}.")
     adjusters = [_values(table, name) for name in ("male", "diabetes", "hypertension")]
     by_source = {
         "measured": measured,

@@ -113,8 +113,7 @@ def set_aside_codeless(matched: Matched, diagnoses: Diagnoses, ledger: Ledger) -
     relation = matched.table.relation
     ledger.set_aside_rows(
         relation,
-        f"SELECT id, 'Has no diagnosis code' AS reason "
-        f"FROM {relation} ANTI JOIN ({diagnoses.sql}) USING (id)",
+        f"SELECT id, 'Has no diagnosis code' AS reason FROM {relation} ANTI JOIN ({diagnoses.sql}) USING (id)",
         matched.first("encounter_id") or matched.first("patient_id"),
     )
 

@@ -37,9 +37,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
             diagnoses.set_aside_repeats(matched, ledger)
         diagnoses.set_aside_codeless(matched, found, ledger)
         count = diagnoses.write_events(_with_records(found), dataset.events_path, ledger)
-        ((patients, records),) = ledger.execute(
-            "SELECT count(DISTINCT patient), count(DISTINCT record) FROM coded"
-        )
+        ((patients, records),) = ledger.execute("SELECT count(DISTINCT patient), count(DISTINCT record) FROM coded")
         ledger.note(f"Read {counted(count, 'diagnosis code')} in {counted(records, 'record')}.")
         if found.one_code_a_row and not has_record:
             together = "on one date " if matched.first("date") else ""

@@ -135,9 +135,7 @@ def _open_workbook(name: str, path: Path) -> Iterator[Sheet]:
         raise Refused(f"{name} is empty. Export the table again, and upload the new file.")
     for tab, grid in filled.items():
         rows = ((line, [_as_text(cell) for cell in row]) for line, row in enumerate(grid, start=1))
-        numeric = frozenset(
-            at for row in grid for at, cell in enumerate(row) if isinstance(cell, int | float)
-        )
+        numeric = frozenset(at for row in grid for at, cell in enumerate(row) if isinstance(cell, int | float))
         sheet = Sheet(name, rows, numeric_columns=numeric)
         yield replace(sheet, name=f"{name}, sheet {tab}", tab=tab) if len(filled) > 1 else sheet
 

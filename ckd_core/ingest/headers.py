@@ -174,9 +174,7 @@ def _timing_words(header: str) -> str:
 def looks_like_future(header: str) -> bool:
     """Whether a header speaks of a time after baseline, or of the outcome."""
     text = _timing_words(header)
-    return not _PAST.search(text) and bool(
-        _LATER.search(text) or _OUTCOME_WORDS.search(text) or is_latest(header)
-    )
+    return not _PAST.search(text) and bool(_LATER.search(text) or _OUTCOME_WORDS.search(text) or is_latest(header))
 
 
 def is_latest(header: str) -> bool:

@@ -63,15 +63,11 @@ def propose(paths: Sequence[Path], answers: Answers = NO_ANSWERS) -> Proposal:
     with _opened(paths, answers, silent) as opened:
         ledger = opened.ledger
         columns = [
-            _proposed(matched, column, ledger)
-            for matched in opened.reading.tables
-            for column in matched.columns
+            _proposed(matched, column, ledger) for matched in opened.reading.tables for column in matched.columns
         ]
         listed = {column.header for column in columns}
         columns += [
-            ColumnProposal(
-                matched.table.name, c.header, IGNORE, _examples(c, ledger), "This table is not used."
-            )
+            ColumnProposal(matched.table.name, c.header, IGNORE, _examples(c, ledger), "This table is not used.")
             for matched in opened.unused
             for c in matched.columns
             if c.header not in listed
@@ -88,9 +84,7 @@ def propose(paths: Sequence[Path], answers: Answers = NO_ANSWERS) -> Proposal:
         )
 
 
-def import_files(
-    paths: Sequence[Path], answers: Answers, folder: Path, progress: Progress = silent
-) -> ImportReport:
+def import_files(paths: Sequence[Path], answers: Answers, folder: Path, progress: Progress = silent) -> ImportReport:
     """Write the dataset and its report into `folder`, which exists and is empty."""
     with _opened(paths, answers, progress) as opened:
         ledger = opened.ledger
@@ -115,13 +109,10 @@ def _opened(paths: Sequence[Path], answers: Answers, progress: Progress) -> Iter
         ledger = Ledger(connection, answers)
         # What does not fit in memory would otherwise spill into the working directory.
         ledger.execute("SET temp_directory = ?", str(Path(scratch) / "spill"))
-        ledger.execute("SET enable_progress_bar = false")
         progress(0, "Reading the files")
         tables = [load_table(sheet, ledger) for sheet in open_sheets(paths, Path(scratch))]
         if not tables:
-            raise Refused(
-                "There is no table to import. Give a CSV or Excel file, or a folder or zip of them."
-            )
+            raise Refused("There is no table to import. Give a CSV or Excel file, or a folder or zip of them.")
         progress(0.4, "Checking the values")
         matched = match_tables(tables, ledger)
         reader = next(reader for reader in READERS if reader.fits(matched))
@@ -138,10 +129,7 @@ def _examples(column: Column, ledger: Ledger) -> tuple[str, ...]:
 
 
 def _how_to_answer(question: Question) -> str:
-    ways = [
-        f"--answer {shlex.quote(f'{question.key}={key}')} ({label})"
-        for key, label in question.options.items()
-    ]
+    ways = [f"--answer {shlex.quote(f'{question.key}={key}')} ({label})" for key, label in question.options.items()]
     return f"{question.text} Choose {' or '.join(ways)}."
 
 
@@ -157,9 +145,7 @@ def _report(opened: _Opened, patients: int) -> ImportReport:
     unused = [matched.table.name for matched in opened.unused]
     for name in unused:
         ledger.note(f"{name} ({counted(ledger.rows_read[name], 'row')}) was not used.")
-    rows = " UNION ALL ".join(
-        f"SELECT file FROM {matched.table.relation}" for matched in opened.reading.tables
-    )
+    rows = " UNION ALL ".join(f"SELECT file FROM {matched.table.relation}" for matched in opened.reading.tables)
     kept = dict(ledger.execute(f"SELECT file, count(*) FROM ({rows}) GROUP BY file"))
     aside = dict(ledger.execute("""SELECT file, count(*) FROM set_aside WHERE "column" = '' GROUP BY file"""))
     files = tuple(

@@ -40,9 +40,7 @@ class Ledger:
         self.column_notes: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.missing: dict[tuple[str, str], int] = {}
         self.rows_read: dict[str, int] = {}
-        self.execute(
-            'CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT, value TEXT, reason TEXT)'
-        )
+        self.execute('CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT, value TEXT, reason TEXT)')
 
     def execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Run SQL. Users' text goes in `parameters`, never in `sql`."""
@@ -102,20 +100,15 @@ class Ledger:
     def texts(self, column: Column) -> list[str]:
         """A column's distinct texts, in file order."""
         rows = self.execute(
-            f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL "
-            "GROUP BY 1 ORDER BY min(id)"
+            f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL GROUP BY 1 ORDER BY min(id)"
         )
         return [text for (text,) in rows]
 
     def has_values(self, column: Column) -> bool:
         """Whether any cell is neither blank nor marked as missing."""
-        return not all(map(is_missing, self.sample(column, 1))) or not all(
-            map(is_missing, self.texts(column))
-        )
+        return not all(map(is_missing, self.sample(column, 1))) or not all(map(is_missing, self.texts(column)))
 
     def sample(self, column: Column, size: int = 200) -> list[str]:
         """A column's first cells that are not blank."""
-        rows = self.execute(
-            f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL LIMIT {size}"
-        )
+        rows = self.execute(f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL LIMIT {size}")
         return [text for (text,) in rows]

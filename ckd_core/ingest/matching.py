@@ -36,9 +36,7 @@ class Matched:
 
     def with_role(self, columns: Iterable[Column], role: str) -> "Matched":
         changed = set(columns)
-        return replace(
-            self, columns=tuple(replace(c, role=role) if c in changed else c for c in self.columns)
-        )
+        return replace(self, columns=tuple(replace(c, role=role) if c in changed else c for c in self.columns))
 
 
 def match_tables(tables: Sequence[Table], ledger: Ledger) -> list[Matched]:
@@ -47,9 +45,7 @@ def match_tables(tables: Sequence[Table], ledger: Ledger) -> list[Matched]:
     for typed, role in ledger.answers.roles.items():
         if role not in ROLES:
             raise Refused(f'There is no role "{role}". The roles are: {", ".join(ROLES)}.')
-        named = {typed} & headers or {
-            h for h in headers if h.casefold() == " ".join(typed.casefold().split())
-        }
+        named = {typed} & headers or {h for h in headers if h.casefold() == " ".join(typed.casefold().split())}
         if not named:
             raise Refused(f'There is no column "{typed}". The columns are: {", ".join(sorted(headers))}.')
         chosen |= dict.fromkeys(named, role)
@@ -87,9 +83,7 @@ def _proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str
         return EXTRA
     if role == "event" and means_only_death(sample):
         return "death"
-    if role in ("event", "death", "followup") and all(
-        dates.readings(t) and not numbers.parse(t) for t in sample
-    ):
+    if role in ("event", "death", "followup") and all(dates.readings(t) and not numbers.parse(t) for t in sample):
         return {"event": "event_date", "death": "death_date", "followup": "end_date"}[role]
     if role == "event" and words(column.header) in _VAGUE and not reads_as_outcome(sample):
         return EXTRA

@@ -24,7 +24,7 @@ def stored_name(role: str) -> str | None:
 
 
 def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
-    """Each patient's `value` in the stored unit and, where it is a bound such as `>60`, the text `typed`."""
+    """Each patient's `value` in the stored unit, its `unit` as given and, for a bound such as `>60`, the text `typed`."""
     stored = stored_name(column.role) or ""
     conversions = _UNITS[stored]
     stored_unit = next(iter(conversions))
@@ -38,9 +38,7 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
         rows = units.eq(unit) & given.notna()
         values[rows] = conversion(given[rows].to_numpy())
         if rows.any() and conversion != Conversion():
-            patients.ledger.note(
-                f"Converted {counted(rows.sum(), 'value')} from {unit} to {stored_unit}.", column
-            )
+            patients.ledger.note(f"Converted {counted(rows.sum(), 'value')} from {unit} to {stored_unit}.", column)
     low, high = _PLAUSIBLE[stored]
     impossible = values.notna() & ~values.between(low, high)
     values = patients.without(column, values, impossible, f"Outside {low:g} to {high:g} {stored_unit}")
@@ -49,7 +47,7 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
     if bounds.any():
         example = typed.dropna().iloc[0]
         patients.ledger.note(f"Kept {counted(bounds.sum(), 'bound')} such as {example} at the limit.", column)
-    return pd.DataFrame({"value": patients.counted(column, values), "typed": typed})
+    return pd.DataFrame({"value": patients.counted(column, values), "typed": typed, "unit": units})
 
 
 def _units(patients: Patients, column: Column, numbers: pd.DataFrame, stored_unit: str) -> pd.Series:

@@ -74,9 +74,7 @@ def read_numbers(column: Column, table_marks: set[str], ledger: Ledger) -> dict[
     return {text: number for text, number in numbers.items() if text not in fillers}
 
 
-def _decimal_mark(
-    column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: Ledger
-) -> str:
+def _decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: Ledger) -> str:
     """Only a cell such as 1,234 needs one: the column settles it, else the table, else the user."""
     unclear = [text for text, cell in typed.items() if cell and len(set(cell.values.values())) == 2]
     marks = marks_shown(typed.values()) or table_marks

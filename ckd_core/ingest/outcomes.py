@@ -17,9 +17,7 @@ from ckd_core.records.baseline import KIDNEY_FAILURE
 _FAILURE = re.compile(
     r"\b([rk]rt|kfrt|kf|es[rk][df]|dialysis|transplant\w*|(kidney|renal) (failure|replacement)|end stage)\b"
 )
-_FILLER = re.compile(
-    r"\b(events?|outcomes?|end ?point|status|flag|date|dt|of|reached|developed|primary|y|\d+)\b"
-)
+_FILLER = re.compile(r"\b(events?|outcomes?|end ?point|status|flag|date|dt|of|reached|developed|primary|y|\d+)\b")
 _UNNAMED = re.compile("class|classification|label|target")
 
 
@@ -46,11 +44,7 @@ def outcome_name(matched: Matched, ledger: Ledger) -> str | None:
     name = " ".join(_FILLER.sub("", words(title(column.header))).split())
     if _UNNAMED.fullmatch(name):
         labels = sorted({words(text) for text in ledger.texts(column) if not is_missing(text)}, key=len)
-        name = (
-            labels[0]
-            if len(labels) == 2 and labels[0].isalpha() and labels[0] in labels[1]
-            else "the outcome"
-        )
+        name = labels[0] if len(labels) == 2 and labels[0].isalpha() and labels[0] in labels[1] else "the outcome"
     if name in ("", "kidney", "renal") or _FAILURE.search(name):
         return KIDNEY_FAILURE
     name = f"ckd {name}" if name == "progression" else name
@@ -64,9 +58,7 @@ def read_outcomes(patients: Patients, index_dates: pd.Series) -> pd.DataFrame:
     statuses = [patients.counted(c, patients.flags(c, read_status(c, ledger))) for c in matched.all("event")]
     if statuses:
         outcomes["event"] = any_of([status.eq(1).astype(float).where(status.notna()) for status in statuses])
-    deaths = [
-        status.eq(DIED).astype(float).where(status.notna()) for status in statuses if status.eq(DIED).any()
-    ]
+    deaths = [status.eq(DIED).astype(float).where(status.notna()) for status in statuses if status.eq(DIED).any()]
     if column := matched.first("death"):
         deaths.append(patients.counted(column, patients.flags(column, read_flag(column, ledger))))
     if deaths:

@@ -109,9 +109,7 @@ def _ids(matched: Matched, rows: pd.DataFrame, ledger: Ledger) -> pd.Series:
     return ids.fillna("(row " + row_numbers + ")")
 
 
-def _repeats(
-    matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.Series, ledger: Ledger
-) -> pd.Series:
+def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.Series, ledger: Ledger) -> pd.Series:
     """Why each later row of a patient is set aside. The first of conflicting rows is marked `unusable`."""
     repeated = rows.assign(patient=ids)[ids.duplicated(keep=False)]
     if repeated.empty:
@@ -123,9 +121,7 @@ def _repeats(
     patient = repeated["patient"]
     conflicted = patient.isin(patient[patient.duplicated() & ~repeated.duplicated(compared)])
     named = places[conflicted].groupby(patient).agg(_conflict)
-    reasons = patient.map(named).where(
-        conflicted, "Repeats line " + places.groupby(patient).transform("first")
-    )
+    reasons = patient.map(named).where(conflicted, "Repeats line " + places.groupby(patient).transform("first"))
     later = patient.duplicated()
     unusable[repeated.index[conflicted & ~later]] = reasons[conflicted & ~later]
     if len(named) >= 10 and 2 * len(named) > ids.nunique():

@@ -27,12 +27,8 @@ QUANTITIES = {
         {"creatinine_mg_dl": "mg/dL", "creatinine_umol_l": "µmol/L"},
         {"mg/dL": (0.3, 15), "µmol/L": (30, 1300)},
     ),
-    "acr": Quantity(
-        "Urine ACR", "acr_mg_g", {"acr_mg_g": "mg/g", "acr_mg_mmol": "mg/mmol", "acr_g_g": "g/g"}
-    ),
-    "pcr": Quantity(
-        "Urine PCR", "pcr_mg_g", {"pcr_mg_g": "mg/g", "pcr_mg_mmol": "mg/mmol", "pcr_g_g": "g/g"}
-    ),
+    "acr": Quantity("Urine ACR", "acr_mg_g", {"acr_mg_g": "mg/g", "acr_mg_mmol": "mg/mmol", "acr_g_g": "g/g"}),
+    "pcr": Quantity("Urine PCR", "pcr_mg_g", {"pcr_mg_g": "mg/g", "pcr_mg_mmol": "mg/mmol", "pcr_g_g": "g/g"}),
     "albumin": Quantity(
         "Serum albumin",
         "albumin_g_dl",

@@ -61,8 +61,7 @@ def load_table(sheet: Sheet, ledger: Ledger) -> Table:
     if len(body) > 1 and _is_units_row(body[0][1], body[1][1]):
         units = [cell.strip(" ()[]") for cell in body.pop(0)[1]] + [""] * len(labels)
         labels = [
-            f"{label} ({unit})" if _adds(unit, label) else label
-            for label, unit in zip(labels, units, strict=False)
+            f"{label} ({unit})" if _adds(unit, label) else label for label, unit in zip(labels, units, strict=False)
         ]
         ledger.note(f"{name}: the row under the header was read as the columns' units.")
     # Some exports end every row but the header with a delimiter.
@@ -128,9 +127,7 @@ def _distinct(labels: list[str]) -> tuple[str, ...]:
     return tuple(headers)
 
 
-def _data_rows(
-    table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row], ledger: Ledger
-) -> Iterator[Row]:
+def _data_rows(table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row], ledger: Ledger) -> Iterator[Row]:
     foot: deque[Row] = deque()
     widths: Counter[int] = Counter()
     for row in rows:
@@ -148,9 +145,7 @@ def _data_rows(
         sheet = replace(sheet, ends_mid_line=False)
     short = sum(count for width, count in widths.items() if width < len(header))
     if foot and sheet.ends_mid_line and short == 1 and len(foot[-1][1]) < len(header):
-        raise Refused(
-            f"{table.name} is cut off: it ends in the middle of line {foot[-1][0]}. Upload the whole file."
-        )
+        raise Refused(f"{table.name} is cut off: it ends in the middle of line {foot[-1][0]}. Upload the whole file.")
     yield from foot
 
 

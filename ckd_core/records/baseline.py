@@ -10,6 +10,7 @@ A column is present only if the file supplied it or it could be derived. Besides
 | `on_krt`, `under_nephrology` | 0/1 | |
 | `egfr_source` | text | `supplied` or `creatinine` |
 | `acr_source` | text | `measured`, `pcr` or `dipstick` |
+| `acr_unit` | text | The unit that a measured ACR was given in, which settles its KDIGO category |
 | `egfr_typed`, `acr_typed` | text | A bound as typed (`>60`), else null; the number holds the limit |
 | `followup_days` | number | To the outcome, death or censoring; absent with a yes/no outcome |
 | `event`, `death` | 0/1 | `death` means death before the outcome |

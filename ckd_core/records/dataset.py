@@ -6,6 +6,7 @@ from pathlib import Path
 
 import duckdb
 import pandas as pd
+import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 
@@ -60,6 +61,9 @@ class Dataset:
     def baseline(self) -> pd.DataFrame:
         return pd.read_parquet(self.baseline_path)
 
+    def baseline_columns(self) -> list[str]:
+        return list(pq.read_schema(self.baseline_path).names) if self.baseline_path.exists() else []
+
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A connection on which the dataset's events, if it has any, are the view `events`."""
         connection = connect()
@@ -69,5 +73,7 @@ class Dataset:
 
 
 def connect() -> duckdb.DuckDBPyConnection:
-    """An in-memory DuckDB that never reaches for the network."""
-    return duckdb.connect(config={"autoinstall_known_extensions": False})
+    """An in-memory DuckDB that never reaches for the network, and never prints."""
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    connection.execute("SET enable_progress_bar = false")
+    return connection

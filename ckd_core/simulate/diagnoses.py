@@ -82,9 +82,7 @@ def _family_mentions(
     return encounter, comorbidities.own_codes[patient[encounter], family, slot]
 
 
-def _main_mentions(
-    encounters: Encounters, comorbidities: Comorbidities, rng: np.random.Generator
-) -> Mentions:
+def _main_mentions(encounters: Encounters, comorbidities: Comorbidities, rng: np.random.Generator) -> Mentions:
     """Several codes of the family that an encounter was for."""
     chosen = rng.random((len(encounters.day), comorbidities.own_codes.shape[2])) < 0.5
     chosen[~chosen.any(axis=1), 0] = True

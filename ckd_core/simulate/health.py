@@ -132,9 +132,7 @@ def health_on_joining(members: Members, rng: np.random.Generator) -> Health:
         transplanted=kidney_failure & (rng.random(count) < 0.3),
     )
     coded_earlier = rng.random(count) < 1 - (1 - chance_of_ckd_code(health)) ** 16
-    return replace(
-        health, ckd_coded=kidney_failure | coded_earlier, egfr=np.where(health.transplanted, 55, egfr)
-    )
+    return replace(health, ckd_coded=kidney_failure | coded_earlier, egfr=np.where(health.transplanted, 55, egfr))
 
 
 def chance_of_ckd_code(health: Health) -> FloatArray:

@@ -28,9 +28,7 @@ def creatinine_mg_dl(egfr: FloatArray, age: FloatArray, male: BoolArray) -> Floa
     return creatinine
 
 
-def _results(
-    health: Health, injury: FloatArray, own: FloatArray, rng: np.random.Generator
-) -> dict[str, FloatArray]:
+def _results(health: Health, injury: FloatArray, own: FloatArray, rng: np.random.Generator) -> dict[str, FloatArray]:
     """What each test would show. `injury` divides eGFR; `own` holds lasting personal deviations."""
     count = len(injury)
     traits = iter(own)
@@ -115,9 +113,7 @@ def _samples(encounters: Encounters, rng: np.random.Generator) -> tuple[IntArray
     )
 
 
-def labs_table(
-    members: Members, history: History, encounters: Encounters, rng: np.random.Generator
-) -> pa.Table:
+def labs_table(members: Members, history: History, encounters: Encounters, rng: np.random.Generator) -> pa.Table:
     encounter, day, injury = _samples(encounters, rng)
     order = np.lexsort((day, encounters.patient[encounter]))
     encounter, day, injury = encounter[order], day[order], injury[order]

@@ -48,9 +48,7 @@ def _chances(history: History, encounters: Encounters) -> dict[str, FloatArray |
     }
 
 
-def procedures_table(
-    members: Members, history: History, encounters: Encounters, rng: np.random.Generator
-) -> pa.Table:
+def procedures_table(members: Members, history: History, encounters: Encounters, rng: np.random.Generator) -> pa.Table:
     chances, known = _chances(history, encounters), _procedures()
     done = np.column_stack([rng.random(len(encounters.day)) < chances[name] for name in known["procedure"]])
     encounter, procedure = np.nonzero(done)

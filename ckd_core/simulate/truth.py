@@ -29,9 +29,7 @@ def families_table() -> pa.Table:
         codes.assign(system="ICD9CM", code=codes["icd9"]),
         codes.assign(system="ICD10CM", code=codes["icd10"]),
     ]
-    return pa.Table.from_pandas(
-        pd.concat(forms)[["system", "code", "family", "effect"]], preserve_index=False
-    )
+    return pa.Table.from_pandas(pd.concat(forms)[["system", "code", "family", "effect"]], preserve_index=False)
 
 
 def kidney_failure_table(members: Members, history: History) -> pa.Table:

@@ -53,9 +53,7 @@ def log_losses(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Fl
     return np.asarray(-weights * np.log(np.maximum(chance, np.finfo(float).eps)))
 
 
-def calibration_bins(
-    risk: FloatArray, follow_up: FollowUp, horizon_days: float, bins: int = 10
-) -> pd.DataFrame:
+def calibration_bins(risk: FloatArray, follow_up: FollowUp, horizon_days: float, bins: int = 10) -> pd.DataFrame:
     """Mean predicted against observed risk, with its 95% interval, in groups of about equal size.
 
     Equal risks stay together, so there may be fewer groups than `bins`. Patients with no risk are in none.

@@ -45,9 +45,7 @@ class TierBasis:
         timeline = Timeline.of(follow_up)
         if len(timeline.days) > _MOST_DISTINCT_TIMES:
             timeline = Timeline.of(_in_whole_days(follow_up, horizon))
-        return cls(
-            risk, horizon, timeline, risk_at(timeline.count_all(), horizon.days), follow_up.deaths_known
-        )
+        return cls(risk, horizon, timeline, risk_at(timeline.count_all(), horizon.days), follow_up.deaths_known)
 
     @property
     def patients(self) -> int:
@@ -148,14 +146,10 @@ def by_cutoff(basis: TierBasis, cutoffs: Sequence[float]) -> tuple[Threshold, ..
     return tuple(found[cutoff] for cutoff in cutoffs)
 
 
-def _thresholds(
-    basis: TierBasis, rising: Sequence[float], counts: tuple[Counts, ...]
-) -> tuple[Threshold, ...]:
+def _thresholds(basis: TierBasis, rising: Sequence[float], counts: tuple[Counts, ...]) -> tuple[Threshold, ...]:
     under = np.cumsum([group.leaving for group in counts], axis=0)
     return tuple(
-        _threshold(
-            basis, cutoff, replace(counts[0], leaving=below), replace(counts[0], leaving=under[-1] - below)
-        )
+        _threshold(basis, cutoff, replace(counts[0], leaving=below), replace(counts[0], leaving=under[-1] - below))
         for cutoff, below in zip(rising, under, strict=False)
     )
 

@@ -31,15 +31,8 @@ def test_each_code_is_a_point_that_knows_its_row(embedding):
     assert [data[0] for data in points.customdata] == list(range(40))
     assert "C7 Condition" in points.hovertext[7]
     assert (np.diff(points.marker.size) < 0).all()
-    assert (
-        len(set(points.marker.color))
-        == len(set(zip(points.marker.color, embedding.clusters(), strict=True)))
-        == 4
-    )
-    assert (
-        "40 codes in 4 clusters, from 1,200 records. Rare or lone codes left out: 3"
-        in figure.layout.title.text
-    )
+    assert len(set(points.marker.color)) == len(set(zip(points.marker.color, embedding.clusters(), strict=True))) == 4
+    assert "40 codes in 4 clusters, from 1,200 records. Rare or lone codes left out: 3" in figure.layout.title.text
 
 
 def test_the_selected_code_and_its_neighbours_stand_out_with_labels(embedding):

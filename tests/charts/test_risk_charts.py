@@ -32,9 +32,7 @@ def test_thinned_lines_lie_on_the_chosen_curves(competing):
         assert line.y == pytest.approx([100 * curve.at(years * 365.25 + 1e-6).risk for years in line.x])
 
 
-@pytest.mark.parametrize(
-    ("months", "ticks", "unit_days"), [(60, range(6), 365.25), (18, range(0, 19, 3), 30.4375)]
-)
+@pytest.mark.parametrize(("months", "ticks", "unit_days"), [(60, range(6), 365.25), (18, range(0, 19, 3), 30.4375)])
 def test_numbers_at_risk_stand_under_the_ticks(months, ticks, unit_days):
     figure = curves_by_tier(summarise(TierBasis.build(RISK, FOLLOW_UP, Horizon(months)), CUTOFFS), "x")
     row = [trace for trace in figure.data if trace.mode == "text"][2]

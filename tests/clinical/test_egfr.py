@@ -10,8 +10,6 @@ def test_at_the_creatinine_knot_only_age_and_sex_count():
     assert ckd_epi_2009(*inputs) == pytest.approx([141 * 0.993**50, 141 * 0.993**50 * 1.018])
 
 
-@pytest.mark.parametrize(
-    "inputs", [(np.nan, 50, 1), (1, np.nan, 1), (0.9, 50, np.nan), (0, 50, 1), (-1, 50, 0)]
-)
+@pytest.mark.parametrize("inputs", [(np.nan, 50, 1), (1, np.nan, 1), (0.9, 50, np.nan), (0, 50, 1), (-1, 50, 0)])
 def test_a_missing_or_impossible_input_gives_no_egfr(inputs):
     assert np.isnan(ckd_epi_2021(*(np.array([value], float) for value in inputs))).all()

@@ -21,9 +21,7 @@ def test_the_average_patient_has_the_baseline_risk():
 
 
 def test_terms_add_up_to_the_risk():
-    assert np.log(-np.log1p(-UK.risk(patient(), 60))) == pytest.approx(
-        UK.intercept(60) + UK.terms(patient()).sum()
-    )
+    assert np.log(-np.log1p(-UK.risk(patient(), 60))) == pytest.approx(UK.intercept(60) + UK.terms(patient()).sum())
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,6 @@ def planted_records():
     """Records of four codes from one of six families and one from anywhere. Code n is of family n % 6."""
     random = np.random.default_rng(1)
     drawn = (
-        [*(6 * random.choice(12, 4, replace=False) + random.integers(6)), random.integers(72)]
-        for _ in range(1000)
+        [*(6 * random.choice(12, 4, replace=False) + random.integers(6)), random.integers(72)] for _ in range(1000)
     )
     return [[str(5800 + number) for number in numbers] for numbers in drawn]

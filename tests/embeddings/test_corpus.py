@@ -26,9 +26,7 @@ def records_in(corpus):
     ],
     ids=["encounter", "encounter of a patient", "patient and day", "patient", "line"],
 )
-def test_a_record_holds_its_codes_once_each_in_order_of_position(
-    dataset_of, planted_records, tmp_path, identify
-):
+def test_a_record_holds_its_codes_once_each_in_order_of_position(dataset_of, planted_records, tmp_path, identify):
     records = planted_records[:300]
     rows = [
         identify(n) | {"code": code, "position": position}

@@ -72,9 +72,7 @@ def test_a_cluster_counts_each_record_once(embedding, planted_records, k):
     records = [*planted_records, ["5800"], ["5801"]]
     members = embedding.codes.code.groupby(embedding.clusters(k)).agg(set)
     table = embedding.cluster_table(k)
-    assert table.records.tolist() == [
-        sum(not codes.isdisjoint(record) for record in records) for codes in members
-    ]
+    assert table.records.tolist() == [sum(not codes.isdisjoint(record) for record in records) for codes in members]
     assert table.codes.tolist() == members.map(len).tolist()
     assert table.name.is_unique
 

@@ -72,9 +72,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(imported, form):
 
 
 def test_repeated_headers_totals_and_footnotes_are_set_aside_by_line(imported):
-    result = imported(
-        'id,name,age\n1,"Two\nlines",70\n\nid,name,age\n2,B,60\nTotal,,130\nSource: the clinic\n'
-    )
+    result = imported('id,name,age\n1,"Two\nlines",70\n\nid,name,age\n2,B,60\nTotal,,130\nSource: the clinic\n')
     assert result["age"] == [70, 60]
     assert [(line, reason) for line, _, _, reason in result.set_aside] == [
         (5, "Repeats the header"),
@@ -101,9 +99,7 @@ def test_repeated_headers_totals_and_footnotes_are_set_aside_by_line(imported):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_an_unreadable_file_is_refused_by_cause_and_leaves_nothing(
-    saved, tmp_path, monkeypatch, content, cause
-):
+def test_an_unreadable_file_is_refused_by_cause_and_leaves_nothing(saved, tmp_path, monkeypatch, content, cause):
     (folder := tmp_path / "dataset").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     with pytest.raises(Refused, match=cause):
@@ -111,9 +107,7 @@ def test_an_unreadable_file_is_refused_by_cause_and_leaves_nothing(
     assert not list(folder.iterdir())
 
 
-def test_an_archive_writes_nothing_outside_its_scratch_folder_which_is_then_removed(
-    imported, tmp_path, monkeypatch
-):
+def test_an_archive_writes_nothing_outside_its_scratch_folder_which_is_then_removed(imported, tmp_path, monkeypatch):
     (scratch := tmp_path / "a" / "b").mkdir(parents=True)
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     assert imported(zipped({"../../escaped.csv": CLEAN}))["age"] == [70, 61]
@@ -122,9 +116,7 @@ def test_an_archive_writes_nothing_outside_its_scratch_folder_which_is_then_remo
 
 def test_the_user_picks_between_sheets_that_could_each_be_the_data(proposed, imported):
     header = ["id", "age", "egfr_date"]
-    book = workbook(
-        North=[header, [1, 70, datetime(2021, 3, 4, 9)]], South=[header, [2, 60, date(2021, 4, 3)]]
-    )
+    book = workbook(North=[header, [1, 70, datetime(2021, 3, 4, 9)]], South=[header, [2, 60, date(2021, 4, 3)]])
     assert list(proposed(book).questions[0].options) == ["North", "South", "all"]
     south = imported(book, table="South")
     assert south["egfr_date"] == [date(2021, 4, 3)]

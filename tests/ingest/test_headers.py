@@ -36,9 +36,7 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("role", "header"), [(role, h) for role, headers in SPELLINGS.items() for h in headers]
-)
+@pytest.mark.parametrize(("role", "header"), [(role, h) for role, headers in SPELLINGS.items() for h in headers])
 def test_a_header_gives_its_role_and_unit(role, header):
     assert recognise(header) == role
 
@@ -71,8 +69,6 @@ def test_what_is_known_at_baseline_is_not_flagged(header):
     assert not looks_like_future(header)
 
 
-@pytest.mark.parametrize(
-    "header", ["Sex (1=male, 2=female)", "Sex [male: 1; female: 2]", "Sex 1=male 2=female"]
-)
+@pytest.mark.parametrize("header", ["Sex (1=male, 2=female)", "Sex [male: 1; female: 2]", "Sex 1=male 2=female"])
 def test_a_legend_is_read_in_either_direction(header):
     assert (recognise(header), legend(header)) == ("sex", {"1": "male", "2": "female"})

@@ -113,9 +113,7 @@ def test_the_uk_cohort_asks_only_the_unit_of_time(shared, proposed, imported):
 
 
 def test_ckd_route_needs_three_answers(shared, imported):
-    result = imported(
-        shared("data/ckd-route/ckd.csv"), sex_coding="1m2f", pcr_unit="g/g", dipstick_coding="trace0"
-    )
+    result = imported(shared("data/ckd-route/ckd.csv"), sex_coding="1m2f", pcr_unit="g/g", dipstick_coding="trace0")
     table = result.table
     assert (len(table), table["event"].sum(), table["acr_source"].eq("pcr").sum()) == (1_138, 280, 1_050)
     assert table["male"].mean() == pytest.approx(0.696, abs=0.001)

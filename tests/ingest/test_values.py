@@ -140,9 +140,7 @@ def test_day_month_order_is_settled_by_the_column_else_asked(proposed, imported)
     assert imported(column("egfr_date", "03/04/2021", "25/04/2021"))["egfr_date"][0] == date(2021, 4, 3)
     assert imported(column("egfr_date", "03/04/2021", "04/25/2021"))["egfr_date"][0] == date(2021, 3, 4)
     assert open_keys(proposed(column("egfr_date", "03/04/2021"))) == ["egfr_date_order"]
-    assert imported(column("egfr_date", "03/04/2021"), egfr_date_order="mdy")["egfr_date"] == [
-        date(2021, 3, 4)
-    ]
+    assert imported(column("egfr_date", "03/04/2021"), egfr_date_order="mdy")["egfr_date"] == [date(2021, 3, 4)]
 
 
 def test_age_comes_from_the_date_of_birth(imported):

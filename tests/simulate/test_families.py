@@ -18,9 +18,7 @@ LISTS = {
 @pytest.mark.parametrize("system", LISTS)
 def test_every_icd_code_is_real(query, system):
     real = {line.split()[0] for line in (CMS / LISTS[system]).read_text("latin-1").splitlines() if line}
-    used = set(
-        query(f"SELECT code FROM (FROM diagnoses UNION FROM procedures) WHERE system = '{system}'").code
-    )
+    used = set(query(f"SELECT code FROM (FROM diagnoses UNION FROM procedures) WHERE system = '{system}'").code)
     assert used
     assert used - real <= {"N183"}  # A full code until October 2020.
 
@@ -30,9 +28,7 @@ def test_the_two_forms_of_a_code_are_equivalent_and_used_once():
         pd.read_csv(CMS / name, dtype=str) for name in ("icd9toicd10cmgem.csv", "icd10cmtoicd9gem.csv")
     )
     codes = family_codes()
-    assert set(zip(codes.icd9, codes.icd10, strict=True)) <= set(
-        zip(mappings.icd9cm, mappings.icd10cm, strict=True)
-    )
+    assert set(zip(codes.icd9, codes.icd10, strict=True)) <= set(zip(mappings.icd9cm, mappings.icd10cm, strict=True))
     assert codes.icd9.is_unique
     assert codes.icd10.is_unique
 

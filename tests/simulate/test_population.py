@@ -108,9 +108,7 @@ def test_stage_3_is_split_from_october_2020(query):
 
 @pytest.mark.parametrize("table", DATED)
 def test_the_last_two_months_are_thin(query, table):
-    months = query(
-        f"SELECT month(date), count(*) AS n FROM {table} WHERE year(date) = 2022 GROUP BY 1 ORDER BY 1"
-    )
+    months = query(f"SELECT month(date), count(*) AS n FROM {table} WHERE year(date) = 2022 GROUP BY 1 ORDER BY 1")
     shares = months.n / months.n[:10].mean()
     assert shares[:10].min() > 0.8
     assert shares[11] < shares[10] < 0.65

@@ -68,9 +68,7 @@ def test_kfre_is_roughly_calibrated_and_short_of_the_true_risk(registry, query):
     failed = (rows.event == 1) & (rows.followup_days <= 1826)
     known = failed | (rows.death == 1) | (rows.followup_days > 1826)
     weight = known * (1 - LEAVING_PER_QUARTER) ** -(rows.followup_days.clip(upper=1826) / 91.3)
-    auc, true_auc = (
-        roc_auc_score(failed, risk, sample_weight=weight) for risk in (kfre, rows.kidney_failure_5y)
-    )
+    auc, true_auc = (roc_auc_score(failed, risk, sample_weight=weight) for risk in (kfre, rows.kidney_failure_5y))
     observed_to_expected = (failed * weight).sum() / kfre.sum()
     print(f"KFRE AUC {auc:.3f}, true risk {true_auc:.3f}, observed/expected {observed_to_expected:.2f}")
     assert 0.86 < auc < true_auc - 0.01

@@ -27,9 +27,7 @@ def test_true_risks_are_calibrated_against_what_happens(query, risk, outcome, ye
     assert not (rows.quarters < 1).any()
     # An outcome is seen only in those who have not left the plan, which is by chance at a known rate.
     rows["observed"] = np.where(rows.quarters <= 4 * years, (1 - LEAVING_PER_QUARTER) ** -rows.quarters, 0)
-    bands = rows.groupby(pd.cut(rows.risk, [0, 0.01, 0.05, 0.2, 1]), observed=True)[
-        ["risk", "observed"]
-    ].sum()
+    bands = rows.groupby(pd.cut(rows.risk, [0, 0.01, 0.05, 0.2, 1]), observed=True)[["risk", "observed"]].sum()
     print(f"{risk}: observed/expected {rows.observed.sum() / rows.risk.sum():.2f}")
     assert len(bands) == 4
     assert ((bands.observed - bands.risk).abs() < 3.3 * np.sqrt(bands.risk)).all()

@@ -51,9 +51,7 @@ def test_log_rank_matches_lifelines_and_leaves_out_empty_groups():
     days, status, group = tied_cohort()
     ours = log_rank(timeline(days, status).count(2 * group, 6))
     theirs = multivariate_logrank_test(days, group, status == 1)
-    assert (ours.statistic, ours.degrees, ours.p_value) == pytest.approx(
-        (theirs.test_statistic, 2, theirs.p_value)
-    )
+    assert (ours.statistic, ours.degrees, ours.p_value) == pytest.approx((theirs.test_statistic, 2, theirs.p_value))
 
 
 @pytest.mark.parametrize(

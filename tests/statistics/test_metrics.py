@@ -58,7 +58,5 @@ def test_calibration_keeps_equal_risks_together():
     risk = np.repeat([0.1, 0.6], [30, 10])
     event = np.repeat([True, False, True, False], [3, 27, 5, 5])
     bins = metrics.calibration_bins(risk, FollowUp.yes_no(event), 1)
-    assert bins[["n", "predicted", "observed"]].to_numpy() == pytest.approx(
-        np.array([[30, 0.1, 0.1], [10, 0.6, 0.5]])
-    )
+    assert bins[["n", "predicted", "observed"]].to_numpy() == pytest.approx(np.array([[30, 0.1, 0.1], [10, 0.6, 0.5]]))
     assert (bins.low[1], bins.high[1]) == pytest.approx((0.2366, 0.7634), abs=1e-4)

@@ -10,9 +10,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.summary import TierBasis, by_cutoff, summarise
 
 RISK = np.array([0.1, 0.1, 0.1, 0.1, 0.6, 0.6, 0.8, 0.8, np.nan])
-FOLLOW_UP = FollowUp(
-    np.array([100.0, 200, 900, 900, 50, 100, 300, 900, 1]), np.array([1, 2, 0, 0, 0, 1, 1, 0, 1])
-)
+FOLLOW_UP = FollowUp(np.array([100.0, 200, 900, 900, 50, 100, 300, 900, 1]), np.array([1, 2, 0, 0, 0, 1, 1, 0, 1]))
 BASIS = TierBasis.build(RISK, FOLLOW_UP, TWO_YEARS)
 
 
@@ -56,9 +54,7 @@ def test_a_yes_no_outcome_gets_wilson_intervals_and_no_curves():
     basis = TierBasis.build(np.full(10, 0.6), FollowUp.yes_no(np.arange(10) < 2), OVERALL)
     summary = summarise(basis, Cutoffs.of([0.5]))
     tier = summary.tiers[1]
-    assert (tier.observed, tier.observed_low, tier.observed_high) == pytest.approx(
-        (0.2, 0.0567, 0.5098), abs=1e-4
-    )
+    assert (tier.observed, tier.observed_low, tier.observed_high) == pytest.approx((0.2, 0.0567, 0.5098), abs=1e-4)
     assert summary.curves is None
 
 

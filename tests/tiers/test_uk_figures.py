@@ -26,9 +26,7 @@ def cohort(shared):
 def test_the_overall_curves_are_reproduced(cohort, horizon, events, risks):
     counts = Timeline.of(cohort[1]).count_all()
     assert counts.events_by(horizon.days) == events
-    assert [
-        round(curve(counts).at(horizon.days).risk, 5) for curve in (kaplan_meier, aalen_johansen)
-    ] == risks
+    assert [round(curve(counts).at(horizon.days).risk, 5) for curve in (kaplan_meier, aalen_johansen)] == risks
 
 
 @pytest.mark.parametrize(
@@ -45,9 +43,7 @@ def test_kfres_accuracy_is_reproduced(cohort, name, horizon, expected):
     risk = EQUATIONS[name].risk(patients, horizon.months)
     # Within one unit of the last stated digit: some figures lie at a rounding edge (0.92945, 0.23350).
     assert auc(risk, follow_up, horizon.days) == pytest.approx(expected[0], abs=0.001)
-    assert index_of_prediction_accuracy(risk, follow_up, horizon.days) == pytest.approx(
-        expected[1], abs=0.001
-    )
+    assert index_of_prediction_accuracy(risk, follow_up, horizon.days) == pytest.approx(expected[1], abs=0.001)
     assert round(observed_risk(follow_up, horizon.days) / risk.mean(), 2) == expected[2]
 
 

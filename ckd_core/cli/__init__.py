@@ -1,0 +1,38 @@
+"""The `ckd` command. Each command imports what it needs when it runs, so that `ckd --help` is instant."""
+
+import io
+import sys
+
+import typer
+
+from ckd_core.cli import data, models, serve
+
+app = typer.Typer(
+    help="Kidney-risk dashboard. Exit status: 0 on success, 2 for refused input.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(serve.serve)
+app.command()(data.demo)
+app.command("import")(data.import_files)
+app.command()(data.embed)
+app.command()(models.train)
+app.command()(models.evaluate)
+app.command()(models.score)
+app.command()(models.explain)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Units such as µmol/L must not crash a terminal that cannot show them.
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(arguments, prog_name="ckd")
+    except Exception as error:
+        from ckd_core.errors import Refused
+        from ckd_core.workflows.faults import plain_message
+
+        print(plain_message(error), file=sys.stderr)
+        sys.exit(2 if isinstance(error, Refused | OSError) else 1)

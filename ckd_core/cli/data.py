@@ -1,0 +1,80 @@
+"""The commands that make datasets and disease maps."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, pairs, print_json, progress_bar
+
+
+def demo(
+    patients: Annotated[int | None, typer.Option(min=100, help="Default: 20,000.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: Annotated[Path | None, typer.Option(file_okay=False, help="Write record tables here instead.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make the synthetic population, as the dataset `demo`."""
+    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.demo import PATIENTS, export_demo, make_demo
+
+    patients = patients or PATIENTS
+    with progress_bar() as progress:
+        if out:
+            export_demo(owner(), out, patients, seed, progress)
+        else:
+            make_demo(owner(), patients, seed, progress)
+    if as_json:
+        print_json({"patients": patients, "seed": seed, "dataset": None if out else "demo", "out": out})
+    else:
+        print(f"Simulated {patients:,} synthetic patients into {out or 'the dataset demo'}.")
+
+
+def import_files(
+    paths: Annotated[list[Path], typer.Argument(exists=True, metavar="PATH...", help="Files, folders or zips.")],
+    name: Annotated[str, typer.Option(help="The dataset's name. An existing name gets a new version.")],
+    column: Annotated[list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Say what a column is.")] = None,
+    answer: Annotated[list[str] | None, typer.Option(metavar="KEY=OPTION", help="Answer a question.")] = None,
+    outcome: Annotated[str | None, typer.Option(help="The outcome's name, such as 'CKD onset'.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import files as a dataset, and report what was read, converted and set aside."""
+    from ckd_core.ingest.proposal import Answers
+    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.datasets import import_report, set_aside
+    from ckd_core.workflows.importing import import_dataset
+
+    roles = {header: role for role, header in pairs("--column", column)}
+    answers = Answers(roles, dict(pairs("--answer", answer)), outcome)
+    with progress_bar() as progress:
+        dataset = import_dataset(owner(), paths, name, answers, progress)
+    report = import_report(owner(), dataset)
+    if as_json:
+        print_json({"dataset": dataset.name, "version": dataset.version, **asdict(report)})
+        return
+    print(f"Imported '{dataset.name}', version {dataset.version}: {report.patients:,} patients.")
+    for file in report.files:
+        print(f"{file.name}: {file.rows_read:,} rows read, {file.rows_kept:,} kept, {file.rows_set_aside:,} set aside.")
+    for each in report.columns:
+        print(f"  {each.header}: {each.label}" + (f", {each.missing:,} missing" if each.missing else ""))
+    print(*report.notes, sep="\n")
+    for listed in set_aside(owner(), dataset, limit=20).itertuples():
+        print(f"Set aside: {listed.file}, line {listed.line}: {listed.reason}")
+    if report.rows_set_aside + report.values_set_aside > 20:
+        print("The Datasets page lists everything that was set aside.")
+
+
+def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:
+    """Learn the disease map, and write each code's cluster, position and vector."""
+    from ckd_core.reports.spreadsheet import csv_bytes
+    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.disease_maps import build_disease_map
+
+    with progress_bar() as progress:
+        embedding = build_disease_map(owner(), dataset, progress)
+    out.write_bytes(csv_bytes(embedding.table()))
+    if as_json:
+        print_json({"codes": len(embedding.codes), "clusters": embedding.default_k, "records": embedding.records})
+    else:
+        print(f"Wrote {len(embedding.codes):,} codes in {embedding.default_k} clusters to {out}.")

@@ -1,0 +1,1 @@
+"""Who is studied, from when, and what became of them."""

@@ -1,0 +1,1 @@
+"""How well risks match what happened, and which model has earned its place."""

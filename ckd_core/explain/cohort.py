@@ -1,0 +1,48 @@
+"""What drives the risks across a whole cohort, from the SHAP values of a sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckd_core.errors import Refused
+from ckd_core.explain.contributions import contributions_in_fold, sample_rows
+from ckd_core.features.feature import Feature
+from ckd_core.models.calibrator import Link
+from ckd_core.models.predictions import Predictions
+from ckd_core.statistics.arrays import FloatArray
+
+SAMPLE = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Drivers:
+    """Features, most important first, with each sampled patient's value and contribution."""
+
+    features: tuple[Feature, ...]
+    values: FloatArray
+    contributions: FloatArray
+    link: Link
+
+    @property
+    def importance(self) -> FloatArray:
+        return np.asarray(np.abs(self.contributions).mean(axis=0))
+
+
+def cohort_drivers(predictions: Predictions) -> Drivers:
+    rows = sample_rows(predictions, SAMPLE)
+    if not len(rows):
+        raise Refused("No patient here has a risk from this model, so there is nothing to explain.")
+    folds = predictions.folds[rows]
+    rows_by_fold = {int(fold): rows[folds == fold] for fold in np.unique(folds)}
+    parts = [contributions_in_fold(predictions, members, fold) for fold, members in rows_by_fold.items()]
+    # Each fold screens its own features; one that a fold left out contributes nothing there.
+    features = list(dict.fromkeys(feature for part in parts for feature in part.features))
+    blocks = []
+    for part in parts:
+        blocks.append(np.zeros((len(part.values), len(features))))
+        blocks[-1][:, [features.index(feature) for feature in part.features]] = part.contributions
+    contributions = np.vstack(blocks)
+    order = np.argsort(-np.abs(contributions).mean(axis=0), kind="stable")
+    ranked = tuple(features[place] for place in order)
+    values = predictions.matrix.dense(np.concatenate(list(rows_by_fold.values())), ranked)
+    return Drivers(ranked, values, contributions[:, order], predictions.model.final.calibrator.link)

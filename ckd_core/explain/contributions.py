@@ -1,0 +1,43 @@
+"""SHAP values on the scale where they add up to the calibrated risk."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckd_core.features.feature import Feature
+from ckd_core.models.predictions import Predictions
+from ckd_core.statistics.arrays import FloatArray, IntArray
+
+_LEAST_PATIENTS_AS_REFERENCE = 20
+_REFERENCE_SAMPLE = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Contributions:
+    """One row for each patient asked about, and one column for each feature."""
+
+    features: tuple[Feature, ...]
+    values: FloatArray
+    contributions: FloatArray
+
+
+def uses_cohort_reference(predictions: Predictions) -> bool:
+    """An equation has no training patients, so it starts from this cohort's mean if there is enough of one."""
+    return predictions.model.is_equation and predictions.scored.sum() >= _LEAST_PATIENTS_AS_REFERENCE
+
+
+def contributions_in_fold(predictions: Predictions, rows: IntArray, fold: int) -> Contributions:
+    """Explain patients of one fold with the fit that gave their risks."""
+    fit = predictions.model.fit_of(fold)
+    values = predictions.matrix.dense(rows, fit.features)
+    contributions = fit.scorer.contributions(values)
+    if uses_cohort_reference(predictions):
+        reference = predictions.matrix.dense(sample_rows(predictions, _REFERENCE_SAMPLE), fit.features)
+        contributions = contributions - fit.scorer.contributions(reference).mean(axis=0)
+    return Contributions(fit.features, values, fit.calibrator.slope * contributions)
+
+
+def sample_rows(predictions: Predictions, most: int) -> IntArray:
+    """Scored patients, always the same ones for the same cohort."""
+    rows = np.flatnonzero(predictions.scored)
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

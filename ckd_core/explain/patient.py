@@ -1,0 +1,84 @@
+"""One patient's risk as a starting point and a list of reasons that add up to it."""
+
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.explain.contributions import contributions_in_fold, uses_cohort_reference
+from ckd_core.features.feature import Feature
+from ckd_core.models.calibrator import Link
+from ckd_core.models.predictions import Predictions
+from ckd_core.studies.horizons import Horizon
+
+_ESTIMATED_FROM = {
+    "creatinine": "from creatinine",
+    "pcr": "estimated from PCR",
+    "dipstick": "estimated from dipstick",
+}
+_MEASURES = {"egfr": "egfr", "acr_mg_g": "acr"}
+
+
+@dataclass(frozen=True)
+class Reason:
+    feature: str
+    label: str
+    value: float | None
+    contribution: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """link(risk) = base + the contributions, which are listed largest first."""
+
+    risk: float
+    link: Link
+    base: float
+    reference: str
+    """Whose risk `base` is."""
+    contributions: tuple[Reason, ...]
+
+
+def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Explanation:
+    if not predictions.scored[row]:
+        raise Refused(f"This patient has no risk to explain. {predictions.not_scored[row]}.")
+    fold = int(predictions.folds[row])
+    fit = predictions.model.fit_of(fold)
+    found = contributions_in_fold(predictions, np.array([row]), fold)
+    intercept = fit.calibrator.intercepts[predictions.model.horizons.index(horizon)]
+    linear = intercept + fit.calibrator.slope * fit.scorer.score(found.values)[0]
+    patient = predictions.cohort.patients.iloc[row]
+    reasons = (
+        Reason(
+            feature.name,
+            feature.label,
+            None if isnan(value) else value,
+            contribution,
+            describe(feature, value, patient),
+        )
+        for feature, value, contribution in zip(
+            found.features, found.values[0].tolist(), found.contributions[0].tolist(), strict=True
+        )
+    )
+    own_centre = predictions.model.is_equation and not uses_cohort_reference(predictions)
+    return Explanation(
+        risk=float(predictions.risk(horizon)[row]),
+        link=fit.calibrator.link,
+        base=float(linear - found.contributions.sum()),
+        reference="The equation's average patient" if own_centre else "A typical patient",
+        contributions=tuple(sorted(reasons, key=lambda reason: -abs(reason.contribution))),
+    )
+
+
+def describe(feature: Feature, value: float, patient: pd.Series) -> str:
+    """A patient's value in words, with a bound shown as typed and an estimate called one."""
+    text = feature.describe(value)
+    if measure := _MEASURES.get(feature.name):
+        if isinstance(typed := patient.get(f"{measure}_typed"), str):
+            text = f"{feature.label}: {typed} as reported"
+        if source := _ESTIMATED_FROM.get(patient.get(f"{measure}_source")):
+            text += f", {source}"
+    return text

@@ -1,0 +1,1 @@
+"""What a model may know about each patient at the index date."""

@@ -1,0 +1,39 @@
+"""One fitted score with its calibrator."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from ckd_core.features.feature import Feature
+from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.models.calibrator import Calibrator
+from ckd_core.models.learners.learner import Learner, Scorer
+from ckd_core.statistics.arrays import FloatArray, IntArray
+
+_ROWS_AT_ONCE = 20_000
+_STORED = TypeAdapter(tuple[tuple[Feature, ...], Calibrator])
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    features: tuple[Feature, ...]
+    scorer: Scorer
+    calibrator: Calibrator
+
+    def risks(self, matrix: FeatureMatrix, rows: IntArray) -> FloatArray:
+        """The given patients' risks, one column for each horizon."""
+        batches = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
+        scores = [self.scorer.score(matrix.dense(batch, self.features)) for batch in batches]
+        return self.calibrator.risks(np.concatenate(scores))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        (folder / "fit.json").write_bytes(_STORED.dump_json((self.features, self.calibrator)))
+        self.scorer.save(folder)
+
+    @classmethod
+    def load(cls, folder: Path, learner: Learner) -> "Fit":
+        features, calibrator = _STORED.validate_json((folder / "fit.json").read_bytes())
+        return cls(features, learner.load(folder), calibrator)

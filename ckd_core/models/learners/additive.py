@@ -1,0 +1,128 @@
+"""A score that is a sum of one smooth curve for each feature. Logistic and Cox regression share it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from ckd_core.features.feature import Scale
+from ckd_core.models.learners.learner import Examples
+from ckd_core.statistics.arrays import FloatArray
+
+_KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)
+_LEAST_DISTINCT_FOR_SPLINE = 15
+_MISSING_SHARE_WITH_OWN_TERM = 0.05
+# A bend's column is this much smaller than a straight line's, so one ridge penalty straightens curves first.
+_BEND_SCALE = 0.3
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One feature's restricted cubic spline (Harrell 2015, 2.4.5), held flat beyond the values seen."""
+
+    scale: Scale
+    low: float
+    high: float
+    median: float
+    knots: tuple[float, ...]
+    missing_term: bool
+    coefficients: tuple[float, ...] = ()
+    mean: float = 0.0
+
+    def terms(self, values: FloatArray) -> FloatArray:
+        missing = np.isnan(values)
+        x = _transform(np.clip(np.where(missing, self.median, values), self.low, self.high), self.scale)
+        columns = [x]
+        if self.knots:
+            *inner, penultimate, last = self.knots
+            tail, end = np.maximum(x - penultimate, 0) ** 3, np.maximum(x - last, 0) ** 3
+            for knot in inner:
+                linear_tail = (tail * (last - knot) - end * (penultimate - knot)) / (last - penultimate)
+                columns.append((np.maximum(x - knot, 0) ** 3 - linear_tail) / (last - inner[0]) ** 2)
+        if self.missing_term:
+            columns.append(missing.astype(float))
+        return np.column_stack(columns)
+
+
+@dataclass(frozen=True)
+class AdditiveScorer:
+    curves: tuple[Curve, ...]
+    intercept: float
+
+    def score(self, values: FloatArray) -> FloatArray:
+        return np.asarray(self.intercept + self.contributions(values).sum(axis=1))
+
+    def contributions(self, values: FloatArray) -> FloatArray:
+        """In an additive model a feature's SHAP value is its own term less that term's mean."""
+        return np.column_stack(
+            [
+                curve.terms(column) @ curve.coefficients - curve.mean
+                for curve, column in zip(self.curves, values.T, strict=True)
+            ]
+        )
+
+    def save(self, folder: Path) -> None:
+        (folder / "curves.json").write_bytes(TypeAdapter(AdditiveScorer).dump_json(self))
+
+
+def load_additive(folder: Path) -> AdditiveScorer:
+    return TypeAdapter(AdditiveScorer).validate_json((folder / "curves.json").read_bytes())
+
+
+class Design:
+    """The regression columns for some examples: each feature's terms, centred and made orthogonal."""
+
+    def __init__(self, examples: Examples) -> None:
+        self._curves, self._means, self._rotations, blocks = [], [], [], []
+        for feature, values in zip(examples.features, examples.values.T, strict=True):
+            curve = _place_curve(values, feature.scale)
+            terms = curve.terms(values)
+            centred = terms - terms.mean(axis=0)
+            rotation = _orthogonalising(centred, bends=max(len(curve.knots) - 2, 0))
+            self._curves.append(curve)
+            self._means.append(terms.mean(axis=0))
+            self._rotations.append(rotation)
+            blocks.append(centred @ rotation)
+        self.columns: FloatArray = np.hstack(blocks)
+
+    def scorer(self, coefficients: FloatArray, intercept: float = 0.0) -> AdditiveScorer:
+        """The scorer with the given coefficient for each of `columns`."""
+        parts = np.split(coefficients, np.cumsum([rotation.shape[1] for rotation in self._rotations])[:-1])
+        curves = []
+        for curve, means, rotation, part in zip(self._curves, self._means, self._rotations, parts, strict=True):
+            on_terms = rotation @ part
+            curves.append(replace(curve, coefficients=tuple(on_terms.tolist()), mean=float(means @ on_terms)))
+        return AdditiveScorer(tuple(curves), intercept)
+
+
+def _transform(values: FloatArray, scale: Scale) -> FloatArray:
+    if scale is Scale.LOG:
+        return np.log(values)
+    return np.log1p(np.maximum(values, 0)) if scale is Scale.COUNT else values
+
+
+def _place_curve(values: FloatArray, scale: Scale) -> Curve:
+    seen = values[~np.isnan(values)]
+    if not len(seen):
+        return Curve(Scale.LINEAR, 0, 0, 0, (), missing_term=False)
+    knots = np.unique(np.quantile(_transform(seen, scale), _KNOT_QUANTILES))
+    bends = len(knots) >= 3 and len(np.unique(seen)) >= _LEAST_DISTINCT_FOR_SPLINE
+    return Curve(
+        scale,
+        low=float(seen.min()),
+        high=float(seen.max()),
+        median=float(np.median(seen)),
+        knots=tuple(knots.tolist()) if bends else (),
+        missing_term=len(seen) <= (1 - _MISSING_SHARE_WITH_OWN_TERM) * len(values),
+    )
+
+
+def _orthogonalising(centred: FloatArray, bends: int) -> FloatArray:
+    """The matrix that turns a feature's terms into uncorrelated columns, leaving out constant terms."""
+    varying = np.flatnonzero(centred.std(axis=0) > 1e-9)
+    rotation = np.zeros((centred.shape[1], len(varying)))
+    if len(varying):
+        triangle = np.linalg.qr(centred[:, varying], mode="r") / np.sqrt(len(centred))
+        rotation[varying] = np.linalg.pinv(triangle)
+    return rotation * np.where((varying >= 1) & (varying <= bends), _BEND_SCALE, 1.0)

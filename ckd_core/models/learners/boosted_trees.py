@@ -1,0 +1,87 @@
+"""XGBoost, weighted for censoring, with shallow trees that respect each feature's known direction."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.statistics.arrays import FloatArray
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+# Kidney outcomes are rare: deep trees and class weights learn noise and distort the risks.
+_DEPTHS = (2, 4)
+_ROUNDS = (60, 120, 200, 300)
+_PARAMETERS = {"objective": "binary:logistic", "learning_rate": 0.05, "subsample": 0.7, "lambda": 5.0}
+# Its threads spin while they wait, which is a hundred times slower on a busy machine. The runner trains
+# several fits at once instead.
+_THREADS = 1
+
+
+@dataclass(frozen=True)
+class TreeScorer:
+    booster: "Booster"
+
+    def score(self, values: FloatArray) -> FloatArray:
+        return np.asarray(self.booster.inplace_predict(values, predict_type="margin"), dtype=float)
+
+    def contributions(self, values: FloatArray) -> FloatArray:
+        return np.asarray(self._explainer.shap_values(values, check_additivity=False), dtype=float)
+
+    @cached_property
+    def _explainer(self) -> Any:
+        from shap import TreeExplainer
+
+        return TreeExplainer(self.booster)
+
+    def save(self, folder: Path) -> None:
+        self.booster.save_model(folder / "trees.ubj")
+
+
+def _fit(examples: Examples) -> list[TreeScorer]:
+    import xgboost
+
+    weights = examples.weights
+    known = weights > 0
+    training = xgboost.QuantileDMatrix(
+        examples.values[known], examples.events[known], weight=weights[known], nthread=_THREADS
+    )
+    directions = tuple(feature.direction for feature in examples.features)
+    scorers = []
+    for depth in _DEPTHS:
+        parameters = {**_PARAMETERS, "max_depth": depth, "monotone_constraints": directions}
+        booster = xgboost.train({**parameters, "seed": examples.seed, "nthread": _THREADS}, training, _ROUNDS[-1])
+        if examples.kept:
+            booster = _count_patients_in_nodes(booster, examples.values)
+        scorers += [TreeScorer(booster[:rounds]) for rounds in _ROUNDS]
+    return scorers
+
+
+def _count_patients_in_nodes(booster: "Booster", values: FloatArray) -> "Booster":
+    """Make each node's cover its number of patients, leaving every prediction as it was.
+
+    Tree SHAP averages over covers. XGBoost's are sums of Hessians, which lean heavily towards patients at
+    high risk, so explanations would start from a sick patient instead of a typical one.
+    """
+    import xgboost
+
+    ones = np.ones(len(values), dtype=np.float32)
+    patients = xgboost.DMatrix(values, ones, nthread=_THREADS)
+    parameters = {"process_type": "update", "updater": "refresh", "refresh_leaf": False, "verbosity": 0}
+    rounds = booster.num_boosted_rounds()
+    return xgboost.train(
+        {**parameters, "nthread": _THREADS}, patients, rounds, obj=lambda *_: (ones, ones), xgb_model=booster
+    )
+
+
+def _load(folder: Path) -> TreeScorer:
+    from xgboost import Booster
+
+    return TreeScorer(Booster({"nthread": _THREADS}, model_file=folder / "trees.ubj"))
+
+
+XGBOOST = Learner("xgboost", "XGBoost", _fit, _load)

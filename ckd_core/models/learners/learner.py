@@ -1,0 +1,56 @@
+"""What every learner is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ckd_core.features.feature import Feature
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.statistics.follow_up import FollowUp, censoring_weights
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The patients to learn from, and the longest horizon wanted."""
+
+    values: FloatArray
+    features: tuple[Feature, ...]
+    follow_up: FollowUp
+    horizon_days: float
+    seed: int
+    kept: bool = True
+    """False for a fit that only tunes and calibrates others, and so never explains a patient."""
+
+    @property
+    def events(self) -> BoolArray:
+        return self.follow_up.event_by(self.horizon_days)
+
+    @property
+    def weights(self) -> FloatArray:
+        return censoring_weights(self.follow_up, self.horizon_days)
+
+
+class Scorer(Protocol):
+    """A fitted log odds or log cumulative hazard; the calibrator makes risks of it.
+
+    It includes its intercept, so that fits to different folds give scores that can be pooled.
+    """
+
+    def score(self, values: FloatArray) -> FloatArray: ...
+
+    def contributions(self, values: FloatArray) -> FloatArray:
+        """SHAP values: each row adds up to that patient's score less the training patients' mean score."""
+        ...
+
+    def save(self, folder: Path) -> None: ...
+
+
+@dataclass(frozen=True)
+class Learner:
+    name: str
+    label: str
+    fit: Callable[[Examples], Sequence[Scorer]]
+    """One scorer for each tuning setting, always in the same order; the runner chooses among them."""
+    load: Callable[[Path], Scorer]
+    needs_times: bool = False

@@ -1,0 +1,15 @@
+"""Every learner, by the name that commands and studies use."""
+
+from ckd_core.errors import Refused
+from ckd_core.models.learners.boosted_trees import XGBOOST
+from ckd_core.models.learners.cox import COX
+from ckd_core.models.learners.learner import Learner
+from ckd_core.models.learners.logistic import LOGISTIC
+
+LEARNERS = {learner.name: learner for learner in (LOGISTIC, COX, XGBOOST)}
+
+
+def learner_named(name: str) -> Learner:
+    if name not in LEARNERS:
+        raise Refused(f"There is no learner called '{name}'. Choose from: {', '.join(LEARNERS)}.")
+    return LEARNERS[name]

@@ -1,0 +1,62 @@
+"""Anything that gives risks: a published equation or a trained learner."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.cohorts.cohort import Cohort
+from ckd_core.models.fit import Fit
+from ckd_core.statistics.arrays import IntArray
+from ckd_core.studies.horizons import Horizon
+
+FINAL = -1
+"""In place of a fold: the patient is scored by the fit to all training patients."""
+
+_FINGERPRINT = ("age", "male", "egfr", "acr_mg_g", "followup_days", "event")
+
+
+class Population(Protocol):
+    def why_not(self, patients: pd.DataFrame) -> pd.Series: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    outcome: str
+    horizons: tuple[Horizon, ...]
+    predictors: tuple[str, ...]
+    """The cohort columns that it reads."""
+    population: Population
+    final: Fit
+    fold_fits: tuple[Fit, ...] = ()
+    learnt_from: pd.DataFrame | None = None
+    """From `roster`: who was in which fold. None for a published equation."""
+
+    @property
+    def is_equation(self) -> bool:
+        return self.learnt_from is None
+
+    def fit_of(self, fold: int) -> Fit:
+        return self.final if fold == FINAL else self.fold_fits[fold]
+
+    def held_out_folds(self, cohort: Cohort, same_ids: bool) -> IntArray:
+        """For each past patient that the model learnt from, the fold whose fit never saw them.
+
+        Ids mean the same only within one dataset. Elsewhere a patient is known by their values, so that a
+        training file uploaded again under another name cannot flatter the model.
+        """
+        if self.learnt_from is None or cohort.follow_up is None:
+            return np.full(len(cohort), FINAL)
+        patients = roster(cohort)
+        folds = pd.Series(np.nan, index=patients.index)
+        for key in ([["patient_id"]] if same_ids else []) + [["patient_id", *_FINGERPRINT], [*_FINGERPRINT]]:
+            known = self.learnt_from.drop_duplicates(key)
+            folds = folds.fillna(patients[key].merge(known, on=key, how="left")["fold"])
+        return np.asarray(folds.fillna(FINAL), dtype=np.int64)
+
+
+def roster(cohort: Cohort) -> pd.DataFrame:
+    """Each patient's id, and enough of their values to know them again without it."""
+    values = {name: cohort.column(name).round(3) for name in _FINGERPRINT}
+    return pd.DataFrame({"patient_id": cohort.patients["patient_id"], **values})

@@ -1,0 +1,74 @@
+"""A model's risks for a cohort."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.cohorts.cohort import Cohort
+from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.models.model import Model
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.studies.horizons import OVERALL, Horizon
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Rows follow the cohort's. A patient has either risks or a reason in `not_scored`."""
+
+    model: Model
+    cohort: Cohort
+    matrix: FeatureMatrix
+    folds: IntArray
+    risks: FloatArray
+    not_scored: pd.Series
+
+    def risk(self, horizon: Horizon) -> FloatArray:
+        return self.risks[:, self.model.horizons.index(horizon)]
+
+    @cached_property
+    def scored(self) -> BoolArray:
+        return np.asarray(self.not_scored.isna())
+
+    @cached_property
+    def ranking(self) -> IntArray:
+        """Rows from highest risk to lowest, then those not scored."""
+        return np.argsort(-self.risks[:, -1], kind="stable")
+
+    @property
+    def why_no_outcomes(self) -> str | None:
+        """Why these risks cannot be set against what happened, if they cannot."""
+        follow_up, outcome = self.cohort.follow_up, self.model.outcome
+        if follow_up is None:
+            return "These patients have no recorded outcomes."
+        if self.cohort.outcome != outcome:
+            return f"This model predicts {outcome}, but the outcome in these data is {self.cohort.outcome}."
+        if follow_up.timed == (self.model.horizons == (OVERALL,)):
+            return (
+                "This model predicts a yes/no outcome with no times, but these data have follow-up times."
+                if follow_up.timed
+                else "This model predicts to a horizon, but these data have no follow-up times."
+            )
+        return None
+
+    def past(self) -> tuple[IntArray, FollowUp | None]:
+        """The scored patients with known follow-up, and that follow-up; without outcomes, all scored."""
+        if self.why_no_outcomes or self.cohort.follow_up is None:
+            return np.flatnonzero(self.scored), None
+        rows = np.flatnonzero(self.scored & self.cohort.followed)
+        return rows, self.cohort.follow_up[rows]
+
+
+def predict(model: Model, cohort: Cohort, matrix: FeatureMatrix, same_ids: bool = False) -> Predictions:
+    """Score everyone in the model's population; a past patient by a fit that never saw them."""
+    ineligible = cohort.ineligible
+    not_scored = ineligible.where(ineligible.notna(), model.population.why_not(cohort.patients))
+    scored = np.asarray(not_scored.isna())
+    folds = model.held_out_folds(cohort, same_ids)
+    risks = np.full((len(cohort), len(model.horizons)), np.nan)
+    for fold in np.unique(folds[scored]):
+        rows = np.flatnonzero(scored & (folds == fold))
+        risks[rows] = model.fit_of(fold).risks(matrix, rows)
+    return Predictions(model, cohort, matrix, folds, risks, not_scored)

@@ -1,0 +1,73 @@
+"""Patients' details as text."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from ckd_core.clinical.units import MG_G_PER_MG_MMOL
+from ckd_core.features.feature import figure
+
+
+def egfr_text(patient: pd.Series) -> str:
+    if _has(patient, "egfr_typed"):
+        return str(patient["egfr_typed"])
+    # Rounding up would show 59.6, which is G3a, as 60.
+    return f"{int(patient['egfr'] * 10) / 10:g}" if _has(patient, "egfr") else ""
+
+
+def acr_text(patient: pd.Series) -> str:
+    """In mg/g and then mg/mmol, since clinicians think in one or the other."""
+    if not _has(patient, "acr_mg_g"):
+        return ""
+    sign = patient["acr_typed"].strip().rstrip("0123456789.,").strip() if _has(patient, "acr_typed") else ""
+    estimated = " estimated" if patient.get("acr_source") in ("pcr", "dipstick") else ""
+    acr = patient["acr_mg_g"]
+    return f"{sign}{figure(acr)} ({sign}{figure(acr / MG_G_PER_MG_MMOL)}){estimated}"
+
+
+def kdigo_text(patient: pd.Series) -> str:
+    return " ".join(patient[category] for category in ("g", "a") if _has(patient, category))
+
+
+def age_text(patient: pd.Series) -> str:
+    return str(int(patient["age"])) if _has(patient, "age") else ""
+
+
+def sex_text(patient: pd.Series) -> str:
+    return ("Male" if patient["male"] else "Female") if _has(patient, "male") else ""
+
+
+def identity(patient: pd.Series) -> str:
+    """Who the patient is, in a line: id, age, sex, provider and clinic, so far as they are known."""
+    age = age_text(patient)
+    parts = [f"Id {patient['patient_id']}", age and f"{age} years", sex_text(patient)]
+    parts += [_stored(column)(patient) for column in ("provider", "clinic")]
+    return " · ".join(filter(None, parts))
+
+
+def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
+    """From `describe_rows`. A column that is empty for all of these patients is left out."""
+    columns: dict[str, Callable[[pd.Series], str]] = {
+        "Patient": _stored("patient_id"),
+        "Name": _stored("name"),
+        "Risk": _stored("risk_text"),
+        "Tier": _stored("tier"),
+        "Age": age_text,
+        "Sex": sex_text,
+        "eGFR": egfr_text,
+        "ACR mg/g (mg/mmol)": acr_text,
+        "KDIGO": kdigo_text,
+        "Why not scored": _stored("not_scored_reason"),
+    }
+    table = pd.DataFrame(
+        {header: text(patient) for header, text in columns.items()} for _, patient in patients.iterrows()
+    )
+    return table.loc[:, (table != "").any()]
+
+
+def _has(patient: pd.Series, column: str) -> bool:
+    return bool(pd.notna(patient.get(column)))
+
+
+def _stored(column: str) -> Callable[[pd.Series], str]:
+    return lambda patient: str(patient[column]) if _has(patient, column) else ""

@@ -1,0 +1,61 @@
+"""List, inspect and delete datasets."""
+
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.report import ImportReport, read_report, read_set_aside
+from ckd_core.records.dataset import Contents, Dataset
+from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workspace.shelf import Artefact as Artefact
+
+
+def list_datasets(actor: Actor) -> list[Artefact]:
+    """Uploads, newest first, and then the demo."""
+    return sorted(actor.visible(actor.workspace.datasets), key=lambda dataset: dataset.synthetic)
+
+
+def find_dataset(actor: Actor, name: str) -> Artefact:
+    """The newest version. One that the actor may not see is refused like one that does not exist."""
+    known = {dataset.name: dataset for dataset in list_datasets(actor)}
+    if name not in known:
+        advice = f"Choose from: {', '.join(known)}." if known else "Import one first."
+        raise Refused(f"There is no dataset called '{name}'. {advice}")
+    return known[name]
+
+
+def open_dataset(actor: Actor, dataset: Artefact) -> Dataset:
+    if not dataset.synthetic:
+        actor.require(Permission.SEE_UPLOADS)
+    return Dataset(dataset.folder)
+
+
+def contents(actor: Actor, dataset: Artefact) -> Contents:
+    return open_dataset(actor, dataset).contents
+
+
+def import_report(actor: Actor, dataset: Artefact) -> ImportReport:
+    return read_report(open_dataset(actor, dataset))
+
+
+def set_aside(actor: Actor, dataset: Artefact, limit: int | None = None) -> pd.DataFrame:
+    return read_set_aside(open_dataset(actor, dataset), limit)
+
+
+def versions(actor: Actor, name: str) -> list[Artefact]:
+    return actor.workspace.datasets.versions(find_dataset(actor, name).name)
+
+
+def dependants(actor: Actor, name: str) -> list[str]:
+    """What would be deleted with the dataset, since it was made from it and holds its patients."""
+    workspace, name = actor.workspace, find_dataset(actor, name).name
+    models = {f"model {model.name}" for model in workspace.models.everything() if model.dataset_name == name}
+    return sorted(models) + (["its disease map"] if workspace.embeddings.versions(name) else [])
+
+
+def delete_dataset(actor: Actor, name: str) -> None:
+    actor.require(Permission.IMPORT)
+    workspace, name = actor.workspace, find_dataset(actor, name).name
+    for shelf in (workspace.models, workspace.embeddings, workspace.datasets):
+        for artefact in shelf.everything():
+            if artefact.dataset_name == name:
+                shelf.remove(artefact)

@@ -1,0 +1,22 @@
+"""What a user is told when something fails."""
+
+import traceback
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from ckd_core.errors import Refused
+from ckd_core.workspace.workspace import open_workspace
+
+LOG = "faults.log"
+
+
+def plain_message(error: Exception) -> str:
+    """A refusal's own words. Anything else is logged by type and place only: its text may quote patients."""
+    if isinstance(error, Refused):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
+    with suppress(OSError, Refused), (open_workspace().root / LOG).open("a", encoding="utf-8") as log:
+        log.write(f"{datetime.now(UTC).isoformat()} {type(error).__name__}\n")
+        log.writelines(traceback.format_tb(error.__traceback__))
+    return f"Something went wrong in the product. The place is recorded in {LOG}, in the workspace."

@@ -1,0 +1,79 @@
+"""Bring files in as a dataset, remembering what the user said about their columns."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path, PureWindowsPath
+
+from ckd_core.ingest import importing
+from ckd_core.ingest.proposal import NO_ANSWERS, Answers, Proposal
+from ckd_core.ingest.roles import EXTRA, IGNORE
+from ckd_core.progress import Progress, silent
+from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.names import checked_name
+from ckd_core.workspace import settings
+from ckd_core.workspace.shelf import Artefact
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file as a browser sent it."""
+
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Draft:
+    """How some files would be read. `answers` are the remembered ones, overlaid with the user's latest."""
+
+    proposal: Proposal
+    answers: Answers
+    remembered: bool
+
+
+def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS) -> Draft:
+    actor.require(Permission.IMPORT)
+    proposal = importing.propose(paths, answers)
+    stored = settings.recall(actor.workspace.database, _memory(proposal))
+    if stored is None:
+        return Draft(proposal, answers, remembered=False)
+    earlier = Answers(**stored)
+    # A role given now takes over from the column that held it last time, unless many columns can share it.
+    taken = set(answers.roles.values()) - {EXTRA, IGNORE, "code"}
+    kept = {header: role for header, role in earlier.roles.items() if role not in taken}
+    merged = Answers(kept | answers.roles, earlier.choices | answers.choices, answers.outcome or earlier.outcome)
+    return Draft(importing.propose(paths, merged), merged, remembered=earlier != NO_ANSWERS)
+
+
+def draft_uploads(actor: Actor, uploads: Sequence[Upload], answers: Answers = NO_ANSWERS) -> Draft:
+    actor.require(Permission.IMPORT)
+    with actor.workspace.temporary_folder() as folder:
+        return draft(actor, write_uploads(uploads, folder), answers)
+
+
+def import_dataset(
+    actor: Actor, paths: Sequence[Path], name: str, answers: Answers = NO_ANSWERS, progress: Progress = silent
+) -> Artefact:
+    """Store the files as the next version of the named dataset. A refusal stores nothing."""
+    name = checked_name(name, "dataset")
+    agreed = draft(actor, paths, answers)
+    dataset = actor.workspace.datasets.add(
+        name, lambda folder: importing.import_files(paths, agreed.answers, folder, progress)
+    )
+    settings.remember(actor.workspace.database, _memory(agreed.proposal), asdict(agreed.answers))
+    return dataset
+
+
+def write_uploads(uploads: Sequence[Upload], folder: Path) -> list[Path]:
+    """Each file gets a folder of its own, since two may share a name; a name never leads elsewhere."""
+    paths = []
+    for number, upload in enumerate(uploads):
+        path = folder / str(number) / (PureWindowsPath(upload.name).name.strip(".\0")[-120:] or "upload")
+        path.parent.mkdir()
+        path.write_bytes(upload.content)
+        paths.append(path)
+    return paths
+
+
+def _memory(proposal: Proposal) -> str:
+    return f"answers:{proposal.signature}"

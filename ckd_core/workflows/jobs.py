@@ -1,0 +1,99 @@
+"""Start long work in a process of its own, so that a click or a closed tab never kills it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import ckd_core
+from ckd_core.errors import Refused
+from ckd_core.ingest.proposal import Answers
+from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.datasets import find_dataset
+from ckd_core.workflows.demo import demo_is_complete
+from ckd_core.workflows.importing import Upload, write_uploads
+from ckd_core.workflows.names import DEMO, checked_name
+from ckd_core.workflows.training import TrainingRequest
+from ckd_core.workspace import jobs
+from ckd_core.workspace.jobs import Job as Job
+from ckd_core.workspace.jobs import State as State
+from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE
+
+
+class Kind(StrEnum):
+    IMPORT = "import"
+    TRAIN = "train"
+    EMBED = "embed"
+    DEMO = "demo"
+
+
+def start_import(actor: Actor, uploads: Sequence[Upload], name: str, answers: Answers) -> Job:
+    actor.require(Permission.IMPORT)
+    name = checked_name(name, "dataset")
+    # The worker removes this folder. If it is killed first, the sweep after this process ends does.
+    folder = Path(tempfile.mkdtemp(dir=actor.workspace.scratch, prefix=f"{os.getpid()}-"))
+    paths = [str(path) for path in write_uploads(uploads, folder)]
+    return _start(actor, Kind.IMPORT, name, {"folder": str(folder), "paths": paths, "answers": asdict(answers)}, False)
+
+
+def start_training(actor: Actor, request: TrainingRequest) -> Job:
+    actor.require(Permission.TRAIN)
+    dataset = find_dataset(actor, request.dataset)
+    return _start(actor, Kind.TRAIN, dataset.name, asdict(request), dataset.synthetic)
+
+
+def start_disease_map(actor: Actor, dataset: str) -> Job:
+    actor.require(Permission.TRAIN)
+    return _start(actor, Kind.EMBED, dataset, {}, find_dataset(actor, dataset).synthetic)
+
+
+def start_demo(actor: Actor) -> Job | None:
+    """Build what the demo lacks, unless that is nothing or is already under way."""
+    actor.require(Permission.TRAIN)
+    under_way = latest_job(actor, Kind.DEMO, DEMO)
+    if (under_way and under_way.state is State.RUNNING) or demo_is_complete(actor):
+        return None
+    return _start(actor, Kind.DEMO, DEMO, {}, synthetic=True)
+
+
+def recent_jobs(actor: Actor) -> list[Job]:
+    return [job for job in jobs.recent(actor.workspace.database) if actor.sees(job.synthetic)]
+
+
+def latest_job(actor: Actor, kind: Kind, dataset: str) -> Job | None:
+    return next((job for job in recent_jobs(actor) if (job.kind, job.subject) == (kind, dataset)), None)
+
+
+def find_job(actor: Actor, job: int) -> Job:
+    found = jobs.get(actor.workspace.database, job)
+    if not actor.sees(found.synthetic):
+        raise Refused("There is no such job.")
+    return found
+
+
+def _start(actor: Actor, kind: Kind, dataset: str, request: dict[str, Any], synthetic: bool) -> Job:
+    database = actor.workspace.database
+    job = jobs.create(database, kind, dataset, request, synthetic, actor.name)
+    # `streamlit run app.py` needs no installed package, so the worker is told where this copy of it is.
+    search_path = [str(Path(ckd_core.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    worker = subprocess.Popen(
+        [sys.executable, "-P", "-m", "ckd_core.workflows.worker", str(job)],
+        env={
+            **os.environ,
+            ENVIRONMENT_VARIABLE: str(actor.workspace.root),
+            "PYTHONPATH": os.pathsep.join(search_path),
+        },
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    jobs.hand_over(database, job, worker.pid)
+    threading.Thread(target=worker.wait, daemon=True).start()
+    return jobs.get(database, job)

@@ -1,0 +1,15 @@
+"""The names that users give to datasets and models."""
+
+from ckd_core.errors import Refused
+
+DEMO = "demo"
+_LONGEST = 80
+
+
+def checked_name(name: str, kind: str, synthetic: bool = False) -> str:
+    name = " ".join(name.split())
+    if not name or len(name) > _LONGEST or not name.isprintable():
+        raise Refused(f"Give the {kind} a name of 1 to {_LONGEST} ordinary characters.")
+    if name.casefold() == DEMO and not synthetic:
+        raise Refused(f"The name '{DEMO}' is kept for the synthetic population. Choose another.")
+    return name

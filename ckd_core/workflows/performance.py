@@ -1,0 +1,42 @@
+"""How well a model's risks match what happened to a dataset's patients."""
+
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.evaluation.performance import Performance, measure
+from ckd_core.statistics.arrays import IntArray
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.metrics import calibration_bins
+from ckd_core.studies.horizons import Horizon
+from ckd_core.workflows.actors import Actor
+from ckd_core.workflows.catalogue import find_model
+from ckd_core.workflows.view import View, open_view
+
+
+def evaluation_view(actor: Actor, model: str, dataset: str | None = None) -> View:
+    """The model on the named dataset, or else on the one that it was trained on."""
+    if dataset is None:
+        run = find_model(actor, model).run
+        if run is None:
+            raise Refused("An equation has no data of its own. Name a dataset with outcomes: --on DATASET.")
+        dataset = run.dataset_name
+    return open_view(actor, dataset, model)
+
+
+def evaluate(view: View) -> dict[Horizon, Performance]:
+    rows, follow_up = _past(view)
+    return {h: measure(view.predictions.risk(h)[rows], follow_up, h) for h in view.model.horizons}
+
+
+def calibration(view: View) -> pd.DataFrame:
+    rows, follow_up = _past(view)
+    return calibration_bins(view.predictions.risk(view.horizon)[rows], follow_up, view.horizon.days)
+
+
+def _past(view: View) -> tuple[IntArray, FollowUp]:
+    rows, follow_up = view.predictions.past()
+    if follow_up is None:
+        raise Refused(f"Performance cannot be measured. {view.predictions.why_no_outcomes}")
+    if not len(rows):
+        raise Refused("Performance cannot be measured: no patient here has both a risk and a known outcome.")
+    return rows, follow_up

@@ -1,0 +1,66 @@
+"""See what cutoffs do, and save them as the policy."""
+
+from functools import lru_cache
+
+import pandas as pd
+
+from ckd_core.clinical.staging import kdigo_counts
+from ckd_core.studies.horizons import Horizon
+from ckd_core.tiers.policy import Cutoffs, default_cutoffs
+from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
+from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.catalogue import Listing, card_of
+from ckd_core.workflows.view import View, cohort_of, predictions_of, require_patients
+from ckd_core.workspace import policies
+from ckd_core.workspace.policies import Policy as Policy
+from ckd_core.workspace.shelf import Artefact
+
+
+def policy_history(view: View) -> list[Policy]:
+    """Newest first, ending with the default."""
+    overall_risk = None
+    if view.model.run and not view.model.is_equation:
+        results = card_of(view.model.run).comparison.results
+        overall_risk = next(result.performance.observed for result in results if result.horizon == view.horizon)
+    default = Policy(default_cutoffs(view.model.outcome, view.horizon, overall_risk))
+    return [*policies.history(view.actor.workspace.database, _subject(view)), default]
+
+
+def current_policy(view: View) -> Policy:
+    return policy_history(view)[0]
+
+
+def save_policy(view: View, cutoffs: Cutoffs, after_version: int) -> Policy:
+    """`after_version` is the policy that the user was looking at, so that no one's work is overwritten."""
+    view.actor.require(Permission.SET_POLICY)
+    return policies.append(view.actor.workspace.database, _subject(view), cutoffs, after_version, view.actor.name)
+
+
+def preview_tiers(view: View, cutoffs: Cutoffs | None = None) -> TierSummary:
+    """With no cutoffs, those of the current policy."""
+    return summarise(tier_basis(view), cutoffs or current_policy(view).cutoffs)
+
+
+def tier_basis(view: View) -> TierBasis:
+    return _basis(view.dataset, view.model, view.horizon)
+
+
+def not_scored(view: View) -> pd.Series:
+    """How many patients have no risk, by reason."""
+    return view.predictions.not_scored.value_counts()
+
+
+def kdigo_grid(actor: Actor, dataset: Artefact) -> pd.DataFrame:
+    require_patients(actor, dataset)
+    return kdigo_counts(cohort_of(dataset).patients)
+
+
+@lru_cache(maxsize=8)
+def _basis(dataset: Artefact, model: Listing, horizon: Horizon) -> TierBasis:
+    predictions = predictions_of(dataset, model)
+    rows, follow_up = predictions.past()
+    return TierBasis.build(predictions.risk(horizon)[rows], follow_up, horizon)
+
+
+def _subject(view: View) -> policies.Subject:
+    return policies.Subject(view.model.key, view.horizon.key, view.dataset.synthetic)

@@ -1,0 +1,49 @@
+"""The process that does one job: `python -m ckd_core.workflows.worker JOB`."""
+
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from ckd_core.ingest.proposal import Answers
+from ckd_core.progress import Progress
+from ckd_core.workflows.actors import Actor, owner
+from ckd_core.workflows.demo import complete_demo
+from ckd_core.workflows.disease_maps import build_disease_map
+from ckd_core.workflows.faults import plain_message
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.jobs import Kind
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workspace import jobs
+
+
+def work(actor: Actor, job_id: int) -> None:
+    report = partial(jobs.report, actor.workspace.database, job_id)
+    try:
+        _do(actor, jobs.get(actor.workspace.database, job_id), report)
+    except Exception as error:
+        report(1.0, plain_message(error), jobs.State.FAILED)
+    else:
+        report(1.0, "Done", jobs.State.DONE)
+
+
+def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
+    match Kind(job.kind):
+        case Kind.IMPORT:
+            try:
+                paths = [Path(path) for path in job.request["paths"]]
+                import_dataset(actor, paths, job.subject, Answers(**job.request["answers"]), progress)
+            finally:
+                shutil.rmtree(job.request["folder"], ignore_errors=True)
+        case Kind.TRAIN:
+            train_model(actor, TypeAdapter(TrainingRequest).validate_python(job.request), progress)
+        case Kind.EMBED:
+            build_disease_map(actor, job.subject, progress)
+        case Kind.DEMO:
+            complete_demo(actor, progress)
+
+
+if __name__ == "__main__":
+    work(owner(), int(sys.argv[1]))

@@ -1,0 +1,1 @@
+"""All storage: immutable artefacts in folders, and what people decide in a database."""

@@ -1,0 +1,28 @@
+"""Create the first tables."""
+
+from alembic import op
+from sqlalchemy import JSON, Boolean, Column, Float, Integer, Text, UniqueConstraint
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table("settings", Column("key", Text, primary_key=True), Column("value", JSON, nullable=False))
+    op.create_table(
+        "policies",
+        Column("id", Integer, primary_key=True),
+        Column("synthetic", Boolean, nullable=False),
+        *(Column(name, Text, nullable=False) for name in ("model", "horizon", "actor", "created")),
+        Column("version", Integer, nullable=False),
+        *(Column(name, JSON, nullable=False) for name in ("cutoffs", "names")),
+        UniqueConstraint("synthetic", "model", "horizon", "version", name="one_policy_a_version"),
+    )
+    op.create_table(
+        "jobs",
+        Column("id", Integer, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("kind", "subject", "actor", "state", "message", "created")),
+        *(Column(name, JSON, nullable=False) for name in ("request", "process")),
+        Column("synthetic", Boolean, nullable=False),
+        Column("fraction", Float, nullable=False),
+    )

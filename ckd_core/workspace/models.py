@@ -1,0 +1,72 @@
+"""A training run's folder: its card, its held-out predictions, and each learner's fits."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from ckd_core.evaluation.comparison import Comparison
+from ckd_core.models.fit import Fit
+from ckd_core.models.learners.registry import learner_named
+from ckd_core.models.model import Model
+from ckd_core.models.scope import Scope
+from ckd_core.models.training import Run
+from ckd_core.studies.horizons import Horizon
+
+_LIBRARIES = ("numpy", "scipy", "sklearn", "xgboost", "lifelines")
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a run was, and how it came out. `chosen` is the candidate that the run's bare name stands for."""
+
+    outcome: str
+    horizons: tuple[Horizon, ...]
+    predictors: tuple[str, ...]
+    scope: Scope
+    learners: tuple[str, ...]
+    chosen: str
+    comparison: Comparison
+    notes: tuple[str, ...]
+    seed: int
+    data_digest: str
+    libraries: dict[str, str]
+
+
+def library_versions() -> dict[str, str]:
+    return {name: import_module(name).__version__ for name in _LIBRARIES}
+
+
+def data_digest(dataset_folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(dataset_folder.rglob("*.parquet")):
+        with path.open("rb") as table:
+            digest.update(hashlib.file_digest(table, "sha256").digest())
+    return digest.hexdigest()
+
+
+def write_run(folder: Path, card: Card, run: Run) -> None:
+    (folder / "card.json").write_bytes(_CARD.dump_json(card, indent=1))
+    run.held_out.to_parquet(folder / "held_out.parquet", index=False)
+    run.learnt_from.to_parquet(folder / "learnt_from.parquet", index=False)
+    for learner, model in run.models.items():
+        model.final.save(folder / learner / "final")
+        for fold, fit in enumerate(model.fold_fits):
+            fit.save(folder / learner / f"fold-{fold}")
+
+
+def read_card(folder: Path) -> Card:
+    return _CARD.validate_json((folder / "card.json").read_bytes())
+
+
+def read_model(folder: Path, learner: str) -> Model:
+    card, learnt_from = read_card(folder), pd.read_parquet(folder / "learnt_from.parquet")
+    names = ["final", *(f"fold-{fold}" for fold in range(learnt_from["fold"].max() + 1))]
+    final, *fold_fits = (Fit.load(folder / learner / name, learner_named(learner)) for name in names)
+    return Model(card.outcome, card.horizons, card.predictors, card.scope, final, tuple(fold_fits), learnt_from)
+
+
+_CARD = TypeAdapter(Card)

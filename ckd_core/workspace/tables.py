@@ -1,0 +1,45 @@
+"""The database's tables. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import JSON, Boolean, Column, Float, Integer, MetaData, Table, Text, UniqueConstraint
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+settings = Table(
+    "settings",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
+)
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("synthetic", Boolean, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("horizon", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("cutoffs", JSON, nullable=False),
+    Column("names", JSON, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("created", Text, nullable=False),
+    UniqueConstraint("synthetic", "model", "horizon", "version", name="one_policy_a_version"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("request", JSON, nullable=False),
+    Column("synthetic", Boolean, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("fraction", Float, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("process", JSON, nullable=False),
+    Column("created", Text, nullable=False),
+)

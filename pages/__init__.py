@@ -1,0 +1,1 @@
+"""The dashboard's pages. They ask a workflow, then lay out the answer."""

@@ -1,0 +1,42 @@
+"""The chosen dataset's import report and history, and the way to delete it."""
+
+import pandas as pd
+import streamlit as st
+
+from ckd_core.workflows import datasets
+from ckd_core.workflows.actors import Permission
+from pages.widgets import selection
+from pages.widgets.import_report import import_report
+from pages.widgets.text import plain, table
+
+st.title("Datasets")
+actor, dataset = selection.require_dataset()
+import_report(actor, dataset)
+
+with st.expander("Versions"):
+    table(
+        pd.DataFrame(
+            {
+                "Version": each.version,
+                "Imported": f"{each.created:%d %b %Y, %H:%M} UTC",
+                "Patients": f"{datasets.contents(actor, each).patients:,}",
+            }
+            for each in reversed(datasets.versions(actor, dataset.name))
+        )
+    )
+
+if not dataset.synthetic and actor.may(Permission.IMPORT):
+    with st.expander("KFRE region, for every dataset"):
+        selection.choose_region(actor)
+    with st.expander("Delete this dataset"):
+        also = datasets.dependants(actor, dataset.name)
+        st.write(
+            plain(
+                f"Every version of '{dataset.name}' will be deleted for good"
+                + (f", along with: {', '.join(also)}." if also else ".")
+            )
+        )
+        sure = st.checkbox("I understand that this cannot be undone", key=f"delete:{dataset.id}")
+        if st.button("Delete", type="primary", disabled=not sure):
+            datasets.delete_dataset(actor, dataset.name)
+            st.rerun()

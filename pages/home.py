@@ -1,0 +1,37 @@
+"""What is loaded, the tiers at a glance, and a way in for each kind of user."""
+
+import streamlit as st
+
+from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.workflows import jobs, tiers
+from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
+from ckd_core.workflows.names import DEMO
+from pages.widgets import navigation, selection
+from pages.widgets.progress import running, watch
+from pages.widgets.tiers import not_scored_note, provenance, tier_cards
+
+st.title("Kidney risk at a glance")
+view = selection.require_view()
+provenance(view)
+tier_cards(tiers.preview_tiers(view))
+not_scored_note(view)
+
+clinician, administrator, researcher = st.columns(3)
+with clinician, st.card("Clinicians"):
+    st.write("Who is at highest risk, and why?")
+    navigation.link("worklist", "Open the worklist")
+with administrator, st.card("Administrators"):
+    st.write("Where should each tier begin?")
+    navigation.link("cutoffs", "Move the cutoffs")
+with researcher, st.card("Researchers"):
+    st.write("Which diseases occur together?")
+    navigation.link("disease_map", "Explore the disease map")
+
+if view.dataset.synthetic:
+    if view.actor.may(Permission.IMPORT):
+        st.info(f"This is the demo. {SYNTHETIC}", icon=":material/experiment:")
+        navigation.link("upload", "Upload your own cohort")
+    else:
+        st.info(f"This is the demo. {SYNTHETIC} To use your own data: {HOW_TO_GET_IN}", icon=":material/lock:")
+    if running(building := jobs.latest_job(view.actor, jobs.Kind.DEMO, DEMO)) and building:
+        watch(view.actor, building, "The rest of the demo is on its way")

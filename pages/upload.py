@@ -1,0 +1,89 @@
+"""Upload files, settle what cannot be known from them, and see what was read."""
+
+from pathlib import PurePath
+
+import streamlit as st
+
+from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.ingest.template import baseline_template
+from ckd_core.records.dataset import Shape
+from ckd_core.workflows import datasets, importing, jobs, region
+from ckd_core.workflows.actors import Permission
+from pages.widgets import column_roles, navigation, selection
+from pages.widgets.import_report import import_report
+from pages.widgets.progress import running, watch
+from pages.widgets.text import plain
+
+heading = st.container(horizontal=True, vertical_alignment="center")
+heading.title("Upload")
+actor = selection.require(Permission.IMPORT)
+heading.download_button(
+    "Template",
+    baseline_template(),
+    "baseline-template.csv",
+    "text/csv",
+    on_click="ignore",
+    icon=":material/download:",
+)
+
+job = jobs.find_job(actor, st.session_state["importing"]) if "importing" in st.session_state else None
+if job and job.state is jobs.State.DONE:
+    st.session_state["imported"] = job.subject
+    st.session_state["uploader"] = st.session_state.pop("importing")
+    selection.select(job.subject)
+    st.rerun()
+
+files = st.file_uploader(
+    "A table with one row for each patient, or a file of discharge diagnoses: CSV or Excel. It stays on this machine.",
+    accept_multiple_files=True,
+    key=f"files:{st.session_state.get('uploader')}",
+    on_change=lambda: st.session_state.pop("importing", None),
+)
+if job:
+    watch(actor, job, "Importing")
+
+if not files:
+    dataset = selection.current().dataset
+    if dataset and dataset.name == st.session_state.get("imported"):
+        st.success(plain(f"Imported '{dataset.name}', version {dataset.version}."), icon=":material/check_circle:")
+        contents = datasets.contents(actor, dataset)
+        with st.container(horizontal=True):
+            if contents.shape is not Shape.DISCHARGES:
+                navigation.link("worklist", "See the risks")
+            if contents.outcome:
+                navigation.link("studies", "Train models on its outcomes")
+            if contents.diagnoses:
+                navigation.link("disease_map", "Make its disease map")
+        import_report(actor, dataset)
+    st.stop()
+
+state = "answers:" + ":".join(file.file_id for file in files)
+answers = st.session_state.setdefault(state, NO_ANSWERS)
+uploads = [importing.Upload(file.name, file.getvalue()) for file in files]
+if st.session_state.get("draft", [None])[0] != (state, answers):
+    with st.spinner("Reading the file"):
+        st.session_state["draft"] = ((state, answers), importing.draft_uploads(actor, uploads, answers))
+draft: importing.Draft = st.session_state["draft"][1]
+proposal = draft.proposal
+
+if draft.remembered:
+    st.caption("Your answers for the last file with these columns are filled in.")
+for problem in proposal.problems:
+    st.error(plain(problem), icon=":material/error:")
+column_roles.questions(proposal, state)
+if proposal.shape is not Shape.DISCHARGES and region.region(actor) is None:
+    selection.choose_region(actor)
+
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    name = st.text_input(
+        "Dataset name",
+        PurePath(files[0].name).name.split(".")[0],
+        width=260,
+        help="An existing name gets a new version.",
+    )
+    column_roles.outcome_name(proposal, state)
+    unanswered = any(question.answer is None for question in proposal.questions)
+    if st.button("Import", type="primary", disabled=unanswered or bool(proposal.problems) or running(job)):
+        st.session_state["importing"] = jobs.start_import(actor, uploads, name, draft.answers).id
+        st.rerun()
+column_roles.roles(proposal, state)

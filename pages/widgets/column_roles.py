@@ -1,0 +1,84 @@
+"""Show how files would be read, and take the user's corrections and answers."""
+
+from dataclasses import replace
+
+import pandas as pd
+import streamlit as st
+
+from ckd_core.ingest.proposal import Answers, Proposal
+from pages.widgets.text import plain, table
+
+
+def questions(proposal: Proposal, state: str) -> None:
+    """`state` is the key under which the user's `Answers` are kept; a change here updates them."""
+    for question in proposal.questions:
+        key = f"{state}:question:{question.key}"
+        st.session_state[key] = question.answer
+        st.radio(
+            plain(question.text),
+            list(question.options),
+            format_func={option: plain(label) for option, label in question.options.items()}.__getitem__,
+            horizontal=True,
+            key=key,
+            on_change=_set,
+            args=(state, "choices", question.key, key),
+        )
+
+
+def outcome_name(proposal: Proposal, state: str) -> None:
+    key = f"{state}:outcome"
+
+    def rename() -> None:
+        st.session_state[state] = replace(st.session_state[state], outcome=st.session_state[key].strip() or None)
+
+    if proposal.outcome:
+        st.session_state[key] = proposal.outcome
+        st.text_input(
+            "The outcome's name",
+            key=key,
+            on_change=rename,
+            width=260,
+            help="As it reads in a sentence. KFRE is compared only with kidney failure.",
+        )
+
+
+def roles(proposal: Proposal, state: str) -> None:
+    st.subheader("How each column will be read")
+    held = {column.header: column.role for column in proposal.columns}
+    with st.container(horizontal=True):
+        header = st.selectbox(
+            "Correct a column",
+            list(held),
+            None,
+            placeholder="Choose a column",
+            width=260,
+            key=f"{state}:header",
+        )
+        if header is not None:
+            key = f"{state}:role"
+            st.session_state[key] = held[header]
+            st.selectbox(
+                "Read it as",
+                list(proposal.roles),
+                format_func=proposal.roles.__getitem__,
+                key=key,
+                on_change=_set,
+                args=(state, "roles", header, key),
+                width=360,
+            )
+    table(
+        pd.DataFrame(
+            {
+                "Column": column.header,
+                "Read as": proposal.roles[column.role],
+                "Examples": ", ".join(example[:14] for example in column.examples),
+                "Note": column.note,
+            }
+            for column in proposal.columns
+        )
+    )
+
+
+def _set(state: str, part: str, name: str, widget: str) -> None:
+    answers: Answers = st.session_state[state]
+    st.session_state[state] = replace(answers, **{part: getattr(answers, part) | {name: st.session_state[widget]}})

@@ -1,0 +1,69 @@
+"""Put text, tables and charts on a page so that users' words stay as they were typed."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from html import escape
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from ckd_core.reports.spreadsheet import csv_bytes
+from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
+
+CHART_CONFIG = {
+    "displaylogo": False,
+    "modeBarButtons": [["toImage", "resetScale2d"]],
+    "toImageButtonOptions": {"format": "svg", "filename": "figure"},
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    figure: str
+    unit: str = ""
+    lines: Sequence[str] = ()
+    colour: str | None = None
+
+
+def plain(text: object) -> str:
+    """Escape Markdown. Emoji codes and bare links are found after unescaping, so a word joiner breaks them."""
+    unlinked = re.sub(r"(:(?=[\w/+-]+:|//)|www(?=\.)|@)", "\\1\u2060", str(text))
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", unlinked)
+
+
+def cards(row: Sequence[Card]) -> None:
+    def drawn(card: Card) -> str:
+        style = f' style="--colour:{card.colour}"' if card.colour else ""
+        lines = "".join(f'<div class="card-line">{escape(line)}</div>' for line in card.lines)
+        figure = f'<div class="card-figure">{escape(card.figure)} <small>{escape(card.unit)}</small></div>'
+        return f'<div class="card"{style}><div class="card-title">{escape(card.title)}</div>{figure}{lines}</div>'
+
+    st.html(f'<div class="cards">{"".join(map(drawn, row))}</div>')
+
+
+def table(rows: pd.DataFrame) -> None:
+    """A short table, as text that a screen reader can follow."""
+    st.table(rows.map(plain).rename(columns=plain), border="horizontal", hide_index=True)
+
+
+def show(figure: go.Figure, how_to_read: str) -> None:
+    st.plotly_chart(figure, config=CHART_CONFIG, alt=how_to_read)
+    st.caption(plain(how_to_read))
+
+
+def download(actor: Actor, label: str, file_name: str, rows: Callable[[], pd.DataFrame]) -> None:
+    """The table is made only when the button is pressed."""
+    if actor.may(Permission.EXPORT):
+        st.download_button(
+            label,
+            lambda: csv_bytes(rows()),
+            file_name,
+            "text/csv",
+            on_click="ignore",
+            icon=":material/download:",
+        )
+    else:
+        st.button(label, disabled=True, icon=":material/download:", help=f"A guest cannot download. {HOW_TO_GET_IN}")

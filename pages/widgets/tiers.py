@@ -1,0 +1,80 @@
+"""Tiers, as every page shows them."""
+
+import streamlit as st
+
+from ckd_core.charts.curves import curves_by_tier
+from ckd_core.charts.theme import sentence, tier_colours
+from ckd_core.reports.wording import KFRE_IGNORES_DEATH, NO_CURVES, share
+from ckd_core.tiers.summary import Tier, TierSummary
+from ckd_core.workflows import tiers
+from ckd_core.workflows.view import View
+from pages.widgets.text import Card, cards, plain, show
+
+
+def provenance(view: View) -> None:
+    """One line on what the risks are, where they come from and whose they are."""
+    past = view.predictions.cohort.follow_up is not None
+    whose = "past patients" if past else "today's patients"
+    if past and not view.model.is_equation:
+        whose += ", each scored by a fit that never saw them"
+    line = f"{sentence(view.question)} · {view.model.label} · {tiers.current_policy(view).label} · {whose}."
+    st.caption(plain(f"{line} {KFRE_IGNORES_DEATH}" if view.model.is_equation else line))
+
+
+def tier_cards(summary: TierSummary) -> None:
+    colours = tier_colours(len(summary.tiers))
+    cards(
+        [
+            Card(
+                f"{tier.name}: {tier.range}",
+                f"{tier.patients:,}",
+                f"({share(tier.share)} of patients)",
+                _lines(tier, summary),
+                colour,
+            )
+            for tier, colour in zip(summary.tiers, colours, strict=True)
+        ]
+    )
+
+
+def _lines(tier: Tier, summary: TierSummary) -> list[str]:
+    if not tier.patients:
+        return ["Nobody is in this tier."]
+    predicted = f"Predicted {share(tier.mean_risk)}"
+    if tier.events is None:
+        return [f"{predicted} on average"]
+    if tier.observed is None:
+        return [f"{predicted}; nobody here was followed for {summary.horizon.label}"]
+    return [f"{predicted}, observed {share(tier.observed)} ({tier.events:,} event{'s' * (tier.events != 1)})"]
+
+
+def not_scored_note(view: View) -> None:
+    reasons = tiers.not_scored(view)
+    if len(reasons):
+        why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(4).items())
+        st.caption(plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{'; and others' * (len(reasons) > 4)}."))
+
+
+def curves(view: View, summary: TierSummary) -> None:
+    if summary.curves is None:
+        why = view.predictions.why_no_outcomes
+        st.info(plain(f"There are no curves. {why}" if why else NO_CURVES), icon=":material/info:")
+        return
+    if not summary.patients:
+        return
+    competing = (
+        st.toggle(
+            "Count death as competing (cumulative incidence)",
+            disabled=not summary.curves.deaths_known,
+            help=None if summary.curves.deaths_known else "These data do not record deaths.",
+            key="competing",
+            persist_state="session",
+        )
+        and summary.curves.deaths_known
+    )
+    how_to_read = (
+        "Each line is the share of a tier who had the outcome before death; the band is its 95% interval."
+        if competing
+        else "Each line is the share of a tier with the outcome if nobody died first; the band is its 95% interval."
+    )
+    show(curves_by_tier(summary, view.model.outcome, competing), how_to_read)

@@ -1,0 +1,129 @@
+"""Start the dashboard, and drive it as a person would."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+from playwright.sync_api import expect
+
+CKD = str(Path(sys.executable).with_name("ckd"))
+
+
+class Server:
+    def __init__(self, workspace, command=(CKD, "serve", "--no-browser", "--port")):
+        self.workspace, self.command = workspace, command
+        self.log = workspace.with_suffix(".log")
+        with socket.socket() as free:
+            free.bind(("127.0.0.1", 0))
+            self.port = free.getsockname()[1]
+        self.url = f"http://localhost:{self.port}"
+
+    def __enter__(self):
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*self.command, str(self.port)],
+                env={**os.environ, "CKD_WORKSPACE": str(self.workspace)},
+                cwd=self.workspace.parent,
+                stdout=log,
+                stderr=log,
+            )
+        for _ in range(600):
+            assert self.process.poll() is None, self.log.read_text()
+            if link := re.search(r"http://\S+secret=\S+", self.log.read_text()):
+                self.link = link[0]
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", self.port)) == 0:
+                        return self
+            time.sleep(0.1)
+        raise TimeoutError(self.log.read_text())
+
+    def __exit__(self, *_):
+        for worker in psutil.Process(self.process.pid).children(recursive=True):
+            worker.kill()
+        self.process.kill()
+        self.process.wait()
+
+    def restart(self):
+        self.__exit__()
+        self.__enter__()
+
+
+class Dashboard:
+    def __init__(self, page, server):
+        self.page, self.server = page, server
+        self.main = page.get_by_test_id("stMain")
+        page.set_default_timeout(60_000)
+
+    def sign_in(self):
+        self.page.goto(self.server.link)
+        self.settle()
+
+    def visit(self, path=""):
+        self.page.goto(f"{self.server.url}/{path}")
+        self.settle()
+
+    def open(self, title):
+        """Follow the menu."""
+        self.page.get_by_test_id("stSidebarNav").get_by_role("link").filter(
+            has=self.page.get_by_text(title, exact=True)
+        ).click()
+        self.settle()
+
+    def settle(self):
+        """Wait until the page has stopped running for a moment."""
+        expect(self.main.get_by_role("heading", level=1).first).to_be_visible()
+        idle = self.page.locator('[data-testid="stApp"][data-test-script-state="notRunning"]')
+        for _ in range(2):
+            self.page.wait_for_timeout(300)
+            expect(idle).to_be_attached()
+
+    def shows(self, text, timeout=None):
+        expect(self.main).to_contain_text(text, timeout=timeout)
+
+    def click(self, label):
+        self.main.get_by_role("button", name=label).or_(self.main.get_by_role("link", name=label)).first.click()
+        self.settle()
+
+    def pick(self, text):
+        """Press a radio button, toggle or tab."""
+        self.main.get_by_text(text, exact=True).first.click()
+        self.settle()
+
+    def type(self, label, text):
+        field = self.main.locator("input").and_(self.main.get_by_label(label, exact=True))
+        field.fill(str(text))
+        field.press("Enter")
+        self.settle()
+
+    def choose(self, label, option):
+        box = self.main.get_by_role("combobox", name=re.compile(f"{re.escape(label)}$"))
+        box.click()
+        box.fill(option)
+        self.page.get_by_role("option").filter(has_text=option).first.click()
+        self.settle()
+
+    def upload(self, *paths):
+        self.open("Upload")
+        self.main.locator("input[type=file]").set_input_files(paths)
+        expect(
+            self.main.get_by_role("button", name="Import", exact=True).or_(self.main.get_by_role("alert")).first
+        ).to_be_visible()
+        self.settle()
+
+    def click_row(self, number=0):
+        """The list is drawn on a canvas, with rows 35 pixels high under a header."""
+        self.main.get_by_test_id("stDataFrame").first.click(position={"x": 50, "y": 52 + 35 * number})
+        self.settle()
+
+    def cards(self):
+        return self.main.locator(".card").all_inner_texts()
+
+    def chart(self, title):
+        chart = self.main.get_by_test_id("stPlotlyChart").filter(has_text=title).first
+        expect(chart).to_be_visible()
+        return chart
