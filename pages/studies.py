@@ -4,7 +4,7 @@ import streamlit as st
 
 from ckd_core.charts.theme import sentence
 from ckd_core.features.columns import column_label
-from ckd_core.reports.performance import HOW_TO_READ, comparison_table
+from ckd_core.reports.performance import HOW_TO_READ, comparison_tables
 from ckd_core.reports.wording import NO_CURVES, SYNTHETIC
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.workflows import catalogue, datasets, jobs, training
@@ -47,7 +47,8 @@ if runs:
         horizons, st.tabs([plain(sentence(f"{outcome} {h.within}")) for h in horizons]), strict=True
     ):
         with tab:
-            table(comparison_table(card.comparison, horizon))
+            for compared in comparison_tables(card.comparison, horizon):
+                table(compared)
     learnt = f"Five-fold cross-validation on: {', '.join(map(column_label, card.predictors))}."
     st.caption(plain(f"{HOW_TO_READ} {learnt} {SYNTHETIC * run.synthetic}"))
     navigation.link("tiers", "See the tiers")

@@ -52,7 +52,7 @@ styled = worklist_table(shown).style.map(lambda tier: shades.get(tier, ""), subs
 clicked = listing.dataframe(
     styled,
     hide_index=True,
-    height=388 if len(shown) > 10 else "auto",
+    height=422 if len(shown) > 10 else "auto",
     on_select="rerun",
     selection_mode="single-cell",
     alt="Patients ranked by risk",

@@ -65,6 +65,7 @@ def titled(figure: go.Figure, title: str, subtitle: str = "", height: int = 420)
         margin={"l": 10, "r": 20, "t": 48 + 21 * len(lines), "b": 10},
         paper_bgcolor=TRANSPARENT,
         plot_bgcolor=TRANSPARENT,
+        modebar={"bgcolor": TRANSPARENT, "color": GREY, "activecolor": BLUE},
     )
     figure.update_xaxes(automargin=True)
     figure.update_yaxes(automargin=True)

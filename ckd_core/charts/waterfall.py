@@ -50,7 +50,7 @@ def waterfall(explanation: Explanation, cutoffs: Cutoffs, question: str) -> go.F
             line={"color": GREY, "width": 1},
             layer="below",
         )
-        words = risks[row] if row == 0 else f"to {risks[row]}" if risks[row] != risks[row - 1] else "little change"
+        words = f"to {risks[row]}" if row else risks[0]
         figure.add_annotation(
             x=max(levels[max(row - 1, 0)], level),
             y=row,
@@ -64,7 +64,7 @@ def waterfall(explanation: Explanation, cutoffs: Cutoffs, question: str) -> go.F
         x=[levels[0], levels[-1]],
         y=[0, last],
         mode="markers",
-        marker={"size": [11, 16], "color": [GREY, tier_colours(len(cutoffs.names))[tier]]},
+        marker={"size": [11, 16], "opacity": 1, "color": [GREY, tier_colours(len(cutoffs.names))[tier]]},
         showlegend=False,
         hoverinfo="skip",
     )

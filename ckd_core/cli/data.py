@@ -78,3 +78,4 @@ def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:
         print_json({"codes": len(embedding.codes), "clusters": embedding.default_k, "records": embedding.records})
     else:
         print(f"Wrote {len(embedding.codes):,} codes in {embedding.default_k} clusters to {out}.")
+        print(f"Too rare to place: {embedding.codes_left_out:,} codes.")

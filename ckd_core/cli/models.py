@@ -1,10 +1,14 @@
 """The commands that train, evaluate, score and explain."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar
+
+if TYPE_CHECKING:
+    from ckd_core.evaluation.comparison import Result
 
 ModelName = Annotated[
     str, typer.Option("--model", help="A trained model, NAME/LEARNER, or an equation such as kfre-4-uk.")
@@ -23,7 +27,7 @@ def train(
 ) -> None:
     """Train on a dataset with outcomes, and compare with KFRE and with age and sex alone."""
     from ckd_core.evaluation.comparison import candidate_label
-    from ckd_core.reports.performance import comparison_table
+    from ckd_core.reports.performance import comparison_tables
     from ckd_core.studies.horizons import Horizon
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.catalogue import card_of
@@ -36,9 +40,6 @@ def train(
     card = card_of(run)
     comparison = card.comparison
     if as_json:
-        candidates: dict[str, dict[str, object]] = {}
-        for result in comparison.results:
-            candidates.setdefault(result.candidate, {})[result.horizon.key] = result.performance
         print_json(
             {
                 "model": run.name,
@@ -47,7 +48,8 @@ def train(
                 "recommended": comparison.recommended,
                 "reason": comparison.reason,
                 "predictors": card.predictors,
-                "candidates": candidates,
+                "candidates": _by_candidate(comparison.results),
+                "beside_equations": _by_candidate(comparison.beside_equations),
                 "notes": card.notes,
                 "synthetic": run.synthetic,
             }
@@ -55,7 +57,8 @@ def train(
         return
     for each in card.horizons:
         print(f"{card.outcome} {each.within}, on held-out patients")
-        print(comparison_table(comparison, each).to_string(index=False), end="\n\n")
+        for table in comparison_tables(comparison, each):
+            print(table.to_string(index=False), end="\n\n")
     print(comparison.reason, *card.notes, f"'{run.name}' is {candidate_label(card.chosen)}.", sep="\n")
     _say_if_synthetic(run.synthetic)
 
@@ -134,6 +137,13 @@ def explain(
     for reason in explanation.contributions:
         print(f"{reason.contribution:+7.3f}  {reason.text}")
     _say_if_synthetic(view.dataset.synthetic)
+
+
+def _by_candidate(results: "Sequence[Result]") -> dict[str, dict[str, object]]:
+    nested: dict[str, dict[str, object]] = {}
+    for result in results:
+        nested.setdefault(result.candidate, {})[result.horizon.key] = result.performance
+    return nested
 
 
 def _say_if_synthetic(synthetic: bool) -> None:

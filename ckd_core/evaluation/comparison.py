@@ -27,7 +27,12 @@ class Result:
 
 @dataclass(frozen=True)
 class Comparison:
+    """Within each of the two sets of results, every candidate is measured on the same patients."""
+
     results: tuple[Result, ...]
+    """The trained candidates, on everyone."""
+    beside_equations: tuple[Result, ...]
+    """Those and the equations, on the patients that the equations score; empty where none applies."""
     recommended: str
     reason: str
 
@@ -38,8 +43,6 @@ class Advantage:
 
     gain: float
     standard_error: float
-    patients: int
-    events: int
 
     @property
     def clear(self) -> bool:
@@ -58,34 +61,34 @@ def compare(held_out: pd.DataFrame) -> Comparison:
     It must beat it by more than one paired standard error. Of several equations, the one that scores the
     most patients, and then fits best, is the rival.
     """
-    tables = {
-        (name, Horizon.parse(key)): rows for (name, key), rows in held_out.groupby(["candidate", "horizon"], sort=False)
-    }
-    measured = {(name, h): measure(*_arrays(rows, h), h) for (name, h), rows in tables.items()}
-    results = tuple(Result(name, horizon, performance) for (name, horizon), performance in measured.items())
+    is_equation = held_out["candidate"].isin(EQUATIONS)
+    results = _measure_each(held_out[~is_equation])
     best = _leader([result for result in results if result.candidate in LEARNERS])
-    label = candidate_label(best.candidate)
-    lowest = f"{label} is the most accurate trained model on held-out patients"
+    lowest = f"{candidate_label(best.candidate)} is the most accurate trained model on held-out patients"
 
-    def advantage_over(rival: str, horizon: Horizon) -> Advantage:
-        return advantage(tables[best.candidate, horizon], tables[rival, horizon], horizon)
+    def advantage_over(rival: Result) -> Advantage:
+        rows = held_out[held_out["horizon"] == rival.horizon.key]
+        return advantage(*(rows[rows["candidate"] == each.candidate] for each in (best, rival)), rival.horizon)
 
-    if equations := [result for result in results if result.candidate in EQUATIONS]:
-        rival = _leader(equations)
-        lead, equation = advantage_over(rival.candidate, rival.horizon), candidate_label(rival.candidate)
-        if lead.events >= _LEAST_SHARED_EVENTS:
-            evidence = (
-                f"(log loss {'lower' if lead.gain > 0 else 'higher'} by {abs(lead.gain):.4f} at "
-                f"{rival.horizon.label}, standard error {lead.standard_error:.4f}, {lead.patients:,} patients)"
-            )
-            if lead.clear:
-                return Comparison(results, best.candidate, f"{lowest}, and it beats {equation} {evidence}.")
-            reason = f"KFRE stays recommended. {lowest}, but it does not clearly beat {equation} {evidence}."
-            return Comparison(results, rival.candidate, reason)
-    reason = f"{lowest}. KFRE does not apply to this outcome, horizon or population, so it is not compared."
-    if (AGE_AND_SEX, best.horizon) in tables and not advantage_over(AGE_AND_SEX, best.horizon).clear:
-        reason += " It does not clearly beat age and sex alone."
-    return Comparison(results, best.candidate, reason)
+    rival = _leader(_measure_each(held_out[is_equation])) if is_equation.any() else None
+    if rival is None or rival.performance.events < _LEAST_SHARED_EVENTS:
+        reason = f"{lowest}. KFRE does not apply to this outcome, horizon or population, so it is not compared."
+        plain = [result for result in results if (result.candidate, result.horizon) == (AGE_AND_SEX, best.horizon)]
+        if plain and not advantage_over(plain[0]).clear:
+            reason += " It does not clearly beat age and sex alone."
+        return Comparison(results, (), best.candidate, reason)
+
+    shared = held_out["patient_id"].isin(held_out.loc[held_out["candidate"] == rival.candidate, "patient_id"])
+    beside = tuple(each for each in _measure_each(held_out[shared]) if each.performance.n == rival.performance.n)
+    lead = advantage_over(rival)
+    evidence = (
+        f"{candidate_label(rival.candidate)} (log loss {'lower' if lead.gain > 0 else 'higher'} by "
+        f"{abs(lead.gain):.4f} at {rival.horizon.label}, standard error {lead.standard_error:.4f})"
+    )
+    if lead.clear:
+        return Comparison(results, beside, best.candidate, f"{lowest}, and it beats {evidence}.")
+    reason = f"KFRE stays recommended. {lowest}, but it does not clearly beat {evidence}."
+    return Comparison(results, beside, rival.candidate, reason)
 
 
 def advantage(first: pd.DataFrame, second: pd.DataFrame, horizon: Horizon) -> Advantage:
@@ -94,8 +97,15 @@ def advantage(first: pd.DataFrame, second: pd.DataFrame, horizon: Horizon) -> Ad
     gains = log_losses(both["risk_rival"].to_numpy(), follow_up, horizon.days) - log_losses(
         risk, follow_up, horizon.days
     )
-    events = int(follow_up.event_by(horizon.days).sum())
-    return Advantage(float(gains.mean()), float(gains.std() / np.sqrt(max(len(gains) - 1, 1))), len(gains), events)
+    return Advantage(float(gains.mean()), float(gains.std() / np.sqrt(max(len(gains) - 1, 1))))
+
+
+def _measure_each(held_out: pd.DataFrame) -> tuple[Result, ...]:
+    results = []
+    for (candidate, key), rows in held_out.groupby(["candidate", "horizon"], sort=False):
+        horizon = Horizon.parse(key)
+        results.append(Result(candidate, horizon, measure(*_arrays(rows, horizon), horizon)))
+    return tuple(results)
 
 
 def _leader(results: Sequence[Result]) -> Result:

@@ -24,7 +24,7 @@ def stored_name(role: str) -> str | None:
 
 
 def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
-    """Each patient's `value` in the stored unit, its `unit` as given and, for a bound such as `>60`, the text `typed`."""
+    """Each patient's `value` in the stored unit, its `unit` as given, and a bound such as `>60` as `typed`."""
     stored = stored_name(column.role) or ""
     conversions = _UNITS[stored]
     stored_unit = next(iter(conversions))

@@ -30,13 +30,17 @@ def performance_table(heading: str, rows: Mapping[str, Performance]) -> pd.DataF
     )
 
 
-def comparison_table(comparison: Comparison, horizon: Horizon) -> pd.DataFrame:
-    return performance_table(
-        "Model",
+def comparison_tables(comparison: Comparison, horizon: Horizon) -> list[pd.DataFrame]:
+    """One table, or two where the equations can score only some of the patients."""
+    everyone, beside = (
         {
-            candidate_label(result.candidate)
-            + " (recommended)" * (result.candidate == comparison.recommended): result.performance
-            for result in comparison.results
-            if result.horizon == horizon
-        },
+            candidate_label(each.candidate)
+            + " (recommended)" * (each.candidate == comparison.recommended): each.performance
+            for each in results
+            if each.horizon == horizon
+        }
+        for results in (comparison.results, comparison.beside_equations)
     )
+    if everyone.items() <= beside.items() or len(beside) <= len(everyone):
+        return [performance_table("Model", max(everyone, beside, key=len))]
+    return [performance_table("On those KFRE can score", beside), performance_table("On everyone", everyone)]

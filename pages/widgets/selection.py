@@ -15,7 +15,7 @@ from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.names import DEMO
 from ckd_core.workflows.view import View, open_view
 from pages.widgets import navigation
-from pages.widgets.progress import watch
+from pages.widgets.progress import running, watch
 from pages.widgets.server import actor_with
 from pages.widgets.text import plain
 
@@ -72,6 +72,8 @@ def require_dataset() -> tuple[Actor, Artefact]:
                 "Building the synthetic demo",
                 until=lambda: bool(datasets.list_datasets(actor)),
             )
+            if running(building):
+                st.stop()
         dead_end("No patients are loaded yet.", "upload", "Upload a cohort")
     return actor, dataset
 

@@ -44,3 +44,10 @@ def test_the_grid_accounts_for_every_patient():
 @pytest.mark.parametrize("ages", [[], [70]])
 def test_a_table_without_results_gives_an_empty_grid(ages):
     assert not kdigo_counts(pd.DataFrame({"age": ages})).to_numpy().any()
+
+
+def test_an_acr_given_in_mg_mmol_is_graded_by_the_limits_in_that_unit():
+    acr = [value * 8.84 for value in (2.9, 3, 3, 30, 30.1, 3)]
+    typed, unit = [None, "<3", None, None, None, None], ["mg/mmol"] * 5 + ["mg/g"]
+    patients = pd.DataFrame({"acr_mg_g": acr, "acr_typed": typed, "acr_unit": unit})
+    assert kdigo_categories(patients)["a"].tolist() == ["A1", "A1", "A2", "A2", "A3", "A1"]

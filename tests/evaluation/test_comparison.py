@@ -1,0 +1,40 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from ckd_core.evaluation.comparison import advantage, compare
+from ckd_core.studies.horizons import TWO_YEARS
+
+EVENTS = np.tile([1, 0, 0, 0], 50)
+
+
+def held_out(candidate, risk):
+    days = np.where(EVENTS, 100.0, 1000.0)
+    columns = {"candidate": candidate, "horizon": "2y", "risk": risk, "followup_days": days, "status": EVENTS}
+    return pd.DataFrame({"patient_id": range(len(EVENTS)), **columns})
+
+
+def test_the_advantage_is_the_mean_and_standard_error_of_paired_losses():
+    first, second = np.random.default_rng(0).uniform(0.1, 0.9, (2, len(EVENTS)))
+    gains = stats.bernoulli.logpmf(EVENTS, first) - stats.bernoulli.logpmf(EVENTS, second)
+    found = advantage(held_out("cox", first), held_out("logistic", second).iloc[::-1], TWO_YEARS)
+    assert (found.gain, found.standard_error) == pytest.approx((gains.mean(), stats.sem(gains)))
+
+
+@pytest.mark.parametrize(("equation_risk", "recommended"), [(0.28, "kfre-4-uk"), (0.5, "cox")])
+def test_a_learner_must_beat_the_equation_by_more_than_one_standard_error(equation_risk, recommended):
+    table = pd.concat([held_out("logistic", 0.4), held_out("cox", 0.25), held_out("kfre-4-uk", equation_risk)])
+    assert compare(table).recommended == recommended
+
+
+def test_candidates_are_set_beside_the_equation_on_its_patients_only():
+    comparison = compare(pd.concat([held_out("cox", 0.25), held_out("kfre-4-uk", 0.5).head(80)]))
+    assert [result.performance.n for result in comparison.results] == [200]
+    assert [result.performance.n for result in comparison.beside_equations] == [80, 80]
+
+
+def test_a_model_no_better_than_age_and_sex_is_called_so():
+    assert (
+        "not clearly beat age and sex" in compare(pd.concat([held_out("cox", 0.26), held_out("age-sex", 0.25)])).reason
+    )

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.proposal import Answers
+from ckd_core.studies.horizons import TWO_YEARS
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workflows import catalogue, datasets, importing, jobs, patients, region, tiers
+from ckd_core.workflows.actors import guest, holder_of, owner
+from ckd_core.workflows.demo import make_demo
+from ckd_core.workflows.disease_maps import build_disease_map
+from ckd_core.workflows.faults import LOG, plain_message
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.view import open_view
+from tests import made_up
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    made_up.registry(400).to_csv(tmp_path / "clinic.csv", index=False)
+    return importing.import_dataset(owner(), [tmp_path / "clinic.csv"], "clinic")
+
+
+def test_only_the_secret_makes_an_owner():
+    secret = owner().workspace.secret()
+    assert [holder_of(given).name for given in (secret, secret[:-1], "", None, "é")] == ["owner", *["guest"] * 4]
+
+
+def test_a_guest_sees_nothing_uploaded(clinic):
+    train_model(owner(), TrainingRequest("clinic", "ours", "logistic"))
+    make_demo(owner(), 300)
+    assert [dataset.name for dataset in datasets.list_datasets(guest())] == ["demo"]
+    with pytest.raises(Refused, match=r"Choose from: demo\.$"):
+        open_view(guest(), "clinic", "kfre-4-uk")
+    with pytest.raises(Refused, match="no model called 'ours'. Choose from: kfre"):
+        open_view(guest(), "demo", "ours")
+    with pytest.raises(Refused, match="guest"):
+        datasets.import_report(guest(), clinic)
+
+
+def test_a_guest_stores_nothing(tmp_path):
+    make_demo(owner(), 300)
+    actor, view = guest(), open_view(guest(), "demo", "kfre-4-uk")
+    attempts = [
+        lambda: importing.import_dataset(actor, [tmp_path], "x"),
+        lambda: jobs.start_import(actor, [], "x", Answers()),
+        lambda: train_model(actor, TrainingRequest("demo", "x")),
+        lambda: jobs.start_training(actor, TrainingRequest("demo", "x")),
+        lambda: build_disease_map(actor, "demo"),
+        lambda: jobs.start_disease_map(actor, "demo"),
+        lambda: tiers.save_policy(view, Cutoffs.of([0.1]), 0),
+        lambda: region.set_region(actor, "uk"),
+        lambda: datasets.delete_dataset(actor, "demo"),
+        lambda: make_demo(actor),
+    ]
+    for attempt in attempts:
+        with pytest.raises(Refused, match="A guest cannot"):
+            attempt()
+
+
+def test_a_policy_belongs_to_one_model_and_horizon_and_the_demo_has_its_own(clinic):
+    make_demo(owner(), 300)
+    tiers.save_policy(open_view(owner(), "clinic", "kfre-4-uk"), Cutoffs.of([0.07, 0.29]), 0)
+    views = [
+        ("clinic", "kfre-4-uk"),
+        ("clinic", "kfre-4-uk", TWO_YEARS),
+        ("clinic", "kfre-4-international"),
+        ("demo", "kfre-4-uk"),
+    ]
+    found = [tiers.current_policy(open_view(owner(), *view)).cutoffs.values for view in views]
+    assert found == [(0.07, 0.29), (0.1, 0.4), (0.03, 0.05), (0.03, 0.05)]
+
+
+def test_no_equation_is_offered_until_the_region_is_chosen(clinic):
+    assert catalogue.models_for(owner(), clinic) == []
+    region.set_region(owner(), "international")
+    assert [model.name for model in catalogue.models_for(owner(), clinic)] == ["kfre-4-international"]
+
+
+def test_answers_are_remembered_for_the_next_file_with_those_headers():
+    def upload(row):
+        return [importing.Upload("../../a.csv", f"age,sex,egfr,ACR\n{row}\n".encode())]
+
+    with owner().workspace.temporary_folder() as folder:
+        paths = importing.write_uploads(upload("60,F,30,10"), folder)
+        assert paths[0].resolve().is_relative_to(folder)
+        importing.import_dataset(owner(), paths, "first", Answers(choices={"acr_unit": "mg/mmol"}))
+    draft = importing.draft_uploads(owner(), upload("70,M,40,3"))
+    assert draft.remembered
+    assert [question.answer for question in draft.proposal.questions] == ["mg/mmol"]
+
+
+def test_the_list_is_ranked_searchable_and_filtered_by_tier(clinic):
+    view = open_view(owner(), "clinic", "kfre-4-uk")
+    everyone = patients.describe_rows(view, patients.find_patients(view))
+    assert len(everyone) == 400 and everyone["risk"].is_monotonic_decreasing
+    assert set(patients.describe_rows(view, patients.find_patients(view, "p0039"))["patient_id"].str[:5]) == {"P0039"}
+    assert len(patients.find_patients(view, ".*")) == 0
+    assert len(patients.find_patients(view, tiers=["High"])) == np.sum(everyone["risk"] >= 0.05)
+
+
+def test_deleting_a_dataset_takes_its_models_too(clinic, workspace_folder):
+    train_model(owner(), TrainingRequest("clinic", "ours", "logistic"))
+    assert datasets.dependants(owner(), "clinic") == ["model ours"]
+    datasets.delete_dataset(owner(), "clinic")
+    assert list(workspace_folder.rglob("*.parquet")) == []
+
+
+def test_an_unexpected_fault_is_logged_without_its_text(workspace_folder):
+    try:
+        int("patient " + "P" + "00042")
+    except ValueError as error:
+        message = plain_message(error)
+    log = (workspace_folder / LOG).read_text()
+    assert "ValueError" in log
+    assert "P00042" not in log + message
