@@ -60,7 +60,8 @@ def import_files(
         print(f"  {each.header}: {each.label}" + (f", {each.missing:,} missing" if each.missing else ""))
     print(*report.notes, sep="\n")
     for listed in set_aside(owner(), dataset, limit=20).itertuples():
-        print(f"Set aside: {listed.file}, line {listed.line}: {listed.reason}")
+        what = f"the value of {listed.column}" if listed.column else "the row"
+        print(f"{listed.file}, line {listed.line}: {what} was set aside. {listed.reason}.")
     if report.rows_set_aside + report.values_set_aside > 20:
         print("The Datasets page lists everything that was set aside.")
 

@@ -87,7 +87,14 @@ def compare(held_out: pd.DataFrame) -> Comparison:
     )
     if lead.clear:
         return Comparison(results, beside, best.candidate, f"{lowest}, and it beats {evidence}.")
-    reason = f"KFRE stays recommended. {lowest}, but it does not clearly beat {evidence}."
+    reason = f"{lowest}, but it does not clearly beat {evidence}."
+    coverage = f"{rival.performance.n:,} of the {best.performance.n:,} patients"
+    if rival.horizon != best.horizon or rival.performance.n < best.performance.n / 2:
+        lacking = f"scores only {coverage}" if rival.horizon == best.horizon else f"has no risk at {best.horizon.label}"
+        return Comparison(results, beside, best.candidate, f"{reason} It is recommended because KFRE {lacking}.")
+    reason = f"KFRE stays recommended. {reason}"
+    if rival.performance.n < best.performance.n:
+        reason += f" KFRE scores {coverage}; choose the trained model for the rest."
     return Comparison(results, beside, rival.candidate, reason)
 
 

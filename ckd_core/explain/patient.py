@@ -51,18 +51,10 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Exp
     intercept = fit.calibrator.intercepts[predictions.model.horizons.index(horizon)]
     linear = intercept + fit.calibrator.slope * fit.scorer.score(found.values)[0]
     patient = predictions.cohort.patients.iloc[row]
-    reasons = (
-        Reason(
-            feature.name,
-            feature.label,
-            None if isnan(value) else value,
-            contribution,
-            describe(feature, value, patient),
-        )
-        for feature, value, contribution in zip(
-            found.features, found.values[0].tolist(), found.contributions[0].tolist(), strict=True
-        )
-    )
+    grouped: dict[str, list[tuple[Feature, float, float]]] = {}
+    for part in zip(found.features, found.values[0].tolist(), found.contributions[0].tolist(), strict=True):
+        grouped.setdefault(part[0].group or part[0].name, []).append(part)
+    reasons = [_reason(parts, patient) for parts in grouped.values()]
     own_centre = predictions.model.is_equation and not uses_cohort_reference(predictions)
     return Explanation(
         risk=float(predictions.risk(horizon)[row]),
@@ -71,6 +63,18 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Exp
         reference="The equation's average patient" if own_centre else "A typical patient",
         contributions=tuple(sorted(reasons, key=lambda reason: -abs(reason.contribution))),
     )
+
+
+def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Reason:
+    """One feature, or one group of them, from each one's value and contribution."""
+    feature, value, _ = parts[0]
+    total = sum(contribution for *_, contribution in parts)
+    if not feature.group:
+        return Reason(
+            feature.name, feature.label, None if isnan(value) else value, total, describe(feature, value, patient)
+        )
+    level = next((each.label for each, held, _ in parts if held == 1), f"{feature.group}: not recorded")
+    return Reason(feature.name.partition("=")[0], feature.group, None, total, level)
 
 
 def describe(feature: Feature, value: float, patient: pd.Series) -> str:

@@ -14,6 +14,10 @@ from ckd_core.statistics.arrays import FloatArray
 
 MAX_CATEGORIES = 50
 
+Levels = dict[str, tuple[str, ...]]
+"""The values that each text predictor had in training."""
+
+_LEAST_SHARE_RECORDED = 0.1
 _LOG_SCALED = {"acr_mg_g", "creatinine_mg_dl"}
 _KIDNEY_FAILURE_DIRECTIONS = {"egfr": -1, "acr_mg_g": 1}
 # These reach a model through the eGFR or ACR that is derived from them.
@@ -27,8 +31,8 @@ def column_label(column: str) -> str:
 
 
 def default_predictors(cohort: Cohort) -> tuple[str, ...]:
-    """The recognised clinical columns that hold values. Race and unrecognised columns must be picked."""
-    held = [name for name in VARIABLES if not np.isnan(cohort.column(name)).all()]
+    """The recognised clinical columns that one patient in ten has. Race and unrecognised columns must be picked."""
+    held = [name for name in VARIABLES if np.mean(~np.isnan(cohort.column(name))) >= _LEAST_SHARE_RECORDED]
     return tuple(name for name in held if _STANDS_IN_FOR.get(name) not in held)
 
 
@@ -39,33 +43,53 @@ def variable_feature(name: str, outcome: str | None = None) -> Feature:
     return Feature(name, variable.label, variable.unit, scale, direction)
 
 
-def column_features(cohort: Cohort, columns: Iterable[str]) -> FeatureMatrix:
-    """One feature for each numeric column that the cohort has, and one for each value of a text column."""
-    features: dict[Feature, FloatArray] = {}
+def levels_of(cohort: Cohort, columns: Iterable[str]) -> Levels:
+    """The values of each text column."""
+    levels = {}
     for column in columns:
-        if column not in cohort.patients:
-            continue
+        if column in cohort.patients and not pd.api.types.is_numeric_dtype(cohort.patients[column]):
+            levels[column] = tuple(sorted(_texts(cohort.patients[column]).dropna().unique()))
+            if len(levels[column]) > MAX_CATEGORIES:
+                raise Refused(
+                    f"Column '{column_label(column)}' holds {len(levels[column]):,} different texts, so it cannot be "
+                    f"a predictor. Group them into {MAX_CATEGORIES} or fewer, or leave it out."
+                )
+    return levels
+
+
+def column_features(cohort: Cohort, columns: Iterable[str], levels: Levels | None = None) -> FeatureMatrix:
+    """One feature for each numeric column that the cohort has, and one for each level of a text column.
+
+    Which columns are text, and their levels, is settled by the training data, whatever this cohort's look like.
+    """
+    features: dict[Feature, FloatArray] = {}
+    for column in filter(cohort.patients.__contains__, columns):
+        label = column_label(column)
         if column in VARIABLES:
             features[variable_feature(column, cohort.outcome)] = cohort.column(column)
-        elif pd.api.types.is_numeric_dtype(cohort.patients[column]):
-            values = cohort.column(column)
-            scale = Scale.FLAG if np.isin(values[~np.isnan(values)], (0, 1)).all() else Scale.LINEAR
-            features[Feature(column, column_label(column), scale=scale)] = values
+        elif levels and column in levels:
+            texts = _texts(cohort.patients[column])
+            for level in levels[column]:
+                feature = Feature(f"{column}={level}", f"{label}: {level}", scale=Scale.FLAG, group=label)
+                features[feature] = np.where(texts.isna(), np.nan, texts.fillna("") == level)
         else:
-            features |= _categories(column, cohort.patients[column])
+            values = pd.to_numeric(cohort.patients[column], errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+            scale = Scale.FLAG if np.isin(values[~np.isnan(values)], (0, 1)).all() else Scale.LINEAR
+            features[Feature(column, label, scale=scale)] = values
     return FeatureMatrix.from_columns(features, len(cohort))
 
 
-def _categories(column: str, values: pd.Series) -> dict[Feature, FloatArray]:
-    levels = sorted(values.dropna().unique())
-    if len(levels) > MAX_CATEGORIES:
-        raise Refused(
-            f"Column '{column_label(column)}' holds {len(levels):,} different texts, so it cannot be a "
-            f"predictor. Group them into {MAX_CATEGORIES} or fewer, or leave it out."
+def unfamiliar_values(cohort: Cohort, columns: Iterable[str], levels: Levels) -> pd.Series:
+    """Why a patient's value in one of the columns means nothing to a model, else None."""
+    reasons = pd.Series([None] * len(cohort), dtype=object)
+    for column in filter(cohort.patients.__contains__, columns):
+        values = cohort.patients[column]
+        known = (
+            _texts(values).isin(levels[column]) if column in levels else pd.to_numeric(values, errors="coerce").notna()
         )
-    return {
-        Feature(f"{column}={level}", f"{column_label(column)} is {level}", scale=Scale.FLAG, sparse=True): (
-            np.where(values.isna(), np.nan, values.fillna("") == level)
-        )
-        for level in levels
-    }
+        reasons[values.notna() & ~known] = f"{column_label(column)} has a value that the model has not seen"
+    return reasons
+
+
+def _texts(values: pd.Series) -> pd.Series:
+    return values.map(lambda value: value.strip().casefold() if isinstance(value, str) else f"{value:g}", "ignore")

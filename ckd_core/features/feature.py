@@ -26,6 +26,8 @@ class Feature:
     """1 or -1 where medicine knows that risk only rises, or only falls, with the value."""
     sparse: bool = False
     """A cohort that lacks the feature altogether has 0 of it, as with a code that nobody was given."""
+    group: str = ""
+    """Features of one group, such as a text column's levels, are one reason in an explanation."""
 
     def describe(self, value: float) -> str:
         """The feature and one patient's value, as a clinician would say them."""

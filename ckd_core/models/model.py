@@ -1,12 +1,13 @@
 """Anything that gives risks: a published equation or a trained learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
+from ckd_core.features.columns import Levels
 from ckd_core.models.fit import Fit
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.studies.horizons import Horizon
@@ -14,7 +15,8 @@ from ckd_core.studies.horizons import Horizon
 FINAL = -1
 """In place of a fold: the patient is scored by the fit to all training patients."""
 
-_FINGERPRINT = ("age", "male", "egfr", "acr_mg_g", "followup_days", "event")
+_BASELINE = ("age", "male", "egfr", "acr_mg_g")
+_OUTCOME = ("followup_days", "event")
 
 
 class Population(Protocol):
@@ -32,6 +34,7 @@ class Model:
     fold_fits: tuple[Fit, ...] = ()
     learnt_from: pd.DataFrame | None = None
     """From `roster`: who was in which fold. None for a published equation."""
+    levels: Levels = field(default_factory=dict)
 
     @property
     def is_equation(self) -> bool:
@@ -43,20 +46,23 @@ class Model:
     def held_out_folds(self, cohort: Cohort, same_ids: bool) -> IntArray:
         """For each past patient that the model learnt from, the fold whose fit never saw them.
 
-        Ids mean the same only within one dataset. Elsewhere a patient is known by their values, so that a
-        training file uploaded again under another name cannot flatter the model.
+        Ids mean the same only within one dataset, and row numbers not even there. Failing ids, a patient is
+        known by their values, so that a training file uploaded again cannot flatter the model.
         """
         if self.learnt_from is None or cohort.follow_up is None:
             return np.full(len(cohort), FINAL)
         patients = roster(cohort)
+        row_numbers = patients["patient_id"].tolist() == [str(row + 1) for row in range(len(patients))]
+        by_id = [["patient_id"]] if same_ids else []
+        by_values = [[*_BASELINE, *_OUTCOME], [*_BASELINE]]
         folds = pd.Series(np.nan, index=patients.index)
-        for key in ([["patient_id"]] if same_ids else []) + [["patient_id", *_FINGERPRINT], [*_FINGERPRINT]]:
-            known = self.learnt_from.drop_duplicates(key)
-            folds = folds.fillna(patients[key].merge(known, on=key, how="left")["fold"])
+        for key in (["patient_id", *_BASELINE], *(by_values + by_id if row_numbers else by_id + by_values)):
+            known = self.learnt_from if "patient_id" in key else self.learnt_from.dropna(subset=["egfr"])
+            folds = folds.fillna(patients[key].merge(known.drop_duplicates(key), on=key, how="left")["fold"])
         return np.asarray(folds.fillna(FINAL), dtype=np.int64)
 
 
 def roster(cohort: Cohort) -> pd.DataFrame:
     """Each patient's id, and enough of their values to know them again without it."""
-    values = {name: cohort.column(name).round(3) for name in _FINGERPRINT}
+    values = {name: cohort.column(name).round(3) for name in (*_BASELINE, *_OUTCOME)}
     return pd.DataFrame({"patient_id": cohort.patients["patient_id"], **values})

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
+from ckd_core.features.columns import unfamiliar_values
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.model import Model
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
@@ -63,8 +64,12 @@ class Predictions:
 
 def predict(model: Model, cohort: Cohort, matrix: FeatureMatrix, same_ids: bool = False) -> Predictions:
     """Score everyone in the model's population; a past patient by a fit that never saw them."""
-    ineligible = cohort.ineligible
-    not_scored = ineligible.where(ineligible.notna(), model.population.why_not(cohort.patients))
+    not_scored = cohort.ineligible
+    for reasons in (
+        model.population.why_not(cohort.patients),
+        unfamiliar_values(cohort, model.predictors, model.levels),
+    ):
+        not_scored = not_scored.where(not_scored.notna(), reasons)
     scored = np.asarray(not_scored.isna())
     folds = model.held_out_folds(cohort, same_ids)
     risks = np.full((len(cohort), len(model.horizons)), np.nan)

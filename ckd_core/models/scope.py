@@ -31,6 +31,8 @@ class Limit:
 class Scope:
     required: tuple[str, ...] = ()
     limits: tuple[Limit, ...] = ()
+    only_male: bool | None = None
+    """Set where the model saw one sex alone."""
 
     def why_not(self, patients: pd.DataFrame) -> pd.Series:
         """Why each patient gets no number, else None."""
@@ -41,6 +43,9 @@ class Scope:
             values, label = numbers(patients, limit.column), VARIABLES[limit.column].label
             reasons[values < limit.low] = f"{label} under {limit.low:g}: outside the model's population"
             reasons[values >= limit.high] = f"{label} {limit.high:g} or more: outside the model's population"
+        if self.only_male is not None:
+            other_sex = numbers(patients, "male") == (not self.only_male)
+            reasons[other_sex] = f"The model learnt from {'men' if self.only_male else 'women'} only"
         return reasons
 
 
@@ -64,4 +69,6 @@ def scope_of(cohort: Cohort, rows: BoolArray, predictors: Sequence[str]) -> Scop
             _G_BOUNDARIES[egfr.max() < _G_BOUNDARIES][0],
         )
         limits.append(Limit("egfr", float(low), float(high)))
-    return Scope(tuple(n for n in _KEY_INPUTS if n in predictors and len(seen[n]) > enough), tuple(limits))
+    required = tuple(name for name in _KEY_INPUTS if name in predictors and len(seen[name]) > enough)
+    sexes = np.unique(seen["male"])
+    return Scope(required, tuple(limits), bool(sexes[0]) if len(sexes) == 1 else None)

@@ -9,8 +9,8 @@ import pandas as pd
 from ckd_core.clinical.kfre import Kfre
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
-from ckd_core.features.columns import column_features
-from ckd_core.models.equations import equation_model
+from ckd_core.features.columns import column_features, levels_of
+from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.logistic import LOGISTIC
 from ckd_core.models.model import Model, roster
@@ -70,12 +70,15 @@ def train(cohort: Cohort, plan: Plan, progress: Progress = silent) -> Run:
     candidates = {learner.name: (learner, plan.predictors) for learner in learners}
     if demographics := tuple(name for name in ("age", "male") if name in cohort.patients):
         candidates[AGE_AND_SEX] = (LOGISTIC, demographics)
+    levels = levels_of(cohort, plan.predictors)
     models, predictions = {}, {}
     for done, (name, (learner, predictors)) in enumerate(candidates.items()):
-        matrix = column_features(cohort, predictors)
+        matrix = column_features(cohort, predictors, levels)
         step = portion(progress, done / len(candidates), (done + 1) / len(candidates))
         trained = cross_fit(Task(matrix, rows, follow_up, folds, horizons, plan.seed), learner, matrix.features, step)
-        model = Model(cohort.outcome, horizons, predictors, scope, trained.final, trained.fold_fits, learnt_from)
+        model = Model(
+            cohort.outcome, horizons, predictors, scope, trained.final, trained.fold_fits, learnt_from, levels
+        )
         predictions[name] = predict(model, cohort, matrix, same_ids=True)
         if name != AGE_AND_SEX:
             models[name] = model
@@ -85,6 +88,8 @@ def train(cohort: Cohort, plan: Plan, progress: Progress = silent) -> Run:
     patients = learnt_from[["patient_id", "fold"]].assign(followup_days=follow_up.days, status=follow_up.status)
     held_out = pd.concat(_long(patients, name, each, horizons) for name, each in predictions.items())
     notes = _notes(len(cohort) - len(rows), [learner for learner in plan.learners if learner not in learners])
+    if not plan.horizons and follow_up.timed and horizons != KFRE_HORIZONS:
+        notes += (f"The follow-up and events support risks at {' and '.join(h.label for h in horizons)} only.",)
     return Run(models, scope, learnt_from, held_out.reset_index(drop=True), horizons, notes)
 
 

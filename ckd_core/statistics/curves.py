@@ -4,13 +4,12 @@
 counts. On a tied day, outcomes come before censoring.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.statistics.follow_up import FollowUp, Status
+from ckd_core.statistics.follow_up import FollowUp, Status, completing_day
 from ckd_core.statistics.proportions import Z_95, wilson_interval
 
 
@@ -36,8 +35,8 @@ class Counts:
         return np.cumsum(self.leaving.sum(axis=1)[::-1])[::-1]
 
     def at_risk_on(self, days: FloatArray) -> IntArray:
-        """Numbers at risk, on the last whole day of each time, as in `FollowUp.followed_to`."""
-        return np.append(self.at_risk, 0)[np.searchsorted(self.days, np.floor(days))]
+        """Numbers at risk, on the day that completes each time, as in `FollowUp.followed_to`."""
+        return np.append(self.at_risk, 0)[np.searchsorted(self.days, completing_day(days))]
 
     def events_by(self, horizon_days: float) -> int:
         return int(self.events[self.days <= horizon_days].sum())
@@ -135,7 +134,7 @@ def risk_at(counts: Counts, horizon_days: float, cohort_reaches_horizon: bool = 
     It tells if someone was followed that far, or nobody was lost. In a cohort that does reach the horizon, it
     also tells for a group whose last patients had the outcome or died, as a top tier's may.
     """
-    lost = counts.leaving[counts.days < math.floor(horizon_days), Status.CENSORED].sum()
+    lost = counts.leaving[counts.days < completing_day(horizon_days), Status.CENSORED].sum()
     if not counts.patients:
         return None
     if lost and not counts.at_risk_on(np.array([horizon_days]))[0]:

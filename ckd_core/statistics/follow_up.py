@@ -42,8 +42,12 @@ class FollowUp:
         return np.asarray((self.status == Status.EVENT) & (self.days <= horizon_days))
 
     def followed_to(self, horizon_days: float) -> BoolArray:
-        """Still followed on the horizon's last whole day: 365 days complete a 365.25-day year."""
-        return np.asarray(self.days >= np.floor(horizon_days))
+        return np.asarray(self.days >= completing_day(horizon_days))
+
+
+def completing_day(horizon_days: float | FloatArray) -> FloatArray:
+    """The follow-up that counts as reaching a horizon: 365 days for each of its 365.25-day years."""
+    return np.asarray(np.floor(horizon_days * 365 / 365.25 + 1e-9))
 
 
 def censoring_weights(follow_up: FollowUp, horizon_days: float) -> FloatArray:

@@ -10,16 +10,19 @@ from ckd_core.statistics.metrics import calibration_bins
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.catalogue import find_model
+from ckd_core.workflows.datasets import versions
 from ckd_core.workflows.view import View, open_view
 
 
 def evaluation_view(actor: Actor, model: str, dataset: str | None = None) -> View:
-    """The model on the named dataset, or else on the one that it was trained on."""
+    """The model on the named dataset, or else on the version that it was trained on."""
     if dataset is None:
         run = find_model(actor, model).run
         if run is None:
             raise Refused("An equation has no data of its own. Name a dataset with outcomes: --on DATASET.")
-        dataset = run.dataset_name
+        return open_view(
+            actor, next(each for each in versions(actor, run.dataset_name) if each.id == run.dataset_id), model
+        )
     return open_view(actor, dataset, model)
 
 

@@ -84,8 +84,10 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         for predictor in predictors
         if predictor.looks_like_future
     ]
+    model = next(iter(run.models.values()))
     card = Card(
-        outcome=next(iter(run.models.values())).outcome,
+        outcome=model.outcome,
+        levels=model.levels,
         horizons=run.horizons,
         predictors=plan.predictors,
         scope=run.scope,

@@ -35,9 +35,10 @@ class View:
         return predictions_of(self.dataset, self.model)
 
 
-def open_view(actor: Actor, dataset: str, model: str, horizon: Horizon | None = None) -> View:
-    """With no horizon, the model's longest."""
-    stored, listing = find_dataset(actor, dataset), find_model(actor, model)
+def open_view(actor: Actor, dataset: str | Artefact, model: str, horizon: Horizon | None = None) -> View:
+    """A dataset's name stands for its newest version. With no horizon, the model's longest."""
+    stored = find_dataset(actor, dataset) if isinstance(dataset, str) else dataset
+    listing = find_model(actor, model)
     require_patients(actor, stored)
     if listing.run and listing.run.synthetic and not listing.is_equation and not stored.synthetic:
         raise Refused("A model trained on synthetic data cannot score uploaded patients.")
@@ -68,4 +69,4 @@ def predictions_of(dataset: Artefact, listing: Listing) -> Predictions:
     """Shared by every user of the process, so nobody changes what it returns."""
     model, cohort = load_model(listing), cohort_of(dataset)
     same_ids = listing.run is not None and listing.run.dataset_name == dataset.name
-    return predict(model, cohort, column_features(cohort, model.predictors), same_ids)
+    return predict(model, cohort, column_features(cohort, model.predictors, model.levels), same_ids)

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from ckd_core.evaluation.comparison import Comparison
+from ckd_core.features.columns import Levels
 from ckd_core.models.fit import Fit
 from ckd_core.models.learners.registry import learner_named
 from ckd_core.models.model import Model
@@ -26,6 +27,7 @@ class Card:
     outcome: str
     horizons: tuple[Horizon, ...]
     predictors: tuple[str, ...]
+    levels: Levels
     scope: Scope
     learners: tuple[str, ...]
     chosen: str
@@ -66,7 +68,9 @@ def read_model(folder: Path, learner: str) -> Model:
     card, learnt_from = read_card(folder), pd.read_parquet(folder / "learnt_from.parquet")
     names = ["final", *(f"fold-{fold}" for fold in range(learnt_from["fold"].max() + 1))]
     final, *fold_fits = (Fit.load(folder / learner / name, learner_named(learner)) for name in names)
-    return Model(card.outcome, card.horizons, card.predictors, card.scope, final, tuple(fold_fits), learnt_from)
+    return Model(
+        card.outcome, card.horizons, card.predictors, card.scope, final, tuple(fold_fits), learnt_from, card.levels
+    )
 
 
 _CARD = TypeAdapter(Card)

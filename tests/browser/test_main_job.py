@@ -14,7 +14,7 @@ def see_curves_by_tier(dashboard):
     for part in ("Kaplan-Meier", "log-rank", "Number at risk"):
         expect(chart).to_contain_text(part)
     dashboard.pick("Count death as competing (cumulative incidence)")
-    expect(dashboard.chart("by risk tier")).to_contain_text("Aalen-Johansen")
+    expect(dashboard.chart("by risk tier")).to_contain_text("Cumulative incidence")
 
 
 def explain_a_patient(dashboard):

@@ -13,7 +13,7 @@ TODAY = "patient_id,age,sex,egfr,acr_mg_g,heart_failure\n007,65,M,25,300,0\n=1+1
 
 @pytest.fixture
 def files(tmp_path, ckd):
-    made_up.registry(600).assign(site=["north", "south"] * 300).to_csv(tmp_path / "past.csv", index=False)
+    made_up.registry(600).assign(wing=["north", "south"] * 300).to_csv(tmp_path / "past.csv", index=False)
     (tmp_path / "today.csv").write_text(TODAY)
     for name in ("past", "today"):
         assert ckd("import", tmp_path / f"{name}.csv", "--name", name).status == 0
@@ -37,7 +37,7 @@ def test_score_lists_every_row_with_its_risks_or_its_reason(ckd, files):
 
 
 def test_a_trained_model_is_evaluated_scored_and_explained_alike(ckd, files):
-    arguments = ["--learner", "logistic", "--horizon", "3y", "--horizon", "18m", "--predictor", "site", "--json"]
+    arguments = ["--learner", "logistic", "--horizon", "3y", "--horizon", "18m", "--predictor", "wing", "--json"]
     trained = json.loads(ckd("train", "past", "--name", "ours", *arguments).out)
     assert json.loads(ckd("evaluate", "ours", "--json").out)["horizons"] == trained["candidates"]["logistic"]
 
@@ -50,8 +50,8 @@ def test_a_trained_model_is_evaluated_scored_and_explained_alike(ckd, files):
     assert list(risks) == ["risk_18m", "risk_3y", "tier", "not_scored_reason"]
     assert explained["link"] == "logit"
     assert 1 / (1 + math.exp(-total)) == pytest.approx(risks["risk_18m"]["P00005"]) == explained["risk"]
-    assert "site is north" in [each["label"] for each in explained["contributions"]]
-    assert "lacks: site" in ckd("score", "today", "--model", "ours", "--out", files / "out.csv").err
+    assert "wing: south" in [each["text"] for each in explained["contributions"]]
+    assert "lacks: wing" in ckd("score", "today", "--model", "ours", "--out", files / "out.csv").err
 
 
 @pytest.mark.parametrize(

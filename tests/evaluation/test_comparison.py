@@ -38,3 +38,9 @@ def test_a_model_no_better_than_age_and_sex_is_called_so():
     assert (
         "not clearly beat age and sex" in compare(pd.concat([held_out("cox", 0.26), held_out("age-sex", 0.25)])).reason
     )
+
+
+def test_an_equation_that_scores_few_of_the_patients_is_not_recommended():
+    comparison = compare(pd.concat([held_out("cox", 0.26), held_out("kfre-4-uk", 0.25).head(80)]))
+    assert comparison.recommended == "cox"
+    assert "scores only 80 of the 200" in comparison.reason

@@ -29,7 +29,7 @@ def run(table):
 
 
 def predicted(model, cohort, same_ids=False):
-    return predict(model, cohort, column_features(cohort, model.predictors), same_ids)
+    return predict(model, cohort, column_features(cohort, model.predictors, model.levels), same_ids)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -123,3 +123,32 @@ def test_default_horizons_stop_where_follow_up_does(table):
         event=table["event"] * (table["followup_days"] < 500), followup_days=table["followup_days"].clip(upper=500)
     )
     assert train(made_up.cohort(short), LOGISTIC).horizons == (Horizon(12),)
+
+
+def test_row_numbers_that_shift_do_not_pass_for_ids():
+    table = made_up.registry(400).assign(patient_id=[str(row + 1) for row in range(400)])
+    model = train(made_up.cohort(table), LOGISTIC).models["logistic"]
+    shifted = table.iloc[1:].reset_index(drop=True).assign(patient_id=table["patient_id"][:399])
+    shifted["followup_days"] += 1
+    folds = [predicted(model, made_up.cohort(each), same_ids=True).folds.tolist() for each in (table, shifted)]
+    assert folds[1] == folds[0][1:]
+
+
+def test_five_years_of_365_days_reach_five_years(table):
+    capped = table.assign(
+        event=table["event"] * (table["followup_days"] <= 1825), followup_days=table["followup_days"].clip(upper=1825)
+    )
+    assert train(made_up.cohort(capped), LOGISTIC).horizons == (TWO_YEARS, FIVE_YEARS)
+
+
+def test_a_text_predictor_is_read_as_in_training_or_the_patient_is_not_scored(table):
+    women = table.head(600).assign(male=0.0, **{"extra:stage": ["1", "2", "3a"] * 200})
+    model = train(made_up.cohort(women), Plan((*PREDICTORS, "extra:stage"), LOGISTIC.learners)).models["logistic"]
+
+    def scored(stage, male=0.0):
+        return predicted(model, Cohort(women.head(1).assign(male=male, **{"extra:stage": stage})))
+
+    assert scored("3A ").risks.tolist() == scored("3a").risks.tolist() != scored("2").risks.tolist()
+    assert scored(2.0).risks.tolist() == scored("2").risks.tolist()
+    assert "has not seen" in scored("4").not_scored[0]
+    assert "women only" in scored("2", male=1.0).not_scored[0]

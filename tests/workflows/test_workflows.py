@@ -32,7 +32,7 @@ def test_a_guest_sees_nothing_uploaded(clinic):
     assert [dataset.name for dataset in datasets.list_datasets(guest())] == ["demo"]
     with pytest.raises(Refused, match=r"Choose from: demo\.$"):
         open_view(guest(), "clinic", "kfre-4-uk")
-    with pytest.raises(Refused, match="no model called 'ours'. Choose from: kfre"):
+    with pytest.raises(Refused, match=r"no model called 'ours'\. Choose from: kfre"):
         open_view(guest(), "demo", "ours")
     with pytest.raises(Refused, match="guest"):
         datasets.import_report(guest(), clinic)
