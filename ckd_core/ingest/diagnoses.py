@@ -123,8 +123,8 @@ def write_events(records_sql: str, path: Path, ledger: Ledger, dated: bool = Tru
     ledger.execute(f"CREATE TABLE coded AS {records_sql}")
     _settle_systems(ledger)
     events = ledger.connection.sql(
-        f"SELECT patient, {'day' if dated else 'NULL'}, '{Kind.DIAGNOSIS}', coalesce(stated, system), code, "
-        "NULL, NULL, NULL, record, "
+        f"SELECT NULL, patient, {'day' if dated else 'NULL'}, NULL, '{Kind.DIAGNOSIS}', NULL, "
+        "coalesce(stated, system), code, NULL, NULL, NULL, NULL, NULL, record, "
         "row_number() OVER (PARTITION BY record ORDER BY rank, id, slot, place) AS position, "
         "NULL, file, line "
         f"FROM coded JOIN systems ON code = known AND on_day IS NOT DISTINCT FROM {_DECIDING_DAY} "

@@ -1,6 +1,7 @@
 """A dataset's folder: what is in it, and how to read it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 from pathlib import Path
 
@@ -15,6 +16,7 @@ class Shape(StrEnum):
 
     BASELINE = "baseline"
     DISCHARGES = "discharges"
+    RECORDS = "records"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class Contents:
     outcome: str | None = None
     """The outcome's name, as it reads inside a sentence; None where there are no outcomes."""
     extra_columns: tuple[ExtraColumn, ...] = ()
+    kinds: dict[str, int] = field(default_factory=dict)
+    """In records, how many events there are of each kind that occurs."""
+    measures: dict[str, int] = field(default_factory=dict)
+    first_date: date | None = None
+    last_date: date | None = None
+    """The span of the clinical events, leaving out stray dates."""
+    complete_through: date | None = None
+    """The last day whose records seem to have all arrived, judged from `monthly`."""
+    monthly: tuple[tuple[date, int], ...] = ()
+    """The first day of each month in the span, and its diagnoses, procedures, medications, labs and encounters."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +64,18 @@ class Dataset:
         return self.folder / "events.parquet"
 
     @property
+    def patients_path(self) -> Path:
+        return self.folder / "patients.parquet"
+
+    @property
+    def terms_path(self) -> Path:
+        return self.folder / "terms.parquet"
+
+    @property
+    def measurements_path(self) -> Path:
+        return self.folder / "measurements.parquet"
+
+    @property
     def contents(self) -> Contents:
         return TypeAdapter(Contents).validate_json((self.folder / "contents.json").read_bytes())
 
@@ -65,10 +89,11 @@ class Dataset:
         return list(pq.read_schema(self.baseline_path).names) if self.baseline_path.exists() else []
 
     def connect(self) -> duckdb.DuckDBPyConnection:
-        """A connection on which the dataset's events, if it has any, are the view `events`."""
+        """A connection with a view of each that the dataset has: `events`, `patients`, `terms`, `measurements`."""
         connection = connect()
-        if self.events_path.exists():
-            connection.read_parquet(str(self.events_path)).create_view("events")
+        for path in (self.events_path, self.patients_path, self.terms_path, self.measurements_path):
+            if path.exists():
+                connection.read_parquet(str(path)).create_view(path.stem)
         return connection
 
 

@@ -1,8 +1,19 @@
 """The long table of everything recorded about patients.
 
-Codes are upper-case text without dots. Discharge records may have no patient and no date; then
-`encounter_id` alone ties their codes together. A baseline table's diagnosis codes have a patient and no
-date, and count as known at baseline.
+Codes are upper-case text without dots; LOINC keeps its hyphen, and a row with only a name has the code ''.
+Discharge records may have no patient and no date; then `encounter_id` alone ties their codes together. A baseline
+table's diagnosis codes have a patient and no date, and count as known at baseline. Only a records dataset fills
+`person`, `term` and `setting`, and it is sorted by person and date.
+
+`date` is the day on which an event became known, so a hospital claim's codes are dated at discharge.
+
+| Kind | Particulars |
+|---|---|
+| medication | `value` is the days' supply |
+| lab | `value`, `unit` and `abnormal` as given; a result in words has no value |
+| encounter | From `date` to `end_date`, when its cost becomes known; `code` is its setting in upper case, or OTHER |
+| enrollment | From `date` to `end_date` (null if open); a patient's spans are disjoint |
+| summary | A year's facts, dated 31 December: flags that are set (CCW, value 1) and amounts (LOCAL) |
 """
 
 from enum import StrEnum
@@ -14,6 +25,12 @@ class Kind(StrEnum):
     """What an event records."""
 
     DIAGNOSIS = "diagnosis"
+    PROCEDURE = "procedure"
+    MEDICATION = "medication"
+    LAB = "lab"
+    ENCOUNTER = "encounter"
+    ENROLLMENT = "enrollment"
+    SUMMARY = "summary"
 
 
 class System(StrEnum):
@@ -21,19 +38,46 @@ class System(StrEnum):
 
     ICD9 = "ICD9CM"
     ICD10 = "ICD10CM"
+    ICD9PROC = "ICD9PROC"
+    ICD10PCS = "ICD10PCS"
+    CPT = "CPT"
+    """HCPCS too."""
+    SNOMED = "SNOMED"
+    LOINC = "LOINC"
+    ATC = "ATC"
+    NDC = "NDC"
+    """In 11 digits."""
+    RXNORM = "RXNORM"
+    CCW = "CCW"
+    LOCAL = "LOCAL"
     UNKNOWN = "UNKNOWN"
+
+
+class Setting(StrEnum):
+    """Where care was given. An event has its encounter's, else `inpatient` if it is dated within a stay."""
+
+    INPATIENT = "inpatient"
+    EMERGENCY = "emergency"
+    OUTPATIENT = "outpatient"
+    NEPHROLOGY = "nephrology"
+    """An outpatient visit to a nephrologist."""
 
 
 EVENTS = pa.schema(
     [
+        ("person", pa.int32()),
         ("patient_id", pa.string()),
         ("date", pa.date32()),
+        ("end_date", pa.date32()),
         ("kind", pa.string()),
+        ("term", pa.int32()),
         ("system", pa.string()),
         ("code", pa.string()),
         ("name", pa.string()),
         ("value", pa.float64()),
         ("unit", pa.string()),
+        ("abnormal", pa.bool_()),
+        ("setting", pa.string()),
         ("encounter_id", pa.string()),
         ("position", pa.int32()),
         ("cost", pa.float64()),
