@@ -6,13 +6,39 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.results import numbers
+from ckd_core.records.baseline import Variable
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.follow_up import FollowUp
+
+HISTORY = {
+    variable.name: variable
+    for variable in (
+        Variable("chronic_conditions", "Chronic conditions"),
+        Variable("ckd_stage", "CKD stage, by codes or sustained results"),
+        Variable("outpatient_visits", "Outpatient visits in the past year"),
+        Variable("admissions", "Admissions in the past year"),
+        Variable("prescriptions", "Prescriptions in the past year"),
+        Variable("lab_tests", "Test results in the past year"),
+        Variable("cost", "Cost of care in the past year"),
+    )
+}
+"""What only dated records can say of a patient."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One rule of eligibility, with how many patients it removed and how many it left."""
+
+    rule: str
+    removed: int
+    remaining: int
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
     """One row per patient, with the columns of `records.baseline`.
+
+    One made from records also has `person`, `index_date`, `outside_study` and the columns of `HISTORY`.
 
     A past cohort has an outcome and follow-up (NaN days where a patient's is unknown); today's has neither.
     """
@@ -20,6 +46,7 @@ class Cohort:
     patients: pd.DataFrame
     outcome: str | None = None
     follow_up: FollowUp | None = None
+    attrition: tuple[Step, ...] = ()
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -37,8 +64,7 @@ class Cohort:
     def ineligible(self) -> pd.Series:
         """Why no model may score each patient, else None."""
         reasons = pd.Series([None] * len(self), dtype=object)
+        for column in self.patients.columns.intersection(["outside_study", "unusable_reason"]):
+            reasons[self.patients[column].notna()] = self.patients[column]
         reasons[self.column("on_krt") == 1] = "On dialysis or has a transplant"
-        if "unusable_reason" in self.patients:
-            unusable = self.patients["unusable_reason"]
-            reasons[unusable.notna()] = unusable
         return reasons
