@@ -6,17 +6,12 @@ from datetime import date
 from functools import lru_cache
 
 from ckd_core.records.events import System
-from ckd_core.terminology.tables import code_table
+from ckd_core.terminology.tables import SHAPES, code_table
 
 ICD10_START = date(2015, 10, 1)
 """The day that US claims changed from ICD-9-CM to ICD-10-CM."""
 
 NO_CHAPTER = "Unclassified"
-
-_SHAPES = {
-    System.ICD9: re.compile(r"\d{3,5}|V\d{2,4}|E(0[0-3]|[89]\d)\d\d?", re.ASCII),
-    System.ICD10: re.compile(r"[A-Z]\d[0-9A-Z]{1,5}", re.ASCII),
-}
 
 # Each chapter's first code in ICD-9 and in ICD-10. One name serves both, so that a file which spans the
 # change has one set of chapters.
@@ -69,7 +64,7 @@ def icd_system(code: str, on: date | None = None) -> System:
 
     Only codes that start with E or V can have the shape of both versions.
     """
-    shaped = [system for system, shape in _SHAPES.items() if shape.fullmatch(code)]
+    shaped = [system for system, shape in SHAPES.items() if shape.fullmatch(code)]
     if len(shaped) < 2:
         return shaped[0] if shaped else System.UNKNOWN
     listed = [system for system in shaped if code_table(system).under(code)]
@@ -105,7 +100,7 @@ def chapter(system: System | str, code: str) -> str:
 
 
 def _has_shape(system: System | str, code: str) -> bool:
-    return system in _SHAPES and _SHAPES[System(system)].fullmatch(code) is not None
+    return system in SHAPES and SHAPES[System(system)].fullmatch(code) is not None
 
 
 def _describe_parent(code: str, children: dict[str, str]) -> str:

@@ -1,0 +1,55 @@
+"""The tests and vital signs that are recognised, by LOINC code or by name."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ckd_core.records.events import System
+from ckd_core.terminology.tables import data_file
+
+
+@dataclass(frozen=True)
+class Lab:
+    """A test. Both ranges are in `unit`, and include their ends."""
+
+    name: str
+    label: str
+    unit: str
+    normal: tuple[float, float]
+    plausible: tuple[float, float]
+
+
+_UNIT = re.compile(
+    r"\b(ml ?/ ?min|(mg|g|[uµμm]mol|meq) ?/ ?(dl|l|g|mg|mmol|mol)|kg ?/ ?m[2²]|mm ?hg|kg|lbs?)\b"
+    r"|/? ?1[.,]73 ?(m[2²]|sq ?m)?|(mass|moles)/volume|serum ?/ ?plasma"
+)
+# Words that do not change which test is meant. Any other word does: "creatinine clearance", "ionised calcium".
+_FILLER = re.compile(
+    r"serum|plasma|blood|whole|venous|level|result|test|random|spot|fasting|estimated|calculated|direct"
+    r"|mass|presence|in|or|by|to|ckd|epi|mdrd|2009|2021"
+)
+
+
+def _words(name: str) -> frozenset[str]:
+    words = re.findall(r"[^\W_]+", re.sub("[/:]", " ratio ", _UNIT.sub(" ", name.lower())))
+    return frozenset(word for word in words if not _FILLER.fullmatch(word))
+
+
+_ENTRIES = data_file("labs")
+_BY_LOINC = {code: lab for lab, entry in _ENTRIES.items() for code in entry["loinc"]}
+_BY_WORDS = {_words(name): lab for lab, entry in _ENTRIES.items() for name in entry["names"]}
+
+LABS: Mapping[str, Lab] = {
+    name: Lab(name, entry["label"], entry["unit"], tuple(entry["normal"]), tuple(entry["plausible"]))
+    for name, entry in _ENTRIES.items()
+}
+
+
+def lab_of(system: System | str, code: str, name: str = "") -> str | None:
+    """The key in `LABS` of a result, if it is one of them.
+
+    A LOINC code has the last word, since urine creatinine (2161-8) is often named just "Creatinine".
+    """
+    if system in (System.LOINC, System.UNKNOWN) and re.fullmatch(r"\d+-\d", code):
+        return _BY_LOINC.get(code)
+    return _BY_WORDS.get(_words(name or code))
