@@ -1,10 +1,11 @@
-"""The units that each baseline variable comes in, and the values that a living patient can have."""
+"""The units that age and each lab come in, and the values that a living patient can have."""
 
 from dataclasses import dataclass
 
 from ckd_core.errors import Refused
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.statistics.arrays import FloatArray
+from ckd_core.terminology.labs import LABS
 
 MG_G_PER_MG_MMOL = 8.84
 
@@ -21,44 +22,37 @@ class Conversion:
 
 
 _STORED = Conversion()
-_URINE_RATIO = {"mg/g": _STORED, "mg/mmol": Conversion(MG_G_PER_MG_MMOL), "g/g": Conversion(1000)}
+_URINE_RATIO = {"mg/mmol": Conversion(MG_G_PER_MG_MMOL), "g/g": Conversion(1000)}
+_CHOLESTEROL = {"mmol/L": Conversion(38.67)}
 
-UNITS: dict[str, dict[str, Conversion]] = {
-    "age": {"years": _STORED},
-    "egfr": {"mL/min/1.73 m²": _STORED},
-    "creatinine_mg_dl": {"mg/dL": _STORED, "µmol/L": Conversion(1 / 88.4)},
+_OTHER_UNITS = {
+    "creatinine_mg_dl": {"µmol/L": Conversion(1 / 88.4)},
     "acr_mg_g": _URINE_RATIO,
     "pcr_mg_g": _URINE_RATIO,
-    "albumin_g_dl": {"g/dL": _STORED, "g/L": Conversion(0.1)},
-    "phosphate_mg_dl": {"mg/dL": _STORED, "mmol/L": Conversion(3.097)},
-    "bicarbonate_mmol_l": {"mmol/L": _STORED, "mEq/L": _STORED},
-    "calcium_mg_dl": {"mg/dL": _STORED, "mmol/L": Conversion(4.008)},
-    "potassium": {"mmol/L": _STORED, "mEq/L": _STORED},
-    "haemoglobin_g_dl": {"g/dL": _STORED, "g/L": Conversion(0.1), "mmol/L": Conversion(1.611)},
-    "hba1c_pct": {"%": _STORED, "mmol/mol": Conversion(0.09148, 2.152)},
-    "systolic_bp": {"mmHg": _STORED},
-    "bmi": {"kg/m²": _STORED},
+    "albumin_g_dl": {"g/L": Conversion(0.1)},
+    "phosphate_mg_dl": {"mmol/L": Conversion(3.097)},
+    "bicarbonate_mmol_l": {"mEq/L": _STORED},
+    "calcium_mg_dl": {"mmol/L": Conversion(4.008)},
+    "potassium": {"mEq/L": _STORED},
+    "sodium": {"mEq/L": _STORED},
+    "urea_nitrogen_mg_dl": {"mmol/L": Conversion(2.801)},
+    "uric_acid_mg_dl": {"µmol/L": Conversion(1 / 59.48), "mmol/L": Conversion(1000 / 59.48)},
+    "haemoglobin_g_dl": {"g/L": Conversion(0.1), "mmol/L": Conversion(1.611)},
+    "hba1c_pct": {"mmol/mol": Conversion(0.09148, 2.152)},
+    "glucose_mg_dl": {"mmol/L": Conversion(18.016)},
+    "cholesterol_mg_dl": _CHOLESTEROL,
+    "ldl_mg_dl": _CHOLESTEROL,
+    "hdl_mg_dl": _CHOLESTEROL,
+    "triglycerides_mg_dl": {"mmol/L": Conversion(88.57)},
+    "weight_kg": {"lb": Conversion(0.45359237)},
 }
-"""Each variable's stored unit comes first."""
 
-PLAUSIBLE: dict[str, tuple[float, float]] = {
-    "age": (0, 120),
-    "egfr": (1, 200),
-    "creatinine_mg_dl": (0.1, 25),
-    # Laboratories report an undetectable result as 0: it is floored, not set aside.
-    "acr_mg_g": (0, 30_000),
-    "pcr_mg_g": (0, 30_000),
-    "dipstick": (0, 4),
-    "albumin_g_dl": (1, 6),
-    "phosphate_mg_dl": (0.5, 20),
-    "bicarbonate_mmol_l": (5, 50),
-    "calcium_mg_dl": (4, 18),
-    "potassium": (1.5, 9),
-    "haemoglobin_g_dl": (3, 23),
-    "hba1c_pct": (3, 20),
-    "systolic_bp": (50, 280),
-    "bmi": (10, 90),
+UNITS: dict[str, dict[str, Conversion]] = {"age": {"years": _STORED}} | {
+    name: {lab.unit: _STORED} | _OTHER_UNITS.get(name, {}) for name, lab in LABS.items() if lab.unit
 }
+"""Each variable's stored unit comes first. A dipstick result is a grade, and has none."""
+
+PLAUSIBLE: dict[str, tuple[float, float]] = {"age": (0, 120), **{name: lab.plausible for name, lab in LABS.items()}}
 """Lowest and highest believable value, both included, in the stored unit."""
 
 
@@ -66,5 +60,6 @@ def convert(variable: str, values: FloatArray, unit: str) -> FloatArray:
     """Put values into the variable's stored unit."""
     units = UNITS[variable]
     if unit not in units:
-        raise Refused(f"'{unit}' is not a unit of {VARIABLES[variable].label}. Use {' or '.join(units)}.")
+        label = LABS[variable].label if variable in LABS else VARIABLES[variable].label
+        raise Refused(f"'{unit}' is not a unit of {label}. Use {' or '.join(units)}.")
     return units[unit](values)

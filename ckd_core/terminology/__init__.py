@@ -1,1 +1,1 @@
-"""Diagnosis codes: which vocabulary each belongs to, and what it means."""
+"""Codes and names of diagnoses, procedures, drugs and labs: what each means, and which belong together."""

@@ -1,12 +1,13 @@
-"""One diagnosis code: its plain form, its ICD version, its description and its chapter."""
+"""One code: its plain form, its ICD version, its description and its chapter."""
 
 import re
 from collections import Counter
 from datetime import date
 from functools import lru_cache
 
-from ckd_core.records.events import System
-from ckd_core.terminology.tables import SHAPES, code_table
+from ckd_core.records.events import Kind, System
+from ckd_core.terminology.code_sets import CODE_SETS, DRUG_CLASSES
+from ckd_core.terminology.tables import SHAPES, code_table, procedure_names
 
 ICD10_START = date(2015, 10, 1)
 """The day that US claims changed from ICD-9-CM to ICD-10-CM."""
@@ -82,6 +83,12 @@ def icd_system(code: str, on: date | None = None) -> System:
 @lru_cache(maxsize=65_536)
 def describe(system: System | str, code: str) -> str:
     """What a normalised code means. A code in no table is shown as its code."""
+    if system in (System.ICD9PROC, System.ICD10PCS):
+        return procedure_names(System(system)).get(code, code)
+    if system == System.ATC:
+        classes = [CODE_SETS[name] for name in DRUG_CLASSES]
+        labels = [drugs.label for drugs in classes if drugs.contains(Kind.MEDICATION, system, code)]
+        return f"{' + '.join(labels)} ({code})" if labels else code
     if not _has_shape(system, code):
         return code
     table = code_table(System(system))
