@@ -25,7 +25,7 @@ _UNIT = re.compile(
 )
 # Words that do not change which test is meant. Any other word does: "creatinine clearance", "ionised calcium".
 _FILLER = re.compile(
-    r"serum|plasma|blood|whole|venous|level|result|test|random|spot|fasting|estimated|calculated|direct"
+    r"serum|plasma|blood|whole|venous|level|result|test|random|spot|fasting|estimated|predicted|calculated|direct"
     r"|mass|presence|in|or|by|to|ckd|epi|mdrd|2009|2021"
 )
 

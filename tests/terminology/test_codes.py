@@ -76,6 +76,11 @@ def test_the_version_comes_from_shape_then_tables_then_date(code, on, system):
         (ICD10, "E112", "Type 2 diabetes mellitus with diabetic kidney complication"),
         (ICD10, "N1899", "N1899"),
         (ICD9, "5", "5"),
+        (System.ICD9PROC, "3995", "Hemodialysis"),
+        (System.ICD10PCS, "0TY00Z0", "Transplantation of Right Kidney, Allogeneic, Open Approach"),
+        (System.ATC, "A10BD20", "SGLT2 inhibitor + Metformin (A10BD20)"),
+        (System.ATC, "H03AA01", "H03AA01"),
+        (System.CPT, "90960", "90960"),
         (UNKNOWN, "E8881", "E8881"),
     ],
 )
