@@ -16,7 +16,7 @@ from pages.widgets.tiers import curves, not_scored_note, provenance, tier_cards
 heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Cutoffs")
 view = selection.require_view()
-provenance(view)
+provenance(view, view.judged)
 history = tiers.policy_history(view)
 
 # A draft remembers the policy that it began from, so that saving it cannot overwrite a newer one unseen.
@@ -60,7 +60,7 @@ if summary.thresholds:
             "others who are not. PPV is the share of those flagged who have it; NPV, of those not flagged who do not."
         )
     )
-not_scored_note(view)
+not_scored_note(view.judged)
 curves(view, summary)
 if summary.patients:
     show(

@@ -3,15 +3,35 @@
 import pandas as pd
 import streamlit as st
 
+from ckd_core.charts.volume import monthly_volume
 from ckd_core.workflows import datasets
 from ckd_core.workflows.actors import Permission
 from pages.widgets import selection
 from pages.widgets.import_report import import_report
-from pages.widgets.text import plain, table
+from pages.widgets.text import plain, show, table
 
 st.title("Datasets")
 actor, dataset = selection.require_dataset()
 import_report(actor, dataset)
+
+held, through = datasets.contents(actor, dataset), datasets.complete_through(actor, dataset)
+if through:
+    show(
+        monthly_volume(held.monthly, through),
+        "Records arrive late, so the last months are thin. Follow-up stops where they begin.",
+    )
+    corrected = st.date_input(
+        "Complete through",
+        through,
+        held.first_date,
+        held.last_date,
+        disabled=not actor.may(Permission.IMPORT),
+        width=200,
+        help="Today's patients are as of this day, and follow-up ends on it.",
+    )
+    if corrected and corrected != through:
+        datasets.set_complete_through(actor, dataset, corrected)
+        st.rerun()
 
 with st.expander("Versions"):
     table(

@@ -10,7 +10,7 @@ from pages.widgets.tiers import provenance
 
 st.title("Risk drivers")
 view = selection.require_view()
-provenance(view)
+provenance(view, view.judged)
 with st.spinner("Explaining a sample of patients"):
     drivers = patients.drivers(view)
 

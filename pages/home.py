@@ -12,9 +12,9 @@ from pages.widgets.tiers import not_scored_note, provenance, tier_cards
 
 st.title("Kidney risk at a glance")
 view = selection.require_view()
-provenance(view)
-tier_cards(tiers.preview_tiers(view))
-not_scored_note(view)
+provenance(view, view.listed)
+tier_cards(tiers.listed_tiers(view))
+not_scored_note(view.listed)
 
 clinician, administrator, researcher = st.columns(3)
 with clinician, st.card("Clinicians"):

@@ -59,4 +59,13 @@ if patient.explanation:
         waterfall(patient.explanation, tiers.current_policy(view).cutoffs, view.question),
         "Each bar is a SHAP value: how far one factor moves the model's estimate, not the effect of treating it.",
     )
-    provenance(view)
+    provenance(view, view.listed)
+if patient.explanation and view.scoring.records:
+    reason = st.selectbox(
+        "The records behind", patient.explanation.contributions[:30], format_func=lambda reason: reason.text
+    )
+    behind = patients.records_behind(view, patient_id, reason.feature)
+    if len(behind):
+        st.dataframe(behind, hide_index=True)
+    else:
+        st.caption("No dated record lies behind this.")

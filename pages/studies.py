@@ -2,95 +2,60 @@
 
 import streamlit as st
 
-from ckd_core.charts.theme import sentence
 from ckd_core.features.columns import column_label
-from ckd_core.reports.performance import HOW_TO_READ, comparison_tables
-from ckd_core.reports.wording import NO_CURVES, SYNTHETIC
-from ckd_core.studies.horizons import OVERALL, Horizon
-from ckd_core.workflows import catalogue, datasets, jobs, training
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
+from ckd_core.records.dataset import Shape
+from ckd_core.reports import run_sections
+from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.workflows import catalogue, datasets, jobs, performance, reporting
 from pages.widgets import navigation, selection
 from pages.widgets.progress import running, watch
-from pages.widgets.text import plain, table
-
-HORIZONS = [Horizon(months) for months in (3, 6, 12, 18, 24, 36, 48, 60, 84, 120)]
+from pages.widgets.text import download_file, open_tab, plain, section
+from pages.widgets.training import study_form, table_form
 
 st.title("Studies")
 actor, dataset = selection.require_patients()
-outcome = datasets.contents(actor, dataset).outcome
-if outcome is None:
-    selection.dead_end(
-        "This dataset has no outcomes, so there is nothing to train on. KFRE gives risks without training.",
-        "worklist",
-        "See the KFRE risks",
-    )
+held = datasets.contents(actor, dataset)
+if held.outcome is None and held.shape is not Shape.RECORDS:
+    why = "This dataset has no outcomes, so there is nothing to train on. KFRE gives risks without training."
+    selection.dead_end(why, "worklist", "See the KFRE risks")
 
 runs = catalogue.runs_on(actor, dataset)
-job = jobs.latest_job(actor, jobs.Kind.TRAIN, dataset.name)
-if job is None and not runs:
-    job = jobs.latest_job(actor, jobs.Kind.DEMO, dataset.name)
+job = jobs.latest_job(actor, jobs.Kind.TRAIN, dataset.name) or jobs.latest_job(actor, jobs.Kind.DEMO, dataset.name)
 if job and job.state is jobs.State.DONE and st.session_state.get("training") == job.id:
     del st.session_state["training"]
-    selection.select(dataset.name)
+    selection.select(dataset.name, catalogue.find_model(actor, runs[0].name).name)
     st.rerun()
 if job:
     watch(actor, job, "Training", until=lambda: catalogue.runs_on(actor, dataset) != runs)
 
-if runs:
-    run = runs[0] if len(runs) == 1 else st.selectbox("Training run", runs, format_func=lambda run: run.name, width=300)
-    card = catalogue.card_of(run)
-    st.success(plain(card.comparison.reason), icon=":material/verified:")
-    for note in card.notes:
-        st.warning(plain(note), icon=":material/warning:")
-    horizons = card.horizons[::-1]
-    for horizon, tab in zip(
-        horizons, st.tabs([plain(sentence(f"{outcome} {h.within}")) for h in horizons]), strict=True
-    ):
-        with tab:
-            for compared in comparison_tables(card.comparison, horizon):
-                table(compared)
-    learnt = f"Five-fold cross-validation on: {', '.join(map(column_label, card.predictors))}."
-    st.caption(plain(f"{HOW_TO_READ} {learnt} {SYNTHETIC * run.synthetic}"))
-    navigation.link("tiers", "See the tiers")
-
-may_train = actor.may(Permission.TRAIN)
-with (
-    st.expander("Train again" if runs else plain(f"Train models to predict {outcome}"), expanded=not runs),
-    st.form("train", border=False),
-):
-    st.write(
-        "XGBoost, Cox and logistic regression compete on held-out patients, against KFRE and against age and sex alone."
-    )
-    usual = training.usual_horizons(actor, dataset)
-    if usual == (OVERALL,):
-        st.caption(NO_CURVES)
-        horizons = usual
-    else:
-        horizons = tuple(
-            st.multiselect(
-                "Horizons",
-                HORIZONS if usual[0] in HORIZONS else [*usual, *HORIZONS],
-                usual,
-                lambda horizon: horizon.label,
-            )
-        )
-    offered = training.predictors_on_offer(actor, dataset)
-    picked = st.multiselect(
-        "Predictors",
-        offered,
-        [each for each in offered if each.default],
-        lambda each: each.label + " (may be from after baseline)" * each.looks_like_future,
-        help="Use only what was known at baseline. Race and unrecognised columns count only if you pick them.",
-    )
-    name = st.text_input("Name", dataset.name.replace("/", " "), width=300)
-    if st.form_submit_button(
-        "Train",
-        type="primary",
-        disabled=running(job) or not may_train,
-        help=None if may_train else HOW_TO_GET_IN,
-    ):
-        add = tuple(each.column for each in picked)
-        leave_out = tuple(each.column for each in offered if each not in picked)
-        request = training.TrainingRequest(dataset.name, name, None, horizons, add, leave_out)
+form = st.expander(
+    "Train new models", expanded=not runs, on_change="rerun", key=f"form:{dataset.id}:{len(runs)}:{runs and runs[0].id}"
+)
+if form.open:
+    with form:
+        request = (study_form if held.shape is Shape.RECORDS else table_form)(actor, dataset, running(job))
+    if request:
         st.session_state["training"] = jobs.start_training(actor, request).id
         st.rerun()
+if not runs:
+    st.stop()
+
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    run = st.selectbox("Results of", runs, format_func=lambda run: run.name, width=320)
+    view = performance.evaluation_view(actor, run.name)
+    download_file(actor, "Full report", "report.html", "text/html", lambda: reporting.report_html(view))
+    navigation.link("tiers", "See the tiers")
+
+card = catalogue.card_of(run)
+tab = open_tab(["Models compared", *["The later period"] * bool(card.later), "Cohort", "Features"], "studies")
+if tab == "Models compared":
+    section(run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes))
+elif tab == "Cohort":
+    section(run_sections.cohort_section(reporting.training_cohort(view), card.horizons))
+elif tab == "Features":
+    st.write(plain(f"From the cohort's own columns: {', '.join(map(column_label, card.predictors)) or 'none'}."))
+    section(run_sections.features_section(card.feature_steps))
+elif card.later:
+    section(run_sections.later_section(card.later))
+if run.synthetic:
+    st.caption(SYNTHETIC)

@@ -34,7 +34,7 @@ if job and job.state is jobs.State.DONE:
     st.rerun()
 
 files = st.file_uploader(
-    "A table with one row for each patient, or a file of discharge diagnoses: CSV or Excel. It stays on this machine.",
+    "A table with one row for each patient; dated records, as several files or a zip; or discharge diagnoses.",
     accept_multiple_files=True,
     key=f"files:{st.session_state.get('uploader')}",
     on_change=lambda: st.session_state.pop("importing", None),
@@ -48,9 +48,9 @@ if not files:
         st.success(plain(f"Imported '{dataset.name}', version {dataset.version}."), icon=":material/check_circle:")
         contents = datasets.contents(actor, dataset)
         with st.container(horizontal=True):
-            if contents.shape is not Shape.DISCHARGES:
+            if selection.current().view:
                 navigation.link("worklist", "See the risks")
-            if contents.outcome:
+            if contents.outcome or contents.shape is Shape.RECORDS:
                 navigation.link("studies", "Train models on its outcomes")
             if contents.diagnoses:
                 navigation.link("disease_map", "Make its disease map")

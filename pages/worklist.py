@@ -15,7 +15,7 @@ PAGE_SIZE = 50
 
 st.title("Worklist")
 view = selection.require_view()
-provenance(view)
+provenance(view, view.listed)
 names = tiers.current_policy(view).cutoffs.names
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -40,7 +40,7 @@ if not len(rows):
 
 listing = st.container()
 with st.container(horizontal=True, vertical_alignment="center"):
-    st.caption(f"{len(rows):,} of {len(view.predictions.cohort):,} patients, highest risk first. Click one to open.")
+    st.caption(f"{len(rows):,} of {len(view.listed.cohort):,} patients, highest risk first. Click one to open.")
     page = st.pagination(math.ceil(len(rows) / PAGE_SIZE), key=f"page:{view.dataset.id}:{search}:{wanted}")
 
 shown = patients.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])

@@ -6,7 +6,7 @@ from filelock import FileLock
 
 from ckd_core.cli import main
 from ckd_core.workflows.actors import owner
-from ckd_core.workflows.demo import complete_demo
+from ckd_core.workflows.demo import complete_demo, make_demo
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -36,7 +36,9 @@ def demo_workspace(tmp_path_factory, worker_id):
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / "demo-workspace"
     with FileLock(folder.with_suffix(".lock")):
-        complete_demo(owner(folder))
+        if not folder.exists():
+            make_demo(owner(folder), 6000)
+            complete_demo(owner(folder))
     return folder
 
 

@@ -80,7 +80,7 @@ def dependence(drivers: Drivers, place: int) -> go.Figure:
             hoverinfo="text+y",
         )
     )
-    figure.update_xaxes(title=plain(feature.label + (f" ({feature.unit})" if feature.unit else "")))
+    figure.update_xaxes(title=plain(feature.label + (f" ({feature.unit.replace('(s)', 's')})" if feature.unit else "")))
     if feature.scale is Scale.LOG:
         figure.update_xaxes(type="log", dtick=1, tickformat=",~r")
     elif feature.scale is Scale.FLAG:

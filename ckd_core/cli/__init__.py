@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ckd_core.cli import data, models, serve
+from ckd_core.cli import data, models, serve, studies
 
 app = typer.Typer(
     help="Kidney-risk dashboard. Exit status: 0 on success, 2 for refused input.",
@@ -17,11 +17,13 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(data.demo)
 app.command("import")(data.import_files)
+app.command()(studies.cohort)
 app.command()(data.embed)
 app.command()(models.train)
 app.command()(models.evaluate)
 app.command()(models.score)
 app.command()(models.explain)
+app.command()(studies.study)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,6 +1,7 @@
 """The commands that make datasets and disease maps."""
 
 from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -37,6 +38,9 @@ def import_files(
     column: Annotated[list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Say what a column is.")] = None,
     answer: Annotated[list[str] | None, typer.Option(metavar="KEY=OPTION", help="Answer a question.")] = None,
     outcome: Annotated[str | None, typer.Option(help="The outcome's name, such as 'CKD onset'.")] = None,
+    complete_through: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records: correct the proposed date.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Import files as a dataset, and report what was read, converted and set aside."""
@@ -48,7 +52,9 @@ def import_files(
     roles = {header: role for role, header in pairs("--column", column)}
     answers = Answers(roles, dict(pairs("--answer", answer)), outcome)
     with progress_bar() as progress:
-        dataset = import_dataset(owner(), paths, name, answers, progress)
+        dataset = import_dataset(
+            owner(), paths, name, answers, progress, complete_through.date() if complete_through else None
+        )
     report = import_report(owner(), dataset)
     if as_json:
         print_json({"dataset": dataset.name, "version": dataset.version, **asdict(report)})

@@ -1,15 +1,16 @@
 """The commands that train, evaluate, score and explain."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from datetime import datetime
+from typing import Annotated
 
 import typer
 
+from ckd_core.cli.studies import ArmName
 from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar
 
-if TYPE_CHECKING:
-    from ckd_core.evaluation.comparison import Result
-
+AsOf = Annotated[
+    datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records. Default: the complete-through date.")
+]
 ModelName = Annotated[
     str, typer.Option("--model", help="A trained model, NAME/LEARNER, or an equation such as kfre-4-uk.")
 ]
@@ -18,6 +19,10 @@ ModelName = Annotated[
 def train(
     dataset: DatasetName,
     name: Annotated[str, typer.Option(help="The model's name.")],
+    study: Annotated[
+        str | None, typer.Option(help="For records: a preset or a TOML file. Default: kidney-failure.")
+    ] = None,
+    arm: ArmName = None,
     learner: Annotated[str | None, typer.Option(help="xgboost, cox or logistic. Default: the best.")] = None,
     horizon: Annotated[list[str] | None, typer.Option(help="Such as 6m or 2y. Default: 2y and 5y.")] = None,
     predictor: Annotated[list[str] | None, typer.Option(help="A column to add to the recognised ones.")] = None,
@@ -26,40 +31,33 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train on a dataset with outcomes, and compare with KFRE and with age and sex alone."""
+    from ckd_core.cli.results import run_json
     from ckd_core.evaluation.comparison import candidate_label
-    from ckd_core.reports.performance import comparison_tables
+    from ckd_core.reports.run_sections import comparison_section, later_section
+    from ckd_core.reports.text import as_text
+    from ckd_core.studies.files import DEFAULT, load_study
     from ckd_core.studies.horizons import Horizon
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.catalogue import card_of
     from ckd_core.workflows.training import TrainingRequest, train_model
 
-    horizons = tuple(map(Horizon.parse, horizon or ()))
-    request = TrainingRequest(dataset, name, learner, horizons, tuple(predictor or ()), tuple(leave_out or ()), seed)
+    horizons, loaded = (
+        tuple(map(Horizon.parse, horizon or ())),
+        load_study(study or DEFAULT, arm) if study or arm else None,
+    )
+    request = TrainingRequest(
+        dataset, name, learner, horizons, tuple(predictor or ()), tuple(leave_out or ()), seed, loaded
+    )
     with progress_bar() as progress:
         run = train_model(owner(), request, progress)
     card = card_of(run)
-    comparison = card.comparison
     if as_json:
-        print_json(
-            {
-                "model": run.name,
-                "version": run.version,
-                "learner": card.chosen,
-                "recommended": comparison.recommended,
-                "reason": comparison.reason,
-                "predictors": card.predictors,
-                "candidates": _by_candidate(comparison.results),
-                "beside_equations": _by_candidate(comparison.beside_equations),
-                "notes": card.notes,
-                "synthetic": run.synthetic,
-            }
-        )
+        print_json(run_json(run, card))
         return
-    for each in card.horizons:
-        print(f"{card.outcome} {each.within}, on held-out patients")
-        for table in comparison_tables(comparison, each):
-            print(table.to_string(index=False), end="\n\n")
-    print(comparison.reason, *card.notes, f"'{run.name}' is {candidate_label(card.chosen)}.", sep="\n")
+    print(as_text(comparison_section(card.comparison, card.outcome, card.horizons, card.notes)), end="\n\n")
+    if card.later:
+        print(as_text(later_section(card.later)), end="\n\n")
+    print(f"'{run.name}' is {candidate_label(card.chosen)}.")
     _say_if_synthetic(run.synthetic)
 
 
@@ -69,6 +67,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a model against what happened, on patients that it did not learn from."""
+    from ckd_core.cli.results import later_json
     from ckd_core.reports.performance import performance_table
     from ckd_core.workflows import performance
     from ckd_core.workflows.actors import owner
@@ -78,7 +77,8 @@ def evaluate(
     if as_json:
         about = {"model": view.model.name, "dataset": view.dataset.name, "outcome": view.model.outcome}
         horizons = {horizon.key: figures for horizon, figures in measured.items()}
-        print_json({**about, "synthetic": view.dataset.synthetic, "horizons": horizons})
+        later = later_json(performance.later_period(view))
+        print_json({**about, "synthetic": view.dataset.synthetic, "horizons": horizons, "later_period": later})
         return
     print(f"{view.model.label} on '{view.dataset.name}': {view.model.outcome}")
     print(performance_table("Horizon", {h.label: figures for h, figures in measured.items()}).to_string(index=False))
@@ -90,6 +90,7 @@ def score(
     model: ModelName,
     out: OutFile,
     horizon: Annotated[str | None, typer.Option(help="Whose cutoffs give the tier. Default: the longest.")] = None,
+    as_of: AsOf = None,
     as_json: AsJson = False,
 ) -> None:
     """Write every patient's risks and tier, or why they have none."""
@@ -100,7 +101,9 @@ def score(
     from ckd_core.workflows.tiers import current_policy
     from ckd_core.workflows.view import open_view
 
-    view = open_view(owner(), dataset, model, Horizon.parse(horizon) if horizon else None)
+    view = open_view(
+        owner(), dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
+    )
     table, policy = score_table(view), current_policy(view)
     out.write_bytes(csv_bytes(table))
     scored = int(table["not_scored_reason"].isna().sum())
@@ -118,6 +121,7 @@ def explain(
     model: ModelName,
     patient: Annotated[str, typer.Option(metavar="ID")],
     horizon: Annotated[str | None, typer.Option(help="Default: the longest.")] = None,
+    as_of: AsOf = None,
     as_json: AsJson = False,
 ) -> None:
     """Give one patient's risk, and the reasons that add up to it."""
@@ -127,7 +131,9 @@ def explain(
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.view import open_view
 
-    view = open_view(owner(), dataset, model, Horizon.parse(horizon) if horizon else None)
+    view = open_view(
+        owner(), dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
+    )
     explanation = patients.explain(view, patient)
     if as_json:
         print_json(explanation)
@@ -137,13 +143,6 @@ def explain(
     for reason in explanation.contributions:
         print(f"{reason.contribution:+7.3f}  {reason.text}")
     _say_if_synthetic(view.dataset.synthetic)
-
-
-def _by_candidate(results: "Sequence[Result]") -> dict[str, dict[str, object]]:
-    nested: dict[str, dict[str, object]] = {}
-    for result in results:
-        nested.setdefault(result.candidate, {})[result.horizon.key] = result.performance
-    return nested
 
 
 def _say_if_synthetic(synthetic: bool) -> None:

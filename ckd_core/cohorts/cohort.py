@@ -47,6 +47,10 @@ class Cohort:
     outcome: str | None = None
     follow_up: FollowUp | None = None
     attrition: tuple[Step, ...] = ()
+    in_retrospect: bool = False
+    """Taken as of an earlier date, so a model may have learnt what became of these patients since."""
+    why_no_past: str | None = None
+    """For today's patients, why the same records give no past cohort to set beside them."""
 
     def __len__(self) -> int:
         return len(self.patients)

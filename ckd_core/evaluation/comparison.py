@@ -62,15 +62,16 @@ def compare(held_out: pd.DataFrame) -> Comparison:
     most patients, and then fits best, is the rival.
     """
     is_equation = held_out["candidate"].isin(EQUATIONS)
-    results = _measure_each(held_out[~is_equation])
+    results = measure_each(held_out[~is_equation])
     best = _leader([result for result in results if result.candidate in LEARNERS])
     lowest = f"{candidate_label(best.candidate)} is the most accurate trained model on held-out patients"
 
     def advantage_over(rival: Result) -> Advantage:
         rows = held_out[held_out["horizon"] == rival.horizon.key]
-        return advantage(*(rows[rows["candidate"] == each.candidate] for each in (best, rival)), rival.horizon)
+        ours, theirs = (rows[rows["candidate"] == each.candidate] for each in (best, rival))
+        return advantage(ours, theirs, rival.horizon)
 
-    rival = _leader(_measure_each(held_out[is_equation])) if is_equation.any() else None
+    rival = _leader(measure_each(held_out[is_equation])) if is_equation.any() else None
     if rival is None or rival.performance.events < _LEAST_SHARED_EVENTS:
         reason = f"{lowest}. KFRE does not apply to this outcome, horizon or population, so it is not compared."
         plain = [result for result in results if (result.candidate, result.horizon) == (AGE_AND_SEX, best.horizon)]
@@ -79,7 +80,7 @@ def compare(held_out: pd.DataFrame) -> Comparison:
         return Comparison(results, (), best.candidate, reason)
 
     shared = held_out["patient_id"].isin(held_out.loc[held_out["candidate"] == rival.candidate, "patient_id"])
-    beside = tuple(each for each in _measure_each(held_out[shared]) if each.performance.n == rival.performance.n)
+    beside = tuple(each for each in measure_each(held_out[shared]) if each.performance.n == rival.performance.n)
     lead = advantage_over(rival)
     evidence = (
         f"{candidate_label(rival.candidate)} (log loss {'lower' if lead.gain > 0 else 'higher'} by "
@@ -107,7 +108,7 @@ def advantage(first: pd.DataFrame, second: pd.DataFrame, horizon: Horizon) -> Ad
     return Advantage(float(gains.mean()), float(gains.std() / np.sqrt(max(len(gains) - 1, 1))))
 
 
-def _measure_each(held_out: pd.DataFrame) -> tuple[Result, ...]:
+def measure_each(held_out: pd.DataFrame) -> tuple[Result, ...]:
     results = []
     for (candidate, key), rows in held_out.groupby(["candidate", "horizon"], sort=False):
         horizon = Horizon.parse(key)

@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
+from ckd_core.cohorts.snapshot import DRUG_FLAGS
 from ckd_core.errors import Refused
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.records.baseline import EXTRA_PREFIX, KIDNEY_FAILURE, VARIABLES
 from ckd_core.statistics.arrays import FloatArray
+from ckd_core.studies.study import Features
 
 MAX_CATEGORIES = 50
+COLUMN_BLOCKS = {"demographics": "Age and sex", "clinical": "Latest results and main conditions"}
+"""The feature blocks that are columns of any cohort."""
 
 Levels = dict[str, tuple[str, ...]]
 """The values that each text predictor had in training."""
@@ -34,6 +38,14 @@ def default_predictors(cohort: Cohort) -> tuple[str, ...]:
     """The recognised clinical columns that one patient in ten has. Race and unrecognised columns must be picked."""
     held = [name for name in VARIABLES if np.mean(~np.isnan(cohort.column(name))) >= _LEAST_SHARE_RECORDED]
     return tuple(name for name in held if _STANDS_IN_FOR.get(name) not in held)
+
+
+def study_predictors(cohort: Cohort, settings: Features) -> tuple[str, ...]:
+    """The columns that a study's blocks stand for, and those that it names, so far as the cohort has them."""
+    block_of = {name: "demographics" if name in ("age", "male") else "clinical" for name in default_predictors(cohort)}
+    named = (name if name in cohort.patients else EXTRA_PREFIX + name for name in settings.columns)
+    chosen = [name for name, block in block_of.items() if block in settings.blocks and name not in DRUG_FLAGS]
+    return tuple(dict.fromkeys([*chosen, *filter(cohort.patients.__contains__, named)]))
 
 
 def variable_feature(name: str, outcome: str | None = None) -> Feature:

@@ -25,9 +25,14 @@ class Feature:
     direction: int = 0
     """1 or -1 where medicine knows that risk only rises, or only falls, with the value."""
     sparse: bool = False
-    """A cohort that lacks the feature altogether has 0 of it, as with a code that nobody was given."""
+    """Whoever has no value has 0, as with a code that they were never given."""
     group: str = ""
     """Features of one group, such as a text column's levels, are one reason in an explanation."""
+    block: str = ""
+    """The block that made it from dated records; empty for a column of the cohort."""
+    concept: str = ""
+    window_days: int | None = None
+    """With `concept`, which events it was made from; None for all before the index date."""
 
     def describe(self, value: float) -> str:
         """The feature and one patient's value, as a clinician would say them."""
@@ -37,7 +42,8 @@ class Feature:
             return "Male" if value else "Female"
         if self.scale is Scale.FLAG:
             return f"{self.label}: {'yes' if value else 'no'}"
-        text = f"{self.label}: {figure(value)} {self.unit}".strip()
+        unit = self.unit.replace("(s)", "" if value == 1 else "s")
+        text = f"{self.label}: {'no' if not value and '(s)' in self.unit else figure(value)} {unit}".strip()
         if self.name == "acr_mg_g":
             text += f" ({figure(value / MG_G_PER_MG_MMOL)} mg/mmol)"
         return text

@@ -1,10 +1,11 @@
-"""Every patient's features, held sparsely because most patients lack most codes."""
+"""Every patient's features, held sparsely because most patients lack most codes and tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ckd_core.features.feature import Feature
@@ -13,26 +14,47 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 
 @dataclass(frozen=True, eq=False)
 class FeatureMatrix:
-    """Rows follow the cohort's. An absent entry is 0; a missing value is a stored NaN."""
+    """Rows follow the cohort's. An absent entry is 0 for a `sparse` feature, and missing for any other."""
 
     features: tuple[Feature, ...]
     values: sparse.csr_array
 
     @classmethod
+    def from_entries(
+        cls, features: Sequence[Feature], patients: int, rows: ArrayLike, columns: ArrayLike, values: ArrayLike
+    ) -> "FeatureMatrix":
+        places = np.asarray(rows, dtype=np.int32), np.asarray(columns, dtype=np.int32)
+        return cls(
+            tuple(features), sparse.csr_array((np.asarray(values, dtype=float), places), (patients, len(features)))
+        )
+
+    @classmethod
     def from_columns(cls, columns: dict[Feature, FloatArray], patients: int) -> "FeatureMatrix":
         values = np.column_stack(list(columns.values())) if columns else np.empty((patients, 0))
-        return cls(tuple(columns), sparse.csr_array(values))
+        held = ~np.isnan(values) & ~((values == 0) & np.array([feature.sparse for feature in columns], dtype=bool))
+        rows, places = np.nonzero(held)
+        return cls.from_entries(list(columns), patients, rows, places, values[held])
+
+    @classmethod
+    def beside(cls, parts: Sequence["FeatureMatrix"]) -> "FeatureMatrix":
+        features = tuple(feature for part in parts for feature in part.features)
+        return cls(features, sparse.hstack([part.values for part in parts], format="csr"))
+
+    def in_block(self, block: str) -> "FeatureMatrix":
+        return FeatureMatrix(tuple(replace(feature, block=block) for feature in self.features), self.values)
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {feature.name: position for position, feature in enumerate(self.features)}
 
-    def __contains__(self, feature: Feature) -> bool:
-        return feature.name in self._positions
-
     def dense(self, rows: IntArray, features: Sequence[Feature]) -> FloatArray:
         """The given patients' values for the given features, which this cohort need not all have."""
-        held = [place for place, feature in enumerate(features) if feature in self]
+        place = np.full(len(self.features), -1)
+        for wanted, feature in enumerate(features):
+            if feature.name in self._positions:
+                place[self._positions[feature.name]] = wanted
+        entries = self.values[rows].tocoo()
+        kept = place[entries.col] >= 0
         values = np.tile([0.0 if feature.sparse else np.nan for feature in features], (len(rows), 1))
-        values[:, held] = self.values[rows][:, [self._positions[features[i].name] for i in held]].toarray()
+        values[entries.row[kept], place[entries.col[kept]]] = entries.data[kept]
         return values

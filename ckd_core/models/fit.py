@@ -1,5 +1,6 @@
 """One fitted score with its calibrator."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,10 @@ _ROWS_AT_ONCE = 20_000
 _STORED = TypeAdapter(tuple[tuple[Feature, ...], Calibrator])
 
 
+def in_batches(matrix: FeatureMatrix, rows: IntArray, features: Sequence[Feature]) -> Iterator[FloatArray]:
+    return (matrix.dense(batch, features) for batch in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1))
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     features: tuple[Feature, ...]
@@ -24,8 +29,7 @@ class Fit:
 
     def risks(self, matrix: FeatureMatrix, rows: IntArray) -> FloatArray:
         """The given patients' risks, one column for each horizon."""
-        batches = np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1)
-        scores = [self.scorer.score(matrix.dense(batch, self.features)) for batch in batches]
+        scores = [self.scorer.score(values) for values in in_batches(matrix, rows, self.features)]
         return self.calibrator.risks(np.concatenate(scores))
 
     def save(self, folder: Path) -> None:

@@ -49,7 +49,7 @@ class Model:
         Ids mean the same only within one dataset, and row numbers not even there. Failing ids, a patient is
         known by their values, so that a training file uploaded again cannot flatter the model.
         """
-        if self.learnt_from is None or cohort.follow_up is None:
+        if self.learnt_from is None or (cohort.follow_up is None and not cohort.in_retrospect):
             return np.full(len(cohort), FINAL)
         patients = roster(cohort)
         row_numbers = patients["patient_id"].tolist() == [str(row + 1) for row in range(len(patients))]

@@ -1,5 +1,6 @@
 """A model's risks for a cohort."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
-from ckd_core.features.columns import unfamiliar_values
+from ckd_core.features.columns import Levels, column_features, unfamiliar_values
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.model import Model
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
@@ -43,7 +44,7 @@ class Predictions:
         """Why these risks cannot be set against what happened, if they cannot."""
         follow_up, outcome = self.cohort.follow_up, self.model.outcome
         if follow_up is None:
-            return "These patients have no recorded outcomes."
+            return self.cohort.why_no_past or "These patients have no recorded outcomes."
         if self.cohort.outcome != outcome:
             return f"This model predicts {outcome}, but the outcome in these data is {self.cohort.outcome}."
         if follow_up.timed == (self.model.horizons == (OVERALL,)):
@@ -62,9 +63,14 @@ class Predictions:
         return rows, self.cohort.follow_up[rows]
 
 
-def predict(model: Model, cohort: Cohort, matrix: FeatureMatrix, same_ids: bool = False) -> Predictions:
+def all_features(cohort: Cohort, columns: Iterable[str], levels: Levels, events: FeatureMatrix | None) -> FeatureMatrix:
+    matrix = column_features(cohort, columns, levels)
+    return FeatureMatrix.beside([matrix, events]) if events else matrix
+
+
+def predict(model: Model, cohort: Cohort, events: FeatureMatrix | None = None, same_ids: bool = False) -> Predictions:
     """Score everyone in the model's population; a past patient by a fit that never saw them."""
-    not_scored = cohort.ineligible
+    matrix, not_scored = all_features(cohort, model.predictors, model.levels, events), cohort.ineligible
     for reasons in (
         model.population.why_not(cohort.patients),
         unfamiliar_values(cohort, model.predictors, model.levels),

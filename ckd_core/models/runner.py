@@ -1,28 +1,34 @@
 """Cross-validated training, in which nothing about a held-out patient reaches the fit that scores them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ckd_core.errors import Refused
 from ckd_core.features.feature import Feature
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.models.calibrator import Calibrator, fit_calibrator
-from ckd_core.models.fit import Fit
+from ckd_core.features.screening import Screen
+from ckd_core.models.calibrator import fit_calibrator
+from ckd_core.models.fit import Fit, in_batches
 from ckd_core.models.learners.learner import Examples, Learner, Scorer
 from ckd_core.progress import Progress, silent
-from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.statistics.metrics import log_losses
 from ckd_core.studies.horizons import Horizon
 
 FOLDS = 5
 # Each thread holds its own copy of the training rows.
 _MOST_THREADS = 4
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +41,36 @@ class Task:
     folds: IntArray
     horizons: tuple[Horizon, ...]
     seed: int
+    screen: Screen = field(default_factory=Screen)
 
 
 @dataclass(frozen=True)
 class Trained:
     final: Fit
     fold_fits: tuple[Fit, ...]
+
+
+@dataclass(frozen=True)
+class _Path:
+    """A learner's scorers for each of its settings, on the features chosen from the same patients."""
+
+    features: tuple[Feature, ...]
+    scorers: Sequence[Scorer]
+
+    def scores(self, task: Task, patients: BoolArray) -> FloatArray:
+        """One row for each setting."""
+        batches = in_batches(task.matrix, task.rows[patients], self.features)
+        return np.hstack([[scorer.score(values) for scorer in self.scorers] for values in batches])
+
+    def tuned(self, held_out: FloatArray, follow_up: FollowUp, horizons: Sequence[Horizon]) -> Fit:
+        """The setting with the lowest calibrated log loss at the longest horizon."""
+        calibrators = [fit_calibrator(scores, follow_up, horizons) for scores in held_out]
+        losses = [
+            log_losses(calibrator.risks(scores)[:, -1], follow_up, horizons[-1].days).mean()
+            for calibrator, scores in zip(calibrators, held_out, strict=True)
+        ]
+        best = int(np.argmin(losses))
+        return Fit(self.features, self.scorers[best], calibrators[best])
 
 
 def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int) -> IntArray:
@@ -53,48 +83,63 @@ def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int) ->
     return folds
 
 
-def cross_fit(task: Task, learner: Learner, features: tuple[Feature, ...], progress: Progress = silent) -> Trained:
+def cross_fit(task: Task, learner: Learner, progress: Progress = silent) -> Trained:
     """Fit once without each fold, and once to everyone, by nested cross-validation.
 
     A fit is tuned and calibrated on held-out scores of its own training patients. For the fit without
     fold i, fold j's scores come from a fit without both; that one serves the fit without fold j too.
     """
-    folds = range(FOLDS)
-    omissions = [frozenset(omitted) for size in (2, 1, 0) for omitted in combinations(folds, size)]
-    scorers: dict[frozenset[int], Sequence[Scorer]] = {}
-    scores: dict[tuple[frozenset[int], int], FloatArray] = {}
+    omissions = [frozenset(omitted) for size in (2, 1, 0) for omitted in combinations(range(FOLDS), size)]
 
-    def fit_without(omitted: frozenset[int]) -> None:
-        training = ~np.isin(task.folds, list(omitted))
-        values = task.matrix.dense(task.rows[training], features)
-        follow_up, kept = task.follow_up[training], len(omitted) < 2
-        examples = Examples(values, features, follow_up, task.horizons[-1].days, task.seed, kept)
-        scorers[omitted] = learner.fit(examples)
-        for fold in omitted:
-            values = task.matrix.dense(task.rows[task.folds == fold], features)
-            scores[omitted, fold] = np.array([scorer.score(values) for scorer in scorers[omitted]])
+    def without(omitted: frozenset[int]) -> tuple[_Path, dict[int, FloatArray]]:
+        path = _learn(task, learner, ~np.isin(task.folds, list(omitted)), kept=len(omitted) < 2)
+        return path, {fold: path.scores(task, task.folds == fold) for fold in omitted}
 
-    progress(0, f"Training {learner.label}")
-    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        for done, _ in enumerate(pool.map(fit_without, omissions), 1):
-            progress(done / len(omissions), f"Training {learner.label}")
+    learnt = dict(zip(omissions, _in_parallel(without, omissions, learner, progress), strict=True))
 
     def finish(omitted: frozenset[int]) -> Fit:
-        inner = [fold for fold in folds if fold not in omitted]
-        held_out = np.hstack([scores[omitted | {fold}, fold] for fold in inner])
+        inner = [fold for fold in range(FOLDS) if fold not in omitted]
+        held_out = np.hstack([learnt[omitted | {fold}][1][fold] for fold in inner])
         follow_up = task.follow_up[np.concatenate([np.flatnonzero(task.folds == fold) for fold in inner])]
-        setting, calibrator = _tune(held_out, follow_up, task.horizons)
-        return Fit(features, scorers[omitted][setting], calibrator)
+        return learnt[omitted][0].tuned(held_out, follow_up, task.horizons)
 
-    return Trained(finish(frozenset()), tuple(finish(frozenset({fold})) for fold in folds))
+    return Trained(finish(frozenset()), tuple(finish(frozenset({fold})) for fold in range(FOLDS)))
 
 
-def _tune(scores: FloatArray, follow_up: FollowUp, horizons: Sequence[Horizon]) -> tuple[int, Calibrator]:
-    """The setting (a row of `scores`) with the lowest calibrated log loss at the longest horizon."""
-    calibrators = [fit_calibrator(row, follow_up, horizons) for row in scores]
-    losses = [
-        log_losses(calibrator.risks(row)[:, -1], follow_up, horizons[-1].days).mean()
-        for calibrator, row in zip(calibrators, scores, strict=True)
-    ]
-    best = int(np.argmin(losses))
-    return best, calibrators[best]
+def subset_fit(task: Task, learner: Learner, progress: Progress = silent) -> Trained:
+    """As `cross_fit`, but each fit keeps a fifth of its patients back to be tuned and calibrated on.
+
+    That takes 6 fits instead of 16, which suits cohorts with hundreds of events.
+    """
+
+    def without(fold: int) -> Fit:
+        own = task.folds != fold
+        subset = np.zeros_like(own)
+        subset[own] = assign_folds(task.follow_up[own], task.horizons, task.seed + 1) == 0
+        path = _learn(task, learner, own & ~subset, kept=True)
+        return path.tuned(path.scores(task, subset), task.follow_up[subset], task.horizons)
+
+    final, *fold_fits = _in_parallel(without, range(-1, FOLDS), learner, progress)
+    return Trained(final, tuple(fold_fits))
+
+
+def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Path:
+    rows, follow_up, days = task.rows[patients], task.follow_up[patients], task.horizons[-1].days
+    known = censoring_weights(follow_up, days) > 0
+    features = task.screen.select(task.matrix, rows[known], follow_up.event_by(days)[known])
+    if not features:
+        raise Refused("No feature is both common enough and related to the outcome. Add the demographics block.")
+    examples = Examples(task.matrix.dense(rows, features), features, follow_up, days, task.seed, kept)
+    return _Path(features, learner.fit(examples))
+
+
+def _in_parallel(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], learner: Learner, progress: Progress
+) -> list[_Result]:
+    results = []
+    progress(0, f"Training {learner.label}")
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        for result in pool.map(work, items):
+            results.append(result)
+            progress(len(results) / len(items), f"Training {learner.label}")
+    return results

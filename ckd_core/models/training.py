@@ -1,7 +1,7 @@
 """One training run: several learners and their yardsticks, on the same folds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,23 @@ import pandas as pd
 from ckd_core.clinical.kfre import Kfre
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
-from ckd_core.features.columns import column_features, levels_of
+from ckd_core.features.columns import levels_of
+from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.screening import Screen
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.logistic import LOGISTIC
 from ckd_core.models.model import Model, roster
-from ckd_core.models.predictions import Predictions, predict
-from ckd_core.models.runner import Task, assign_folds, cross_fit
+from ckd_core.models.predictions import all_features, predict
+from ckd_core.models.runner import Task, assign_folds, cross_fit, subset_fit
 from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.studies.horizons import Horizon
 
 AGE_AND_SEX = "age-sex"
+# With fewer, a fifth of the events would be too few to calibrate on.
+_LEAST_EVENTS_FOR_SUBSET = 500
 
 
 @dataclass(frozen=True)
@@ -33,16 +37,16 @@ class Plan:
     horizons: tuple[Horizon, ...] = ()
     equations: tuple[Kfre, ...] = ()
     seed: int = 0
+    screen: Screen = field(default_factory=Screen)
+    calibration_subset: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """The trained models, by learner, and one long table of every candidate's held-out predictions.
-
-    The table's columns are `candidate, patient_id, fold, horizon, risk, followup_days, status`.
-    """
+    """The trained models by learner, what they are compared with, and everyone's held-out predictions."""
 
     models: dict[str, Model]
+    yardsticks: dict[str, Model]
     scope: Scope
     learnt_from: pd.DataFrame
     held_out: pd.DataFrame
@@ -50,10 +54,11 @@ class Run:
     notes: tuple[str, ...]
 
 
-def train(cohort: Cohort, plan: Plan, progress: Progress = silent) -> Run:
+def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progress: Progress = silent) -> Run:
+    """`events` are the features made from dated records, if any; `plan.predictors` are the cohort's own columns."""
     if cohort.follow_up is None or cohort.outcome is None:
         raise Refused("These data have no outcomes to learn from. KFRE gives risks without any training.")
-    if not plan.predictors:
+    if not plan.predictors and not (events and events.features):
         raise Refused("There is nothing to predict from. Pick at least one column as a predictor.")
     usable = cohort.followed & np.asarray(cohort.ineligible.isna())
     scope = scope_of(cohort, usable, plan.predictors)
@@ -66,51 +71,65 @@ def train(cohort: Cohort, plan: Plan, progress: Progress = silent) -> Run:
         raise Refused(f"{plan.learners[0].label} needs follow-up times, and this table has none.")
 
     folds = assign_folds(follow_up, horizons, plan.seed)
-    learnt_from = roster(cohort).iloc[rows].assign(fold=folds)
-    candidates = {learner.name: (learner, plan.predictors) for learner in learners}
+    learnt_from, levels = roster(cohort).iloc[rows].assign(fold=folds), levels_of(cohort, plan.predictors)
+    subset = plan.calibration_subset and follow_up.event_by(horizons[-1].days).sum() >= _LEAST_EVENTS_FOR_SUBSET
+    outcome = cohort.outcome
+
+    def learn(learner: Learner, columns: tuple[str, ...], events: FeatureMatrix | None, step: Progress) -> Model:
+        task = Task(
+            all_features(cohort, columns, levels, events), rows, follow_up, folds, horizons, plan.seed, plan.screen
+        )
+        trained = (subset_fit if subset else cross_fit)(task, learner, step)
+        return Model(outcome, horizons, columns, scope, trained.final, trained.fold_fits, learnt_from, levels)
+
+    share = 0.9 / len(learners)
+    models = {
+        learner.name: learn(learner, plan.predictors, events, portion(progress, done * share, (done + 1) * share))
+        for done, learner in enumerate(learners)
+    }
+    progress(0.9, "Training on age and sex alone, to compare")
+    yardsticks = {equation.name: equation_model(equation) for equation in plan.equations}
     if demographics := tuple(name for name in ("age", "male") if name in cohort.patients):
-        candidates[AGE_AND_SEX] = (LOGISTIC, demographics)
-    levels = levels_of(cohort, plan.predictors)
-    models, predictions = {}, {}
-    for done, (name, (learner, predictors)) in enumerate(candidates.items()):
-        matrix = column_features(cohort, predictors, levels)
-        step = portion(progress, done / len(candidates), (done + 1) / len(candidates))
-        trained = cross_fit(Task(matrix, rows, follow_up, folds, horizons, plan.seed), learner, matrix.features, step)
-        model = Model(
-            cohort.outcome, horizons, predictors, scope, trained.final, trained.fold_fits, learnt_from, levels
-        )
-        predictions[name] = predict(model, cohort, matrix, same_ids=True)
-        if name != AGE_AND_SEX:
-            models[name] = model
-    for equation in plan.equations:
-        predictions[equation.name] = predict(equation_model(equation), cohort, column_features(cohort, equation.inputs))
+        yardsticks = {AGE_AND_SEX: learn(LOGISTIC, demographics, None, silent), **yardsticks}
 
-    patients = learnt_from[["patient_id", "fold"]].assign(followup_days=follow_up.days, status=follow_up.status)
-    held_out = pd.concat(_long(patients, name, each, horizons) for name, each in predictions.items())
-    notes = _notes(len(cohort) - len(rows), [learner for learner in plan.learners if learner not in learners])
-    if not plan.horizons and follow_up.timed and horizons != KFRE_HORIZONS:
-        notes += (f"The follow-up and events support risks at {' and '.join(h.label for h in horizons)} only.",)
-    return Run(models, scope, learnt_from, held_out.reset_index(drop=True), horizons, notes)
-
-
-def _long(
-    patients: pd.DataFrame, candidate: str, predictions: Predictions, horizons: Sequence[Horizon]
-) -> pd.DataFrame | None:
-    if predictions.why_no_outcomes:
-        return None
-    tables = [
-        patients.assign(candidate=candidate, horizon=h.key, risk=predictions.risk(h)[patients.index])
-        for h in horizons
-        if h in predictions.model.horizons
+    notes = [
+        f"{each.label} was not trained: it needs follow-up times." for each in plan.learners if each not in learners
     ]
-    return pd.concat(tables).dropna(subset="risk") if tables else None
-
-
-def _notes(left_out: int, skipped: Sequence[Learner]) -> tuple[str, ...]:
-    notes = [f"{learner.label} was not trained: it needs follow-up times." for learner in skipped]
-    if left_out:
+    if len(rows) < len(cohort):
         notes.append(
-            f"{left_out:,} of the patients were not learnt from, as they lack an outcome, follow-up or a key "
-            "input, or were already on dialysis or transplanted."
+            f"{len(cohort) - len(rows):,} of the patients were not learnt from, as they lack an outcome, follow-up or "
+            "a key input, or were already on dialysis or transplanted."
         )
-    return tuple(notes)
+    if not plan.horizons and follow_up.timed and horizons != KFRE_HORIZONS:
+        notes.append(f"The follow-up and events support risks at {' and '.join(h.label for h in horizons)} only.")
+    if plan.calibration_subset and not subset:
+        notes.append(
+            f"With under {_LEAST_EVENTS_FOR_SUBSET} events, risks were calibrated by nested cross-validation "
+            "instead of on a subset."
+        )
+    held_out = held_out_predictions(models | yardsticks, cohort, events, horizons)
+    return Run(models, yardsticks, scope, learnt_from, held_out, horizons, tuple(notes))
+
+
+def held_out_predictions(
+    candidates: Mapping[str, Model], cohort: Cohort, events: FeatureMatrix | None, horizons: Sequence[Horizon]
+) -> pd.DataFrame:
+    """One long table, for the patients that the first candidate scores. Every comparison is a grouping of it.
+
+    Its columns are `patient_id, fold, followup_days, status, candidate, horizon, risk`.
+    """
+    tables, patients = [], None
+    for name, model in candidates.items():
+        predictions = predict(model, cohort, events, same_ids=True)
+        rows, follow_up = predictions.past()
+        if follow_up is None:
+            continue
+        if patients is None:
+            outcomes = {"fold": predictions.folds[rows], "followup_days": follow_up.days, "status": follow_up.status}
+            patients = cohort.patients[["patient_id"]].iloc[rows].assign(**outcomes)
+        tables += [
+            patients.assign(candidate=name, horizon=horizon.key, risk=predictions.risk(horizon)[patients.index])
+            for horizon in horizons
+            if horizon in model.horizons
+        ]
+    return pd.concat(tables, ignore_index=True).dropna(subset="risk")

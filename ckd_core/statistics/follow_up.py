@@ -44,10 +44,14 @@ class FollowUp:
     def followed_to(self, horizon_days: float) -> BoolArray:
         return np.asarray(self.days >= completing_day(horizon_days))
 
+    def lost_before(self, horizon_days: float) -> BoolArray:
+        """Whose outcome at the horizon is unknown."""
+        return np.asarray((self.status == Status.CENSORED) & ~self.followed_to(horizon_days))
+
 
 def completing_day(horizon_days: float | FloatArray) -> FloatArray:
-    """The follow-up that counts as reaching a horizon: 365 days for each of its 365.25-day years."""
-    return np.asarray(np.floor(horizon_days * 365 / 365.25 + 1e-9))
+    """The follow-up that counts as reaching a horizon: its whole days, less a leap day every four years."""
+    return np.asarray(np.floor(horizon_days) - horizon_days // 1461)
 
 
 def censoring_weights(follow_up: FollowUp, horizon_days: float) -> FloatArray:
@@ -57,7 +61,7 @@ def censoring_weights(follow_up: FollowUp, horizon_days: float) -> FloatArray:
     Patients censored before the horizon get 0. Death is a known outcome, not censoring. On a tied day,
     outcomes come before censoring, which makes the weighted event rate equal the Aalen-Johansen estimate.
     """
-    lost = (follow_up.status == Status.CENSORED) & ~follow_up.followed_to(horizon_days)
+    lost = follow_up.lost_before(horizon_days)
     times, position, leaving = np.unique(follow_up.days, return_inverse=True, return_counts=True)
     lost_at = np.bincount(position, weights=lost, minlength=len(times))
     exposed = len(follow_up) - np.cumsum(leaving) + lost_at

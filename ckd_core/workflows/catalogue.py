@@ -4,14 +4,18 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
+from ckd_core.cohorts.snapshot import snapshot_columns
+from ckd_core.cohorts.timing import TABLES
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.features.columns import column_label
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.model import Model
 from ckd_core.records.baseline import KIDNEY_FAILURE
-from ckd_core.records.dataset import Dataset
-from ckd_core.studies.horizons import Horizon
+from ckd_core.records.dataset import Contents, Shape
+from ckd_core.records.events import Kind
+from ckd_core.studies.horizons import OVERALL, Horizon
+from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.datasets import open_dataset
 from ckd_core.workflows.region import region
@@ -33,6 +37,8 @@ class Listing:
     horizons: tuple[Horizon, ...]
     predictors: tuple[str, ...]
     run: Artefact | None = None
+    study: Study | None = None
+    kinds: tuple[str, ...] = ()
     recommended: bool = field(default=False, compare=False)
 
     @property
@@ -72,20 +78,30 @@ def find_model(actor: Actor, name: str) -> Listing:
 
 def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
     """The models that can score the dataset, the one to start with first."""
-    own = runs_on(actor, dataset)
+    own = sorted(runs_on(actor, dataset), key=lambda run: card_of(run).outcome != KIDNEY_FAILURE)
     others = [
         run for run in actor.visible(actor.workspace.models) if run not in own and run.synthetic == dataset.synthetic
     ]
-    listings = [replace(_candidate(run, card_of(run).chosen), recommended=_earned(card_of(run))) for run in own[:1]]
-    listings += [_candidate(run, learner) for run in own for learner in card_of(run).learners]
-    listings += map(_equation, equations_for(actor, dataset))
+    listings = []
+    for run in own:
+        card = card_of(run)
+        listings.append(replace(_candidate(run, card.chosen), recommended=card.chosen == card.comparison.recommended))
+        listings += [_candidate(run, learner) for learner in card.learners]
+    equations = [_equation(equation) for equation in equations_for(actor, dataset)]
+    # Kidney failure comes first, by KFRE where nothing has been trained for it.
+    listings = sorted([*listings, *equations], key=lambda listing: listing.outcome != KIDNEY_FAILURE)
     listings += [_candidate(run, learner) for run in others for learner in card_of(run).learners]
-    columns = _columns(open_dataset(actor, dataset))
+    held = _held(actor, dataset)
     by_name: dict[str, Listing] = {}
     for listing in listings:
-        if columns.issuperset(listing.predictors):
+        if not _lacking(held, listing):
             by_name.setdefault(listing.name, listing)
     return list(by_name.values())
+
+
+def lacks(actor: Actor, dataset: Artefact, listing: Listing) -> list[str]:
+    """The columns and tables that the model needs and the dataset does not have."""
+    return _lacking(_held(actor, dataset), listing)
 
 
 def equations_for(actor: Actor, dataset: Artefact) -> list[Kfre]:
@@ -98,8 +114,7 @@ def equations_for(actor: Actor, dataset: Artefact) -> list[Kfre]:
 
 def kfre_lacks(actor: Actor, dataset: Artefact) -> list[str]:
     """The inputs of the simplest KFRE that the dataset does not have."""
-    held = _columns(open_dataset(actor, dataset))
-    return [column_label(name) for name in EQUATIONS["kfre-4-uk"].inputs if name not in held]
+    return lacks(actor, dataset, _equation(EQUATIONS["kfre-4-uk"]))
 
 
 @lru_cache(maxsize=16)
@@ -109,12 +124,27 @@ def load_model(listing: Listing) -> Model:
     return read_model(listing.run.folder, listing.candidate)
 
 
-def _columns(dataset: Dataset) -> set[str]:
-    return set(dataset.baseline_columns())
+def _held(actor: Actor, dataset: Artefact) -> tuple[Contents, set[str]]:
+    opened = open_dataset(actor, dataset)
+    contents = opened.contents
+    return contents, snapshot_columns(contents) if contents.shape is Shape.RECORDS else set(opened.baseline_columns())
 
 
-def _earned(card: Card) -> bool:
-    return card.chosen == card.comparison.recommended
+def _lacking(held: tuple[Contents, set[str]], listing: Listing) -> list[str]:
+    contents, columns = held
+    lacking = [column_label(column) for column in listing.predictors if column not in columns]
+    lacking += [
+        f"dated {TABLES[Kind(kind)]}"
+        for kind in listing.kinds
+        if not (contents.shape is Shape.RECORDS and contents.kinds.get(kind))
+    ]
+    if (
+        contents.shape is Shape.RECORDS
+        and not listing.study
+        and (listing.outcome != KIDNEY_FAILURE or OVERALL in listing.horizons)
+    ):
+        lacking.append(f"a baseline table with the outcome {listing.outcome}")
+    return lacking
 
 
 def _equation(equation: Kfre) -> Listing:
@@ -123,7 +153,17 @@ def _equation(equation: Kfre) -> Listing:
 
 def _candidate(run: Artefact, candidate: str) -> Listing:
     if candidate in EQUATIONS:
-        return replace(_equation(EQUATIONS[candidate]), run=run)
+        return replace(_equation(EQUATIONS[candidate]), run=run, study=card_of(run).study)
     card = card_of(run)
     label = f"{candidate_label(candidate)} ({run.name})"
-    return Listing(f"{run.name}/{candidate}", label, candidate, card.outcome, card.horizons, card.predictors, run)
+    return Listing(
+        f"{run.name}/{candidate}",
+        label,
+        candidate,
+        card.outcome,
+        card.horizons,
+        card.predictors,
+        run,
+        card.study,
+        card.kinds,
+    )

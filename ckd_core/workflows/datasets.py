@@ -1,11 +1,14 @@
 """List, inspect and delete datasets."""
 
+from datetime import date
+
 import pandas as pd
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.report import ImportReport, read_report, read_set_aside
 from ckd_core.records.dataset import Contents, Dataset
 from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact as Artefact
 
 
@@ -33,6 +36,26 @@ def contents(actor: Actor, dataset: Artefact) -> Contents:
     return open_dataset(actor, dataset).contents
 
 
+def complete_through(actor: Actor, dataset: Artefact) -> date | None:
+    """For records: the user's correction, else the date proposed at import."""
+    proposed = contents(actor, dataset).complete_through
+    corrected = settings.recall(actor.workspace.database, f"complete-through:{dataset.id}")
+    return date.fromisoformat(corrected) if corrected else proposed
+
+
+def set_complete_through(actor: Actor, dataset: Artefact, day: date) -> None:
+    actor.require(Permission.IMPORT)
+    check_complete_through(contents(actor, dataset), day)
+    settings.remember(actor.workspace.database, f"complete-through:{dataset.id}", day.isoformat())
+
+
+def check_complete_through(held: Contents, day: date) -> None:
+    if not (held.first_date and held.last_date):
+        raise Refused("These data have no dated records, so they have no complete-through date.")
+    if not held.first_date < day <= held.last_date:
+        raise Refused(f"The records run from {held.first_date} to {held.last_date}. Choose a date in that span.")
+
+
 def import_report(actor: Actor, dataset: Artefact) -> ImportReport:
     return read_report(open_dataset(actor, dataset))
 
@@ -55,7 +78,7 @@ def dependants(actor: Actor, name: str) -> list[str]:
 def delete_dataset(actor: Actor, name: str) -> None:
     actor.require(Permission.IMPORT)
     workspace, name = actor.workspace, find_dataset(actor, name).name
-    for shelf in (workspace.models, workspace.embeddings, workspace.datasets):
+    for shelf in (workspace.cache, workspace.models, workspace.embeddings, workspace.datasets):
         for artefact in shelf.everything():
             if artefact.dataset_name == name:
                 shelf.remove(artefact)

@@ -1,5 +1,6 @@
 """The synthetic population, with its models and map."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from ckd_core.errors import Refused
@@ -7,29 +8,25 @@ from ckd_core.ingest.importing import import_files
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.simulate.population import write_population
-from ckd_core.simulate.registry import baseline_tables
+from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.catalogue import runs_on
 from ckd_core.workflows.datasets import find_dataset
 from ckd_core.workflows.disease_maps import build_disease_map, disease_map
-from ckd_core.workflows.names import DEMO
+from ckd_core.workflows.names import DEMO, run_name
 from ckd_core.workflows.training import TrainingRequest, train_model
 from ckd_core.workspace.shelf import Artefact
 
 PATIENTS = 20_000
+_STUDIES = (DEFAULT, "population-onset")
 
 
 def make_demo(actor: Actor, patients: int = PATIENTS, seed: int = 0, progress: Progress = silent) -> Artefact:
     actor.require(Permission.IMPORT)
     with actor.workspace.temporary_folder() as scratch:
-        write_population(scratch, patients, seed, progress=portion(progress, 0, 0.7))
-        paths = [scratch / "registry.csv", scratch / "registry_diagnoses.csv"]
-        for table, path in zip(baseline_tables(scratch), paths, strict=True):
-            table.to_csv(path, index=False)
+        write_population(scratch, patients, seed, file_format="parquet", progress=portion(progress, 0, 0.3))
         return actor.workspace.datasets.add(
-            DEMO,
-            lambda folder: import_files(paths, NO_ANSWERS, folder, portion(progress, 0.7, 1)),
-            synthetic=True,
+            DEMO, lambda folder: import_files([scratch], NO_ANSWERS, folder, portion(progress, 0.3, 1)), synthetic=True
         )
 
 
@@ -45,18 +42,23 @@ def export_demo(
 
 
 def demo_is_complete(actor: Actor) -> bool:
-    return bool(actor.workspace.datasets.versions(DEMO)) and _trained(actor) and bool(disease_map(actor, DEMO))
+    return bool(actor.workspace.datasets.versions(DEMO)) and not _untrained(actor) and bool(disease_map(actor, DEMO))
 
 
 def complete_demo(actor: Actor, progress: Progress = silent) -> None:
     """Make whatever the demo lacks, quickest first: KFRE gives tiers as soon as there are patients."""
     if not actor.workspace.datasets.versions(DEMO):
         make_demo(actor, progress=portion(progress, 0, 0.15))
-    if not _trained(actor):
-        train_model(actor, TrainingRequest(DEMO, DEMO), portion(progress, 0.15, 0.55))
-    build_disease_map(actor, DEMO, portion(progress, 0.55, 1))
+    for done, study in enumerate(untrained := _untrained(actor)):
+        share = 0.5 / len(untrained)
+        request = TrainingRequest(DEMO, run_name(DEMO, study), study=load_study(study))
+        # A very small demo has too few events to learn from, and still deserves its map.
+        with suppress(Refused):
+            train_model(actor, request, portion(progress, 0.15 + done * share, 0.15 + (done + 1) * share))
+    build_disease_map(actor, DEMO, portion(progress, 0.65, 1))
 
 
-def _trained(actor: Actor) -> bool:
+def _untrained(actor: Actor) -> list[str]:
     demo = find_dataset(actor, DEMO)
-    return any(run.dataset_id == demo.id for run in runs_on(actor, demo))
+    trained = {run.name for run in runs_on(actor, demo) if run.dataset_id == demo.id}
+    return [study for study in _STUDIES if run_name(DEMO, study) not in trained]

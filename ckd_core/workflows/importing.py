@@ -1,14 +1,17 @@
 """Bring files in as a dataset, remembering what the user said about their columns."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from datetime import date
 from pathlib import Path, PureWindowsPath
 
 from ckd_core.ingest import importing
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, Proposal
 from ckd_core.ingest.roles import EXTRA, IGNORE
 from ckd_core.progress import Progress, silent
+from ckd_core.records.dataset import Dataset
 from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.datasets import check_complete_through
 from ckd_core.workflows.names import checked_name
 from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
@@ -52,14 +55,25 @@ def draft_uploads(actor: Actor, uploads: Sequence[Upload], answers: Answers = NO
 
 
 def import_dataset(
-    actor: Actor, paths: Sequence[Path], name: str, answers: Answers = NO_ANSWERS, progress: Progress = silent
+    actor: Actor,
+    paths: Sequence[Path],
+    name: str,
+    answers: Answers = NO_ANSWERS,
+    progress: Progress = silent,
+    complete_through: date | None = None,
 ) -> Artefact:
     """Store the files as the next version of the named dataset. A refusal stores nothing."""
     name = checked_name(name, "dataset")
     agreed = draft(actor, paths, answers)
-    dataset = actor.workspace.datasets.add(
-        name, lambda folder: importing.import_files(paths, agreed.answers, folder, progress)
-    )
+
+    def write(folder: Path) -> None:
+        importing.import_files(paths, agreed.answers, folder, progress)
+        if complete_through:
+            stored = Dataset(folder)
+            check_complete_through(stored.contents, complete_through)
+            stored.write_contents(replace(stored.contents, complete_through=complete_through))
+
+    dataset = actor.workspace.datasets.add(name, write)
     settings.remember(actor.workspace.database, _memory(agreed.proposal), asdict(agreed.answers))
     return dataset
 

@@ -11,6 +11,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 import ckd_core
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import Answers
@@ -45,7 +47,13 @@ def start_import(actor: Actor, uploads: Sequence[Upload], name: str, answers: An
 def start_training(actor: Actor, request: TrainingRequest) -> Job:
     actor.require(Permission.TRAIN)
     dataset = find_dataset(actor, request.dataset)
-    return _start(actor, Kind.TRAIN, dataset.name, asdict(request), dataset.synthetic)
+    return _start(
+        actor,
+        Kind.TRAIN,
+        dataset.name,
+        TypeAdapter(TrainingRequest).dump_python(request, mode="json"),
+        dataset.synthetic,
+    )
 
 
 def start_disease_map(actor: Actor, dataset: str) -> Job:

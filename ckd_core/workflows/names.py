@@ -13,3 +13,8 @@ def checked_name(name: str, kind: str, synthetic: bool = False) -> str:
     if name.casefold() == DEMO and not synthetic:
         raise Refused(f"The name '{DEMO}' is kept for the synthetic population. Choose another.")
     return name
+
+
+def run_name(dataset: str, study: str) -> str:
+    """A name to start from, for a study's models."""
+    return f"{dataset}-{study}".replace("/", "-")[-_LONGEST:]

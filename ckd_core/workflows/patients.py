@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.staging import kdigo_categories
+from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
 from ckd_core.explain.cohort import Drivers, cohort_drivers
 from ckd_core.explain.patient import Explanation, explain_patient
+from ckd_core.features import evidence
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.catalogue import Listing
 from ckd_core.workflows.tiers import Policy, current_policy
-from ckd_core.workflows.view import View, predictions_of
-from ckd_core.workspace.shelf import Artefact
+from ckd_core.workflows.view import Scoring, View
 
 NOT_SCORED = "Not scored"
 
@@ -44,7 +44,7 @@ class Patient:
 
 def find_patients(view: View, search: str = "", tiers: Collection[str] = ()) -> IntArray:
     """Cohort rows, highest risk first, whose id or name contains the text and that are in one of the tiers."""
-    predictions, cutoffs = view.predictions, current_policy(view).cutoffs
+    predictions, cutoffs = view.listed, current_policy(view).cutoffs
     patients = predictions.cohort.patients
     wanted = np.ones(len(patients), dtype=bool)
     if tiers:
@@ -62,7 +62,7 @@ def find_patients(view: View, search: str = "", tiers: Collection[str] = ()) -> 
 
 def describe_rows(view: View, rows: IntArray) -> pd.DataFrame:
     """The cohort's columns for these rows, with `risk, risk_text, tier, not_scored_reason, g, a`."""
-    predictions, cutoffs = view.predictions, current_policy(view).cutoffs
+    predictions, cutoffs = view.listed, current_policy(view).cutoffs
     patients, risk = predictions.cohort.patients.iloc[rows], predictions.risk(view.horizon)[rows]
     return patients.join(kdigo_categories(patients)).assign(
         risk=risk,
@@ -73,7 +73,7 @@ def describe_rows(view: View, rows: IntArray) -> pd.DataFrame:
 
 
 def open_patient(view: View, patient_id: str) -> Patient:
-    predictions, row = view.predictions, _row_of(view, patient_id)
+    predictions, row = view.listed, _row_of(view, patient_id)
     details = describe_rows(view, np.array([row])).iloc[0]
     if not predictions.scored[row]:
         return Patient(details, (), None)
@@ -85,17 +85,28 @@ def open_patient(view: View, patient_id: str) -> Patient:
 
 
 def explain(view: View, patient_id: str) -> Explanation:
-    return explain_patient(view.predictions, _row_of(view, patient_id), view.horizon)
+    return explain_patient(view.listed, _row_of(view, patient_id), view.horizon)
+
+
+def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
+    """The dated records from which one of the patient's features was made."""
+    predictions, row = view.listed, _row_of(view, patient_id)
+    found = [each for each in predictions.model.fit_of(int(predictions.folds[row])).features if each.name == feature]
+    if view.scoring.records is None or view.scoring.as_of is None or not found:
+        return pd.DataFrame(columns=evidence.COLUMNS)
+    cutoff = day_number(view.scoring.as_of) - view.scoring.study.features.gap_days
+    with view.scoring.records.open() as source:
+        return evidence.records_behind(source, predictions.cohort.patients["person"].iloc[row], cutoff, found[0])
 
 
 def drivers(view: View) -> Drivers:
-    return _drivers(view.dataset, view.model)
+    return _drivers(view.scoring)
 
 
 def score_table(view: View) -> pd.DataFrame:
     """`patient_id, risk_2y, ..., tier, not_scored_reason` in file order; the tier is at the view's horizon."""
     view.actor.require(Permission.EXPORT)
-    predictions, cutoffs = view.predictions, current_policy(view).cutoffs
+    predictions, cutoffs = view.listed, current_policy(view).cutoffs
     return pd.DataFrame(
         {
             "patient_id": predictions.cohort.patients["patient_id"],
@@ -107,12 +118,13 @@ def score_table(view: View) -> pd.DataFrame:
 
 
 def _row_of(view: View, patient_id: str) -> int:
-    rows = np.flatnonzero(view.predictions.cohort.patients["patient_id"] == patient_id)
+    rows = np.flatnonzero(view.listed.cohort.patients["patient_id"] == patient_id)
     if not len(rows):
-        raise Refused(f"No patient in '{view.dataset.name}' has that id.")
+        when = f" and is alive and enrolled or recently seen on {view.scoring.as_of}" if view.scoring.as_of else ""
+        raise Refused(f"No patient in '{view.dataset.name}' has that id{when}.")
     return int(rows[0])
 
 
 @lru_cache(maxsize=8)
-def _drivers(dataset: Artefact, model: Listing) -> Drivers:
-    return cohort_drivers(predictions_of(dataset, model))
+def _drivers(scoring: Scoring) -> Drivers:
+    return cohort_drivers(scoring.judged)

@@ -4,12 +4,13 @@ import pandas as pd
 
 from ckd_core.errors import Refused
 from ckd_core.evaluation.performance import Performance, measure
+from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.metrics import calibration_bins
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.actors import Actor
-from ckd_core.workflows.catalogue import find_model
+from ckd_core.workflows.catalogue import card_of, find_model
 from ckd_core.workflows.datasets import versions
 from ckd_core.workflows.view import View, open_view
 
@@ -28,18 +29,23 @@ def evaluation_view(actor: Actor, model: str, dataset: str | None = None) -> Vie
 
 def evaluate(view: View) -> dict[Horizon, Performance]:
     rows, follow_up = _past(view)
-    return {h: measure(view.predictions.risk(h)[rows], follow_up, h) for h in view.model.horizons}
+    return {h: measure(view.judged.risk(h)[rows], follow_up, h) for h in view.model.horizons}
+
+
+def later_period(view: View) -> LaterPeriod | None:
+    """The validation that the model's own study made on these data, if any."""
+    return card_of(view.model.run).later if view.model.run and view.scoring.own_data else None
 
 
 def calibration(view: View) -> pd.DataFrame:
     rows, follow_up = _past(view)
-    return calibration_bins(view.predictions.risk(view.horizon)[rows], follow_up, view.horizon.days)
+    return calibration_bins(view.judged.risk(view.horizon)[rows], follow_up, view.horizon.days)
 
 
 def _past(view: View) -> tuple[IntArray, FollowUp]:
-    rows, follow_up = view.predictions.past()
+    rows, follow_up = view.judged.past()
     if follow_up is None:
-        raise Refused(f"Performance cannot be measured. {view.predictions.why_no_outcomes}")
+        raise Refused(f"Performance cannot be measured. {view.judged.why_no_outcomes}")
     if not len(rows):
         raise Refused("Performance cannot be measured: no patient here has both a risk and a known outcome.")
     return rows, follow_up

@@ -8,12 +8,11 @@ from ckd_core.clinical.staging import kdigo_counts
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs
 from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
-from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.catalogue import Listing, card_of
-from ckd_core.workflows.view import View, cohort_of, predictions_of, require_patients
+from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.catalogue import card_of
+from ckd_core.workflows.view import Scoring, View
 from ckd_core.workspace import policies
 from ckd_core.workspace.policies import Policy as Policy
-from ckd_core.workspace.shelf import Artefact
 
 
 def policy_history(view: View) -> list[Policy]:
@@ -23,6 +22,8 @@ def policy_history(view: View) -> list[Policy]:
         results = card_of(view.model.run).comparison.results
         overall_risk = next(result.performance.observed for result in results if result.horizon == view.horizon)
     default = Policy(default_cutoffs(view.model.outcome, view.horizon, overall_risk))
+    if (study := view.model.study) and study.tiers and view.horizon == study.horizons[-1]:
+        default = Policy(Cutoffs.of(study.tiers))
     return [*policies.history(view.actor.workspace.database, _subject(view)), default]
 
 
@@ -42,22 +43,21 @@ def preview_tiers(view: View, cutoffs: Cutoffs | None = None) -> TierSummary:
 
 
 def tier_basis(view: View) -> TierBasis:
-    return _basis(view.dataset, view.model, view.horizon)
+    return _basis(view.scoring, view.horizon, listed=False)
 
 
-def not_scored(view: View) -> pd.Series:
-    """How many patients have no risk, by reason."""
-    return view.predictions.not_scored.value_counts()
+def listed_tiers(view: View) -> TierSummary:
+    """The tiers of the patients on the worklist."""
+    return summarise(_basis(view.scoring, view.horizon, listed=True), current_policy(view).cutoffs)
 
 
-def kdigo_grid(actor: Actor, dataset: Artefact) -> pd.DataFrame:
-    require_patients(actor, dataset)
-    return kdigo_counts(cohort_of(dataset).patients)
+def kdigo_grid(view: View) -> pd.DataFrame:
+    return kdigo_counts(view.judged.cohort.patients)
 
 
-@lru_cache(maxsize=8)
-def _basis(dataset: Artefact, model: Listing, horizon: Horizon) -> TierBasis:
-    predictions = predictions_of(dataset, model)
+@lru_cache(maxsize=12)
+def _basis(scoring: Scoring, horizon: Horizon, listed: bool) -> TierBasis:
+    predictions = scoring.listed if listed else scoring.judged
     rows, follow_up = predictions.past()
     return TierBasis.build(predictions.risk(horizon)[rows], follow_up, horizon)
 

@@ -1,30 +1,37 @@
 """Train models on a dataset, and keep them with the comparison that recommends one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ckd_core.clinical.kfre import EQUATIONS
+from ckd_core.clinical.kfre import EQUATIONS, Kfre
+from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
-from ckd_core.evaluation.comparison import compare
-from ckd_core.features.columns import column_label, default_predictors
-from ckd_core.ingest.roles import QUANTITIES, SEX_ROLES, family
+from ckd_core.evaluation.comparison import compare, measure_each
+from ckd_core.evaluation.validation import LaterPeriod, feature_steps, later_cautions
+from ckd_core.features.blocks.registry import event_blocks
+from ckd_core.features.columns import study_predictors
+from ckd_core.features.screening import Screen
 from ckd_core.models import training
 from ckd_core.models.learners.registry import LEARNERS, learner_named
 from ckd_core.models.sufficiency import default_horizons
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
+from ckd_core.records.dataset import Contents, Shape
+from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.catalogue import equations_for
-from ckd_core.workflows.datasets import contents, find_dataset, import_report
+from ckd_core.workflows.cohorts import Sample, later_sample, past_sample, records_of
+from ckd_core.workflows.datasets import contents, find_dataset
 from ckd_core.workflows.names import checked_name
-from ckd_core.workflows.view import cohort_of, require_patients
+from ckd_core.workflows.predictors import chosen_predictors
+from ckd_core.workflows.view import require_patients, table_cohort
 from ckd_core.workspace.models import Card, data_digest, library_versions, write_run
 from ckd_core.workspace.shelf import Artefact
 
 
 @dataclass(frozen=True)
 class TrainingRequest:
-    """`add` and `leave_out` change the default predictors. With no learner, all compete."""
+    """`add` and `leave_out` change the default predictors. With no learner, all of the study's compete."""
 
     dataset: str
     name: str
@@ -33,63 +40,45 @@ class TrainingRequest:
     add: tuple[str, ...] = ()
     leave_out: tuple[str, ...] = ()
     seed: int = 0
-
-
-@dataclass(frozen=True)
-class Predictor:
-    column: str
-    label: str
-    default: bool
-    looks_like_future: bool = False
-
-
-def predictors_on_offer(actor: Actor, dataset: Artefact) -> list[Predictor]:
-    require_patients(actor, dataset)
-    cohort = cohort_of(dataset)
-    defaults = default_predictors(cohort)
-    known = [name for name in (*VARIABLES, "race") if name in cohort.patients]
-    return [Predictor(name, column_label(name), name in defaults) for name in known] + [
-        Predictor(EXTRA_PREFIX + extra.header, extra.header, False, extra.looks_like_future)
-        for extra in contents(actor, dataset).extra_columns
-    ]
+    study: Study | None = None
+    """For records; kidney failure by default. A baseline table needs none."""
 
 
 def usual_horizons(actor: Actor, dataset: Artefact) -> tuple[Horizon, ...]:
-    """Empty for a dataset without outcomes."""
+    """For a baseline table; empty without outcomes."""
     require_patients(actor, dataset)
-    cohort = cohort_of(dataset)
+    cohort = table_cohort(dataset)
     return () if cohort.follow_up is None else default_horizons(cohort.follow_up[cohort.followed])
 
 
 def train_model(actor: Actor, request: TrainingRequest, progress: Progress = silent) -> Artefact:
     actor.require(Permission.TRAIN)
     dataset = find_dataset(actor, request.dataset)
-    name = _model_name(actor, request.name, dataset)
-    predictors = _predictors(actor, dataset, request)
-    plan = training.Plan(
-        predictors=tuple(predictor.column for predictor in predictors),
-        learners=(learner_named(request.learner),) if request.learner else tuple(LEARNERS.values()),
-        horizons=request.horizons,
-        # Until a region is chosen, a model must beat whichever form fits best.
-        equations=tuple(
-            EQUATIONS.values() if dataset.synthetic else equations_for(actor, dataset) or EQUATIONS.values()
-        ),
-        seed=request.seed,
-    )
-    run = training.train(cohort_of(dataset), plan, portion(progress, 0, 0.95))
-    progress(0.95, "Comparing the models on held-out patients")
-    comparison = compare(run.held_out)
+    require_patients(actor, dataset)
+    name, held = _model_name(actor, request.name, dataset), contents(actor, dataset)
+    sample = None
+    if request.study or held.shape is Shape.RECORDS:
+        progress(0, "Building the cohort and its features")
+        study = (request.study or load_study(DEFAULT)).with_horizons(request.horizons)
+        sample = past_sample(records_of(actor, dataset), study)
+    cohort, events = (sample.cohort, sample.events) if sample else (table_cohort(dataset), None)
+    defaults = study_predictors(cohort, sample.study.features) if sample else None
+    predictors = chosen_predictors(actor, dataset, cohort, defaults, request.add, request.leave_out)
+    plan = _plan(request, sample, tuple(each.column for each in predictors), _equations(actor, dataset, cohort))
+
+    run = training.train(cohort, plan, events, portion(progress, 0.1, 0.85))
+    progress(0.85, "Comparing the models on held-out patients")
+    comparison, model = compare(run.held_out), next(iter(run.models.values()))
     leaks = [
-        f"'{predictor.label}' looks as if it was recorded after baseline. If so, these results are too good to be true."
-        for predictor in predictors
-        if predictor.looks_like_future
+        f"'{each.label}' looks as if it was recorded after baseline. If so, these results are too good to be true."
+        for each in predictors
+        if each.looks_like_future
     ]
-    model = next(iter(run.models.values()))
     card = Card(
         outcome=model.outcome,
-        levels=model.levels,
         horizons=run.horizons,
         predictors=plan.predictors,
+        levels=model.levels,
         scope=run.scope,
         learners=tuple(run.models),
         chosen=request.learner or comparison.recommended,
@@ -99,7 +88,45 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         data_digest=data_digest(dataset.folder),
         libraries=library_versions(),
     )
+    if sample:
+        progress(0.9, "Checking the later period")
+        steps = feature_steps(events, model.final, plan.screen) if events else ()
+        card = _with_study(replace(card, feature_steps=steps), sample, held, run)
     return actor.workspace.models.add(name, lambda folder: write_run(folder, card, run), source=dataset)
+
+
+def _plan(
+    request: TrainingRequest, sample: Sample | None, predictors: tuple[str, ...], equations: tuple[Kfre, ...]
+) -> training.Plan:
+    names = (request.learner,) if request.learner else sample.study.learners if sample else tuple(LEARNERS)
+    plan = training.Plan(predictors, tuple(map(learner_named, names)), request.horizons, equations, request.seed)
+    if sample is None:
+        return plan
+    study = sample.study
+    screen = Screen(study.features.screened, study.features.literature)
+    return replace(
+        plan, horizons=study.horizons, screen=screen, calibration_subset=study.validation.calibration == "subset"
+    )
+
+
+def _equations(actor: Actor, dataset: Artefact, cohort: Cohort) -> tuple[Kfre, ...]:
+    """Until a region is chosen, a model must beat whichever form fits best."""
+    offered = equations_for(actor, dataset) or EQUATIONS.values()
+    return tuple(equation for equation in offered if set(equation.inputs) <= set(cohort.patients))
+
+
+def _with_study(card: Card, sample: Sample, held: Contents, run: training.Run) -> Card:
+    study, later = sample.study, later_sample(sample)
+    kinds = {kind for block in event_blocks(study.features) for kind in block.kinds if held.kinds.get(kind)}
+    card = replace(card, study=study, kinds=tuple(sorted(kinds)))
+    if later and study.index.date and later.study.index.date:
+        table = training.held_out_predictions(run.models | run.yardsticks, later.cohort, later.events, run.horizons)
+        cautions = later_cautions(held.monthly, study.index.date, later.study.index.date, sample.records.through)
+        return replace(card, later=LaterPeriod(later.study.index.date, measure_each(table), cautions))
+    if study.validation.later_period:
+        lacking = f"There is no later period to validate on: that needs {study.horizons[-1].label} more of records."
+        return replace(card, notes=(*card.notes, lacking))
+    return card
 
 
 def _model_name(actor: Actor, name: str, dataset: Artefact) -> str:
@@ -109,24 +136,3 @@ def _model_name(actor: Actor, name: str, dataset: Artefact) -> str:
     if any(run.synthetic != dataset.synthetic for run in actor.workspace.models.versions(name)):
         raise Refused(f"'{name}' would mix models of real and of synthetic patients. Choose another name.")
     return name
-
-
-def _predictors(actor: Actor, dataset: Artefact, request: TrainingRequest) -> list[Predictor]:
-    """Columns may be named as stored, as labelled, or by their header in the imported file."""
-    offered = predictors_on_offer(actor, dataset)
-    by_name = {name.casefold(): each for each in offered for name in (each.label, each.column)}
-    for column in import_report(actor, dataset).columns:
-        if stored := by_name.get(_stored_column(column.role)):
-            by_name.setdefault(column.header.casefold(), stored)
-    for name in (*request.add, *request.leave_out):
-        if name.casefold() not in by_name:
-            labels = ", ".join(each.label for each in offered)
-            raise Refused(f"'{name}' is not a column that can be a predictor. Choose from: {labels}.")
-    added, left_out = ({by_name[name.casefold()] for name in names} for names in (request.add, request.leave_out))
-    return [each for each in offered if (each.default or each in added) and each not in left_out]
-
-
-def _stored_column(role: str) -> str:
-    if quantity := QUANTITIES.get(family(role)):
-        return quantity.stored_as
-    return "male" if role in SEX_ROLES else role

@@ -1,19 +1,65 @@
 """A dataset seen through one model at one horizon: what every page and command starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import lru_cache
 
 from ckd_core.cohorts.baseline import baseline_cohort
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
-from ckd_core.features.columns import column_features, column_label
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Features, Study
 from ckd_core.workflows.actors import Actor
-from ckd_core.workflows.catalogue import Listing, find_model, load_model
+from ckd_core.workflows.catalogue import Listing, find_model, lacks, load_model
+from ckd_core.workflows.cohorts import Records, Sample, past_sample, records_of
 from ckd_core.workflows.datasets import contents, find_dataset
 from ckd_core.workspace.shelf import Artefact
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """All that decides a set of risks, and so the key of every cache of them. Users share what it gives."""
+
+    dataset: Artefact
+    model: Listing
+    records: Records | None = None
+    as_of: date | None = None
+
+    @property
+    def listed(self) -> Predictions:
+        """The patients to look through: today's, or a baseline table's whatever they are."""
+        return _predictions(self, today=self.records is not None)
+
+    @property
+    def judged(self) -> Predictions:
+        """The patients to judge the model by: past ones where there are any."""
+        return _predictions(self, today=False)
+
+    @property
+    def own_data(self) -> bool:
+        return self.model.run is not None and self.model.run.dataset_name == self.dataset.name
+
+    @property
+    def study(self) -> Study:
+        """A model that has no study of its own predicts kidney failure from a cohort's columns."""
+        if self.model.study:
+            return self.model.study if self.own_data else self.model.study.on(None)
+        update = {"features": Features(blocks=("clinical",)), "horizons": self.model.horizons}
+        return load_study(DEFAULT).model_copy(update=update)
+
+    def past(self) -> Sample:
+        """With the longest of the model's horizons that the records can follow patients for."""
+        assert self.records
+        study = self.study
+        for count in range(len(study.horizons), 1, -1):
+            try:
+                return past_sample(self.records, study.with_horizons(study.horizons[:count]))
+            except Refused:
+                continue
+        return past_sample(self.records, study.with_horizons(study.horizons[:1]))
 
 
 @dataclass(frozen=True)
@@ -21,21 +67,34 @@ class View:
     """Made by `open_view`, which has checked that the actor may see all of it."""
 
     actor: Actor
-    dataset: Artefact
-    model: Listing
+    scoring: Scoring
     horizon: Horizon
+
+    @property
+    def dataset(self) -> Artefact:
+        return self.scoring.dataset
+
+    @property
+    def model(self) -> Listing:
+        return self.scoring.model
+
+    @property
+    def listed(self) -> Predictions:
+        return self.scoring.listed
+
+    @property
+    def judged(self) -> Predictions:
+        return self.scoring.judged
 
     @property
     def question(self) -> str:
         """What is predicted, as it reads in a sentence: "kidney failure within 5 years"."""
         return f"{self.model.outcome} {self.horizon.within}"
 
-    @property
-    def predictions(self) -> Predictions:
-        return predictions_of(self.dataset, self.model)
 
-
-def open_view(actor: Actor, dataset: str | Artefact, model: str, horizon: Horizon | None = None) -> View:
+def open_view(
+    actor: Actor, dataset: str | Artefact, model: str, horizon: Horizon | None = None, as_of: date | None = None
+) -> View:
     """A dataset's name stands for its newest version. With no horizon, the model's longest."""
     stored = find_dataset(actor, dataset) if isinstance(dataset, str) else dataset
     listing = find_model(actor, model)
@@ -45,13 +104,19 @@ def open_view(actor: Actor, dataset: str | Artefact, model: str, horizon: Horizo
     if horizon and horizon not in listing.horizons:
         keys = ", ".join(each.key for each in listing.horizons)
         raise Refused(f"{listing.label} gives no risk at {horizon.key}. Its horizons are: {keys}.")
-    held = Dataset(stored.folder).baseline_columns()
-    if lacking := [column_label(column) for column in listing.predictors if column not in held]:
+    if lacking := lacks(actor, stored, listing):
         raise Refused(
-            f"{listing.label} needs a column that '{stored.name}' lacks: {', '.join(lacking)}. "
-            "Import the file again with it, or choose another model."
+            f"{listing.label} needs what '{stored.name}' lacks: {', '.join(lacking)}. "
+            "Import the data again with it, or choose another model."
         )
-    return View(actor, stored, listing, horizon or listing.horizons[-1])
+    held = contents(actor, stored)
+    records = records_of(actor, stored) if held.shape is Shape.RECORDS or as_of else None
+    if records and as_of and held.first_date and not held.first_date <= as_of <= records.through:
+        raise Refused(
+            f"The records are complete from {held.first_date} to {records.through}. Choose a date in that span."
+        )
+    scoring = Scoring(stored, listing, records, as_of or (records.through if records else None))
+    return View(actor, scoring, horizon or listing.horizons[-1])
 
 
 def require_patients(actor: Actor, dataset: Artefact) -> None:
@@ -60,13 +125,18 @@ def require_patients(actor: Actor, dataset: Artefact) -> None:
 
 
 @lru_cache(maxsize=4)
-def cohort_of(dataset: Artefact) -> Cohort:
+def table_cohort(dataset: Artefact) -> Cohort:
     return baseline_cohort(Dataset(dataset.folder))
 
 
-@lru_cache(maxsize=8)
-def predictions_of(dataset: Artefact, listing: Listing) -> Predictions:
-    """Shared by every user of the process, so nobody changes what it returns."""
-    model, cohort = load_model(listing), cohort_of(dataset)
-    same_ids = listing.run is not None and listing.run.dataset_name == dataset.name
-    return predict(model, cohort, column_features(cohort, model.predictors, model.levels), same_ids)
+@lru_cache(maxsize=12)
+def _predictions(scoring: Scoring, today: bool) -> Predictions:
+    model = load_model(scoring.model)
+    if scoring.records is None:
+        return predict(model, table_cohort(scoring.dataset), same_ids=scoring.own_data)
+    try:
+        sample = Sample(scoring.records, scoring.study, scoring.as_of) if today else scoring.past()
+    except Refused as refusal:
+        listed = scoring.listed
+        return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))
+    return predict(model, sample.cohort, sample.events, scoring.own_data)

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from ckd_core.evaluation.comparison import Comparison
+from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.features.columns import Levels
 from ckd_core.models.fit import Fit
 from ckd_core.models.learners.registry import learner_named
@@ -16,6 +17,7 @@ from ckd_core.models.model import Model
 from ckd_core.models.scope import Scope
 from ckd_core.models.training import Run
 from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Study
 
 _LIBRARIES = ("numpy", "scipy", "sklearn", "xgboost", "lifelines")
 
@@ -36,6 +38,12 @@ class Card:
     seed: int
     data_digest: str
     libraries: dict[str, str]
+    study: Study | None = None
+    """With its index date settled. The rest is for a run on records, too."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of event that its features were made from."""
+    feature_steps: tuple[tuple[str, int], ...] = ()
+    later: LaterPeriod | None = None
 
 
 def library_versions() -> dict[str, str]:

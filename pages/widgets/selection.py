@@ -99,7 +99,8 @@ def require_view() -> View:
         choose_region(actor)
         st.stop()
     why = f"No model can score these patients yet. KFRE needs what this dataset lacks: {', '.join(lacking)}."
-    if datasets.contents(actor, dataset).outcome:
+    held = datasets.contents(actor, dataset)
+    if held.outcome or held.shape is Shape.RECORDS:
         dead_end(why, "studies", "Train a model on its outcomes")
     dead_end(why, "upload", "Upload a table with those columns")
 

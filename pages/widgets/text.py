@@ -9,6 +9,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from ckd_core.reports.document import Chart, Note, Section, Table
 from ckd_core.reports.spreadsheet import csv_bytes
 from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
 
@@ -54,16 +55,33 @@ def show(figure: go.Figure, how_to_read: str) -> None:
     st.caption(plain(how_to_read))
 
 
+def section(drawn: Section, skip: int = 0) -> None:
+    """A report's section, without its title or its first `skip` parts."""
+    for part in drawn.parts[skip:]:
+        if isinstance(part, Chart):
+            show(part.figure, part.how_to_read)
+        elif isinstance(part, Table):
+            st.markdown(f"**{plain(part.caption)}**" if part.caption else "")
+            table(part.rows)
+        elif isinstance(part, Note):
+            st.warning(plain(part.text), icon=":material/warning:")
+        else:
+            st.write(plain(part.text))
+
+
+def open_tab(labels: Sequence[str], key: str) -> str:
+    """A row of tabs, of which the caller draws only the one that is open."""
+    tabs = st.tabs(labels, key=f"tab:{key}:{len(labels)}", on_change="rerun")
+    return next((label for label, tab in zip(labels, tabs, strict=True) if tab.open), labels[0])
+
+
 def download(actor: Actor, label: str, file_name: str, rows: Callable[[], pd.DataFrame]) -> None:
-    """The table is made only when the button is pressed."""
+    download_file(actor, label, file_name, "text/csv", lambda: csv_bytes(rows()))
+
+
+def download_file(actor: Actor, label: str, file_name: str, mime: str, content: Callable[[], bytes | str]) -> None:
+    """The file is made only when the button is pressed."""
     if actor.may(Permission.EXPORT):
-        st.download_button(
-            label,
-            lambda: csv_bytes(rows()),
-            file_name,
-            "text/csv",
-            on_click="ignore",
-            icon=":material/download:",
-        )
+        st.download_button(label, content, file_name, mime, on_click="ignore", icon=":material/download:")
     else:
         st.button(label, disabled=True, icon=":material/download:", help=f"A guest cannot download. {HOW_TO_GET_IN}")

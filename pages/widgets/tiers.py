@@ -4,6 +4,7 @@ import streamlit as st
 
 from ckd_core.charts.curves import curves_by_tier
 from ckd_core.charts.theme import sentence, tier_colours
+from ckd_core.models.predictions import Predictions
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, NO_CURVES, share
 from ckd_core.tiers.summary import Tier, TierSummary
 from ckd_core.workflows import tiers
@@ -11,12 +12,12 @@ from ckd_core.workflows.view import View
 from pages.widgets.text import Card, cards, plain, show
 
 
-def provenance(view: View) -> None:
+def provenance(view: View, predictions: Predictions) -> None:
     """One line on what the risks are, where they come from and whose they are."""
-    past = view.predictions.cohort.follow_up is not None
-    whose = "past patients" if past else "today's patients"
-    if past and not view.model.is_equation:
-        whose += ", each scored by a fit that never saw them"
+    cohort = predictions.cohort
+    whose = f"patients as of {view.scoring.as_of}" if view.scoring.as_of else "today's patients"
+    if cohort.follow_up is not None:
+        whose = "past patients" + ", each scored by a fit that never saw them" * (not view.model.is_equation)
     line = f"{sentence(view.question)} · {view.model.label} · {tiers.current_policy(view).label} · {whose}."
     st.caption(plain(f"{line} {KFRE_IGNORES_DEATH}" if view.model.is_equation else line))
 
@@ -48,8 +49,8 @@ def _lines(tier: Tier, summary: TierSummary) -> list[str]:
     return [f"{predicted}, observed {share(tier.observed)} ({tier.events:,} event{'s' * (tier.events != 1)})"]
 
 
-def not_scored_note(view: View) -> None:
-    reasons = tiers.not_scored(view)
+def not_scored_note(predictions: Predictions) -> None:
+    reasons = predictions.not_scored.value_counts()
     if len(reasons):
         why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(4).items())
         st.caption(plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{'; and others' * (len(reasons) > 4)}."))
@@ -57,7 +58,7 @@ def not_scored_note(view: View) -> None:
 
 def curves(view: View, summary: TierSummary) -> None:
     if summary.curves is None:
-        why = view.predictions.why_no_outcomes
+        why = view.judged.why_no_outcomes
         st.info(plain(f"There are no curves. {why}" if why else NO_CURVES), icon=":material/info:")
         return
     if not summary.patients:

@@ -28,14 +28,14 @@ def predictions(request):
     model = KFRE
     if request.param in LEARNERS:
         model = train(cohort, Plan(PREDICTORS, (LEARNERS[request.param],))).models[request.param]
-    return predict(model, cohort, column_features(cohort, PREDICTORS), same_ids=True)
+    return predict(model, cohort, same_ids=True)
 
 
 def one_patient(**values):
     cohort = Cohort(
         pd.DataFrame([{"patient_id": "1", "age": 65.0, "male": 1.0, "egfr": 25.0, "acr_mg_g": 300.0} | values])
     )
-    return predict(KFRE, cohort, column_features(cohort, KFRE.predictors))
+    return predict(KFRE, cohort)
 
 
 @pytest.mark.parametrize("horizon", [TWO_YEARS, FIVE_YEARS])

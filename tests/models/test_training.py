@@ -29,7 +29,7 @@ def run(table):
 
 
 def predicted(model, cohort, same_ids=False):
-    return predict(model, cohort, column_features(cohort, model.predictors, model.levels), same_ids)
+    return predict(model, cohort, same_ids=same_ids)
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -61,7 +61,7 @@ def test_nothing_about_a_fold_reaches_the_fit_that_scores_it(name):
     risks = []
     for cohort in map(made_up.cohort, (table, changed)):
         task = Task(column_features(cohort, PREDICTORS), np.arange(500), cohort.follow_up, folds, (FIVE_YEARS,), 0)
-        fits = cross_fit(task, LEARNERS[name], original.features).fold_fits
+        fits = cross_fit(task, LEARNERS[name]).fold_fits
         risks.append([fit.risks(original, np.arange(500)).tolist() for fit in fits[:2]])
     assert risks[0][0] == risks[1][0]
     assert risks[0][1] != risks[1][1]

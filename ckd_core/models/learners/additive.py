@@ -98,7 +98,7 @@ class Design:
 
 def _transform(values: FloatArray, scale: Scale) -> FloatArray:
     if scale is Scale.LOG:
-        return np.log(values)
+        return np.log(np.maximum(values, 0.01))
     return np.log1p(np.maximum(values, 0)) if scale is Scale.COUNT else values
 
 

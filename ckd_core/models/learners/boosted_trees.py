@@ -1,11 +1,13 @@
 """XGBoost, weighted for censoring, with shallow trees that respect each feature's known direction."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import FloatArray
@@ -27,10 +29,18 @@ class TreeScorer:
     booster: "Booster"
 
     def score(self, values: FloatArray) -> FloatArray:
-        return np.asarray(self.booster.inplace_predict(values, predict_type="margin"), dtype=float)
+        return np.asarray(
+            self.booster.inplace_predict(_thinned(values, self._sparse), predict_type="margin"), dtype=float
+        )
 
     def contributions(self, values: FloatArray) -> FloatArray:
-        return np.asarray(self._explainer.shap_values(values, check_additivity=False), dtype=float)
+        return np.asarray(
+            self._explainer.shap_values(_thinned(values, self._sparse), check_additivity=False), dtype=float
+        )
+
+    @cached_property
+    def _sparse(self) -> list[bool]:
+        return list(json.loads(self.booster.attr("sparse") or "[]"))
 
     @cached_property
     def _explainer(self) -> Any:
@@ -46,22 +56,30 @@ def _fit(examples: Examples) -> list[TreeScorer]:
     import xgboost
 
     weights = examples.weights
-    known = weights > 0
-    training = xgboost.QuantileDMatrix(
-        examples.values[known], examples.events[known], weight=weights[known], nthread=_THREADS
-    )
+    known, sparse = weights > 0, [feature.sparse for feature in examples.features]
+    values = _thinned(examples.values, sparse)
+    training = xgboost.QuantileDMatrix(values[known], examples.events[known], weight=weights[known], nthread=_THREADS)
     directions = tuple(feature.direction for feature in examples.features)
     scorers = []
     for depth in _DEPTHS:
         parameters = {**_PARAMETERS, "max_depth": depth, "monotone_constraints": directions}
         booster = xgboost.train({**parameters, "seed": examples.seed, "nthread": _THREADS}, training, _ROUNDS[-1])
         if examples.kept:
-            booster = _count_patients_in_nodes(booster, examples.values)
+            booster = _count_patients_in_nodes(booster, values)
         scorers += [TreeScorer(booster[:rounds]) for rounds in _ROUNDS]
+    for scorer in scorers:
+        scorer.booster.set_attr(sparse=json.dumps(sparse))
     return scorers
 
 
-def _count_patients_in_nodes(booster: "Booster", values: FloatArray) -> "Booster":
+def _thinned(values: FloatArray, sparse: list[bool]) -> NDArray[np.float32]:
+    """XGBoost skips missing values, so calling a count of 0 missing loses nothing and is many times faster."""
+    thinned = values.astype(np.float32)
+    thinned[(thinned == 0) & sparse] = np.nan
+    return thinned
+
+
+def _count_patients_in_nodes(booster: "Booster", values: NDArray[np.float32]) -> "Booster":
     """Make each node's cover its number of patients, leaving every prediction as it was.
 
     Tree SHAP averages over covers. XGBoost's are sums of Hessians, which lean heavily towards patients at

@@ -1,0 +1,117 @@
+"""A study's cohort from dated records: who is eligible at the index date, and what became of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.cohorts.cohort import Cohort, Step
+from ckd_core.cohorts.conditions import onset
+from ckd_core.cohorts.snapshot import ages, snapshot
+from ckd_core.cohorts.source import Source, day_number, day_numbers
+from ckd_core.records.events import Kind
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.statistics.follow_up import FollowUp, Status
+from ckd_core.studies.study import Study
+
+RECENTLY_SEEN_DAYS = 730
+
+
+@dataclass(frozen=True, eq=False)
+class _Timeline:
+    """Day numbers for every person in the dataset; NaN where there is none."""
+
+    index: FloatArray
+    death: FloatArray
+    outcome: FloatArray
+    observed_from: FloatArray
+    observed_to: FloatArray
+    """The span of enrolment that holds the index date; without enrolment, from the first record onwards."""
+
+
+def past_cohort(source: Source, study: Study) -> Cohort:
+    """Those eligible at the index date, followed until the outcome, death, disenrolment or the end of the data."""
+    if study.index.first:
+        index = onset(source, [study.index.first]) + study.index.offset_days
+    else:
+        assert study.index.date, "the study has not been scheduled"
+        index = np.full(source.contents.patients, float(day_number(study.index.date)))
+    timeline, end_of_data = _timeline(source, study, index), day_number(source.complete_through)
+    kept = np.ones(len(index), dtype=bool)
+    steps = [Step("Patients in the data", 0, len(kept))]
+    undated = [(f"No record of {study.index.first} in time", ~(index < end_of_data))] if study.index.first else []
+    for rule, fails in (*undated, *_absences(source, timeline), *_exclusions(source, study, timeline)):
+        steps.append(Step(rule, int((kept & fails).sum()), int((kept & ~fails).sum())))
+        kept &= ~fails
+
+    lost = np.fmin(timeline.observed_to, end_of_data)
+    status = np.select(
+        [timeline.outcome <= lost, timeline.death <= lost], [Status.EVENT, Status.DEATH], Status.CENSORED
+    )
+    days = np.choose(status, [lost, timeline.outcome, timeline.death]) - index
+    follow_up = FollowUp(days[kept], status[kept], deaths_known=bool((status == Status.DEATH)[kept].any()))
+    patients = snapshot(source, np.flatnonzero(kept), index[kept], study.features.gap_days)
+    return Cohort(patients, study.outcome.name, follow_up, tuple(steps))
+
+
+def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
+    """Everyone alive and enrolled or recently seen. Those outside the study stay, with the reason."""
+    index = np.full(source.contents.patients, float(day_number(as_of)))
+    timeline = _timeline(source, study, index)
+    present = ~np.any([fails for _, fails in _absences(source, timeline)], axis=0)
+    reasons = np.full(len(index), None, dtype=object)
+    exclusions = list(_exclusions(source, study, timeline))
+    if study.index.first:
+        began = onset(source, [study.index.first]) + study.index.offset_days
+        exclusions.append((f"No record of {study.index.first} in time", ~(began <= index)))
+    for rule, fails in exclusions:
+        reasons[fails & pd.isna(reasons)] = rule
+    patients = snapshot(source, np.flatnonzero(present), index[present], study.features.gap_days)
+    return Cohort(patients.assign(outside_study=reasons[present]), in_retrospect=as_of < source.complete_through)
+
+
+def _timeline(source: Source, study: Study, index: FloatArray) -> _Timeline:
+    dated = np.flatnonzero(~np.isnan(index))
+    source.load("indexed", pd.DataFrame({"person": dated, "index_day": index[dated].astype(np.int32)}))
+    if source.contents.kinds.get(Kind.ENROLLMENT):
+        spans = """
+            SELECT person, day AS first_day, end_day AS last_day FROM facts JOIN indexed USING (person)
+            WHERE kind = 'enrollment' AND day <= index_day AND coalesce(end_day, index_day) >= index_day"""
+    else:
+        spans = f"""
+            SELECT person, min(day) AS first_day, CAST(NULL AS INT) AS last_day FROM facts JOIN indexed USING (person)
+            WHERE day <= index_day GROUP BY person HAVING min(index_day - day) < {RECENTLY_SEEN_DAYS}"""
+    observed = source.query(spans).set_index("person").reindex(range(len(index))).astype(float)
+    return _Timeline(
+        index,
+        death=day_numbers(source.patients["death_date"]),
+        outcome=onset(source, study.outcome.any),
+        observed_from=observed["first_day"].to_numpy(),
+        observed_to=observed["last_day"].to_numpy(),
+    )
+
+
+def _absences(source: Source, timeline: _Timeline) -> Iterator[tuple[str, BoolArray]]:
+    """The ways of not being a patient at all on the index date."""
+    yield "Died on or before the index date", timeline.death <= timeline.index
+    enrolment = source.contents.kinds.get(Kind.ENROLLMENT)
+    unseen = "Not enrolled on the index date" if enrolment else "Not seen in the two years to the index date"
+    yield unseen, np.isnan(timeline.observed_from)
+
+
+def _exclusions(source: Source, study: Study, timeline: _Timeline) -> Iterator[tuple[str, BoolArray]]:
+    population, index = study.population, timeline.index
+    yield f"Already had {study.outcome.name}", timeline.outcome <= index
+    for rule in population.exclude:
+        yield rule.label, onset(source, rule.any) <= index
+    for rule in population.include:
+        yield f"Does not meet: {rule.label}", ~(onset(source, rule.any) <= index)
+    if population.min_age:
+        age = ages(source.patients["birth_date"], index)
+        yield f"Under {population.min_age}, or age unknown", ~(age >= population.min_age)
+    if population.history_days:
+        # Both days count, so a calendar year's enrolment is 365 days of history on 31 December.
+        history = index - timeline.observed_from + 1
+        yield f"Less than {population.history_days} days of history", history < population.history_days

@@ -1,0 +1,103 @@
+"""Dated records, as the tables that cohort and feature queries are written against.
+
+The queries keep to what sqlglot can carry to Spark: dates are whole day numbers, so no date arithmetic differs
+between engines, and divisions are guarded.
+"""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+from functools import cached_property
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.records.dataset import Dataset
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.terminology.code_sets import code_set
+
+_EPOCH = date(1970, 1, 1)
+
+
+def _days(column: str) -> str:
+    return f"date_diff('day', DATE '{_EPOCH}', {column})"
+
+
+_VIEWS = {
+    "facts": f"""
+        SELECT person, {_days("date")} AS day, {_days("end_date")} AS end_day, kind, term, value, setting,
+               encounter_id, cost
+        FROM events""",
+    "results": f"""
+        SELECT person, {_days("date")} AS day, measure, value, bound, source, given_unit, inpatient, abnormal
+        FROM measurements""",
+}
+
+
+def day_number(day: date) -> int:
+    return (day - _EPOCH).days
+
+
+def date_of(day: float) -> date:
+    return _EPOCH + timedelta(days=int(day))
+
+
+def day_numbers(dates: pd.Series) -> FloatArray:
+    """NaN where there is no date."""
+    return np.asarray((pd.to_datetime(dates) - pd.Timestamp(_EPOCH)).dt.days, dtype=float)
+
+
+class Source:
+    """An open records dataset. Queries see `facts` (events), `results` (measurements) and what is `load`ed."""
+
+    def __init__(self, dataset: Dataset, complete_through: date) -> None:
+        self.contents = dataset.contents
+        self.complete_through = complete_through
+        self._connection = dataset.connect()
+        self._members: dict[str, BoolArray] = {}
+        for name, sql in _VIEWS.items():
+            self._connection.execute(f"CREATE VIEW {name} AS {sql}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._connection.close()
+
+    def query(self, sql: str) -> pd.DataFrame:
+        """Only numbers and the product's own words are ever written into `sql`; users' text goes through `load`."""
+        return self._connection.sql(sql).to_arrow_table().to_pandas()
+
+    def load(self, name: str, table: pd.DataFrame) -> None:
+        self._connection.register(name, table)
+
+    @cached_property
+    def terms(self) -> pd.DataFrame:
+        """A term's number is its row."""
+        return self.query("SELECT * FROM terms ORDER BY term")
+
+    @cached_property
+    def patients(self) -> pd.DataFrame:
+        """A person's number is their row."""
+        return self.query("SELECT * FROM patients ORDER BY person")
+
+    def members(self, *sets: str) -> BoolArray:
+        """Which terms are in any of the named code sets."""
+        for name in set(sets) - set(self._members):
+            self._members[name] = code_set(name).members(self.terms)
+        return np.asarray(np.any([self._members[name] for name in sets], axis=0))
+
+    def load_concepts(self, terms_by_concept: Iterable[Iterable[int]]) -> None:
+        """Make the table `concepts(term, concept)`, in which concepts are numbered in the order given."""
+        pairs = [(term, concept) for concept, terms in enumerate(terms_by_concept) for term in terms]
+        self.load("concepts", pd.DataFrame(np.array(pairs, dtype=np.int32).reshape(-1, 2), columns=["term", "concept"]))
+
+    def by_person(self, sql: str) -> FloatArray:
+        """The `value` that a query gives each `person`, with NaN for those that it leaves out."""
+        found = self.query(sql)
+        values = np.full(self.contents.patients, np.nan)
+        values[found["person"]] = found["value"]
+        return values

@@ -1,0 +1,57 @@
+"""Count each cohort patient's events by concept, up to their cutoff day and never past it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.cohorts.source import Source
+from ckd_core.statistics.arrays import FloatArray, IntArray
+
+USUAL_SUPPLY_DAYS = 90
+
+
+def load_cohort(source: Source, people: IntArray, cutoff_days: FloatArray) -> None:
+    """Make the table `cohort(place, person, cutoff)`, in which `place` is the patient's row."""
+    columns = {"place": np.arange(len(people)), "person": people, "cutoff": cutoff_days}
+    source.load("cohort", pd.DataFrame(columns).astype(np.int32))
+
+
+def tally(source: Source, terms_by_concept: Iterable[Iterable[int]], window_days: int | None) -> pd.DataFrame:
+    """`place, concept, days`: on how many days of the window, or ever, each concept was recorded."""
+    source.load_concepts(terms_by_concept)
+    return source.query(f"""
+        SELECT place, concept, count(DISTINCT day) AS days
+        FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        WHERE {within(window_days)}
+        GROUP BY place, concept""")
+
+
+def use_of_care(source: Source, window_days: int) -> pd.DataFrame:
+    """Visits, stays, prescriptions, tests and cost by `place`. A stay still under way has no cost yet."""
+
+    def counted(condition: str) -> str:
+        return f"count(CASE WHEN {condition} AND day > cutoff - {window_days} THEN 1 END)"
+
+    return source.query(f"""
+        SELECT place,
+            {counted("kind = 'encounter' AND coalesce(setting, '') NOT IN ('inpatient', 'emergency')")}
+                AS outpatient_visits,
+            {counted("kind = 'encounter' AND setting = 'nephrology'")} AS nephrology_visits,
+            {counted("kind = 'encounter' AND setting = 'emergency'")} AS emergency_visits,
+            {counted("kind = 'encounter' AND setting = 'inpatient'")} AS admissions,
+            {counted("kind = 'medication'")} AS prescriptions,
+            {counted("kind = 'lab'")} AS lab_tests,
+            CAST(sum(CASE WHEN kind = 'encounter' AND setting = 'inpatient'
+                THEN least(end_day, cutoff) - greatest(day, cutoff - {window_days}) ELSE 0 END) AS DOUBLE)
+                AS hospital_days,
+            round(sum(CASE WHEN coalesce(end_day, day) <= cutoff THEN coalesce(cost, 0) ELSE 0 END), 2) AS cost
+        FROM facts JOIN cohort USING (person)
+        WHERE kind IN ('encounter', 'medication', 'lab', 'procedure')
+          AND day <= cutoff AND coalesce(end_day, day) > cutoff - {window_days}
+        GROUP BY place""").set_index("place")
+
+
+def within(window_days: int | None) -> str:
+    """The SQL condition for a day in the window that ends on the cutoff."""
+    return "day <= cutoff" + (f" AND day > cutoff - {window_days}" if window_days else "")

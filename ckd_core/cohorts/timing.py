@@ -1,0 +1,83 @@
+"""Whether the records can support a study, and at which calendar dates."""
+
+from datetime import date, timedelta
+
+from ckd_core.cohorts.conditions import kinds_of
+from ckd_core.errors import Refused
+from ckd_core.records.dataset import Contents
+from ckd_core.records.events import Kind
+from ckd_core.statistics.follow_up import completing_day
+from ckd_core.studies.horizons import DAYS_PER_YEAR
+from ckd_core.studies.study import Study
+
+TABLES = {
+    Kind.DIAGNOSIS: "diagnoses",
+    Kind.PROCEDURE: "procedures",
+    Kind.MEDICATION: "medications",
+    Kind.LAB: "labs",
+    Kind.ENCOUNTER: "encounters",
+    Kind.SUMMARY: "yearly summaries",
+}
+# An extract's first records trickle in over its first weeks.
+_START_SLACK = timedelta(31)
+
+
+def require_tables(study: Study, contents: Contents) -> None:
+    """Refuse a study whose outcome, index or inclusion rules could never be seen in these tables."""
+    needs = {f"its outcome, {study.outcome.name}": study.outcome.any}
+    needs |= {f"its rule '{rule.label}'": rule.any for rule in study.population.include}
+    needs |= {"its index date": (study.index.first,)} if study.index.first else {}
+    for purpose, conditions in needs.items():
+        kinds = frozenset().union(*map(kinds_of, conditions))
+        if not any(contents.kinds.get(kind) for kind in kinds):
+            tables = " or ".join(table for kind, table in TABLES.items() if kind in kinds and kind != Kind.SUMMARY)
+            raise Refused(f"Study '{study.name}' needs a table of {tables} for {purpose}, and these data have none.")
+
+
+def scheduled(study: Study, contents: Contents, complete_through: date) -> Study:
+    """The study with its calendar date settled: the latest year's end that leaves room for all of its follow-up.
+
+    Room for a later period is left too, in complete data if possible, else up to the last records.
+    """
+    require_tables(study, contents)
+    assert contents.first_date and contents.last_date
+    follow_up = _follow_up(study)
+    history = timedelta(max(study.population.history_days, study.features.gap_days))
+    earliest, latest = contents.first_date + history - _START_SLACK, complete_through - follow_up
+    if latest < earliest:
+        held, needed = complete_through - contents.first_date, history + follow_up
+        raise Refused(
+            f"Study '{study.name}' needs {_years(needed)} years of records ({_years(history)} of history and "
+            f"{_years(follow_up)} of follow-up). These are complete for {_years(held)}, from {contents.first_date} to "
+            f"{complete_through}, so they lack {_years(needed - held)}. Add more years, or choose a shorter horizon."
+        )
+    if study.index.date and not earliest <= study.index.date <= latest:
+        raise Refused(
+            f"The index date {study.index.date} leaves too little history or follow-up. "
+            f"Choose one from {earliest} to {latest}."
+        )
+    if study.index.first or study.index.date:
+        return study
+    limits = [latest]
+    if study.validation.later_period:
+        limits = [complete_through - 2 * follow_up, min(contents.last_date - 2 * follow_up, latest), latest]
+    year_ends = (date((limit + timedelta(1)).year - 1, 12, 31) for limit in limits)
+    return study.on(next((end for end in year_ends if end >= earliest), latest))
+
+
+def later_period(study: Study, contents: Contents) -> date | None:
+    """The index date at which the study's own follow-up ends, if the records run a whole horizon past it."""
+    if not (study.validation.later_period and study.index.date and contents.last_date):
+        return None
+    later = study.index.date + timedelta(study.horizons[-1].days + 1)
+    # Kept to the same day of the year, so that a year's end follows a year's end.
+    later = next((day for day in (later, later - timedelta(1)) if day.day == study.index.date.day), later)
+    return later if later + _follow_up(study) <= contents.last_date else None
+
+
+def _follow_up(study: Study) -> timedelta:
+    return timedelta(float(completing_day(study.horizons[-1].days)))
+
+
+def _years(span: timedelta) -> str:
+    return f"{span.days / DAYS_PER_YEAR:.1f}"

@@ -1,0 +1,74 @@
+"""Blocks that count coded events: conditions, disease groups, single codes and drugs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ckd_core.cohorts.tallies import tally
+from ckd_core.features.blocks.block import Block, Context
+from ckd_core.features.concepts import Concept, family_concepts, set_concept
+from ckd_core.features.feature import Feature, Scale
+from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.records.events import Kind
+from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, DRUG_CLASSES
+
+_KIDNEY_RISKS = ("aki", "proteinuria", "smoking")
+
+
+def _conditions(context: Context) -> FeatureMatrix:
+    """Whether each was ever recorded."""
+    names = list(dict.fromkeys([*CHRONIC_CONDITIONS, *_KIDNEY_RISKS]))
+    concepts = [set_concept(context.source, name) for name in names]
+    found = tally(context.source, (concept.terms for concept in concepts), None)
+    features = [
+        Feature(f"condition:{name}", concept.label, scale=Scale.FLAG, sparse=True, concept=concept.name)
+        for name, concept in zip(names, concepts, strict=True)
+    ]
+    return FeatureMatrix.from_entries(
+        features, len(context.cohort), found["place"], found["concept"], np.ones(len(found))
+    )
+
+
+def _counts(context: Context, concepts: Sequence[Concept], unit: str, family: str = "") -> FeatureMatrix:
+    """Days on which each concept was recorded, so that several codes on one claim count once."""
+    days = context.settings.lookback_days
+    found = tally(context.source, (concept.terms for concept in concepts), days)
+    present, column = np.unique(found["concept"], return_inverse=True)
+    features = [
+        Feature(
+            family + concept.name.removeprefix("set") if family else concept.name,
+            concept.label[:1].upper() + concept.label[1:],
+            f"{unit}(s) {context.window}",
+            Scale.COUNT,
+            sparse=True,
+            concept=concept.name,
+            window_days=days,
+        )
+        for concept in (concepts[number] for number in present)
+    ]
+    return FeatureMatrix.from_entries(features, len(context.cohort), found["place"], column, found["days"])
+
+
+def _ccs(context: Context) -> FeatureMatrix:
+    return _counts(context, family_concepts(context.source, "ccs"), "record")
+
+
+def _codes(context: Context) -> FeatureMatrix:
+    concepts = [*family_concepts(context.source, "diagnosis"), *family_concepts(context.source, "procedure")]
+    return _counts(context, concepts, "record")
+
+
+def _drugs(context: Context) -> FeatureMatrix:
+    """Classes, and singly the drugs that are in no class."""
+    classes = [set_concept(context.source, name) for name in DRUG_CLASSES]
+    classed = {term for concept in classes for term in concept.terms}
+    others = [concept for concept in family_concepts(context.source, "drug") if classed.isdisjoint(concept.terms)]
+    return FeatureMatrix.beside(
+        [_counts(context, classes, "prescription", "drug-class"), _counts(context, others, "prescription")]
+    )
+
+
+CONDITIONS = Block("conditions", "Chronic conditions", _conditions, (Kind.DIAGNOSIS, Kind.SUMMARY))
+CCS = Block("ccs", "Disease groups (CCS)", _ccs, (Kind.DIAGNOSIS,))
+CODES = Block("codes", "Diagnosis and procedure codes", _codes, (Kind.DIAGNOSIS, Kind.PROCEDURE))
+DRUGS = Block("drugs", "Drugs", _drugs, (Kind.MEDICATION,))

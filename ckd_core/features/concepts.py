@@ -1,0 +1,78 @@
+"""Named groups of a dataset's terms. A feature keeps its concept's name as the way back to its events."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.cohorts.source import Source
+from ckd_core.records.events import Kind
+from ckd_core.terminology.code_sets import code_set
+from ckd_core.terminology.codes import describe
+from ckd_core.terminology.groups import Group, ccs_category, disease_category
+
+
+@dataclass(frozen=True)
+class Concept:
+    """`name` is `FAMILY:KEY`, and means the same in every dataset."""
+
+    name: str
+    label: str
+    terms: tuple[int, ...]
+
+
+def set_concept(source: Source, name: str) -> Concept:
+    return Concept(f"set:{name}", code_set(name).label, tuple(np.flatnonzero(source.members(name)).tolist()))
+
+
+def family_concepts(source: Source, family: str) -> list[Concept]:
+    """Every concept of a family that the dataset has, in order of name."""
+    kind, group_of = _FAMILIES[family]
+    labels: dict[str, str] = {}
+    terms: dict[str, list[int]] = {}
+    for term in source.terms[source.terms["kind"] == kind].itertuples():
+        if group := group_of(term):
+            labels.setdefault(group.key, group.label)
+            terms.setdefault(group.key, []).append(term.term)
+    return [Concept(f"{family}:{key}", labels[key], tuple(terms[key])) for key in sorted(terms)]
+
+
+def terms_of(source: Source, concept: str) -> tuple[int, ...]:
+    family, _, key = concept.partition(":")
+    if family == "set":
+        return set_concept(source, key).terms
+    if family == "kind":
+        return tuple(source.terms["term"][source.terms["kind"].isin(key.split(","))])
+    if family == "setting":
+        encounters = source.terms[source.terms["kind"] == Kind.ENCOUNTER]
+        return tuple(encounters["term"][encounters["code"].isin(key.upper().split(","))])
+    return next((each.terms for each in family_concepts(source, family) if each.name == concept), ())
+
+
+def _diagnosis(term: pd.Series) -> Group | None:
+    group = disease_category(term.system, term.code) if term.code else None
+    return _itself(term) if group is None or group.label == term.code else group
+
+
+def _itself(term: pd.Series) -> Group:
+    described = describe(term.system, term.code)
+    label = term.name if term.name and described == term.code else described
+    return Group(f"{term.system} {term.code}" if term.code else term.name.casefold(), label)
+
+
+def _drug(term: pd.Series) -> Group:
+    """By ATC code where there is one, since products of one ingredient have many other codes."""
+    atc = term.code if term.system == "ATC" else term.atc
+    if isinstance(atc, str) and atc:
+        return Group(f"ATC {atc}", term.name or describe("ATC", atc))
+    return Group(term.name.casefold(), term.name) if term.name else _itself(term)
+
+
+_FAMILIES: dict[str, tuple[Kind, Callable[[pd.Series], Group | None]]] = {
+    "ccs": (Kind.DIAGNOSIS, lambda term: ccs_category(term.system, term.code)),
+    "diagnosis": (Kind.DIAGNOSIS, _diagnosis),
+    "procedure": (Kind.PROCEDURE, _itself),
+    "drug": (Kind.MEDICATION, _drug),
+    "summary": (Kind.SUMMARY, lambda term: Group(term.code, term.name) if term.system == "LOCAL" else None),
+}

@@ -1,0 +1,94 @@
+"""Analyses of a model, as sections that pages draw and reports print."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from ckd_core.cohorts.cohort import Cohort
+from ckd_core.errors import Refused
+from ckd_core.progress import Progress, portion, silent
+from ckd_core.reports import run_sections, sections
+from ckd_core.reports.document import Note, Section, Text, html
+from ckd_core.reports.sections import Evidence
+from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Study
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workflows import patients
+from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.catalogue import card_of
+from ckd_core.workflows.cohorts import Sample
+from ckd_core.workflows.performance import evaluation_view
+from ckd_core.workflows.tiers import current_policy
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.view import Scoring, View
+
+Analysis = Callable[[Evidence], Section]
+
+_REPORTED: tuple[Analysis, ...] = (
+    sections.subgroups,
+    sections.tier_outcomes,
+    sections.ppv_score,
+    sections.accuracy_by_cutoff,
+    sections.tier_profiles,
+    sections.errors,
+    sections.lead_time,
+)
+
+
+def analyse(view: View, analysis: Analysis) -> Section:
+    """On the patients that the model is judged by, with the current policy's cutoffs."""
+    return _analyse(view.scoring, view.horizon, current_policy(view).cutoffs, analysis)
+
+
+def training_cohort(view: View) -> Cohort:
+    """For a view of a run on the data that it was trained on."""
+    study = card_of(view.model.run).study if view.model.run else None
+    return Sample(view.scoring.records, study).cohort if study and view.scoring.records else view.judged.cohort
+
+
+def run_report(view: View) -> list[Section]:
+    """Everything known about a trained model, on the data that it was trained on."""
+    if view.model.run is None:
+        raise Refused("An equation has no training run to report on.")
+    card = card_of(view.model.run)
+    about = (
+        [Text(text) for text in (card.study.description, card.study.source and f"After {card.study.source}.") if text]
+        if card.study
+        else []
+    )
+    scope = Text(f"Results are for {view.model.label}, {view.question}, with {current_policy(view).label}.")
+    return [
+        Section("The question", (*about, scope, *[Note(SYNTHETIC)] * view.dataset.synthetic)),
+        run_sections.cohort_section(training_cohort(view), card.horizons),
+        run_sections.features_section(card.feature_steps, patients.drivers(view)),
+        run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes),
+        *([run_sections.later_section(card.later)] if card.later else []),
+        *(analyse(view, analysis) for analysis in _REPORTED),
+    ]
+
+
+def report_html(view: View, report: Sequence[Section] | None = None) -> str:
+    view.actor.require(Permission.EXPORT)
+    study = view.model.study
+    title = (study.title or study.name) if study else f"Predicting {view.model.outcome}"
+    return html(title, f"Dataset {view.dataset.name}, version {view.dataset.version}", report or run_report(view))
+
+
+def run_study(
+    actor: Actor, dataset: str, study: Study, name: str, progress: Progress = silent
+) -> tuple[View, list[Section]]:
+    """Train the study, keep its models under `name`, and report on it."""
+    run = train_model(actor, TrainingRequest(dataset, name, study=study), portion(progress, 0, 0.85))
+    progress(0.85, "Writing the report")
+    view = evaluation_view(actor, run.name)
+    return view, run_report(view)
+
+
+@lru_cache(maxsize=32)
+def _analyse(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, analysis: Analysis) -> Section:
+    predictions = scoring.judged
+    rows, follow_up = predictions.past()
+    judged = predictions.cohort.patients.iloc[rows].reset_index(drop=True)
+    return analysis(
+        Evidence(judged, predictions.risk(horizon)[rows], follow_up, horizon, scoring.model.outcome, cutoffs)
+    )

@@ -1,0 +1,84 @@
+"""The forms that start a training run: one for a baseline table, and one for a study on dated records."""
+
+import streamlit as st
+
+from ckd_core.errors import Refused
+from ckd_core.reports.run_sections import cohort_in_brief, cohort_section
+from ckd_core.reports.wording import NO_CURVES
+from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study
+from ckd_core.studies.horizons import OVERALL, Horizon
+from ckd_core.studies.study import Study
+from ckd_core.workflows import cohorts, predictors, training
+from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
+from ckd_core.workflows.datasets import Artefact
+from ckd_core.workflows.names import run_name
+from ckd_core.workflows.training import TrainingRequest
+from pages.widgets.text import plain, section
+
+_HORIZONS = [Horizon(months) for months in (3, 6, 12, 18, 24, 36, 48, 60, 84, 120)]
+_OWN_FILE = "file"
+
+
+def table_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest | None:
+    st.write("XGBoost, Cox and logistic regression compete on held-out patients, against KFRE and age and sex alone.")
+    horizons = training.usual_horizons(actor, dataset)
+    if horizons == (OVERALL,):
+        st.caption(NO_CURVES)
+    else:
+        horizons = _horizons(horizons, dataset.id)
+    offered = predictors.predictors_on_offer(actor, dataset)
+    picked = st.multiselect(
+        "Predictors",
+        offered,
+        [each for each in offered if each.default],
+        lambda each: each.label + " (may be from after baseline)" * each.looks_like_future,
+        help="Use only what was known at baseline. Race and unrecognised columns count only if you pick them.",
+    )
+    add = tuple(each.column for each in picked)
+    leave_out = tuple(each.column for each in offered if each not in picked)
+    name = _name_and_button(actor, dataset.name.replace("/", "-"), busy)
+    return None if name is None else TrainingRequest(dataset.name, name, None, horizons, add, leave_out)
+
+
+def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest | None:
+    titles = {name: load_study(name).title for name in sorted(PRESETS, key=lambda name: name != DEFAULT)}
+    titles |= {_OWN_FILE: "My own study file"} if actor.may(Permission.IMPORT) else {}
+    left, right = st.columns(2)
+    chosen = left.selectbox("Study", list(titles), format_func=titles.__getitem__)
+    study = _uploaded() if chosen == _OWN_FILE else load_study(chosen)
+    if study is None:
+        return None
+    with right:
+        study = study.with_horizons(_horizons(study.horizons, f"{dataset.id}:{study.name}"))
+    st.caption(plain(study.description))
+    try:
+        with st.spinner("Finding the cohort"):
+            cohort = cohorts.study_cohort(actor, dataset.name, study).cohort
+    except Refused as refusal:
+        st.warning(plain(refusal), icon=":material/warning:")
+        return None
+    st.write(plain(cohort_in_brief(cohort, study.horizons)))
+    name = _name_and_button(actor, run_name(dataset.name, study.name), busy)
+    if st.toggle("Show who is left out, and Table 1"):
+        section(cohort_section(cohort, study.horizons), skip=1)
+    return None if name is None else TrainingRequest(dataset.name, name, study=study)
+
+
+def _uploaded() -> Study | None:
+    file = st.file_uploader("A study in TOML", type="toml")
+    return parse_study(file.getvalue(), file.name.removesuffix(".toml")) if file else None
+
+
+def _horizons(usual: tuple[Horizon, ...], key: str) -> tuple[Horizon, ...]:
+    options = sorted({*usual, *_HORIZONS})
+    return tuple(st.multiselect("Horizons", options, usual, lambda horizon: horizon.label, key=f"horizons:{key}"))
+
+
+def _name_and_button(actor: Actor, name: str, busy: bool) -> str | None:
+    allowed = actor.may(Permission.TRAIN)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        typed = st.text_input("Name for the models", name, width=320)
+        pressed = st.button(
+            "Train", type="primary", disabled=busy or not allowed, help=None if allowed else HOW_TO_GET_IN
+        )
+    return typed if pressed else None
