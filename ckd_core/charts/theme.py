@@ -1,6 +1,7 @@
 """The look that every chart shares. Text takes the page's colour, so charts suit light and dark themes."""
 
 import re
+import textwrap
 
 import plotly.graph_objects as go
 
@@ -70,3 +71,8 @@ def titled(figure: go.Figure, title: str, subtitle: str = "", height: int = 420)
     figure.update_xaxes(automargin=True)
     figure.update_yaxes(automargin=True)
     return figure
+
+
+def wrapped(text: str, characters: int) -> str:
+    """Escaped, and broken into lines for an axis."""
+    return "<br>".join(map(plain, textwrap.wrap(text, characters)))

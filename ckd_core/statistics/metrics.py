@@ -22,7 +22,7 @@ def observed_risk(follow_up: FollowUp, horizon_days: float) -> float:
 
 def auc(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
     """The chance that a patient with the outcome has a higher risk than one without; a tie counts half."""
-    event, weights = _weighted_outcomes(follow_up, horizon_days)
+    event, weights = weighted_outcomes(follow_up, horizon_days)
     position = np.unique(risk, return_inverse=True)[1]
     cases = np.bincount(position, weights * event)
     controls = np.bincount(position, weights * ~event)
@@ -34,7 +34,7 @@ def auc(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
 
 def brier_score(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
     """The mean squared gap between risk and outcome (Graf 1999). Lower is better."""
-    event, weights = _weighted_outcomes(follow_up, horizon_days)
+    event, weights = weighted_outcomes(follow_up, horizon_days)
     return float(np.mean(weights * (event - risk) ** 2)) if len(risk) else math.nan
 
 
@@ -48,7 +48,7 @@ def index_of_prediction_accuracy(risk: FloatArray, follow_up: FollowUp, horizon_
 
 def log_losses(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> FloatArray:
     """Each patient's weighted loss. Their mean is the log loss; two models' differences give its error."""
-    event, weights = _weighted_outcomes(follow_up, horizon_days)
+    event, weights = weighted_outcomes(follow_up, horizon_days)
     chance = np.where(event, risk, 1 - risk)
     return np.asarray(-weights * np.log(np.maximum(chance, np.finfo(float).eps)))
 
@@ -72,7 +72,7 @@ def calibration_bins(risk: FloatArray, follow_up: FollowUp, horizon_days: float,
     return pd.DataFrame(rows, columns=["n", "predicted", "observed", "low", "high"])
 
 
-def _weighted_outcomes(follow_up: FollowUp, horizon_days: float) -> tuple[BoolArray, FloatArray]:
+def weighted_outcomes(follow_up: FollowUp, horizon_days: float) -> tuple[BoolArray, FloatArray]:
     """The weights are NaN where patients were lost and nobody reached the horizon to stand in for them."""
     event = follow_up.event_by(horizon_days)
     if (follow_up.status == Status.CENSORED).any() and not follow_up.followed_to(horizon_days).any():

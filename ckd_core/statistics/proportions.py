@@ -3,6 +3,8 @@
 import math
 
 Z_95 = 1.959963984540054
+LEAST_EVENTS = 10
+"""A figure that would rest on fewer outcomes than this is reported as too few."""
 
 
 def wilson_interval(count: int, total: int) -> tuple[float, float]:

@@ -1,0 +1,87 @@
+"""Whether a model ranks and sizes risks as well in each kind of patient."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.evaluation.strata import G_STAGE, NOT_RECORDED, strata
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.curves import Timeline, risk_at
+from ckd_core.statistics.discrimination import Roc, auc_interval, roc_curve
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.proportions import LEAST_EVENTS
+from ckd_core.studies.horizons import Horizon
+
+EVERYONE = "Everyone"
+TOO_FEW = "too few"
+TOO_SHORT = "not followed that long"
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure and its 95% interval, whose ends are NaN where there is no spread to measure."""
+
+    value: float
+    low: float
+    high: float
+
+    def text(self, places: int) -> str:
+        ends = "" if math.isnan(self.low) else f" ({self.low:,.{places}f} to {self.high:,.{places}f})"
+        return f"{self.value:,.{places}f}{ends}"
+
+
+@dataclass(frozen=True)
+class SubgroupResult:
+    """`why_not` says why a figure is None, and is empty where none is."""
+
+    family: str
+    label: str
+    n: int
+    events: int
+    auc: Interval | None
+    observed_over_expected: Interval | None
+    roc: Roc | None
+    why_not: str
+
+    @property
+    def name(self) -> str:
+        return EVERYONE if self.family == EVERYONE else f"{self.family}: {self.label}"
+
+
+def by_subgroup(
+    patients: pd.DataFrame, risk: FloatArray, follow_up: FollowUp, horizon: Horizon
+) -> tuple[SubgroupResult, ...]:
+    """Everyone, then each family of subgroups, whose sizes add up to everyone's.
+
+    Censoring is estimated within each subgroup. A family that does not divide these patients is left out.
+    """
+    # Sorted once, so that ranking each subgroup reads memory in order.
+    order = np.argsort(risk)
+    risk, follow_up = risk[order], follow_up[order]
+    results = [_measure(EVERYONE, EVERYONE, risk, follow_up, horizon)]
+    for family, categories in strata(patients).items():
+        unknown = "No category" if family == G_STAGE else NOT_RECORDED
+        codes = categories.codes[order]
+        for code, label in (*enumerate(categories.categories), (-1, unknown)):
+            rows = np.flatnonzero(codes == code)
+            if 0 < len(rows) < len(risk):
+                results.append(_measure(family, label, risk[rows], follow_up[rows], horizon))
+    return tuple(results)
+
+
+def _measure(family: str, label: str, risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> SubgroupResult:
+    days = horizon.days
+    events = int(follow_up.event_by(days).sum())
+    known = ~follow_up.lost_before(days)
+    if len(risk) >= LEAST_EVENTS and not known.all() and not follow_up.followed_to(days).any():
+        return SubgroupResult(family, label, len(risk), events, None, None, None, TOO_SHORT)
+    auc = ratio = roc = None
+    if min(events, int(known.sum()) - events) >= LEAST_EVENTS:
+        auc, roc = Interval(*auc_interval(risk, follow_up, days)), roc_curve(risk, follow_up, days)
+    # Few events where many were expected is a finding, so expected events count too.
+    if max(events, risk[known].sum()) >= LEAST_EVENTS and (expected := float(risk.mean())):
+        seen = risk_at(Timeline.of(follow_up).count_all(), days)
+        ratio = Interval(seen.risk / expected, seen.low / expected, seen.high / expected) if seen else None
+    return SubgroupResult(family, label, len(risk), events, auc, ratio, roc, "" if auc and ratio else TOO_FEW)

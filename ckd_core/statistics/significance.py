@@ -1,0 +1,51 @@
+"""Whether separate groups differ. Each test leaves out empty groups, and gives None where it would not hold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckd_core.statistics.arrays import FloatArray, IntArray
+
+_LEAST_IN_GROUP = 5
+
+
+@dataclass(frozen=True)
+class Significance:
+    """A chi-square statistic."""
+
+    statistic: float
+    degrees: int
+    p_value: float
+
+
+def kruskal_wallis(groups: Sequence[FloatArray]) -> Significance | None:
+    """Compare ranks, allowing for ties. Each group needs five values."""
+    from scipy.stats import kruskal
+
+    groups = [values for values in groups if len(values)]
+    if len(groups) < 2 or min(map(len, groups)) < _LEAST_IN_GROUP or not np.ptp(np.concatenate(groups)):
+        return None
+    statistic, p_value = kruskal(*groups)
+    return Significance(float(statistic), len(groups) - 1, float(p_value))
+
+
+def chi_square(counts: IntArray) -> Significance | None:
+    """Pearson's test of groups (rows) by categories.
+
+    The rarest categories are pooled until Cochran's rule holds: every cell expects 1, and four in five expect 5.
+    """
+    from scipy.stats import chi2_contingency
+
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    if min(counts.shape) < 2:
+        return None
+    statistic, p_value, degrees, expected = chi2_contingency(counts, correction=False)
+    if expected.min() < 1 or np.mean(expected < 5) > 0.2:
+        rising = counts[:, np.argsort(counts.sum(axis=0), kind="stable")]
+        return chi_square(np.column_stack([rising[:, :2].sum(axis=1), rising[:, 2:]]))
+    return Significance(float(statistic), int(degrees), float(p_value))
+
+
+def p_value_text(p_value: float) -> str:
+    return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
