@@ -16,7 +16,7 @@ from ckd_core.ingest.matching import Matched
 from ckd_core.ingest.measurements import read_measurement, stored_name
 from ckd_core.ingest.patient_rows import Patients, one_row_each
 from ckd_core.ingest.reader import Reader, Reading, pick_table
-from ckd_core.ingest.roles import CARE_FLAGS, CODE_ROLES, EXTRA, ROLES, TEXT_ROLES, VARIABLE_ROLES, family
+from ckd_core.ingest.roles import CARE_FLAGS, CODE_ROLES, EXTRA, RECORD_ROLES, ROLES, TEXT_ROLES, VARIABLE_ROLES, family
 from ckd_core.records.baseline import EXTRA_PREFIX, KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Dataset, ExtraColumn, Shape
 
@@ -37,6 +37,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     candidates = [table for table in tables if is_patient_table(table)] or tables[:1]
     matched = pick_table(candidates, "table", "the patients", ledger)
     matched = outcomes.without_idle_outcomes(matched, ledger)
+    matched = matched.with_role(matched.all(*RECORD_ROLES), EXTRA)
     if not matched.first("code"):
         matched = matched.with_role(matched.all(*CODE_ROLES), EXTRA)
     patients = one_row_each(matched, ledger)

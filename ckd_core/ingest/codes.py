@@ -1,4 +1,4 @@
-"""Diagnosis codes as they come in cells: dotted or not, several together, or mangled by a spreadsheet."""
+"""Codes as they come in cells: dotted or not, several together, or mangled by a spreadsheet."""
 
 import re
 
@@ -15,6 +15,21 @@ _DECIMAL_COMMA = re.compile(r"(\d{1,3}),(\d\d?)")
 # An ICD-9 code has three digits before its dot, so each of these was a number at some time.
 _LOST_ZEROS = re.compile(r"\d\d?(\.\d+)?")
 _FLOAT = re.compile(r"\d{4,}\.0")
+_PROCEDURE = re.compile(r"((?=[A-Z]*\d)[0-9A-Z][0-9A-Z.]{2,})([-:]\w\w)*", re.IGNORECASE | re.ASCII)
+_MANGLED_PROCEDURE = re.compile(r"\d[.,]\d\d?|\d\d?|\d{4,}\.0")
+_SYSTEM_NAMES = {
+    System.ICD9: "(.*icd|i)?0?9(cm)?(dx|diag(nosis)?)?",
+    System.ICD10: "(.*icd|i)?1?0(cm|who|gm|am|ca)?(dx|diag(nosis)?)?",
+    System.ICD9PROC: "icd9(cm)?(proc(edure)?|pcs|px|vol3)",
+    System.ICD10PCS: ".*icd10(pcs|proc(edure)?|px)|pcs",
+    System.CPT: ".*(cpt|hcpcs).*",
+    System.SNOMED: ".*(snomed|sct).*",
+    System.LOINC: ".*loinc.*",
+    System.ATC: "(.*who.*)?atc(code)?",
+    System.NDC: ".*ndc(1[01])?(code|cd)?",
+    System.RXNORM: ".*(rxnorm|rxcui).*",
+    System.LOCAL: "local",
+}
 
 
 def split_codes(text: str) -> list[str]:
@@ -45,11 +60,7 @@ def read_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, 
     mangled = [text for text in texts if _LOST_ZEROS.fullmatch(text) or _FLOAT.fullmatch(text)]
     mangled = mangled or [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
     if mangled or held_numbers:
-        ledger.note(
-            f"A spreadsheet has turned codes into numbers{f', such as {mangled[0]}' if mangled else ''}. "
-            "Zeros at either end may be lost, which makes one code another. Export the column again as text.",
-            column,
-        )
+        note_numbers(column, ledger, mangled[0] if mangled else "")
     codes = {
         text: split_codes(text.removesuffix(".0") if as_floats or _FLOAT.fullmatch(text) else text) for text in texts
     }
@@ -57,12 +68,36 @@ def read_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, 
     return {text: found for text, found in codes.items() if found}
 
 
+def note_numbers(column: Column, ledger: Ledger, example: str = "") -> None:
+    ledger.note(
+        f"A spreadsheet has turned codes into numbers{f', such as {example}' if example else ''}. "
+        "Zeros at either end may be lost, which makes one code another. Export the column again as text.",
+        column,
+    )
+
+
+def read_procedure_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, list[str]]:
+    """Like `read_codes`. An ICD-9 procedure has two digits before its dot, and a CPT code may have a modifier."""
+    texts = [text for text in ledger.texts(column) if not is_missing(text) and text.lower() != "none"]
+    mangled = [text for text in texts if _MANGLED_PROCEDURE.fullmatch(text)]
+    if mangled or held_numbers:
+        note_numbers(column, ledger, mangled[0] if mangled else "")
+    codes = {}
+    for text in texts:
+        written = re.sub(r"^(\d\d?),(\d\d?)$", r"\1.\2", text[:-2] if _FLOAT.fullmatch(text) else text)
+        found = (_PROCEDURE.fullmatch(token) for token in re.split(r"""[][\s;,|/"']+""", written))
+        codes[text] = [re.sub(r"^(?=\d\.)", "0", code[1]) for code in found if code]
+    ledger.set_aside_texts(column, [text for text in texts if not codes[text]], "Not a procedure code")
+    return {text: found for text, found in codes.items() if found}
+
+
+def named_system(text: str) -> System | None:
+    """The system that a cell or header names: `9`, `ICD-10-CM`, Medicare's `0` for ICD-10, `NDC code`."""
+    joined = re.sub(r"[\W_]", "", plain(text).removesuffix(".0"))
+    return next((system for system, pattern in _SYSTEM_NAMES.items() if re.fullmatch(pattern, joined)), None)
+
+
 def read_systems(column: Column, ledger: Ledger) -> dict[str, System]:
-    """The version that each text names: `9`, `ICD-10-CM`, or Medicare's `0` for ICD-10."""
-    systems = {}
-    for text in ledger.texts(column):
-        if found := re.fullmatch(r"(icd|i)?\W*(0?9|1?0)(\.0)?\W*(cm|who|gm|am|ca)?", plain(text).replace("_", "")):
-            systems[text] = System.ICD9 if "9" in found[2] else System.ICD10
-        elif not is_missing(text):
-            systems[text] = System.UNKNOWN
-    return systems
+    """The system that each text names. A plain `ICD` names none, and leaves the version to the code."""
+    texts = [text for text in ledger.texts(column) if not is_missing(text) and plain(text) != "icd"]
+    return {text: named_system(text) or System.UNKNOWN for text in texts}

@@ -14,7 +14,7 @@ from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.patient_rows import Patients
 from ckd_core.statistics.arrays import FloatArray
 
-_ADULT_AGE = 18
+ADULT_AGE = 18
 # CKD-EPI 2009 reads about 6% under 2021, which is no cause for remark.
 _DISAGREEMENT = 0.12
 
@@ -45,7 +45,7 @@ def add_age(table: pd.DataFrame, patients: Patients, index_dates: pd.Series) -> 
 def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
     supplied, age = _values(table, "egfr"), _values(table, "age")
     creatinine = _values(table, "creatinine_mg_dl")
-    computed = np.where(age >= _ADULT_AGE, ckd_epi_2021(creatinine, age, _values(table, "male")), np.nan)
+    computed = np.where(age >= ADULT_AGE, ckd_epi_2021(creatinine, age, _values(table, "male")), np.nan)
     derived = np.isnan(supplied) & ~np.isnan(computed)
     if derived.any():
         table["egfr"] = np.where(derived, computed, supplied)
@@ -53,13 +53,19 @@ def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
     if lacking := int(np.sum(np.isnan(supplied) & np.isnan(computed) & ~np.isnan(creatinine))):
         ledger.note(
             f"Creatinine gave no eGFR for {counted(lacking, 'patient')}: "
-            f"CKD-EPI needs the sex, and an age of {_ADULT_AGE} or more."
+            f"CKD-EPI needs the sex, and an age of {ADULT_AGE} or more."
         )
     if "egfr" in table:
         table["egfr_source"] = _sources({"supplied": supplied, "creatinine": computed})
     exact = table["egfr_typed"].isna().to_numpy() if "egfr_typed" in table else True
     ratios = (supplied / computed)[exact & ~np.isnan(supplied + computed)]
-    if len(ratios) and abs(gap := np.median(ratios) - 1) > _DISAGREEMENT:
+    if len(ratios):
+        note_disagreement(float(np.median(ratios)), ledger)
+
+
+def note_disagreement(median_ratio: float, ledger: Ledger) -> None:
+    """Say so if supplied eGFRs stand well apart from those that their creatinines give."""
+    if abs(gap := median_ratio - 1) > _DISAGREEMENT:
         ledger.note(
             f"The supplied eGFR is a median {abs(gap):.0%} {'above' if gap > 0 else 'below'} CKD-EPI 2021 "
             "from the creatinine. The supplied eGFR is used; check its equation and the coding of sex."

@@ -35,7 +35,7 @@ class Diagnoses:
 
 def read_diagnoses(matched: Matched, ledger: Ledger) -> Diagnoses:
     relation = matched.table.relation
-    columns = sorted(matched.all("code"), key=_order_in_record)
+    columns = sorted(matched.all("code"), key=order_in_record)
     codes = [read_codes(column, column.header in matched.table.numeric_headers, ledger) for column in columns]
     cells = [(slot, text, found) for slot, of_column in enumerate(codes) for text, found in of_column.items()]
     schema = pa.schema([("slot", pa.int32()), ("text", pa.string()), ("codes", pa.list_(pa.string()))])
@@ -66,7 +66,7 @@ def read_diagnoses(matched: Matched, ledger: Ledger) -> Diagnoses:
     return Diagnoses(sql, one_code_a_row=len(columns) == 1 and 10 * several <= len(codes[0]))
 
 
-def _order_in_record(column: Column) -> tuple[bool, int]:
+def order_in_record(column: Column) -> tuple[bool, int]:
     """The principal diagnosis first, then by the number in the header, wherever the columns stand."""
     header = column.header.lower()
     number = re.search(r"\d+(?=\D*$)", re.sub(r"i(cd)?\W?(9|10)", "", header))

@@ -8,6 +8,7 @@ from ckd_core.ingest.cells import counted
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.matching import Matched
 from ckd_core.ingest.reader import Reader, Reading, pick_table
+from ckd_core.ingest.record_layout import named_table
 from ckd_core.records.dataset import Contents, Dataset, Shape
 
 
@@ -16,7 +17,10 @@ def _fits(tables: Sequence[Matched]) -> bool:
 
 
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
-    matched = pick_table([table for table in tables if table.first("code")], "table", "the diagnoses", ledger)
+    coded = [table for table in tables if table.first("code")]
+    # Procedures and drugs come under the same headers as diagnoses.
+    coded = [table for table in coded if named_table(table) not in ("procedures", "medications", "labs")] or coded
+    matched = pick_table(coded, "table", "the diagnoses", ledger)
     diagnoses.set_aside_misshapen(matched, ledger)
     matched = diagnoses.only_code_roles(matched)
     found = diagnoses.read_diagnoses(matched, ledger)

@@ -1,6 +1,7 @@
 """Columns that the product does not recognise, stored as numbers where they are numbers or yes/no."""
 
 import re
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -16,11 +17,16 @@ _IDENTIFIER = re.compile(r"0\d+|\d{16,}")
 _NUMERIC_SHARE = 0.95
 
 
+def is_numeric(counts: Mapping[str, int]) -> bool:
+    """Whether a column that has each text so many times holds numbers."""
+    numeric = sum(count for text, count in counts.items() if numbers.parse(text))
+    return numeric >= _NUMERIC_SHARE * sum(counts.values()) and not any(map(_IDENTIFIER.fullmatch, counts))
+
+
 def read_extra(patients: Patients, column: Column) -> pd.Series:
     texts = patients.texts(column)
     counts = {text: count for text, count in texts.value_counts().items() if not is_missing(text)}
-    numeric = sum(count for text, count in counts.items() if numbers.parse(text))
-    if numeric >= _NUMERIC_SHARE * sum(counts.values()) and not any(map(_IDENTIFIER.fullmatch, counts)):
+    if is_numeric(counts):
         return patients.counted(column, patients.numbers(column)["value"])
     flags = {text: flag for text in counts if (flag := yes_or_no(plain(text))) is not None}
     if len(flags) == len(counts):

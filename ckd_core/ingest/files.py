@@ -23,24 +23,24 @@ from ckd_core.ingest.headers import recognise
 Row = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".gz", ".zip", ".xlsx", ".xlsm", ".xls", ".ods"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".gz", ".zip", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 _NOT_DATA = re.compile(r"\.|~\$|__MACOSX|readme|licen[cs]e", re.IGNORECASE)
 _OTHER_FORMATS = {
     b"%PDF": "a PDF document",
     b"\x89PNG": "a picture",
     b"\xff\xd8\xff": "a picture",
-    b"PAR1": "a Parquet file",
     b"$FL2": "an SPSS file",
     b"<stata_dta>": "a Stata file",
     bytes(12) + b"\xc2\xea\x81\x60": "a SAS file",
 }
 _DAMAGED = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError)
 _DEEPEST_ARCHIVE = 3
+_STRETCH_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A CSV file or one sheet of a workbook, whose rows can be read once."""
+    """A CSV file, a Parquet file or one sheet of a workbook, whose rows can be read once."""
 
     name: str
     rows: Iterator[Row]
@@ -50,6 +50,10 @@ class Sheet:
     ends_mid_line: bool = False
     numeric_columns: frozenset[int] = frozenset()
     """Where a workbook holds numbers rather than text, which loses a code's zeros."""
+    utf8_path: Path | None = None
+    """A CSV file that DuckDB may be able to read in place of `rows`."""
+    parquet_path: Path | None = None
+    """A Parquet file, which has no `rows`."""
 
 
 def open_sheets(paths: Sequence[Path], scratch: Path) -> Iterator[Sheet]:
@@ -95,6 +99,8 @@ def _open(name: str, path: Path, scratch: Path, depth: int) -> Iterator[Sheet]:
         yield from _open_zip(name, path, scratch, depth)
     elif start.startswith(b"\xd0\xcf\x11\xe0"):
         yield from _open_workbook(name, path)
+    elif start.startswith(b"PAR1"):
+        yield Sheet(name, iter(()), parquet_path=path)
     else:
         yield _open_csv(name, path)
 
@@ -149,7 +155,9 @@ def _as_text(cell: object) -> str:
 
 
 def _open_csv(name: str, path: Path) -> Sheet:
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    text = charset_normalizer.from_bytes(
+        _telling_part(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+    ).best()
     if text is None:
         raise _not_text(name)
     encoding = "utf_8_sig" if text.encoding == "utf_8" else text.encoding
@@ -161,8 +169,25 @@ def _open_csv(name: str, path: Path) -> Sheet:
     if len(lines) > 1 and recognise(lines[0].strip('"\n')) == "code" and re.match(r'"?[A-Z]?\d', lines[1]):
         # The only column holds lists of codes, whose separator is no delimiter.
         delimiter = "\x1f"
-    ends_mid_line = not text.raw[-2:].strip(b"\0").endswith((b"\n", b"\r"))
-    return Sheet(name, _csv_rows(name, path, encoding, delimiter), delimiter, ends_mid_line=ends_mid_line)
+    with path.open("rb") as raw:
+        raw.seek(max(path.stat().st_size - 2, 0))
+        ends_mid_line = not raw.read().strip(b"\0").endswith((b"\n", b"\r"))
+    rows = _csv_rows(name, path, encoding, delimiter)
+    return Sheet(
+        name, rows, delimiter, ends_mid_line=ends_mid_line, utf8_path=path if encoding == "utf_8_sig" else None
+    )
+
+
+def _telling_part(path: Path) -> bytes:
+    """The first stretch of lines that is not plain ASCII, which is all that can show a file's encoding."""
+    with path.open("rb") as file:
+        start = file.read(_STRETCH_BYTES)
+        if b"\0" in start:
+            return start
+        part = start + file.readline(_STRETCH_BYTES)
+        while part.isascii() and (more := file.read(_STRETCH_BYTES)):
+            part = more + file.readline(_STRETCH_BYTES)
+    return b"ASCII\n" if part.isascii() else part
 
 
 def _agreement(lines: list[str], delimiter: str) -> tuple[int, int]:

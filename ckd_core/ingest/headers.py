@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from ckd_core.ingest.roles import EXTRA, IGNORE, QUANTITIES, ROLES
+from ckd_core.ingest.roles import EXTRA, IGNORE, QUANTITIES, RECORD_ROLES, ROLES
 from ckd_core.ingest.unit_names import find_unit
 from ckd_core.records.baseline import VARIABLES
 
@@ -126,7 +126,7 @@ def words(text: str) -> str:
 @lru_cache(maxsize=4096)
 def recognise(header: str) -> str | None:
     """The role that a header names, with its unit if it states one."""
-    if (exact := re.sub(r"[\s.-]+", "_", header.lower())) in ROLES and exact not in (EXTRA, IGNORE):
+    if (exact := re.sub(r"[\s.-]+", "_", header.lower())) in ROLES and exact not in (EXTRA, IGNORE, *RECORD_ROLES):
         return exact
     unit, rest = find_unit(re.sub(r"(?<=[a-z])(?=Days|Weeks|Months|Years)", " ", _without_legend(header)))
     plain = words(_BRACKETS.sub(" ", rest))

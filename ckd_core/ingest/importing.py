@@ -20,6 +20,7 @@ from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.matching import Matched, match_tables
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, ColumnProposal, Proposal, Question
 from ckd_core.ingest.reader import Reading
+from ckd_core.ingest.record_reader import RECORD_TABLES
 from ckd_core.ingest.report import (
     SET_ASIDE,
     ColumnReport,
@@ -29,14 +30,19 @@ from ckd_core.ingest.report import (
     write_report,
 )
 from ckd_core.ingest.roles import IGNORE, ROLES
+from ckd_core.ingest.synpuf_reader import SYNPUF
 from ckd_core.ingest.tables import load_table
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape, connect
 
-READERS = (DISCHARGES, BASELINE)
+READERS = (SYNPUF, RECORD_TABLES, DISCHARGES, BASELINE)
 """The first that fits reads the files; the last fits anything."""
 
 _EXAMPLES = 3
+_SAMPLE_ROWS = 2000
+_MEMORY_LIMIT = "2GB"
+# Each thread needs its share of the memory.
+_MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -60,28 +66,36 @@ class _Opened:
 
 def propose(paths: Sequence[Path], answers: Answers = NO_ANSWERS) -> Proposal:
     """How the files would be imported, and what has still to be settled. Nothing is stored."""
-    with _opened(paths, answers, silent) as opened:
+    with _opened(paths, answers, silent, _SAMPLE_ROWS) as opened:
         ledger = opened.ledger
-        columns = [
-            _proposed(matched, column, ledger) for matched in opened.reading.tables for column in matched.columns
-        ]
-        listed = {column.header for column in columns}
-        columns += [
-            ColumnProposal(matched.table.name, c.header, IGNORE, _examples(c, ledger), "This table is not used.")
-            for matched in opened.unused
-            for c in matched.columns
-            if c.header not in listed
-        ]
-        headers = sorted({tuple(sorted(matched.table.headers)) for matched in opened.tables})
-        return Proposal(
-            shape=opened.shape,
-            signature=hashlib.sha256(json.dumps(headers).encode()).hexdigest(),
-            columns=tuple(columns),
-            questions=tuple(ledger.questions.values()),
-            roles=dict(ROLES),
-            outcome=opened.reading.outcome,
-            problems=tuple(ledger.problems),
-        )
+        # Records are too many to read twice, unless their first rows leave something in doubt.
+        in_doubt = opened.shape is not Shape.RECORDS or ledger.questions or ledger.problems or ledger.needs_all_rows
+        if not (in_doubt and _SAMPLE_ROWS in ledger.rows_read.values()):
+            return _proposal(opened)
+    with _opened(paths, answers, silent) as opened:
+        return _proposal(opened)
+
+
+def _proposal(opened: _Opened) -> Proposal:
+    ledger = opened.ledger
+    columns = [_proposed(matched, column, ledger) for matched in opened.reading.tables for column in matched.columns]
+    listed = {column.header for column in columns}
+    columns += [
+        ColumnProposal(matched.table.name, c.header, IGNORE, _examples(c, ledger), "This table is not used.")
+        for matched in opened.unused
+        for c in matched.columns
+        if c.header not in listed
+    ]
+    headers = sorted({tuple(sorted(matched.table.headers)) for matched in opened.tables})
+    return Proposal(
+        shape=opened.shape,
+        signature=hashlib.sha256(json.dumps(headers).encode()).hexdigest(),
+        columns=tuple(columns),
+        questions=tuple(ledger.questions.values()),
+        roles=dict(ROLES),
+        outcome=opened.reading.outcome,
+        problems=tuple(ledger.problems),
+    )
 
 
 def import_files(paths: Sequence[Path], answers: Answers, folder: Path, progress: Progress = silent) -> ImportReport:
@@ -92,7 +106,7 @@ def import_files(paths: Sequence[Path], answers: Answers, folder: Path, progress
         obstacles += [_how_to_answer(q) for q in ledger.questions.values() if q.answer is None]
         if obstacles:
             raise Refused("\n".join(obstacles))
-        progress(0.7, "Storing the tables")
+        progress(0.6, "Storing the tables")
         dataset = Dataset(folder)
         contents = opened.reading.write(dataset)
         dataset.write_contents(contents)
@@ -104,15 +118,20 @@ def import_files(paths: Sequence[Path], answers: Answers, folder: Path, progress
 
 
 @contextmanager
-def _opened(paths: Sequence[Path], answers: Answers, progress: Progress) -> Iterator[_Opened]:
+def _opened(
+    paths: Sequence[Path], answers: Answers, progress: Progress, most_rows: int | None = None
+) -> Iterator[_Opened]:
     with TemporaryDirectory(prefix="ckd-import-") as scratch, connect() as connection:
-        ledger = Ledger(connection, answers)
+        ledger = Ledger(connection, answers, progress)
         # What does not fit in memory would otherwise spill into the working directory.
         ledger.execute("SET temp_directory = ?", str(Path(scratch) / "spill"))
+        ledger.execute(
+            f"SET memory_limit = '{_MEMORY_LIMIT}'; SET threads = least(current_setting('threads'), {_MOST_THREADS})"
+        )
         progress(0, "Reading the files")
-        tables = [load_table(sheet, ledger) for sheet in open_sheets(paths, Path(scratch))]
+        tables = [load_table(sheet, ledger, most_rows) for sheet in open_sheets(paths, Path(scratch))]
         if not tables:
-            raise Refused("There is no table to import. Give a CSV or Excel file, or a folder or zip of them.")
+            raise Refused("There is no table to import. Give a CSV, Excel or Parquet file, or a folder or zip of them.")
         progress(0.4, "Checking the values")
         matched = match_tables(tables, ledger)
         reader = next(reader for reader in READERS if reader.fits(matched))
@@ -162,16 +181,15 @@ def _report(opened: _Opened, patients: int) -> ImportReport:
         values_set_aside=values_set_aside,
         patients=patients,
         columns=tuple(
-            ColumnReport(column.header, column.role, ROLES[column.role], _missing(column, ledger))
+            ColumnReport(column.header, column.role, ROLES[column.role], missing)
             for matched in opened.reading.tables
-            for column in matched.columns
+            for column, missing in zip(matched.columns, _missing(matched, ledger), strict=True)
         ),
         notes=tuple(ledger.notes),
     )
 
 
-def _missing(column: Column, ledger: Ledger) -> int:
-    if column.place in ledger.missing:
-        return ledger.missing[column.place]
-    ((blanks,),) = ledger.execute(f"SELECT count(*) - count({column.field}) FROM {column.relation}")
-    return int(blanks)
+def _missing(matched: Matched, ledger: Ledger) -> list[int]:
+    counts = ", ".join(f"count(*) - count({column.field})" for column in matched.columns)
+    (blanks,) = ledger.execute(f"SELECT {counts} FROM {matched.table.relation}")
+    return [ledger.missing.get(column.place, count) for column, count in zip(matched.columns, blanks, strict=True)]

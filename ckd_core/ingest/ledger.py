@@ -10,6 +10,10 @@ import pyarrow as pa
 
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.proposal import Answers, Question
+from ckd_core.progress import Progress, silent
+
+LINE_BITS = 40
+"""A row's id holds its line in these low bits, and above them its file's number, counted from 1."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,12 @@ class Column:
     role: str
     chosen: bool = False
     """Whether the user gave the role, rather than the header."""
+    narrowed: str = ""
+    """SQL for the part of each cell that is to be read, if not all of it."""
+
+    @property
+    def sql(self) -> str:
+        return self.narrowed or self.field
 
     @property
     def place(self) -> tuple[str, str]:
@@ -31,9 +41,12 @@ class Column:
 class Ledger:
     """Readers write here as they go, so that a proposal and an import are the same reading."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, answers: Answers) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, answers: Answers, progress: Progress = silent) -> None:
         self.connection = connection
         self.answers = answers
+        self.progress = progress
+        self.needs_all_rows = False
+        """Whether a sample of the rows may hide a question."""
         self.questions: dict[str, Question] = {}
         self.problems: list[str] = []
         self.notes: list[str] = []
@@ -45,6 +58,12 @@ class Ledger:
     def execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Run SQL. Users' text goes in `parameters`, never in `sql`."""
         return self.connection.execute(sql, parameters).fetchall()
+
+    def create(self, name: str, rows: pa.Table) -> None:
+        """Copy some rows into a table, which DuckDB plans joins with better than with a registered one."""
+        self.connection.register("incoming", rows)
+        self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM incoming")
+        self.connection.unregister("incoming")
 
     def add_file(self, name: str) -> str:
         """Start a table's account, under a name that no other has."""
@@ -85,7 +104,7 @@ class Ledger:
 
     def set_aside_texts(self, column: Column, texts: Iterable[str], reason: str) -> None:
         """List every cell of a column that holds one of these texts. The caller leaves them out."""
-        self._list(column, column.field, pa.array(texts, pa.string()), reason)
+        self._list(column, column.sql, pa.array(texts, pa.string()), reason)
 
     def _list(self, column: Column, key: str, wanted: pa.Array, reason: str) -> None:
         if len(wanted):
@@ -99,10 +118,8 @@ class Ledger:
 
     def texts(self, column: Column) -> list[str]:
         """A column's distinct texts, in file order."""
-        rows = self.execute(
-            f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL GROUP BY 1 ORDER BY min(id)"
-        )
-        return [text for (text,) in rows]
+        rows = self.execute(f"SELECT {column.sql} FROM {column.relation} GROUP BY 1 ORDER BY min(id)")
+        return [text for (text,) in rows if text is not None]
 
     def has_values(self, column: Column) -> bool:
         """Whether any cell is neither blank nor marked as missing."""

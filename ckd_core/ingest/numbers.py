@@ -9,7 +9,7 @@ from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.unit_names import find_unit
 
-_NO_RESULT = {-9999, -999, -99, 9999, 99999}
+NO_RESULT = {-9999, -999, -99, 9999, 99999}
 _TYPED = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+−])?(?P<digits>\d[\d.,]*|[.,]\d+|\d{1,3}([ '’]\d{3})+([.,]\d+)?)"
     r"(?P<exponent>e[-+]?\d+)?(?P<or_more>\+)? ?(?P<unit>[a-zμ%].*)?",
@@ -63,18 +63,18 @@ def read_numbers(column: Column, table_marks: set[str], ledger: Ledger) -> dict[
     typed = {text: parse(text) for text in ledger.texts(column)}
     unreadable = [text for text, cell in typed.items() if cell is None and not is_missing(text)]
     ledger.set_aside_texts(column, unreadable, "Not a number")
-    mark = _decimal_mark(column, typed, table_marks, ledger)
+    mark = decimal_mark(column, typed, table_marks, ledger)
     numbers = {
         text: Number(cell.values.get(mark, next(iter(cell.values.values()))), cell.is_bound, cell.unit)
         for text, cell in typed.items()
         if cell
     }
-    if fillers := [text for text, number in numbers.items() if number.value in _NO_RESULT]:
+    if fillers := [text for text, number in numbers.items() if number.value in NO_RESULT]:
         ledger.note(f"Read {' and '.join(fillers)} as missing.", column)
     return {text: number for text, number in numbers.items() if text not in fillers}
 
 
-def _decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: Ledger) -> str:
+def decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: Ledger) -> str:
     """Only a cell such as 1,234 needs one: the column settles it, else the table, else the user."""
     unclear = [text for text, cell in typed.items() if cell and len(set(cell.values.values())) == 2]
     marks = marks_shown(typed.values()) or table_marks

@@ -48,3 +48,13 @@ def pick_table(candidates: Sequence[Matched], key: str, holding: str, ledger: Le
         filled = choices[ledger.ask(key, f"Which table holds {holding}?", options) or names[0]]
     stack([matched.table for matched in filled], ledger)
     return settle_rivals(filled[0], ledger)
+
+
+def stack_alike(parts: Sequence[Matched], ledger: Ledger) -> list[Matched]:
+    """One table for each set of headers, holding the rows of all the parts that have them."""
+    alike: dict[frozenset[str], list[Matched]] = {}
+    for matched in parts:
+        alike.setdefault(frozenset(matched.table.headers), []).append(matched)
+    for group in alike.values():
+        stack([matched.table for matched in group], ledger)
+    return [group[0] for group in alike.values()]

@@ -72,15 +72,30 @@ CARE_FLAGS = {"on_krt": "Already on dialysis or transplanted", "under_nephrology
 OUTCOME_DATES = {
     "event_date": "Date of the outcome",
     "death_date": "Date of death",
-    "end_date": "Date that follow-up ended",
+    "end_date": "Date that follow-up, a stay or enrolment ended",
 }
 CODE_ROLES = {
-    "code": "Diagnosis code or codes",
-    "system": "ICD version of the codes",
+    "code": "Code or codes",
+    "system": "ICD version or code system",
     "position": "Position of the code in its record",
-    "encounter_id": "Discharge or record id",
-    "date": "Date of the discharge or diagnosis",
+    "encounter_id": "Encounter, discharge or record id",
+    "date": "Date of the event",
 }
+RECORD_ROLES = {
+    "region": "Region",
+    "procedure_code": "Procedure code or codes, beside diagnoses",
+    "value": "Lab result",
+    "unit": "Unit of the lab result",
+    "abnormal": "Lab result flagged as abnormal",
+    "days_supply": "Days' supply of the drug",
+    "cost": "Cost",
+    "type": "Type of encounter",
+    "start_date": "Date that enrolment began",
+    "ingredient": "Ingredient, in a drug table",
+    "atc": "ATC code, in a drug table",
+    "summary": "Flag or cost in a DE-SynPUF summary",
+}
+"""The roles that only record tables have. Elsewhere, a column with such a header is an extra."""
 
 
 def _quantity_roles(name: str) -> dict[str, str]:
@@ -121,6 +136,7 @@ ROLES: dict[str, str] = {
     **CARE_FLAGS,
     **TEXT_ROLES,
     **CODE_ROLES,
+    **RECORD_ROLES,
     EXTRA: "Other (kept; a predictor only if picked)",
     IGNORE: "Leave out",
 }

@@ -6,15 +6,17 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 from statistics import mode
 
 import pyarrow as pa
 
 from ckd_core.errors import Refused
+from ckd_core.ingest import bulk
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.files import Row, Sheet
 from ckd_core.ingest.headers import recognise
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import LINE_BITS, Ledger
 from ckd_core.ingest.unit_names import find_unit
 
 _HEAD_ROWS = 50
@@ -43,8 +45,10 @@ class Table:
     """The columns in which a workbook held numbers rather than text."""
 
 
-def load_table(sheet: Sheet, ledger: Ledger) -> Table:
-    """Read a sheet to its end, setting aside repeated headers, totals and footnotes."""
+def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Table:
+    """Read a sheet to its end, or its first `most_rows`, setting aside repeated headers, totals and footnotes."""
+    if sheet.parquet_path:
+        return _load_parquet(sheet.name, sheet.parquet_path, ledger, most_rows)
     rows = (row for row in sheet.rows if "".join(row[1]).strip())
     head = list(islice(rows, _HEAD_ROWS))
     if not head:
@@ -70,8 +74,32 @@ def load_table(sheet: Sheet, ledger: Ledger) -> Table:
     headers = _distinct(labels)
     numeric = frozenset(header for at, header in enumerate(headers) if at in sheet.numeric_columns)
     table = Table(name, relation, headers, len(labels) + trailing, sheet.delimiter, sheet.tab, numeric)
-    _store(table, _data_rows(table, sheet, header, chain(body, rows), ledger), ledger)
-    return _without_unnamed_blanks(table, labels, ledger)
+    if most_rows or len(head) < _HEAD_ROWS or trailing or not _load_clean(table, sheet, header, body[0][0], ledger):
+        _store(table, _data_rows(table, sheet, header, islice(chain(body, rows), most_rows), ledger), ledger)
+    return table if all(labels) else _without_unnamed_blanks(table, labels, ledger)
+
+
+def _load_parquet(name: str, path: Path, ledger: Ledger, most_rows: int | None) -> Table:
+    name = ledger.add_file(name)
+    relation = f"table_{len(ledger.rows_read)}"
+    schema = bulk.load_parquet(path, relation, name, most_rows, ledger)
+    headers = _distinct([" ".join(label.split()) for label in schema.names])
+    kinds = zip(headers, schema.types, strict=True)
+    numeric = frozenset(header for header, kind in kinds if pa.types.is_integer(kind) or pa.types.is_floating(kind))
+    return Table(name, relation, headers, len(headers), "", "", numeric)
+
+
+def _load_clean(table: Table, sheet: Sheet, header: list[str], first_line: int, ledger: Ledger) -> bool:
+    """Let DuckDB read the file, if that gives what reading it line by line would."""
+    path, labels = sheet.utf8_path, [cell.strip() for cell in header]
+    if not (path and bulk.load_csv(path, sheet.delimiter, first_line, labels, table.relation, table.name, ledger)):
+        return False
+    last_line = first_line + ledger.rows_read[table.name] - 1
+    ((_, _, _, _, *cells),) = ledger.execute(f"FROM {table.relation} WHERE line = {last_line}")
+    if _footer_reason([cell or "" for cell in cells], table.width):
+        ledger.execute(f"DROP TABLE {table.relation}")
+        return False
+    return True
 
 
 def stack(tables: Sequence[Table], ledger: Ledger) -> None:
@@ -166,14 +194,8 @@ def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:
         f"CREATE TABLE {table.relation} (id BIGINT, file TEXT, line BIGINT, cells INTEGER, "
         f"{', '.join(f'{name} TEXT' for name in names)})"
     )
-    padding = r"^[\s\x00\x{a0}\x{feff}\x{200b}]+|[\s\x00\x{a0}\x{feff}\x{200b}]+$"
-    tidy = ", ".join(
-        f"nullif(CASE WHEN regexp_matches({name}, '[^!-~]') "
-        f"THEN nfc_normalize(replace(regexp_replace({name}, '{padding}', '', 'g'), chr(160), ' ')) "
-        f"ELSE {name} END, '')"
-        for name in names
-    )
-    first_id = len(ledger.rows_read) << 40
+    tidy = ", ".join(map(bulk.tidied, names))
+    first_id = len(ledger.rows_read) << LINE_BITS
     while batch := list(islice(rows, _BATCH_CELLS // count + 1)):
         padded = (cells if len(cells) >= count else cells + [""] * (count - len(cells)) for _, cells in batch)
         texts = [pa.array(column, pa.string()) for column in islice(zip(*padded, strict=False), count)]

@@ -1,0 +1,1 @@
+"""The one step that turns any reader's staged patients and events into a records dataset."""

@@ -1,0 +1,85 @@
+"""Finish what a reader has staged, whatever the format that it came in."""
+
+from collections.abc import Callable, Sequence
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.finishing import people, timeline
+from ckd_core.ingest.finishing.lab_units import settle_labs
+from ckd_core.ingest.finishing.measurements import write_measurements
+from ckd_core.ingest.finishing.staging import Staging
+from ckd_core.ingest.finishing.terms import settle_terms, write_terms
+from ckd_core.ingest.finishing.volume import measure_volume, volume_notes
+from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.matching import Matched
+from ckd_core.records.dataset import Contents, Dataset, Shape
+from ckd_core.records.events import Kind
+
+
+def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], Contents]:
+    """Ask what the staged rows leave open, and give the step that stores them. They come from `tables`."""
+    ledger = staging.ledger
+    settle_labs(ledger)
+    extras = people.read_extras(staging)
+
+    def write(dataset: Dataset) -> Contents:
+        patients = people.merge_patients(staging)
+        timeline.place_events(ledger)
+        terms = settle_terms(ledger)
+        ledger.progress(0.7, "Looking for repeats")
+        timeline.keep_events(ledger)
+        _set_aside_rows(tables, ledger)
+        timeline.merge_spans(ledger)
+        write_terms(dataset, terms, dict(ledger.execute("SELECT settled, count(*) FROM merged GROUP BY 1")), ledger)
+        days = ledger.execute(
+            "SELECT date, count(*) FROM merged JOIN terms USING (settled) "
+            "WHERE kind NOT IN ('enrollment', 'summary') GROUP BY 1"
+        )
+        if not days:
+            raise _nothing_left(ledger)
+        volume = measure_volume(dict(days))
+        ledger.notes[:0] = volume_notes(volume)
+        ledger.progress(0.8, "Storing the events")
+        timeline.write_events(dataset, ledger)
+        ledger.progress(0.9, "Storing the lab results")
+        kinds = dict(ledger.execute("SELECT kind, sum(events) FROM terms GROUP BY 1 ORDER BY 1"))
+        return Contents(
+            Shape.RECORDS,
+            patients,
+            diagnoses=kinds.get(Kind.DIAGNOSIS, 0),
+            extra_columns=people.write_patients(dataset, staging, extras),
+            kinds=kinds,
+            measures=write_measurements(dataset, ledger),
+            first_date=volume.first_date,
+            last_date=volume.last_date,
+            complete_through=volume.complete_through,
+            monthly=volume.monthly,
+        )
+
+    return write
+
+
+def _set_aside_rows(tables: Sequence[Matched], ledger: Ledger) -> None:
+    """Take out of its table each row of which nothing was kept."""
+    rows = " UNION ALL ".join(f"SELECT id FROM {matched.table.relation}" for matched in tables)
+    ledger.execute(f"""
+        CREATE TABLE unkept AS
+        SELECT id, coalesce(min(reason), 'Has no code or name') AS reason
+        FROM ({rows}) ANTI JOIN (
+            SELECT id FROM kept UNION ALL SELECT original FROM patient_firsts UNION ALL SELECT id FROM staged_drugs
+        ) USING (id) LEFT JOIN dropped USING (id) GROUP BY id
+    """)
+    for matched in tables:
+        ledger.set_aside_rows(matched.table.relation, "FROM unkept", matched.first("patient_id", "code"))
+    timeline.note_dropped(ledger)
+
+
+def _nothing_left(ledger: Ledger) -> Refused:
+    reasons = ledger.execute(
+        "SELECT reason FROM placed WHERE reason NOT NULL GROUP BY 1 ORDER BY count(*) DESC LIMIT 1"
+    )
+    if not reasons:
+        return Refused("The files hold no diagnosis, procedure, medication, lab or encounter. Export them again.")
+    return Refused(
+        f"No diagnosis, procedure, medication, lab or encounter can be used. The commonest reason: {reasons[0][0]}. "
+        "Check the dates, and that every table has the same patient ids, with any leading zeros."
+    )

@@ -1,0 +1,139 @@
+"""The kept lab results as measurements: in standard units, plausible, one a day, with eGFR and ACR derived."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
+from ckd_core.clinical.egfr import ckd_epi_2021
+from ckd_core.ingest.cells import counted, is_missing
+from ckd_core.ingest.derived import ADULT_AGE, note_disagreement
+from ckd_core.ingest.finishing.staging import list_values
+from ckd_core.ingest.ledger import Ledger
+from ckd_core.records.dataset import Dataset
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.terminology.labs import LABS
+
+_DERIVED = {
+    "creatinine": "eGFR was computed from creatinine (CKD-EPI 2021)",
+    "pcr": "ACR was estimated from PCR (Sumida 2020)",
+    "dipstick": "ACR was estimated from the dipstick (Sumida 2020)",
+}
+_AGE = (
+    "year(date) - year(birth_date) - (month(date) * 100 + day(date) < month(birth_date) * 100 + day(birth_date))::INT"
+)
+
+
+def write_measurements(dataset: Dataset, ledger: Ledger) -> dict[str, int]:
+    """Store the measurements, and count those of each lab."""
+    _convert(ledger)
+    # An exact result says more than a bound on the same day.
+    ledger.execute("""
+        CREATE TABLE daily AS
+        SELECT * FROM (
+            SELECT person, date, measure, inpatient, bound, avg(standard) AS value, 'measured' AS source,
+                min(given_unit) AS given_unit, bool_or(abnormal) AS abnormal
+            FROM results WHERE standard BETWEEN lowest AND highest GROUP BY person, date, measure, inpatient, bound
+        ) QUALIFY row_number() OVER (PARTITION BY person, date, measure, inpatient ORDER BY abs(bound), bound) = 1
+    """)
+    _derive(ledger)
+    lows, highs = zip(*(lab.normal for lab in LABS.values()), strict=True)
+    ledger.create("normals", pa.table({"measure": list(LABS), "low": lows, "high": highs}))
+    ledger.connection.sql(f"""
+        SELECT person, date, measure, if(measure = 'acr_mg_g', greatest(value, {ACR_FLOOR_MG_G}), value) AS value,
+            bound::TINYINT AS bound, source, given_unit, inpatient, coalesce(abnormal, CASE bound
+                WHEN 1 THEN value >= high WHEN -1 THEN value <= low ELSE value NOT BETWEEN low AND high END) AS abnormal
+        FROM daily JOIN normals USING (measure) ORDER BY person, date, measure, inpatient
+    """).write_parquet(str(dataset.measurements_path))
+    _note_conversions(ledger)
+    return dict(ledger.execute("SELECT measure, count(*) FROM daily GROUP BY 1 ORDER BY 1"))
+
+
+def _convert(ledger: Ledger) -> None:
+    """Make `results`, and list those of them that cannot be used."""
+    ledger.execute("""
+        CREATE TABLE results AS
+        SELECT id, person, date, measure, value, typed, abnormal, given_unit, factor, shift, lowest, highest,
+            coalesce(setting IN ('inpatient', 'emergency'), false) AS inpatient,
+            if(measure = 'dipstick', 0, bound) AS bound,
+            if(measure = 'dipstick', grade, value * factor + shift) AS standard
+        FROM (SELECT *, coalesce(unit, '') AS written_unit FROM kept WHERE kind = 'lab')
+        JOIN assays USING (stated, written, named, written_unit)
+        LEFT JOIN grades ON result = if(measure = 'dipstick', coalesce(typed, value::TEXT), NULL)
+    """)
+    words = ledger.execute("SELECT DISTINCT typed FROM results WHERE value IS NULL AND typed NOT NULL")
+    unreadable = pa.array([text for (text,) in words if not is_missing(text)], pa.string())
+    ledger.create("unreadable", pa.table({"typed": unreadable}))
+    unusable = (
+        "measure <> 'dipstick' AND (standard IS NULL OR standard NOT BETWEEN lowest AND highest) "
+        "AND (value NOT NULL OR typed IN (FROM unreadable))"
+    )
+    for (measure,) in ledger.execute(f"SELECT DISTINCT measure FROM results WHERE {unusable} ORDER BY 1"):
+        lab = LABS[measure]
+        count = list_values(
+            f"""SELECT id, coalesce(typed, rtrim(format('{{:.10g}} {{}}', value, coalesce(given_unit, '')))) AS shown, CASE
+                WHEN value IS NULL THEN 'Not a number'
+                WHEN given_unit IS NULL THEN 'Has no unit'
+                WHEN factor IS NULL THEN 'The unit cannot be converted to {lab.unit}'
+                ELSE 'Outside {lab.plausible[0]:g} to {lab.plausible[1]:g} {lab.unit}' END AS reason
+            FROM results WHERE measure = '{measure}' AND {unusable}""",
+            lab.label,
+            ledger,
+        )
+        ledger.note(f"{lab.label}: set aside {counted(count, 'result')} as impossible, unreadable or in no known unit.")
+
+
+def _derive(ledger: Ledger) -> None:
+    low, high = LABS["egfr"].plausible
+    adults = (
+        f"JOIN people USING (person) WHERE measure = 'creatinine_mg_dl' AND male NOT NULL AND {_AGE} >= {ADULT_AGE}"
+    )
+    _compute(ckd_epi_2021, f"value, {_AGE} AS age, male FROM daily {adults}", ledger)
+    ((ratio,),) = ledger.execute(
+        "SELECT median(daily.value / computed.value) FROM daily JOIN computed USING (person, date, inpatient) "
+        "WHERE measure = 'egfr' AND daily.bound = 0 AND computed.bound = 0"
+    )
+    if ratio:
+        note_disagreement(ratio, ledger)
+    # More creatinine means less filtration, so a bound turns round.
+    ledger.execute(f"UPDATE computed SET bound = -bound, value = least(greatest(value, {low}), {high})")
+    _add_computed("egfr", "creatinine", ledger)
+    for source, measure, equation in (("pcr", "pcr_mg_g", acr_from_pcr), ("dipstick", "dipstick", acr_from_dipstick)):
+        _compute(equation, f"value FROM daily WHERE measure = '{measure}'", ledger)
+        _add_computed("acr_mg_g", source, ledger)
+
+
+def _compute(equation: Callable[..., FloatArray], inputs_sql: str, ledger: Ledger) -> None:
+    """Make `computed`, with the equation's value for each row of its inputs, a batch at a time."""
+    ledger.execute(
+        "CREATE OR REPLACE TABLE computed AS SELECT person, date, inpatient, bound, value FROM daily LIMIT 0"
+    )
+    with ledger.connection.cursor() as reading:
+        for batch in reading.sql(f"SELECT person, date, inpatient, bound, {inputs_sql}").to_arrow_reader():
+            values = equation(*(column.to_numpy().astype(float) for column in batch.columns[4:]))
+            ledger.create("computed_batch", pa.table([*batch.columns[:4], values], batch.schema.names[:5]))
+            ledger.execute("INSERT INTO computed FROM computed_batch")
+
+
+def _add_computed(measure: str, source: str, ledger: Ledger) -> None:
+    ((count,),) = ledger.execute(
+        "INSERT INTO daily BY NAME SELECT *, $1 AS measure, $2 AS source FROM computed "
+        "ANTI JOIN (SELECT person, date FROM daily WHERE measure = $1) USING (person, date)",
+        measure,
+        source,
+    )
+    if count:
+        ledger.note(f"{_DERIVED[source]} for {counted(count, 'day')} on which it was not measured.")
+
+
+def _note_conversions(ledger: Ledger) -> None:
+    for measure, unit, count in ledger.execute(
+        "SELECT measure, given_unit, count(value) FROM results WHERE factor <> 1 GROUP BY ALL ORDER BY ALL"
+    ):
+        ledger.note(f"{LABS[measure].label}: converted {counted(count, 'result')} from {unit} to {LABS[measure].unit}.")
+    ((known, bounds),) = ledger.execute("SELECT count(*), count(*) FILTER (bound <> 0) FROM results")
+    ((labs,),) = ledger.execute("SELECT sum(events) FROM terms WHERE kind = 'lab'")
+    if labs:
+        ledger.note(f"Of {counted(labs, 'lab result')}, {known:,} are of recognised tests.")
+    if bounds:
+        ledger.note(f"Kept {counted(bounds, 'result')} typed like >60 or <3 as bounds.")

@@ -1,0 +1,120 @@
+"""What a reader of records hands over: typed rows, not yet checked, settled or rid of repeats.
+
+Every staged row has the `id` of the file's row that it came from. A file's row is set aside if nothing staged from
+it is kept.
+
+| Table | Notes |
+|---|---|
+| `staged_patients` | A patient may have several rows; later ones bring news |
+| `staged_events` | `system` is the one that the file states, if any; `code` is as written. `rank` is a stated position, \
+and `slot` the order within a row. `typed` is a lab's result, unless that is a bare number |
+| `staged_drugs` | The user's table of ingredients |
+"""
+
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+
+from ckd_core.ingest.ledger import LINE_BITS, Column, Ledger
+from ckd_core.records.events import Kind, Setting
+
+_TABLES = {
+    "staged_patients": "patient TEXT, birth_date DATE, male DOUBLE, death_date DATE, name TEXT, race TEXT, "
+    "provider TEXT, clinic TEXT, region TEXT",
+    "staged_events": "kind kind, patient TEXT, date DATE, end_date DATE, system TEXT, code TEXT, name TEXT, "
+    "value DOUBLE, bound TINYINT, typed TEXT, unit TEXT, abnormal BOOLEAN, setting setting, encounter_id TEXT, "
+    "rank FLOAT, slot INTEGER, cost DOUBLE",
+    "staged_drugs": "system TEXT, code TEXT, ingredient TEXT, atc TEXT",
+    "dropped": "reason TEXT",
+}
+_CODES_IN_A_CELL = 1000
+
+
+class Staging:
+    """In each `add_` method, `source` is what follows FROM, and each keyword gives a staged column's SQL."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.extra_fields: dict[str, str] = {}
+        """Each extra header of the patients, and the staged column that holds its texts."""
+        for name, members in (("kind", Kind), ("setting", Setting)):
+            ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
+        for name, columns in _TABLES.items():
+            ledger.execute(f"CREATE TABLE {name} (id BIGINT, {columns})")
+        files = list(ledger.rows_read)
+        ledger.create("files", pa.table({"source": range(1, len(files) + 1), "file": files}))
+
+    def extra_field(self, header: str) -> str:
+        if header not in self.extra_fields:
+            self.extra_fields[header] = f"extra_{len(self.extra_fields)}"
+            self.ledger.execute(f"ALTER TABLE staged_patients ADD COLUMN {self.extra_fields[header]} TEXT")
+        return self.extra_fields[header]
+
+    def add_patients(self, source: str, **fields: str) -> None:
+        self._add("staged_patients", source, fields)
+
+    def add_drugs(self, source: str, **fields: str) -> None:
+        self._add("staged_drugs", source, fields)
+
+    def add_events(self, kind: Kind, source: str, **fields: str) -> None:
+        self._add("staged_events", source, fields | {"kind": f"'{kind}'"})
+
+    def add_codes(
+        self,
+        kind: Kind,
+        source: str,
+        columns: Sequence[Column],
+        codes: Sequence[Mapping[str, list[str]]],
+        **fields: str,
+    ) -> None:
+        """Stage each code of each row. `codes` gives, for each column, the codes in each of its texts."""
+        if not columns and "name" not in fields:
+            return
+        found = [
+            (at, text, code, at * _CODES_IN_A_CELL + place)
+            for at, of_column in enumerate(codes)
+            for text, of_text in of_column.items()
+            for place, code in enumerate(of_text)
+        ]
+        schema = pa.schema([("nth", pa.int64()), ("text", pa.string()), ("code", pa.string()), ("slot", pa.int32())])
+        self.ledger.create("cell_codes", pa.table([[row[at] for row in found] for at in range(4)], schema=schema))
+        if len(columns) > 1:
+            cells = f"unnest([{', '.join(c.field for c in columns)}]) AS text, unnest(range({len(columns)})) AS nth"
+            # A name beside several codes cannot be that of each.
+            fields.pop("name", None)
+        else:
+            cells = f"{columns[0].field if columns else 'NULL::TEXT'} AS text, 0 AS nth"
+        kept = "code NOT NULL OR name NOT NULL" if "name" in fields else "code NOT NULL"
+        rows = f"SELECT id, {', '.join(f'{sql} AS {name}' for name, sql in fields.items())}, {cells} FROM {source}"
+        self.add_events(
+            kind,
+            f"({rows}) LEFT JOIN cell_codes USING (nth, text) WHERE {kept}",
+            **{name: name for name in (*fields, "code", "slot")},
+        )
+
+    def _add(self, table: str, source: str, fields: Mapping[str, str]) -> None:
+        self.ledger.execute(
+            f"INSERT INTO {table} (id, {', '.join(fields)}) SELECT id, {', '.join(fields.values())} FROM {source}"
+        )
+
+
+def located(sql: str) -> str:
+    """A subquery of the rows that `sql` selects, with the `file` and `line` of their `id`."""
+    line = f"id & {(1 << LINE_BITS) - 1}"
+    return f"(SELECT rows.*, file, {line} AS line FROM ({sql}) AS rows JOIN files ON source = id >> {LINE_BITS})"
+
+
+def list_values(sql: str, column: str, ledger: Ledger) -> int:
+    """List values that are left out of rows that stay, and count them. `sql` selects `id`, `shown` and `reason`."""
+    ((count,),) = ledger.execute(
+        f"INSERT INTO set_aside SELECT file, line, ?, shown, reason FROM {located(sql)}", column
+    )
+    return int(count)
+
+
+def drop_repeats(sql: str, ledger: Ledger) -> None:
+    """Give the reason for rows that say nothing new. `sql` selects their `id` and the `original`'s."""
+    ledger.execute(
+        f"INSERT INTO dropped SELECT id, 'Repeats line ' || (original & {(1 << LINE_BITS) - 1}) || "
+        f"if(id >> {LINE_BITS} = source, '', ' of ' || file) FROM ({sql}) JOIN files ON source = original >> {LINE_BITS}"
+    )

@@ -1,0 +1,127 @@
+"""Each distinct code as written, settled into a term: its system, its plain form and its name."""
+
+import re
+from datetime import date, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ckd_core.ingest.cells import counted
+from ckd_core.ingest.finishing.drugs import Drug, drug_code, read_drug_table
+from ckd_core.ingest.ledger import Ledger
+from ckd_core.records.dataset import Dataset
+from ckd_core.records.events import Kind, System
+from ckd_core.records.histories import TERMS
+from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set
+from ckd_core.terminology.codes import ICD10_START, icd_system, normalise
+
+SPELLING = "kind, stated, written, named, modern"
+"""The columns of `placed` that settle a term. `modern` says whether the date falls in ICD-10's time."""
+
+_SNOMED = r"[1-9]\d{2,14}[01]0\d"
+_PROCEDURE_SHAPES = {
+    System.ICD9PROC: r"\d{3,4}",
+    System.CPT: r"\d{4}[\dFTUAM]|[A-V]\d{4}",
+    System.SNOMED: _SNOMED,
+    System.ICD10PCS: r"[\dA-HJ-NP-Z]{7}",
+}
+_AS_PROCEDURES: dict[str, str] = {System.ICD9: System.ICD9PROC, System.ICD10: System.ICD10PCS}
+_EXAMPLES = 5
+
+
+class Term(NamedTuple):
+    kind: str
+    system: str
+    code: str
+    name: str
+    atc: str = ""
+
+
+def settle_terms(ledger: Ledger) -> list[Term]:
+    """Make `spellings`, which gives each `SPELLING` the place of its term in the result, as `settled`."""
+    spellings = ledger.connection.sql(f"SELECT DISTINCT {SPELLING} FROM placed WHERE reason IS NULL").to_arrow_table()
+    rows = list(zip(*spellings.to_pydict().values(), strict=True))
+    drugs = read_drug_table(ledger)
+    ndcs = {drug_code(stated or None, code)[1] for kind, stated, code, *_ in rows if kind == Kind.MEDICATION} | {*drugs}
+    # Outside the US, ICD-10 came long before 2015: where the other codes are all of one version, the date is no guide.
+    versions = {
+        icd_system(normalise(code)) for kind, _, code, *_ in rows if kind == Kind.DIAGNOSIS and code[:1] not in "EV"
+    }
+    only_icd10 = versions - {System.UNKNOWN} == {System.ICD10}
+    terms = []
+    for kind, stated, code, name, modern in rows:
+        if kind == Kind.MEDICATION:
+            terms.append(_drug_term(stated or None, code, name, drugs, ndcs))
+        else:
+            day = ICD10_START - timedelta(0 if modern or only_icd10 else 1)
+            terms.append(Term(kind, *_system_and_code(kind, stated, code, day), name))
+    places = {term: place for place, term in enumerate(sorted(set(terms)))}
+    ledger.create("spellings", spellings.append_column("settled", pa.array([places[t] for t in terms], pa.int32())))
+    return list(places)
+
+
+def _system_and_code(kind: str, stated: str, code: str, day: date) -> tuple[str, str]:
+    if kind == Kind.DIAGNOSIS:
+        code = normalise(code)
+        return stated or (System.SNOMED if re.fullmatch(_SNOMED, code) else icd_system(code, day)), code
+    if kind == Kind.PROCEDURE:
+        code = code.replace(".", "").upper()
+        shaped = (system for system, shape in _PROCEDURE_SHAPES.items() if re.fullmatch(shape, code))
+        return _AS_PROCEDURES.get(stated, stated) or next(shaped, System.UNKNOWN), code
+    if kind == Kind.LAB and not stated:
+        return System.LOINC if re.fullmatch(r"\d{1,6}-\d", code) else System.LOCAL, code.upper()
+    return stated or System.LOCAL, code.upper()
+
+
+def _drug_term(stated: str | None, written: str, name: str, drugs: dict[str, Drug], ndcs: set[str]) -> Term:
+    system, code = drug_code(stated, written, ndcs)
+    drug = drugs.get(code, Drug())
+    if system == System.UNKNOWN and code in drugs and code.isdigit() and len(code) < 8:
+        system = System.RXNORM
+    return Term(Kind.MEDICATION, system, code, drug.ingredient or name, code if system == System.ATC else drug.atc)
+
+
+def write_terms(dataset: Dataset, terms: list[Term], counts: dict[int, int], ledger: Ledger) -> None:
+    """Store the terms that have events, and make `terms`, which numbers each `settled` place anew."""
+    used = sorted(counts)
+    table = pd.DataFrame([[str(part) for part in terms[place]] for place in used], columns=Term._fields)
+    table = table.assign(term=range(len(used)), events=[counts[place] for place in used])
+    stored = pa.Table.from_pandas(table, TERMS, preserve_index=False).replace_schema_metadata()
+    pq.write_table(stored, dataset.terms_path)
+    ledger.create("terms", stored.append_column("settled", pa.array(used, pa.int32())))
+    for kind in (Kind.DIAGNOSIS, Kind.PROCEDURE):
+        _note_unplaced(table[table["kind"] == kind], kind, ledger)
+    if (drugs := table[table["kind"] == Kind.MEDICATION]).size:
+        _note_drug_coverage(drugs, ledger)
+
+
+def _note_unplaced(terms: pd.DataFrame, kind: Kind, ledger: Ledger) -> None:
+    unplaced = terms[(terms["system"] == System.UNKNOWN) & (terms["code"] != "")]
+    if codes := list(unplaced.sort_values("events", ascending=False, kind="stable")["code"].unique()):
+        ledger.note(
+            f"{counted(len(codes), f'distinct {kind} code')} in {counted(unplaced['events'].sum(), 'event')} could "
+            f"not be placed in a code system, and stayed as written: {_some(codes)}"
+        )
+
+
+def _note_drug_coverage(drugs: pd.DataFrame, ledger: Ledger) -> None:
+    events = drugs["events"]
+    named = (drugs["name"] != "") | (drugs["atc"] != "")
+    classed = np.any([code_set(name).members(drugs) for name in DRUG_CLASSES], axis=0)
+    advice = "" if named.all() else " To name the rest, add a table with the columns ndc (or rxnorm) and ingredient."
+    ledger.note(
+        f"Of {counted(events.sum(), 'medication record')}, {events[named].sum():,} have a drug name or an ATC code, "
+        f"and {events[classed].sum():,} fall in a known drug class.{advice}"
+    )
+    if short := list(drugs["code"][(drugs["system"] == System.UNKNOWN) & drugs["code"].str.fullmatch(r"\d{8,10}")]):
+        ledger.note(
+            f"{counted(len(short), 'NDC')} with no hyphens and under 11 digits could be padded in several ways, "
+            f"and stayed as written: {_some(short)}"
+        )
+
+
+def _some(codes: list[str]) -> str:
+    return ", ".join(codes[:_EXAMPLES]) + ("..." if len(codes) > _EXAMPLES else ".")

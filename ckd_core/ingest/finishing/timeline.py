@@ -1,0 +1,155 @@
+"""Staged events, placed in their patients' lives: dated, given a setting, checked, and rid of repeats."""
+
+from ckd_core.ingest.cells import counted
+from ckd_core.ingest.finishing.staging import drop_repeats, located
+from ckd_core.ingest.finishing.terms import SPELLING
+from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.records.dataset import Dataset
+from ckd_core.terminology.codes import ICD10_START
+
+CLAIM_LAG_DAYS = 30
+"""How long after a death in hospital that stay's codes may be dated."""
+ENROLLMENT_GAP_DAYS = 31
+
+_CODED = "kind IN ('diagnosis', 'procedure')"
+_SAME_EVENT = "person, settled, date, end_date, value, bound, typed, unit, encounter_id, cost, part"
+
+
+def place_events(ledger: Ledger) -> None:
+    """Make `placed`: each staged event with its person, its final dates, and any `reason` to drop it."""
+    ledger.execute(f"""
+        CREATE TABLE visits AS
+        SELECT patient, encounter_id, date AS began, coalesce(end_date, date) AS ended, setting, id
+        FROM staged_events WHERE kind = 'encounter' AND coalesce(end_date, date) >= date;
+
+        CREATE TABLE named_visits AS
+        SELECT patient, encounter_id, min(began) AS began, max(ended) AS ended, min(setting) AS visit_setting,
+            count(DISTINCT began) = 1 AS single
+        FROM visits WHERE encounter_id NOT NULL GROUP BY ALL;
+
+        CREATE TABLE stay_days AS
+        SELECT DISTINCT patient, began + unnest(range(ended - began + 1))::INTEGER AS date, true AS in_stay
+        FROM visits WHERE setting = 'inpatient';
+
+        CREATE TABLE lives AS
+        SELECT person, patient, birth_date, death_date, death_date + if(patient IN (
+            SELECT patient FROM visits JOIN people USING (patient)
+            WHERE setting IN ('inpatient', 'emergency') AND death_date BETWEEN began AND ended + 1
+        ), {CLAIM_LAG_DAYS}, 0) AS last_code_date
+        FROM people;
+
+        CREATE TABLE placed AS
+        WITH dated AS (
+            SELECT staged_events.*, visit_setting, CASE
+                WHEN date IS NULL AND single AND kind <> 'encounter' THEN ended
+                WHEN {_CODED} AND single AND visit_setting IN ('inpatient', 'emergency') THEN greatest(date, ended)
+                ELSE date END AS known, if(single, began, NULL) AS began
+            FROM staged_events LEFT JOIN named_visits USING (patient, encounter_id)
+        )
+        SELECT id, person, kind, value, coalesce(bound, 0) AS bound, typed, unit, abnormal, encounter_id, rank, slot,
+            cost, if(kind = 'encounter', rank, NULL) AS part,
+            CASE WHEN {_CODED} THEN least(known, death_date)
+                WHEN kind = 'enrollment' THEN greatest(known, birth_date) ELSE known END AS date,
+            if(kind = 'encounter', least(coalesce(end_date, known), death_date), end_date) AS end_date,
+            CASE WHEN kind IN ('encounter', 'enrollment', 'summary') THEN setting
+                ELSE coalesce(setting, visit_setting, if(in_stay, 'inpatient'::setting, NULL)) END AS setting,
+            coalesce(system, '') AS stated, coalesce(name, '') AS named,
+            if(kind = 'encounter', upper(coalesce(setting::TEXT, 'other')), coalesce(code, '')) AS written,
+            kind = 'diagnosis' AND known >= DATE '{ICD10_START}' AS modern,
+            CASE
+                WHEN patient IS NULL THEN 'Has no patient id'
+                WHEN person IS NULL THEN 'No patient has this id'
+                WHEN known IS NULL THEN 'Has no date'
+                WHEN code IS NULL AND name IS NULL AND kind NOT IN ('encounter', 'enrollment')
+                    THEN 'Has no code or name'
+                WHEN end_date < known THEN 'Ends before it starts'
+                WHEN if(kind = 'enrollment', end_date, known) < birth_date THEN 'Dated before birth'
+                WHEN CASE WHEN kind = 'summary' THEN year(known) > year(death_date)
+                    WHEN {_CODED} THEN least(dated.date, known) > if(began > death_date, death_date, last_code_date)
+                        OR (began > death_date AND known > death_date)
+                    ELSE known > death_date END THEN 'Dated after death'
+            END AS reason
+        FROM dated LEFT JOIN lives USING (patient) LEFT JOIN stay_days USING (patient, date);
+
+        DROP TABLE staged_events;
+        INSERT INTO dropped SELECT id, reason FROM placed WHERE reason NOT NULL
+    """)
+
+
+def keep_events(ledger: Ledger) -> None:
+    """Make the view `kept`: the sound events, once each, with the `settled` term of their spelling."""
+    ledger.execute(f"""
+        CREATE VIEW sound AS
+        SELECT placed.rowid AS entry, placed.*, settled FROM placed JOIN spellings USING ({SPELLING})
+        WHERE reason IS NULL;
+
+        -- Hashes find the few events that need comparing in full.
+        CREATE TABLE repeats AS
+        SELECT entry, id, min(id) OVER same AS original FROM sound
+        WHERE hash({_SAME_EVENT}) IN (SELECT hash({_SAME_EVENT}) FROM sound GROUP BY 1 HAVING count(*) > 1)
+        WINDOW same AS (PARTITION BY {_SAME_EVENT} ORDER BY id, slot, entry) QUALIFY row_number() OVER same > 1;
+
+        -- A later extract may correct a claim's cost or end.
+        CREATE TABLE corrected AS
+        SELECT entry, id FROM sound ANTI JOIN repeats USING (entry) WHERE kind = 'encounter' AND encounter_id NOT NULL
+        QUALIFY id >> {LINE_BITS} < max(id >> {LINE_BITS}) OVER (PARTITION BY person, encounter_id, date, part);
+
+        INSERT INTO dropped SELECT id, 'A later file has another version of this encounter' FROM corrected;
+        CREATE VIEW kept AS FROM sound ANTI JOIN (SELECT entry FROM repeats UNION ALL SELECT entry FROM corrected)
+        USING (entry)
+    """)
+    drop_repeats("FROM repeats WHERE id > original", ledger)
+
+
+def merge_spans(ledger: Ledger) -> None:
+    """Make the view `merged`: `kept`, with each code's position, and one event for each encounter and enrolment."""
+    ledger.execute(f"""
+        CREATE TABLE spans AS
+        WITH enrolled AS (
+            SELECT *, coalesce(end_date, DATE '9999-01-01') AS until,
+                max(until) OVER (PARTITION BY person ORDER BY date, id ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW)
+                AS covered
+            FROM kept WHERE kind = 'enrollment'
+        ), numbered AS (
+            SELECT *, count(*) FILTER (date - covered - 1 > {ENROLLMENT_GAP_DAYS})
+                OVER (PARTITION BY person ORDER BY date, id) AS span
+            FROM enrolled
+        )
+        SELECT min(id) AS id, person, min(settled) AS settled, min(date) AS date,
+            nullif(max(until), DATE '9999-01-01') AS end_date
+        FROM numbered GROUP BY person, span
+        UNION ALL BY NAME
+        SELECT min(id) AS id, person, arg_min(settled, coalesce(enum_code(setting), 99)) AS settled, date,
+            max(end_date) AS end_date, min(setting) AS setting, encounter_id, sum(cost) AS cost
+        FROM kept WHERE kind = 'encounter' GROUP BY person, date, encounter_id, if(encounter_id IS NULL, entry, 0);
+
+        CREATE VIEW merged AS
+        FROM spans
+        UNION ALL BY NAME
+        SELECT id, person, settled, date, setting, encounter_id, cost, row_number() OVER (
+            PARTITION BY person, kind, encounter_id, date ORDER BY rank, id, slot
+        ) AS position FROM kept WHERE {_CODED}
+        UNION ALL BY NAME
+        SELECT id, person, settled, date, setting, encounter_id, cost, value, unit, abnormal
+        FROM kept WHERE kind IN ('medication', 'lab', 'summary')
+    """)
+
+
+def write_events(dataset: Dataset, ledger: Ledger) -> None:
+    ledger.connection.sql(f"""
+        SELECT person, patient AS patient_id, date, end_date, kind, term, system, code, nullif(name, '') AS name, value,
+            unit, abnormal, setting::TEXT AS setting, encounter_id, position::INTEGER AS position, cost,
+            file AS source_file, line AS source_row
+        FROM {located("FROM merged")} JOIN lives USING (person) JOIN terms USING (settled)
+        ORDER BY person, date, position, id, term
+    """).write_parquet(str(dataset.events_path))
+
+
+def note_dropped(ledger: Ledger) -> None:
+    reasons = ledger.execute(
+        "SELECT if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason) AS why, count(*) "
+        """FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why"""
+    )
+    if reasons:
+        counts = "; ".join(f"{reason[0].lower()}{reason[1:]} ({count:,})" for reason, count in reasons)
+        ledger.note(f"Set aside {counted(sum(count for _, count in reasons), 'row')}: {counts}.")
