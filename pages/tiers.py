@@ -8,7 +8,7 @@ from ckd_core.reports import sections
 from ckd_core.reports.tiers import tier_table
 from ckd_core.workflows import reporting, tiers
 from pages.widgets import selection
-from pages.widgets.text import open_tab, section, show, table
+from pages.widgets.text import open_tab, plain, section, show, table
 from pages.widgets.tiers import curves, not_scored_note, provenance
 
 ANALYSES = {
@@ -26,6 +26,8 @@ tab = open_tab(["Outcomes", "Spread of risk", *ANALYSES], "tiers")
 if tab == "Outcomes":
     curves(view, summary)
     table(tier_table(summary))
+    if summary.curves:
+        st.caption(plain(reporting.tests_between_tiers(view)))
     not_scored_note(view.judged)
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))

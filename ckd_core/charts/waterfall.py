@@ -84,7 +84,7 @@ def waterfall(explanation: Explanation, cutoffs: Cutoffs, question: str) -> go.F
     )
     names = [
         explanation.reference,
-        *("<br>".join(map(plain, textwrap.wrap(label, 60, max_lines=2))) for label in labels),
+        *("<br>".join(map(plain, textwrap.wrap(label, 78, max_lines=2))) for label in labels),
         "<b>This patient</b>",
     ]
     figure.update_yaxes(
@@ -105,7 +105,7 @@ def waterfall(explanation: Explanation, cutoffs: Cutoffs, question: str) -> go.F
         figure,
         "Why this risk",
         f"From {start} for {explanation.reference.lower()}, largest reason first",
-        height=150 + 32 * last,
+        height=150 + 34 * last,
     )
 
 

@@ -64,7 +64,9 @@ def compare(held_out: pd.DataFrame) -> Comparison:
     is_equation = held_out["candidate"].isin(EQUATIONS)
     results = measure_each(held_out[~is_equation])
     best = _leader([result for result in results if result.candidate in LEARNERS])
-    lowest = f"{candidate_label(best.candidate)} is the most accurate trained model on held-out patients"
+    alone = len({result.candidate for result in results} & set(LEARNERS)) == 1
+    standing = "is the only learner trained" if alone else "is the most accurate trained model on held-out patients"
+    lowest = f"{candidate_label(best.candidate)} {standing}"
 
     def advantage_over(rival: Result) -> Advantage:
         rows = held_out[held_out["horizon"] == rival.horizon.key]

@@ -1,14 +1,16 @@
 """Analyses of a model, as sections that pages draw and reports print."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
+from ckd_core.models.predictions import Predictions, predict
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.reports import run_sections, sections
 from ckd_core.reports.document import Note, Section, Text, html
-from ckd_core.reports.sections import Evidence
+from ckd_core.reports.evidence import Evidence
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
@@ -16,7 +18,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import patients
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.catalogue import card_of
-from ckd_core.workflows.cohorts import Sample
+from ckd_core.workflows.cohorts import Sample, later_sample
 from ckd_core.workflows.performance import evaluation_view
 from ckd_core.workflows.tiers import current_policy
 from ckd_core.workflows.training import TrainingRequest, train_model
@@ -38,6 +40,10 @@ _REPORTED: tuple[Analysis, ...] = (
 def analyse(view: View, analysis: Analysis) -> Section:
     """On the patients that the model is judged by, with the current policy's cutoffs."""
     return _analyse(view.scoring, view.horizon, current_policy(view).cutoffs, analysis)
+
+
+def tests_between_tiers(view: View) -> str:
+    return " ".join(part.text for part in analyse(view, sections.tier_outcomes).parts if isinstance(part, Text))
 
 
 def training_cohort(view: View) -> Cohort:
@@ -62,8 +68,8 @@ def run_report(view: View) -> list[Section]:
         run_sections.cohort_section(training_cohort(view), card.horizons),
         run_sections.features_section(card.feature_steps, patients.drivers(view)),
         run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes),
-        *([run_sections.later_section(card.later)] if card.later else []),
         *(analyse(view, analysis) for analysis in _REPORTED),
+        *([run_sections.later_section(card.later), *_in_the_later_period(view)] if card.later else []),
     ]
 
 
@@ -86,9 +92,22 @@ def run_study(
 
 @lru_cache(maxsize=32)
 def _analyse(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, analysis: Analysis) -> Section:
-    predictions = scoring.judged
+    return analysis(_evidence(scoring.judged, horizon, cutoffs))
+
+
+def _in_the_later_period(view: View) -> list[Section]:
+    """Subgroups there, and the PPV score as the earlier period would have mapped it."""
+    later = later_sample(view.scoring.past())
+    if later is None:
+        return []
+    cutoffs = current_policy(view).cutoffs
+    predictions = predict(view.judged.model, later.cohort, later.events, same_ids=True)
+    evidence, earlier = (_evidence(each, view.horizon, cutoffs) for each in (predictions, view.judged))
+    found = (sections.subgroups(evidence), sections.tier_outcomes(evidence), sections.ppv_score(evidence, earlier))
+    return [replace(section, title=f"The later period: {section.title}") for section in found]
+
+
+def _evidence(predictions: Predictions, horizon: Horizon, cutoffs: Cutoffs) -> Evidence:
     rows, follow_up = predictions.past()
     judged = predictions.cohort.patients.iloc[rows].reset_index(drop=True)
-    return analysis(
-        Evidence(judged, predictions.risk(horizon)[rows], follow_up, horizon, scoring.model.outcome, cutoffs)
-    )
+    return Evidence(judged, predictions.risk(horizon)[rows], follow_up, horizon, predictions.model.outcome, cutoffs)

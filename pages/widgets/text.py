@@ -61,7 +61,8 @@ def section(drawn: Section, skip: int = 0) -> None:
         if isinstance(part, Chart):
             show(part.figure, part.how_to_read)
         elif isinstance(part, Table):
-            st.markdown(f"**{plain(part.caption)}**" if part.caption else "")
+            if part.caption:
+                st.write(plain(part.caption))
             table(part.rows)
         elif isinstance(part, Note):
             st.warning(plain(part.text), icon=":material/warning:")

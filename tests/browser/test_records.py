@@ -1,0 +1,52 @@
+"""Dated records in the browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+
+def see_every_analysis(dashboard):
+    tabs = {
+        "Risk tiers": {"Who is in each tier": "Age", "Lead time": "months", "PPV score": "at or above", "Outcomes": "Number at risk"},
+        "Performance": {"Subgroups": "65", "By cutoff": "Sensitivity", "Misses and false alarms": "False", "The later period": "Age and sex alone"},
+    }
+    for page, parts in tabs.items():
+        dashboard.open(page)
+        for tab, text in parts.items():
+            dashboard.pick(tab)
+            dashboard.shows(text)
+    dashboard.open("Worklist")
+    dashboard.click_row()
+    dashboard.chart("Why this risk")
+    dashboard.shows("CKD onset within 1 year")
+    dashboard.shows("The records behind")
+
+
+def test_the_demo_has_a_worklist_for_today_and_an_onset_model(owner):
+    owner.shows("patients as of 2022-10-31")
+    owner.choose("Model", "population-onset")
+    see_every_analysis(owner)
+    owner.open("Studies")
+    owner.pick("Cohort")
+    owner.shows("Table 1")
+    with owner.page.expect_download() as started:
+        owner.click("Full report")
+    assert "Kruskal-Wallis" in started.value.path().read_text(encoding="utf-8")
+
+
+@pytest.mark.full
+def test_medicare_claims_go_from_upload_to_an_explained_patient(owner, shared):
+    owner.upload(*sorted(shared("data/synpuf-inpatient").iterdir()))
+    owner.click("Import")
+    owner.shows("version 1", timeout=300_000)
+    owner.click("Train models on its outcomes")
+    owner.shows("Add more years")
+    owner.choose("Study", "CKD onset")
+    owner.shows("patients are eligible on 2008-12-31")
+    owner.click(re.compile("^Train$"))
+    owner.shows("XGBoost is the only learner", timeout=600_000)
+    owner.settle()
+    owner.pick("The later period")
+    expect(owner.main.get_by_role("alert").filter(has_text="thin out")).to_contain_text("not recalibrated")
+    see_every_analysis(owner)
