@@ -90,9 +90,8 @@ def _egfr_under(source: Source, limit: int, days: int = SUSTAINED_DAYS) -> Float
 def _albuminuria(source: Source) -> FloatArray:
     limit = "CASE WHEN given_unit = 'mg/mmol' THEN 26.519 ELSE 30 END"  # KDIGO's 3 mg/mmol, or its 30 mg/g
     tests = "measure = 'acr_mg_g' AND source = 'measured'"
-    return _sustained(
-        source, tests, f"(value >= {limit} AND bound >= 0)", f"value < {limit} OR bound < 0", SUSTAINED_DAYS
-    )
+    normal = f"(value < {limit} AND bound = 0) OR bound < 0"  # "<" is below what the assay can detect
+    return _sustained(source, tests, f"(value >= {limit} AND bound >= 0)", normal, SUSTAINED_DAYS)
 
 
 _DEFINED: dict[str, Callable[[Source], FloatArray]] = {

@@ -50,7 +50,8 @@ def past_cohort(source: Source, study: Study) -> Cohort:
     status = np.select(
         [timeline.outcome <= lost, timeline.death <= lost], [Status.EVENT, Status.DEATH], Status.CENSORED
     )
-    days = np.choose(status, [lost, timeline.outcome, timeline.death]) - index
+    # A yearly summary's flag is dated 31 December, even for someone who died earlier that year.
+    days = np.choose(status, [lost, np.fmin(timeline.outcome, timeline.death), timeline.death]) - index
     follow_up = FollowUp(days[kept], status[kept], deaths_known=bool((status == Status.DEATH)[kept].any()))
     patients = snapshot(source, np.flatnonzero(kept), index[kept], study.features.gap_days)
     return Cohort(patients, study.outcome.name, follow_up, tuple(steps))
@@ -103,7 +104,7 @@ def _absences(source: Source, timeline: _Timeline) -> Iterator[tuple[str, BoolAr
 
 def _exclusions(source: Source, study: Study, timeline: _Timeline) -> Iterator[tuple[str, BoolArray]]:
     population, index = study.population, timeline.index
-    yield f"Already had {study.outcome.name}", timeline.outcome <= index
+    yield f"Already on record: {study.outcome.name}", timeline.outcome <= index
     for rule in population.exclude:
         yield rule.label, onset(source, rule.any) <= index
     for rule in population.include:

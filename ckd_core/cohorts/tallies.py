@@ -28,10 +28,13 @@ def tally(source: Source, terms_by_concept: Iterable[Iterable[int]], window_days
 
 
 def use_of_care(source: Source, window_days: int) -> pd.DataFrame:
-    """Visits, stays, prescriptions, tests and cost by `place`. A stay still under way has no cost yet."""
+    """Visits, stays, prescriptions, tests and cost by `place`.
+
+    A stay counts in any window that it reaches into, but one still under way has no cost yet.
+    """
 
     def counted(condition: str) -> str:
-        return f"count(CASE WHEN {condition} AND day > cutoff - {window_days} THEN 1 END)"
+        return f"count(CASE WHEN {condition} THEN 1 END)"
 
     return source.query(f"""
         SELECT place,

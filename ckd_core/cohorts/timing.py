@@ -30,7 +30,8 @@ def require_tables(study: Study, contents: Contents) -> None:
     for purpose, conditions in needs.items():
         kinds = frozenset().union(*map(kinds_of, conditions))
         if not any(contents.kinds.get(kind) for kind in kinds):
-            tables = " or ".join(table for kind, table in TABLES.items() if kind in kinds and kind != Kind.SUMMARY)
+            usual = kinds - {Kind.SUMMARY} or kinds
+            tables = " or ".join(table for kind, table in TABLES.items() if kind in usual)
             raise Refused(f"Study '{study.name}' needs a table of {tables} for {purpose}, and these data have none.")
 
 
