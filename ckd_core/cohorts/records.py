@@ -17,6 +17,7 @@ from ckd_core.statistics.follow_up import FollowUp, Status
 from ckd_core.studies.study import Study
 
 RECENTLY_SEEN_DAYS = 730
+ENROLLMENT_GAP_DAYS = 31
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +78,20 @@ def _timeline(source: Source, study: Study, index: FloatArray) -> _Timeline:
     dated = np.flatnonzero(~np.isnan(index))
     source.load("indexed", pd.DataFrame({"person": dated, "index_day": index[dated].astype(np.int32)}))
     if source.contents.kinds.get(Kind.ENROLLMENT):
-        spans = """
-            SELECT person, day AS first_day, end_day AS last_day FROM facts JOIN indexed USING (person)
-            WHERE kind = 'enrollment' AND day <= index_day AND coalesce(end_day, index_day) >= index_day"""
+        # A short gap breaks neither history nor follow-up. On the index date it does, since its end is not yet known.
+        spans = f"""
+            WITH gaps AS (
+                SELECT person, day, end_day, index_day,
+                       day - lag(end_day) OVER (PARTITION BY person ORDER BY day) - 1 AS gap
+                FROM facts JOIN indexed USING (person) WHERE kind = 'enrollment'
+            ), runs AS (
+                SELECT *, count(CASE WHEN gap > {ENROLLMENT_GAP_DAYS} THEN 1 END)
+                    OVER (PARTITION BY person ORDER BY day) AS run
+                FROM gaps
+            )
+            SELECT person, min(day) AS first_day, CASE WHEN count(end_day) = count(*) THEN max(end_day) END AS last_day
+            FROM runs GROUP BY person, run
+            HAVING count(CASE WHEN day <= index_day AND coalesce(end_day, index_day) >= index_day THEN 1 END) > 0"""
     else:
         spans = f"""
             SELECT person, min(day) AS first_day, CAST(NULL AS INT) AS last_day FROM facts JOIN indexed USING (person)

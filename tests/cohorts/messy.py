@@ -119,7 +119,8 @@ def with_another_future(rows, cutoffs, seed):
                 added = _events(random, row.patient_id, "new")
                 changed += [each for each in added if each.date > cutoff and not _encounter_of(each)]
         elif isinstance(row, Enrollment):
-            changed.append(row._replace(end_date=later) if row.start_date <= cutoff < (row.end_date or END) else row)
+            if row.start_date <= cutoff:
+                changed.append(row._replace(end_date=later) if cutoff < (row.end_date or END) else row)
         elif isinstance(row, Encounter) and row.date <= cutoff < row.end_date:
             changed.append(row._replace(end_date=later, cost=99_999))
         elif row.date <= cutoff:

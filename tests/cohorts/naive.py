@@ -108,6 +108,8 @@ class History:
         if not self.enrolment:
             seen = [row for row in self.of(Diagnosis, Procedure, Medication, Lab, Encounter) if row.date <= on]
             return (min(row.date for row in seen), date.max) if recent(seen, on, 730) else None
+        if not any(row.start_date <= on <= (row.end_date or on) for row in self.of(Enrollment)):
+            return None
         spans = []
         for row in sorted(self.of(Enrollment), key=lambda row: row.start_date):
             if spans and (row.start_date - spans[-1][1]).days - 1 <= 31:

@@ -9,7 +9,6 @@ from ckd_core.terminology.codes import ICD10_START
 
 CLAIM_LAG_DAYS = 30
 """How long after a death in hospital that stay's codes may be dated."""
-ENROLLMENT_GAP_DAYS = 31
 
 _CODED = "kind IN ('diagnosis', 'procedure')"
 _SAME_EVENT = "person, settled, date, end_date, value, bound, typed, unit, encounter_id, cost, part"
@@ -111,7 +110,7 @@ def merge_spans(ledger: Ledger) -> None:
                 AS covered
             FROM kept WHERE kind = 'enrollment'
         ), numbered AS (
-            SELECT *, count(*) FILTER (date - covered - 1 > {ENROLLMENT_GAP_DAYS})
+            SELECT *, count(*) FILTER (date - covered > 1)
                 OVER (PARTITION BY person ORDER BY date, id) AS span
             FROM enrolled
         )
@@ -136,11 +135,20 @@ def merge_spans(ledger: Ledger) -> None:
 
 
 def write_events(dataset: Dataset, ledger: Ledger) -> None:
+    # Texts that are few sort and store much faster as enums, and are read back as text.
+    labels = ("kind", "system", "code", "name")
+    for label in labels:
+        ledger.execute(f"CREATE TYPE term_{label} AS ENUM (SELECT DISTINCT {label} FROM terms ORDER BY 1)")
+    typed = ", ".join(f"{label}::term_{label} AS {label}" for label in labels)
+    ledger.execute(
+        f"CREATE TABLE labels AS SELECT settled, term, {typed} FROM terms; "
+        "UPDATE labels SET name = NULL WHERE name::TEXT = ''; "
+        "CREATE TYPE file AS ENUM (SELECT file FROM files); ALTER TABLE files ALTER file TYPE file"
+    )
     ledger.connection.sql(f"""
-        SELECT person, patient AS patient_id, date, end_date, kind, term, system, code, nullif(name, '') AS name, value,
-            unit, abnormal, setting::TEXT AS setting, encounter_id, position::INTEGER AS position, cost,
-            file AS source_file, line AS source_row
-        FROM {located("FROM merged")} JOIN lives USING (person) JOIN terms USING (settled)
+        SELECT person, patient AS patient_id, date, end_date, kind, term, system, code, name, value, unit, abnormal,
+            setting, encounter_id, position::INTEGER AS position, cost, file AS source_file, line AS source_row
+        FROM {located("FROM merged")} JOIN lives USING (person) JOIN labels USING (settled)
         ORDER BY person, date, position, id, term
     """).write_parquet(str(dataset.events_path))
 
