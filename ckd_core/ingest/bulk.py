@@ -47,7 +47,8 @@ def load_csv(
             delimiter,
             dict.fromkeys([*fields, "spare"], "TEXT"),
         )
-    except (duckdb.InvalidInputException, duckdb.NotImplementedException, duckdb.ConversionException):
+    except duckdb.Error:
+        # A quoted line break, for one, raises no more particular error.
         return False
     odd = f"cells = 0 OR coalesce({', '.join(fields)}) IS NULL OR (c0 = ? AND {fields[-1]} = ?)"
     ((rows, odd_rows),) = ledger.execute(
@@ -93,7 +94,8 @@ def load_parquet(path: Path, relation: str, name: str, most_rows: int | None, le
 
 def _as_text(field: str, kind: pa.DataType) -> str:
     if pa.types.is_floating(kind):
-        return f"CASE WHEN {field} = round({field}) AND abs({field}) < 1e15 THEN {field}::BIGINT::TEXT ELSE {field}::TEXT END"
+        whole = f"{field} = round({field}) AND abs({field}) < 1e15"
+        return f"if({whole}, {field}::BIGINT::TEXT, {field}::TEXT)"
     if pa.types.is_timestamp(kind) and kind.tz:
         # The day is the one in the column's own zone, whatever this computer's.
         zone = kind.tz.replace("'", "")

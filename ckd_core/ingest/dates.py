@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, timedelta
+from functools import lru_cache
 
 from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.ledger import Column, Ledger
@@ -25,6 +26,8 @@ _SERIAL_ZERO = date(1899, 12, 30)
 _ORDERS = {"dmy": "Day first: 03/04 is 3 April", "mdy": "Month first: 03/04 is 4 March"}
 
 
+# Each table of a set of records has much the same days.
+@lru_cache(maxsize=16_384)
 def readings(text: str) -> dict[str, date]:
     """The day that a text names under each order, `dmy` and `mdy`, that it could be written in."""
     text = plain(text)

@@ -147,6 +147,7 @@ def recognise(header: str) -> str | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def _match(plain: str) -> str | None:
     joined = plain.replace(" ", "")
     return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(joined)), None)

@@ -39,7 +39,7 @@ READERS = (SYNPUF, RECORD_TABLES, DISCHARGES, BASELINE)
 """The first that fits reads the files; the last fits anything."""
 
 _EXAMPLES = 3
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS = 1000
 _MEMORY_LIMIT = "2GB"
 # Each thread needs its share of the memory.
 _MOST_THREADS = 8
@@ -125,9 +125,10 @@ def _opened(
         ledger = Ledger(connection, answers, progress)
         # What does not fit in memory would otherwise spill into the working directory.
         ledger.execute("SET temp_directory = ?", str(Path(scratch) / "spill"))
-        ledger.execute(
-            f"SET memory_limit = '{_MEMORY_LIMIT}'; SET threads = least(current_setting('threads'), {_MOST_THREADS})"
-        )
+        ledger.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
+        ledger.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
+        # A checkpoint would spend seconds compressing tables that are about to be dropped.
+        ledger.execute("SET checkpoint_threshold = '1TB'")
         progress(0, "Reading the files")
         tables = [load_table(sheet, ledger, most_rows) for sheet in open_sheets(paths, Path(scratch))]
         if not tables:

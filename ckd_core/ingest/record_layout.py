@@ -86,21 +86,21 @@ _SYSTEM_TABLES = {
 
 
 def named_table(matched: Matched) -> str | None:
-    """The record table that a file's or sheet's name speaks of, else its folder's."""
+    """The record table that a file's or sheet's name speaks of, or that its folder is named."""
     path = PurePosixPath(matched.table.name)
-    for name in [matched.table.tab] if matched.table.tab else [path.name, path.parent.name]:
-        for table, pattern in _FILE_NAMES.items():
-            if re.search(rf"\b({pattern})\b", words(name)):
-                return table
-    return None
+    name, folder = words(matched.table.tab or path.name), words(path.parent.name)
+    named = [table for table, pattern in _FILE_NAMES.items() if re.search(rf"\b({pattern})\b", name)]
+    named += [table for table, pattern in _FILE_NAMES.items() if re.fullmatch(pattern, folder)]
+    return next(iter(named), None)
 
 
 def table_of(matched: Matched) -> str | None:
     """A key of `TABLE_ROLES`; `codes` for dated codes of a kind that only their values can tell; or None."""
     roles = {role for column in matched.columns for role in _possible_roles(column)}
     named = named_table(matched)
-    if named == "patients" and "patient_id" in roles and "code" not in roles:
-        return named
+    signs = [named == "patients", not roles.isdisjoint({"birth_date", *SEX_ROLES}), "date" not in roles]
+    if "patient_id" in roles and "code" not in roles and sum(signs) >= 2:
+        return "patients"
     if "patient_id" not in roles and {"ingredient", "atc"} & roles and "date" not in roles:
         return "drugs"
     if named and named != "patients":

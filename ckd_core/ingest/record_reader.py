@@ -24,13 +24,13 @@ from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, Setting, System
 
 _BASELINE_ROLES = ("egfr", "creatinine", "acr", "pcr", "dipstick", "event", "followup")
-_NEEDED = {
+_NEEDED: dict[str, list[tuple[str, ...]]] = {
     "patients": [("patient_id",)],
     "enrollment": [("patient_id",), ("start_date",)],
     "encounters": [("patient_id",), ("date",)],
     "drugs": [("code",), ("ingredient", "atc")],
 }
-_EVENTS_NEED = [("patient_id",), ("date", "encounter_id"), ("code", "name")]
+_EVENTS_NEED: list[tuple[str, ...]] = [("patient_id",), ("date", "encounter_id"), ("code", "name")]
 # "Hospital outpatient" is not a stay, and "inpatient nephrology" is one.
 _SETTINGS = (
     (Setting.INPATIENT, r".*\b(in ?patients?|admi\w+|hospitali[sz]ation)\b.*|hospital|ip|i|imp|acute|icu"),

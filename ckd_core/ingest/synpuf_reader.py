@@ -88,6 +88,10 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     used += stage_tables([matched for matched in tables if not _file_of(matched)], staging)
     ledger.note("DE-SynPUF gives only the month of a death, so each is dated at the end of its month.")
     ledger.note("Patients count as enrolled from their first yearly summary until a later year's file lacks them.")
+    ledger.note(
+        "After the first, DE-SynPUF's procedure columns mostly hold diagnosis codes. Those were kept as local codes, "
+        "and count as neither."
+    )
     return Reading(tuple(used), finish(staging, used))
 
 
@@ -179,8 +183,8 @@ def _stage_claims(matched: Matched, file: str, staging: Staging) -> None:
     staging.add_events(Kind.ENCOUNTER, "claims", date="began", end_date="ended", cost="cost", **claim)
     listed = pa.array(code_table(System.ICD9).in_order)
     ledger.create("diagnosis_codes", pa.table({"code": listed}))
-    # In this file the later procedure columns hold diagnoses: 5569 there is colitis, not a kidney transplant.
-    procedures = f"if(slot > 1 AND code IN (FROM diagnosis_codes), '{System.UNKNOWN}', NULL)"
+    # In these files the later procedure columns hold diagnoses: 5569 there is colitis, not a kidney transplant.
+    procedures = f"if(slot > 1 AND (strlen(code) > 4 OR code IN (FROM diagnosis_codes)), '{System.LOCAL}', NULL)"
     for kind, codes, system, first_slot in (
         (Kind.DIAGNOSIS, "diagnoses", f"'{System.ICD9}'", 0),
         (Kind.PROCEDURE, "procedures", procedures, 0),

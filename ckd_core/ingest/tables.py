@@ -75,7 +75,11 @@ def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Ta
     numeric = frozenset(header for at, header in enumerate(headers) if at in sheet.numeric_columns)
     table = Table(name, relation, headers, len(labels) + trailing, sheet.delimiter, sheet.tab, numeric)
     if most_rows or len(head) < _HEAD_ROWS or trailing or not _load_clean(table, sheet, header, body[0][0], ledger):
-        _store(table, _data_rows(table, sheet, header, islice(chain(body, rows), most_rows), ledger), ledger)
+        data: Iterator[Row] = chain(body, rows)
+        if most_rows:
+            sample = list(islice(data, most_rows))
+            data, sheet = iter(sample), replace(sheet, ends_mid_line=sheet.ends_mid_line and len(sample) < most_rows)
+        _store(table, _data_rows(table, sheet, header, data, ledger), ledger)
     return table if all(labels) else _without_unnamed_blanks(table, labels, ledger)
 
 
@@ -105,15 +109,15 @@ def _load_clean(table: Table, sheet: Sheet, header: list[str], first_line: int, 
 def stack(tables: Sequence[Table], ledger: Ledger) -> None:
     """Move the rows of tables that have the same headers into the first."""
     first, *others = tables
-    for table in others:
-        cells = ", ".join(f"c{table.headers.index(header)}" for header in first.headers)
-        ledger.execute(
-            f"INSERT INTO {first.relation} SELECT id, file, line, "
-            f"if(cells = {table.width}, {first.width}, cells), "
-            f"{cells} FROM {table.relation}; DELETE FROM {table.relation}"
-        )
+    parts = [
+        f"SELECT id, file, line, if(cells = {table.width}, {first.width}, cells), "
+        f"{', '.join(f'c{table.headers.index(header)}' for header in first.headers)} FROM {table.relation}"
+        for table in others
+    ]
     if others:
-        ledger.note(f"{len(tables)} tables with the same columns were read as one.")
+        ledger.execute(f"INSERT INTO {first.relation} {' UNION ALL '.join(parts)}")
+        ledger.execute("; ".join(f"CREATE OR REPLACE TABLE {table.relation} (id BIGINT)" for table in others))
+        ledger.note(f"{len(tables)} tables with the same columns as {first.name} were read as one.")
 
 
 def _header_position(rows: list[list[str]]) -> int:

@@ -32,8 +32,11 @@ class Imported:
         return values.where(values.notna(), None).tolist()
 
     def events(self, columns):
+        return self.query(f"SELECT {columns} FROM events")
+
+    def query(self, sql):
         with self.dataset.connect() as connection:
-            return connection.execute(f"SELECT {columns} FROM events").fetchall()
+            return connection.execute(sql).fetchall()
 
 
 @pytest.fixture

@@ -29,9 +29,10 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
         timeline.keep_events(ledger)
         _set_aside_rows(tables, ledger)
         timeline.merge_spans(ledger)
-        write_terms(dataset, terms, dict(ledger.execute("SELECT settled, count(*) FROM merged GROUP BY 1")), ledger)
+        ledger.execute("CREATE TABLE tally AS SELECT settled, date, count(*) AS count FROM merged GROUP BY ALL")
+        write_terms(dataset, terms, dict(ledger.execute("SELECT settled, sum(count) FROM tally GROUP BY 1")), ledger)
         days = ledger.execute(
-            "SELECT date, count(*) FROM merged JOIN terms USING (settled) "
+            "SELECT date, sum(count) FROM tally JOIN terms USING (settled) "
             "WHERE kind NOT IN ('enrollment', 'summary') GROUP BY 1"
         )
         if not days:

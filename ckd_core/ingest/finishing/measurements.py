@@ -71,7 +71,7 @@ def _convert(ledger: Ledger) -> None:
     for (measure,) in ledger.execute(f"SELECT DISTINCT measure FROM results WHERE {unusable} ORDER BY 1"):
         lab = LABS[measure]
         count = list_values(
-            f"""SELECT id, coalesce(typed, rtrim(format('{{:.10g}} {{}}', value, coalesce(given_unit, '')))) AS shown, CASE
+            f"""SELECT id, coalesce(typed, concat_ws(' ', format('{{:.10g}}', value), given_unit)) AS shown, CASE
                 WHEN value IS NULL THEN 'Not a number'
                 WHEN given_unit IS NULL THEN 'Has no unit'
                 WHEN factor IS NULL THEN 'The unit cannot be converted to {lab.unit}'

@@ -6,9 +6,11 @@ it is kept.
 | Table | Notes |
 |---|---|
 | `staged_patients` | A patient may have several rows; later ones bring news |
-| `staged_events` | `system` is the one that the file states, if any; `code` is as written. `rank` is a stated position, \
-and `slot` the order within a row. `typed` is a lab's result, unless that is a bare number |
+| `staged_events` | `system` is the one that the file states, if any; `code` is as written |
 | `staged_drugs` | The user's table of ingredients |
+
+In an event, `rank` is a code's stated position or an encounter's segment, and `slot` the order within a row. `typed`
+is a lab's result, unless that is a bare number.
 """
 
 from collections.abc import Mapping, Sequence
@@ -116,5 +118,6 @@ def drop_repeats(sql: str, ledger: Ledger) -> None:
     """Give the reason for rows that say nothing new. `sql` selects their `id` and the `original`'s."""
     ledger.execute(
         f"INSERT INTO dropped SELECT id, 'Repeats line ' || (original & {(1 << LINE_BITS) - 1}) || "
-        f"if(id >> {LINE_BITS} = source, '', ' of ' || file) FROM ({sql}) JOIN files ON source = original >> {LINE_BITS}"
+        f"if(id >> {LINE_BITS} = source, '', ' of ' || file) "
+        f"FROM ({sql}) JOIN files ON source = original >> {LINE_BITS}"
     )

@@ -70,7 +70,10 @@ def _system_and_code(kind: str, stated: str, code: str, day: date) -> tuple[str,
     if kind == Kind.PROCEDURE:
         code = code.replace(".", "").upper()
         shaped = (system for system, shape in _PROCEDURE_SHAPES.items() if re.fullmatch(shape, code))
-        return _AS_PROCEDURES.get(stated, stated) or next(shaped, System.UNKNOWN), code
+        if stated in _AS_PROCEDURES:
+            # A claim's ICD version says nothing of its CPT codes.
+            return System.CPT if next(shaped, None) is System.CPT else _AS_PROCEDURES[stated], code
+        return stated or next(shaped, System.UNKNOWN), code
     if kind == Kind.LAB and not stated:
         return System.LOINC if re.fullmatch(r"\d{1,6}-\d", code) else System.LOCAL, code.upper()
     return stated or System.LOCAL, code.upper()
