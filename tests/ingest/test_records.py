@@ -117,7 +117,8 @@ def test_codes_of_no_evident_kind_are_asked_about(proposed):
 def test_other_spellings_of_the_headers_are_recognised(records):
     result = records(
         patients="MRN,DOB,Gender\nA,15 Jun 1950,female\n",
-        patient_results="MRN,Collection Date,Test Name,Result,Units\nA,2020-01-02 23:30:00-05:00,Serum potassium,4.1,mEq/L\n",
+        patient_results="MRN,Collection Date,Test Name,Result,Units\n"
+        "A,2020-01-02 23:30:00-05:00,Serum potassium,4.1,mEq/L\n",
         fills="Member ID,Fill Date,Drug Name,Days Supply,Paid\nA,2020-01-03,Cozaar 50 mg,30,$12.50\n",
     )
     assert result.events("date::TEXT, kind, name, value, cost") == [
