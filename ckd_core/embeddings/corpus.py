@@ -8,6 +8,7 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 
+from ckd_core.embeddings.equivalence import is_ckd, merges
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import Kind
@@ -29,8 +30,19 @@ _RECORD_CODES = f"""
             ELSE ['line', source_file, CAST(source_row AS VARCHAR)]
         END AS VARCHAR)) AS record,
         system, code, min(position) AS position, min(source_row) AS source_row
-    FROM events WHERE kind = '{Kind.DIAGNOSIS}' AND code IS NOT NULL
+    FROM known WHERE kind = '{Kind.DIAGNOSIS}' AND code <> ''
     GROUP BY ALL
+"""
+_KNOWN_BY_THEN = """
+    SELECT events.* FROM events
+    LEFT JOIN (SELECT person, min(CAST(date AS DATE)) AS last_day FROM until GROUP BY person) USING (person)
+    WHERE date IS NULL OR date <= coalesce(last_day, (SELECT max(CAST(date AS DATE)) FROM until))
+"""
+_MERGE = """
+    CREATE OR REPLACE TEMP TABLE record_codes AS
+    SELECT record, coalesce(to_system, system) AS system, coalesce(to_code, code) AS code,
+        min(position) AS position, min(source_row) AS source_row
+    FROM record_codes LEFT JOIN merged USING (system, code) GROUP BY 1, 2, 3
 """
 
 
@@ -40,7 +52,7 @@ class Corpus:
 
     path: Path
     vocabulary: pd.DataFrame
-    """system, code and records, commonest first."""
+    """system, code, records, also and with_ckd, as in `Embedding.codes`; commonest first."""
     records: int
     """Every record with a diagnosis, including those with nothing to learn from."""
     distinct_codes: int
@@ -55,7 +67,7 @@ class Corpus:
                 yield batch
 
 
-def write_corpus(dataset: Dataset, folder: Path) -> Corpus:
+def write_corpus(dataset: Dataset, folder: Path, until: pd.DataFrame | None = None) -> Corpus:
     """Gather each record's codes in their order, or refuse with what there is too little of."""
     if not dataset.events_path.exists():
         raise _no_diagnoses()
@@ -63,7 +75,11 @@ def write_corpus(dataset: Dataset, folder: Path) -> Corpus:
         # Past this limit DuckDB sorts and groups on disk, which keeps memory flat.
         connection.execute("SET memory_limit = '512MB'; SET threads = 2; SET enable_progress_bar = false")
         connection.execute("SET temp_directory = ?", [str(folder / "spill")])
+        if until is not None:
+            connection.register("until", until[["person", "date"]])
+        connection.execute(f"CREATE TEMP VIEW known AS {'FROM events' if until is None else _KNOWN_BY_THEN}")
         connection.execute(_RECORD_CODES)
+        also = _merge_versions(connection)
         connection.execute("CREATE TEMP TABLE sizes AS SELECT record, count(*) AS size FROM record_codes GROUP BY ALL")
         [(records, several)] = connection.sql("SELECT count(*), count(*) FILTER (size > 1) FROM sizes").fetchall()
         # A code that is always alone would keep its random starting vector, so only company counts.
@@ -73,10 +89,37 @@ def write_corpus(dataset: Dataset, folder: Path) -> Corpus:
         """).df()
         kept = counts[counts.in_company >= MIN_RECORDS_PER_CODE].head(MAX_CODES).reset_index(drop=True)
         _refuse_too_few(records, several, len(counts), len(kept))
-        vocabulary = kept[["system", "code", "records"]]
+        codes, beside_ckd = list(zip(kept.system, kept.code, strict=True)), _beside_ckd(connection, counts)
+        vocabulary = kept[["system", "code", "records"]].assign(
+            also=[" ".join(also.get(code, ())) for code in codes],
+            with_ckd=[code in beside_ckd and not is_ckd(*code) for code in codes],
+        )
         tokens = _write_records(connection, vocabulary, folder / "records.txt")
         _shuffle(connection, folder / "records.txt", folder / "shuffled.txt")
     return Corpus(folder / "shuffled.txt", vocabulary, records, len(counts), tokens)
+
+
+def _merge_versions(connection: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[str]]:
+    """Give each disease one code, and say which codes each has taken in."""
+    counts = connection.sql("SELECT system, code, count(*) FROM record_codes GROUP BY ALL").fetchall()
+    merged = sorted(merges({(system, code): count for system, code, count in counts}).items())
+    if merged:
+        columns = ["system", "code", "to_system", "to_code"]
+        connection.register("merged", pd.DataFrame([(*old, *new) for old, new in merged], columns=columns))
+        connection.execute(_MERGE)
+    also: dict[tuple[str, str], list[str]] = {}
+    for old, new in merged:
+        also.setdefault(new, []).append(":".join(old))
+    return also
+
+
+def _beside_ckd(connection: duckdb.DuckDBPyConnection, codes: pd.DataFrame) -> set[tuple[str, str]]:
+    connection.register("codes", codes.assign(ckd=list(map(is_ckd, codes.system, codes.code))))
+    beside = connection.sql("""
+        SELECT DISTINCT system, code FROM record_codes
+        WHERE record IN (SELECT record FROM record_codes JOIN codes USING (system, code) WHERE CAST(ckd AS BOOLEAN))
+    """)
+    return set(beside.fetchall())
 
 
 def _no_diagnoses() -> Refused:

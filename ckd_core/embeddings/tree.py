@@ -20,13 +20,23 @@ class Tree:
     """For each node, the records that carry at least one code under it."""
 
     def cut(self, k: int) -> IntArray:
-        """The node that each code falls under when the last k - 1 merges are undone."""
-        count = len(self.linkage) + 1
-        top = list(range(2 * count - k))
-        merges = self.linkage[: count - k, :2].astype(int).tolist()
-        for node, (left, right) in reversed(list(enumerate(merges, start=count))):
-            top[left] = top[right] = top[node]
-        return np.array(top[:count], dtype=np.int64)
+        return cut(self.linkage, k)
+
+
+def cut(linkage: FloatArray, k: int) -> IntArray:
+    """The node that each code falls under when the last k - 1 merges are undone."""
+    count = len(linkage) + 1
+    top = list(range(2 * count - k))
+    merges = linkage[: count - k, :2].astype(int).tolist()
+    for node, (left, right) in reversed(list(enumerate(merges, start=count))):
+        top[left] = top[right] = top[node]
+    return np.array(top[:count], dtype=np.int64)
+
+
+def average_linkage(vectors: FloatArray) -> FloatArray:
+    from scipy.cluster.hierarchy import linkage
+
+    return np.asarray(linkage(vectors, method="average", metric="cosine"))
 
 
 def unit_length(vectors: FloatArray) -> FloatArray:
@@ -36,9 +46,7 @@ def unit_length(vectors: FloatArray) -> FloatArray:
 
 def grow_tree(vectors: FloatArray, code_records: IntArray, batches: Iterable[list[list[str]]]) -> Tree:
     """Cluster by average linkage on cosine distance. `batches` holds the records with several codes."""
-    from scipy.cluster.hierarchy import linkage
-
-    merges = linkage(vectors, method="average", metric="cosine")
+    merges = average_linkage(vectors)
     records = code_records.tolist()
     for (left, right), both in zip(merges[:, :2].astype(int), _on_both_sides(merges, batches), strict=True):
         records.append(records[left] + records[right] - both)
@@ -60,7 +68,7 @@ def _on_both_sides(merges: FloatArray, batches: Iterable[list[list[str]]]) -> In
     both = np.zeros(len(merges), dtype=np.int64)
     for batch in batches:
         record = np.repeat(np.arange(len(batch)), [len(codes) for codes in batch])
-        code = np.array([int(token) for codes in batch for token in codes])
+        code = np.array([int(token) for codes in batch for token in codes], dtype=np.int64)
         code = code[np.lexsort((place[code], record))]
         low, high = np.sort([code[:-1], code[1:]], axis=0)[:, record[:-1] == record[1:]]
         pair = count * low - low * (low + 1) // 2 + high - low - 1  # SciPy's condensed index

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     IMPORT = "import"
     TRAIN = "train"
     EMBED = "embed"
+    STABILITY = "stability"
     DEMO = "demo"
 
 
@@ -59,6 +60,11 @@ def start_training(actor: Actor, request: TrainingRequest) -> Job:
 def start_disease_map(actor: Actor, dataset: str) -> Job:
     actor.require(Permission.TRAIN)
     return _start(actor, Kind.EMBED, dataset, {}, find_dataset(actor, dataset).synthetic)
+
+
+def start_stability(actor: Actor, dataset: str) -> Job:
+    actor.require(Permission.TRAIN)
+    return _start(actor, Kind.STABILITY, dataset, {}, find_dataset(actor, dataset).synthetic)
 
 
 def start_demo(actor: Actor) -> Job | None:

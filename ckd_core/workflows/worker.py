@@ -11,7 +11,7 @@ from ckd_core.ingest.proposal import Answers
 from ckd_core.progress import Progress
 from ckd_core.workflows.actors import Actor, owner
 from ckd_core.workflows.demo import complete_demo
-from ckd_core.workflows.disease_maps import build_disease_map
+from ckd_core.workflows.disease_maps import build_disease_map, check_stability
 from ckd_core.workflows.faults import plain_message
 from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.jobs import Kind
@@ -41,6 +41,8 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
             train_model(actor, TypeAdapter(TrainingRequest).validate_python(job.request), progress)
         case Kind.EMBED:
             build_disease_map(actor, job.subject, progress)
+        case Kind.STABILITY:
+            check_stability(actor, job.subject, progress)
         case Kind.DEMO:
             complete_demo(actor, progress)
 
