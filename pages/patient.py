@@ -60,7 +60,7 @@ if patient.explanation:
         "Each bar is a SHAP value: how far one factor moves the model's estimate, not the effect of treating it.",
     )
     provenance(view, view.listed)
-if patient.explanation and view.scoring.records:
+if patient.explanation and view.scoring.as_of:
     reason = st.selectbox(
         "The records behind", patient.explanation.contributions[:30], format_func=lambda reason: reason.text
     )

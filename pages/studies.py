@@ -33,7 +33,10 @@ form = st.expander(
 )
 if form.open:
     with form:
-        request = (study_form if held.shape is Shape.RECORDS else table_form)(actor, dataset, running(job))
+        by_study = held.shape is Shape.RECORDS or (
+            held.diagnoses and st.toggle("Use a study, to learn from the diagnosis codes")
+        )
+        request = (study_form if by_study else table_form)(actor, dataset, running(job))
     if request:
         st.session_state["training"] = jobs.start_training(actor, request).id
         st.rerun()
@@ -47,7 +50,17 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     navigation.link("tiers", "See the tiers")
 
 card = catalogue.card_of(run)
-tab = open_tab(["Models compared", *["The later period"] * bool(card.later), "Cohort", "Features"], "studies")
+report = reporting.stored_report(view)
+tab = open_tab(
+    [
+        "Models compared",
+        *["The later period"] * bool(card.later),
+        "Cohort",
+        "Features",
+        *["The whole study"] * bool(report),
+    ],
+    "studies",
+)
 if tab == "Models compared":
     section(run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes))
 elif tab == "Cohort":
@@ -55,6 +68,10 @@ elif tab == "Cohort":
 elif tab == "Features":
     st.write(plain(f"From the cohort's own columns: {', '.join(map(column_label, card.predictors)) or 'none'}."))
     section(run_sections.features_section(card.feature_steps))
+elif tab == "The whole study" and report:
+    parts = {each.title: each for each in report}
+    first = list(parts).index(card.study.experiments[0].title) if card.study and card.study.experiments else 0
+    section(parts[st.selectbox("Part of the report", list(parts), first)])
 elif card.later:
     section(run_sections.later_section(card.later))
 if run.synthetic:

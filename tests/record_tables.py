@@ -7,6 +7,8 @@ from datetime import date, timedelta
 from ckd_core.ingest.importing import import_files
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.records.dataset import Dataset
+from ckd_core.workflows.actors import owner
+from ckd_core.workflows.importing import import_dataset
 
 INDEX = date(2019, 12, 31)
 
@@ -29,6 +31,15 @@ def egfr(patient, offset, value):
 
 
 def imported(folder, rows):
+    return imported_files(folder / "dataset", written(folder, rows))
+
+
+def imported_workspace(folder, rows, name, complete_through):
+    """The same, as the next version of a dataset in the test's workspace."""
+    return import_dataset(owner(), [written(folder, rows)], name, complete_through=complete_through)
+
+
+def written(folder, rows):
     """Each row goes in the table of its type. A patient who has no row of their own is given one."""
     tables = defaultdict(list)
     listed = {row.patient_id for row in rows if isinstance(row, Patient)}
@@ -38,7 +49,7 @@ def imported(folder, rows):
     for table, held in tables.items():
         with (folder / "files" / f"{table.__name__}.csv").open("w", newline="") as file:
             csv.writer(file).writerows([table._fields, *held])
-    return imported_files(folder / "dataset", folder / "files")
+    return folder / "files"
 
 
 def imported_files(folder, *paths):

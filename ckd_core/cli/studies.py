@@ -57,11 +57,15 @@ def study(
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.catalogue import card_of
     from ckd_core.workflows.names import run_name
+    from ckd_core.workflows.training import TrainingRequest
 
     loaded = load_study(study)
     with progress_bar() as progress:
-        view, report = reporting.run_study(owner(), dataset, loaded, name or run_name(dataset, loaded.name), progress)
-    out.write_text(reporting.report_html(view, report), encoding="utf-8")
+        view = reporting.run_study(
+            owner(), TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded), progress
+        )
+    out.write_text(reporting.report_html(view), encoding="utf-8")
+    report = reporting.stored_report(view) or []
     assert view.model.run
     if as_json:
         print_json(

@@ -15,6 +15,7 @@ from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.follow_up import FollowUp, Status
 from ckd_core.studies.study import Study
+from ckd_core.terminology.code_sets import CODE_SETS
 
 RECENTLY_SEEN_DAYS = 730
 ENROLLMENT_GAP_DAYS = 31
@@ -42,7 +43,7 @@ def past_cohort(source: Source, study: Study) -> Cohort:
     timeline, end_of_data = _timeline(source, study, index), day_number(source.complete_through)
     kept = np.ones(len(index), dtype=bool)
     steps = [Step("Patients in the data", 0, len(kept))]
-    undated = [(f"No record of {study.index.first} in time", ~(index < end_of_data))] if study.index.first else []
+    undated = [(_not_yet(study.index.first), ~(index < end_of_data))] if study.index.first else []
     for rule, fails in (*undated, *_absences(source, timeline), *_exclusions(source, study, timeline)):
         steps.append(Step(rule, int((kept & fails).sum()), int((kept & ~fails).sum())))
         kept &= ~fails
@@ -67,11 +68,15 @@ def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
     exclusions = list(_exclusions(source, study, timeline))
     if study.index.first:
         began = onset(source, [study.index.first]) + study.index.offset_days
-        exclusions.append((f"No record of {study.index.first} in time", ~(began <= index)))
+        exclusions.append((_not_yet(study.index.first), ~(began <= index)))
     for rule, fails in exclusions:
         reasons[fails & pd.isna(reasons)] = rule
     patients = snapshot(source, np.flatnonzero(present), index[present], study.features.gap_days)
     return Cohort(patients.assign(outside_study=reasons[present]), in_retrospect=as_of < source.complete_through)
+
+
+def _not_yet(condition: str) -> str:
+    return f"No record of: {CODE_SETS[condition].label if condition in CODE_SETS else condition}"
 
 
 def _timeline(source: Source, study: Study, index: FloatArray) -> _Timeline:
@@ -124,6 +129,11 @@ def _exclusions(source: Source, study: Study, timeline: _Timeline) -> Iterator[t
     if population.min_age:
         age = ages(source.patients["birth_date"], index)
         yield f"Under {population.min_age}, or age unknown", ~(age >= population.min_age)
+    if population.earlier_records:
+        earlier = source.by_person("""
+            SELECT person, count(DISTINCT day) AS value FROM facts JOIN indexed USING (person)
+            WHERE kind = 'diagnosis' AND day < index_day GROUP BY person""")
+        yield f"Fewer than {population.earlier_records} earlier records", ~(earlier >= population.earlier_records)
     if population.history_days:
         # Both days count, so a calendar year's enrolment is 365 days of history on 31 December.
         history = index - timeline.observed_from + 1

@@ -13,7 +13,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ckd_core.records.dataset import Dataset
+from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.code_sets import code_set
 
@@ -33,6 +34,17 @@ _VIEWS = {
         SELECT person, {_days("date")} AS day, measure, value, bound, source, given_unit, inpatient, abnormal
         FROM measurements""",
 }
+# A baseline table's codes, as if all were recorded on day 0.
+_UNDATED_VIEWS = {
+    "terms": """
+        SELECT CAST(row_number() OVER (ORDER BY system, code) - 1 AS INT) AS term,
+               kind, system, code, '' AS name, '' AS atc
+        FROM (SELECT DISTINCT kind, system, code FROM events)""",
+    "facts": """
+        SELECT patients.person, 0 AS day, CAST(NULL AS INT) AS end_day,
+               events.kind, terms.term, value, setting, encounter_id, cost
+        FROM events JOIN patients USING (patient_id) JOIN terms USING (system, code)""",
+}
 
 
 def day_number(day: date) -> int:
@@ -51,13 +63,23 @@ def day_numbers(dates: pd.Series) -> FloatArray:
 class Source:
     """An open records dataset. Queries see `facts` (events), `results` (measurements) and what is `load`ed."""
 
-    def __init__(self, dataset: Dataset, complete_through: date) -> None:
+    def __init__(self, dataset: Dataset, complete_through: date | None) -> None:
         self.contents = dataset.contents
-        self.complete_through = complete_through
+        self._complete_through = complete_through
+        self.dated = self.contents.shape is Shape.RECORDS
+        self.kinds: dict[str, int] = self.contents.kinds if self.dated else {Kind.DIAGNOSIS: self.contents.diagnoses}
         self._connection = dataset.connect()
         self._members: dict[str, BoolArray] = {}
-        for name, sql in _VIEWS.items():
+        if not self.dated:
+            ids = dataset.baseline()["patient_id"]
+            self.load("patients", pd.DataFrame({"person": np.arange(len(ids), dtype=np.int32), "patient_id": ids}))
+        for name, sql in (_VIEWS if self.dated else _UNDATED_VIEWS if self.contents.diagnoses else {}).items():
             self._connection.execute(f"CREATE VIEW {name} AS {sql}")
+
+    @property
+    def complete_through(self) -> date:
+        assert self._complete_through, "only dated records have one"
+        return self._complete_through
 
     def __enter__(self) -> Self:
         return self

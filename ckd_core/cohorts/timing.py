@@ -50,7 +50,8 @@ def scheduled(study: Study, contents: Contents, complete_through: date) -> Study
         raise Refused(
             f"Study '{study.name}' needs {_years(needed)} years of records ({_years(history)} of history and "
             f"{_years(follow_up)} of follow-up). These are complete for {_years(held)}, from {contents.first_date} to "
-            f"{complete_through}, so they lack {_years(needed - held)}. Add more years, or choose a shorter horizon."
+            f"{complete_through}, so they lack {_years(needed - held)}. "
+            "Too few events can be followed that long. Add more years, or choose a shorter horizon."
         )
     if study.index.date and not earliest <= study.index.date <= latest:
         raise Refused(

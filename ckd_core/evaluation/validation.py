@@ -5,7 +5,7 @@ from datetime import date
 
 from ckd_core.evaluation.comparison import Result
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.features.screening import LEAST_PATIENTS, LEVEL, Screen
+from ckd_core.features.screening import LEVEL, Screen
 from ckd_core.models.fit import Fit
 
 _THIN_SHARE = 0.85
@@ -27,7 +27,7 @@ def feature_steps(events: FeatureMatrix, fit: Fit, screen: Screen) -> tuple[tupl
     columns = sum(not feature.block for feature in fit.features)
     return (
         ("Candidate features", len(events.features) + columns),
-        (f"Kept from the literature list ({LEAST_PATIENTS} patients or more have each)", listed),
+        (f"Kept from the literature list ({screen.least_patients} patients or more have each)", listed),
         ("Kept without a test, such as chronic conditions", len(fit.features) - listed - passed),
         (f"Kept by the chi-square screen (p ≤ {LEVEL:g})", passed),
         ("Given to the learners", len(fit.features)),

@@ -44,7 +44,7 @@ def study_predictors(cohort: Cohort, settings: Features) -> tuple[str, ...]:
     """The columns that a study's blocks stand for, and those that it names, so far as the cohort has them."""
     block_of = {name: "demographics" if name in ("age", "male") else "clinical" for name in default_predictors(cohort)}
     named = (name if name in cohort.patients else EXTRA_PREFIX + name for name in settings.columns)
-    chosen = [name for name, block in block_of.items() if block in settings.blocks and name not in DRUG_FLAGS]
+    chosen = [name for name, block in block_of.items() if block in settings.used and name not in DRUG_FLAGS]
     return tuple(dict.fromkeys([*chosen, *filter(cohort.patients.__contains__, named)]))
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.source import Source
-from ckd_core.records.events import Kind
+from ckd_core.records.events import Kind, System
 from ckd_core.terminology.code_sets import code_set
 from ckd_core.terminology.codes import describe
-from ckd_core.terminology.groups import Group, ccs_category, disease_category
+from ckd_core.terminology.groups import Group, ccs_category, disease_category, to_icd10
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,9 @@ def terms_of(source: Source, concept: str) -> tuple[int, ...]:
     family, _, key = concept.partition(":")
     if family == "set":
         return set_concept(source, key).terms
+    if family == "codes":
+        terms = source.terms[source.terms["kind"] == Kind.DIAGNOSIS]
+        return tuple(terms["term"][(terms["system"] + " " + terms["code"]).isin(key.split(","))])
     if family == "kind":
         return tuple(source.terms["term"][source.terms["kind"].isin(key.split(","))])
     if family == "setting":
@@ -53,6 +56,12 @@ def terms_of(source: Source, concept: str) -> tuple[int, ...]:
 def _diagnosis(term: pd.Series) -> Group | None:
     group = disease_category(term.system, term.code) if term.code else None
     return _itself(term) if group is None or group.label == term.code else group
+
+
+def _single_code(term: pd.Series) -> Group:
+    """In its ICD-10 form where it has one, so that a disease is one feature across the versions."""
+    newer = to_icd10(term.code) if term.system == System.ICD9 else None
+    return Group(f"{System.ICD10} {newer}", describe(System.ICD10, newer)) if newer else _itself(term)
 
 
 def _itself(term: pd.Series) -> Group:
@@ -72,6 +81,7 @@ def _drug(term: pd.Series) -> Group:
 _FAMILIES: dict[str, tuple[Kind, Callable[[pd.Series], Group | None]]] = {
     "ccs": (Kind.DIAGNOSIS, lambda term: ccs_category(term.system, term.code)),
     "diagnosis": (Kind.DIAGNOSIS, _diagnosis),
+    "code": (Kind.DIAGNOSIS, _single_code),
     "procedure": (Kind.PROCEDURE, _itself),
     "drug": (Kind.MEDICATION, _drug),
     "summary": (Kind.SUMMARY, lambda term: Group(term.code, term.name) if term.system == "LOCAL" else None),

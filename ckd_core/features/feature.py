@@ -42,6 +42,8 @@ class Feature:
             return "Male" if value else "Female"
         if self.scale is Scale.FLAG:
             return f"{self.label}: {'yes' if value else 'no'}"
+        if self.sparse and self.scale is Scale.LINEAR and not value:
+            return f"{self.label}: none recorded"
         unit = self.unit.replace("(s)", "" if value == 1 else "s")
         text = f"{self.label}: {'no' if not value and '(s)' in self.unit else figure(value)} {unit}".strip()
         if self.name == "acr_mg_g":

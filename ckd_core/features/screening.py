@@ -11,7 +11,6 @@ from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 LEVEL = 0.05
-LEAST_PATIENTS = 20
 MOST_PASSED = 400
 
 
@@ -21,6 +20,7 @@ class Screen:
 
     blocks: tuple[str, ...] = ()
     literature: tuple[str, ...] = ()
+    least_patients: int = 20
 
     def listed(self, feature: Feature) -> bool:
         return any(fnmatchcase(feature.name, pattern) for pattern in self.literature)
@@ -29,12 +29,12 @@ class Screen:
         return feature.block in self.blocks and not self.listed(feature)
 
     def select(self, matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> tuple[Feature, ...]:
-        """`rows` are patients whose outcome is known. A feature of events that under 20 of them have is dropped."""
+        """`rows` are patients whose outcome is known. A feature of events that too few of them have is dropped."""
         if not any(feature.block for feature in matrix.features):
             return matrix.features
         held, p_values = _chi_square(matrix, rows, events)
         tested = np.array([self.tested(feature) for feature in matrix.features])
-        common = (held >= LEAST_PATIENTS) | np.array([not feature.block for feature in matrix.features])
+        common = (held >= self.least_patients) | np.array([not feature.block for feature in matrix.features])
         passed = np.flatnonzero(tested & common & (p_values <= LEVEL))
         kept = ~tested & common
         kept[passed[np.argsort(p_values[passed], kind="stable")[:MOST_PASSED]]] = True

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from typing import TypeVar
 
@@ -73,13 +74,13 @@ class _Path:
         return Fit(self.features, self.scorers[best], calibrators[best])
 
 
-def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int) -> IntArray:
+def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int, count: int = FOLDS) -> IntArray:
     """Deal patients into folds at random, each with its share of the events and survivors at each horizon."""
     stratum = sum(2 * follow_up.event_by(h.days).astype(int) for h in horizons)
     stratum = stratum + follow_up.followed_to(horizons[-1].days)
     order = np.lexsort((np.random.default_rng(seed).random(len(follow_up)), stratum))
     folds = np.empty(len(follow_up), dtype=np.int64)
-    folds[order] = np.arange(len(follow_up)) % FOLDS
+    folds[order] = np.arange(len(follow_up)) % count
     return folds
 
 
@@ -112,15 +113,28 @@ def subset_fit(task: Task, learner: Learner, progress: Progress = silent) -> Tra
     That takes 6 fits instead of 16, which suits cohorts with hundreds of events.
     """
 
-    def without(fold: int) -> Fit:
-        own = task.folds != fold
-        subset = np.zeros_like(own)
-        subset[own] = assign_folds(task.follow_up[own], task.horizons, task.seed + 1) == 0
-        path = _learn(task, learner, own & ~subset, kept=True)
-        return path.tuned(path.scores(task, subset), task.follow_up[subset], task.horizons)
-
-    final, *fold_fits = _in_parallel(without, range(-1, FOLDS), learner, progress)
+    final, *fold_fits = _in_parallel(partial(_subset_fit, task, learner, True), range(-1, FOLDS), learner, progress)
     return Trained(final, tuple(fold_fits))
+
+
+def held_out_risks(task: Task, learner: Learner) -> FloatArray:
+    """Each patient's risks from a fit, as in `subset_fit`, without their fold. There may be any number of folds."""
+    risks = np.empty((len(task.rows), len(task.horizons)))
+
+    def score(fold: int) -> None:
+        own = task.folds == fold
+        risks[own] = _subset_fit(task, learner, False, fold).risks(task.matrix, task.rows[own])
+
+    _in_parallel(score, range(task.folds.max() + 1), learner, silent)
+    return risks
+
+
+def _subset_fit(task: Task, learner: Learner, kept: bool, without: int) -> Fit:
+    own = task.folds != without
+    subset = np.zeros_like(own)
+    subset[own] = assign_folds(task.follow_up[own], task.horizons, task.seed + 1 + without % 100) == 0
+    path = _learn(task, learner, own & ~subset, kept)
+    return path.tuned(path.scores(task, subset), task.follow_up[subset], task.horizons)
 
 
 def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Path:

@@ -17,10 +17,12 @@ from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.logistic import LOGISTIC
 from ckd_core.models.model import Model, roster
 from ckd_core.models.predictions import all_features, predict
-from ckd_core.models.runner import Task, assign_folds, cross_fit, subset_fit
+from ckd_core.models.runner import FOLDS, Task, assign_folds, cross_fit, held_out_risks, subset_fit
 from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
+from ckd_core.statistics.arrays import IntArray
+from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import Horizon
 
 AGE_AND_SEX = "age-sex"
@@ -39,6 +41,8 @@ class Plan:
     seed: int = 0
     screen: Screen = field(default_factory=Screen)
     calibration_subset: bool = False
+    folds: int = FOLDS
+    """For `cross_validate` only."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +60,7 @@ class Run:
 
 def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progress: Progress = silent) -> Run:
     """`events` are the features made from dated records, if any; `plan.predictors` are the cohort's own columns."""
-    if cohort.follow_up is None or cohort.outcome is None:
-        raise Refused("These data have no outcomes to learn from. KFRE gives risks without any training.")
-    if not plan.predictors and not (events and events.features):
-        raise Refused("There is nothing to predict from. Pick at least one column as a predictor.")
-    usable = cohort.followed & np.asarray(cohort.ineligible.isna())
-    scope = scope_of(cohort, usable, plan.predictors)
-    rows = np.flatnonzero(usable & np.asarray(scope.why_not(cohort.patients).isna()))
-    follow_up = cohort.follow_up[rows]
-    horizons = tuple(sorted(set(plan.horizons))) or default_horizons(follow_up)
-    require_enough(follow_up, horizons, cohort.outcome)
+    scope, rows, follow_up, horizons = _learnable(cohort, plan, events)
     learners = [learner for learner in plan.learners if follow_up.timed or not learner.needs_times]
     if not learners:
         raise Refused(f"{plan.learners[0].label} needs follow-up times, and this table has none.")
@@ -73,7 +68,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     folds = assign_folds(follow_up, horizons, plan.seed)
     learnt_from, levels = roster(cohort).iloc[rows].assign(fold=folds), levels_of(cohort, plan.predictors)
     subset = plan.calibration_subset and follow_up.event_by(horizons[-1].days).sum() >= _LEAST_EVENTS_FOR_SUBSET
-    outcome = cohort.outcome
+    outcome = cohort.outcome or ""
 
     def learn(learner: Learner, columns: tuple[str, ...], events: FeatureMatrix | None, step: Progress) -> Model:
         task = Task(
@@ -109,6 +104,43 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
         )
     held_out = held_out_predictions(models | yardsticks, cohort, events, horizons)
     return Run(models, yardsticks, scope, learnt_from, held_out, horizons, tuple(notes))
+
+
+def cross_validate(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> tuple[pd.DataFrame, int]:
+    """The first learner's predictions as in `held_out_predictions`, keeping no model; and the feature count."""
+    _, rows, follow_up, horizons = _learnable(cohort, plan, events)
+    if (count := follow_up.event_by(horizons[-1].days).sum()) < 2 * plan.folds:
+        raise Refused(f"Too few events for {plan.folds} folds: {count}, where at least {2 * plan.folds} are needed.")
+    matrix = all_features(cohort, plan.predictors, levels_of(cohort, plan.predictors), events)
+    folds = assign_folds(follow_up, horizons, plan.seed, plan.folds)
+    risks = held_out_risks(Task(matrix, rows, follow_up, folds, horizons, plan.seed, plan.screen), plan.learners[0])
+    patients = (
+        cohort.patients[["patient_id"]]
+        .iloc[rows]
+        .assign(fold=folds, followup_days=follow_up.days, status=follow_up.status)
+    )
+    tables = (
+        patients.assign(candidate=plan.learners[0].name, horizon=h.key, risk=risk)
+        for h, risk in zip(horizons, risks.T, strict=True)
+    )
+    return pd.concat(tables, ignore_index=True), len(matrix.features)
+
+
+def _learnable(
+    cohort: Cohort, plan: Plan, events: FeatureMatrix | None
+) -> tuple[Scope, IntArray, FollowUp, tuple[Horizon, ...]]:
+    """The scope, the rows within it that have follow-up, and the horizons; or a refusal."""
+    if cohort.follow_up is None or cohort.outcome is None:
+        raise Refused("These data have no outcomes to learn from. KFRE gives risks without any training.")
+    if not plan.predictors and not (events and events.features):
+        raise Refused("There is nothing to predict from. Pick at least one column as a predictor.")
+    usable = cohort.followed & np.asarray(cohort.ineligible.isna())
+    scope = scope_of(cohort, usable, plan.predictors)
+    rows = np.flatnonzero(usable & np.asarray(scope.why_not(cohort.patients).isna()))
+    follow_up = cohort.follow_up[rows]
+    horizons = tuple(sorted(set(plan.horizons))) or default_horizons(follow_up)
+    require_enough(follow_up, horizons, cohort.outcome)
+    return scope, rows, follow_up, horizons
 
 
 def held_out_predictions(

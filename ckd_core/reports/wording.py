@@ -4,6 +4,10 @@ from ckd_core.tiers.policy import percent
 
 SYNTHETIC = "Synthetic data: these figures prove the software, not clinical worth."
 KFRE_IGNORES_DEATH = "KFRE is shown as published. It ignores death, so it overstates risk in the old and frail."
+RETROSPECTIVE = (
+    "Retrospective design: patients or dates were chosen by what happened later, which flatters these figures. "
+    "Such a model cannot score anyone."
+)
 NO_CURVES = "This table records only whether the outcome happened, not when, so there are no curves to draw."
 
 

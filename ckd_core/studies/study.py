@@ -1,9 +1,10 @@
 """A study: of these patients, at this date, knowing this much, who reaches this outcome by then?"""
 
 import datetime
-from typing import Annotated, Literal, Self
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError, model_validator
 
 from ckd_core.errors import Refused
 from ckd_core.studies.horizons import Horizon
@@ -34,6 +35,8 @@ class Rule(_Part):
 class Population(_Part):
     min_age: int = Field(default=0, ge=0, le=120)
     history_days: Days = 365
+    earlier_records: int = Field(default=0, ge=0, le=100)
+    """Days with a diagnosis that must come before the index date."""
     include: tuple[Rule, ...] = ()
     exclude: tuple[Rule, ...] = ()
 
@@ -57,6 +60,15 @@ class Outcome(_Part):
     any: tuple[str, ...] = Field(min_length=1)
 
 
+class Clusters(_Part):
+    """Which codes are clustered: those of the cohort's index records, and of so many before them."""
+
+    earlier_records: int = Field(default=3, ge=0, le=100)
+    k: int | None = Field(default=None, ge=2)
+    vectors: str | None = None
+    """Another dataset, whose disease map gives the vectors. Otherwise they are learnt before the index dates."""
+
+
 class Features(_Part):
     """Features of the `screened` blocks must pass a chi-square test, unless they are in `literature`."""
 
@@ -66,11 +78,57 @@ class Features(_Part):
     columns: tuple[str, ...] = ()
     screened: tuple[str, ...] = ()
     literature: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    least_patients: int = Field(default=20, ge=1)
+    earlier_records: int = Field(default=3, ge=0, le=100)
+    """For the blocks that read the latest records, however old, in place of a look-back."""
+    clusters: Clusters = Clusters()
+
+    @property
+    def used(self) -> tuple[str, ...]:
+        return tuple(name for name in dict.fromkeys(self.blocks) if name not in self.without)
 
 
 class Validation(_Part):
     calibration: Literal["nested", "subset"] = "nested"
     later_period: bool = False
+
+
+class Retrospective(_Part):
+    """Keep the cases, and as controls only those seen to stay free of these conditions to the horizon."""
+
+    controls_free_of: tuple[str, ...] = ()
+
+
+Overrides = dict[str, Any]
+"""Settings that replace a study's own. `arm` among them applies that arm first."""
+
+
+class Experiment(_Part):
+    """Every combination of a table, a row and a column is one variant of the study, run with its first learner."""
+
+    title: str
+    arm: str | None = None
+    folds: int = Field(default=5, ge=2, le=50)
+    measures: tuple[Literal["accuracy", "auc"], ...] = ("auc",)
+    compare_with: tuple[str, ...] = Field(default=(), max_length=4)
+    columns: dict[str, Overrides] = Field(min_length=1)
+    rows: dict[str, Overrides] = {"": {}}
+    tables: dict[str, Overrides] = {"": {}}
+
+    @model_validator(mode="after")
+    def _compares_its_own(self) -> Self:
+        if not set(self.compare_with) <= set(self.columns):
+            raise ValueError("compare_with must name columns of the experiment")
+        return self
+
+
+@dataclass(frozen=True)
+class Cell:
+    table: str
+    row: str
+    column: str
+    study: "Study"
 
 
 class Study(_Part):
@@ -80,7 +138,7 @@ class Study(_Part):
     source: str = ""
     arm: str | None = None
     horizons: tuple[WrittenHorizon, ...] = Field(min_length=1)
-    learners: tuple[str, ...] = Field(("logistic", "xgboost"), min_length=1)
+    learners: tuple[str, ...] = Field(default=("logistic", "xgboost"), min_length=1)
     tiers: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
     """The default cutoffs at the longest horizon."""
     population: Population = Population()
@@ -88,6 +146,14 @@ class Study(_Part):
     outcome: Outcome
     features: Features
     validation: Validation = Validation()
+    retrospective: Retrospective | None = None
+    arms: dict[str, Overrides] = {}
+    experiments: tuple[Experiment, ...] = ()
+    hazard_ratios: dict[str, Overrides] = {}
+    """Titles of Cox tables for the report, and the variant that each is fitted to."""
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -101,7 +167,11 @@ class Study(_Part):
     def conditions(self) -> tuple[str, ...]:
         """Every condition that the study names."""
         rules: tuple[Rule | Outcome, ...] = (*self.population.include, *self.population.exclude, self.outcome)
-        return tuple(dict.fromkeys([*(name for rule in rules for name in rule.any), *filter(None, [self.index.first])]))
+        others = [
+            *filter(None, [self.index.first]),
+            *(self.retrospective.controls_free_of if self.retrospective else ()),
+        ]
+        return tuple(dict.fromkeys([*(name for rule in rules for name in rule.any), *others]))
 
     def on(self, date: datetime.date | None) -> "Study":
         """The study at another calendar date."""
@@ -111,3 +181,50 @@ class Study(_Part):
         """Its default cutoffs belong to its own longest horizon, so they do not carry over to another."""
         ordered = tuple(sorted(set(horizons))) or self.horizons
         return self.model_copy(update={"horizons": ordered, "tiers": self.tiers * (ordered[-1] == self.horizons[-1])})
+
+    def varied(self, overrides: Overrides) -> "Study":
+        settings = self.model_dump(mode="json")
+        if arm := overrides.get("arm"):
+            if arm not in self.arms:
+                raise Refused(
+                    f"Study '{self.name}' has no arm '{arm}'. Its arms are: {', '.join(self.arms) or 'none'}."
+                )
+            settings = _overlaid(settings, self.arms[arm])
+        return validated(_overlaid(settings, overrides))
+
+    def cells(self, experiment: Experiment) -> list[Cell]:
+        base = self.varied({"arm": experiment.arm})
+        return [
+            Cell(table, row, column, base.varied(_overlaid(_overlaid(by_table, by_row), by_column)))
+            for table, by_table in experiment.tables.items()
+            for row, by_row in experiment.rows.items()
+            for column, by_column in experiment.columns.items()
+        ]
+
+    def undated(self) -> "Study":
+        """As it applies to a baseline table, in which each patient has one record."""
+        return self.varied({"features": {"earlier_records": 0, "clusters": {"earlier_records": 0}}})
+
+
+_WORDING = {"extra_forbidden": "there is no such setting", "missing": "this setting is required"}
+
+
+def validated(settings: dict[str, Any]) -> Study:
+    try:
+        return Study.model_validate(settings)
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, fault['loc'])) or 'the file'}: {_WORDING.get(fault['type'], fault['msg'])}"
+            for fault in error.errors()
+        )
+        said = "; ".join(faults).replace("Value error, ", "")
+        raise Refused(f"Study '{settings.get('name')}' is not valid. {said}") from error
+
+
+def _overlaid(settings: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    return settings | {
+        key: _overlaid(settings[key], value)
+        if isinstance(value, dict) and isinstance(settings.get(key), dict)
+        else value
+        for key, value in overrides.items()
+    }

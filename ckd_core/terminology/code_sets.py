@@ -58,7 +58,10 @@ def _texts(column: pd.Series) -> pa.Array:
     return pa.array(column.to_numpy(dtype=object), pa.string(), from_pandas=True).fill_null("")
 
 
-_FILES = {name: data_file(name) for name in ("kidney", "chronic_conditions", "other_conditions", "drugs")}
+_FILES = {
+    name: data_file(name)
+    for name in ("kidney", "chronic_conditions", "other_conditions", "drugs", "lab_proxies", "esrd_causes")
+}
 _ENTRIES = {name: Entry(**entry) for entries in _FILES.values() for name, entry in entries.items()}
 
 
@@ -72,6 +75,8 @@ CODE_SETS: Mapping[str, CodeSet] = {
 }
 CHRONIC_CONDITIONS: tuple[str, ...] = tuple(_FILES["chronic_conditions"])
 DRUG_CLASSES: tuple[str, ...] = tuple(_FILES["drugs"])
+LAB_PROXIES: tuple[str, ...] = tuple(_FILES["lab_proxies"])
+ESRD_CAUSES: tuple[str, ...] = tuple(_FILES["esrd_causes"])
 
 
 def code_set(name: str) -> CodeSet:

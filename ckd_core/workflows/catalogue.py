@@ -39,6 +39,7 @@ class Listing:
     run: Artefact | None = None
     study: Study | None = None
     kinds: tuple[str, ...] = ()
+    dated: bool = False
     recommended: bool = field(default=False, compare=False)
 
     @property
@@ -94,7 +95,7 @@ def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
     held = _held(actor, dataset)
     by_name: dict[str, Listing] = {}
     for listing in listings:
-        if not _lacking(held, listing):
+        if not _lacking(held, listing) and not (listing.study and listing.study.retrospective):
             by_name.setdefault(listing.name, listing)
     return list(by_name.values())
 
@@ -133,16 +134,12 @@ def _held(actor: Actor, dataset: Artefact) -> tuple[Contents, set[str]]:
 def _lacking(held: tuple[Contents, set[str]], listing: Listing) -> list[str]:
     contents, columns = held
     lacking = [column_label(column) for column in listing.predictors if column not in columns]
-    lacking += [
-        f"dated {TABLES[Kind(kind)]}"
-        for kind in listing.kinds
-        if not (contents.shape is Shape.RECORDS and contents.kinds.get(kind))
-    ]
-    if (
-        contents.shape is Shape.RECORDS
-        and not listing.study
-        and (listing.outcome != KIDNEY_FAILURE or OVERALL in listing.horizons)
-    ):
+    dated = contents.shape is Shape.RECORDS
+    if listing.dated:
+        lacking += [f"dated {TABLES[Kind(kind)]}" for kind in listing.kinds if not (dated and contents.kinds.get(kind))]
+    elif listing.kinds and (dated or not contents.diagnoses):
+        lacking.append("a baseline table with diagnosis codes")
+    elif dated and (listing.outcome != KIDNEY_FAILURE or OVERALL in listing.horizons):
         lacking.append(f"a baseline table with the outcome {listing.outcome}")
     return lacking
 
@@ -166,4 +163,5 @@ def _candidate(run: Artefact, candidate: str) -> Listing:
         run,
         card.study,
         card.kinds,
+        card.dated,
     )

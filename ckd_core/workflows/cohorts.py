@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, lru_cache
 from pathlib import Path
@@ -11,19 +11,25 @@ import pandas as pd
 
 import ckd_core
 from ckd_core.cohorts import timing
+from ckd_core.cohorts.baseline import baseline_cohort
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.conditions import kinds_of
 from ckd_core.cohorts.records import past_cohort, todays_cohort
+from ckd_core.cohorts.retrospective import cases_and_controls
 from ckd_core.cohorts.source import Source
+from ckd_core.embeddings.embedding import Embedding
+from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.errors import Refused
-from ckd_core.features.blocks.registry import event_blocks, event_features
+from ckd_core.features.blocks.block import Block, Learning
+from ckd_core.features.blocks.registry import BLOCKS, event_blocks, event_features, load_at_cutoff
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.learners.registry import learner_named
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.statistics.follow_up import Status
-from ckd_core.studies.study import Study
+from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Features, Study
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.datasets import complete_through, contents, find_dataset
+from ckd_core.workflows.datasets import complete_through, find_dataset
 from ckd_core.workspace import cohorts
 from ckd_core.workspace.shelf import Artefact
 from ckd_core.workspace.workspace import Workspace
@@ -31,11 +37,11 @@ from ckd_core.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class Records:
-    """A version of a records dataset, and the day after which its records are not trusted."""
+    """A version of a dataset, and the day after which its records are not trusted; a baseline table has none."""
 
     workspace: Workspace
     dataset: Artefact
-    through: date
+    through: date | None
 
     def open(self) -> Source:
         return Source(Dataset(self.dataset.folder), self.through)
@@ -48,24 +54,25 @@ class Sample:
     records: Records
     study: Study
     as_of: date | None = None
+    learnt: "Path | Sample | None" = None
+    """Where blocks that learn, such as the clusters, get what they learnt: a model's folder, or another sample."""
 
     @property
     def cohort(self) -> Cohort:
-        return _cohort(self)
+        return _cohort(self.records, _cohort_rules(self), self.as_of)
 
     @property
     def events(self) -> FeatureMatrix | None:
         return _events(self) if event_blocks(self.study.features) else None
 
+    def learnt_by(self, name: str) -> Path:
+        if isinstance(self.learnt, Path):
+            return self.learnt / name
+        return self.learnt.learnt_by(name) if self.learnt else _learnt(self, BLOCKS[name])
+
 
 def records_of(actor: Actor, dataset: Artefact) -> Records:
-    through = complete_through(actor, dataset)
-    if contents(actor, dataset).shape is not Shape.RECORDS or through is None:
-        raise Refused(
-            f"A study needs dated records, and '{dataset.name}' has none. Import a patients table together with "
-            "dated diagnoses, procedures, drugs, labs or encounters."
-        )
-    return Records(actor.workspace, dataset, through)
+    return Records(actor.workspace, dataset, complete_through(actor, dataset))
 
 
 def past_sample(records: Records, study: Study) -> Sample:
@@ -75,18 +82,31 @@ def past_sample(records: Records, study: Study) -> Sample:
         kinds_of(name)
     for name in study.learners:
         learner_named(name)
-    return Sample(records, timing.scheduled(study, Dataset(records.dataset.folder).contents, records.through))
+    held = Dataset(records.dataset.folder).contents
+    if records.through:
+        return Sample(records, timing.scheduled(study, held, records.through))
+    if held.shape is not Shape.BASELINE or not held.diagnoses or not held.outcome:
+        raise Refused(
+            "A study needs dated records, or a baseline table with outcomes and diagnosis codes; "
+            f"'{records.dataset.name}' is neither. Import a patients table together with dated diagnoses, "
+            "procedures, drugs, labs or encounters."
+        )
+    if held.outcome != study.outcome.name:
+        raise Refused(
+            f"Study '{study.name}' predicts {study.outcome.name}, but this table's outcome is {held.outcome}."
+        )
+    return Sample(records, study.undated())
 
 
 def later_sample(past: Sample) -> Sample | None:
     """The study's later period. It is only evaluated, so it may run into months that are not yet complete."""
     held = Dataset(past.records.dataset.folder).contents
     index = timing.later_period(past.study, held)
-    if index is None or held.last_date is None:
+    if index is None or held.last_date is None or past.records.through is None:
         return None
     complete = (past.records.through - index).days >= int(past.study.horizons[-1].days)
     through = past.records.through if complete else held.last_date
-    return Sample(Records(past.records.workspace, past.records.dataset, through), past.study.on(index))
+    return Sample(Records(past.records.workspace, past.records.dataset, through), past.study.on(index), learnt=past)
 
 
 def study_cohort(actor: Actor, dataset: str, study: Study) -> Sample:
@@ -98,49 +118,97 @@ def cohort_table(actor: Actor, sample: Sample) -> pd.DataFrame:
     actor.require(Permission.EXPORT)
     patients, follow_up = sample.cohort.patients, sample.cohort.follow_up
     assert follow_up is not None
-    return patients[["patient_id", "index_date"]].assign(
-        followup_days=follow_up.days.astype(int),
+    return patients.reindex(columns=["patient_id", "index_date"]).assign(
+        followup_days=follow_up.days.astype(int) if sample.records.through else follow_up.days,
         event=(follow_up.status == Status.EVENT).astype(int),
         death=(follow_up.status == Status.DEATH).astype(int),
     )
 
 
-@lru_cache(maxsize=6)
-def _cohort(sample: Sample) -> Cohort:
-    def write(folder: Path) -> None:
-        with sample.records.open() as source:
-            built = (
-                todays_cohort(source, sample.study, sample.as_of) if sample.as_of else past_cohort(source, sample.study)
-            )
-        cohorts.write_cohort(folder, built)
+def _cohort_rules(sample: Sample) -> Study:
+    """The study without what leaves its cohort unchanged, so that variants share one."""
+    study = sample.study.on(None) if sample.as_of else sample.study
+    return Study(
+        name="",
+        horizons=study.horizons[-1:] if study.retrospective else (Horizon(1),),
+        population=study.population,
+        index=study.index,
+        outcome=study.outcome,
+        features=Features(blocks=("demographics",), gap_days=study.features.gap_days),
+        retrospective=study.retrospective,
+    )
 
-    return cohorts.read_cohort(_kept(sample, sample.study.features.gap_days, write))
+
+@lru_cache(maxsize=6)
+def _cohort(records: Records, study: Study, as_of: date | None) -> Cohort:
+    def build() -> Cohort:
+        with records.open() as source:
+            if as_of:
+                return todays_cohort(source, study, as_of)
+            cohort = past_cohort(source, study) if source.dated else baseline_cohort(Dataset(records.dataset.folder))
+            return cases_and_controls(source, cohort, study) if study.retrospective else cohort
+
+    if records.through is None:
+        return build()
+    return cohorts.read_cohort(_kept(records, (study, as_of), lambda folder: cohorts.write_cohort(folder, build())))
 
 
 @lru_cache(maxsize=4)
 def _events(sample: Sample) -> FeatureMatrix:
+    settings = sample.study.features
+
     def write(folder: Path) -> None:
         with sample.records.open() as source:
-            cohorts.write_features(folder, event_features(source, sample.cohort, sample.study.features))
+            cohorts.write_features(folder, event_features(source, sample.cohort, settings, sample.learnt_by))
 
-    return cohorts.read_features(_kept(sample, sample.study.features, write))
+    # A folder's path can be used again after a deletion, but not its time.
+    folders = [sample.learnt_by(block.name) for block in event_blocks(settings) if block.learn]
+    key = (_cohort_rules(sample), sample.as_of, settings, [(folder, folder.stat().st_mtime_ns) for folder in folders])
+    return cohorts.read_features(_kept(sample.records, key, write))
 
 
-def _kept(sample: Sample, settings: object, write: Callable[[Path], None]) -> Path:
-    study, records = sample.study, sample.records
-    index = study.on(None).index if sample.as_of else study.index
-    key = repr(
-        (
-            _rules_digest(),
-            records.dataset.id,
-            records.through,
-            sample.as_of,
-            study.population,
-            index,
-            study.outcome,
-            settings,
-        )
+def _learnt(sample: Sample, block: Block) -> Path:
+    settings = sample.study.features
+
+    def write(folder: Path) -> None:
+        assert block.learn
+        with sample.records.open() as source:
+            load_at_cutoff(source, sample.cohort, settings.gap_days)
+            block.learn(Learning(source, settings, lambda: Embedding.load(_vectors(sample))), folder / block.name)
+
+    vectors = _vectors(sample) if settings.clusters.vectors else None
+    return (
+        _kept(sample.records, (_cohort_rules(sample), block.name, block.learning_depends_on(settings), vectors), write)
+        / block.name
     )
+
+
+def _vectors(sample: Sample) -> Path:
+    """Another dataset's disease map, or else vectors learnt from records up to the index dates."""
+    records, name = sample.records, sample.study.features.clusters.vectors
+    if name:
+        maps = [
+            each for each in records.workspace.embeddings.versions(name) if each.synthetic == records.dataset.synthetic
+        ]
+        if not maps:
+            raise Refused(f"The study takes its vectors from '{name}', which has no disease map. Build that first.")
+        return maps[-1].folder
+    # Retrospective arms draw on the prospective cohort, so its index dates serve them too.
+    everyone = replace(sample, study=sample.study.varied({"retrospective": None, "population": {"earlier_records": 0}}))
+
+    def write(folder: Path) -> None:
+        until = None
+        if records.through:
+            patients = everyone.cohort.patients
+            last = patients["index_date"] - pd.Timedelta(days=sample.study.features.gap_days)
+            until = pd.DataFrame({"person": patients["person"], "date": last.dt.date})
+        learn_embedding(Dataset(records.dataset.folder), until=until, with_map=False).save(folder)
+
+    return _kept(records, (_cohort_rules(everyone), "vectors"), write)
+
+
+def _kept(records: Records, settings: object, write: Callable[[Path], None]) -> Path:
+    key = repr((_rules_digest(), records.dataset.id, records.through, settings))
     shelf = records.workspace.cache
     return (shelf.versions(key) or [shelf.add(key, write, source=records.dataset)])[0].folder
 
@@ -149,7 +217,7 @@ def _kept(sample: Sample, settings: object, write: Callable[[Path], None]) -> Pa
 def _rules_digest() -> str:
     """Changes with the code and code sets that define cohorts and features, so that nothing stale is reused."""
     digest = hashlib.sha256()
-    for package in ("cohorts", "features", "terminology"):
+    for package in ("cohorts", "embeddings", "features", "terminology"):
         for path in sorted((Path(ckd_core.__file__).parent / package).rglob("*")):
             if path.is_file() and path.suffix != ".pyc":
                 digest.update(path.read_bytes())

@@ -78,7 +78,7 @@ def dependants(actor: Actor, name: str) -> list[str]:
 def delete_dataset(actor: Actor, name: str) -> None:
     actor.require(Permission.IMPORT)
     workspace, name = actor.workspace, find_dataset(actor, name).name
-    for shelf in (workspace.cache, workspace.models, workspace.embeddings, workspace.datasets):
+    for shelf in (workspace.cache, workspace.reports, workspace.models, workspace.embeddings, workspace.datasets):
         for artefact in shelf.everything():
             if artefact.dataset_name == name:
                 shelf.remove(artefact)

@@ -92,7 +92,7 @@ def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
     """The dated records from which one of the patient's features was made."""
     predictions, row = view.listed, _row_of(view, patient_id)
     found = [each for each in predictions.model.fit_of(int(predictions.folds[row])).features if each.name == feature]
-    if view.scoring.records is None or view.scoring.as_of is None or not found:
+    if view.scoring.as_of is None or not found:
         return pd.DataFrame(columns=evidence.COLUMNS)
     cutoff = day_number(view.scoring.as_of) - view.scoring.study.features.gap_days
     with view.scoring.records.open() as source:

@@ -1,6 +1,6 @@
 """Analyses of a model, as sections that pages draw and reports print."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -13,16 +13,18 @@ from ckd_core.reports.document import Note, Section, Text, html
 from ckd_core.reports.evidence import Evidence
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.studies.horizons import Horizon
-from ckd_core.studies.study import Study
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import patients
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.catalogue import card_of
 from ckd_core.workflows.cohorts import Sample, later_sample
+from ckd_core.workflows.experiments import association_sections, experiment_sections
 from ckd_core.workflows.performance import evaluation_view
 from ckd_core.workflows.tiers import current_policy
 from ckd_core.workflows.training import TrainingRequest, train_model
 from ckd_core.workflows.view import Scoring, View
+from ckd_core.workspace.reports import read_report, write_report
+from ckd_core.workspace.shelf import Artefact
 
 Analysis = Callable[[Evidence], Section]
 
@@ -49,7 +51,7 @@ def tests_between_tiers(view: View) -> str:
 def training_cohort(view: View) -> Cohort:
     """For a view of a run on the data that it was trained on."""
     study = card_of(view.model.run).study if view.model.run else None
-    return Sample(view.scoring.records, study).cohort if study and view.scoring.records else view.judged.cohort
+    return Sample(view.scoring.records, study).cohort if study else view.judged.cohort
 
 
 def run_report(view: View) -> list[Section]:
@@ -73,21 +75,40 @@ def run_report(view: View) -> list[Section]:
     ]
 
 
-def report_html(view: View, report: Sequence[Section] | None = None) -> str:
+def stored_report(view: View) -> list[Section] | None:
+    """The report of the whole study, if the run was made as part of one."""
+    stored = view.actor.workspace.reports.versions(view.model.run.id) if view.model.run else []
+    return _read(stored[-1]) if stored else None
+
+
+def report_html(view: View) -> str:
     view.actor.require(Permission.EXPORT)
     study = view.model.study
     title = (study.title or study.name) if study else f"Predicting {view.model.outcome}"
-    return html(title, f"Dataset {view.dataset.name}, version {view.dataset.version}", report or run_report(view))
+    return html(
+        title, f"Dataset {view.dataset.name}, version {view.dataset.version}", stored_report(view) or run_report(view)
+    )
 
 
-def run_study(
-    actor: Actor, dataset: str, study: Study, name: str, progress: Progress = silent
-) -> tuple[View, list[Section]]:
-    """Train the study, keep its models under `name`, and report on it."""
-    run = train_model(actor, TrainingRequest(dataset, name, study=study), portion(progress, 0, 0.85))
-    progress(0.85, "Writing the report")
-    view = evaluation_view(actor, run.name)
-    return view, run_report(view)
+def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silent) -> View:
+    """Train the study, run its experiments, and keep the report with its models."""
+    share = 0.2 if request.study and request.study.experiments else 0.85
+    run = train_model(actor, request, portion(progress, 0, share))
+    view, study = evaluation_view(actor, run.name), card_of(run).study
+    progress(share, "Analysing the held-out predictions")
+    question, *report = run_report(view)
+    if study:
+        records = view.scoring.records
+        experiments = list(experiment_sections(records, study, request.seed, portion(progress, share, 0.95)))
+        progress(0.95, "Writing the report")
+        report[3:3] = [*experiments, *association_sections(records, study)]
+    actor.workspace.reports.add(run.id, lambda folder: write_report(folder, [question, *report]), source=view.dataset)
+    return view
+
+
+@lru_cache(maxsize=2)
+def _read(report: Artefact) -> list[Section]:
+    return read_report(report.folder)
 
 
 @lru_cache(maxsize=32)

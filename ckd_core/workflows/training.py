@@ -11,10 +11,12 @@ from ckd_core.features.blocks.registry import event_blocks
 from ckd_core.features.columns import study_predictors
 from ckd_core.features.screening import Screen
 from ckd_core.models import training
-from ckd_core.models.learners.registry import LEARNERS, learner_named
+from ckd_core.models.learners.registry import USUAL, learner_named
 from ckd_core.models.sufficiency import default_horizons
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Contents, Shape
+from ckd_core.records.events import Kind
+from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
@@ -42,6 +44,8 @@ class TrainingRequest:
     seed: int = 0
     study: Study | None = None
     """For records; kidney failure by default. A baseline table needs none."""
+    experiments: bool = False
+    """For a job: also run the study's experiments, and keep its report."""
 
 
 def usual_horizons(actor: Actor, dataset: Artefact) -> tuple[Horizon, ...]:
@@ -64,7 +68,14 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     cohort, events = (sample.cohort, sample.events) if sample else (table_cohort(dataset), None)
     defaults = study_predictors(cohort, sample.study.features) if sample else None
     predictors = chosen_predictors(actor, dataset, cohort, defaults, request.add, request.leave_out)
-    plan = _plan(request, sample, tuple(each.column for each in predictors), _equations(actor, dataset, cohort))
+    columns = tuple(each.column for each in predictors)
+    plan = (
+        study_plan(sample, columns, request.seed)
+        if sample
+        else training.Plan(columns, USUAL, request.horizons, seed=request.seed)
+    )
+    learners = (learner_named(request.learner),) if request.learner else plan.learners
+    plan = replace(plan, learners=learners, equations=_equations(actor, dataset, cohort))
 
     run = training.train(cohort, plan, events, portion(progress, 0.1, 0.85))
     progress(0.85, "Comparing the models on held-out patients")
@@ -92,20 +103,21 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         progress(0.9, "Checking the later period")
         steps = feature_steps(events, model.final, plan.screen) if events else ()
         card = _with_study(replace(card, feature_steps=steps), sample, held, run)
-    return actor.workspace.models.add(name, lambda folder: write_run(folder, card, run), source=dataset)
+    learnt = (
+        [sample.learnt_by(each.name) for each in event_blocks(sample.study.features) if each.learn] if sample else []
+    )
+    return actor.workspace.models.add(name, lambda folder: write_run(folder, card, run, learnt), source=dataset)
 
 
-def _plan(
-    request: TrainingRequest, sample: Sample | None, predictors: tuple[str, ...], equations: tuple[Kfre, ...]
-) -> training.Plan:
-    names = (request.learner,) if request.learner else sample.study.learners if sample else tuple(LEARNERS)
-    plan = training.Plan(predictors, tuple(map(learner_named, names)), request.horizons, equations, request.seed)
-    if sample is None:
-        return plan
-    study = sample.study
-    screen = Screen(study.features.screened, study.features.literature)
-    return replace(
-        plan, horizons=study.horizons, screen=screen, calibration_subset=study.validation.calibration == "subset"
+def study_plan(sample: Sample, predictors: tuple[str, ...], seed: int) -> training.Plan:
+    study, features = sample.study, sample.study.features
+    return training.Plan(
+        predictors,
+        tuple(map(learner_named, study.learners)),
+        study.horizons,
+        seed=seed,
+        screen=Screen(features.screened, features.literature, features.least_patients),
+        calibration_subset=study.validation.calibration == "subset",
     )
 
 
@@ -117,9 +129,16 @@ def _equations(actor: Actor, dataset: Artefact, cohort: Cohort) -> tuple[Kfre, .
 
 def _with_study(card: Card, sample: Sample, held: Contents, run: training.Run) -> Card:
     study, later = sample.study, later_sample(sample)
-    kinds = {kind for block in event_blocks(study.features) for kind in block.kinds if held.kinds.get(kind)}
-    card = replace(card, study=study, kinds=tuple(sorted(kinds)))
-    if later and study.index.date and later.study.index.date:
+    kinds = {
+        kind
+        for block in event_blocks(study.features)
+        for kind in block.kinds
+        if held.kinds.get(kind) or (kind == Kind.DIAGNOSIS and held.diagnoses)
+    }
+    card = replace(card, study=study, kinds=tuple(sorted(kinds)), dated=sample.records.through is not None)
+    if study.retrospective:
+        card = replace(card, notes=(RETROSPECTIVE, *card.notes))
+    if later and study.index.date and later.study.index.date and sample.records.through:
         table = training.held_out_predictions(run.models | run.yardsticks, later.cohort, later.events, run.horizons)
         cautions = later_cautions(held.monthly, study.index.date, later.study.index.date, sample.records.through)
         return replace(card, later=LaterPeriod(later.study.index.date, measure_each(table), cautions))

@@ -9,6 +9,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
@@ -16,6 +17,7 @@ from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.catalogue import Listing, find_model, lacks, load_model
 from ckd_core.workflows.cohorts import Records, Sample, past_sample, records_of
 from ckd_core.workflows.datasets import contents, find_dataset
+from ckd_core.workspace.models import LEARNT
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -23,15 +25,21 @@ from ckd_core.workspace.shelf import Artefact
 class Scoring:
     """All that decides a set of risks, and so the key of every cache of them. Users share what it gives."""
 
-    dataset: Artefact
+    records: Records
     model: Listing
-    records: Records | None = None
     as_of: date | None = None
+    """The day of today's patients; a baseline table has none."""
+
+    @property
+    def dataset(self) -> Artefact:
+        return self.records.dataset
 
     @property
     def listed(self) -> Predictions:
         """The patients to look through: today's, or a baseline table's whatever they are."""
-        return _predictions(self, today=self.records is not None)
+        if self.model.study and self.model.study.retrospective:
+            raise Refused(RETROSPECTIVE)
+        return _predictions(self, today=self.as_of is not None)
 
     @property
     def judged(self) -> Predictions:
@@ -45,6 +53,8 @@ class Scoring:
     @property
     def study(self) -> Study:
         """A model that has no study of its own predicts kidney failure from a cohort's columns."""
+        if self.model.study and self.model.is_equation:
+            return self.model.study.varied({"features": {"blocks": ["clinical"]}})
         if self.model.study:
             return self.model.study if self.own_data else self.model.study.on(None)
         update = {"features": Features(blocks=("clinical",)), "horizons": self.model.horizons}
@@ -52,14 +62,16 @@ class Scoring:
 
     def past(self) -> Sample:
         """With the longest of the model's horizons that the records can follow patients for."""
-        assert self.records
         study = self.study
         for count in range(len(study.horizons), 1, -1):
             try:
-                return past_sample(self.records, study.with_horizons(study.horizons[:count]))
+                return self.sample(past_sample(self.records, study.with_horizons(study.horizons[:count])).study)
             except Refused:
                 continue
-        return past_sample(self.records, study.with_horizons(study.horizons[:1]))
+        return self.sample(past_sample(self.records, study.with_horizons(study.horizons[:1])).study)
+
+    def sample(self, study: Study, as_of: date | None = None) -> Sample:
+        return Sample(self.records, study, as_of, self.model.run.folder / LEARNT if self.model.run else None)
 
 
 @dataclass(frozen=True)
@@ -110,12 +122,14 @@ def open_view(
             "Import the data again with it, or choose another model."
         )
     held = contents(actor, stored)
-    records = records_of(actor, stored) if held.shape is Shape.RECORDS or as_of else None
-    if records and as_of and held.first_date and not held.first_date <= as_of <= records.through:
+    records = records_of(actor, stored)
+    if as_of and not (held.first_date and records.through):
+        raise Refused(f"'{stored.name}' has no dated records, so it cannot be scored as of a date.")
+    if as_of and held.first_date and records.through and not held.first_date <= as_of <= records.through:
         raise Refused(
             f"The records are complete from {held.first_date} to {records.through}. Choose a date in that span."
         )
-    scoring = Scoring(stored, listing, records, as_of or (records.through if records else None))
+    scoring = Scoring(records, listing, as_of or records.through)
     return View(actor, scoring, horizon or listing.horizons[-1])
 
 
@@ -132,10 +146,13 @@ def table_cohort(dataset: Artefact) -> Cohort:
 @lru_cache(maxsize=12)
 def _predictions(scoring: Scoring, today: bool) -> Predictions:
     model = load_model(scoring.model)
-    if scoring.records is None:
+    retrospective = scoring.model.study is not None and scoring.model.study.retrospective is not None
+    if retrospective and not scoring.own_data:
+        raise Refused(RETROSPECTIVE)
+    if scoring.as_of is None and not scoring.model.kinds and not retrospective:
         return predict(model, table_cohort(scoring.dataset), same_ids=scoring.own_data)
     try:
-        sample = Sample(scoring.records, scoring.study, scoring.as_of) if today else scoring.past()
+        sample = scoring.sample(scoring.study, scoring.as_of) if today or not scoring.as_of else scoring.past()
     except Refused as refusal:
         listed = scoring.listed
         return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))

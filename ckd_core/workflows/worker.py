@@ -15,6 +15,7 @@ from ckd_core.workflows.disease_maps import build_disease_map, check_stability
 from ckd_core.workflows.faults import plain_message
 from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.jobs import Kind
+from ckd_core.workflows.reporting import run_study
 from ckd_core.workflows.training import TrainingRequest, train_model
 from ckd_core.workspace import jobs
 
@@ -38,7 +39,8 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
             finally:
                 shutil.rmtree(job.request["folder"], ignore_errors=True)
         case Kind.TRAIN:
-            train_model(actor, TypeAdapter(TrainingRequest).validate_python(job.request), progress)
+            request = TypeAdapter(TrainingRequest).validate_python(job.request)
+            (run_study if request.experiments else train_model)(actor, request, progress)
         case Kind.EMBED:
             build_disease_map(actor, job.subject, progress)
         case Kind.STABILITY:

@@ -1,6 +1,8 @@
 """A training run's folder: its card, its held-out predictions, and each learner's fits."""
 
 import hashlib
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -18,6 +20,9 @@ from ckd_core.models.scope import Scope
 from ckd_core.models.training import Run
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
+
+LEARNT = "learnt"
+"""The subfolder of what feature blocks learnt, such as disease clusters."""
 
 _LIBRARIES = ("numpy", "scipy", "sklearn", "xgboost", "lifelines")
 
@@ -42,6 +47,7 @@ class Card:
     """With its index date settled. The rest is for a run on records, too."""
     kinds: tuple[str, ...] = ()
     """The kinds of event that its features were made from."""
+    dated: bool = False
     feature_steps: tuple[tuple[str, int], ...] = ()
     later: LaterPeriod | None = None
 
@@ -58,7 +64,9 @@ def data_digest(dataset_folder: Path) -> str:
     return digest.hexdigest()
 
 
-def write_run(folder: Path, card: Card, run: Run) -> None:
+def write_run(folder: Path, card: Card, run: Run, learnt: Iterable[Path] = ()) -> None:
+    for source in learnt:
+        shutil.copytree(source, folder / LEARNT / source.name)
     (folder / "card.json").write_bytes(_CARD.dump_json(card, indent=1))
     run.held_out.to_parquet(folder / "held_out.parquet", index=False)
     run.learnt_from.to_parquet(folder / "learnt_from.parquet", index=False)

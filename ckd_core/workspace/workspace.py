@@ -35,6 +35,7 @@ class Workspace:
         self.datasets = Shelf(root / "datasets", self.scratch)
         self.models = Shelf(root / "models", self.scratch)
         self.embeddings = Shelf(root / "embeddings", self.scratch)
+        self.reports = Shelf(root / "reports", self.scratch)
         self.cache = Shelf(root / "cache", self.scratch)
         """Cohorts and features, which can be made again from their dataset."""
         self.database = Database(root / "decisions.sqlite")

@@ -8,7 +8,7 @@ from ckd_core.reports.wording import NO_CURVES
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
-from ckd_core.workflows import cohorts, predictors, training
+from ckd_core.workflows import cohorts, datasets, disease_maps, predictors, training
 from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.names import run_name
@@ -58,10 +58,29 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         st.warning(plain(refusal), icon=":material/warning:")
         return None
     st.write(plain(cohort_in_brief(cohort, study.horizons)))
+    if "clusters" in study.features.used:
+        study = _with_vectors(actor, dataset, study)
+    whole = bool(study.experiments) and st.checkbox(
+        "Also run the paper's comparisons, which takes several minutes", True
+    )
     name = _name_and_button(actor, run_name(dataset.name, study.name), busy)
     if st.toggle("Show who is left out, and Table 1"):
         section(cohort_section(cohort, study.horizons), skip=1)
-    return None if name is None else TrainingRequest(dataset.name, name, study=study)
+    return None if name is None else TrainingRequest(dataset.name, name, study=study, experiments=whole)
+
+
+def _with_vectors(actor: Actor, dataset: Artefact, study: Study) -> Study:
+    others = [
+        each.name
+        for each in datasets.list_datasets(actor)
+        if each != dataset and each.synthetic == dataset.synthetic and disease_maps.disease_map(actor, each.name)
+    ]
+    if not others:
+        return study
+    chosen = st.selectbox(
+        "Disease vectors from", others, None, placeholder="This dataset, before the index dates", width=360
+    )
+    return study.varied({"features": {"clusters": {"vectors": chosen}}}) if chosen else study
 
 
 def _uploaded() -> Study | None:

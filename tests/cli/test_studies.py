@@ -18,6 +18,7 @@ from ckd_core.statistics.metrics import auc
 from ckd_core.studies.files import load_study
 from ckd_core.workflows import cohorts, patients, performance
 from ckd_core.workflows.actors import owner
+from ckd_core.workflows.catalogue import card_of
 from ckd_core.workflows.view import open_view
 
 ONSET = "demo-population-onset"
@@ -40,7 +41,9 @@ def test_the_cohort_file_matches_its_attrition(ckd, demo, tmp_path):
 def test_today_lists_the_living_and_scores_only_those_in_the_study(ckd, demo, tmp_path):
     assert ckd("score", "demo", "--model", ONSET, "--out", tmp_path / "s.csv").status == 0
     scored = pd.read_csv(tmp_path / "s.csv", index_col="patient_id")
-    stored = pd.read_parquet(open_view(owner(), "demo", ONSET).dataset.folder / "patients.parquet").set_index("patient_id")
+    stored = pd.read_parquet(open_view(owner(), "demo", ONSET).dataset.folder / "patients.parquet").set_index(
+        "patient_id"
+    )
     assert not (pd.to_datetime(stored["death_date"][scored.index]) <= "2022-10-31").any()
     assert (scored["risk_1y"].isna() == scored["not_scored_reason"].notna()).all()
     assert "Already on record: CKD onset" in set(scored["not_scored_reason"])
@@ -61,7 +64,9 @@ def test_a_reason_leads_back_to_its_records(demo):
 def test_scoring_as_of_the_training_date_uses_fits_that_never_saw_the_patient(demo):
     trained = open_view(owner(), "demo", ONSET)
     then = open_view(owner(), "demo", ONSET, as_of=trained.model.study.index.date).listed
-    risks = [pd.Series(each.risks[:, 0], each.cohort.patients["patient_id"]).dropna() for each in (then, trained.judged)]
+    risks = [
+        pd.Series(each.risks[:, 0], each.cohort.patients["patient_id"]).dropna() for each in (then, trained.judged)
+    ]
     assert risks[0].equals(risks[1])
 
 
@@ -113,10 +118,16 @@ def test_on_simulated_data_the_pipeline_comes_near_the_true_risks(ckd, tmp_path,
         assert ckd("train", "plan", "--name", study, "--study", study, "--learner", "xgboost").status == 0
         view = performance.evaluation_view(owner(), study)
         rows, follow_up = view.judged.past()
-        past = view.judged.cohort.patients.iloc[rows].merge(truth, left_on=["patient_id", "index_date"], right_on=["patient_id", "date"], how="left")
+        past = view.judged.cohort.patients.iloc[rows].merge(
+            truth, left_on=["patient_id", "index_date"], right_on=["patient_id", "date"], how="left"
+        )
         known = past[column].notna().to_numpy()
-        ours, best = (auc(risk[known], follow_up[known], view.horizon.days) for risk in (view.judged.risks[rows, -1], past[column].to_numpy()))
+        ours, best = (
+            auc(risk[known], follow_up[known], view.horizon.days)
+            for risk in (view.judged.risks[rows, -1], past[column].to_numpy())
+        )
         with capsys.disabled():
             print(f"\n{study}: AUC {ours:.3f}; true risk {best:.3f}; {known.sum():,} of {len(rows):,} patients")
-        assert best - 0.1 < ours < best + 0.02
+        plain = [each for each in card_of(view.model.run).comparison.results if each.candidate == "age-sex"][-1]
+        assert plain.performance.auc < ours < best + 0.02
         assert performance.evaluate(view)[view.horizon].observed_over_expected == pytest.approx(1, abs=0.1)

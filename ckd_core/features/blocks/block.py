@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.source import Source
+from ckd_core.embeddings.embedding import Embedding
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.studies.study import Features
 
@@ -16,15 +18,28 @@ class Context:
     source: Source
     cohort: Cohort
     settings: Features
+    learnt_by: Callable[[str], Path]
+    """The folder that the named block's `learn` filled, when the model was trained."""
 
     @property
     def window(self) -> str:
         """The look-back, as it ends a label: "in the past year"."""
         days = self.settings.lookback_days
         years = round(days / 365)
+        if not self.source.dated:
+            return "at baseline"
         if years and abs(days - 365.25 * years) < 2:
             return "in the past year" if years == 1 else f"in the past {years} years"
         return f"in the past {days} days"
+
+
+@dataclass(frozen=True)
+class Learning:
+    """For what a block learns once for a run, without outcomes. The training cohort is loaded, as in `Context`."""
+
+    source: Source
+    settings: Features
+    disease_vectors: Callable[[], Embedding]
 
 
 @dataclass(frozen=True)
@@ -34,3 +49,6 @@ class Block:
     build: Callable[[Context], FeatureMatrix]
     kinds: tuple[str, ...] = ()
     """The kinds of event that it reads."""
+    learn: Callable[[Learning, Path], None] | None = None
+    learning_depends_on: Callable[[Features], object] = lambda _: None
+    """The settings that `learn` reads, so that arms which differ in others share its work."""

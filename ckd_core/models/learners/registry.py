@@ -4,9 +4,12 @@ from ckd_core.errors import Refused
 from ckd_core.models.learners.boosted_trees import XGBOOST
 from ckd_core.models.learners.cox import COX
 from ckd_core.models.learners.learner import Learner
+from ckd_core.models.learners.linear import LASSO, RIDGE
 from ckd_core.models.learners.logistic import LOGISTIC
 
-LEARNERS = {learner.name: learner for learner in (LOGISTIC, COX, XGBOOST)}
+LEARNERS = {learner.name: learner for learner in (LOGISTIC, COX, XGBOOST, LASSO, RIDGE)}
+USUAL = (LOGISTIC, COX, XGBOOST)
+"""Those that compete on a baseline table."""
 
 
 def learner_named(name: str) -> Learner:

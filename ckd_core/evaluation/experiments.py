@@ -1,0 +1,57 @@
+"""Compare a study's variants fold by fold, from one long table of their held-out predictions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.follow_up import FollowUp, censoring_weights
+from ckd_core.statistics.metrics import auc
+from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Cell
+
+MEASURES = {"accuracy": "Accuracy", "auc": "AUC"}
+
+
+@dataclass(frozen=True, eq=False)
+class CellResult:
+    """`by_fold` has a column for each of `MEASURES`, and `majority`. A cell that could not be run says why instead."""
+
+    cell: Cell
+    features: int = 0
+    patients: int = 0
+    events: int = 0
+    by_fold: pd.DataFrame | None = None
+    why_not: str | None = None
+
+
+def measure_folds(held_out: pd.DataFrame, horizon: Horizon) -> pd.DataFrame:
+    """Accuracy calls a risk of one half or more a case. `majority` is the accuracy of always giving one answer."""
+    rows = held_out[held_out["horizon"] == horizon.key]
+    follow_up, risk = FollowUp(rows["followup_days"].to_numpy(), rows["status"].to_numpy()), rows["risk"].to_numpy()
+    event, weights = follow_up.event_by(horizon.days), censoring_weights(follow_up, horizon.days)
+    usual = np.average(event, weights=weights) > 0.5
+    measured = {}
+    for fold in np.unique(rows["fold"]):
+        own = (rows["fold"] == fold).to_numpy()
+        measured[fold] = {
+            "accuracy": np.average((risk[own] >= 0.5) == event[own], weights=weights[own]),
+            "majority": np.average(event[own] == usual, weights=weights[own]),
+            "auc": auc(risk[own], follow_up[own], horizon.days),
+        }
+    return pd.DataFrame.from_dict(measured, orient="index")
+
+
+def paired_p_value(first: FloatArray, second: FloatArray) -> float:
+    """A two-sided paired t-test over folds, with Nadeau and Bengio's allowance for their shared training patients."""
+    differences = (first - second)[~np.isnan(first - second)]
+    folds = len(differences)
+    if folds < 2:
+        return math.nan
+    variance = differences.var(ddof=1) * (1 / folds + 1 / (folds - 1))
+    if not variance:
+        return float(not differences.any())
+    return float(2 * stdtr(folds - 1, -abs(differences.mean()) / math.sqrt(variance)))

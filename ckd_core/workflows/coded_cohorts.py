@@ -1,0 +1,85 @@
+"""Patients together with the diagnosis codes that they had at baseline, for the research pages."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import pandas as pd
+
+from ckd_core.cohorts.cohort import Cohort
+from ckd_core.errors import Refused
+from ckd_core.features.blocks.recent_codes import comorbidities
+from ckd_core.features.blocks.registry import load_at_cutoff
+from ckd_core.models.sufficiency import default_horizons
+from ckd_core.reports.run_sections import cohort_in_brief
+from ckd_core.studies.files import load_study
+from ckd_core.studies.horizons import Horizon
+from ckd_core.workflows.actors import Actor
+from ckd_core.workflows.cohorts import Records, Sample, past_sample, records_of
+from ckd_core.workflows.datasets import contents, open_dataset
+from ckd_core.workflows.view import View, require_patients
+from ckd_core.workspace.shelf import Artefact
+
+_STUDY = "disease-embedding"
+
+
+@dataclass(frozen=True, eq=False)
+class CodedCohort:
+    cohort: Cohort
+    codes: pd.DataFrame
+    """`place` (the patient's row), `system` and `code`."""
+    horizon: Horizon
+    description: str
+
+
+def coded_cohort(actor: Actor, dataset: Artefact) -> CodedCohort:
+    """For records, the disease-embedding study's cohort; otherwise the baseline table's own."""
+    require_patients(actor, dataset)
+    _require_codes(actor, dataset)
+    return _coded_cohort(records_of(actor, dataset))
+
+
+def codes_of(view: View) -> pd.DataFrame:
+    """Every diagnosis up to the index date, for the patients that the model is judged by."""
+    _require_codes(view.actor, view.dataset)
+    return _codes(view.scoring.records, view.judged.cohort, 0, None)
+
+
+def baseline_codes(sample: Sample, earlier_records: int | None) -> pd.DataFrame:
+    return _codes(sample.records, sample.cohort, sample.study.features.gap_days, earlier_records)
+
+
+def patient_codes(actor: Actor, dataset: Artefact, patient_id: str) -> pd.DataFrame:
+    """The `system` and `code` of each diagnosis that the patient ever had."""
+    _require_codes(actor, dataset)
+    with open_dataset(actor, dataset).connect() as connection:
+        query = "SELECT DISTINCT system, code FROM events WHERE kind = 'diagnosis' AND patient_id = ? ORDER BY ALL"
+        codes = pd.DataFrame(connection.execute(query, [patient_id.strip()]).fetchall(), columns=["system", "code"])
+    if codes.empty:
+        raise Refused("No patient with that id has a diagnosis in this dataset.")
+    return codes
+
+
+def _require_codes(actor: Actor, dataset: Artefact) -> None:
+    if not contents(actor, dataset).diagnoses:
+        raise Refused(f"'{dataset.name}' has no diagnosis codes.")
+
+
+@lru_cache(maxsize=4)
+def _coded_cohort(records: Records) -> CodedCohort:
+    sample = past_sample(records, load_study(_STUDY))
+    cohort = sample.cohort
+    if cohort.follow_up is None or not cohort.follow_up.timed:
+        raise Refused("This table has no follow-up times and outcomes to relate the clusters to.")
+    horizon = sample.study.horizons[-1] if records.through else default_horizons(cohort.follow_up[cohort.followed])[-1]
+    who = "Patients at their first stage 3 code, with the diagnoses of that record and the three before. " * bool(
+        records.through
+    )
+    codes = baseline_codes(sample, sample.study.features.earlier_records)
+    return CodedCohort(cohort, codes, horizon, who + cohort_in_brief(cohort, [horizon]))
+
+
+@lru_cache(maxsize=4)
+def _codes(records: Records, cohort: Cohort, gap_days: int, earlier_records: int | None) -> pd.DataFrame:
+    with records.open() as source:
+        load_at_cutoff(source, cohort, gap_days)
+        return comorbidities(source, earlier_records)[["place", "system", "code"]]

@@ -1,0 +1,78 @@
+"""Run a study's experiments and hazard-ratio tables: its variants, on the one pipeline and the same folds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ckd_core.errors import Refused
+from ckd_core.evaluation.experiments import CellResult, measure_folds
+from ckd_core.evaluation.hazard_ratios import hazard_ratios
+from ckd_core.features.columns import levels_of, study_predictors
+from ckd_core.models import training
+from ckd_core.models.predictions import all_features
+from ckd_core.progress import Progress
+from ckd_core.reports.association_sections import comorbidities_section, hazard_ratio_section
+from ckd_core.reports.document import Note, Section
+from ckd_core.reports.experiment_sections import experiment_section
+from ckd_core.reports.wording import RETROSPECTIVE
+from ckd_core.studies.study import Cell, Study
+from ckd_core.workflows.coded_cohorts import baseline_codes
+from ckd_core.workflows.cohorts import Records, past_sample
+from ckd_core.workflows.training import study_plan
+
+
+def experiment_sections(records: Records, study: Study, seed: int, progress: Progress) -> Iterator[Section]:
+    grids = [(experiment, study.cells(experiment)) for experiment in study.experiments]
+    total, done = sum(len(cells) for _, cells in grids), 0
+    known: dict[tuple[Study, int], CellResult] = {}
+    for experiment, cells in grids:
+        results = []
+        for cell in cells:
+            progress(done / total, f"{experiment.title}: variant {done + 1} of {total}")
+            key = (cell.study if records.through else cell.study.undated(), experiment.folds)
+            if key not in known:
+                known[key] = _run_cell(records, cell, experiment.folds, seed)
+            results.append(replace(known[key], cell=cell))
+            done += 1
+        yield experiment_section(experiment, results)
+
+
+def association_sections(records: Records, study: Study) -> Iterator[Section]:
+    """Cox models on whole cohorts. They describe associations, and score nobody."""
+    for title, overrides in study.hazard_ratios.items():
+        variant = study.varied(overrides)
+        try:
+            section = _hazard_ratios(records, variant, title)
+        except Refused as refusal:
+            section = Section(title, (Note(str(refusal)),))
+        yield replace(section, parts=(*[Note(RETROSPECTIVE)] * bool(variant.retrospective), *section.parts))
+    if study.hazard_ratios:
+        sample = past_sample(records, study)
+        yield comorbidities_section(sample.cohort, baseline_codes(sample, 0), study.horizons[-1])
+
+
+def _run_cell(records: Records, cell: Cell, folds: int, seed: int) -> CellResult:
+    try:
+        sample = past_sample(records, cell.study)
+        plan = replace(study_plan(sample, study_predictors(sample.cohort, cell.study.features), seed), folds=folds)
+        held_out, features = training.cross_validate(sample.cohort, plan, sample.events)
+    except Refused as refusal:
+        return CellResult(cell, why_not=str(refusal))
+    horizon = cell.study.horizons[-1]
+    rows = held_out[held_out["horizon"] == horizon.key]
+    events = int(np.sum((rows["status"] == 1) & (rows["followup_days"] <= horizon.days)))
+    return CellResult(cell, features, len(rows), events, measure_folds(held_out, horizon))
+
+
+def _hazard_ratios(records: Records, study: Study, title: str) -> Section:
+    sample = past_sample(records, study)
+    cohort, columns = sample.cohort, study_predictors(sample.cohort, study.features)
+    matrix = all_features(cohort, columns, levels_of(cohort, columns), sample.events)
+    values = matrix.dense(np.arange(len(cohort)), matrix.features)
+    complete = cohort.followed & ~np.isnan(values).any(axis=1)
+    assert cohort.follow_up is not None
+    labels = [{"male": "Male sex", "age": "Age, each year"}.get(each.name, each.label) for each in matrix.features]
+    return hazard_ratio_section(
+        title, hazard_ratios(values[complete], labels, cohort.follow_up[complete], study.horizons[-1].days)
+    )
