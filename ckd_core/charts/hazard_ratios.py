@@ -1,0 +1,55 @@
+"""A forest plot of hazard ratios."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, titled
+from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, ratio_text
+
+HOW_TO_READ = (
+    "Right of the dotted line the outcome came sooner. Filled points survive the correction for testing so many "
+    "(q < 0.05); hollow ones may well be chance."
+)
+_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
+_ROW_PIXELS = 22
+
+
+def forest_plot(table: pd.DataFrame, title: str, subtitle: str = "") -> go.Figure:
+    """The estimable rows of a table from `hazard_ratios`, highest first."""
+    rows = table.dropna(subset="hazard_ratio").sort_values("hazard_ratio", ascending=False).reset_index(drop=True)
+    texts = pd.Series(list(map(ratio_text, rows.hazard_ratio, rows.low, rows.high)), dtype=str)
+    colours = np.where(rows.q >= FALSE_DISCOVERY_RATE, GREY, np.where(rows.hazard_ratio > 1, RAISES, LOWERS))
+    figure = go.Figure()
+    for colour, part in rows.groupby(colours):
+        bars = {"array": part.high - part.hazard_ratio, "arrayminus": part.hazard_ratio - part.low}
+        figure.add_scatter(
+            x=part.hazard_ratio,
+            y=part.index,
+            error_x={**bars, "color": colour, "thickness": 1.5, "width": 0},
+            mode="markers",
+            marker={"color": colour, "size": 9, "symbol": "circle-open" if colour == GREY else "circle"},
+            hovertext=[plain(f"{rows.label[row]}: {texts[row]}, {rows.events[row]:,} events") for row in part.index],
+            hoverinfo="text",
+        )
+    # An axis is drawn only if a trace uses it.
+    figure.add_scatter(x=[1], y=[0], yaxis="y2", mode="markers", marker_opacity=0, hoverinfo="skip")
+    figure.add_vline(1, line={"color": GREY, "dash": "dot", "width": 1.5})
+    axis = {
+        "tickvals": list(rows.index),
+        "range": [len(rows) - 0.5, -0.7],
+        "showgrid": False,
+        "zeroline": False,
+        "fixedrange": True,
+    }
+    figure.update_layout(
+        xaxis={"title": "Hazard ratio (log scale)", "type": "log", "tickvals": _TICKS, "showgrid": True},
+        yaxis={"ticktext": [plain(textwrap.shorten(label, 52, placeholder="…")) + " " for label in rows.label], **axis},
+        yaxis2={"ticktext": list(texts), "overlaying": "y", "side": "right", **axis},
+        showlegend=False,
+    )
+    left_out = f"; {len(table) - len(rows)} not estimable" if len(rows) < len(table) else ""
+    subtitle = f"{subtitle}\nBars are 95% intervals{left_out}".strip()
+    return titled(figure, title, subtitle, height=175 + _ROW_PIXELS * len(rows))
