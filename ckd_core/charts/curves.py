@@ -1,5 +1,6 @@
-"""The observed risk over time in each tier, above a table of numbers at risk."""
+"""The observed risk over time in each tier or other group, above a table of numbers at risk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,10 +21,17 @@ from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.curves import Counts, Curve, LogRank
 from ckd_core.studies.horizons import DAYS_PER_YEAR, Horizon
 from ckd_core.tiers.policy import percent
-from ckd_core.tiers.summary import Tier, TierSummary
+from ckd_core.tiers.summary import TierCurves, TierSummary
 
 _MOST_POINTS = 300
 _PLOT_PIXELS, _AXIS_PIXELS, _ROW_PIXELS, _MARGIN_PIXELS = 270, 68, 22, 100
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    legend: str
+    colour: str
 
 
 @dataclass(frozen=True)
@@ -51,15 +59,26 @@ def curves_by_tier(summary: TierSummary, outcome: str, competing: bool = False) 
     """1 − Kaplan-Meier or, if `competing` and deaths are known, the cumulative incidence."""
     if summary.curves is None:
         raise Refused("There are no curves without follow-up times. Upload a table that has them.")
-    competing = competing and summary.curves.deaths_known
-    curves = summary.curves.cumulative_incidence if competing else summary.curves.kaplan_meier
-    axis, colours = _TimeAxis.to(summary.horizon), tier_colours(len(summary.tiers))
+    groups = [
+        Group(tier.name, f"{tier.name} (predicted {tier.range})", colour)
+        for tier, colour in zip(summary.tiers, tier_colours(len(summary.tiers)), strict=True)
+    ]
+    return curves_by_group(groups, summary.curves, summary.horizon, f"{sentence(outcome)} by risk tier", competing)
+
+
+def curves_by_group(
+    groups: Sequence[Group], found: TierCurves, horizon: Horizon, title: str, competing: bool = False
+) -> go.Figure:
+    competing = competing and found.deaths_known
+    curves = found.cumulative_incidence if competing else found.kaplan_meier
+    axis = _TimeAxis.to(horizon)
     figure = go.Figure()
-    for tier, curve, colour in zip(summary.tiers, curves, colours, strict=True):
-        _draw_curve(figure, tier, _thinned(curve, axis.end * axis.unit_days), colour, axis)
+    for group, curve, counts in zip(groups, curves, found.counts, strict=True):
+        if counts.patients:
+            _draw_curve(figure, group, _thinned(curve, axis.end * axis.unit_days), axis)
     highest = max((max(trace.y) for trace in figure.data if trace.fill == "tonexty"), default=0)
     top = highest * 1.08 or 5
-    table_pixels = _ROW_PIXELS * len(summary.tiers)
+    table_pixels = _ROW_PIXELS * len(groups)
     pixels = _PLOT_PIXELS + _AXIS_PIXELS + table_pixels
     figure.update_layout(
         xaxis={
@@ -83,18 +102,18 @@ def curves_by_tier(summary: TierSummary, outcome: str, competing: bool = False) 
     figure.add_vline(
         axis.horizon,
         line={"color": GREY, "dash": "dot", "width": 1.5},
-        annotation={"text": summary.horizon.label, "yanchor": "bottom", "xanchor": "center"},
+        annotation={"text": horizon.label, "yanchor": "bottom", "xanchor": "center"},
     )
-    _draw_numbers_at_risk(figure, summary.tiers, summary.curves.counts, axis, table_pixels / pixels)
+    _draw_numbers_at_risk(figure, groups, found.counts, axis, table_pixels / pixels)
     if competing:
         method = "Cumulative incidence, with death competing"
     else:
-        method = "Kaplan-Meier, with deaths censored" if summary.curves.deaths_known else "Kaplan-Meier"
+        method = "Kaplan-Meier, with deaths censored" if found.deaths_known else "Kaplan-Meier"
     subtitle = (
         f"{method}; shading is the 95% confidence interval\n"
-        f"{patient_count(summary.patients)}{_log_rank_note(summary.curves.log_rank)}"
+        f"{patient_count(sum(counts.patients for counts in found.counts))}{_log_rank_note(found.log_rank)}"
     )
-    return titled(figure, f"{sentence(outcome)} by risk tier", subtitle, pixels + _MARGIN_PIXELS)
+    return titled(figure, title, subtitle, pixels + _MARGIN_PIXELS)
 
 
 def _thinned(curve: Curve, end_day: float) -> Curve:
@@ -110,19 +129,17 @@ def _thinned(curve: Curve, end_day: float) -> Curve:
     return Curve(np.concatenate(([0], days, [last])), *(np.append(0, each)[np.append(0, steps)] for each in columns))
 
 
-def _draw_curve(figure: go.Figure, tier: Tier, curve: Curve, colour: str, axis: _TimeAxis) -> None:
-    if not tier.patients:
-        return
-    shared = {"x": curve.days / axis.unit_days, "mode": "lines", "legendgroup": plain(tier.name)}
+def _draw_curve(figure: go.Figure, group: Group, curve: Curve, axis: _TimeAxis) -> None:
+    shared = {"x": curve.days / axis.unit_days, "mode": "lines", "legendgroup": plain(group.name)}
     edge = {**shared, "line": {"width": 0, "shape": "hv"}, "hoverinfo": "skip", "showlegend": False}
     figure.add_scatter(y=100 * curve.low, **edge)
-    figure.add_scatter(y=100 * curve.high, fill="tonexty", fillcolor=translucent(colour, 0.2), **edge)
+    figure.add_scatter(y=100 * curve.high, fill="tonexty", fillcolor=translucent(group.colour, 0.2), **edge)
     figure.add_scatter(
         y=100 * curve.risk,
-        name=plain(f"{tier.name} (predicted {tier.range})"),
-        line={"color": colour, "width": 2.5, "shape": "hv"},
+        name=plain(group.legend),
+        line={"color": group.colour, "width": 2.5, "shape": "hv"},
         text=[
-            plain(f"{tier.name}: {percent(risk)} ({percent(low)} to {percent(high)})")
+            plain(f"{group.name}: {percent(risk)} ({percent(low)} to {percent(high)})")
             for risk, low, high in zip(curve.risk, curve.low, curve.high, strict=True)
         ],
         hovertemplate=f"%{{text}} at %{{x:.1f}} {axis.unit.lower()}<extra></extra>",
@@ -131,7 +148,7 @@ def _draw_curve(figure: go.Figure, tier: Tier, curve: Curve, colour: str, axis: 
 
 
 def _draw_numbers_at_risk(
-    figure: go.Figure, tiers: tuple[Tier, ...], counts: tuple[Counts, ...], axis: _TimeAxis, height: float
+    figure: go.Figure, groups: Sequence[Group], counts: tuple[Counts, ...], axis: _TimeAxis, height: float
 ) -> None:
     for row, group in enumerate(counts):
         figure.add_scatter(
@@ -144,15 +161,12 @@ def _draw_numbers_at_risk(
             showlegend=False,
             cliponaxis=False,
         )
-    names = [
-        f'{plain(tier.name)} <span style="color:{colour}">■</span>'
-        for tier, colour in zip(tiers, tier_colours(len(tiers)), strict=True)
-    ]
+    names = [f'{plain(group.name)} <span style="color:{group.colour}">■</span>' for group in groups]
     figure.update_layout(
         yaxis2={
             "domain": [0, height],
-            "range": [-0.5, len(tiers) - 0.5],
-            "tickvals": list(range(len(tiers))),
+            "range": [-0.5, len(groups) - 0.5],
+            "tickvals": list(range(len(groups))),
             "ticktext": names,
             "showgrid": False,
             "zeroline": False,

@@ -18,6 +18,7 @@ _SECTIONS = {
     "Research": {
         "disease_map": ("Disease map", "scatter_plot"),
         "clusters": ("Clusters", "workspaces"),
+        "patient_map": ("Patient map", "bubble_chart"),
         "studies": ("Studies", "science"),
         "performance": ("Performance", "verified"),
     },

@@ -1,0 +1,42 @@
+"""Patients as points, near those with like diagnoses. A point carries its number on the map, never an id."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import plotly.graph_objects as go
+
+from ckd_core.charts.theme import patient_count, plain, titled
+from ckd_core.statistics.arrays import FloatArray, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Colouring:
+    """`group` numbers each point's name and colour. Later groups are drawn on top."""
+
+    names: tuple[str, ...]
+    colours: tuple[str, ...]
+    group: IntArray
+
+
+def patient_scatter(xy: FloatArray, colouring: Colouring) -> go.Figure:
+    figure = go.Figure()
+    for number, (name, colour) in enumerate(zip(colouring.names, colouring.colours, strict=True)):
+        if len(points := np.flatnonzero(colouring.group == number)):
+            figure.add_scatter(
+                x=xy[points, 0],
+                y=xy[points, 1],
+                customdata=[[point] for point in points.tolist()],
+                mode="markers",
+                marker={"color": colour, "size": 6, "opacity": 0.8 if number else 0.35},
+                name=plain(f"{name} ({len(points):,})"),
+                hovertemplate=f"{plain(name)}<extra></extra>",
+            )
+    axis = {"showticklabels": False, "showgrid": False, "zeroline": False}
+    figure.update_layout(
+        xaxis={"title": "UMAP 1 (no unit)", **axis},
+        yaxis={"title": "UMAP 2 (no unit)", **axis},
+        dragmode="select",
+        showlegend=True,
+        legend={"traceorder": "reversed", "itemsizing": "constant"},
+    )
+    return titled(figure, "Patients by their diagnoses", patient_count(len(xy)), height=440)

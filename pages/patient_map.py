@@ -1,0 +1,64 @@
+"""Patients near others with like diagnoses, and what sets a region apart."""
+
+import pandas as pd
+import streamlit as st
+
+from ckd_core.charts.patient_map import patient_scatter
+from ckd_core.errors import Refused
+from ckd_core.reports.wording import share
+from ckd_core.workflows import patient_maps
+from pages.widgets import selection
+from pages.widgets.disease_map import require_map
+from pages.widgets.text import CHART_CONFIG, download, plain, table
+
+SHOWN = 8
+HOW_TO_READ = "Nearby patients have like diagnoses; distances across the map mean little. Drag over a region."
+
+st.title("Patient map")
+view = selection.require_view()
+diseases = require_map()
+try:
+    with st.spinner("Laying out the patients. The first time can take a minute.", show_time=True):
+        points = patient_maps.patient_map(view, diseases)
+except Refused as refusal:
+    selection.dead_end(str(refusal), "disease_map", "Open the disease map")
+
+colourings = {"Risk tier": patient_maps.by_tier, "Outcome": patient_maps.by_outcome}
+why_not = view.judged.why_no_outcomes
+colour = st.radio("Colour by", list(colourings), horizontal=True, disabled=bool(why_not), help=plain(why_not or ""))
+picked = st.plotly_chart(
+    patient_scatter(points.xy, colourings["Risk tier" if why_not else colour](view, points)),
+    config={**CHART_CONFIG, "modeBarButtons": [["toImage", "select2d", "lasso2d", "zoom2d", "resetScale2d"]]},
+    # A selection must not outlive the figure that it was made on.
+    key=f"patient-map:{id(points)}:{colour}",
+    on_select="rerun",
+    selection_mode=("box", "lasso"),
+    alt=HOW_TO_READ,
+)
+sampled = f" A fixed random sample of the {points.with_codes:,} patients with codes is shown."
+left_out = f" Left out, with no code on the disease map by baseline: {points.without_codes:,}."
+st.caption(HOW_TO_READ + sampled * (points.with_codes > len(points.places)) + left_out * bool(points.without_codes))
+
+if not (chosen := [point["customdata"][0] for point in picked.selection.points]):
+    st.stop()
+try:
+    region = patient_maps.region(view, diseases, chosen)
+except Refused as refusal:
+    st.info(plain(refusal), icon=":material/info:")
+    st.stop()
+
+
+def widest_gaps(kind: str, shares: pd.DataFrame) -> None:
+    top = shares.head(SHOWN)
+    table(pd.DataFrame({kind: top.label, "Selected": top.inside.map(share), "The rest": top.outside.map(share)}))
+    download(view.actor, f"Download every {kind.lower()}", f"region-{kind.lower()}.csv", lambda: shares)
+
+
+st.subheader("What sets the selection apart")
+table(region.profile)
+st.caption("The map is drawn from diagnoses, so any region differs in them. These are descriptions, not tests.")
+left, right = st.columns(2)
+with left:
+    widest_gaps("Cluster", region.clusters)
+with right:
+    widest_gaps("Diagnosis", region.codes)
