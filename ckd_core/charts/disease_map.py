@@ -3,16 +3,17 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+from numpy.typing import NDArray
 
-from ckd_core.charts.theme import BLUE, GREEN, GREY, ORANGE, SKY, VERMILLION, plain, titled, translucent
+from ckd_core.charts.map_colours import Colouring, by_cluster
+from ckd_core.charts.theme import BLUE, GREY, VERMILLION, plain, titled, translucent
 from ckd_core.embeddings.embedding import Embedding, code_label
 
-_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", SKY, VERMILLION, "#8C6BD6", "#A6A62E", "#2BB8B0", "#A9714B")
 _HEIGHT_PX = 560
 _NAMED_CLUSTERS = 14
 _LABELLED_CODES = 16
@@ -39,33 +40,49 @@ class _Box:
 
 
 def disease_map(
-    embedding: Embedding, k: int | None = None, selected: int | None = None, highlight: Sequence[int] = ()
+    embedding: Embedding,
+    k: int | None = None,
+    selected: int | None = None,
+    highlight: Sequence[int] = (),
+    *,
+    names: pd.Series | None = None,
+    colouring: Colouring | None = None,
+    patient: Sequence[int] = (),
 ) -> go.Figure:
-    """A point for each code. Every point's customdata[0] is its row in `embedding.codes`."""
-    clusters = embedding.cluster_table(k).set_index("cluster")
-    points = _points(embedding, k, clusters.name)
+    """The first trace has a point for each row of `embedding.codes`, in order, and alone answers the pointer.
+
+    `names` is indexed by cluster; `patient` holds the rows of one patient's codes.
+    """
+    clusters = embedding.clusters(k)
+    names = embedding.cluster_table(k).set_index("cluster")["name"] if names is None else names
+    colouring = colouring or by_cluster(embedding, clusters)
+    points = _points(embedding).assign(cluster=clusters, shade=colouring.shades)
     marked = points.loc[list(dict.fromkeys([*([] if selected is None else [selected]), *highlight]))]
 
-    figure = go.Figure(_dots(points, opacity=0.18 if len(marked) else 0.75))
-    taken = []
-    if len(marked):
-        chosen = marked.index == selected
-        standing_out = marked.assign(size=np.where(chosen, 24, np.maximum(marked["size"], 10)))
-        symbols = np.where(chosen, "star", "circle")
-        outline = {"width": 1.5, "color": GREY}
-        # Reversed, so that the selected code is drawn on top of its neighbours.
-        figure.add_trace(_dots(standing_out.iloc[::-1], opacity=1, symbol=symbols[::-1], line=outline))
-        taken = _label_codes(figure, marked.head(_LABELLED_CODES), selected)
-    _name_clusters(figure, points, clusters.name, taken)
+    figure = go.Figure()
+    everything = _dots(points, colouring, opacity=0.25 if len(marked) or len(patient) else 0.75)
+    figure.add_trace(everything.update(hovertext=_tooltips(points, names, colouring), hoverinfo="text"))
+    for rows, symbol, size_px in (
+        (marked.index[marked.index != selected], "circle", 10),
+        (list(patient), "diamond", 12),
+        (marked.index[marked.index == selected], "star", 24),
+    ):
+        if len(rows):
+            figure.add_trace(_dots(points.loc[rows].assign(size=size_px), colouring, 1, symbol, outline_px=1.5))
+    for name, colour in zip(colouring.legend, colouring.colours, strict=False):
+        figure.add_scatter(x=[None], y=[None], mode="markers", marker_color=colour, name=name, showlegend=True)
+    taken = _label_codes(figure, marked.head(_LABELLED_CODES), selected) if len(marked) else []
+    _name_clusters(figure, points, names, taken)
 
     # Zooming outlasts a click, which redraws the chart.
-    figure.update_layout(showlegend=False, hovermode="closest", uirevision=len(points))
+    legend = {"itemclick": False, "itemdoubleclick": False, "itemsizing": "constant", "font_size": 11}
+    figure.update_layout(legend=legend, hovermode="closest", uirevision=len(points))
     figure.update_xaxes(visible=False, range=[0, 1])
     figure.update_yaxes(visible=False, range=[0, 1])
-    counts = f"{len(points):,} codes in {len(clusters):,} clusters, from {embedding.records:,} records"
+    counts = f"{len(points):,} codes in {len(names):,} clusters, from {embedding.records:,} records"
     if embedding.codes_left_out:
         counts += f". Rare or lone codes left out: {embedding.codes_left_out:,}"
-    reading = "Nearby codes are recorded in similar company. Colour is the cluster; size is how common."
+    reading = f"Nearby codes are recorded in similar company. Colour is {colouring.meaning}; size is how common."
     return titled(figure, "Disease map", f"{counts}\n{reading}", _HEIGHT_PX)
 
 
@@ -100,54 +117,57 @@ def k_curve(embedding: Embedding, k: int) -> go.Figure:
     figure.update_yaxes(title="Davies-Bouldin index")
     subtitle = (
         f"{len(embedding.codes):,} codes. A lower index means tighter clusters, further apart.\n"
-        "It falls whenever a lone code splits off, so the elbow is suggested."
+        "Lone codes lower it too, so we suggest the best silhouette from its elbow on."
     )
     return titled(figure, "Choosing the number of clusters", subtitle, 360)
 
 
-def _points(embedding: Embedding, k: int | None, names: pd.Series) -> pd.DataFrame:
+def _points(embedding: Embedding) -> pd.DataFrame:
     """The codes with what is drawn of each. UMAP's axes have no unit, so both are scaled to the plot."""
-    points = embedding.codes.assign(cluster=embedding.clusters(k))
+    points = embedding.codes.copy()
     for axis in ("x", "y"):
         points[axis] = np.interp(points[axis], [points[axis].min(), points[axis].max()], [0.03, 0.97])
     smallest_px = np.interp(len(points), [200, 5000], [7, 3.5])
     points["size"] = smallest_px + 14 * np.sqrt(points.records / points.records.max())
-    points["colour"] = points.cluster.map(_colours(points.groupby("cluster")[["x", "y"]].median()))
     points["label"] = list(map(code_label, points.code, points.description))
-    cluster_lines = {number: _wrapped(f"Cluster {number}: {name}", 60) for number, name in names.items()}
-    points["hover"] = [
-        f"<b>{_wrapped(label, 60)}</b><br>{records:,} records<br>{cluster_lines[cluster]}"
-        for label, records, cluster in zip(points.label, points.records, points.cluster, strict=True)
-    ]
     return points
 
 
-def _colours(centres: pd.DataFrame) -> dict[int, int]:
-    """There are more clusters than colours, so each takes the colour whose nearest use is furthest away."""
-    places = centres.to_numpy()
-    nearest_use = np.full((len(_COLOURS), len(places)), np.inf)
-    colours = {}
-    for position, cluster in enumerate(centres.index):
-        colour = colours[cluster] = int(nearest_use[:, position].argmax())
-        nearest_use[colour] = np.minimum(nearest_use[colour], np.hypot(*(places - places[position]).T))
-    return colours
+def _tooltips(points: pd.DataFrame, names: pd.Series, colouring: Colouring) -> NDArray[np.object_]:
+    """An array, because Plotly checks and copies a list one item at a time."""
+    lines = pd.Series({number: _wrapped(f"Cluster {number}: {name}", 70) for number, name in names.items()})
+    if colouring.notes is not None:
+        lines += "<br>" + colouring.notes
+    of_cluster = lines.to_dict()
+    tooltips = [
+        f"{_wrapped(label, 70)}<br>{records:,} records<br>{of_cluster[cluster]}"
+        for label, records, cluster in zip(points.label, points.records, points.cluster, strict=True)
+    ]
+    return np.array(tooltips, dtype=object)
 
 
-def _dots(points: pd.DataFrame, opacity: float, **marker: Any) -> go.Scattergl:
-    # Numbers on a colour scale, because Plotly checks colour names one point at a time.
-    scale = {"colorscale": list(_COLOURS), "cmin": 0, "cmax": len(_COLOURS) - 1}
+def _dots(
+    points: pd.DataFrame, colouring: Colouring, opacity: float, symbol: str = "circle", outline_px: float = 0
+) -> go.Scattergl:
+    # Numbers on a colour scale, because Plotly checks colour names one point at a time. A scale needs two colours.
+    scale = [*colouring.colours, GREY]
     return go.Scattergl(
-        x=points.x,
-        y=points.y,
+        x=points.x.to_numpy(np.float32),
+        y=points.y.to_numpy(np.float32),
         mode="markers",
-        marker={"size": points["size"], "color": points.colour, "opacity": opacity, "line": {"width": 0}}
-        | scale
-        | marker,
+        marker={
+            "size": points["size"].to_numpy(np.float32),
+            "color": points.shade.to_numpy(np.int8),
+            "colorscale": scale,
+            "cmin": 0,
+            "cmax": len(scale) - 1,
+            "opacity": opacity,
+            "symbol": symbol,
+            "line": {"width": outline_px, "color": GREY},
+        },
         unselected={"marker": {"opacity": opacity}},
-        # Lists, because a packed array reaches the page's click handler in another shape.
-        customdata=[[row] for row in points.index.tolist()],
-        hovertext=points.hover,
-        hoverinfo="text",
+        hoverinfo="skip",
+        showlegend=False,
     )
 
 
@@ -203,5 +223,6 @@ def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, ta
             )
 
 
+@lru_cache(maxsize=32_768)
 def _wrapped(text: str, characters: int) -> str:
     return "<br>".join(map(plain, textwrap.wrap(text, characters) if len(text) > characters else [text]))

@@ -36,7 +36,7 @@ class Embedding:
     """Distinct codes of the dataset that are too seldom recorded with another code to be placed."""
     tree: Tree
     k_curve: pd.DataFrame
-    """k and davies_bouldin, for each K in the sensible range."""
+    """k, davies_bouldin and silhouette, for each K in the sensible range."""
     ckd_tree: Tree | None = None
     """The tree of the codes marked `with_ckd`, where there are enough."""
 
@@ -152,7 +152,8 @@ class Embedding:
     def _rows(self) -> dict[Code, int]:
         rows = {code: row for row, code in enumerate(zip(self.codes.system, self.codes.code, strict=True))}
         for row, merged in enumerate(self.codes.get("also", ())):
-            rows.update({(system, code): row for system, code in (word.split(":") for word in merged.split())})
+            for system, code in (word.split(":") for word in merged.split()):
+                rows[system, code] = row
         return rows
 
     def _row_of(self, code: Code) -> int:

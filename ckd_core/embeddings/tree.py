@@ -77,7 +77,7 @@ def _on_both_sides(merges: FloatArray, batches: Iterable[list[list[str]]]) -> In
 
 
 def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
-    """The index for each K from a quarter of the square root of the number of codes to three times it.
+    """The index and the silhouette for each K from a quarter of the square root of the number of codes to three times it.
 
     Fewer clusters are coarser than ICD chapters, and more are mostly splinters of one or two codes. A small
     vocabulary stops where clusters average three codes.
@@ -85,7 +85,19 @@ def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
     root = math.sqrt(len(vectors))
     ks = range(max(2, int(root / 4)), min(int(3 * root), len(vectors) // 3) + 1)
     unit = unit_length(vectors)
-    return pd.DataFrame({"k": ks, "davies_bouldin": [_davies_bouldin(unit, tree.cut(k)) for k in ks]})
+    scores = [(_davies_bouldin(unit, labels), _silhouette(unit, labels)) for labels in map(tree.cut, ks)]
+    return pd.DataFrame(scores, columns=["davies_bouldin", "silhouette"]).assign(k=ks)
+
+
+def _silhouette(unit: FloatArray, labels: IntArray) -> float:
+    """The mean silhouette on cosine distance, from the clusters' centres, which spares all the pairwise distances."""
+    _, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    centres = np.array([unit[own == cluster].mean(axis=0) for cluster in range(len(sizes))])
+    distances, rows, size = 1 - unit @ centres.T, np.arange(len(unit)), sizes[own]
+    within = distances[rows, own] * size / np.maximum(size - 1, 1)
+    distances[rows, own] = np.inf
+    nearest = distances.min(axis=1)
+    return float(np.where(size > 1, (nearest - within) / np.maximum(nearest, within), 0).mean())
 
 
 def _davies_bouldin(points: FloatArray, labels: IntArray) -> float:
@@ -104,10 +116,13 @@ def _davies_bouldin(points: FloatArray, labels: IntArray) -> float:
 
 
 def choose_k(curve: pd.DataFrame) -> int:
-    """The K with the lowest index up to the elbow: the point furthest below the curve's chord.
+    """From the K with the lowest index up to the elbow, on to the K with the best silhouette.
 
-    On real codes the index falls for as long as single codes can split off, so its plain minimum is useless.
+    On real codes the index falls for as long as single codes can split off, so its plain minimum is useless. Its
+    elbow, the point furthest below the curve's chord, comes too soon where many groups are equally distinct. The
+    silhouette gives a lone code no credit, so it rises past the elbow only while real groups are still parting.
     """
     index = curve.davies_bouldin.to_numpy()
     elbow = np.argmax(np.linspace(index[0], index[-1], len(index)) - index)
-    return int(curve.k.iloc[np.argmin(index[: elbow + 1])])
+    onward = curve.iloc[int(np.argmin(index[: elbow + 1])) :]
+    return int(onward.k.iloc[onward.silhouette.argmax() if "silhouette" in curve else 0])

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -121,11 +122,12 @@ def check_stability(actor: Actor, dataset: str, progress: Progress = silent) -> 
     if shelf.versions(f"stability:{source.id}"):
         return
     trees = replicate_trees(open_dataset(actor, stored), _load(source), progress)
-    shelf.add(
-        f"stability:{source.id}",
-        lambda folder: [np.save(folder / f"{scope}.npy", linkages) for scope, linkages in trees.items()],
-        source=stored,
-    )
+
+    def write(folder: Path) -> None:
+        for scope, linkages in trees.items():
+            np.save(folder / f"{scope}.npy", linkages)
+
+    shelf.add(f"stability:{source.id}", write, source=stored)
 
 
 def stability(view: MapView) -> pd.Series | None:

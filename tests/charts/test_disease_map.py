@@ -1,8 +1,14 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.cluster.hierarchy import linkage
 
+from ckd_core.charts.dendrogram import dendrogram
 from ckd_core.charts.disease_map import disease_map, k_curve
+from ckd_core.charts.map_colours import by_chapter, by_hazard_ratio, by_prevalence
+from ckd_core.charts.map_svg import map_svg
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.tree import davies_bouldin_curve, grow_tree
 
@@ -28,7 +34,7 @@ def test_each_code_is_a_point_that_knows_its_row(embedding):
     figure = disease_map(embedding)
     (points,) = figure.data
     assert points.type == "scattergl"
-    assert [data[0] for data in points.customdata] == list(range(40))
+    assert len(points.x) == 40
     assert "C7 Condition" in points.hovertext[7]
     assert (np.diff(points.marker.size) < 0).all()
     assert len(set(points.marker.color)) == len(set(zip(points.marker.color, embedding.clusters(), strict=True))) == 4
@@ -36,9 +42,13 @@ def test_each_code_is_a_point_that_knows_its_row(embedding):
 
 
 def test_the_selected_code_and_its_neighbours_stand_out_with_labels(embedding):
-    figure = disease_map(embedding, selected=0, highlight=[4, 0, 8])
-    assert [data[0] for data in figure.data[1].customdata] == [8, 4, 0]
-    assert list(figure.data[1].marker.symbol) == ["circle", "circle", "star"]
+    figure = disease_map(embedding, selected=0, highlight=[4, 0, 8], patient=[5])
+    everything, *marks = figure.data
+    assert [(mark.marker.symbol, list(mark.x)) for mark in marks] == [
+        ("circle", list(everything.x[[4, 8]])),
+        ("diamond", list(everything.x[[5]])),
+        ("star", list(everything.x[[0]])),
+    ]
     assert {"<b>C0 Condition</b>", "C4 Condition", "C8 Condition"} <= {
         label.text for label in figure.layout.annotations
     }
@@ -58,3 +68,31 @@ def test_markup_in_a_code_stays_text():
 def test_the_curve_marks_the_suggested_and_the_shown_k(embedding):
     curve, suggested, shown = k_curve(embedding, 9).data
     assert (list(curve.x), list(suggested.x), list(shown.x)) == (list(range(2, 14)), [4], [9])
+
+
+def test_each_colour_is_the_one_that_its_legend_says(embedding):
+    def said(colouring):
+        return np.array(colouring.legend)[colouring.shades]
+
+    clusters = embedding.clusters()
+    hazard = said(by_hazard_ratio(clusters, pd.Series({1: 2.5, 2: np.nan, 3: 0.6})))
+    expected = {1: "2 or more", 2: "Not estimable", 3: "0.5 to 0.8", 4: "Not estimable"}
+    assert list(hazard) == [expected[cluster] for cluster in clusters]
+    assert list(said(by_prevalence(embedding))[[0, -1]]) == ["1% to 5%", "0.1% to 1%"]
+    assert set(said(by_chapter(embedding))) == {"Unclassified"}
+
+
+def test_the_svg_is_shapes_and_text_as_typed(embedding):
+    names = pd.Series({1: "<b>$x^$ & y", 2: "b", 3: "c", 4: "d"})
+    svg = ElementTree.fromstring(map_svg(disease_map(embedding, names=names, colouring=by_chapter(embedding))))
+    assert not svg.findall(".//{*}image")
+    assert len(svg.find(".//{*}g[@id='PathCollection_1']")) == 40
+    assert {"<b>$x^$ & y", "Unclassified"} <= set(svg.itertext())
+
+
+def test_a_dendrogram_joins_a_clusters_codes_where_scipy_does(embedding):
+    figure = dendrogram(embedding, 4, 2)
+    members = embedding.clusters(4) == 2
+    assert {text.split()[0] for text in figure.layout.yaxis.ticktext} == set(embedding.codes.code[members])
+    assert figure.data[0].x[1::5] == pytest.approx(linkage(embedding.vectors[members], "average", "cosine")[:, 2])
+    assert len(dendrogram(embedding, 40, 7).layout.yaxis.ticktext) == 1

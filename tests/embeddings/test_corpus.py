@@ -1,5 +1,6 @@
 from datetime import date
 
+import pandas as pd
 import pytest
 
 from ckd_core.embeddings.corpus import write_corpus
@@ -82,3 +83,24 @@ def test_too_little_to_learn_from_is_explained(discharges_of, records, message):
 def test_a_dataset_without_events_is_refused(tmp_path):
     with pytest.raises(Refused, match="no diagnosis codes"):
         learn_embedding(Dataset(tmp_path))
+
+
+def test_until_hides_what_came_after_each_persons_date(dataset_of, planted_records, tmp_path):
+    visits = [(person, 1, codes) for person, codes in enumerate(planted_records)]
+    visits += [(0, 2, ["LATE", "5800"]), (1, 2, ["SEEN", "5800"]), (2, 2, ["SEEN", "5800"]), (2, 3, ["LATE", "5800"])]
+    dataset = dataset_of(
+        {"person": person, "patient_id": str(person), "date": date(2010, 1, day), "code": code}
+        for person, day, codes in visits
+        for code in codes
+    )
+    until = pd.DataFrame({"person": [0, 1], "date": pd.to_datetime(["2010-01-01", "2010-01-02"])})
+    corpus = write_corpus(dataset, tmp_path, until)
+    assert (corpus.records, corpus.distinct_codes) == (1002, 73)
+
+
+def test_a_record_with_both_versions_of_a_disease_counts_once(dataset_of, planted_records, tmp_path):
+    rows = [{"encounter_id": str(n), "code": code} for n, codes in enumerate(planted_records) for code in codes]
+    rows += [row | {"system": "ICD10CM", "code": "N1831"} for row in rows if row["code"] == "5853"]
+    stage_3 = write_corpus(dataset_of(rows), tmp_path).vocabulary.set_index("code").loc["N183"]
+    assert stage_3.records == sum("5853" in codes for codes in planted_records)
+    assert stage_3.also == "ICD10CM:N1831 ICD9CM:5853"

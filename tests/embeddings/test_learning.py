@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from gensim.models import KeyedVectors
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
-from sklearn.metrics import adjusted_rand_score, davies_bouldin_score
+from sklearn.metrics import adjusted_rand_score, davies_bouldin_score, silhouette_score
 
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.learning import learn_embedding
@@ -81,6 +82,8 @@ def test_the_curve_agrees_with_scikit_learn(embedding):
     unit = embedding.vectors / np.linalg.norm(embedding.vectors, axis=1, keepdims=True)
     expected = [davies_bouldin_score(unit, embedding.clusters(k)) for k in embedding.k_curve.k]
     assert embedding.k_curve.davies_bouldin.tolist() == pytest.approx(expected)
+    expected = [silhouette_score(unit, embedding.clusters(k), metric="cosine") for k in embedding.k_curve.k]
+    assert embedding.k_curve.silhouette.tolist() == pytest.approx(expected)
     assert embedding.k_range == (2, 24)
 
 
@@ -104,6 +107,35 @@ def test_the_table_has_the_documented_columns(embedding):
     ]
     assert table.cluster.max() == 4
     assert table.set_index("code").description["5853"] == "Chronic kidney disease, Stage III (moderate)"
+
+
+def test_gensim_loads_the_exported_vectors(embedding, tmp_path):
+    (tmp_path / "vectors.txt").write_text(embedding.word2vec())
+    loaded = KeyedVectors.load_word2vec_format(tmp_path / "vectors.txt")
+    assert loaded[["ICD9CM:" + code for code in embedding.codes.code]] == pytest.approx(embedding.vectors, abs=1e-5)
+
+
+def test_the_other_version_finds_its_rows_and_an_unknown_code_has_none(embedding):
+    rows = embedding.rows_of(["ICD9CM", *["ICD10CM"] * 4, "UNKNOWN"], ["5853", "N1832", "N184", "N180", "I10", "?"])
+    assert embedding.codes.code[rows[:3]].tolist() == ["5853", "5853", "5854"]
+    assert rows[3:].tolist() == [-1, -1, -1]
+
+
+def test_a_subset_is_clustered_afresh(embedding):
+    subset = embedding.only(np.flatnonzero(embedding.codes.code.astype(int) % 6 < 3))
+    assert adjusted_rand_score(subset.codes.code.astype(int) % 6, subset.clusters()) == 1
+    with pytest.raises(Refused, match="Too few codes"):
+        embedding.only([0, 1])
+
+
+def test_ckd_comorbidities_share_a_record_with_ckd_and_are_counted_exactly(embedding, planted_records, tmp_path):
+    embedding.save(tmp_path)
+    subset = Embedding.load(tmp_path).ckd_comorbidities()
+    beside = {code for record in planted_records if any(c[:3] == "585" for c in record) for code in record}
+    assert set(subset.codes.code) == {code for code in beside if code[:3] != "585"}
+    records = [*planted_records, ["5800"], ["5801"]]
+    members = subset.codes.code.groupby(subset.clusters()).agg(set)
+    assert subset.cluster_table().records.tolist() == [sum(not m.isdisjoint(r) for r in records) for m in members]
 
 
 def test_a_saved_map_loads_the_same(embedding, tmp_path):
@@ -152,12 +184,32 @@ learn_embedding(Dataset(Path(sys.argv[1])), seed=3).save(Path(sys.argv[2]))
     pd.testing.assert_frame_equal(Embedding.load(tmp_path).table(), embedding.table(), check_exact=True)
 
 
+PAPERS_GROUPS = {
+    "diabetes": r"250",
+    "sepsis": r"038|9959[12]|78552",
+    "cirrhosis": r"571[256]|572[2-4]|456[0-2]",
+    "psychiatric": r"29[5-8]|30[019]|311",
+    "myeloma": r"2030|2731|2386",
+    "asthma": r"493",
+}
+
+
+def reappears(embedding, group):
+    """Whether one cluster holds most of the group's codes, and they are a tenth or more of that cluster."""
+    clusters, own = embedding.clusters(), embedding.codes.code.str.match(PAPERS_GROUPS[group]).to_numpy()
+    home = clusters == np.bincount(clusters[own]).argmax()
+    together = (home & own).sum()
+    found = together > own.sum() / 2 and together >= home.sum() / 10
+    print(f"  {group}: {together} of {own.sum()} codes in a cluster of {home.sum()}; reappears: {found}")
+    return found
+
+
 @pytest.mark.full
 def test_neighbours_in_real_discharges_share_a_ccs_category(shared, discharges_of):
     wide = pd.read_csv(shared("data/nhds-2010/discharges.csv.gz"), dtype=str).filter(regex=r"^dx\d+$")
     ccs = pd.read_csv(shared("data/terminology/ccs_multi_dx_tool_2015.csv.gz"), dtype=str)
     categories = dict(zip(ccs["'ICD-9-CM CODE'"].str.strip("' "), ccs["'CCS LVL 2'"], strict=True))
-    embedding = learn_embedding(discharges_of(row[pd.notna(row)] for row in wide.to_numpy()))
+    embedding = learn_embedding(discharges_of(row[pd.notna(row)] for row in wide.to_numpy()), with_map=False)
 
     seen = wide.melt().value.value_counts()
     common = embedding.codes.code.map(seen).to_numpy() >= 20
@@ -172,3 +224,8 @@ def test_neighbours_in_real_discharges_share_a_ccs_category(shared, discharges_o
     stage_3 = embedding.search("585.3").index[0]
     assert embedding.neighbours(stage_3, 3).code.str.startswith("585").all()
     assert embedding.cluster_table().codes.max() < 0.2 * len(embedding.codes)
+
+    for scope, clustered in {"all codes": embedding, "CKD comorbidities": embedding.ckd_comorbidities()}.items():
+        print(f"{scope}: {len(clustered.codes)} codes, K = {clustered.default_k}")
+        reappear = [group for group in PAPERS_GROUPS if reappears(clustered, group)]
+        assert len(reappear) >= 2

@@ -15,3 +15,8 @@ from ckd_core.embeddings.tree import choose_k
 )
 def test_k_has_the_lowest_index_up_to_the_elbow(index, k):
     assert choose_k(pd.DataFrame({"k": range(2, 8), "davies_bouldin": index})) == k
+
+
+def test_k_goes_past_the_elbow_to_a_better_silhouette_but_never_back():
+    curve = {"k": range(2, 8), "davies_bouldin": [4.0, 3.0, 2.0, 1.9, 1.8, 1.7]}
+    assert choose_k(pd.DataFrame(curve | {"silhouette": [0.9, 0.1, 0.2, 0.3, 0.4, 0.3]})) == 6

@@ -1,0 +1,75 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from ckd_core.embeddings.learning import learn_embedding
+from ckd_core.embeddings.stability import cluster_stability
+from ckd_core.errors import Refused
+from ckd_core.workflows import disease_maps as maps
+from ckd_core.workflows.actors import guest, owner
+
+
+@pytest.fixture(scope="module")
+def actor(tmp_path_factory, discharges_of, planted_records, dataset_of):
+    actor = owner(tmp_path_factory.mktemp("workspace"))
+
+    def add(name, dataset, synthetic):
+        return actor.workspace.datasets.add(
+            name, lambda folder: shutil.copy(dataset.events_path, folder), synthetic=synthetic
+        )
+
+    large = discharges_of(planted_records)
+    actor.workspace.embeddings.add(
+        "large", learn_embedding(large, with_map=False).save, source=add("large", large, True)
+    )
+    small = dataset_of({"system": "ICD10CM", "code": code} for code in ["N1831", "N1831", "N184", "I10"])
+    add("small", small, True)
+    add("uploaded", small, False)
+    return actor
+
+
+def test_a_name_follows_its_codes_as_k_moves_and_a_blank_removes_it(actor):
+    view = maps.open_map(actor, "large", 6)
+    maps.rename_cluster(view, 3, " My  family ")
+    moved = maps.open_map(actor, "large", 9)
+    [cluster] = moved.table.cluster[moved.table.name == "My family"]
+    assert set(view.clusters[moved.clusters == cluster]) == {3}
+    assert "My family" not in set(maps.open_map(actor, "large", 1).table.name)
+    maps.rename_cluster(moved, cluster, "")
+    assert maps.open_map(actor, "large", 6).table.equals(view.table)
+
+
+def test_a_guest_can_neither_rename_nor_check_stability(actor):
+    visitor = guest(actor.workspace.root)
+    with pytest.raises(Refused, match="guest"):
+        maps.rename_cluster(maps.open_map(visitor, "large"), 1, "Mine")
+    with pytest.raises(Refused, match="guest"):
+        maps.check_stability(visitor, "large")
+
+
+def test_borrowed_vectors_state_their_coverage(actor):
+    view = maps.open_map(actor, "small", vectors_from="large")
+    assert maps.lenders(actor, view.dataset) == ["large"]
+    assert maps.coverage(view) == maps.Coverage(3, 2, 0.75)
+
+
+def test_synthetic_vectors_never_serve_uploaded_data(actor):
+    assert maps.lenders(actor, maps.find_dataset(actor, "uploaded")) == []
+    with pytest.raises(Refused, match="cannot share"):
+        maps.open_map(actor, "uploaded", vectors_from="large")
+
+
+def test_planted_families_are_stable_and_their_splinters_are_not(actor):
+    assert maps.stability(maps.open_map(actor, "large")) is None
+    maps.check_stability(actor, "large")
+    assert maps.stability(maps.open_map(actor, "large", 6)).min() > 0.9
+    assert maps.stability(maps.open_map(actor, "large", 6, ckd_only=True)).mean() > 0.9
+    assert maps.stability(maps.open_map(actor, "large", 24)).mean() < 0.7
+
+
+def test_stability_is_the_mean_best_jaccard_index():
+    same = [[0, 1, 0.1, 2], [2, 3, 0.2, 2], [4, 5, 0.3, 4]]
+    three_and_one = [[0, 1, 0.1, 2], [2, 4, 0.2, 3], [3, 5, 0.3, 4]]
+    found = cluster_stability(np.array([1, 1, 2, 2]), np.array([same, three_and_one]))
+    assert found.to_dict() == pytest.approx({1: (1 + 2 / 3) / 2, 2: (1 + 1 / 2) / 2})
