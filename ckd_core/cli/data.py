@@ -11,7 +11,7 @@ from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, pairs, print_jso
 
 
 def demo(
-    patients: Annotated[int | None, typer.Option(min=100, help="Default: 20,000.")] = None,
+    patients: Annotated[int | None, typer.Option(min=100, help="Default: 30,000.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     out: Annotated[Path | None, typer.Option(file_okay=False, help="Write record tables here instead.")] = None,
     as_json: AsJson = False,

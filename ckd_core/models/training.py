@@ -42,7 +42,7 @@ class Plan:
     screen: Screen = field(default_factory=Screen)
     calibration_subset: bool = False
     folds: int = FOLDS
-    """For `cross_validate` only."""
+    """For `cross_validate` only, which uses fewer if a fold would have no event."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,10 +109,10 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
 def cross_validate(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> tuple[pd.DataFrame, int]:
     """The first learner's predictions as in `held_out_predictions`, keeping no model; and the feature count."""
     _, rows, follow_up, horizons = _learnable(cohort, plan, events)
-    if (count := follow_up.event_by(horizons[-1].days).sum()) < 2 * plan.folds:
-        raise Refused(f"Too few events for {plan.folds} folds: {count}, where at least {2 * plan.folds} are needed.")
     matrix = all_features(cohort, plan.predictors, levels_of(cohort, plan.predictors), events)
-    folds = assign_folds(follow_up, horizons, plan.seed, plan.folds)
+    folds = assign_folds(
+        follow_up, horizons, plan.seed, min(plan.folds, int(follow_up.event_by(horizons[-1].days).sum()))
+    )
     risks = held_out_risks(Task(matrix, rows, follow_up, folds, horizons, plan.seed, plan.screen), plan.learners[0])
     patients = (
         cohort.patients[["patient_id"]]

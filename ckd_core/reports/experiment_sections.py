@@ -30,6 +30,9 @@ def experiment_section(experiment: Experiment, results: Sequence[CellResult]) ->
 
 
 def _how_to_read(experiment: Experiment, ran: Sequence[CellResult]) -> str:
+    folds = " to ".join(
+        map(str, sorted({f(len(each.by_fold) for each in ran if each.by_fold is not None) for f in (min, max)}))
+    )
     sizes = {(each.patients, each.events) for each in ran}
     size = "{:,} patients, {:,} with the outcome. ".format(*sizes.pop()) if len(sizes) == 1 else ""
     marks = "; ".join(
@@ -39,7 +42,7 @@ def _how_to_read(experiment: Experiment, ran: Sequence[CellResult]) -> str:
     majority = " “Majority” is the accuracy of giving everyone the commoner answer." * (
         "accuracy" in experiment.measures
     )
-    return f"{size}Mean ± standard deviation over {experiment.folds} shared folds.{tests}{majority}"
+    return f"{size}Mean ± standard deviation over {folds} shared folds.{tests}{majority}"
 
 
 def _table(experiment: Experiment, results: Sequence[CellResult], measure: str) -> pd.DataFrame:

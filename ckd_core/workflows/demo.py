@@ -17,7 +17,7 @@ from ckd_core.workflows.names import DEMO, run_name
 from ckd_core.workflows.training import TrainingRequest, train_model
 from ckd_core.workspace.shelf import Artefact
 
-PATIENTS = 20_000
+PATIENTS = 30_000
 _STUDIES = (DEFAULT, "population-onset")
 
 

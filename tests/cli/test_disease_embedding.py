@@ -53,6 +53,8 @@ def test_the_published_arm_keeps_only_cases_and_those_who_stay_at_stage_3(tmp_pa
 
 def test_a_small_experiment_runs_and_shap_names_the_clusters(ckd, demo, tmp_path):
     small = PRESETS["disease-embedding"].read_text(encoding="utf-8").replace("folds = 30", "folds = 3")
+    # The tests' small demo has too few kidney failures after stage 3, so an earlier outcome stands in.
+    small = small.replace('any = ["kidney-failure"]', 'any = ["ckd-stage-4", "kidney-failure"]')
     small = "\n".join(line for line in small.splitlines() if not line.startswith(('"1 earlier', '"2 earlier')))
     (tmp_path / "small.toml").write_text(small.replace('["lasso", "cox"]', '["lasso"]'), encoding="utf-8")
     result = ckd(

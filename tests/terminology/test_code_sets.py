@@ -5,7 +5,7 @@ import pytest
 
 from ckd_core.errors import Refused
 from ckd_core.records.events import Kind, System
-from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, CODE_SETS, DRUG_CLASSES, CodeSet, code_set
+from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, CODE_SETS, DRUG_CLASSES, ESRD_CAUSES, CodeSet, code_set
 from ckd_core.terminology.codes import normalise
 from ckd_core.terminology.rules import Entry, rules_of
 from ckd_core.terminology.tables import code_table, data_file, procedure_names
@@ -75,7 +75,7 @@ def test_kidney_codes_fall_in_their_sets_and_no_others(kind, system, codes, expe
     ],
 )
 def test_other_diagnoses_fall_in_their_sets_and_no_others(system, code, expected):
-    assert sets_of("diagnosis", system, code, among=CODE_SETS) == set(expected.split())
+    assert sets_of("diagnosis", system, code, among=set(CODE_SETS) - set(ESRD_CAUSES)) == set(expected.split())
 
 
 def test_every_summary_flag_but_the_kidneys_is_one_chronic_condition():
