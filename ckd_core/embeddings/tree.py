@@ -77,7 +77,7 @@ def _on_both_sides(merges: FloatArray, batches: Iterable[list[list[str]]]) -> In
 
 
 def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
-    """The index and the silhouette for each K from a quarter of the square root of the number of codes to three times it.
+    """The index and silhouette for each K from a quarter of the square root of the code count to three times it.
 
     Fewer clusters are coarser than ICD chapters, and more are mostly splinters of one or two codes. A small
     vocabulary stops where clusters average three codes.
