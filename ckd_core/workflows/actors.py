@@ -20,6 +20,7 @@ class Permission(Enum):
     TRAIN = "train models or build maps"
     SET_POLICY = "save cutoffs or settings"
     EXPORT = "download files"
+    REVIEW = "record reviews or act on alerts"
 
 
 @dataclass(frozen=True)

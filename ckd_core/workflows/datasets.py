@@ -6,10 +6,13 @@ import pandas as pd
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.report import ImportReport, read_report, read_set_aside
-from ckd_core.records.dataset import Contents, Dataset
+from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workspace import settings
+from ckd_core.workspace import alerts, reviews, settings
 from ckd_core.workspace.shelf import Artefact as Artefact
+
+ROW_ID_PREFIX = "(row "
+"""Starts the id of a patient whose row in a table had none."""
 
 
 def list_datasets(actor: Actor) -> list[Artefact]:
@@ -60,6 +63,14 @@ def import_report(actor: Actor, dataset: Artefact) -> ImportReport:
     return read_report(open_dataset(actor, dataset))
 
 
+def has_patient_ids(actor: Actor, dataset: Artefact) -> bool:
+    """Whether the files gave ids, which name the same patients in the next version as row numbers do not."""
+    if contents(actor, dataset).shape is Shape.RECORDS:
+        return True
+    report = import_report(actor, dataset)
+    return any(column.role == "patient_id" and column.missing < report.patients for column in report.columns)
+
+
 def set_aside(actor: Actor, dataset: Artefact, limit: int | None = None) -> pd.DataFrame:
     return read_set_aside(open_dataset(actor, dataset), limit)
 
@@ -78,6 +89,8 @@ def dependants(actor: Actor, name: str) -> list[str]:
 def delete_dataset(actor: Actor, name: str) -> None:
     actor.require(Permission.IMPORT)
     workspace, name = actor.workspace, find_dataset(actor, name).name
+    reviews.forget(workspace.database, name)
+    alerts.forget(workspace.database, name)
     for shelf in (workspace.cache, workspace.reports, workspace.models, workspace.embeddings, workspace.datasets):
         for artefact in shelf.everything():
             if artefact.dataset_name == name:

@@ -43,3 +43,38 @@ jobs = Table(
     Column("process", JSON, nullable=False),
     Column("created", Text, nullable=False),
 )
+
+# `only_in` is the id of the one version in which the patient's id means them, or "" for all.
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("dataset", Text, nullable=False, index=True),
+    Column("only_in", Text, nullable=False),
+    Column("patient_id", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    Column("until", Text),
+    Column("actor", Text, nullable=False),
+    Column("created", Text, nullable=False),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("dataset", Text, nullable=False, index=True),
+    Column("version", Integer, nullable=False),
+    Column("patient_id", Text, nullable=False),
+    Column("provider", Text, nullable=False),
+    Column("question", Text, nullable=False),
+    Column("tier", Text, nullable=False),
+    Column("reached", Boolean, nullable=False),
+    Column("risk", Float, nullable=False),
+    Column("earlier_risk", Float),
+    Column("model", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("closed_because", Text),
+    Column("mailed", Boolean, nullable=False),
+    Column("created", Text, nullable=False),
+)

@@ -26,3 +26,23 @@ def upgrade() -> None:
         Column("synthetic", Boolean, nullable=False),
         Column("fraction", Float, nullable=False),
     )
+    op.create_table(
+        "reviews",
+        Column("id", Integer, primary_key=True),
+        Column("dataset", Text, nullable=False, index=True),
+        *(Column(name, Text, nullable=False) for name in ("only_in", "patient_id", "state", "note", "actor")),
+        Column("until", Text),
+        Column("created", Text, nullable=False),
+    )
+    op.create_table(
+        "alerts",
+        Column("id", Integer, primary_key=True),
+        Column("dataset", Text, nullable=False, index=True),
+        Column("version", Integer, nullable=False),
+        *(Column(name, Text, nullable=False) for name in ("patient_id", "provider", "question", "tier", "model")),
+        *(Column(name, Text, nullable=False) for name in ("state", "created")),
+        *(Column(name, Boolean, nullable=False) for name in ("reached", "mailed")),
+        Column("risk", Float, nullable=False),
+        Column("earlier_risk", Float),
+        Column("closed_because", Text),
+    )

@@ -1,0 +1,86 @@
+"""Alerts, kept under a dataset's name with their state and whether a digest has counted them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import bindparam, delete, func, insert, select, update
+
+from ckd_core.workspace.database import Database
+from ckd_core.workspace.tables import alerts
+
+
+class AlertState(StrEnum):
+    NEW = "new"
+    SEEN = "seen"
+    DONE = "done"
+
+
+@dataclass(frozen=True)
+class Rise:
+    """A patient who has reached `tier`, or else come near it. `earlier_risk` is None for one not scored before."""
+
+    patient_id: str
+    provider: str
+    question: str
+    tier: str
+    reached: bool
+    risk: float
+    earlier_risk: float | None
+    model: str
+
+
+@dataclass(frozen=True)
+class Alert(Rise):
+    id: int
+    version: int
+    state: AlertState
+    closed_because: str | None
+    mailed: bool
+    created: datetime
+
+
+def add(database: Database, dataset: str, version: int, rises: Sequence[Rise]) -> None:
+    start = {"dataset": dataset, "version": version, "state": AlertState.NEW, "mailed": False}
+    if rows := [asdict(rise) | start | {"created": datetime.now(UTC).isoformat()} for rise in rises]:
+        with database.writing() as connection:
+            connection.execute(insert(alerts), rows)
+
+
+def listed(database: Database, dataset: str) -> list[Alert]:
+    """The newest version's first, and among those the highest risk."""
+    query = select(*(column for column in alerts.c if column.name != "dataset")).where(alerts.c.dataset == dataset)
+    with database.reading() as connection:
+        rows = connection.execute(query.order_by(alerts.c.version.desc(), alerts.c.risk.desc(), alerts.c.id))
+        return [
+            Alert(**{**row, "state": AlertState(row["state"]), "created": datetime.fromisoformat(row["created"])})
+            for row in rows.mappings()
+        ]
+
+
+def open_count(database: Database, dataset: str) -> int:
+    query = select(func.count()).where(alerts.c.dataset == dataset, alerts.c.state != AlertState.DONE)
+    with database.reading() as connection:
+        return connection.execute(query).scalar_one()
+
+
+def last_raised(database: Database, dataset: str) -> dict[str, datetime]:
+    """When each patient last had an alert."""
+    query = select(alerts.c.patient_id, func.max(alerts.c.created)).filter_by(dataset=dataset).group_by("patient_id")
+    with database.reading() as connection:
+        return {patient: datetime.fromisoformat(created) for patient, created in connection.execute(query)}
+
+
+def change(database: Database, dataset: str, ids: Sequence[int], **values: Any) -> None:
+    if ids:
+        statement = update(alerts).where(alerts.c.dataset == dataset, alerts.c.id == bindparam("alert"))
+        with database.writing() as connection:
+            connection.execute(statement.values(**values), [{"alert": alert} for alert in ids])
+
+
+def forget(database: Database, dataset: str) -> None:
+    with database.writing() as connection:
+        connection.exec_driver_sql("PRAGMA secure_delete = ON")
+        connection.execute(delete(alerts).filter_by(dataset=dataset))
