@@ -82,15 +82,18 @@ def all_clusters() -> None:
 
 
 def choose_cluster() -> int:
+    numbers, last = clusters.index.tolist(), st.session_state.get("last-cluster")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         cluster: int = st.selectbox(
             "Cluster",
-            clusters.index.tolist(),
+            numbers,
+            numbers.index(last) if last in numbers else 0,
             format_func=lambda number: f"{number}. {clusters['name'][number]}",
-            key=f"cluster:{view.source.id}:{view.ckd_only}:{view.k}",
-            persist_state="session",
+            # A box keeps showing its old label after a renaming, so it is made anew.
+            key=f"cluster:{hash(view.key)}",
             width=440,
         )
+        st.session_state["last-cluster"] = cluster
         key = f"name:{cluster}:{hash(view.key)}"
         st.text_input(
             "Name",

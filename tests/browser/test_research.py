@@ -1,5 +1,7 @@
 """The Clusters and Patient map pages, on the demo."""
 
+import re
+
 from playwright.sync_api import expect
 
 
@@ -11,6 +13,7 @@ def test_a_researcher_reads_and_renames_a_cluster(owner):
     owner.shows("Adjusted hazard ratio")
     owner.type("Name", "My <b>own</b> name")
     expect(owner.chart("with and without My <b>own</b> name")).to_contain_text("Number at risk")
+    expect(owner.main.get_by_role("combobox", name="Cluster")).to_have_value(re.compile("My <b>own</b> name"))
 
 
 def test_a_region_of_the_patient_map_is_set_against_the_rest(owner):

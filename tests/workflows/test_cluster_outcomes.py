@@ -1,29 +1,43 @@
+import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.evaluation.hazard_ratios import hazard_ratios
 from ckd_core.simulate.population import write_population
+from ckd_core.studies.files import DEFAULT, load_study
+from ckd_core.studies.horizons import FIVE_YEARS
 from ckd_core.workflows import cluster_outcomes
 from ckd_core.workflows.actors import owner
+from ckd_core.workflows.coded_cohorts import baseline_codes
+from ckd_core.workflows.cohorts import past_sample, records_of
 from ckd_core.workflows.demo import make_demo
-from ckd_core.workflows.disease_maps import build_disease_map, open_map
+from ckd_core.workflows.disease_maps import open_map
+
+
+def test_a_clusters_curves_count_the_patients_and_events_of_its_row(demo_workspace):
+    view = open_map(owner(demo_workspace), "demo")
+    setting, table = cluster_outcomes.setting(view), cluster_outcomes.hazard_ratios(view)
+    assert list(table.index) == list(range(1, view.k + 1))
+    cluster = table.events.idxmax()
+    without, having = cluster_outcomes.curves(view, cluster).counts
+    assert having.patients == table.patients[cluster] == setting.patients - without.patients
+    assert having.events_by(setting.horizon.days) == table.events[cluster] > 0
 
 
 @pytest.mark.full
 def test_the_harmful_family_has_a_raised_hazard_and_no_neutral_one_is_a_finding(tmp_path):
+    """The planted families, in the default study's cohort: too few fail within three years of stage 3."""
     write_population(tmp_path / "records", 100, truth=tmp_path / "truth")
     families = pd.read_parquet(tmp_path / "truth" / "families.parquet")
     actor = owner(tmp_path / "workspace")
-    make_demo(actor, 40_000)
-    build_disease_map(actor, "demo")
-    view = open_map(actor, "demo")
-    placed = families.assign(row=view.embedding.rows_of(families.system, families.code)).query("row >= 0")
-    homes = placed.assign(cluster=view.clusters[placed.row]).groupby(["effect", "family"]).cluster
-    table = homes.agg(lambda clusters: clusters.mode()[0]).to_frame()
-    table = table.join(cluster_outcomes.hazard_ratios(view), on="cluster")
-    print(cluster_outcomes.setting(view), view.k, table.drop(columns="label").round(3).to_string(), sep="\n")
-    harmful = table.loc["harmful"].iloc[0]
-    assert harmful.low > 1
-    assert table.loc["neutral"].q.notna().any()
-    assert not (table.loc["neutral"].q < 0.05).any()
-    without, having = cluster_outcomes.curves(view, harmful.cluster).counts
-    assert having.patients == harmful.patients < without.patients
+    sample = past_sample(records_of(actor, make_demo(actor, 40_000)), load_study(DEFAULT))
+    cohort, held = sample.cohort, baseline_codes(sample, None).merge(families)
+    present = pd.crosstab(held.place, [held.effect, held.family]).reindex(range(len(cohort)), fill_value=0) > 0
+    columns = list(cluster_outcomes._covariates(cohort).values())
+    adjust = np.column_stack([*columns, *map(np.isnan, columns)])
+    table = hazard_ratios(
+        present.to_numpy(float), list(present), cohort.follow_up, FIVE_YEARS.days, adjust, False, count_others=True
+    ).set_axis(present.columns)
+    print(table.drop(columns="label").round(3).to_string())
+    assert (table.loc["harmful"].low > 1).all()
+    assert (table.loc["neutral"].q > 0.05).all()
