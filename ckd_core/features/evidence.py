@@ -1,8 +1,9 @@
 """The dated records behind one patient's feature."""
 
+import numpy as np
 import pandas as pd
 
-from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS, SETS_BEHIND
+from ckd_core.cohorts.snapshot import DRUG_FLAGS, RESULT_AGE_DAYS, SETS_BEHIND
 from ckd_core.cohorts.source import Source, date_of
 from ckd_core.features.concepts import terms_of
 from ckd_core.features.feature import Feature, figure
@@ -10,47 +11,94 @@ from ckd_core.terminology.codes import describe
 from ckd_core.terminology.labs import LABS
 
 COLUMNS = ["Date", "Record", "Value", "Setting"]
+# As the `labs` block reads them. Every other summary of a test is of its outpatient results.
+_RESULTS_READ = {"abnormal": "abnormal", "slope": "NOT inpatient AND bound = 0"}
 
 
 def records_behind(source: Source, person: int, cutoff_day: int, feature: Feature) -> pd.DataFrame:
     """Newest first; empty for a feature such as age, which rests on no event."""
-    concept, days = feature.concept, feature.window_days
     if feature.name in LABS:
-        concept, days = f"lab:{feature.name}", RESULT_AGE_DAYS
-    elif feature.name in SETS_BEHIND:
-        concept = f"set:{SETS_BEHIND[feature.name]}"
-    if not concept:
+        return _results(source, person, cutoff_day, feature.name, RESULT_AGE_DAYS, "last")
+    if feature.concept.startswith("lab:"):
+        measure, summary = feature.concept.removeprefix("lab:"), feature.name.rpartition(":")[2]
+        return _results(source, person, cutoff_day, measure, feature.window_days, summary)
+    if not (feature.concept or feature.name in SETS_BEHIND or feature.name in DRUG_FLAGS):
         return pd.DataFrame(columns=COLUMNS)
-    window = f"person = {int(person)} AND day <= {int(cutoff_day)}"
-    if days:
-        window += f" AND {'day' if concept.startswith('lab:') else 'coalesce(end_day, day)'} > {int(cutoff_day) - days}"
-    if concept.startswith("lab:"):
-        lab = LABS[concept.removeprefix("lab:")]
-        results = source.query(f"SELECT * FROM results WHERE {window} AND measure = '{lab.name}' ORDER BY day DESC")
-        rows = [
-            (
-                date_of(result.day),
-                lab.label + ("" if result.source == "measured" else f", from {result.source.replace('pcr', 'PCR')}"),
-                f"{['', '>', '<'][result.bound]}{figure(result.value)} {lab.unit}",
-                "hospital" if result.inpatient else "",
-            )
-            for result in results.itertuples()
-        ]
-        return pd.DataFrame(rows, columns=COLUMNS)
-    source.load_concepts([terms_of(source, concept)])
-    facts = source.query(f"SELECT * FROM facts JOIN concepts USING (term) WHERE {window} ORDER BY day DESC, term")
+    facts = facts_of(source, person, cutoff_day)
+    ends = facts["end_day"].fillna(facts["day"])
+    if feature.window_days:
+        facts = facts[ends > cutoff_day - feature.window_days]
+    if feature.name == "use:cost":
+        costed = facts["kind"].isin(["encounter", "medication", "lab", "procedure"]) & (facts["cost"].fillna(0) != 0)
+        facts = facts[costed & (ends[facts.index] <= cutoff_day)]
+        return describe_facts(source, facts).assign(Value=[f"{cost:,.2f}" for cost in facts["cost"]])
+    facts = facts[facts["term"].isin(_terms(source, feature))]
+    if feature.concept.startswith("summary:"):
+        facts = facts.dropna(subset="value").sort_values(["day", "value"], ascending=[False, True]).head(1)
     return describe_facts(source, facts)
 
 
+def facts_of(source: Source, person: int, last_day: int) -> pd.DataFrame:
+    """One patient's `facts` with each one's `unit`, newest first."""
+    table = """(
+        SELECT *, date - DATE '1970-01-01' AS day, end_date - DATE '1970-01-01' AS end_day FROM events)"""
+    return source.query(f"""
+        SELECT day, CAST(end_day AS DOUBLE) AS end_day, kind, term, value, unit, setting, cost
+        FROM {table if source.dated else "(SELECT *, '' AS unit FROM facts)"}
+        WHERE person = {int(person)} AND day <= {int(last_day)} ORDER BY day DESC, term, value""")
+
+
 def describe_facts(source: Source, facts: pd.DataFrame) -> pd.DataFrame:
-    """Rows of `facts`, in words."""
-    rows = []
-    for fact, term in zip(facts.itertuples(), source.terms.iloc[facts["term"]].itertuples(), strict=True):
-        words = term.name or describe(term.system, term.code)
-        if term.kind == "encounter":
-            words = {"INPATIENT": "Admission", "OTHER": "Visit"}.get(term.code, f"{term.code.capitalize()} visit")
-        elif term.kind in ("diagnosis", "procedure") and words != term.code and term.code:
-            words = f"{words} ({term.code})"
-        amount = "" if pd.isna(fact.value) else figure(fact.value) + " days' supply" * (term.kind == "medication")
-        rows.append((date_of(fact.day), words, amount, fact.setting or ""))
+    """Rows of `facts_of`, in words."""
+    words = {term.term: _words(term) for term in source.terms.iloc[facts["term"].unique()].itertuples()}
+    flags = set(source.terms["term"][source.terms["system"] == "CCW"])
+    rows = [
+        (date_of(fact.day), words[fact.term], "" if fact.term in flags else _amount(fact), fact.setting)
+        for fact in facts.fillna({"unit": "", "setting": ""}).itertuples()
+    ]
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _terms(source: Source, feature: Feature) -> list[int]:
+    if feature.name in SETS_BEHIND or feature.name in DRUG_FLAGS:
+        sets = DRUG_FLAGS.get(feature.name) or (SETS_BEHIND[feature.name],)
+        return list(np.flatnonzero(source.members(*sets)))
+    return list(terms_of(source, feature.concept))
+
+
+def _results(
+    source: Source, person: int, cutoff_day: int, measure: str, days: int | None, summary: str
+) -> pd.DataFrame:
+    lab = LABS[measure]
+    results = source.query(f"""
+        SELECT * FROM results
+        WHERE person = {int(person)} AND measure = '{lab.name}' AND {_RESULTS_READ.get(summary, "NOT inpatient")}
+          AND day <= {int(cutoff_day)} {f"AND day > {int(cutoff_day) - days}" if days else ""}
+        ORDER BY day DESC, inpatient""")
+    rows = [
+        (
+            date_of(result.day),
+            lab.label + ("" if result.source == "measured" else f", from {result.source.replace('pcr', 'PCR')}"),
+            f"{['', '>', '<'][result.bound]}{figure(result.value)} {lab.unit}",
+            "hospital" if result.inpatient else "",
+        )
+        for result in results.itertuples()
+    ]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _words(term: pd.Series) -> str:
+    if term.kind == "encounter":
+        return {"INPATIENT": "Admission", "OTHER": "Visit"}.get(term.code, f"{term.code.capitalize()} visit")
+    words: str = term.name or describe(term.system, term.code)
+    if term.kind in ("diagnosis", "procedure") and term.code and words != term.code:
+        return f"{words} ({term.code})"
+    return words
+
+
+def _amount(fact: pd.Series) -> str:
+    if pd.isna(fact.value):
+        return ""
+    if fact.kind == "lab":
+        return f"{fact.value:,.6g} {fact.unit}".strip()
+    return figure(fact.value) + " days' supply" * (fact.kind == "medication")
