@@ -1,0 +1,1 @@
+"""What guidelines advise for each patient, and the flags behind the worklist's views."""

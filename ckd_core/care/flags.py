@@ -1,0 +1,68 @@
+"""The facts behind the worklist's views. A flag is raised only on evidence, and never on dialysis or a transplant."""
+
+from collections.abc import Callable
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.care.findings import RESULT_COLUMNS, Findings
+from ckd_core.care.values import acr_text, egfr_text
+from ckd_core.statistics.arrays import BoolArray
+
+Flag = Callable[[pd.DataFrame, date | None], BoolArray]
+
+
+def meets_referral_criterion(facts: pd.DataFrame, on: date | None) -> BoolArray:
+    """Heavy albuminuria or an eGFR under 30, whatever the predicted risk."""
+    return _raised(Findings(facts, on), "heavy_albuminuria", "low_egfr")
+
+
+def rapid_decline(facts: pd.DataFrame, on: date | None) -> BoolArray:
+    return _raised(Findings(facts, on), "rapid_decline")
+
+
+def undiagnosed(facts: pd.DataFrame, on: date | None) -> BoolArray:
+    """Results that have shown CKD for three months, and no diagnosis of it."""
+    return _raised(Findings(facts, on), "ckd_by_labs and not ckd_coded")
+
+
+def needs_screening(facts: pd.DataFrame, on: date | None) -> BoolArray:
+    """At risk of CKD or known to have it, and lacking an eGFR or an ACR."""
+    findings = Findings(facts, on)
+    return np.asarray(_raised(findings, "at_risk_of_ckd") & (findings.lacks("egfr") | findings.lacks("acr")))
+
+
+def referral_reason(facts_row: pd.Series) -> str:
+    """Which criteria the patient meets, with their results; empty if none."""
+    patient = Findings(pd.DataFrame([facts_row.to_dict()]), None)
+    reasons = []
+    if _raised(patient, "low_egfr")[0]:
+        reasons.append(f"eGFR under 30 ({egfr_text(facts_row)})")
+    if _raised(patient, "heavy_albuminuria")[0]:
+        reasons.append(f"Heavy albuminuria (ACR {acr_text(facts_row)})")
+    return "; ".join(reasons)
+
+
+def possible(flag: Flag, facts: pd.DataFrame) -> bool:
+    """Whether these columns could raise the flag for anyone."""
+    return all(any(column in facts for column in columns) for columns in _COLUMNS[flag])
+
+
+def _raised(findings: Findings, *condition: str) -> BoolArray:
+    return np.asarray(findings.holds(*condition) & ~findings.holds("on_krt"))
+
+
+_RESULTS = tuple(RESULT_COLUMNS.values())
+_RISK_FACTORS = ("diabetes", "hypertension", "cardiovascular_disease", "heart_failure", "earlier_aki", "ckd_coded")
+# A flag needs one column from each group. One abnormal result is itself a reason for the other test.
+_COLUMNS: dict[Flag, tuple[tuple[str, ...], ...]] = {
+    meets_referral_criterion: (_RESULTS,),
+    rapid_decline: (("egfr_slope",),),
+    undiagnosed: (("ckd_by_labs",), ("ckd_coded",)),
+    needs_screening: (
+        (*_RESULTS, "egfr_tested", "acr_tested"),
+        (*_RISK_FACTORS, "egfr", "egfr_tested"),
+        (*_RISK_FACTORS, "acr_mg_g", "acr_tested"),
+    ),
+}

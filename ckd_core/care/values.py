@@ -1,0 +1,62 @@
+"""One patient's values in words, as an action shows them."""
+
+import pandas as pd
+
+from ckd_core.care.findings import Findings
+from ckd_core.clinical.units import MG_G_PER_MG_MMOL
+from ckd_core.records.baseline import VARIABLES, Variable
+
+_SHOWN = VARIABLES | {
+    name: Variable(name, label, yes_no=True)
+    for name, label in {
+        "under_nephrology": "Under nephrology",
+        "ace_inhibitor": "On an ACE inhibitor",
+        "arb": "On an ARB",
+        "renin_inhibitor": "On a renin inhibitor",
+    }.items()
+}
+_RISKS = {"kidney_failure_2y": "Two-year risk", "kidney_failure_5y": "Five-year risk"}
+_ESTIMATED_FROM = {"pcr": "PCR", "dipstick": "a dipstick"}
+
+
+def described(name: str, patient: Findings) -> str:
+    """`patient` holds one row."""
+    row = patient.facts.iloc[0]
+    if name == "tests_a_year":
+        return f"Tests due a year: {patient.tests_a_year[0]:.0f}"
+    if name.endswith("_tested"):
+        day = patient.last_tested(name.removesuffix("_tested")).iloc[0]
+        return "Last tested: " + ("no date on record" if pd.isna(day) else f"{day.day} {day:%b %Y}")
+    if name in _RISKS:
+        return f"{_RISKS[name]}: " + ("unknown" if pd.isna(row.get(name)) else f"{row[name]:.1%}")
+    if name == "acr":
+        return f"Urine ACR: {acr_text(row)}"
+    variable = _SHOWN[name]
+    if pd.isna(row.get(name)):
+        return f"{variable.label}: unknown"
+    if variable.yes_no:
+        return f"{variable.label}: {'yes' if row[name] else 'no'}"
+    return f"{variable.label}: {egfr_text(row) if name == 'egfr' else _number(row[name])} {variable.unit}"
+
+
+def egfr_text(row: pd.Series) -> str:
+    return _sign(row.get("egfr_typed")) + _number(row["egfr"])
+
+
+def acr_text(row: pd.Series) -> str:
+    """In the unit that it was given in."""
+    if pd.isna(row.get("acr_mg_g")):
+        return "unknown"
+    unit, factor = ("mg/mmol", MG_G_PER_MG_MMOL) if str(row.get("acr_unit")) == "mg/mmol" else ("mg/g", 1)
+    source = _ESTIMATED_FROM.get(str(row.get("acr_source")))
+    estimated = f", estimated from {source}" if source else ""
+    return f"{_sign(row.get('acr_typed'))}{_number(row['acr_mg_g'] / factor)} {unit}{estimated}"
+
+
+def _sign(typed: object) -> str:
+    return "".join(sign for sign in typed if sign in "<>=≤≥") if isinstance(typed, str) else ""
+
+
+def _number(value: float) -> str:
+    """To one decimal, or two where one would land on a whole number: an eGFR of 29.96 is not 30."""
+    return f"{round(value, 2 if round(value, 1) % 5 == 0 else 1):,g}"
