@@ -1,6 +1,7 @@
 """Patients at their index date. Nothing downstream knows which shape of dataset they came from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,12 @@ class Cohort:
     def column(self, name: str) -> FloatArray:
         """A numeric column, all missing if the data lack it."""
         return numbers(self.patients, name)
+
+    @cached_property
+    def numbered(self) -> bool:
+        """Whether the ids may be mere row numbers, which stand for nobody in another file."""
+        ids = self.patients["patient_id"]
+        return "person" not in self.patients and ids.tolist() == [str(row + 1) for row in range(len(ids))]
 
     @property
     def followed(self) -> BoolArray:

@@ -52,11 +52,10 @@ class Model:
         if self.learnt_from is None or (cohort.follow_up is None and not cohort.in_retrospect):
             return np.full(len(cohort), FINAL)
         patients = roster(cohort)
-        row_numbers = patients["patient_id"].tolist() == [str(row + 1) for row in range(len(patients))]
         by_id = [["patient_id"]] if same_ids else []
         by_values = [[*_BASELINE, *_OUTCOME], [*_BASELINE]]
         folds = pd.Series(np.nan, index=patients.index)
-        for key in (["patient_id", *_BASELINE], *(by_values + by_id if row_numbers else by_id + by_values)):
+        for key in (["patient_id", *_BASELINE], *(by_values + by_id if cohort.numbered else by_id + by_values)):
             known = self.learnt_from if "patient_id" in key else self.learnt_from.dropna(subset=["egfr"])
             folds = folds.fillna(patients[key].merge(known.drop_duplicates(key), on=key, how="left")["fold"])
         return np.asarray(folds.fillna(FINAL), dtype=np.int64)

@@ -2,9 +2,11 @@
 
 from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.staging import kdigo_counts
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs
 from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
@@ -13,6 +15,8 @@ from ckd_core.workflows.catalogue import card_of
 from ckd_core.workflows.view import Scoring, View
 from ckd_core.workspace import policies
 from ckd_core.workspace.policies import Policy as Policy
+
+NEAR = 0.8
 
 
 def policy_history(view: View) -> list[Policy]:
@@ -29,6 +33,16 @@ def policy_history(view: View) -> list[Policy]:
 
 def current_policy(view: View) -> Policy:
     return policy_history(view)[0]
+
+
+def assigned_tiers(view: View, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
+    """Each patient's tier by the policy in force, from 0; −1 for no risk."""
+    return current_policy(view).cutoffs.assign(risk)
+
+
+def near_next_tier(view: View, risk: FloatArray, patients: pd.DataFrame) -> BoolArray:
+    """Whose risk is within a fifth of the next cutoff above it."""
+    return np.asarray(assigned_tiers(view, risk / NEAR, patients) > assigned_tiers(view, risk, patients))
 
 
 def save_policy(view: View, cutoffs: Cutoffs, after_version: int) -> Policy:

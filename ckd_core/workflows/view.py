@@ -29,6 +29,8 @@ class Scoring:
     model: Listing
     as_of: date | None = None
     """The day of today's patients; a baseline table has none."""
+    hindsight: bool = True
+    """Whether a patient as of an earlier day is scored by a fit that never saw what became of them."""
 
     @property
     def dataset(self) -> Artefact:
@@ -156,4 +158,5 @@ def _predictions(scoring: Scoring, today: bool) -> Predictions:
     except Refused as refusal:
         listed = scoring.listed
         return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))
-    return predict(model, sample.cohort, sample.events, scoring.own_data)
+    cohort = sample.cohort if scoring.hindsight else replace(sample.cohort, in_retrospect=False)
+    return predict(model, cohort, sample.events, scoring.own_data)

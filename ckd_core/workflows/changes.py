@@ -1,0 +1,48 @@
+"""The last scoring: the same model on the dataset's previous version, or on the records as they stood earlier."""
+
+from dataclasses import replace
+from datetime import timedelta
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.records.dataset import Dataset
+from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.workflows.datasets import versions
+from ckd_core.workflows.view import Scoring, View, open_view
+
+LOOK_BACK = timedelta(days=91)
+
+
+def earlier_scoring(view: View) -> Scoring | None:
+    """None for a table with no earlier version, and for history, which does not change."""
+    if view.listed.cohort.follow_up is not None:
+        return None
+    if older := [each for each in versions(view.actor, view.dataset.name) if each.version < view.dataset.version]:
+        try:
+            scoring = open_view(view.actor, older[-1], view.model.name).scoring
+        except Refused:
+            return None
+        then = scoring.listed.cohort
+        return scoring if then.follow_up is None and not then.numbered else None
+    as_of, first = view.scoring.as_of, Dataset(view.dataset.folder).contents.first_date
+    if as_of and first and as_of - LOOK_BACK > first:
+        return replace(view.scoring, as_of=as_of - LOOK_BACK, hindsight=False)
+    return None
+
+
+def earlier_risk(view: View) -> FloatArray | None:
+    """Aligned with the listed patients; NaN for one who was not scored then."""
+    earlier = earlier_scoring(view)
+    if earlier is None:
+        return None
+    return np.append(earlier.listed.risk(view.horizon), np.nan)[earlier_rows(view.scoring, earlier)]
+
+
+@lru_cache(maxsize=8)
+def earlier_rows(now: Scoring, earlier: Scoring) -> IntArray:
+    """Each listed patient's row at the last scoring, or −1."""
+    then = pd.Index(earlier.listed.cohort.patients["patient_id"])
+    return np.asarray(then.get_indexer(now.listed.cohort.patients["patient_id"]))
