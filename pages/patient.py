@@ -1,71 +1,88 @@
-"""One patient's risk, tier and the reasons for them."""
+"""One patient: how high the risk is, why, and what to consider."""
 
+import math
+
+import pandas as pd
 import streamlit as st
 
-from ckd_core.charts.theme import sentence, tier_colours
-from ckd_core.charts.waterfall import waterfall
-from ckd_core.clinical.staging import KDIGO_RISK
-from ckd_core.reports import patients as words
-from ckd_core.reports.wording import in_people
-from ckd_core.workflows import patients, tiers
+from ckd_core.care.plan import State
+from ckd_core.charts.trajectory import trajectory
+from ckd_core.reports.assessment import fhir_json, name_of, summary_html
+from ckd_core.reports.patients import identity
+from ckd_core.tiers.policy import percent
+from ckd_core.workflows import patients, reviews
+from pages.widgets import assessment as parts
 from pages.widgets import navigation, selection
-from pages.widgets.text import Card, cards, plain, show
-from pages.widgets.tiers import provenance
+from pages.widgets.review import review_button
+from pages.widgets.text import download_file, open_tab, plain, show, table
 
 heading = st.container(horizontal=True, vertical_alignment="center")
 title = heading.empty()
 title.title("Patient")
 view = selection.require_view()
-patient_id = st.session_state.get(f"patient:{view.dataset.name}")
-if patient_id is None:
-    selection.dead_end("No patient is open. Click one in the worklist.", "worklist", "Open the worklist")
+patient_id = selection.opened_patient(view)
+assessment = patients.open_patient(view, patient_id)
+reviewed = reviews.reviews_of(view.actor, view.dataset, patient_id)
 
-patient = patients.open_patient(view, patient_id)
-details = patient.details
-title.title(plain(details.get("name") or f"Patient {patient_id}"))
+title.title(plain(name_of(assessment)))
 with heading:
-    st.markdown(plain(words.identity(details)), width="content")
-    navigation.link("worklist", "Back to the worklist")
-
-row = []
-for each in patient.risks:
-    cutoffs = each.policy.cutoffs
-    row.append(
-        Card(
-            sentence(f"{view.model.outcome} {each.horizon.within}"),
-            cutoffs.percent(each.risk),
-            f"{cutoffs.names[each.tier]} tier ({cutoffs.ranges[each.tier]})",
-            [sentence(in_people(each.risk)), view.model.label],
-            tier_colours(len(cutoffs.names))[each.tier],
+    navigation.link("worklist", "Worklist")
+    review_button(view, patient_id, reviewed)
+    if assessment.risks:
+        download_file(
+            view.actor, "FHIR", "risk-assessment.json", "application/fhir+json", lambda: fhir_json(assessment)
         )
-    )
-if stage := words.kdigo_text(details):
-    grade = KDIGO_RISK.get((details["g"], details["a"]))
-    egfr, acr = words.egfr_text(details), words.acr_text(details)
-    lines = [
-        f"eGFR {egfr} mL/min/1.73 m²" if egfr else "No eGFR",
-        f"ACR in mg/g (mg/mmol): {acr}" if acr else "No ACR",
-    ]
-    row.append(Card("KDIGO category", stage, f"{grade} risk" if grade else "", lines))
-if patient.explanation is None:
-    st.warning(
-        plain(f"Not scored by {view.model.label}. {details['not_scored_reason']}. This does not mean low risk."),
-        icon=":material/warning:",
-    )
-cards(row)
+    if st.button("Print summary", icon=":material/print:", type="primary"):
+        parts.print_summary(
+            summary_html(assessment, patients.history(view, patient_id), reviewed[0].note if reviewed else "")
+        )
+past = view.listed.cohort.follow_up is not None
+when = "A past patient, as at baseline" if past else f"As of {assessment.on:%d %b %Y}"
+st.caption(plain(f"{identity(assessment.facts)} · {when}"))
+parts.first_screen(assessment)
 
-if patient.explanation:
-    show(
-        waterfall(patient.explanation, tiers.current_policy(view).cutoffs, view.question),
-        "Each bar is a SHAP value: how far one factor moves the model's estimate, not the effect of treating it.",
+to_consider = sum(action.state is State.CONSIDER for action in assessment.actions)
+dated = ["Results over time", "Timeline"] * bool(view.scoring.as_of)
+tab = open_tab(["Why this risk", f"Action plan ({to_consider})", *dated, "What if"], "patient")
+if tab == "Why this risk":
+    parts.reasons(assessment)
+    if assessment.explanation and view.scoring.as_of:
+        reason = st.selectbox(
+            "The records behind", assessment.explanation.contributions[:30], format_func=lambda each: each.text
+        )
+        behind = patients.records_behind(view, patient_id, reason.feature)
+        if len(behind):
+            st.dataframe(behind, hide_index=True, height=min(250, 37 + 35 * len(behind)))
+        else:
+            st.caption("No dated record lies behind this.")
+    if assessment.explanation and (change := patients.change(view, patient_id)):
+        st.subheader(f"Since {change.since:%d %b %Y}" if change.since else "Since the last scoring")
+        if math.isnan(change.risk):
+            st.write("This patient had no risk then.")
+        else:
+            st.write(plain(f"The risk went from {percent(change.risk)} to {percent(assessment.explanation.risk)}."))
+        if change.shifts:
+            table(
+                pd.DataFrame(
+                    {
+                        "Then": each.before,
+                        "Now": each.after,
+                        "Effect": "Raises the risk" if each.effect > 0 else "Lowers the risk",
+                    }
+                    for each in change.shifts[:6]
+                )
+            )
+elif tab.startswith("Action plan"):
+    parts.actions(assessment)
+elif tab == "What if":
+    parts.what_if_form(
+        assessment, view.listed, patients.row_of(view, patient_id), f"what-if:{view.dataset.id}:{patient_id}"
     )
-    provenance(view, view.listed)
-if patient.explanation and view.scoring.as_of:
-    reason = st.selectbox(
-        "The records behind", patient.explanation.contributions[:30], format_func=lambda reason: reason.text
-    )
-    behind = patients.records_behind(view, patient_id, reason.feature)
-    if len(behind):
-        st.dataframe(behind, hide_index=True)
+elif history := patients.history(view, patient_id):
+    slope = assessment.facts.get("egfr_slope")
+    if tab == "Timeline":
+        st.dataframe(history.timeline, hide_index=True, height=450, alt="Every record, newest first")
+    elif figure := trajectory(history, None if pd.isna(slope) else slope):
+        show(figure, "Lower eGFR and higher ACR are worse. Results taken in hospital reflect the acute illness.")
     else:
-        st.caption("No dated record lies behind this.")
+        st.write("This patient has no eGFR or ACR on record.")

@@ -1,4 +1,4 @@
-"""Patients ranked by risk, each a click from their explanation."""
+"""Who needs attention today, each a click from their page."""
 
 import math
 
@@ -6,57 +6,63 @@ import streamlit as st
 
 from ckd_core.charts.theme import tier_colours, translucent
 from ckd_core.reports.patients import worklist_table
-from ckd_core.workflows import patients, tiers
-from pages.widgets import navigation, selection
-from pages.widgets.text import download, plain
+from ckd_core.reports.spreadsheet import excel_bytes
+from ckd_core.workflows import alerts, tiers, worklist
+from pages.widgets import selection
+from pages.widgets.inbox import inbox
+from pages.widgets.text import download, download_file, plain
 from pages.widgets.tiers import provenance
+from pages.widgets.worklist_filters import MEANINGS, worklist_filters
 
 PAGE_SIZE = 50
+EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
-st.title("Worklist")
+heading = st.container(horizontal=True, vertical_alignment="center")
+heading.title("Worklist")
 view = selection.require_view()
+waiting = alerts.open_alert_count(view.actor, view.dataset)
+if heading.toggle(f"Alerts ({waiting:,})", key="alerts"):
+    if opened := inbox(view):
+        selection.open_patient(view, opened)
+    st.stop()
 provenance(view, view.listed)
-names = tiers.current_policy(view).cutoffs.names
 
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    search = st.text_input(
-        "Search by id or name", key="search", icon=":material/search:", width=260, persist_state="session"
-    )
-    wanted = st.pills(
-        "Tier",
-        [*reversed(names), patients.NOT_SCORED],
-        selection_mode="multi",
-        format_func=plain,
-        key="tier-filter",
-        persist_state="session",
-    )
-    st.space("stretch")
-    download(view.actor, "All risks", "risks.csv", lambda: patients.score_table(view))
-
-rows = patients.find_patients(view, search, wanted)
+with st.spinner("Preparing the list"):
+    filters = worklist_filters(view)
+    rows = worklist.find_patients(view, filters)
+with heading:
+    download(view.actor, "CSV", "worklist.csv", lambda: worklist.export_table(view, rows))
+    download_file(view.actor, "Excel", "worklist.xlsx", EXCEL, lambda: excel_bytes(worklist.export_table(view, rows)))
 if not len(rows):
-    st.info("No patient matches. Clear the search or choose another tier.", icon=":material/info:")
+    nobody = (
+        "No patient has that id or name."
+        if filters.search
+        else "Nobody is left here. Try another view, or clear a filter."
+    )
+    st.info(nobody, icon=":material/info:")
     st.stop()
 
 listing = st.container()
-with st.container(horizontal=True, vertical_alignment="center"):
-    st.caption(f"{len(rows):,} of {len(view.listed.cohort):,} patients, highest risk first. Click one to open.")
-    page = st.pagination(math.ceil(len(rows) / PAGE_SIZE), key=f"page:{view.dataset.id}:{search}:{wanted}")
+with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    meaning = "Searching everyone." if filters.search else MEANINGS[filters.listed]
+    st.caption(plain(f"{len(rows):,} shown, highest risk first; click one to open. {meaning}"))
+    page = st.pagination(
+        math.ceil(len(rows) / PAGE_SIZE), max_visible_pages=5, key=f"page:{view.dataset.id}:{hash(filters)}"
+    )
 
-shown = patients.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])
+shown = worklist.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])
+names = tiers.current_policy(view).cutoffs.names
 shades = {
     name: f"background-color: {translucent(colour, 0.28)}"
     for name, colour in zip(names, tier_colours(len(names)), strict=True)
 }
-styled = worklist_table(shown).style.map(lambda tier: shades.get(tier, ""), subset="Tier")
 clicked = listing.dataframe(
-    styled,
+    worklist_table(shown).style.map(lambda tier: shades.get(tier, ""), subset="Tier"),
     hide_index=True,
-    height=422 if len(shown) > 10 else "auto",
+    height=388 if len(shown) > 10 else "auto",
     on_select="rerun",
     selection_mode="single-cell",
     alt="Patients ranked by risk",
 )
 if clicked.selection.cells:
-    st.session_state[f"patient:{view.dataset.name}"] = shown["patient_id"].iloc[clicked.selection.cells[0][0]]
-    navigation.go_to("patient")
+    selection.open_patient(view, shown["patient_id"].iloc[clicked.selection.cells[0][0]])

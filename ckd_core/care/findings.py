@@ -122,8 +122,8 @@ class Findings:
             case "egfr_overdue" | "acr_overdue":
                 values = self._overdue(name.removesuffix("_overdue"))
             case "pregnancy":
-                ruled_out = self.holds("male", "age >= 60")
-                values = np.where(ruled_out, 0.0, numbers(self.facts, name))
+                recorded = numbers(self.facts, name)
+                values = np.where(np.isnan(recorded) & self.holds("male", "age >= 60"), 0.0, recorded)
             case _:
                 values = numbers(self.facts, name)
         return values, values

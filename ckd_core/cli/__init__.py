@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ckd_core.cli import data, models, serve, studies
+from ckd_core.cli import data, models, serve, studies, updates
 
 app = typer.Typer(
     help="Kidney-risk dashboard. Exit status: 0 on success, 2 for refused input.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(data.demo)
 app.command("import")(data.import_files)
+app.command()(updates.update)
 app.command()(studies.cohort)
 app.command()(data.embed)
 app.command()(models.train)

@@ -97,9 +97,9 @@ def score(
     from ckd_core.reports.spreadsheet import csv_bytes
     from ckd_core.studies.horizons import Horizon
     from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.patients import score_table
     from ckd_core.workflows.tiers import current_policy
     from ckd_core.workflows.view import open_view
+    from ckd_core.workflows.worklist import score_table
 
     view = open_view(
         owner(), dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None

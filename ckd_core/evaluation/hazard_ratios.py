@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ckd_core.models.learners.cox import _ONE_AT_A_TIME
+from ckd_core.models.learners.cox import LIFELINES_LOCK
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.proportions import Z_95
@@ -168,7 +168,7 @@ def _cox(design: FloatArray, sets: _RiskSets) -> tuple[FloatArray, FloatArray]:
     # hazard as exposure starts it close to the answer, where full steps are safe.
     at_risk = np.cumsum(np.bincount(sets.order)[::-1])[::-1]
     exposure = np.cumsum(np.bincount(sets.order, sets.event) / at_risk)[sets.order]
-    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
+    with LIFELINES_LOCK, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         start = PoissonRegressor(alpha=1e-4, solver="newton-cholesky").fit(design, sets.event / exposure, exposure)
         for step in (1.0, 0.25):

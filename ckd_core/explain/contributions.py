@@ -1,6 +1,7 @@
 """SHAP values on the scale where they add up to the calibrated risk."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,9 +33,15 @@ def contributions_in_fold(predictions: Predictions, rows: IntArray, fold: int) -
     values = predictions.matrix.dense(rows, fit.features)
     contributions = fit.scorer.contributions(values)
     if uses_cohort_reference(predictions):
-        reference = predictions.matrix.dense(sample_rows(predictions, _REFERENCE_SAMPLE), fit.features)
-        contributions = contributions - fit.scorer.contributions(reference).mean(axis=0)
+        contributions = contributions - _cohort_mean(predictions)
     return Contributions(fit.features, values, fit.calibrator.slope * contributions)
+
+
+@lru_cache(maxsize=8)
+def _cohort_mean(predictions: Predictions) -> FloatArray:
+    fit = predictions.model.final
+    reference = predictions.matrix.dense(sample_rows(predictions, _REFERENCE_SAMPLE), fit.features)
+    return np.asarray(fit.scorer.contributions(reference).mean(axis=0))
 
 
 def sample_rows(predictions: Predictions, most: int) -> IntArray:

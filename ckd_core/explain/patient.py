@@ -11,6 +11,7 @@ from ckd_core.explain.contributions import contributions_in_fold, uses_cohort_re
 from ckd_core.features.feature import Feature
 from ckd_core.models.calibrator import Link
 from ckd_core.models.predictions import Predictions
+from ckd_core.statistics.arrays import IntArray
 from ckd_core.studies.horizons import Horizon
 
 _ESTIMATED_FROM = {
@@ -63,6 +64,21 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Exp
         reference="The equation's average patient" if own_centre else "A typical patient",
         contributions=tuple(sorted(reasons, key=lambda reason: -abs(reason.contribution))),
     )
+
+
+def main_reasons(predictions: Predictions, rows: IntArray) -> list[str]:
+    """For each patient, in words, what raises their risk the most; empty if nothing does, or they have no risk."""
+    reasons = dict.fromkeys(rows.tolist(), "")
+    scored = rows[predictions.scored[rows]]
+    for fold in np.unique(predictions.folds[scored]):
+        members = scored[predictions.folds[scored] == fold]
+        found = contributions_in_fold(predictions, members, int(fold))
+        for at, (row, place) in enumerate(zip(members.tolist(), found.contributions.argmax(axis=1), strict=True)):
+            if found.contributions[at, place] > 0:
+                reasons[row] = describe(
+                    found.features[place], found.values[at, place], predictions.cohort.patients.iloc[row]
+                )
+    return list(reasons.values())
 
 
 def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Reason:

@@ -1,15 +1,16 @@
 """One training run: several learners and their yardsticks, on the same folds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.kfre import Kfre
 from ckd_core.cohorts.cohort import Cohort
+from ckd_core.cohorts.snapshot import DRUG_FLAGS
 from ckd_core.errors import Refused
-from ckd_core.features.columns import levels_of
+from ckd_core.features.columns import default_predictors, levels_of
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
@@ -22,7 +23,7 @@ from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.statistics.arrays import IntArray
-from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.follow_up import FollowUp, Status
 from ckd_core.studies.horizons import Horizon
 
 AGE_AND_SEX = "age-sex"
@@ -41,6 +42,7 @@ class Plan:
     seed: int = 0
     screen: Screen = field(default_factory=Screen)
     calibration_subset: bool = False
+    against_age_and_sex: bool = True
     folds: int = FOLDS
     """For `cross_validate` only, which uses fewer if a fold would have no event."""
 
@@ -51,8 +53,6 @@ class Run:
 
     models: dict[str, Model]
     yardsticks: dict[str, Model]
-    scope: Scope
-    learnt_from: pd.DataFrame
     held_out: pd.DataFrame
     horizons: tuple[Horizon, ...]
     notes: tuple[str, ...]
@@ -84,7 +84,8 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     }
     progress(0.9, "Training on age and sex alone, to compare")
     yardsticks = {equation.name: equation_model(equation) for equation in plan.equations}
-    if demographics := tuple(name for name in ("age", "male") if name in cohort.patients):
+    demographics = tuple(name for name in ("age", "male") if name in cohort.patients)
+    if demographics and plan.against_age_and_sex:
         yardsticks = {AGE_AND_SEX: learn(LOGISTIC, demographics, None, silent), **yardsticks}
 
     notes = [
@@ -103,7 +104,22 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
             "instead of on a subset."
         )
     held_out = held_out_predictions(models | yardsticks, cohort, events, horizons)
-    return Run(models, yardsticks, scope, learnt_from, held_out, horizons, tuple(notes))
+    return Run(models, yardsticks, held_out, horizons, tuple(notes))
+
+
+def train_for_death(cohort: Cohort, run: Run, seed: int) -> Model | None:
+    """The competing risk: of dying before the outcome. None where deaths are unknown or too few."""
+    follow_up = cohort.follow_up
+    if follow_up is None or not follow_up.deaths_known:
+        return None
+    swapped = np.choose(follow_up.status, [Status.CENSORED, Status.DEATH, Status.EVENT])
+    dying = Cohort(cohort.patients, "death", replace(follow_up, status=swapped))
+    predictors = tuple(name for name in default_predictors(cohort) if name not in DRUG_FLAGS)
+    plan = Plan(predictors, (LOGISTIC,), run.horizons, seed=seed, calibration_subset=True, against_age_and_sex=False)
+    try:
+        return train(dying, plan).models[LOGISTIC.name]
+    except Refused:
+        return None
 
 
 def cross_validate(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> tuple[pd.DataFrame, int]:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.features.feature import figure
+from ckd_core.tiers.policy import percent
 
 
 def egfr_text(patient: pd.Series) -> str:
@@ -25,6 +26,26 @@ def acr_text(patient: pd.Series) -> str:
     return f"{sign}{figure(acr)} ({sign}{figure(acr / MG_G_PER_MG_MMOL)}){estimated}"
 
 
+def acr_with_units(patient: pd.Series) -> str:
+    text = acr_text(patient).removesuffix(" estimated")
+    return text and text.replace(" (", " mg/g (").replace(")", " mg/mmol)")
+
+
+def change_text(patient: pd.Series) -> str:
+    """Since the last scoring. A move of under a tenth of the risk is none."""
+    if not (_has(patient, "earlier_risk") and _has(patient, "risk")):
+        return ""
+    ratio, before = patient["risk"] / patient["earlier_risk"], percent(patient["earlier_risk"])
+    if before == percent(patient["risk"]) or 1 / 1.1 < ratio < 1.1:
+        return "steady"
+    return f"{'up' if ratio > 1 else 'down'} from {before}"
+
+
+def trend_text(patient: pd.Series) -> str:
+    slope = f" ({round(patient['egfr_slope']):+d} a year)".replace("+0", "0") if _has(patient, "egfr_slope") else ""
+    return egfr_text(patient) and egfr_text(patient) + slope
+
+
 def kdigo_text(patient: pd.Series) -> str:
     return " ".join(patient[category] for category in ("g", "a") if _has(patient, category))
 
@@ -40,7 +61,7 @@ def sex_text(patient: pd.Series) -> str:
 def identity(patient: pd.Series) -> str:
     """Who the patient is, in a line: id, age, sex, provider and clinic, so far as they are known."""
     age = age_text(patient)
-    parts = [f"Id {patient['patient_id']}", age and f"{age} years", sex_text(patient)]
+    parts = [patient["patient_id"] and f"Id {patient['patient_id']}", age and f"{age} years", sex_text(patient)]
     parts += [_stored(column)(patient) for column in ("provider", "clinic")]
     return " · ".join(filter(None, parts))
 
@@ -52,12 +73,14 @@ def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
         "Name": _stored("name"),
         "Risk": _stored("risk_text"),
         "Tier": _stored("tier"),
+        "Change": change_text,
+        "eGFR": trend_text,
+        "Main reason": lambda patient: _stored("reason")(patient) or _stored("not_scored_reason")(patient),
+        "Referral criterion": _stored("referral"),
         "Age": age_text,
-        "Sex": sex_text,
-        "eGFR": egfr_text,
-        "ACR mg/g (mg/mmol)": acr_text,
         "KDIGO": kdigo_text,
-        "Why not scored": _stored("not_scored_reason"),
+        "Provider": _stored("provider"),
+        "Review": _stored("review"),
     }
     table = pd.DataFrame(
         {header: text(patient) for header, text in columns.items()} for _, patient in patients.iterrows()

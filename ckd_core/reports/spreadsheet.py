@@ -1,7 +1,13 @@
 """Tables as files in which a spreadsheet finds no formula."""
 
+from collections.abc import Iterator
+from io import BytesIO
+
 import pandas as pd
 
+from ckd_core.errors import Refused
+
+_EXCEL_ROWS = 1_048_576
 # A plain negative number, as some patient ids are, is no formula.
 _FORMULA = r"^(?!-[0-9]+$)(?=\s*[=+@-]|[\t\r])"
 
@@ -12,6 +18,27 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     for column in safe.select_dtypes(["object", "string", "category"]):
         safe[column] = _as_text(safe[column].astype(object))
     return str(safe.to_csv(index=False, lineterminator="\n")).encode()
+
+
+def excel_bytes(table: pd.DataFrame) -> bytes:
+    """A workbook in which text is always text, never a formula or a link."""
+    if len(table) >= _EXCEL_ROWS:
+        raise Refused(f"An Excel sheet holds under {_EXCEL_ROWS:,} rows. Narrow the list, or download it as CSV.")
+    buffer, options = BytesIO(), {"strings_to_formulas": False, "strings_to_urls": False}
+    with pd.ExcelWriter(buffer, engine="xlsxwriter", engine_kwargs={"options": options}) as workbook:
+        table.to_excel(workbook, index=False, freeze_panes=(1, 1))
+        sheet = next(iter(workbook.sheets.values()))
+        # Without this, text in the form {=...} would still become an array formula.
+        for (row, column), text in _braced(table):
+            sheet.write_string(row + 1, column, text)
+        sheet.autofit(max_width=350)
+    return buffer.getvalue()
+
+
+def _braced(table: pd.DataFrame) -> Iterator[tuple[tuple[int, int], str]]:
+    for column, (_, values) in enumerate(table.items()):
+        if values.dtype == object:
+            yield from (((row, column), text) for row, text in enumerate(values) if str(text).startswith("{="))
 
 
 def _as_text(values: pd.Series) -> pd.Series:

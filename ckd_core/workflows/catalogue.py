@@ -11,7 +11,7 @@ from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.features.columns import column_label
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.model import Model
-from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
 from ckd_core.studies.horizons import OVERALL, Horizon
@@ -19,8 +19,8 @@ from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.datasets import open_dataset
 from ckd_core.workflows.region import region
+from ckd_core.workspace.models import DEATH, read_card, read_model
 from ckd_core.workspace.models import Card as Card
-from ckd_core.workspace.models import read_card, read_model
 from ckd_core.workspace.shelf import Artefact
 
 _DEMO_REGION = "north-america"
@@ -116,6 +116,32 @@ def equations_for(actor: Actor, dataset: Artefact) -> list[Kfre]:
 def kfre_lacks(actor: Actor, dataset: Artefact) -> list[str]:
     """The inputs of the simplest KFRE that the dataset does not have."""
     return lacks(actor, dataset, _equation(EQUATIONS["kfre-4-uk"]))
+
+
+def death_model(actor: Actor, dataset: Artefact, listing: Listing) -> Model | None:
+    """Of dying before the model's outcome: from its own run or, for an equation, the dataset's latest."""
+    runs = [listing.run] if listing.run else runs_on(actor, dataset)
+    found = [run for run in runs if card_of(run).outcome == listing.outcome and (run.folder / DEATH).exists()]
+    return _death_model(found[0]) if found else None
+
+
+def models_for_one_patient(actor: Actor, synthetic: bool) -> list[Listing]:
+    """Those that need nothing but values that can be typed in: the equations, and some trained models."""
+    chosen = region(actor)
+    equations = sorted(EQUATIONS.values(), key=lambda equation: equation.region != (chosen or _DEMO_REGION))
+    runs = [run for run in actor.visible(actor.workspace.models) if run.synthetic == synthetic]
+    trained = [_candidate(run, learner) for run in runs for learner in card_of(run).learners]
+    typed = [
+        each
+        for each in trained
+        if not each.kinds and set(each.predictors) <= set(VARIABLES) and not (each.study and each.study.retrospective)
+    ]
+    return [*map(_equation, equations), *typed]
+
+
+@lru_cache(maxsize=8)
+def _death_model(run: Artefact) -> Model:
+    return read_model(run.folder, DEATH)
 
 
 @lru_cache(maxsize=16)

@@ -11,15 +11,13 @@ from ckd_core.features.blocks.recent_codes import comorbidities
 from ckd_core.features.blocks.registry import load_at_cutoff
 from ckd_core.models.sufficiency import default_horizons
 from ckd_core.reports.run_sections import cohort_in_brief
-from ckd_core.studies.files import load_study
+from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.actors import Actor
-from ckd_core.workflows.cohorts import Records, Sample, past_sample, records_of
+from ckd_core.workflows.cohorts import Records, Sample, longest_sample, records_of
 from ckd_core.workflows.datasets import contents, open_dataset
-from ckd_core.workflows.view import View, require_patients
+from ckd_core.workflows.view import View, require_patients, table_cohort
 from ckd_core.workspace.shelf import Artefact
-
-_STUDY = "disease-embedding"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +30,7 @@ class CodedCohort:
 
 
 def coded_cohort(actor: Actor, dataset: Artefact) -> CodedCohort:
-    """For records, the disease-embedding study's cohort; otherwise the baseline table's own."""
+    """For records, the kidney-failure study's cohort; otherwise the baseline table's own."""
     require_patients(actor, dataset)
     _require_codes(actor, dataset)
     return _coded_cohort(records_of(actor, dataset))
@@ -66,16 +64,16 @@ def _require_codes(actor: Actor, dataset: Artefact) -> None:
 
 @lru_cache(maxsize=4)
 def _coded_cohort(records: Records) -> CodedCohort:
-    sample = past_sample(records, load_study(_STUDY))
-    cohort = sample.cohort
-    if cohort.follow_up is None or not cohort.follow_up.timed:
-        raise Refused("This table has no follow-up times and outcomes to relate the clusters to.")
-    horizon = sample.study.horizons[-1] if records.through else default_horizons(cohort.follow_up[cohort.followed])[-1]
-    who = "Patients at their first stage 3 code, with the diagnoses of that record and the three before. " * bool(
-        records.through
-    )
-    codes = baseline_codes(sample, sample.study.features.earlier_records)
-    return CodedCohort(cohort, codes, horizon, who + cohort_in_brief(cohort, [horizon]))
+    if records.through:
+        sample = longest_sample(records, load_study(DEFAULT))
+        cohort, horizon = sample.cohort, sample.study.horizons[-1]
+    else:
+        cohort = table_cohort(records.dataset)
+        if cohort.follow_up is None or not cohort.follow_up.timed:
+            raise Refused("This table has no follow-up times and outcomes to relate the clusters to.")
+        horizon = default_horizons(cohort.follow_up[cohort.followed])[-1]
+    who = "Adults with CKD, and all their earlier diagnoses. " * bool(records.through)
+    return CodedCohort(cohort, _codes(records, cohort, 0, None), horizon, who + cohort_in_brief(cohort, [horizon]))
 
 
 @lru_cache(maxsize=4)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, lru_cache
@@ -96,6 +97,14 @@ def past_sample(records: Records, study: Study) -> Sample:
             f"Study '{study.name}' predicts {study.outcome.name}, but this table's outcome is {held.outcome}."
         )
     return Sample(records, study.undated())
+
+
+def longest_sample(records: Records, study: Study) -> Sample:
+    """With as many of the study's horizons as the records can follow patients for."""
+    for count in range(len(study.horizons), 1, -1):
+        with suppress(Refused):
+            return past_sample(records, study.with_horizons(study.horizons[:count]))
+    return past_sample(records, study.with_horizons(study.horizons[:1]))
 
 
 def later_sample(past: Sample) -> Sample | None:

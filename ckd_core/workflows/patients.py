@@ -1,128 +1,183 @@
-"""The ranked list of patients, and one patient's risk with its reasons."""
+"""One patient: their risks, the reasons and records behind them, and what guidelines suggest."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
+from ckd_core.care.assessment import Assessment, HorizonRisk
+from ckd_core.care.plan import action_plan
+from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.staging import kdigo_categories
+from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
+from ckd_core.explain.changes import Shift, shifts
 from ckd_core.explain.cohort import Drivers, cohort_drivers
 from ckd_core.explain.patient import Explanation, explain_patient
+from ckd_core.explain.uncertainty import risk_range
 from ckd_core.features import evidence
-from ckd_core.statistics.arrays import IntArray
+from ckd_core.features.history import History, patient_history
+from ckd_core.models.equations import KFRE_HORIZONS
+from ckd_core.models.predictions import Predictions, predict
 from ckd_core.studies.horizons import Horizon
-from ckd_core.workflows.actors import Permission
+from ckd_core.workflows import care, changes
+from ckd_core.workflows.catalogue import Listing, death_model
 from ckd_core.workflows.tiers import Policy, current_policy
 from ckd_core.workflows.view import Scoring, View
 
-NOT_SCORED = "Not scored"
-
 
 @dataclass(frozen=True)
-class HorizonRisk:
-    horizon: Horizon
+class Change:
+    """Since the last scoring, which has a date only for records. `risk` is NaN if the patient had none then."""
+
+    since: date | None
     risk: float
-    policy: Policy
-
-    @property
-    def tier(self) -> int:
-        return int(self.policy.cutoffs.assign(np.array([self.risk]))[0])
+    shifts: tuple[Shift, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Patient:
-    """`details` is the patient's row of `describe_rows`. One who is not scored has no risks or explanation."""
-
-    details: pd.Series
-    risks: tuple[HorizonRisk, ...]
-    explanation: Explanation | None
-
-
-def find_patients(view: View, search: str = "", tiers: Collection[str] = ()) -> IntArray:
-    """Cohort rows, highest risk first, whose id or name contains the text and that are in one of the tiers."""
-    predictions, cutoffs = view.listed, current_policy(view).cutoffs
-    patients = predictions.cohort.patients
-    wanted = np.ones(len(patients), dtype=bool)
-    if tiers:
-        numbers = [cutoffs.names.index(tier) if tier in cutoffs.names else -1 for tier in tiers]
-        wanted &= np.isin(cutoffs.assign(predictions.risk(view.horizon)), numbers)
-    if search := search.strip():
-        texts = patients.filter(["patient_id", "name"]).astype("string[pyarrow]")
-        wanted &= np.any([texts[c].str.contains(search, case=False, regex=False, na=False) for c in texts], axis=0)
-    rows = predictions.ranking[wanted[predictions.ranking]]
-    if search:
-        # Someone who types a whole id wants that patient before the others whose ids contain it.
-        rows = rows[np.argsort(patients["patient_id"].to_numpy()[rows] != search, kind="stable")]
-    return rows
-
-
-def describe_rows(view: View, rows: IntArray) -> pd.DataFrame:
-    """The cohort's columns for these rows, with `risk, risk_text, tier, not_scored_reason, g, a`."""
-    predictions, cutoffs = view.listed, current_policy(view).cutoffs
-    patients, risk = predictions.cohort.patients.iloc[rows], predictions.risk(view.horizon)[rows]
-    return patients.join(kdigo_categories(patients)).assign(
-        risk=risk,
-        risk_text=[cutoffs.percent(each) for each in risk],
-        tier=np.array([*cutoffs.names, NOT_SCORED])[cutoffs.assign(risk)],
-        not_scored_reason=predictions.not_scored.iloc[rows],
+def open_patient(view: View, patient_id: str) -> Assessment:
+    row, equation = row_of(view, patient_id), care.equation_beside(view)
+    found = assess(
+        view.listed,
+        row,
+        care.facts(view),
+        view.model,
+        view.horizon,
+        lambda horizon: current_policy(replace(view, horizon=horizon)),
+        equation,
+        care.today(view),
     )
-
-
-def open_patient(view: View, patient_id: str) -> Patient:
-    predictions, row = view.listed, _row_of(view, patient_id)
-    details = describe_rows(view, np.array([row])).iloc[0]
-    if not predictions.scored[row]:
-        return Patient(details, (), None)
+    deaths = _death_risks(view, row)
     risks = tuple(
-        HorizonRisk(horizon, float(predictions.risk(horizon)[row]), current_policy(replace(view, horizon=horizon)))
-        for horizon in view.model.horizons
+        replace(
+            each,
+            relative=each.risk / _mean_risk(view.scoring, each.horizon)
+            if view.listed.scored.sum() >= _LEAST_FOR_AN_AVERAGE
+            else None,
+            # The two come from separate models, and nobody can have both first.
+            death=min(deaths[each.horizon], 1 - each.risk) if each.horizon in deaths else None,
+        )
+        for each in found.risks
     )
-    return Patient(details, risks, explain_patient(predictions, row, view.horizon))
+    return replace(found, risks=risks, synthetic=view.dataset.synthetic)
+
+
+def assess(
+    predictions: Predictions,
+    row: int,
+    facts: pd.DataFrame,
+    model: Listing,
+    horizon: Horizon,
+    policy_at: Callable[[Horizon], Policy],
+    equation: str | None,
+    on: date | None,
+) -> Assessment:
+    """What can be said without the rest of the cohort. `facts` is aligned with the predictions."""
+    patient, scored = facts.iloc[[row]], bool(predictions.scored[row])
+    risks = []
+    for each in model.horizons if scored else ():
+        risk, policy = predictions.risk(each)[[row]], policy_at(each)
+        tier = int(policy.cutoffs.assign(risk)[0])
+        risks.append(
+            HorizonRisk(each, float(risk[0]), risk_range(predictions, row, each), policy.cutoffs, tier, policy.label)
+        )
+    beside = EQUATIONS[equation] if equation and not model.is_equation else None
+    by_equation = [(each, float(beside.risk(patient, each.months)[0])) for each in KFRE_HORIZONS] if beside else []
+    return Assessment(
+        facts=patient.join(kdigo_categories(patient)).iloc[0],
+        on=on,
+        outcome=model.outcome,
+        model=model.label,
+        is_equation=model.is_equation,
+        synthetic=bool(model.run and model.run.synthetic),
+        horizon=horizon,
+        risks=tuple(risks),
+        not_scored=predictions.not_scored[row],
+        explanation=explain_patient(predictions, row, horizon) if scored else None,
+        actions=action_plan(facts, row, on),
+        equation=beside.label if beside else None,
+        equation_risks=tuple((each, risk) for each, risk in by_equation if not np.isnan(risk)),
+    )
 
 
 def explain(view: View, patient_id: str) -> Explanation:
-    return explain_patient(view.listed, _row_of(view, patient_id), view.horizon)
+    return explain_patient(view.listed, row_of(view, patient_id), view.horizon)
+
+
+def change(view: View, patient_id: str) -> Change | None:
+    earlier, row = changes.earlier_scoring(view), row_of(view, patient_id)
+    if earlier is None:
+        return None
+    then = int(changes.earlier_rows(view.scoring, earlier)[row])
+    if then < 0 or not (earlier.listed.scored[then] and view.listed.scored[row]):
+        return Change(earlier.as_of, np.nan, ())
+    return Change(
+        earlier.as_of,
+        float(earlier.listed.risk(view.horizon)[then]),
+        tuple(shifts(view.listed, row, earlier.listed, then)),
+    )
+
+
+def history(view: View, patient_id: str) -> History | None:
+    """None for a baseline table."""
+    if view.scoring.as_of is None:
+        return None
+    with view.scoring.records.open() as source:
+        return patient_history(source, _person(view, patient_id), view.scoring.as_of)
 
 
 def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
     """The dated records from which one of the patient's features was made."""
-    predictions, row = view.listed, _row_of(view, patient_id)
-    found = [each for each in predictions.model.fit_of(int(predictions.folds[row])).features if each.name == feature]
+    fit = view.listed.model.fit_of(int(view.listed.folds[row_of(view, patient_id)]))
+    found = [each for each in fit.features if each.name == feature]
     if view.scoring.as_of is None or not found:
         return pd.DataFrame(columns=evidence.COLUMNS)
     cutoff = day_number(view.scoring.as_of) - view.scoring.study.features.gap_days
     with view.scoring.records.open() as source:
-        return evidence.records_behind(source, predictions.cohort.patients["person"].iloc[row], cutoff, found[0])
+        return evidence.records_behind(source, _person(view, patient_id), cutoff, found[0])
 
 
 def drivers(view: View) -> Drivers:
     return _drivers(view.scoring)
 
 
-def score_table(view: View) -> pd.DataFrame:
-    """`patient_id, risk_2y, ..., tier, not_scored_reason` in file order; the tier is at the view's horizon."""
-    view.actor.require(Permission.EXPORT)
-    predictions, cutoffs = view.listed, current_policy(view).cutoffs
-    return pd.DataFrame(
-        {
-            "patient_id": predictions.cohort.patients["patient_id"],
-            **{f"risk_{horizon.key}": predictions.risk(horizon) for horizon in view.model.horizons},
-            "tier": np.array([*cutoffs.names, None])[cutoffs.assign(predictions.risk(view.horizon))],
-            "not_scored_reason": predictions.not_scored,
-        }
-    )
-
-
-def _row_of(view: View, patient_id: str) -> int:
-    rows = np.flatnonzero(view.listed.cohort.patients["patient_id"] == patient_id)
-    if not len(rows):
+def row_of(view: View, patient_id: str) -> int:
+    ids = _ids(view.listed.cohort)
+    if patient_id not in ids:
         when = f" and is alive and enrolled or recently seen on {view.scoring.as_of}" if view.scoring.as_of else ""
         raise Refused(f"No patient in '{view.dataset.name}' has that id{when}.")
-    return int(rows[0])
+    return int(ids.get_loc(patient_id))
+
+
+_LEAST_FOR_AN_AVERAGE = 20
+
+
+def _person(view: View, patient_id: str) -> int:
+    return int(view.listed.cohort.patients["person"].iloc[row_of(view, patient_id)])
+
+
+def _death_risks(view: View, row: int) -> Mapping[Horizon, float]:
+    model, cohort = death_model(view.actor, view.dataset, view.model), view.listed.cohort
+    if model is None or not set(model.predictors) <= set(cohort.patients):
+        return {}
+    follow_up = None if cohort.follow_up is None else cohort.follow_up[np.array([row])]
+    alone = Cohort(cohort.patients.iloc[[row]].reset_index(drop=True), cohort.outcome, follow_up)
+    risks = predict(model, alone, same_ids=True).risks[0]
+    return {horizon: float(risk) for horizon, risk in zip(model.horizons, risks, strict=True) if not np.isnan(risk)}
+
+
+@lru_cache(maxsize=8)
+def _ids(cohort: Cohort) -> pd.Index:
+    return pd.Index(cohort.patients["patient_id"])
+
+
+@lru_cache(maxsize=32)
+def _mean_risk(scoring: Scoring, horizon: Horizon) -> float:
+    return float(np.nanmean(scoring.listed.risk(horizon)))
 
 
 @lru_cache(maxsize=8)

@@ -10,8 +10,8 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs
 from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.catalogue import card_of
+from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.catalogue import Listing, card_of
 from ckd_core.workflows.view import Scoring, View
 from ckd_core.workspace import policies
 from ckd_core.workspace.policies import Policy as Policy
@@ -21,18 +21,30 @@ NEAR = 0.8
 
 def policy_history(view: View) -> list[Policy]:
     """Newest first, ending with the default."""
-    overall_risk = None
-    if view.model.run and not view.model.is_equation:
-        results = card_of(view.model.run).comparison.results
-        overall_risk = next(result.performance.observed for result in results if result.horizon == view.horizon)
-    default = Policy(default_cutoffs(view.model.outcome, view.horizon, overall_risk))
-    if (study := view.model.study) and study.tiers and view.horizon == study.horizons[-1]:
-        default = Policy(Cutoffs.of(study.tiers))
-    return [*policies.history(view.actor.workspace.database, _subject(view)), default]
+    return _history(view.actor, view.model, view.horizon, view.dataset.synthetic)
 
 
 def current_policy(view: View) -> Policy:
     return policy_history(view)[0]
+
+
+def policy_for(actor: Actor, model: Listing, horizon: Horizon, synthetic: bool) -> Policy:
+    """The current policy, without a dataset. A guest has only the demo's."""
+    return _history(actor, model, horizon, synthetic or not actor.sees(synthetic=False))[0]
+
+
+def _history(actor: Actor, model: Listing, horizon: Horizon, synthetic: bool) -> list[Policy]:
+    overall_risk = None
+    if model.run and not model.is_equation:
+        results = card_of(model.run).comparison.results
+        overall_risk = next(result.performance.observed for result in results if result.horizon == horizon)
+    default = default_cutoffs(model.outcome, horizon, overall_risk)
+    if model.study and model.study.tiers and horizon == model.study.horizons[-1]:
+        default = Cutoffs.of(model.study.tiers)
+    return [
+        *policies.history(actor.workspace.database, policies.Subject(model.key, horizon.key, synthetic)),
+        Policy(default),
+    ]
 
 
 def assigned_tiers(view: View, risk: FloatArray, patients: pd.DataFrame) -> IntArray:

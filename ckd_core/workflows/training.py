@@ -79,6 +79,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
 
     run = training.train(cohort, plan, events, portion(progress, 0.1, 0.85))
     progress(0.85, "Comparing the models on held-out patients")
+    death = None if sample and sample.study.retrospective else training.train_for_death(cohort, run, request.seed)
     comparison, model = compare(run.held_out), next(iter(run.models.values()))
     leaks = [
         f"'{each.label}' looks as if it was recorded after baseline. If so, these results are too good to be true."
@@ -89,8 +90,6 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         outcome=model.outcome,
         horizons=run.horizons,
         predictors=plan.predictors,
-        levels=model.levels,
-        scope=run.scope,
         learners=tuple(run.models),
         chosen=request.learner or comparison.recommended,
         comparison=comparison,
@@ -106,7 +105,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     learnt = (
         [sample.learnt_by(each.name) for each in event_blocks(sample.study.features) if each.learn] if sample else []
     )
-    return actor.workspace.models.add(name, lambda folder: write_run(folder, card, run, learnt), source=dataset)
+    return actor.workspace.models.add(name, lambda folder: write_run(folder, card, run, death, learnt), source=dataset)
 
 
 def study_plan(sample: Sample, predictors: tuple[str, ...], seed: int) -> training.Plan:

@@ -15,7 +15,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
 from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.catalogue import Listing, find_model, lacks, load_model
-from ckd_core.workflows.cohorts import Records, Sample, past_sample, records_of
+from ckd_core.workflows.cohorts import Records, Sample, longest_sample, records_of
 from ckd_core.workflows.datasets import contents, find_dataset
 from ckd_core.workspace.models import LEARNT
 from ckd_core.workspace.shelf import Artefact
@@ -63,14 +63,7 @@ class Scoring:
         return load_study(DEFAULT).model_copy(update=update)
 
     def past(self) -> Sample:
-        """With the longest of the model's horizons that the records can follow patients for."""
-        study = self.study
-        for count in range(len(study.horizons), 1, -1):
-            try:
-                return self.sample(past_sample(self.records, study.with_horizons(study.horizons[:count])).study)
-            except Refused:
-                continue
-        return self.sample(past_sample(self.records, study.with_horizons(study.horizons[:1])).study)
+        return self.sample(longest_sample(self.records, self.study).study)
 
     def sample(self, study: Study, as_of: date | None = None) -> Sample:
         return Sample(self.records, study, as_of, self.model.run.folder / LEARNT if self.model.run else None)

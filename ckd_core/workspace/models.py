@@ -21,6 +21,7 @@ from ckd_core.models.training import Run
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 
+DEATH = "death"
 LEARNT = "learnt"
 """The subfolder of what feature blocks learnt, such as disease clusters."""
 
@@ -34,8 +35,6 @@ class Card:
     outcome: str
     horizons: tuple[Horizon, ...]
     predictors: tuple[str, ...]
-    levels: Levels
-    scope: Scope
     learners: tuple[str, ...]
     chosen: str
     comparison: Comparison
@@ -52,6 +51,17 @@ class Card:
     later: LaterPeriod | None = None
 
 
+@dataclass(frozen=True)
+class _About:
+    learner: str
+    outcome: str
+    horizons: tuple[Horizon, ...]
+    predictors: tuple[str, ...]
+    scope: Scope
+    levels: Levels
+    folds: int
+
+
 def library_versions() -> dict[str, str]:
     return {name: import_module(name).__version__ for name in _LIBRARIES}
 
@@ -64,28 +74,44 @@ def data_digest(dataset_folder: Path) -> str:
     return digest.hexdigest()
 
 
-def write_run(folder: Path, card: Card, run: Run, learnt: Iterable[Path] = ()) -> None:
+def write_run(folder: Path, card: Card, run: Run, death: Model | None, learnt: Iterable[Path] = ()) -> None:
     for source in learnt:
         shutil.copytree(source, folder / LEARNT / source.name)
     (folder / "card.json").write_bytes(_CARD.dump_json(card, indent=1))
     run.held_out.to_parquet(folder / "held_out.parquet", index=False)
-    run.learnt_from.to_parquet(folder / "learnt_from.parquet", index=False)
     for learner, model in run.models.items():
-        model.final.save(folder / learner / "final")
-        for fold, fit in enumerate(model.fold_fits):
-            fit.save(folder / learner / f"fold-{fold}")
+        _write_model(folder / learner, model, learner)
+    if death:
+        _write_model(folder / DEATH, death, "logistic")
+
+
+def _write_model(folder: Path, model: Model, learner: str) -> None:
+    assert model.learnt_from is not None and isinstance(model.population, Scope)
+    for name, fit in zip(_fit_names(len(model.fold_fits)), (model.final, *model.fold_fits), strict=True):
+        fit.save(folder / name)
+    about = _About(
+        learner, model.outcome, model.horizons, model.predictors, model.population, model.levels, len(model.fold_fits)
+    )
+    (folder / "model.json").write_bytes(TypeAdapter(_About).dump_json(about))
+    model.learnt_from.to_parquet(folder / "learnt_from.parquet", index=False)
+
+
+def _fit_names(folds: int) -> list[str]:
+    return ["final", *(f"fold-{fold}" for fold in range(folds))]
 
 
 def read_card(folder: Path) -> Card:
     return _CARD.validate_json((folder / "card.json").read_bytes())
 
 
-def read_model(folder: Path, learner: str) -> Model:
-    card, learnt_from = read_card(folder), pd.read_parquet(folder / "learnt_from.parquet")
-    names = ["final", *(f"fold-{fold}" for fold in range(learnt_from["fold"].max() + 1))]
-    final, *fold_fits = (Fit.load(folder / learner / name, learner_named(learner)) for name in names)
+def read_model(run_folder: Path, name: str) -> Model:
+    """`name` is one of the run's learners, or `DEATH`."""
+    folder = run_folder / name
+    about = TypeAdapter(_About).validate_json((folder / "model.json").read_bytes())
+    final, *fold_fits = (Fit.load(folder / fit, learner_named(about.learner)) for fit in _fit_names(about.folds))
+    learnt_from = pd.read_parquet(folder / "learnt_from.parquet")
     return Model(
-        card.outcome, card.horizons, card.predictors, card.scope, final, tuple(fold_fits), learnt_from, card.levels
+        about.outcome, about.horizons, about.predictors, about.scope, final, tuple(fold_fits), learnt_from, about.levels
     )
 
 

@@ -9,7 +9,11 @@ ROOT = Path(__file__).parents[2]
 
 _SECTIONS = {
     "": {"home": ("Home", "home")},
-    "Clinic": {"worklist": ("Worklist", "format_list_numbered"), "patient": ("Patient", "person")},
+    "Clinic": {
+        "worklist": ("Worklist", "format_list_numbered"),
+        "patient": ("Patient", "person"),
+        "calculator": ("Calculator", "calculate"),
+    },
     "Population": {
         "tiers": ("Risk tiers", "stacked_line_chart"),
         "drivers": ("Risk drivers", "insights"),

@@ -105,6 +105,19 @@ def require_view() -> View:
     dead_end(why, "upload", "Upload a table with those columns")
 
 
+def open_patient(view: View, patient_id: str) -> NoReturn:
+    """The choice belongs to this browser tab alone, and never appears in its address."""
+    st.session_state[f"patient:{view.dataset.name}"] = patient_id
+    navigation.go_to("patient")
+
+
+def opened_patient(view: View) -> str:
+    patient_id: str | None = st.session_state.get(f"patient:{view.dataset.name}")
+    if patient_id is None:
+        dead_end("No patient is open. Click one in the worklist.", "worklist", "Open the worklist")
+    return patient_id
+
+
 def choose_region(actor: Actor) -> None:
     now = region.region(actor)
     chosen = st.radio(

@@ -27,6 +27,8 @@ class Card:
     unit: str = ""
     lines: Sequence[str] = ()
     colour: str | None = None
+    picture: str = ""
+    """The product's own HTML, never a user's text."""
 
 
 def plain(text: object) -> str:
@@ -40,9 +42,11 @@ def cards(row: Sequence[Card]) -> None:
         style = f' style="--colour:{card.colour}"' if card.colour else ""
         lines = "".join(f'<div class="card-line">{escape(line)}</div>' for line in card.lines)
         figure = f'<div class="card-figure">{escape(card.figure)} <small>{escape(card.unit)}</small></div>'
-        return f'<div class="card"{style}><div class="card-title">{escape(card.title)}</div>{figure}{lines}</div>'
+        title = f'<div class="card-title">{escape(card.title)}</div>'
+        return f'<div class="card"{style}>{card.picture}{title}{figure}{lines}</div>'
 
-    st.html(f'<div class="cards">{"".join(map(drawn, row))}</div>')
+    if row:
+        st.html(f'<div class="cards">{"".join(map(drawn, row))}</div>')
 
 
 def table(rows: pd.DataFrame) -> None:

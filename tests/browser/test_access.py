@@ -58,8 +58,8 @@ def test_the_owners_download_address_is_useless_without_the_secret(owner):
     assert "secret" not in owner.page.url
     owner.open("Worklist")
     with owner.page.expect_download() as started:
-        owner.click("All risks")
-    assert "P00049" in started.value.path().read_text()
+        owner.click("CSV")
+    assert "P000" in started.value.path().read_text()
     assert status(owner.server, urlsplit(started.value.url).path) == 403
 
 

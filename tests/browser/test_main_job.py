@@ -21,7 +21,7 @@ def explain_a_patient(dashboard):
     dashboard.open("Worklist")
     dashboard.click_row(6)
     chart = dashboard.chart("Why this risk")
-    (card,) = [card for card in dashboard.cards() if "within 5 years" in card]
+    (card,) = [card for card in dashboard.cards() if card.startswith("Kidney failure within 5 years")]
     risk = re.search(r"\n(\S+%) High tier", card)[1]
     expect(chart).to_contain_text(f"{risk}, High")
     expect(chart).to_contain_text("eGFR: ")

@@ -16,7 +16,7 @@ from ckd_core.models.training import Plan, train
 from ckd_core.simulate.population import write_population
 from ckd_core.statistics.metrics import auc
 from ckd_core.studies.files import load_study
-from ckd_core.workflows import cohorts, patients, performance
+from ckd_core.workflows import cohorts, patients, performance, worklist
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.catalogue import card_of
 from ckd_core.workflows.view import open_view
@@ -56,7 +56,7 @@ def test_today_lists_the_living_and_scores_only_those_in_the_study(ckd, demo, tm
 
 def test_a_reason_leads_back_to_its_records(demo):
     view = open_view(owner(), "demo", "kfre-4-north-america")
-    top = patients.describe_rows(view, patients.find_patients(view)[:1]).iloc[0]
+    top = worklist.describe_rows(view, view.listed.ranking[:1]).iloc[0]
     behind = patients.records_behind(view, top["patient_id"], "egfr")
     assert behind[behind["Setting"] == ""]["Date"].iloc[0] == top["egfr_date"].date()
 

@@ -5,13 +5,14 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import Answers
 from ckd_core.studies.horizons import TWO_YEARS
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import catalogue, datasets, importing, jobs, patients, region, tiers
+from ckd_core.workflows import catalogue, datasets, importing, jobs, region, tiers, worklist
 from ckd_core.workflows.actors import guest, holder_of, owner
 from ckd_core.workflows.demo import make_demo
 from ckd_core.workflows.disease_maps import build_disease_map
 from ckd_core.workflows.faults import LOG, plain_message
 from ckd_core.workflows.training import TrainingRequest, train_model
 from ckd_core.workflows.view import open_view
+from ckd_core.workflows.worklist import Filters
 from tests import made_up
 
 
@@ -92,11 +93,13 @@ def test_answers_are_remembered_for_the_next_file_with_those_headers():
 
 def test_the_list_is_ranked_searchable_and_filtered_by_tier(clinic):
     view = open_view(owner(), "clinic", "kfre-4-uk")
-    everyone = patients.describe_rows(view, patients.find_patients(view))
+    everyone = worklist.describe_rows(view, worklist.find_patients(view, Filters()))
     assert len(everyone) == 400 and everyone["risk"].is_monotonic_decreasing
-    assert set(patients.describe_rows(view, patients.find_patients(view, "p0039"))["patient_id"].str[:5]) == {"P0039"}
-    assert len(patients.find_patients(view, ".*")) == 0
-    assert len(patients.find_patients(view, tiers=["High"])) == np.sum(everyone["risk"] >= 0.05)
+    assert set(
+        worklist.describe_rows(view, worklist.find_patients(view, Filters(search="p0039")))["patient_id"].str[:5]
+    ) == {"P0039"}
+    assert len(worklist.find_patients(view, Filters(search=".*"))) == 0
+    assert len(worklist.find_patients(view, Filters(tiers=("High",)))) == np.sum(everyone["risk"] >= 0.05)
 
 
 def test_deleting_a_dataset_takes_its_models_too(clinic, workspace_folder):

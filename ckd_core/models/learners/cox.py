@@ -11,7 +11,7 @@ from ckd_core.models.learners.additive import AdditiveScorer, Design, load_addit
 from ckd_core.models.learners.learner import Examples, Learner
 
 # Catching warnings changes the whole process, so fits take turns.
-_ONE_AT_A_TIME = threading.Lock()
+LIFELINES_LOCK = threading.Lock()
 
 
 def _fit(examples: Examples) -> list[AdditiveScorer]:
@@ -32,7 +32,7 @@ def _fit(examples: Examples) -> list[AdditiveScorer]:
     # It standardises the columns and multiplies its penalty by the number of rows; both are undone here.
     spread = design.columns.std(axis=0, ddof=1)
     cox = CoxPHFitter(penalizer=precision / spread**2 / len(table))
-    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
+    with LIFELINES_LOCK, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         cox.fit(table, "order", "event", initial_point=start * spread, fit_options={"step_size": 0.5})
     if any("failed to converge" in str(warning.message) for warning in caught):

@@ -1,0 +1,46 @@
+"""All that is said of one patient, on a page, on paper or in FHIR."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import pandas as pd
+
+from ckd_core.care.plan import Action
+from ckd_core.explain.patient import Explanation
+from ckd_core.explain.uncertainty import RiskRange
+from ckd_core.studies.horizons import Horizon
+from ckd_core.tiers.policy import Cutoffs
+
+
+@dataclass(frozen=True)
+class HorizonRisk:
+    """`relative` compares it with the mean of everyone scored; `death` is the risk of dying first."""
+
+    horizon: Horizon
+    risk: float
+    range: RiskRange
+    cutoffs: Cutoffs
+    tier: int
+    policy: str
+    relative: float | None = None
+    death: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """`facts` has the cohort's columns, and `g` and `a`. A patient who is not scored has no risks or explanation."""
+
+    facts: pd.Series
+    on: date | None
+    outcome: str
+    model: str
+    is_equation: bool
+    synthetic: bool
+    horizon: Horizon
+    risks: tuple[HorizonRisk, ...]
+    not_scored: str | None
+    explanation: Explanation | None
+    actions: tuple[Action, ...]
+    equation: str | None = None
+    equation_risks: tuple[tuple[Horizon, float], ...] = ()
+    """KFRE, beside another model; empty where it gives no number."""

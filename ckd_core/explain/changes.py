@@ -1,0 +1,77 @@
+"""What a model would say of a patient with other values, and why a patient's risk has moved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+
+from ckd_core.clinical.units import PLAUSIBLE
+from ckd_core.errors import Refused
+from ckd_core.features.feature import Feature, Scale
+from ckd_core.models.predictions import Predictions
+from ckd_core.studies.horizons import Horizon
+
+_LEAST_SHIFT = 0.02
+
+
+@dataclass(frozen=True)
+class Measured:
+    """An input that can be measured again. `test` is its name among the cohort's columns."""
+
+    test: str
+    feature: Feature
+    value: float
+
+
+@dataclass(frozen=True)
+class Shift:
+    """One feature's change between two scorings, and its effect on the model's own scale."""
+
+    before: str
+    after: str
+    effect: float
+
+
+def measured_inputs(predictions: Predictions, row: int) -> list[Measured]:
+    features = predictions.model.fit_of(int(predictions.folds[row])).features
+    values = predictions.matrix.dense(np.array([row]), features)[0].tolist()
+    found: dict[str, Measured] = {}
+    for feature, value in zip(features, values, strict=True):
+        test = _test_of(feature)
+        if (
+            test in PLAUSIBLE
+            and test not in ("age", "dipstick")
+            and feature.scale is not Scale.FLAG
+            and not isnan(value)
+        ):
+            found.setdefault(test, Measured(test, feature, value))
+    return list(found.values())
+
+
+def what_if(predictions: Predictions, row: int, horizon: Horizon, changed: Mapping[str, float]) -> float:
+    """The risk of a patient like this one but for the changed tests. Outside the model's population, a refusal."""
+    model, fit = predictions.model, predictions.model.fit_of(int(predictions.folds[row]))
+    patient = predictions.cohort.patients.iloc[[row]].drop(columns=["egfr_typed", "acr_typed"], errors="ignore")
+    if why := model.population.why_not(patient.assign(**changed).reset_index(drop=True))[0]:
+        raise Refused(f"The model gives no risk for such a patient. {why}.")
+    values = predictions.matrix.dense(np.array([row]), fit.features)
+    values[0] = [changed.get(_test_of(feature), value) for feature, value in zip(fit.features, values[0], strict=True)]
+    return float(fit.calibrator.risks(fit.scorer.score(values))[0, model.horizons.index(horizon)])
+
+
+def shifts(now: Predictions, row: int, then: Predictions, row_then: int) -> list[Shift]:
+    """The inputs that changed enough to matter, largest effect first."""
+    fit = now.model.fit_of(int(now.folds[row]))
+    values = np.vstack([each.matrix.dense(np.array([at]), fit.features) for each, at in ((then, row_then), (now, row))])
+    effects = fit.calibrator.slope * np.diff(fit.scorer.contributions(values), axis=0)[0]
+    found = (
+        Shift(feature.describe(before), feature.describe(after), effect)
+        for feature, before, after, effect in zip(fit.features, *values.tolist(), effects.tolist(), strict=True)
+    )
+    moved = [shift for shift in found if shift.before != shift.after and abs(shift.effect) >= _LEAST_SHIFT]
+    return sorted(moved, key=lambda shift: -abs(shift.effect))
+
+
+def _test_of(feature: Feature) -> str:
+    return feature.name.removeprefix("lab:").removesuffix(":last")

@@ -1,0 +1,35 @@
+"""Record what was decided about a patient."""
+
+from datetime import date, timedelta
+
+import streamlit as st
+
+from ckd_core.workflows import reviews
+from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
+from ckd_core.workflows.reviews import Review, ReviewState
+from ckd_core.workflows.view import View
+from pages.widgets.text import plain
+
+
+def review_button(view: View, patient_id: str, earlier: list[Review]) -> None:
+    key = f"review:{view.dataset.name}:{patient_id}:{len(earlier)}"
+    with st.popover(earlier[0].state.label if earlier else "Review", icon=":material/task_alt:"):
+        for review in earlier[:5]:
+            until = f" until {review.until}" if review.until else ""
+            st.caption(
+                plain(f"{review.state.label}{until}, {review.created:%d %b %Y}, by {review.actor}. {review.note}")
+            )
+        if not view.actor.may(Permission.REVIEW):
+            st.write(f"A guest cannot review patients. {HOW_TO_GET_IN}")
+            return
+        state = st.radio(
+            "Mark as", list(ReviewState), format_func=lambda state: state.label, horizontal=True, key=f"{key}:state"
+        )
+        until_day = None
+        if state is ReviewState.SNOOZED:
+            tomorrow = date.today() + timedelta(1)
+            until_day = st.date_input("Until", tomorrow + timedelta(89), min_value=tomorrow, key=f"{key}:until")
+        note = st.text_area("Note", key=f"{key}:note", height=80)
+        if st.button("Save the review", type="primary") and state:
+            reviews.review_patient(view.actor, view.dataset, patient_id, state, note, until_day)
+            st.rerun()

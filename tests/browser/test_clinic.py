@@ -1,0 +1,71 @@
+"""A clinician's morning."""
+
+import re
+
+from playwright.sync_api import expect
+
+from tests.browser.dashboard import Dashboard
+
+
+def heading(dashboard):
+    return dashboard.main.get_by_role("heading", level=1).inner_text()
+
+
+def test_from_the_start_page_to_a_printed_summary_in_four_clicks(owner):
+    owner.click("Open the worklist")
+    owner.click_row()
+    name = heading(owner)
+    owner.click("Print summary")
+    summary = owner.page.get_by_role("dialog").locator("iframe").element_handle().content_frame()
+    expect(summary.locator("body")).to_contain_text(name)
+    expect(summary.locator("body")).to_contain_text("in 100 people like this patient")
+    summary.evaluate("window.addEventListener('beforeprint', () => { window.printed = true })")
+    summary.get_by_role("button", name="Print").click()
+    summary.wait_for_function("window.printed")
+
+
+def test_two_tabs_on_two_patients_never_mix(owner):
+    other = Dashboard(owner.page.context.new_page(), owner.server)
+    other.visit()
+    names = []
+    for row, tab in enumerate((owner, other)):
+        tab.open("Worklist")
+        tab.click_row(row)
+        names.append(heading(tab))
+    for tab, part in ((owner, "Results over time"), (other, "Timeline"), (owner, "What if")):
+        tab.pick(part)
+    assert [heading(owner), heading(other)] == names
+    assert names[0] != names[1]
+    assert owner.page.url == other.page.url
+
+
+def test_a_referred_patient_leaves_the_list_and_keeps_the_note(owner):
+    owner.open("Worklist")
+    owner.click_row()
+    name = heading(owner)
+    owner.main.get_by_role("button", name="Review").click()
+    owner.page.get_by_text("Referred", exact=True).click()
+    owner.settle()
+    owner.page.get_by_label("Note").fill("**Letter** sent")
+    owner.page.get_by_label("Note").blur()
+    owner.settle()
+    owner.page.get_by_role("button", name="Save the review").click()
+    expect(owner.page.locator("body")).to_contain_text("**Letter** sent")
+    owner.page.keyboard.press("Escape")
+    owner.open("Worklist")
+    owner.click_row()
+    assert heading(owner) != name
+
+
+def test_the_calculator_gives_the_same_view_to_a_guest(guest):
+    guest.visit("calculator")
+    guest.choose("Calculate with", "KFRE 4-variable, North America")
+    guest.type("Age (years)", 65)
+    guest.pick("Male")
+    guest.type("Kidney function result", 25)
+    guest.choose("Urine test", "Urine ACR, mg/g")
+    guest.type("Urine test result", 300)
+    expect(guest.chart("Why this risk")).to_contain_text("36%, High")
+    guest.pick("What if")
+    guest.type("eGFR (mL/min/1.73 m²)", 45)
+    guest.shows(re.compile(r"the model would say.*4\.6%", re.S))

@@ -1,0 +1,175 @@
+import io
+import json
+import shutil
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from ckd_core.care.plan import State
+from ckd_core.charts.trajectory import trajectory
+from ckd_core.clinical.kfre import EQUATIONS
+from ckd_core.errors import Refused
+from ckd_core.explain.changes import what_if
+from ckd_core.ingest.proposal import Answers
+from ckd_core.reports.assessment import data_notes, fhir_json, summary_html
+from ckd_core.reports.patients import worklist_table
+from ckd_core.reports.spreadsheet import excel_bytes
+from ckd_core.studies.files import load_study
+from ckd_core.studies.horizons import FIVE_YEARS, Horizon
+from ckd_core.workflows import calculator, catalogue, patients, region, reviews, worklist
+from ckd_core.workflows.actors import guest, owner
+from ckd_core.workflows.calculator import Entry
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.view import open_view
+from ckd_core.workflows.worklist import TO_REVIEW, Filters, Listed
+from tests import made_up
+
+KFRE = "kfre-4-north-america"
+CLINIC = """patient_id,name,provider,age,sex,egfr,acr_mg_mmol,diabetes,under_nephrology,egfr_date
+top,=1+1,A,50,M,32,40,1,0,2020-01-05
+seen,{=2},A,50,M,20,100,0,1,
+protein,,B,85,F,75,70,0,0,
+no-acr,,B,80,F,25,,0,0,
+near,,B,70,M,45,17,0,0,
+well,,B,70,F,55,1,0,0,
+"""
+
+
+def opened(tmp_path, text):
+    (tmp_path / "clinic.csv").write_text(text)
+    import_dataset(owner(), [tmp_path / "clinic.csv"], "clinic")
+    return open_view(owner(), "clinic", KFRE)
+
+
+def ids(view, listed=Listed.EVERYONE, **filters):
+    return view.listed.cohort.patients["patient_id"][worklist.find_patients(view, Filters(listed, **filters))].tolist()
+
+
+@pytest.fixture
+def view(tmp_path):
+    return opened(tmp_path, CLINIC)
+
+
+def test_the_default_view_holds_the_top_tier_and_referral_criteria_even_if_not_scored(view):
+    assert ids(view, Listed.ATTENTION) == ["top", "protein", "no-acr"]
+    assert ids(view, Listed.UNDER_NEPHROLOGY) == ["seen"]
+    assert ids(view, Listed.NOT_SCORED) == ["protein", "no-acr"]
+    assert ids(view, Listed.NEAR_CUTOFF) == ["near"]
+    assert ids(view, Listed.SCREENING) == ["no-acr"]
+    assert Listed.NEW_IN_TOP not in worklist.members(view)
+
+
+def test_filters_narrow_the_view_and_a_search_looks_past_them(view):
+    reviews.review_patient(owner(), view.dataset, "top", reviews.ReviewState.REFERRED)
+    assert ids(view, Listed.ATTENTION, reviews=(TO_REVIEW,)) == ["protein", "no-acr"]
+    assert ids(view, providers=("B",), stages=("G3a",)) == ["near", "well"]
+    assert ids(view, Listed.ATTENTION, search="WELL", providers=("A",)) == ["well"]
+
+
+def test_the_next_extract_shows_who_is_new_in_the_top_tier_and_why(view, tmp_path):
+    later = opened(tmp_path, CLINIC.replace("near,,B,70,M,45,17", "near,,B,70,M,35,17"))
+    assert ids(later, Listed.NEW_IN_TOP) == ["near"]
+    change = patients.change(later, "near")
+    assert change.risk == patients.open_patient(view, "near").risks[-1].risk
+    assert [(each.before[:8], each.after[:8], each.effect) for each in change.shifts] == [
+        ("eGFR: 45", "eGFR: 35", pytest.approx(2 * 0.5567))
+    ]
+    listed = worklist_table(worklist.describe_rows(later, later.listed.ranking)).set_index("Patient")
+    assert (listed["Change"]["near"][:7], listed["Change"]["top"]) == ("up from", "steady")
+
+
+def test_an_excel_export_keeps_text_as_text_and_names_the_policy(view):
+    sheet = openpyxl.load_workbook(io.BytesIO(excel_bytes(worklist.export_table(view, np.arange(2))))).active
+    assert [(cell.value, cell.data_type) for cell in sheet["B"][1:]] == [("=1+1", "s"), ("{=2}", "s")]
+    assert "default cutoffs" in [cell.value for cell in sheet[2]]
+
+
+def test_a_spreadsheets_patient_gets_a_plan_a_summary_and_fhir(view):
+    found = patients.open_patient(view, "top")
+    states = {action.title: action.state for action in found.actions}
+    assert State.CONSIDER in states.values()
+    assert {state for title, state in states.items() if "SGLT2" in title} == {State.UNKNOWN}
+    assert "05 Jan 2020" in data_notes(found)[0] and "over a year old" in data_notes(found)[0]
+    assert "=1+1" in summary_html(found, None)
+    assert json.loads(fhir_json(found))["prediction"][-1]["probabilityDecimal"] == pytest.approx(
+        100 * found.risks[-1].risk, rel=0.01
+    )
+    assert "does not mean low risk" in summary_html(patients.open_patient(view, "no-acr"), None)
+
+
+def test_an_equations_range_is_that_of_repeating_both_tests(view):
+    risk = patients.open_patient(view, "top").risks[-1]
+    margin = np.hypot(0.5567 * 0.2 * 32 / 5, 0.4510 * np.log(2))
+    assert (risk.range.low, risk.range.high) == pytest.approx(1 - (1 - risk.risk) ** np.exp([-margin, margin]))
+
+
+def test_what_if_gives_the_risk_of_the_other_patient_or_says_why_not(view):
+    other = view.listed.cohort.patients.iloc[[0]].assign(egfr=50.0)
+    assert what_if(view.listed, 0, FIVE_YEARS, {"egfr": 50}) == pytest.approx(EQUATIONS[KFRE].risk(other, 60)[0])
+    with pytest.raises(Refused, match="60 or more"):
+        what_if(view.listed, 0, FIVE_YEARS, {"egfr": 80})
+
+
+def test_a_trained_model_has_kfre_beside_it_an_honest_interval_and_a_risk_of_death(tmp_path):
+    table = made_up.registry(2000)
+    opened(tmp_path, table.to_csv(index=False))
+    region.set_region(owner(), "north-america")
+    train_model(owner(), TrainingRequest("clinic", "ours", "logistic"))
+    view = open_view(owner(), "clinic", "ours")
+    found = [patients.open_patient(view, patient) for patient in table["patient_id"][:40]]
+    risks, true = [each.risks[-1] for each in found], table.attrs["true_risk_5y"][:40]
+    assert np.mean([each.range.low < risk < each.range.high for each, risk in zip(risks, true, strict=True)]) >= 0.75
+    assert np.median([each.range.high / each.range.low for each in risks]) < 3
+    assert np.mean([each.death for each in risks]) == pytest.approx(0.19, abs=0.04)
+    assert dict(found[0].equation_risks)[FIVE_YEARS] == pytest.approx(EQUATIONS[KFRE].risk(table[:1], 60)[0])
+
+
+def test_the_calculator_matches_the_reference_value_and_stores_nothing(workspace_folder):
+    model = catalogue.find_model(guest(), KFRE)
+    before = {path: path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file()}
+    entries = {"age": Entry(65), "male": Entry(1), "egfr": Entry(25), "acr_mg_g": Entry(300 / 8.84, "mg/mmol")}
+    found, _ = calculator.calculate(guest(), model, entries, KFRE, synthetic=False)
+    assert [each.risk for each in found.risks] == pytest.approx([0.131614, 0.356335], abs=1e-6)
+    assert {path: path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file()} == before
+    with pytest.raises(Refused, match="eGFR must be from"):
+        calculator.calculate(guest(), model, entries | {"egfr": Entry(900)}, KFRE, synthetic=False)
+
+
+def open_everyone(view, patient_ids):
+    for patient in patient_ids:
+        found, history = patients.open_patient(view, patient), patients.history(view, patient)
+        assert patient in summary_html(found, history)
+        assert (trajectory(history, None) is None) == history.results.empty
+        if found.explanation:
+            patients.records_behind(view, patient, found.explanation.contributions[0].feature)
+            patients.change(view, patient)
+
+
+def test_the_demo_supports_every_view(demo_workspace, workspace_folder):
+    shutil.copytree(demo_workspace, workspace_folder)
+    view = open_view(owner(), "demo", "demo-kidney-failure/xgboost")
+    assert {listed for listed, members in worklist.members(view).items() if members.any()} == set(Listed)
+    open_everyone(view, [ids(view, listed)[-1] for listed in Listed])
+
+
+def test_on_the_uk_cohort_heavy_albuminuria_is_listed_from_the_lowest_tier_too(shared):
+    import_dataset(owner(), [shared("data/uk-primary-care/cohort.csv")], "uk", Answers({"time": "followup_years"}))
+    view = open_view(owner(), "uk", "kfre-4-uk")
+    members, heavy = worklist.members(view), pd.read_csv(shared("data/uk-primary-care/cohort.csv"))["acr_mgmmol"] >= 70
+    assert (members[Listed.ATTENTION] | members[Listed.UNDER_NEPHROLOGY])[heavy].all()
+    assert np.mean(view.listed.risk(FIVE_YEARS)[heavy] < 0.03) == pytest.approx(1 / 3, abs=0.05)
+
+
+@pytest.mark.full
+def test_every_sparse_medicare_history_opens(shared):
+    import_dataset(owner(), [shared("data/synpuf-500")], "claims")
+    # Nearly everyone here has a CKD flag, so the study is loosened until it has events to learn from.
+    study = load_study("population-onset").varied({"population": {"exclude": []}}).with_horizons((Horizon(12),))
+    train_model(owner(), TrainingRequest("claims", "onset", study=study))
+    view = open_view(owner(), "claims", "onset")
+    everyone = worklist.describe_rows(view, view.listed.ranking)
+    assert len(worklist_table(everyone)) > 470
+    open_everyone(view, everyone["patient_id"])
