@@ -8,9 +8,10 @@ from ckd_core.cohorts.source import Source, date_of
 from ckd_core.features.concepts import terms_of
 from ckd_core.features.feature import Feature, figure
 from ckd_core.terminology.codes import describe
-from ckd_core.terminology.labs import LABS
+from ckd_core.terminology.labs import LABS, lab_of
 
 COLUMNS = ["Date", "Record", "Value", "Setting"]
+_SIGNS = {0: "", 1: ">", -1: "<"}
 # As the `labs` block reads them. Every other summary of a test is of its outpatient results.
 _RESULTS_READ = {"abnormal": "abnormal", "slope": "NOT inpatient AND bound = 0"}
 
@@ -39,13 +40,14 @@ def records_behind(source: Source, person: int, cutoff_day: int, feature: Featur
 
 
 def facts_of(source: Source, person: int, last_day: int) -> pd.DataFrame:
-    """One patient's `facts` with each one's `unit`, newest first."""
+    """One patient's `facts` with each test's `unit` and `bound`, newest first."""
     table = """(
         SELECT *, date - DATE '1970-01-01' AS day, end_date - DATE '1970-01-01' AS end_day FROM events)"""
-    return source.query(f"""
+    facts = source.query(f"""
         SELECT day, CAST(end_day AS DOUBLE) AS end_day, kind, term, value, unit, setting, cost
         FROM {table if source.dated else "(SELECT *, '' AS unit FROM facts)"}
         WHERE person = {int(person)} AND day <= {int(last_day)} ORDER BY day DESC, term, value""")
+    return facts.assign(bound=_bounds(source, person, facts))
 
 
 def describe_facts(source: Source, facts: pd.DataFrame) -> pd.DataFrame:
@@ -57,6 +59,20 @@ def describe_facts(source: Source, facts: pd.DataFrame) -> pd.DataFrame:
         for fact in facts.fillna({"unit": "", "setting": ""}).itertuples()
     ]
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _bounds(source: Source, person: int, facts: pd.DataFrame) -> list[int]:
+    """An event keeps only the number of a result typed like ">60"; the day's measurement keeps the sign."""
+    tests = source.terms.iloc[facts["term"][facts["kind"] == "lab"].unique()]
+    if tests.empty:
+        return [0] * len(facts)
+    measures = {term.term: lab_of(term.system, term.code, term.name) for term in tests.itertuples()}
+    found = source.query(f"SELECT * FROM results WHERE person = {int(person)} AND bound <> 0 AND source = 'measured'")
+    bounds = {(row.day, row.measure, row.inpatient): row.bound for row in found.itertuples()}
+    return [
+        bounds.get((fact.day, measures.get(fact.term), fact.setting in ("inpatient", "emergency")), 0)
+        for fact in facts.itertuples()
+    ]
 
 
 def _terms(source: Source, feature: Feature) -> list[int]:
@@ -79,7 +95,7 @@ def _results(
         (
             date_of(result.day),
             lab.label + ("" if result.source == "measured" else f", from {result.source.replace('pcr', 'PCR')}"),
-            f"{['', '>', '<'][result.bound]}{figure(result.value)} {lab.unit}",
+            f"{_SIGNS[result.bound]}{figure(result.value)} {lab.unit}",
             "hospital" if result.inpatient else "",
         )
         for result in results.itertuples()
@@ -100,5 +116,5 @@ def _amount(fact: pd.Series) -> str:
     if pd.isna(fact.value):
         return ""
     if fact.kind == "lab":
-        return f"{fact.value:,.6g} {fact.unit}".strip()
-    return figure(fact.value) + " days' supply" * (fact.kind == "medication")
+        return f"{_SIGNS[fact.bound]}{fact.value:,.6g} {fact.unit}".strip()
+    return figure(fact.value) + (" days' supply" if fact.kind == "medication" else "")

@@ -78,9 +78,9 @@ def test_a_count_of_all_drugs_or_tests_leads_back_to_as_many_rows(case):
         assert (list(records["Date"]), len(records)) == (newest_first(rows), count)
 
 
-def test_a_test_leads_back_to_its_results_in_the_window_with_bounds_and_hospital_ones_marked(case):
+def test_a_test_leads_back_to_its_outpatient_results_in_the_window_with_bounds_marked(case):
     for history, cutoff, _, _, records in evidence(case, "lab:egfr:mean", patients=30):
-        results = recent(history.results("egfr", hospital_too=True), cutoff, DAYS)[::-1]
+        results = recent(history.results("egfr", hospital_too=False), cutoff, DAYS)[::-1]
         assert [(row.Date, row.Value.split()[0], row.Setting == "hospital") for row in records.itertuples()] == [
             (each.date, f"{each.sign}{each.value:g}", each.in_hospital) for each in results
         ]
@@ -89,3 +89,20 @@ def test_a_test_leads_back_to_its_results_in_the_window_with_bounds_and_hospital
 def test_age_rests_on_no_record(case):
     with Source(case.dataset, END) as source:
         assert records_behind(source, 0, day_number(END), variable_feature("age")).empty
+
+
+def test_a_count_of_abnormal_results_leads_back_to_as_many_results(case):
+    for _, _, name, count, records in evidence(case, "lab:egfr:abnormal", patients=30):
+        assert len(records) == count, name
+
+
+def test_a_slope_leads_back_to_no_bound_and_no_hospital_result(case):
+    for _, _, _, _, records in evidence(case, "lab:egfr:slope", patients=60):
+        assert len(records) >= 2
+        assert set(records["Setting"]) == {""}
+        assert not records["Value"].str.contains("[<>]").any()
+
+
+def test_a_cost_leads_back_to_amounts_that_add_up_to_it(case):
+    for _, _, _, cost, records in evidence(case, "use:cost", patients=30):
+        assert sum(float(amount.replace(",", "")) for amount in records["Value"]) == pytest.approx(cost)

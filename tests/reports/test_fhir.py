@@ -1,0 +1,62 @@
+"""Validated by fhircraft's models, which are generated from HL7's R4 (4.0.1) definitions, invariants included."""
+
+import json
+from datetime import date
+from math import nan
+
+import pytest
+from fhircraft.fhir.resources.datatypes.R4.core import RiskAssessment
+from pydantic import ValidationError
+
+from ckd_core.errors import Refused
+from ckd_core.reports.fhir import risk_assessment
+from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS
+
+ID = 'Zoë / 7 "x"'
+
+
+def exported(risks, synthetic=True, rationale="Low eGFR"):
+    tiers, relative = {FIVE_YEARS: "High"}, {FIVE_YEARS: 4.2, TWO_YEARS: nan}
+    on = date(2020, 2, 29)
+    return json.loads(risk_assessment(ID, "Kidney failure", risks, tiers, "KFRE", rationale, on, relative, synthetic))
+
+
+@pytest.mark.parametrize("risks", [{FIVE_YEARS: 1.0, TWO_YEARS: 0.0}, {OVERALL: 1e-7}])
+@pytest.mark.parametrize(("synthetic", "rationale"), [(True, "Low eGFR"), (False, "")])
+def test_the_export_is_valid_r4(risks, synthetic, rationale):
+    resource = exported(risks, synthetic, rationale)
+    assert RiskAssessment.model_validate(resource).subject.identifier.value == ID
+    assert ("meta" in resource) == synthetic
+
+
+@pytest.mark.parametrize(
+    "breaking",
+    [
+        lambda resource: resource["prediction"][0].update(probabilityDecimal=100.5),
+        lambda resource: resource.update(occurrenceDateTime="29/02/2020"),
+        lambda resource: resource.update(risk=3),
+        lambda resource: resource.pop("subject"),
+    ],
+    ids=["over 100", "bad date", "unknown element", "no subject"],
+)
+def test_a_broken_resource_fails(breaking):
+    resource = exported({FIVE_YEARS: 0.12})
+    breaking(resource)
+    with pytest.raises(ValidationError):
+        RiskAssessment.model_validate(resource)
+
+
+def test_a_risk_is_a_percentage_over_its_period():
+    (prediction,) = exported({FIVE_YEARS: 0.123, TWO_YEARS: nan})["prediction"]
+    assert prediction["probabilityDecimal"] == 12.3
+    assert prediction["whenPeriod"] == {"start": "2020-02-29", "end": "2025-02-28"}
+    assert (prediction["qualitativeRisk"], prediction["relativeRisk"]) == ({"text": "High"}, 4.2)
+
+
+def test_a_yes_or_no_outcome_has_no_period():
+    assert "whenPeriod" not in exported({OVERALL: 0.2})["prediction"][0]
+
+
+def test_an_unscored_patient_is_refused():
+    with pytest.raises(Refused, match="not scored"):
+        exported({FIVE_YEARS: nan})
