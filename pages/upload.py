@@ -60,9 +60,29 @@ if not files:
 state = "answers:" + ":".join(file.file_id for file in files)
 answers = st.session_state.setdefault(state, NO_ANSWERS)
 uploads = [importing.Upload(file.name, file.getvalue()) for file in files]
-if st.session_state.get("draft", [None])[0] != (state, answers):
+
+# The name comes first, since files that add to a dataset are read differently: they need no table of patients.
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    name = st.text_input(
+        "Dataset name",
+        PurePath(files[0].name).name.split(".")[0],
+        width=260,
+        help="An existing name gets a new version.",
+    )
+    onto = importing.extendable(actor, name)
+    if onto:
+        adding = st.radio(
+            "This dataset exists",
+            (True, False),
+            format_func=lambda add: "Add to it" if add else "Replace it",
+            horizontal=True,
+            help="Adding keeps the earlier records, without duplicates. Replacing keeps only these files.",
+        )
+        onto = onto if adding else None
+
+if st.session_state.get("draft", [None])[0] != (state, answers, onto):
     with st.spinner("Reading the file"):
-        st.session_state["draft"] = ((state, answers), importing.draft_uploads(actor, uploads, answers))
+        st.session_state["draft"] = ((state, answers, onto), importing.draft_uploads(actor, uploads, answers, onto))
 draft: importing.Draft = st.session_state["draft"][1]
 proposal = draft.proposal
 
@@ -75,15 +95,9 @@ if proposal.shape is not Shape.DISCHARGES and region.region(actor) is None:
     selection.choose_region(actor)
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    name = st.text_input(
-        "Dataset name",
-        PurePath(files[0].name).name.split(".")[0],
-        width=260,
-        help="An existing name gets a new version.",
-    )
     column_roles.outcome_name(proposal, state)
     unanswered = any(question.answer is None for question in proposal.questions)
     if st.button("Import", type="primary", disabled=unanswered or bool(proposal.problems) or running(job)):
-        st.session_state["importing"] = jobs.start_import(actor, uploads, name, draft.answers).id
+        st.session_state["importing"] = jobs.start_import(actor, uploads, name, draft.answers, add=bool(onto)).id
         st.rerun()
 column_roles.roles(proposal, state)

@@ -19,8 +19,8 @@ from ckd_core.ingest.files import open_sheets
 from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.matching import Matched, match_tables
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, ColumnProposal, Proposal, Question
-from ckd_core.ingest.reader import Reading
-from ckd_core.ingest.record_reader import RECORD_TABLES
+from ckd_core.ingest.reader import Reader, Reading
+from ckd_core.ingest.record_reader import RECORD_TABLES, extends_records
 from ckd_core.ingest.report import (
     SET_ASIDE,
     ColumnReport,
@@ -64,15 +64,15 @@ class _Opened:
         ]
 
 
-def propose(paths: Sequence[Path], answers: Answers = NO_ANSWERS) -> Proposal:
+def propose(paths: Sequence[Path], answers: Answers = NO_ANSWERS, earlier: Dataset | None = None) -> Proposal:
     """How the files would be imported, and what has still to be settled. Nothing is stored."""
-    with _opened(paths, answers, silent, _SAMPLE_ROWS) as opened:
+    with _opened(paths, answers, silent, earlier, _SAMPLE_ROWS) as opened:
         ledger = opened.ledger
         # Records are too many to read twice, unless their first rows leave something in doubt.
         in_doubt = opened.shape is not Shape.RECORDS or ledger.questions or ledger.problems or ledger.needs_all_rows
         if not (in_doubt and _SAMPLE_ROWS in ledger.rows_read.values()):
             return _proposal(opened)
-    with _opened(paths, answers, silent) as opened:
+    with _opened(paths, answers, silent, earlier) as opened:
         return _proposal(opened)
 
 
@@ -98,9 +98,11 @@ def _proposal(opened: _Opened) -> Proposal:
     )
 
 
-def import_files(paths: Sequence[Path], answers: Answers, folder: Path, progress: Progress = silent) -> ImportReport:
-    """Write the dataset and its report into `folder`, which exists and is empty."""
-    with _opened(paths, answers, progress) as opened:
+def import_files(
+    paths: Sequence[Path], answers: Answers, folder: Path, progress: Progress = silent, earlier: Dataset | None = None
+) -> ImportReport:
+    """Write the dataset and its report into `folder`, which exists and is empty. It includes any `earlier` records."""
+    with _opened(paths, answers, progress, earlier) as opened:
         ledger = opened.ledger
         obstacles = [f"{problem} (--column ROLE=HEADER)" for problem in ledger.problems]
         obstacles += [_how_to_answer(q) for q in ledger.questions.values() if q.answer is None]
@@ -119,10 +121,10 @@ def import_files(paths: Sequence[Path], answers: Answers, folder: Path, progress
 
 @contextmanager
 def _opened(
-    paths: Sequence[Path], answers: Answers, progress: Progress, most_rows: int | None = None
+    paths: Sequence[Path], answers: Answers, progress: Progress, earlier: Dataset | None, most_rows: int | None = None
 ) -> Iterator[_Opened]:
     with TemporaryDirectory(prefix="ckd-import-") as scratch, connect() as connection:
-        ledger = Ledger(connection, answers, progress)
+        ledger = Ledger(connection, answers, progress, earlier)
         # What does not fit in memory would otherwise spill into the working directory.
         ledger.execute("SET temp_directory = ?", str(Path(scratch) / "spill"))
         ledger.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
@@ -135,8 +137,19 @@ def _opened(
             raise Refused("There is no table to import. Give a CSV, Excel or Parquet file, or a folder or zip of them.")
         progress(0.4, "Checking the values")
         matched = match_tables(tables, ledger)
-        reader = next(reader for reader in READERS if reader.fits(matched))
+        reader = _extending(matched) if earlier else next(reader for reader in READERS if reader.fits(matched))
         yield _Opened(reader.shape, matched, reader.read(matched, ledger), ledger)
+
+
+def _extending(tables: Sequence[Matched]) -> Reader:
+    if SYNPUF.fits(tables):
+        return SYNPUF
+    if extends_records(tables):
+        return RECORD_TABLES
+    raise Refused(
+        "These files are not record tables, so they cannot be added to a dataset of dated records. "
+        "Give them another name, or replace the dataset."
+    )
 
 
 def _proposed(matched: Matched, column: Column, ledger: Ledger) -> ColumnProposal:

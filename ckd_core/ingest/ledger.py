@@ -11,6 +11,7 @@ import pyarrow as pa
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.proposal import Answers, Question
 from ckd_core.progress import Progress, silent
+from ckd_core.records.dataset import Dataset
 
 LINE_BITS = 40
 """A row's id holds its line in these low bits, and above them its file's number, counted from 1."""
@@ -41,10 +42,18 @@ class Column:
 class Ledger:
     """Readers write here as they go, so that a proposal and an import are the same reading."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, answers: Answers, progress: Progress = silent) -> None:
+    def __init__(
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        answers: Answers,
+        progress: Progress = silent,
+        earlier: Dataset | None = None,
+    ) -> None:
         self.connection = connection
         self.answers = answers
         self.progress = progress
+        self.earlier = earlier
+        """The records that these files add to, if any."""
         self.needs_all_rows = False
         """Whether a sample of the rows may hide a question."""
         self.questions: dict[str, Question] = {}

@@ -59,6 +59,13 @@ def _fits(tables: Sequence[Matched]) -> bool:
     return False
 
 
+def extends_records(tables: Sequence[Matched]) -> bool:
+    """Whether the tables can add to records that already have their patients: any of them will do alone."""
+    held = [(matched, table) for matched in tables if (table := table_of(matched))]
+    baseline = any(table == "patients" and matched.first(*_BASELINE_ROLES) for matched, table in held)
+    return _fits(tables) or (bool(held) and not baseline)
+
+
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     staging = Staging(ledger)
     used = stage_tables(tables, staging)

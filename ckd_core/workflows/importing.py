@@ -1,5 +1,6 @@
 """Bring files in as a dataset, remembering what the user said about their columns."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
@@ -9,12 +10,14 @@ from ckd_core.ingest import importing
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, Proposal
 from ckd_core.ingest.roles import EXTRA, IGNORE
 from ckd_core.progress import Progress, silent
-from ckd_core.records.dataset import Dataset
+from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.workflows import datasets
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.datasets import check_complete_through
 from ckd_core.workflows.names import checked_name
 from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
+
+_EXTRACTS = "extracts.txt"
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,10 @@ class Draft:
     remembered: bool
 
 
-def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS) -> Draft:
+def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS, onto: Artefact | None = None) -> Draft:
     actor.require(Permission.IMPORT)
-    proposal = importing.propose(paths, answers)
+    records = Dataset(onto.folder) if onto else None
+    proposal = importing.propose(paths, answers, records)
     stored = settings.recall(actor.workspace.database, _memory(proposal))
     if stored is None:
         return Draft(proposal, answers, remembered=False)
@@ -45,13 +49,39 @@ def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS) ->
     taken = set(answers.roles.values()) - {EXTRA, IGNORE, "code"}
     kept = {header: role for header, role in earlier.roles.items() if role not in taken}
     merged = Answers(kept | answers.roles, earlier.choices | answers.choices, answers.outcome or earlier.outcome)
-    return Draft(importing.propose(paths, merged), merged, remembered=earlier != NO_ANSWERS)
+    return Draft(importing.propose(paths, merged, records), merged, remembered=earlier != NO_ANSWERS)
 
 
-def draft_uploads(actor: Actor, uploads: Sequence[Upload], answers: Answers = NO_ANSWERS) -> Draft:
+def draft_uploads(
+    actor: Actor, uploads: Sequence[Upload], answers: Answers = NO_ANSWERS, onto: Artefact | None = None
+) -> Draft:
     actor.require(Permission.IMPORT)
     with actor.workspace.temporary_folder() as folder:
-        return draft(actor, write_uploads(uploads, folder), answers)
+        return draft(actor, write_uploads(uploads, folder), answers, onto)
+
+
+def extendable(actor: Actor, name: str) -> Artefact | None:
+    """The newest version of the records with this name, which an extract can add to; else None."""
+    named = (
+        each for each in datasets.list_datasets(actor) if each.name == " ".join(name.split()) and not each.synthetic
+    )
+    return next((each for each in named if datasets.contents(actor, each).shape is Shape.RECORDS), None)
+
+
+def fingerprint(paths: Sequence[Path]) -> str:
+    """The same for the same files, wherever they lie."""
+    digests = []
+    for path in paths:
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            with file.open("rb") as content:
+                digests.append(hashlib.file_digest(content, "sha256").digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def extracts_in(dataset: Artefact) -> list[str]:
+    """The fingerprint of each extract that the version holds, oldest first."""
+    path = dataset.folder / _EXTRACTS
+    return path.read_text().split() if path.exists() else []
 
 
 def import_dataset(
@@ -61,17 +91,22 @@ def import_dataset(
     answers: Answers = NO_ANSWERS,
     progress: Progress = silent,
     complete_through: date | None = None,
+    onto: Artefact | None = None,
 ) -> Artefact:
-    """Store the files as the next version of the named dataset. A refusal stores nothing."""
+    """Store the files as the next version of the named dataset, added to any `onto`. A refusal stores nothing."""
     name = checked_name(name, "dataset")
-    agreed = draft(actor, paths, answers)
+    agreed = draft(actor, paths, answers, onto)
 
     def write(folder: Path) -> None:
-        importing.import_files(paths, agreed.answers, folder, progress)
-        if complete_through:
-            stored = Dataset(folder)
-            check_complete_through(stored.contents, complete_through)
-            stored.write_contents(replace(stored.contents, complete_through=complete_through))
+        importing.import_files(paths, agreed.answers, folder, progress, Dataset(onto.folder) if onto else None)
+        (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), fingerprint(paths)]))
+        stored, through = Dataset(folder), complete_through
+        if through:
+            datasets.check_complete_through(stored.contents, through)
+        elif onto:
+            through = max(filter(None, [stored.contents.complete_through, datasets.complete_through(actor, onto)]))
+        if through:
+            stored.write_contents(replace(stored.contents, complete_through=through))
 
     dataset = actor.workspace.datasets.add(name, write)
     settings.remember(actor.workspace.database, _memory(agreed.proposal), asdict(agreed.answers))

@@ -36,13 +36,15 @@ class Kind(StrEnum):
     DEMO = "demo"
 
 
-def start_import(actor: Actor, uploads: Sequence[Upload], name: str, answers: Answers) -> Job:
+def start_import(actor: Actor, uploads: Sequence[Upload], name: str, answers: Answers, add: bool = False) -> Job:
+    """With `add`, the files add to the records of that name; otherwise they are the whole of the new version."""
     actor.require(Permission.IMPORT)
     name = checked_name(name, "dataset")
     # The worker removes this folder. If it is killed first, the sweep after this process ends does.
     folder = Path(tempfile.mkdtemp(dir=actor.workspace.scratch, prefix=f"{os.getpid()}-"))
     paths = [str(path) for path in write_uploads(uploads, folder)]
-    return _start(actor, Kind.IMPORT, name, {"folder": str(folder), "paths": paths, "answers": asdict(answers)}, False)
+    request = {"folder": str(folder), "paths": paths, "answers": asdict(answers), "add": add}
+    return _start(actor, Kind.IMPORT, name, request, False)
 
 
 def start_training(actor: Actor, request: TrainingRequest) -> Job:

@@ -13,10 +13,10 @@ from ckd_core.workflows.actors import Actor, owner
 from ckd_core.workflows.demo import complete_demo
 from ckd_core.workflows.disease_maps import build_disease_map, check_stability
 from ckd_core.workflows.faults import plain_message
-from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.jobs import Kind
 from ckd_core.workflows.reporting import run_study
 from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.updates import import_and_alert
 from ckd_core.workspace import jobs
 
 
@@ -35,7 +35,8 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
         case Kind.IMPORT:
             try:
                 paths = [Path(path) for path in job.request["paths"]]
-                import_dataset(actor, paths, job.subject, Answers(**job.request["answers"]), progress)
+                answers = Answers(**job.request["answers"])
+                import_and_alert(actor, paths, job.subject, answers, job.request["add"], progress)
             finally:
                 shutil.rmtree(job.request["folder"], ignore_errors=True)
         case Kind.TRAIN:

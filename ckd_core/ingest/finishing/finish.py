@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.finishing import people, timeline
+from ckd_core.ingest.finishing import carrying, people, timeline
 from ckd_core.ingest.finishing.lab_units import settle_labs
 from ckd_core.ingest.finishing.measurements import write_measurements
 from ckd_core.ingest.finishing.staging import Staging
@@ -18,15 +18,18 @@ from ckd_core.records.events import Kind
 def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], Contents]:
     """Ask what the staged rows leave open, and give the step that stores them. They come from `tables`."""
     ledger = staging.ledger
+    carrying.carry_in(staging)
     settle_labs(ledger)
     extras = people.read_extras(staging)
 
     def write(dataset: Dataset) -> Contents:
         patients = people.merge_patients(staging)
+        carrying.store_staged(dataset, staging)
         timeline.place_events(ledger)
         terms = settle_terms(ledger)
         ledger.progress(0.7, "Looking for repeats")
         timeline.keep_events(ledger)
+        carrying.store_unkept(dataset, ledger)
         _set_aside_rows(tables, ledger)
         timeline.merge_spans(ledger)
         ledger.execute("CREATE TABLE tally AS SELECT settled, date, count(*) AS count FROM merged GROUP BY ALL")

@@ -1,0 +1,57 @@
+"""The command that takes in next month's extract."""
+
+import sys
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckd_core.cli.terminal import AsJson, print_json, progress_bar
+
+UNFINISHED = 3
+
+
+def update(
+    name: Annotated[str, typer.Option(help="The dataset's name.")],
+    paths: Annotated[
+        list[Path] | None, typer.Argument(exists=True, metavar="[PATH]...", help="Files, folders or zips.")
+    ] = None,
+    complete_through: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records: correct the proposed date.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add an extract to a dataset, rescore, raise alerts and send digests.
+
+    Safe to run again. With no PATH, it only retries. Exit status 3: alerts or digests are left for the next run.
+    """
+    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.datasets import complete_through as through
+    from ckd_core.workflows.datasets import import_report
+    from ckd_core.workflows.updates import update_dataset
+
+    actor = owner()
+    with progress_bar() as progress:
+        done = update_dataset(actor, paths or [], name, complete_through.date() if complete_through else None, progress)
+    dataset, digests = done.dataset, done.digests
+    report, day = import_report(actor, dataset) if done.imported else None, through(actor, dataset)
+    if as_json:
+        about = {"dataset": dataset.name, "version": dataset.version, "complete_through": day}
+        results = {"alerts": asdict(done.alerts), "digests": asdict(digests) if digests else None}
+        print_json({**about, "imported": done.imported, "import": asdict(report) if report else None, **results})
+    else:
+        if report:
+            print(f"Imported '{dataset.name}', version {dataset.version}: {report.patients:,} patients.")
+            print(f"Rows: {report.rows_read:,} read, {report.rows_kept:,} kept, {report.rows_set_aside:,} set aside.")
+            print(*report.notes, sep="\n")
+        else:
+            print(f"Nothing new to import: '{dataset.name}' stays at version {dataset.version}.")
+        print(f"Alerts: {done.alerts.raised:,} raised, {done.alerts.closed:,} closed.")
+        print(f"Digests sent: {digests.sent:,}." if digests else "No mail server is configured, so no digest was sent.")
+        if digests and digests.without_address:
+            print(f"No address in mail.toml for: {', '.join(digests.without_address)}.")
+    if failures := [*filter(None, [done.alerts.why_not]), *(digests.failures if digests else ())]:
+        print(*failures, "No alert is lost: the next run tries again.", sep="\n", file=sys.stderr)
+        raise typer.Exit(UNFINISHED)

@@ -1,0 +1,296 @@
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
+from email import message_from_bytes
+
+import pandas as pd
+import pytest
+from aiosmtpd.controller import Controller
+from streamlit.testing.v1 import AppTest
+
+from ckd_core.errors import Refused
+from ckd_core.records.dataset import Dataset
+from ckd_core.simulate.population import write_population
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workflows import alerts, datasets, digests, reviews, tiers
+from ckd_core.workflows.actors import guest, owner
+from ckd_core.workflows.alerts import AlertState
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.region import set_region
+from ckd_core.workflows.reviews import ReviewState
+from ckd_core.workflows.service import views_in_service
+from ckd_core.workflows.updates import update_dataset
+
+PATIENTS = "patient_id,birth_date,sex,death_date,provider"
+LABS = "patient_id,date,name,value,unit"
+# eGFRs at which a woman of 69 with an ACR of 100 mg/g has 0.7%, 2.6%, 3.6% and 17%; the cutoffs are 3% and 5%.
+LOW, NEAR, MIDDLE, HIGH = 55, 43, 40, 25
+
+
+def extract(folder, **tables):
+    folder.mkdir()
+    for name, lines in tables.items():
+        (folder / f"{name}.csv").write_text("\n".join(lines) + "\n")
+    return folder
+
+
+def labs(day, **egfrs):
+    rows = ((f"pt-{p},{day},eGFR,{v},mL/min/1.73m2", f"pt-{p},{day},Urine ACR,100,mg/g") for p, v in egfrs.items())
+    return [row for pair in rows for row in pair]
+
+
+def patient(name, provider="North", died=""):
+    return f"pt-{name},1950-06-01,F,{died},{provider}"
+
+
+def enrolled(*names):
+    return ["patient_id,start_date,end_date", *(f"pt-{name},2015-01-01," for name in names)]
+
+
+def raised():
+    found = alerts.alerts_of(owner(), datasets.find_dataset(owner(), "clinic"))
+    return sorted((a.version, a.patient_id, a.provider, a.tier, a.reached, a.state) for a in found)
+
+
+class MailServer:
+    def __init__(self):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self.received = []
+
+    async def handle_DATA(self, server, session, envelope):
+        self.received.append((*envelope.rcpt_tos, envelope.content))
+        return "250 OK"
+
+    def __enter__(self):
+        self.controller = Controller(self, hostname="127.0.0.1", port=self.port, ready_timeout=30)
+        self.controller.start()
+
+    def __exit__(self, *_):
+        self.controller.stop()
+
+
+@pytest.fixture
+def mail(workspace_folder):
+    set_region(owner(), "north-america")
+    server = MailServer()
+    (workspace_folder / "mail.toml").write_text(
+        f'host = "127.0.0.1"\nport = {server.port}\nsender = "kidney@example.org"\nlink = "https://example.org/k"\n'
+        'others = "team@example.org"\n[providers]\nNorth = "north@example.org"\nSouth = "south@example.org"\n'
+    )
+    return server
+
+
+def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_down(tmp_path, ckd, mail):
+    first = {"rises": LOW, "wobbles": MIDDLE, "nears": LOW, "dies": LOW, "dialysed": LOW, "late": LOW, "stays": HIGH}
+    january = labs("2020-01-31", **first)
+    february = labs(
+        "2020-02-29", rises=HIGH, wobbles=HIGH, nears=NEAR, dies=HIGH, dialysed=HIGH, late=HIGH, new=HIGH, mild=MIDDLE
+    )
+    months = [
+        extract(
+            tmp_path / "1",
+            patients=[PATIENTS, *map(patient, first)],
+            labs=[LABS, *january],
+            enrollment=enrolled(*first),
+        ),
+        extract(
+            tmp_path / "2",
+            patients=[
+                PATIENTS,
+                patient("dies", died="2020-02-29"),
+                patient("rises", "South"),
+                patient("new", ""),
+                patient("mild"),
+            ],
+            labs=[LABS, *january, *february],
+            enrollment=enrolled("new", "mild"),
+            procedures=["patient_id,date,code,system", "pt-dialysed,2020-02-20,90960,CPT"],
+            diagnoses=["patient_id,date,code", "pt-dialysed,2020-02-20,N18.6", "pt-dialysed,2020-02-20,Z99.2"],
+        ),
+        extract(tmp_path / "3", labs=[LABS, *labs("2020-03-31", wobbles=MIDDLE, nears=MIDDLE)]),
+        extract(
+            tmp_path / "4",
+            patients=[PATIENTS, patient("late", died="2020-04-10")],
+            labs=[LABS, *labs("2020-04-30", wobbles=HIGH)],
+        ),
+    ]
+
+    def update(month, day):
+        return ckd("update", months[month], "--name", "clinic", "--complete-through", day, "--json")
+
+    with mail:
+        assert ckd("update", months[0], "--name", "clinic").status == 0
+        assert raised() == mail.received == []
+        for name in ("pt-stays", "pt-rises"):
+            reviews.review_patient(
+                owner(), datasets.find_dataset(owner(), "clinic"), name, ReviewState.REFERRED, "Sent"
+            )
+        assert update(1, "2020-02-29").status == 0
+        assert not json.loads(update(1, "2020-02-29").out)["imported"]
+    second = [
+        (2, "pt-late", "North", "High", True, "new"),
+        (2, "pt-nears", "North", "Intermediate", False, "new"),
+        (2, "pt-new", "Unassigned", "High", True, "new"),
+        (2, "pt-rises", "South", "High", True, "new"),
+        (2, "pt-wobbles", "North", "High", True, "new"),
+    ]
+    assert raised() == second
+    assert {to: message_from_bytes(content)["Subject"] for to, content in mail.received} == {
+        "north@example.org": "Kidney risk: 3 new alerts",
+        "south@example.org": "Kidney risk: 1 new alert",
+        "team@example.org": "Kidney risk: 1 new alert",
+    }
+
+    down = update(2, "2020-03-31")
+    assert down.status == 3
+    assert "north@example.org was not delivered" in down.err
+    with mail:
+        assert ckd("update", "--name", "clinic").status == 0
+        assert [to for to, _ in mail.received[3:]] == ["north@example.org"]
+        assert update(3, "2020-04-30").status == 0
+        assert not json.loads(update(1, "2020-02-29").out)["imported"]
+    assert raised() == [(*second[0][:-1], "done"), *second[1:], (3, "pt-nears", "North", "Intermediate", True, "new")]
+    assert len(mail.received) == 4
+    for _, content in mail.received:
+        assert b"https://example.org/k" in content
+        assert not any(word in content for word in (b"pt-", b"1950-", b"%", b"clinic"))
+
+    latest = datasets.find_dataset(owner(), "clinic")
+    assert reviews.current_reviews(owner(), latest) == {"pt-stays": ReviewState.REFERRED}
+    assert [review.note for review in reviews.reviews_of(owner(), latest, "pt-rises")] == ["Sent"]
+    assert alerts.open_alert_count(owner(), latest) == 5
+    for look in (alerts.alerts_of, alerts.open_alert_count, reviews.current_reviews):
+        with pytest.raises(Refused):
+            look(guest(), latest)
+
+    datasets.delete_dataset(owner(), "clinic")
+    again = update_dataset(owner(), [months[0]], "clinic").dataset
+    assert raised() == reviews.reviews_of(owner(), again, "pt-stays") == []
+
+
+def table(tmp_path, egfrs, ids=True):
+    rows = [f"{f'p{row},' * ids}69,F,{egfr},100" for row, egfr in enumerate(egfrs)]
+    folder = extract(tmp_path / str(egfrs), table=["patient_id," * ids + "age,sex,egfr,acr_mg_g", *rows])
+    return update_dataset(owner(), [folder], "clinic")
+
+
+def test_new_cutoffs_alone_raise_no_alert(tmp_path):
+    set_region(owner(), "north-america")
+    (view,) = views_in_service(owner(), table(tmp_path, [MIDDLE, NEAR, 90]).dataset)
+    tiers.save_policy(view, Cutoffs.of((0.01, 0.02)), 0)
+    table(tmp_path, [MIDDLE, NEAR, MIDDLE])
+    assert raised() == [(2, "p2", "Unassigned", "High", True, "new")]
+
+
+def test_row_numbers_carry_neither_reviews_nor_alerts_to_the_next_version(tmp_path):
+    set_region(owner(), "north-america")
+    first = table(tmp_path, [LOW, HIGH], ids=False).dataset
+    reviews.review_patient(owner(), first, "1", ReviewState.REVIEWED)
+    assert reviews.current_reviews(owner(), first) == {"1": ReviewState.REVIEWED}
+    assert reviews.current_reviews(owner(), table(tmp_path, [HIGH, LOW], ids=False).dataset) == {}
+    assert raised() == []
+
+
+def test_alerts_wait_for_a_model(tmp_path):
+    table(tmp_path, [LOW, LOW])
+    assert "could not be scored" in table(tmp_path, [LOW, HIGH]).alerts.why_not
+    set_region(owner(), "north-america")
+    assert update_dataset(owner(), [], "clinic").alerts.raised == 1
+
+
+def test_a_host_that_is_not_loopback_gets_no_mail_without_tls(tmp_path, mail, monkeypatch):
+    monkeypatch.setattr(digests, "_is_loopback", lambda host: False)
+    table(tmp_path, [LOW, LOW])
+    with mail:
+        (failure,) = table(tmp_path, [LOW, HIGH]).digests.failures
+    assert "STARTTLS" in failure
+    assert mail.received == []
+
+
+def test_snoozes_and_reviews_run_out(tmp_path, monkeypatch):
+    dataset = table(tmp_path, [LOW, LOW, LOW]).dataset
+    with pytest.raises(Refused, match="needs an end"):
+        reviews.review_patient(owner(), dataset, "p0", ReviewState.SNOOZED)
+    for name, state in (("p0", ReviewState.SNOOZED), ("p1", ReviewState.REVIEWED), ("p2", ReviewState.REFERRED)):
+        reviews.review_patient(owner(), dataset, name, state, until=date.today())
+    assert len(reviews.current_reviews(owner(), dataset)) == 3
+    tomorrow = date.today() + timedelta(1)
+    monkeypatch.setattr(reviews, "date", type("Tomorrow", (), {"today": lambda: tomorrow}))
+    monkeypatch.setattr(reviews, "REVIEW_LASTS", timedelta(0))
+    assert reviews.current_reviews(owner(), dataset) == {"p2": ReviewState.REFERRED}
+
+
+def test_extracts_added_at_once_keep_every_result_once_and_later_details_win(tmp_path):
+    spans, bound = "patient_id,start_date,end_date", "pt-a,2020-01-15,eGFR,>60,mL/min/1.73m2"
+    first = extract(
+        tmp_path / "1",
+        patients=[PATIENTS + ",insurer", patient("a") + ",Acme", patient("b") + ",Acme"],
+        labs=[LABS, bound, *labs("2020-01-31", b=40)],
+        enrollment=[spans, "pt-a,2015-01-01,", "pt-b,2015-01-01,"],
+    )
+    second = extract(
+        tmp_path / "2",
+        patients=[PATIENTS, "pt-a,1951-06-01,F,,South", patient("b", died="2020-01-20")],
+        enrollment=[spans, "pt-a,2015-01-01,2020-04-30"],
+    )
+    third = extract(tmp_path / "3", labs=[LABS, bound, *labs("2020-02-29", a=50)])
+    actor = owner()
+    update_dataset(actor, [first], "clinic")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda folder: update_dataset(actor, [folder], "clinic"), [second, third, third]))
+    every = datasets.versions(actor, "clinic")
+    stored = Dataset(every[-1].folder)
+    assert len(every) == 3
+    assert datasets.complete_through(actor, every[-1]) == date(2020, 2, 29)
+    notes = [note for version in every for note in datasets.import_report(actor, version).notes]
+    assert notes.count("Left out 2 rows of earlier extracts: dated after death.") == 1
+    person = pd.read_parquet(stored.patients_path).iloc[0]
+    assert (person["birth_date"], person["provider"], person["extra:insurer"]) == (date(1951, 6, 1), "South", "Acme")
+    with stored.connect() as connection:
+        assert connection.sql("SELECT value, bound FROM measurements").fetchall() == [(60, 1), (100, 0), (50, 0)]
+        ends = connection.sql("SELECT end_date FROM events WHERE kind = 'enrollment'").fetchall()
+        assert ends == [(date(2020, 4, 30),), (None,)]
+    with pytest.raises(Refused, match="not record tables"):
+        table(tmp_path, [LOW, LOW])
+
+
+def test_the_inbox_lists_alerts_by_state(tmp_path):
+    def page():
+        from ckd_core.workflows.actors import owner
+        from ckd_core.workflows.view import open_view
+        from pages.widgets.inbox import inbox
+
+        inbox(open_view(owner(), "clinic", "kfre-4-uk"))
+
+    set_region(owner(), "north-america")
+    table(tmp_path, [LOW, LOW])
+    app = AppTest.from_function(page, default_timeout=60)
+    assert "No alerts yet" in app.run().info[0].value
+    dataset = table(tmp_path, [HIGH, MIDDLE]).dataset
+    alerts.mark_alerts(owner(), dataset, [alerts.alerts_of(owner(), dataset)[0].id], AlertState.DONE)
+    assert list(app.run().dataframe[0].value["Alert"]) == ["Reached Intermediate"]
+    assert list(app.radio[0].set_value("Done").run().dataframe[0].value["Patient"]) == ["p0"]
+
+
+def test_overlapping_extracts_add_up_to_one_import_of_everything(tmp_path):
+    whole, parts = extract(tmp_path / "whole"), [extract(tmp_path / str(part)) for part in range(3)]
+    write_population(whole, 150, 0)
+    for path in whole.glob("*.csv"):
+        rows = pd.read_csv(path, dtype=str, keep_default_na=False)
+        if "date" not in rows:
+            rows.to_csv(parts[0] / path.name, index=False)
+            continue
+        year = rows["date"].str[:4].astype(int)
+        for part, within in zip(parts, (year <= 2018, year.between(2018, 2020), year >= 2020), strict=True):
+            rows[within].to_csv(part / path.name, index=False)
+    added = None
+    for part in parts:
+        added = import_dataset(owner(), [part], "parts", onto=added)
+    at_once = import_dataset(owner(), [whole], "whole")
+    assert datasets.contents(owner(), added) == datasets.contents(owner(), at_once)
+    for name in ("patients", "measurements", "terms", "events"):
+        stored = (pd.read_parquet(each.folder / f"{name}.parquet") for each in (added, at_once))
+        tables = (rows.drop(columns=["source_file", "source_row"], errors="ignore").astype(str) for rows in stored)
+        pd.testing.assert_frame_equal(*(rows.sort_values(list(rows), ignore_index=True) for rows in tables))
