@@ -321,14 +321,15 @@ def test_an_overlapping_extract_adds_only_its_news(records):
     assert {"Repeats line 2", "Repeats line 2 of diagnoses1.csv"} < set(reasons(result))
 
 
-def test_enrolment_spans_merge_across_gaps_of_up_to_31_days(records):
+def test_enrolment_spans_merge_only_where_they_overlap_or_touch(records):
     spans = ["2010-01-01,2010-12-31", "2010-02-01,2010-03-01", "2011-02-01,2011-06-30", "2011-08-02,", "2012-01-01,"]
     result = records(
         diagnoses=CODED + "A,2020-01-01,I10\n",
         enrollment="patient_id,start_date,end_date\n" + "".join(f"A,{span}\n" for span in spans),
     )
     assert result.query("SELECT date::TEXT, end_date::TEXT FROM events WHERE kind = 'enrollment'") == [
-        ("2010-01-01", "2011-06-30"),
+        ("2010-01-01", "2010-12-31"),
+        ("2011-02-01", "2011-06-30"),
         ("2011-08-02", None),
     ]
     assert result.set_aside == []

@@ -16,6 +16,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import alerts, datasets, digests, reviews, tiers
 from ckd_core.workflows.actors import guest, owner
 from ckd_core.workflows.alerts import AlertState
+from ckd_core.workflows.demo import make_demo
 from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.region import set_region
 from ckd_core.workflows.reviews import ReviewState
@@ -294,3 +295,11 @@ def test_overlapping_extracts_add_up_to_one_import_of_everything(tmp_path):
         stored = (pd.read_parquet(each.folder / f"{name}.parquet") for each in (added, at_once))
         tables = (rows.drop(columns=["source_file", "source_row"], errors="ignore").astype(str) for rows in stored)
         pd.testing.assert_frame_equal(*(rows.sort_values(list(rows), ignore_index=True) for rows in tables))
+
+
+def test_a_guest_neither_reviews_nor_reads_notes_on_the_demo():
+    demo = make_demo(owner(), 100)
+    reviews.review_patient(owner(), demo, "1", ReviewState.REFERRED, "Private")
+    assert [(each.state, each.note) for each in reviews.reviews_of(guest(), demo, "1")] == [("referred", "")]
+    with pytest.raises(Refused, match="A guest cannot"):
+        reviews.review_patient(guest(), demo, "1", ReviewState.REVIEWED)
