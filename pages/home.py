@@ -12,7 +12,7 @@ from pages.widgets.tiers import not_scored_note, provenance, tier_cards
 
 st.title("Kidney risk at a glance")
 view = selection.require_view()
-provenance(view, view.listed)
+provenance(view, view.listed, per_patient=True)
 tier_cards(tiers.listed_tiers(view))
 not_scored_note(view.listed)
 

@@ -25,7 +25,7 @@ if heading.toggle(f"Alerts ({waiting:,})", key="alerts"):
     if opened := inbox(view):
         selection.open_patient(view, opened)
     st.stop()
-provenance(view, view.listed)
+provenance(view, view.listed, per_patient=True)
 
 with st.spinner("Preparing the list"):
     filters = worklist_filters(view)

@@ -94,6 +94,7 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Write every patient's risks and tier, or why they have none."""
+    from ckd_core.reports.cutoffs import policy_in_words
     from ckd_core.reports.spreadsheet import csv_bytes
     from ckd_core.studies.horizons import Horizon
     from ckd_core.workflows.actors import owner
@@ -108,11 +109,16 @@ def score(
     out.write_bytes(csv_bytes(table))
     scored = int(table["not_scored_reason"].isna().sum())
     if as_json:
-        tiers = {"horizon": view.horizon.key, "policy": policy.version, "cutoffs": policy.cutoffs.values}
+        tiers = {
+            "horizon": view.horizon.key,
+            "policy": policy.version,
+            "cutoffs": policy.cutoffs.values,
+            "local_cutoffs": policy.local,
+        }
         print_json({"model": view.model.name, "patients": len(table), "scored": scored, **tiers})
         return
     print(f"Scored {scored:,} of {len(table):,} patients with {view.model.label}, into {out}.")
-    print(f"Tiers are for {view.question}, by {policy.label}: {'; '.join(policy.cutoffs.ranges)}.")
+    print(f"Tiers are for {view.question}, by {policy.label}: {policy_in_words(policy)}.")
     _say_if_synthetic(view.dataset.synthetic)
 
 

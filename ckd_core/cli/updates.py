@@ -27,6 +27,7 @@ def update(
 
     Safe to run again. With no PATH, it only retries. Exit status 3: alerts or digests are left for the next run.
     """
+    from ckd_core.reports.monitoring import data_verdict, outcome_verdict
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.datasets import complete_through as through
     from ckd_core.workflows.datasets import import_report
@@ -37,9 +38,23 @@ def update(
         done = update_dataset(actor, paths or [], name, complete_through.date() if complete_through else None, progress)
     dataset, digests = done.dataset, done.digests
     report, day = import_report(actor, dataset) if done.imported else None, through(actor, dataset)
+    monitoring = [
+        {
+            "outcome": each.outcome,
+            "model": each.model,
+            "verdict": f"{data_verdict(each.checks)} {outcome_verdict(each.checks)}" if each.checks else each.why_not,
+            "shifts": [asdict(shift) for shift in each.checks.alarms] if each.checks else None,
+            "miscalibrated": each.checks.miscalibrated if each.checks else None,
+        }
+        for each in done.monitoring
+    ]
     if as_json:
         about = {"dataset": dataset.name, "version": dataset.version, "complete_through": day}
-        results = {"alerts": asdict(done.alerts), "digests": asdict(digests) if digests else None}
+        results = {
+            "alerts": asdict(done.alerts),
+            "digests": asdict(digests) if digests else None,
+            "monitoring": monitoring,
+        }
         print_json({**about, "imported": done.imported, "import": asdict(report) if report else None, **results})
     else:
         if report:
@@ -48,6 +63,8 @@ def update(
             print(*report.notes, sep="\n")
         else:
             print(f"Nothing new to import: '{dataset.name}' stays at version {dataset.version}.")
+        for each in monitoring:
+            print(f"Monitoring {each['model']}: {each['verdict']}")
         print(f"Alerts: {done.alerts.raised:,} raised, {done.alerts.closed:,} closed.")
         print(f"Digests sent: {digests.sent:,}." if digests else "No mail server is configured, so no digest was sent.")
         if digests and digests.without_address:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.snapshot import _REFILL_GRACE_DAYS, RESULT_AGE_DAYS
+from ckd_core.cohorts.snapshot import REFILL_GRACE_DAYS, RESULT_AGE_DAYS
 from ckd_core.cohorts.source import Source, day_numbers
 from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, load_cohort, within
 from ckd_core.records.events import Kind
@@ -110,7 +110,7 @@ def _drugs(source: Source, patients: int) -> dict[str, np.ndarray]:
     found = source.query(f"""
         SELECT place, concept, min(day) AS first_day, max(day) AS last_day, max({days_left}) AS days_left
         FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
-        WHERE {within(None)} AND {days_left} > -{_REFILL_GRACE_DAYS} GROUP BY place, concept""")
+        WHERE {within(None)} AND {days_left} > -{REFILL_GRACE_DAYS} GROUP BY place, concept""")
     first, last, left = (_spread(found, c, (patients, len(DRUGS))) for c in ("first_day", "last_day", "days_left"))
     # A drug that ran out, and was not refilled once the other began, was replaced rather than combined.
     combined = np.zeros(patients, dtype=bool)

@@ -15,7 +15,7 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS
 
 RESULT_AGE_DAYS = 730
-_REFILL_GRACE_DAYS = 90
+REFILL_GRACE_DAYS = 90
 _NEPHROLOGY_DAYS = 548
 SETS_BEHIND = {
     "diabetes": "diabetes",
@@ -146,7 +146,7 @@ def _drugs(source: Source) -> pd.DataFrame:
     source.load_concepts(
         np.flatnonzero(members) for members in (identifiable, *(source.members(*sets) for sets in DRUG_FLAGS.values()))
     )
-    lasts = f"CASE WHEN concept = 0 THEN 365 ELSE coalesce(value, {USUAL_SUPPLY_DAYS}) + {_REFILL_GRACE_DAYS} END"
+    lasts = f"CASE WHEN concept = 0 THEN 365 ELSE coalesce(value, {USUAL_SUPPLY_DAYS}) + {REFILL_GRACE_DAYS} END"
     taking = source.query(f"""
         SELECT DISTINCT place, concept FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
         WHERE day <= cutoff AND day + {lasts} > cutoff""")

@@ -30,6 +30,7 @@ def risk_range(predictions: Predictions, row: int, horizon: Horizon) -> RiskRang
         values = predictions.matrix.dense(rows, fit.features)
         repeated = values * [_REPEAT_RATIOS.get(feature.name, 1.0) for feature in fit.features]
         margin = np.linalg.norm(fit.scorer.contributions(repeated) - fit.scorer.contributions(values))
+        margin = margin * fit.calibrator.slope
         meaning = "if eGFR and ACR were repeated"
     else:
         estimates = link.linear(np.array([fit.risks(predictions.matrix, rows)[0, column] for fit in model.fold_fits]))

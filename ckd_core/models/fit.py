@@ -29,8 +29,10 @@ class Fit:
 
     def risks(self, matrix: FeatureMatrix, rows: IntArray) -> FloatArray:
         """The given patients' risks, one column for each horizon."""
-        scores = [self.scorer.score(values) for values in in_batches(matrix, rows, self.features)]
-        return self.calibrator.risks(np.concatenate(scores))
+        return self.calibrator.risks(self.scores(matrix, rows))
+
+    def scores(self, matrix: FeatureMatrix, rows: IntArray) -> FloatArray:
+        return np.concatenate([self.scorer.score(values) for values in in_batches(matrix, rows, self.features)])
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from ckd_core.clinical.kfre import Kfre
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.features.columns import Levels
 from ckd_core.models.fit import Fit
@@ -38,7 +39,8 @@ class Model:
 
     @property
     def is_equation(self) -> bool:
-        return self.learnt_from is None
+        """Recalibrated or as published."""
+        return isinstance(self.population, Kfre)
 
     def fit_of(self, fold: int) -> Fit:
         return self.final if fold == FINAL else self.fold_fits[fold]

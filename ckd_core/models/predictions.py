@@ -76,6 +76,15 @@ def predict(model: Model, cohort: Cohort, events: FeatureMatrix | None = None, s
         unfamiliar_values(cohort, model.predictors, model.levels),
     ):
         not_scored = not_scored.where(not_scored.notna(), reasons)
+    return _scored(model, cohort, matrix, not_scored, same_ids)
+
+
+def rescored(predictions: Predictions, model: Model) -> Predictions:
+    """The same patients and inputs, by a model that has been recalibrated to them."""
+    return _scored(model, predictions.cohort, predictions.matrix, predictions.not_scored, same_ids=True)
+
+
+def _scored(model: Model, cohort: Cohort, matrix: FeatureMatrix, not_scored: pd.Series, same_ids: bool) -> Predictions:
     scored = np.asarray(not_scored.isna())
     folds = model.held_out_folds(cohort, same_ids)
     risks = np.full((len(cohort), len(model.horizons)), np.nan)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.statistics.curves import (
     Counts,
     Curve,
@@ -101,8 +101,9 @@ class TierSummary:
     curves: TierCurves | None
 
 
-def summarise(basis: TierBasis, cutoffs: Cutoffs) -> TierSummary:
-    group, groups = cutoffs.assign(basis.risk), len(cutoffs.names)
+def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None = None) -> TierSummary:
+    """`tiers_given` are the patients' tiers where some have other cutoffs; there are then no thresholds."""
+    group, groups = cutoffs.assign(basis.risk) if tiers_given is None else tiers_given, len(cutoffs.names)
     sizes = np.bincount(group, minlength=groups).tolist()
     risk_totals = np.bincount(group, basis.risk, minlength=groups).tolist()
     counts = basis.timeline.count(group, groups) if basis.timeline else ()
@@ -132,7 +133,7 @@ def summarise(basis: TierBasis, cutoffs: Cutoffs) -> TierSummary:
             basis.deaths_known,
             log_rank(counts),
         )
-    thresholds = _thresholds(basis, cutoffs.values, counts) if counts else ()
+    thresholds = _thresholds(basis, cutoffs.values, counts) if counts and tiers_given is None else ()
     return TierSummary(cutoffs, basis.horizon, basis.patients, tuple(tiers), thresholds, curves)
 
 

@@ -12,19 +12,18 @@ from ckd_core.errors import Refused
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.tiers.moves import UNASSIGNED as UNASSIGNED
 from ckd_core.workflows import tiers
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.changes import earlier_risk
 from ckd_core.workflows.datasets import ROW_ID_PREFIX, contents, has_patient_ids, open_dataset, versions
-from ckd_core.workflows.service import views_in_service
+from ckd_core.workflows.service import standings, views_in_service
 from ckd_core.workflows.view import View
 from ckd_core.workspace import alerts, settings
 from ckd_core.workspace.alerts import Alert as Alert
 from ckd_core.workspace.alerts import AlertState as AlertState
 from ckd_core.workspace.alerts import Rise
 from ckd_core.workspace.shelf import Artefact
-
-UNASSIGNED = "Unassigned"
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,8 @@ def _comparable(actor: Actor, dataset: Artefact) -> bool:
 
 
 def _views(actor: Actor, dataset: Artefact) -> list[View]:
-    if views := views_in_service(actor, dataset):
-        return views
+    if standings(actor, dataset):
+        return views_in_service(actor, dataset)
     raise Refused("No model is in service for it. Choose the KFRE region in the dashboard, or train a model.")
 
 

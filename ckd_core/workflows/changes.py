@@ -27,17 +27,24 @@ def earlier_scoring(view: View) -> Scoring | None:
             return None
         then = scoring.listed.cohort
         return scoring if then.follow_up is None and not then.numbered else None
-    as_of, first = view.scoring.as_of, Dataset(view.dataset.folder).contents.first_date
-    if as_of and first and as_of - LOOK_BACK > first:
-        return replace(view.scoring, as_of=as_of - LOOK_BACK, hindsight=False)
+    return quarter_earlier(view.scoring)
+
+
+def quarter_earlier(scoring: Scoring) -> Scoring | None:
+    """The same records as they stood 91 days before; None without dates, or so long a history."""
+    first = Dataset(scoring.dataset.folder).contents.first_date
+    if scoring.as_of and first and scoring.as_of - LOOK_BACK > first:
+        return replace(scoring, as_of=scoring.as_of - LOOK_BACK, hindsight=False)
     return None
 
 
 def earlier_risk(view: View) -> FloatArray | None:
-    """Aligned with the listed patients; NaN for one who was not scored then."""
     earlier = earlier_scoring(view)
-    if earlier is None:
-        return None
+    return None if earlier is None else risk_at(view, earlier)
+
+
+def risk_at(view: View, earlier: Scoring) -> FloatArray:
+    """Aligned with the listed patients; NaN for one who was not scored then."""
     return np.append(earlier.listed.risk(view.horizon), np.nan)[earlier_rows(view.scoring, earlier)]
 
 

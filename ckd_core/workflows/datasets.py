@@ -8,7 +8,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.report import ImportReport, read_report, read_set_aside
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workspace import alerts, reviews, settings
+from ckd_core.workspace import alerts, reviews, services, settings
 from ckd_core.workspace.shelf import Artefact as Artefact
 
 ROW_ID_PREFIX = "(row "
@@ -82,7 +82,8 @@ def versions(actor: Actor, name: str) -> list[Artefact]:
 def dependants(actor: Actor, name: str) -> list[str]:
     """What would be deleted with the dataset, since it was made from it and holds its patients."""
     workspace, name = actor.workspace, find_dataset(actor, name).name
-    models = {f"model {model.name}" for model in workspace.models.everything() if model.dataset_name == name}
+    stored = [*workspace.models.everything(), *workspace.recalibrations.everything()]
+    models = {f"model {model.name}" for model in stored if model.dataset_name == name}
     return sorted(models) + (["its disease map"] if workspace.embeddings.versions(name) else [])
 
 
@@ -91,7 +92,9 @@ def delete_dataset(actor: Actor, name: str) -> None:
     workspace, name = actor.workspace, find_dataset(actor, name).name
     reviews.forget(workspace.database, name)
     alerts.forget(workspace.database, name)
-    for shelf in (workspace.cache, workspace.reports, workspace.models, workspace.embeddings, workspace.datasets):
+    services.forget(workspace.database, name)
+    made = (workspace.cache, workspace.reports, workspace.recalibrations, workspace.models, workspace.embeddings)
+    for shelf in (*made, workspace.datasets):
         for artefact in shelf.everything():
             if artefact.dataset_name == name:
                 shelf.remove(artefact)

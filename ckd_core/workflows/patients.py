@@ -80,11 +80,9 @@ def assess(
     patient, scored = facts.iloc[[row]], bool(predictions.scored[row])
     risks = []
     for each in model.horizons if scored else ():
-        risk, policy = predictions.risk(each)[[row]], policy_at(each)
-        tier = int(policy.cutoffs.assign(risk)[0])
-        risks.append(
-            HorizonRisk(each, float(risk[0]), risk_range(predictions, row, each), policy.cutoffs, tier, policy.label)
-        )
+        risk, (cutoffs, policy) = predictions.risk(each)[[row]], policy_at(each).applied_to(patient)[0]
+        tier = int(cutoffs.assign(risk)[0])
+        risks.append(HorizonRisk(each, float(risk[0]), risk_range(predictions, row, each), cutoffs, tier, policy))
     beside = EQUATIONS[equation] if equation and not model.is_equation else None
     by_equation = [(each, float(beside.risk(patient, each.months)[0])) for each in KFRE_HORIZONS] if beside else []
     return Assessment(

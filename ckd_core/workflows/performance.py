@@ -18,7 +18,8 @@ from ckd_core.workflows.view import View, open_view
 def evaluation_view(actor: Actor, model: str, dataset: str | None = None) -> View:
     """The model on the named dataset, or else on the version that it was trained on."""
     if dataset is None:
-        run = find_model(actor, model).run
+        listing = find_model(actor, model)
+        run = listing.recalibration or listing.run
         if run is None:
             raise Refused("An equation has no data of its own. Name a dataset with outcomes: --on DATASET.")
         return open_view(
@@ -34,7 +35,8 @@ def evaluate(view: View) -> dict[Horizon, Performance]:
 
 def later_period(view: View) -> LaterPeriod | None:
     """The validation that the model's own study made on these data, if any."""
-    return card_of(view.model.run).later if view.model.run and view.scoring.own_data else None
+    as_trained = view.scoring.own_data and not view.model.recalibration
+    return card_of(view.model.run).later if view.model.run and as_trained else None
 
 
 def calibration(view: View) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""See what cutoffs do, and save them as the policy."""
+"""See what cutoffs do, and publish them as the policy."""
 
 from functools import lru_cache
 
@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.staging import kdigo_counts
+from ckd_core.errors import Refused
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs
+from ckd_core.tiers.site_policy import Policy as Policy
 from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.catalogue import Listing, card_of
 from ckd_core.workflows.view import Scoring, View
 from ckd_core.workspace import policies
-from ckd_core.workspace.policies import Policy as Policy
 
 NEAR = 0.8
 
@@ -49,7 +50,7 @@ def _history(actor: Actor, model: Listing, horizon: Horizon, synthetic: bool) ->
 
 def assigned_tiers(view: View, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
     """Each patient's tier by the policy in force, from 0; −1 for no risk."""
-    return current_policy(view).cutoffs.assign(risk)
+    return current_policy(view).assign(risk, patients)
 
 
 def near_next_tier(view: View, risk: FloatArray, patients: pd.DataFrame) -> BoolArray:
@@ -57,10 +58,21 @@ def near_next_tier(view: View, risk: FloatArray, patients: pd.DataFrame) -> Bool
     return np.asarray(assigned_tiers(view, risk / NEAR, patients) > assigned_tiers(view, risk, patients))
 
 
-def save_policy(view: View, cutoffs: Cutoffs, after_version: int) -> Policy:
+def publish_policy(view: View, draft: Policy, after_version: int, reason: str) -> Policy:
     """`after_version` is the policy that the user was looking at, so that no one's work is overwritten."""
     view.actor.require(Permission.SET_POLICY)
-    return policies.append(view.actor.workspace.database, _subject(view), cutoffs, after_version, view.actor.name)
+    if not reason.strip():
+        raise Refused("Give a reason. It is kept with the policy, for whoever asks later why the cutoffs moved.")
+    if after_version > current_policy(view).version:
+        raise Refused(f"There is no policy {after_version} to follow.")
+    return policies.append(
+        view.actor.workspace.database, _subject(view), draft, after_version, reason.strip(), view.actor.name
+    )
+
+
+def roll_back(view: View, to: Policy, after_version: int, reason: str) -> Policy:
+    """Publish an earlier policy's cutoffs again, as a new version."""
+    return publish_policy(view, to, after_version, reason.strip() and f"Back to {to.label}: {reason.strip()}")
 
 
 def preview_tiers(view: View, cutoffs: Cutoffs | None = None) -> TierSummary:
@@ -69,12 +81,14 @@ def preview_tiers(view: View, cutoffs: Cutoffs | None = None) -> TierSummary:
 
 
 def tier_basis(view: View) -> TierBasis:
-    return _basis(view.scoring, view.horizon, listed=False)
+    return basis_of(view.scoring, view.horizon, listed=False)
 
 
 def listed_tiers(view: View) -> TierSummary:
     """The tiers of the patients on the worklist."""
-    return summarise(_basis(view.scoring, view.horizon, listed=True), current_policy(view).cutoffs)
+    basis, policy = basis_of(view.scoring, view.horizon, listed=True), current_policy(view)
+    patients = view.listed.cohort.patients.iloc[view.listed.past()[0]] if policy.local else None
+    return summarise(basis, policy.cutoffs, None if patients is None else policy.assign(basis.risk, patients))
 
 
 def kdigo_grid(view: View) -> pd.DataFrame:
@@ -82,7 +96,7 @@ def kdigo_grid(view: View) -> pd.DataFrame:
 
 
 @lru_cache(maxsize=12)
-def _basis(scoring: Scoring, horizon: Horizon, listed: bool) -> TierBasis:
+def basis_of(scoring: Scoring, horizon: Horizon, listed: bool) -> TierBasis:
     predictions = scoring.listed if listed else scoring.judged
     rows, follow_up = predictions.past()
     return TierBasis.build(predictions.risk(horizon)[rows], follow_up, horizon)

@@ -6,12 +6,14 @@ from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import compare, measure_each
+from ckd_core.evaluation.drift import profile
 from ckd_core.evaluation.validation import LaterPeriod, feature_steps, later_cautions
 from ckd_core.features.blocks.registry import event_blocks
 from ckd_core.features.columns import study_predictors
 from ckd_core.features.screening import Screen
 from ckd_core.models import training
 from ckd_core.models.learners.registry import USUAL, learner_named
+from ckd_core.models.predictions import predict
 from ckd_core.models.sufficiency import default_horizons
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Contents, Shape
@@ -105,7 +107,10 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     learnt = (
         [sample.learnt_by(each.name) for each in event_blocks(sample.study.features) if each.learn] if sample else []
     )
-    return actor.workspace.models.add(name, lambda folder: write_run(folder, card, run, death, learnt), source=dataset)
+    profiles = {learner: profile(predict(each, cohort, events, True)) for learner, each in run.models.items()}
+    return actor.workspace.models.add(
+        name, lambda folder: write_run(folder, card, run, death, learnt, profiles), source=dataset
+    )
 
 
 def study_plan(sample: Sample, predictors: tuple[str, ...], seed: int) -> training.Plan:

@@ -15,6 +15,7 @@ from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.alerts import Raised, raise_alerts
 from ckd_core.workflows.digests import Deliveries, send_digests
 from ckd_core.workflows.importing import extendable, extracts_in, fingerprint, import_dataset
+from ckd_core.workflows.monitoring import Monitored, monitor_service
 from ckd_core.workflows.names import checked_name
 from ckd_core.workspace.shelf import Artefact
 
@@ -27,6 +28,7 @@ class Update:
     imported: bool
     alerts: Raised
     digests: Deliveries | None
+    monitoring: list[Monitored]
 
 
 def update_dataset(
@@ -43,8 +45,10 @@ def update_dataset(
         dataset = datasets.find_dataset(actor, name)
         progress(0.7, "Looking for alerts")
         raised = raise_alerts(actor, dataset)
-        progress(0.95, "Sending digests")
-        return Update(dataset, imported, raised, send_digests(actor, dataset))
+        progress(0.85, "Sending digests")
+        digests = send_digests(actor, dataset)
+        progress(0.9, "Checking the models in service")
+        return Update(dataset, imported, raised, digests, monitor_service(actor, dataset))
 
 
 def import_and_alert(

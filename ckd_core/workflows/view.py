@@ -53,6 +53,12 @@ class Scoring:
         return self.model.run is not None and self.model.run.dataset_name == self.dataset.name
 
     @property
+    def same_ids(self) -> bool:
+        """Whether the patients that the model was last fitted to go by this dataset's ids."""
+        fitted = self.model.recalibration or self.model.run
+        return fitted is not None and fitted.dataset_name == self.dataset.name
+
+    @property
     def study(self) -> Study:
         """A model that has no study of its own predicts kidney failure from a cohort's columns."""
         if self.model.study and self.model.is_equation:
@@ -106,7 +112,7 @@ def open_view(
     stored = find_dataset(actor, dataset) if isinstance(dataset, str) else dataset
     listing = find_model(actor, model)
     require_patients(actor, stored)
-    if listing.run and listing.run.synthetic and not listing.is_equation and not stored.synthetic:
+    if listing.synthetic and not stored.synthetic:
         raise Refused("A model trained on synthetic data cannot score uploaded patients.")
     if horizon and horizon not in listing.horizons:
         keys = ", ".join(each.key for each in listing.horizons)
@@ -145,11 +151,11 @@ def _predictions(scoring: Scoring, today: bool) -> Predictions:
     if retrospective and not scoring.own_data:
         raise Refused(RETROSPECTIVE)
     if scoring.as_of is None and not scoring.model.kinds and not retrospective:
-        return predict(model, table_cohort(scoring.dataset), same_ids=scoring.own_data)
+        return predict(model, table_cohort(scoring.dataset), same_ids=scoring.same_ids)
     try:
         sample = scoring.sample(scoring.study, scoring.as_of) if today or not scoring.as_of else scoring.past()
     except Refused as refusal:
         listed = scoring.listed
         return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))
     cohort = sample.cohort if scoring.hindsight else replace(sample.cohort, in_retrospect=False)
-    return predict(model, cohort, sample.events, scoring.own_data)
+    return predict(model, cohort, sample.events, scoring.same_ids)

@@ -17,11 +17,11 @@ from ckd_core.clinical.staging import kdigo_categories
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.explain.patient import main_reasons
 from ckd_core.statistics.arrays import BoolArray, IntArray
+from ckd_core.tiers.moves import NOT_SCORED as NOT_SCORED
 from ckd_core.workflows import care, changes, reviews, tiers
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.view import View
 
-NOT_SCORED = "Not scored"
 TO_REVIEW = "To review"
 _MOST_EXPLAINED_IN_AN_EXPORT = 5000
 _EXPORTED = (
@@ -107,13 +107,14 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
         predictions.risk(view.horizon)[rows],
         changes.earlier_risk(view),
     )
+    applied = policy.applied_to(patients)
     criterion = flags.meets_referral_criterion(patients, care.today(view))
     return patients.join(_categories(predictions.cohort)).assign(
         risk=risk,
-        risk_text=[policy.cutoffs.percent(each) for each in risk],
+        risk_text=[cutoffs.percent(each) for each, (cutoffs, _) in zip(risk, applied, strict=True)],
         earlier_risk=np.nan if earlier is None else earlier[rows],
         tier=_tier_names(view, rows),
-        policy=policy.label,
+        policy=[label for _, label in applied],
         not_scored_reason=predictions.not_scored.iloc[rows],
         reason=main_reasons(predictions, rows) if explained else "",
         referral=[flags.referral_reason(patients.iloc[at]) if met else "" for at, met in enumerate(criterion)],

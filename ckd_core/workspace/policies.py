@@ -1,6 +1,6 @@
 """Tier policies: append-only, numbered rows for one model and horizon."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
 from sqlalchemy import insert, select
@@ -8,6 +8,7 @@ from sqlalchemy.exc import IntegrityError
 
 from ckd_core.errors import Refused
 from ckd_core.tiers.policy import Cutoffs
+from ckd_core.tiers.site_policy import Local, Policy
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import policies
 
@@ -21,20 +22,6 @@ class Subject:
     synthetic: bool
 
 
-@dataclass(frozen=True)
-class Policy:
-    """Version 0 is the default, which nobody saved."""
-
-    cutoffs: Cutoffs
-    version: int = 0
-    actor: str | None = None
-    created: datetime | None = None
-
-    @property
-    def label(self) -> str:
-        return f"policy {self.version}" if self.version else "default cutoffs"
-
-
 def history(database: Database, subject: Subject) -> list[Policy]:
     """Newest first."""
     with database.reading() as connection:
@@ -42,7 +29,9 @@ def history(database: Database, subject: Subject) -> list[Policy]:
         return [
             Policy(
                 Cutoffs(tuple(row.cutoffs), tuple(row.names)),
+                tuple(Local(column, name, tuple(values)) for column, name, values in row.local),
                 row.version,
+                row.reason,
                 row.actor,
                 datetime.fromisoformat(row.created),
             )
@@ -50,15 +39,23 @@ def history(database: Database, subject: Subject) -> list[Policy]:
         ]
 
 
-def append(database: Database, subject: Subject, cutoffs: Cutoffs, after_version: int, actor: str) -> Policy:
-    policy = Policy(cutoffs, after_version + 1, actor, now := datetime.now(UTC))
-    row = {"version": policy.version, "cutoffs": cutoffs.values, "names": cutoffs.names, "actor": actor}
+def append(database: Database, subject: Subject, draft: Policy, after_version: int, reason: str, actor: str) -> Policy:
+    now = datetime.now(UTC)
+    policy = replace(draft, version=after_version + 1, reason=reason, actor=actor, created=now)
+    row = {
+        "version": policy.version,
+        "cutoffs": policy.cutoffs.values,
+        "names": policy.cutoffs.names,
+        "local": [(each.column, each.name, each.values) for each in policy.local],
+    }
     try:
         with database.writing() as connection:
-            connection.execute(insert(policies).values(**asdict(subject), **row, created=now.isoformat()))
+            connection.execute(
+                insert(policies).values(**asdict(subject), **row, reason=reason, actor=actor, created=now.isoformat())
+            )
     except IntegrityError as error:
         raise Refused(
-            f"Policy {policy.version} was saved elsewhere while you were working, so yours was not. "
-            "Look at it, then save again."
+            f"Policy {policy.version} was published by someone else while you were working, so yours was not. "
+            "Look at it under History; your draft is kept, and publishing again will follow theirs."
         ) from error
     return policy

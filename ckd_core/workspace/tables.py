@@ -23,6 +23,8 @@ policies = Table(
     Column("version", Integer, nullable=False),
     Column("cutoffs", JSON, nullable=False),
     Column("names", JSON, nullable=False),
+    Column("local", JSON, nullable=False),
+    Column("reason", Text, nullable=False),
     Column("actor", Text, nullable=False),
     Column("created", Text, nullable=False),
     UniqueConstraint("synthetic", "model", "horizon", "version", name="one_policy_a_version"),
@@ -77,4 +79,15 @@ alerts = Table(
     Column("closed_because", Text),
     Column("mailed", Boolean, nullable=False),
     Column("created", Text, nullable=False),
+)
+
+services = Table(
+    "services",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("dataset", "outcome", "action", "label", "cutoffs")),
+    *(Column(name, Text, nullable=False) for name in ("reason", "actor", "created")),
+    *(Column(name, Text) for name in ("model", "replaced")),
+    Column("version", Integer, nullable=False),
+    UniqueConstraint("dataset", "outcome", "version", name="one_decision_a_version"),
 )

@@ -34,6 +34,7 @@ class Workspace:
             ) from error
         self.datasets = Shelf(root / "datasets", self.scratch)
         self.models = Shelf(root / "models", self.scratch)
+        self.recalibrations = Shelf(root / "recalibrations", self.scratch)
         self.embeddings = Shelf(root / "embeddings", self.scratch)
         self.reports = Shelf(root / "reports", self.scratch)
         self.cache = Shelf(root / "cache", self.scratch)

@@ -12,13 +12,18 @@ from ckd_core.workflows.view import View
 from pages.widgets.text import Card, cards, plain, show
 
 
-def provenance(view: View, predictions: Predictions) -> None:
+def provenance(view: View, predictions: Predictions, per_patient: bool = False) -> None:
     """One line on what the risks are, where they come from and whose they are."""
     cohort = predictions.cohort
     whose = f"patients as of {view.scoring.as_of}" if view.scoring.as_of else "today's patients"
     if cohort.follow_up is not None:
         whose = "past patients" + ", each scored by a fit that never saw them" * (not view.model.is_equation)
-    line = f"{sentence(view.question)} · {view.model.label} · {tiers.current_policy(view).label} · {whose}."
+    policy = tiers.current_policy(view)
+    applied = policy.label
+    if policy.local:
+        own = ", ".join(each.name for each in policy.local[:3]) + ", and others" * (len(policy.local) > 3)
+        applied += f" (own cutoffs for {own})" if per_patient else " (its site-wide cutoffs)"
+    line = f"{sentence(view.question)} · {view.model.label} · {applied} · {whose}."
     st.caption(plain(f"{line} {KFRE_IGNORES_DEATH}" if view.model.is_equation else line))
 
 

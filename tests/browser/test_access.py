@@ -49,7 +49,7 @@ def test_a_guest_explores_every_page_of_the_demo_and_nothing_else(guest):
     guest.visit("cutoffs")
     guest.type("High from (%)", 20)
     guest.shows("High: 20% or more")
-    expect(guest.main.get_by_role("button", name="Save as the policy").first).to_be_disabled()
+    expect(guest.main.get_by_role("button", name="Publish").first).to_be_disabled()
     assert {path: path.read_bytes() for path in guest.server.workspace.rglob("*") if path.is_file()} == stored
     assert hosts - {None} == {"localhost"}
 

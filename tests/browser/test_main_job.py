@@ -42,11 +42,13 @@ def move_and_save_the_cutoffs(dashboard):
     expect(dashboard.chart("by risk tier")).to_contain_text("29% or more")
     after = dashboard.cards()
     assert after != before
-    dashboard.click("Save as the policy")
+    dashboard.click("Publish")
+    dashboard.confirm("Fewer places")
     dashboard.shows("policy 1")
     dashboard.server.restart()
     dashboard.visit()
-    dashboard.shows("policy 1")
+    dashboard.shows("Intermediate: 3.5% to under 29%")
+    dashboard.open("Cutoffs")
     assert dashboard.cards() == after
 
 

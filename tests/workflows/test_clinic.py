@@ -33,7 +33,7 @@ top,=1+1,A,50,M,32,40,1,0,2020-01-05
 seen,{=2},A,50,M,20,100,0,1,
 protein,,B,85,F,75,70,0,0,
 no-acr,,B,80,F,25,,0,0,
-near,,B,70,M,45,17,0,0,
+near,,B,70,M,45,14,0,0,
 well,,B,70,F,55,1,0,0,
 """
 
@@ -70,7 +70,7 @@ def test_filters_narrow_the_view_and_a_search_looks_past_them(view):
 
 
 def test_the_next_extract_shows_who_is_new_in_the_top_tier_and_why(view, tmp_path):
-    later = opened(tmp_path, CLINIC.replace("near,,B,70,M,45,17", "near,,B,70,M,35,17"))
+    later = opened(tmp_path, CLINIC.replace("near,,B,70,M,45,14", "near,,B,70,M,35,14"))
     assert ids(later, Listed.NEW_IN_TOP) == ["near"]
     change = patients.change(later, "near")
     assert change.risk == patients.open_patient(view, "near").risks[-1].risk

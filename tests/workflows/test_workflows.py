@@ -49,7 +49,7 @@ def test_a_guest_stores_nothing(tmp_path):
         lambda: jobs.start_training(actor, TrainingRequest("demo", "x")),
         lambda: build_disease_map(actor, "demo"),
         lambda: jobs.start_disease_map(actor, "demo"),
-        lambda: tiers.save_policy(view, Cutoffs.of([0.1]), 0),
+        lambda: tiers.publish_policy(view, tiers.Policy(Cutoffs.of([0.1])), 0, "Capacity"),
         lambda: region.set_region(actor, "uk"),
         lambda: datasets.delete_dataset(actor, "demo"),
         lambda: make_demo(actor),
@@ -61,7 +61,9 @@ def test_a_guest_stores_nothing(tmp_path):
 
 def test_a_policy_belongs_to_one_model_and_horizon_and_the_demo_has_its_own(clinic):
     make_demo(owner(), 300)
-    tiers.save_policy(open_view(owner(), "clinic", "kfre-4-uk"), Cutoffs.of([0.07, 0.29]), 0)
+    tiers.publish_policy(
+        open_view(owner(), "clinic", "kfre-4-uk"), tiers.Policy(Cutoffs.of([0.07, 0.29])), 0, "Capacity"
+    )
     views = [
         ("clinic", "kfre-4-uk"),
         ("clinic", "kfre-4-uk", TWO_YEARS),

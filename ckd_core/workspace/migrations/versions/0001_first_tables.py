@@ -13,9 +13,9 @@ def upgrade() -> None:
         "policies",
         Column("id", Integer, primary_key=True),
         Column("synthetic", Boolean, nullable=False),
-        *(Column(name, Text, nullable=False) for name in ("model", "horizon", "actor", "created")),
+        *(Column(name, Text, nullable=False) for name in ("model", "horizon", "reason", "actor", "created")),
         Column("version", Integer, nullable=False),
-        *(Column(name, JSON, nullable=False) for name in ("cutoffs", "names")),
+        *(Column(name, JSON, nullable=False) for name in ("cutoffs", "names", "local")),
         UniqueConstraint("synthetic", "model", "horizon", "version", name="one_policy_a_version"),
     )
     op.create_table(
@@ -45,4 +45,13 @@ def upgrade() -> None:
         Column("risk", Float, nullable=False),
         Column("earlier_risk", Float),
         Column("closed_because", Text),
+    )
+    op.create_table(
+        "services",
+        Column("id", Integer, primary_key=True),
+        *(Column(name, Text, nullable=False) for name in ("dataset", "outcome", "action", "label", "cutoffs")),
+        *(Column(name, Text, nullable=False) for name in ("reason", "actor", "created")),
+        *(Column(name, Text) for name in ("model", "replaced")),
+        Column("version", Integer, nullable=False),
+        UniqueConstraint("dataset", "outcome", "version", name="one_decision_a_version"),
     )

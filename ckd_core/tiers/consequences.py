@@ -1,0 +1,73 @@
+"""What flagging at a cutoff would have done in the past cohort, with 95% intervals, and to whom."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckd_core.statistics.curves import risk_at
+from ckd_core.statistics.proportions import LEAST_EVENTS, wilson_interval
+from ckd_core.tiers.summary import TierBasis, by_cutoff
+
+
+@dataclass(frozen=True)
+class Range:
+    value: float
+    low: float
+    high: float
+
+    def times(self, factor: float, plus: float = 0.0) -> "Range":
+        ends = sorted(plus + factor * end for end in (self.low, self.high))
+        return Range(plus + factor * self.value, ends[0], ends[1])
+
+
+@dataclass(frozen=True)
+class Consequences:
+    """Counts are those expected had nobody been lost to follow-up. None marks what cannot be known."""
+
+    cutoff: float
+    flagged: int
+    events: int
+    """Seen in the whole cohort."""
+    caught: Range | None = None
+    missed: Range | None = None
+    false_alarms: Range | None = None
+    sensitivity: Range | None = None
+    specificity: Range | None = None
+    ppv: Range | None = None
+    needed_to_review: Range | None = None
+    net_benefit: Range | None = None
+    """True cases found for each patient in the cohort, less false alarms weighted by the cutoff's odds (Vickers 2006)."""
+
+
+def consequences(basis: TierBasis, cutoff: float) -> Consequences | None:
+    """None without outcomes. Intervals take the number flagged as fixed."""
+    if basis.timeline is None:
+        return None
+    days, sides = basis.horizon.days, basis.timeline.count((basis.risk >= cutoff).astype(np.int64), 2)
+    (threshold,), events = by_cutoff(basis, [cutoff]), sum(side.events_by(days) for side in sides)
+    estimates = (risk_at(side, days, cohort_reaches_horizon=basis.overall is not None) for side in sides)
+    below, ppv = (each and Range(each.risk, each.low, each.high) for each in estimates)
+    flagged, odds = threshold.flagged, cutoff / (1 - cutoff)
+    share = flagged / max(basis.patients, 1)
+    return Consequences(
+        cutoff,
+        flagged,
+        events,
+        caught=ppv and ppv.times(flagged),
+        missed=below and below.times(basis.patients - flagged),
+        false_alarms=ppv and ppv.times(-flagged, flagged),
+        sensitivity=_share(threshold.sensitivity, events),
+        specificity=_share(threshold.specificity, basis.patients - events),
+        ppv=ppv,
+        needed_to_review=Range(1 / ppv.value, 1 / ppv.high, 1 / ppv.low) if ppv and ppv.low > 0 else None,
+        net_benefit=ppv and ppv.times(share * (1 + odds), -share * odds),
+    )
+
+
+def sensitivity_if_enough(basis: TierBasis, cutoff: float) -> Range | None:
+    found = consequences(basis, cutoff)
+    return found.sensitivity if found and found.events >= LEAST_EVENTS else None
+
+
+def _share(share: float | None, of: int) -> Range | None:
+    return None if share is None or not of else Range(share, *wilson_interval(share * of, of))

@@ -1,0 +1,118 @@
+"""Cutoffs that follow from a guideline or from a goal."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckd_core.errors import Refused
+from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
+from ckd_core.tiers.policy import Cutoffs, default_cutoffs, from_percent
+from ckd_core.tiers.summary import TierBasis, by_cutoff
+
+STEPS = np.array([from_percent(float(f"{digits}e{power}")) for power in (-3, -2, -1, 0) for digits in range(10, 100)])
+"""Every cutoff of two significant figures, from 0.01% to 99%. A goal gives one that people can say."""
+
+_KDIGO = {
+    FIVE_YEARS: "KDIGO: refer from 3% to 5%",
+    TWO_YEARS: "KDIGO: team care at 10%, prepare for dialysis at 40%",
+}
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The work that a cutoff makes. `monthly` new entrants are None without dated history."""
+
+    backlog: int
+    monthly: float | None
+
+    def months_to_clear(self, places_a_month: float) -> float:
+        spare = places_a_month - (self.monthly or 0)
+        return self.backlog / spare if spare > 0 else math.inf if self.backlog else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Queue:
+    """The risks of those who could be referred: now and, `months` ago, `earlier` (NaN if they had none)."""
+
+    risk: FloatArray
+    earlier: FloatArray | None = None
+    months: float = 1.0
+
+    @classmethod
+    def of(cls, risk: FloatArray, earlier: FloatArray | None, months: float, eligible: BoolArray) -> "Queue":
+        kept = eligible & ~np.isnan(risk)
+        return cls(risk[kept], None if earlier is None else earlier[kept], months)
+
+    def demand(self, cutoffs: FloatArray) -> list[Demand]:
+        backlog = _at_or_above(self.risk, cutoffs)
+        if self.earlier is None:
+            return [Demand(int(count), None) for count in backlog]
+        stayed = _at_or_above(np.minimum(self.risk, np.nan_to_num(self.earlier)), cutoffs)
+        return [Demand(int(count), (count - old) / self.months) for count, old in zip(backlog, stayed, strict=True)]
+
+
+def presets(outcome: str, basis: TierBasis) -> dict[str, Cutoffs]:
+    """Those that fit the outcome and horizon, by name."""
+    found = {}
+    if outcome == KIDNEY_FAILURE and basis.horizon in _KDIGO:
+        found[_KDIGO[basis.horizon]] = default_cutoffs(outcome, basis.horizon, None)
+    youden = [
+        (each.sensitivity + each.specificity, each.cutoff)
+        for each in by_cutoff(basis, STEPS.tolist())
+        if each.sensitivity is not None and each.specificity is not None
+    ]
+    if youden:
+        found["Youden: the best sum of sensitivity and specificity"] = Cutoffs.of([max(youden)[1]])
+    return found
+
+
+def for_capacity(queue: Queue, places_a_month: float, months: float) -> float:
+    """The lowest cutoff at which, as at every higher one, the backlog and the new entrants are seen in time."""
+    fits = [each.backlog + months * (each.monthly or 0) <= months * places_a_month for each in queue.demand(STEPS)]
+    return _lowest(np.array(fits), "Even a cutoff of 99% flags more patients than that. Allow more places or months.")
+
+
+def for_top_share(risk: FloatArray, share: float) -> float:
+    """The lowest cutoff that flags no more than the share."""
+    scored = risk[~np.isnan(risk)]
+    most = math.floor(round(share * len(scored), 9))
+    return _lowest(_at_or_above(scored, STEPS) <= most, "More than that share have a risk of 99% or more.")
+
+
+def for_sensitivity(basis: TierBasis, share: float) -> float:
+    """The highest cutoff that would have caught at least the share of past cases."""
+    enough = [each.cutoff for each in by_cutoff(basis, STEPS.tolist()) if (each.sensitivity or 0) >= share - 1e-12]
+    if not enough:
+        raise Refused(
+            "No cutoff can be shown to catch that many: too few past cases are known, or the share is too high."
+        )
+    return max(enough)
+
+
+def with_top(cutoffs: Cutoffs, top: float) -> Cutoffs:
+    """Move the highest cutoff. If lower ones would then cross it, they are spread evenly beneath."""
+    lower = cutoffs.values[:-1]
+    if lower and lower[-1] >= top:
+        lower = tuple(float(f"{top * place / len(cutoffs.values):.2g}") for place in range(1, len(cutoffs.values)))
+    return Cutoffs((*lower, top), cutoffs.names)
+
+
+def with_tiers(cutoffs: Cutoffs, count: int) -> Cutoffs:
+    """Keep the highest cutoffs, halving the lowest for each further tier. The names start afresh."""
+    values = list(cutoffs.values)
+    while len(values) < count - 1:
+        values.insert(0, float(f"{values[0] / 2:.2g}"))
+    return Cutoffs.of(values[len(values) - count + 1 :])
+
+
+def _at_or_above(risk: FloatArray, cutoffs: FloatArray) -> IntArray:
+    return np.asarray(len(risk) - np.searchsorted(np.sort(risk), cutoffs, side="left"))
+
+
+def _lowest(fits: BoolArray, otherwise: str) -> float:
+    if not fits[-1]:
+        raise Refused(otherwise)
+    return float(STEPS[np.flatnonzero(~fits).max(initial=-1) + 1])

@@ -1,0 +1,77 @@
+"""A site's policy: its cutoffs, and those of any clinics and providers that have their own."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.tiers.policy import Cutoffs
+
+SCOPES = ("clinic", "provider")
+"""A provider's own cutoffs come before their clinic's."""
+
+
+@dataclass(frozen=True, order=True)
+class Local:
+    """One clinic's or provider's cutoffs, for the site's tiers."""
+
+    column: str
+    name: str
+    values: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Version 0 is the default, which nobody published, or a draft."""
+
+    cutoffs: Cutoffs
+    local: tuple[Local, ...] = ()
+    version: int = 0
+    reason: str = ""
+    actor: str | None = None
+    created: datetime | None = None
+
+    def __post_init__(self) -> None:
+        for each in self.local:
+            if len(each.values) != len(self.cutoffs.values):
+                raise Refused(
+                    f"{each.name} has cutoffs of its own for {len(each.values) + 1} tiers. "
+                    "Remove those before changing the number of tiers."
+                )
+            Cutoffs(each.values, self.cutoffs.names)
+
+    @property
+    def label(self) -> str:
+        return f"policy {self.version}" if self.version else "default cutoffs"
+
+    @property
+    def rules(self) -> tuple[Cutoffs, tuple[Local, ...]]:
+        """What decides tiers, apart from who published it and why."""
+        return self.cutoffs, self.local
+
+    def with_local(self, column: str, name: str, values: tuple[float, ...] | None) -> "Policy":
+        """Give a clinic or provider its own cutoffs or, with None, the site's again."""
+        others = [each for each in self.local if (each.column, each.name) != (column, name)]
+        return replace(self, local=tuple(sorted([*others, *([Local(column, name, values)] if values else [])])))
+
+    def assign(self, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
+        """Each patient's tier by the cutoffs that apply to them, from 0; −1 for no risk."""
+        tiers, applying = self.cutoffs.assign(risk), self._applying(patients)
+        for number, each in enumerate(self.local):
+            tiers[applying == number] = Cutoffs(each.values, self.cutoffs.names).assign(risk[applying == number])
+        return tiers
+
+    def applied_to(self, patients: pd.DataFrame) -> list[tuple[Cutoffs, str]]:
+        """Each patient's cutoffs, and the words that say which they are."""
+        own = [(Cutoffs(each.values, self.cutoffs.names), f"{self.label}, for {each.name}") for each in self.local]
+        return [[*own, (self.cutoffs, self.label)][number] for number in self._applying(patients)]
+
+    def _applying(self, patients: pd.DataFrame) -> IntArray:
+        applying = np.full(len(patients), -1)
+        for number, each in sorted(enumerate(self.local), key=lambda pair: SCOPES.index(pair[1].column)):
+            if each.column in patients:
+                applying[patients[each.column].isin([each.name]).to_numpy()] = number
+        return applying

@@ -1,0 +1,66 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ckd_core.errors import Refused
+from ckd_core.tiers.goals import with_top
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workflows import cutoffs, patients, tiers, worklist
+from ckd_core.workflows.actors import owner
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.view import open_view
+from tests import made_up
+
+
+@pytest.fixture
+def view(tmp_path):
+    table = made_up.registry(600).assign(clinic=["North", "South"] * 300, under_nephrology=[0, 0, 1] * 200)
+    table.to_csv(tmp_path / "clinic.csv", index=False)
+    import_dataset(owner(), [tmp_path / "clinic.csv"], "clinic")
+    return open_view(owner(), "clinic", "kfre-4-north-america")
+
+
+def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
+    default = tiers.current_policy(view)
+    draft = tiers.Policy(Cutoffs((0.29,), ("Watch", "Refer")))
+    with pytest.raises(Refused, match="Give a reason"):
+        tiers.publish_policy(view, draft, 0, " ")
+    tiers.publish_policy(view, draft, 0, "Fewer clinics")
+    tiers.roll_back(view, default, 1, "Clinics restored")
+    assert [(each.version, each.cutoffs, each.reason) for each in tiers.policy_history(view)[:2]] == [
+        (2, default.cutoffs, "Back to default cutoffs: Clinics restored"),
+        (1, draft.cutoffs, "Fewer clinics"),
+    ]
+
+
+def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
+    tiers.publish_policy(view, tiers.current_policy(view).with_local("clinic", "North", (0.2, 0.5)), 0, "No room")
+    listed = worklist.export_table(view, view.listed.ranking)
+    assert ((listed["tier"] == "High") == (listed["risk"] >= np.where(listed["clinic"] == "North", 0.5, 0.05))).all()
+    assert listed.groupby("clinic")["policy"].unique().map(list).tolist() == [["policy 1, for North"], ["policy 1"]]
+    assert tiers.listed_tiers(view).tiers[-1].patients == np.sum(listed["tier"] == "High")
+    assert patients.open_patient(view, "P00000").risks[-1].cutoffs.values == (0.2, 0.5)
+
+
+def test_a_table_has_only_a_backlog_and_it_leaves_out_those_under_nephrology(view):
+    table, risk = view.listed.cohort.patients, view.listed.risks[:, -1]
+    demand = cutoffs.demand(view, ("clinic", "South"), tiers.current_policy(view))
+    assert (demand.backlog, demand.monthly) == (
+        np.sum((risk >= 0.05) & (table["under_nephrology"] == 0) & (table["clinic"] == "South")),
+        None,
+    )
+    shares = {each.label: each for each in cutoffs.fairness(view, tiers.current_policy(view))}
+    assert shares["Male"].flagged == pytest.approx(np.mean(risk[table["male"] == 1] >= 0.05))
+    assert shares["Male"].sensitivity.low < shares["Male"].sensitivity.value <= 1
+
+
+def test_on_records_a_capacity_goal_covers_the_backlog_and_the_new_entrants(demo_workspace, workspace_folder):
+    shutil.copytree(demo_workspace, workspace_folder)
+    view = open_view(owner(), "demo", "kfre-4-north-america")
+    now = tiers.current_policy(view)
+    draft = replace(now, cutoffs=with_top(now.cutoffs, cutoffs.cutoff_for_capacity(view, None, 5, 12)))
+    before, after = (cutoffs.demand(view, None, policy) for policy in (now, draft))
+    assert before.monthly > 0
+    assert after.months_to_clear(5) <= 12 < before.months_to_clear(5)
