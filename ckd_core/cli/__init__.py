@@ -8,7 +8,7 @@ import typer
 from ckd_core.cli import data, models, serve, studies, updates
 
 app = typer.Typer(
-    help="Kidney-risk dashboard. Exit status: 0 on success, 2 for refused input.",
+    help="Kidney-risk dashboard. Exit status: 0 on success, 2 for refused input, 3 if an update must be retried.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

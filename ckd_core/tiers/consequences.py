@@ -36,7 +36,7 @@ class Consequences:
     ppv: Range | None = None
     needed_to_review: Range | None = None
     net_benefit: Range | None = None
-    """True cases found for each patient in the cohort, less false alarms weighted by the cutoff's odds (Vickers 2006)."""
+    """Cases found for each patient, less false alarms weighted by the cutoff's odds (Vickers 2006)."""
 
 
 def consequences(basis: TierBasis, cutoff: float) -> Consequences | None:
@@ -46,7 +46,7 @@ def consequences(basis: TierBasis, cutoff: float) -> Consequences | None:
     days, sides = basis.horizon.days, basis.timeline.count((basis.risk >= cutoff).astype(np.int64), 2)
     (threshold,), events = by_cutoff(basis, [cutoff]), sum(side.events_by(days) for side in sides)
     estimates = (risk_at(side, days, cohort_reaches_horizon=basis.overall is not None) for side in sides)
-    below, ppv = (each and Range(each.risk, each.low, each.high) for each in estimates)
+    below, ppv = (Range(each.risk, each.low, each.high) if each else None for each in estimates)
     flagged, odds = threshold.flagged, cutoff / (1 - cutoff)
     share = flagged / max(basis.patients, 1)
     return Consequences(

@@ -60,13 +60,13 @@ class Scoring:
 
     @property
     def study(self) -> Study:
-        """A model that has no study of its own predicts kidney failure from a cohort's columns."""
+        """A model that has no study of its own predicts kidney failure from the latest results, with no need of history."""
         if self.model.study and self.model.is_equation:
-            return self.model.study.varied({"features": {"blocks": ["clinical"]}})
+            return self.model.study.varied({"features": {"blocks": ["clinical"]}, "population": {"history_days": 0}})
         if self.model.study:
             return self.model.study if self.own_data else self.model.study.on(None)
         update = {"features": Features(blocks=("clinical",)), "horizons": self.model.horizons}
-        return load_study(DEFAULT).model_copy(update=update)
+        return load_study(DEFAULT).varied({"population": {"history_days": 0}}).model_copy(update=update)
 
     def past(self) -> Sample:
         return self.sample(longest_sample(self.records, self.study).study)

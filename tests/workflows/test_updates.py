@@ -180,7 +180,7 @@ def table(tmp_path, egfrs, ids=True):
 def test_new_cutoffs_alone_raise_no_alert(tmp_path):
     set_region(owner(), "north-america")
     (view,) = views_in_service(owner(), table(tmp_path, [MIDDLE, NEAR, 90]).dataset)
-    tiers.save_policy(view, Cutoffs.of((0.01, 0.02)), 0)
+    tiers.publish_policy(view, tiers.Policy(Cutoffs.of((0.01, 0.02))), 0, "Capacity")
     table(tmp_path, [MIDDLE, NEAR, MIDDLE])
     assert raised() == [(2, "p2", "Unassigned", "High", True, "new")]
 

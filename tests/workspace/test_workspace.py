@@ -8,6 +8,7 @@ from alembic.migration import MigrationContext
 
 from ckd_core.errors import Refused
 from ckd_core.tiers.policy import Cutoffs
+from ckd_core.tiers.site_policy import Policy
 from ckd_core.workspace import jobs, policies
 from ckd_core.workspace.tables import REVISION, metadata
 from ckd_core.workspace.workspace import Workspace
@@ -55,10 +56,10 @@ def test_simultaneous_writers_each_get_a_version_of_their_own(workspace):
 
 
 def test_policies_are_appended_and_a_stale_one_overwrites_nothing(workspace):
-    policies.append(workspace.database, SUBJECT, Cutoffs.of([0.07, 0.29]), 0, "owner")
-    policies.append(workspace.database, SUBJECT, Cutoffs.of([0.1]), 1, "owner")
-    with pytest.raises(Refused, match="Policy 2 was saved elsewhere"):
-        policies.append(workspace.database, SUBJECT, Cutoffs.of([0.2]), 1, "owner")
+    policies.append(workspace.database, SUBJECT, Policy(Cutoffs.of([0.07, 0.29])), 0, "Capacity", "owner")
+    policies.append(workspace.database, SUBJECT, Policy(Cutoffs.of([0.1])), 1, "Capacity", "owner")
+    with pytest.raises(Refused, match="Policy 2 was published by someone else"):
+        policies.append(workspace.database, SUBJECT, Policy(Cutoffs.of([0.2])), 1, "Capacity", "owner")
     kept = policies.history(Workspace(workspace.root).database, SUBJECT)
     assert [(policy.version, policy.cutoffs.values) for policy in kept] == [(2, (0.1,)), (1, (0.07, 0.29))]
 
