@@ -10,7 +10,7 @@ from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
 from ckd_core.charts.theme import GREY, RAISES, patient_count, sentence
 from ckd_core.errors import Refused
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
-from ckd_core.reports import cluster_findings
+from ckd_core.reports import cluster_findings, downloads
 from ckd_core.reports.wording import decimal, share
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.workflows import cluster_outcomes, disease_maps
@@ -52,6 +52,12 @@ st.caption(
 )
 
 
+def exported_clusters() -> pd.DataFrame:
+    if setting is None:
+        return downloads.record_counts(clusters.reset_index())
+    return downloads.cluster_ratios(clusters.reset_index(), setting.patients, setting.events)
+
+
 def all_clusters() -> None:
     st.dataframe(
         clusters[[column for column in COLUMNS if column in clusters]],
@@ -62,7 +68,7 @@ def all_clusters() -> None:
     )
     if setting:
         st.caption(plain(f"{setting.description} Hazard ratios are adjusted for {setting.adjusted_for}."))
-    download(view.actor, "Download the clusters", "clusters.csv", clusters.reset_index)
+    download(view.actor, "Download the clusters", "clusters.csv", exported_clusters)
     offer_stability(view)
     if setting and ratios is not None and ratios.hazard_ratio.notna().any():
         title = f"{sentence(setting.outcome)} {setting.horizon.within}, with against without each cluster"
@@ -140,7 +146,7 @@ def one_cluster(cluster: int) -> None:
         hide_index=True,
         alt="The cluster's codes",
     )
-    download(view.actor, "Download the members", f"cluster-{cluster}.csv", lambda: members)
+    download(view.actor, "Download the members", f"cluster-{cluster}.csv", lambda: downloads.record_counts(members))
     if len(members) > 1:
         show(dendrogram(view.embedding, view.k, cluster), "The sooner two codes join, the more alike their company.")
 

@@ -10,6 +10,7 @@ from ckd_core.charts.disease_map import disease_map
 from ckd_core.charts.map_svg import map_svg
 from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
+from ckd_core.reports.downloads import record_counts
 from ckd_core.workflows import datasets
 from ckd_core.workflows.cluster_outcomes import hazard_ratios
 from ckd_core.workflows.coded_cohorts import patient_codes
@@ -147,5 +148,5 @@ if patient_rows:
 with st.container(horizontal=True):
     download_file(actor, "Figure (SVG)", "disease-map.svg", "image/svg+xml", lambda: map_svg(figure))
     download_file(actor, "Vectors (word2vec)", "disease-vectors.txt", "text/plain", embedding.word2vec)
-    download(actor, "Membership (CSV)", "cluster-membership.csv", membership)
-    download(actor, "Clusters (CSV)", "clusters.csv", lambda: view.table)
+    download(actor, "Membership (CSV)", "cluster-membership.csv", lambda: record_counts(membership()))
+    download(actor, "Clusters (CSV)", "clusters.csv", lambda: record_counts(view.table))

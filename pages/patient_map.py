@@ -5,6 +5,7 @@ import streamlit as st
 
 from ckd_core.charts.patient_map import patient_scatter
 from ckd_core.errors import Refused
+from ckd_core.reports.downloads import region_shares
 from ckd_core.reports.wording import share
 from ckd_core.workflows import patient_maps
 from pages.widgets import selection
@@ -51,7 +52,13 @@ except Refused as refusal:
 def widest_gaps(kind: str, shares: pd.DataFrame) -> None:
     top = shares.head(SHOWN)
     table(pd.DataFrame({kind: top.label, "Selected": top.inside.map(share), "The rest": top.outside.map(share)}))
-    download(view.actor, f"Download every {kind.lower()}", f"region-{kind.lower()}.csv", lambda: shares)
+    sizes = len(set(chosen)), len(points.places) - len(set(chosen))
+    download(
+        view.actor,
+        f"Download every {kind.lower()}",
+        f"region-{kind.lower()}.csv",
+        lambda: region_shares(shares, *sizes),
+    )
 
 
 st.subheader("What sets the selection apart")

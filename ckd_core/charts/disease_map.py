@@ -128,7 +128,9 @@ def _points(embedding: Embedding) -> pd.DataFrame:
     for axis in ("x", "y"):
         points[axis] = np.interp(points[axis], [points[axis].min(), points[axis].max()], [0.03, 0.97])
     smallest_px = np.interp(len(points), [200, 5000], [7, 3.5])
-    points["size"] = smallest_px + 14 * np.sqrt(points.records / points.records.max())
+    # The figure can be downloaded, so a point's size must not give away a count of 10 or fewer.
+    records = points.records.clip(lower=10)
+    points["size"] = smallest_px + 14 * np.sqrt(records / records.max())
     points["label"] = list(map(code_label, points.code, points.description))
     return points
 

@@ -65,7 +65,7 @@ def study(
             owner(), TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded), progress
         )
     out.write_text(reporting.report_html(view), encoding="utf-8")
-    report = reporting.stored_report(view) or []
+    report = reporting.exported_report(view)
     assert view.model.run
     if as_json:
         print_json(

@@ -1,6 +1,6 @@
 """Who the patients are, group by group: Table 1, and each tier's clinical profile."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,14 +23,23 @@ _BOUNDS = {"egfr": "egfr_typed", "acr_mg_g": "acr_typed"}
 _DIPSTICK_1_PLUS = 2
 
 
-def characteristics(patients: pd.DataFrame, groups: Mapping[str, BoolArray], p_values: bool = False) -> pd.DataFrame:
+Screen = Callable[[list[str], IntArray], list[str]]
+"""Given a cell for each group and the counts behind it, a row for each group, returns the cells to print."""
+
+
+def characteristics(
+    patients: pd.DataFrame,
+    groups: Mapping[str, BoolArray],
+    p_values: bool = False,
+    screen: Screen = lambda cells, _: cells,
+) -> pd.DataFrame:
     """A column of text for each group, headed with its size. What is recorded for nobody has no row.
 
     The tests need groups that share no patient.
     """
     if p_values and (np.sum(list(groups.values()), axis=0) > 1).any():
         raise ValueError("P values need groups that share no patient.")
-    columns = _Columns(tuple(np.flatnonzero(members) for members in groups.values()), p_values)
+    columns = _Columns(tuple(np.flatnonzero(members) for members in groups.values()), p_values, screen)
     rows: list[list[str]] = []
     for variable in (VARIABLES | HISTORY).values():
         rows += columns.of_variable(patients, variable)
@@ -47,6 +56,7 @@ class _Columns:
 
     groups: tuple[IntArray, ...]
     tested: bool
+    screen: Screen
 
     def of_variable(self, patients: pd.DataFrame, variable: Variable) -> Iterator[list[str]]:
         name, label, values = variable.name, variable.label, numbers(patients, variable.name)
@@ -79,24 +89,31 @@ class _Columns:
             return
         for place, category in enumerate(found.categories):
             cells = [_count(group[place], group.sum()) for group in counts]
-            yield [f"{label}: {category}", *cells, "" if place else self._p_of_counts(counts)]
+            yield self._row(f"{label}: {category}", cells, counts, "" if place else self._p_of_counts(counts))
         if gap:
             yield from self._of_gap(f"{label}: {gap}", codes == 0)
 
     def _of_measure(self, label: str, values: FloatArray, missing: BoolArray) -> list[str]:
         recorded = [values[group[~missing[group]]] for group in self.groups]
         varied = sum(len(each) > 0 for each in recorded) > 1 and np.ptp(np.concatenate(recorded))
-        return [label, *map(_quartiles, recorded), _p(kruskal_wallis(recorded)) if self.tested and varied else "–"]
+        cells = self.screen(list(map(_quartiles, recorded)), np.array([[len(each)] for each in recorded]))
+        return [label, *cells, _p(kruskal_wallis(recorded)) if self.tested and varied else "–"]
 
     def _of_flag(self, label: str, yes: BoolArray, missing: BoolArray) -> list[str]:
         no = ~yes & ~missing
         counts = np.array([(yes[group].sum(), no[group].sum()) for group in self.groups])
-        return [label, *(_count(group[0], group.sum()) for group in counts), self._p_of_counts(counts)]
+        return self._row(label, [_count(group[0], group.sum()) for group in counts], counts, self._p_of_counts(counts))
 
     def _of_gap(self, label: str, rows: BoolArray) -> Iterator[list[str]]:
         counts = [int(np.asarray(rows)[group].sum()) for group in self.groups]
         if any(counts):
-            yield [label, *map(_count, counts, map(len, self.groups)), ""]
+            yield self._row(label, list(map(_count, counts, map(len, self.groups))), np.array(counts)[:, None], "")
+
+    def _row(self, label: str, cells: list[str], counts: IntArray, p: str) -> list[str]:
+        rest = np.array([len(group) for group in self.groups]) - counts.sum(axis=1)
+        shown = self.screen(cells, np.column_stack([counts, rest]))
+        # A test of counts could be solved for the one that is hidden.
+        return [label, *shown, p if shown == cells else ""]
 
     def _p_of_counts(self, counts: IntArray) -> str:
         varied = min(counts.any(axis=0).sum(), counts.any(axis=1).sum()) > 1

@@ -8,12 +8,16 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.evaluation.comorbidities import commonest_comorbidities
 from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, ratio_text
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
+from ckd_core.reports.downloads import without_reasons
+from ckd_core.reports.suppression import LEFT_OUT, SMALL, any_small, masked, small_in_any
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.studies.horizons import Horizon
 
 
-def hazard_ratio_section(title: str, table: pd.DataFrame) -> Section:
-    """For a table from `hazard_ratios`."""
+def hazard_ratio_section(title: str, table: pd.DataFrame, exported: bool = False) -> Section:
+    """For a table from `hazard_ratios`. An export has no counts, as a variable's levels would reveal each other's."""
+    if exported:
+        table = without_reasons(table)
     estimable = table.hazard_ratio.notna()
     if not estimable.any():
         reasons = [f"{note} ({count} of {len(table)})." for note, count in table.note.value_counts().items()]
@@ -35,26 +39,38 @@ def hazard_ratio_section(title: str, table: pd.DataFrame) -> Section:
         f"Of {len(table)} variables, {estimable.sum()} could be estimated, and {(table.q < FALSE_DISCOVERY_RATE).sum()}"
         " went with the outcome at a false discovery rate of 5% (q < 0.05). These are associations, not causes."
     )
-    caption = "Cause-specific Cox regression, per unit of each variable. Patients and events count those who have it."
-    return Section(title, [Text(summary), Chart(forest_plot(table, title), HOW_TO_READ), Table(rows, caption)])
+    figure, caption = forest_plot(table, title), "Cause-specific Cox regression, per unit of each variable."
+    if exported:
+        figure.update_traces(hovertext=None, hoverinfo="skip")
+        rows = rows.drop(columns=["Patients", "Events"])
+    else:
+        caption += " Patients and events count those who have it."
+    return Section(title, [Text(summary), Chart(figure, HOW_TO_READ), Table(rows, caption)])
 
 
-def comorbidities_section(cohort: Cohort, codes: pd.DataFrame, horizon: Horizon) -> Section:
+def comorbidities_section(cohort: Cohort, codes: pd.DataFrame, horizon: Horizon, exported: bool = False) -> Section:
     """`codes` has the `place` in the cohort, `system` and `code` of each diagnosis known at baseline."""
     title = "Commonest comorbidities"
     if cohort.follow_up is None or codes.empty:
         return Section(title, [Note("Comparing comorbidities needs both outcomes and diagnosis codes.")])
     found = commonest_comorbidities(codes, cohort.follow_up, horizon.days)
+    if exported and any_small(found.with_outcome, found.without_outcome):
+        return Section(title, [Note(LEFT_OUT)])
     rows = pd.DataFrame({"Diagnosis": found.table.description, "Code": found.table.code})
     for side, size in (("with", found.with_outcome), ("without", found.without_outcome)):
         rows[f"{side.capitalize()} the outcome (n = {size:,})"] = [
             f"{count:,} ({count / size:.1%})" if size else "–" for count in found.table[f"{side}_outcome"]
         ]
+    if exported:
+        had, free = found.table.with_outcome, found.table.without_outcome
+        hide = small_in_any(had, free, found.with_outcome - had, found.without_outcome - free)
+        # Naming a diagnosis that only a few patients have would say more than their count.
+        rows = masked(rows, hide, rows.columns[2:])[(had + free > SMALL).to_numpy()]
     caption = (
         f"The commonest of {found.distinct:,} diagnoses at baseline, in patients with and without {cohort.outcome} "
         f"{horizon.within}. Where both ICD versions occur, a disease is counted under its ICD-9 code."
     )
     parts: list[Part] = [Table(rows, caption)]
-    if found.unknown:
+    if found.unknown and not exported:
         parts.append(Text(f"Left out, as their outcome is unknown: {patient_count(found.unknown)}."))
     return Section(title, parts)

@@ -9,16 +9,19 @@ from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.study import Experiment
 
+NOT_RUN = "Not everything could be run. The reasons may hold small counts, so see them inside the product."
 _MARKS = "ᵃᵇᶜᵈ"
 
 
-def experiment_section(experiment: Experiment, results: Sequence[CellResult]) -> Section:
+def experiment_section(experiment: Experiment, results: Sequence[CellResult], exported: bool = False) -> Section:
     parts: list[Part] = [Note(RETROSPECTIVE)] if any(each.cell.study.retrospective for each in results) else []
     ran = [each for each in results if each.by_fold is not None]
     reasons = list(dict.fromkeys(each.why_not for each in results if each.why_not))
+    if exported and reasons:
+        reasons = [NOT_RUN]
     if not ran:
         return Section(experiment.title, (*parts, *map(Note, reasons[:3])))
-    parts.append(Text(_how_to_read(experiment, ran)))
+    parts.append(Text(_how_to_read(experiment, ran, exported)))
     for measure in experiment.measures:
         for table in dict.fromkeys(each.cell.table for each in results):
             own = [each for each in results if each.cell.table == table]
@@ -29,12 +32,12 @@ def experiment_section(experiment: Experiment, results: Sequence[CellResult]) ->
     return Section(experiment.title, (*parts, *map(Note, reasons[:3])))
 
 
-def _how_to_read(experiment: Experiment, ran: Sequence[CellResult]) -> str:
+def _how_to_read(experiment: Experiment, ran: Sequence[CellResult], exported: bool) -> str:
     folds = " to ".join(
         map(str, sorted({f(len(each.by_fold) for each in ran if each.by_fold is not None) for f in (min, max)}))
     )
     sizes = {(each.patients, each.events) for each in ran}
-    size = "{:,} patients, {:,} with the outcome. ".format(*sizes.pop()) if len(sizes) == 1 else ""
+    size = "{:,} patients, {:,} with the outcome. ".format(*sizes.pop()) if len(sizes) == 1 and not exported else ""
     marks = "; ".join(
         f"{mark} differs from “{name}”" for mark, name in zip(_MARKS, experiment.compare_with, strict=False)
     )

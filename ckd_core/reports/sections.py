@@ -9,7 +9,7 @@ from ckd_core.charts.errors import error_groups
 from ckd_core.charts.lead_time import lead_time_distribution
 from ckd_core.charts.ppv_score import share_at_or_above
 from ckd_core.charts.subgroups import forest, roc
-from ckd_core.evaluation.characteristics import HOW_TESTED, HOW_TO_READ, characteristics
+from ckd_core.evaluation.characteristics import HOW_TESTED, HOW_TO_READ, Screen, characteristics
 from ckd_core.evaluation.errors import error_breakdown
 from ckd_core.evaluation.strata import AGE, CHRONIC_DISEASE, NOT_RECORDED
 from ckd_core.evaluation.subgroups import EVERYONE, by_subgroup
@@ -99,13 +99,13 @@ def accuracy_by_cutoff(evidence: Evidence) -> Section:
     return Section(title, (Table(threshold_table(by_cutoff(evidence.basis, cutoffs)), caption),))
 
 
-def tier_profiles(evidence: Evidence) -> Section:
+def tier_profiles(evidence: Evidence, screen: Screen = lambda cells, _: cells) -> Section:
     title = "Clinical profile of each tier"
     if not len(evidence.risk):
         return Section(title, (Text(_NOBODY),))
     tier = evidence.cutoffs.assign(evidence.risk)
     groups = {name: tier == number for number, name in enumerate(evidence.cutoffs.names)}
-    table = characteristics(evidence.patients, groups, p_values=True)
+    table = characteristics(evidence.patients, groups, p_values=True, screen=screen)
     if table.empty:
         return Section(title, (Text("These data have no recognised clinical columns to describe the tiers by."),))
     return Section(title, (Table(table, f"{HOW_TO_READ} {HOW_TESTED} Tiers differ by design in what the model uses."),))

@@ -1,5 +1,7 @@
 """Which counts an aggregate may not show when it leaves the product: those of 1 to 10, and any that reveal them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -13,6 +15,7 @@ WHAT_IS_HIDDEN = (
     f"To protect patients, counts of 1 to {SMALL} are not shown, nor are figures from which they would follow. "
     f"{HIDDEN} marks such a figure, which may itself be large."
 )
+LEFT_OUT = "Left out of this file, as it would reveal a small count. It can be seen inside the product."
 
 
 def any_small(*counts: ArrayLike) -> bool:
@@ -54,6 +57,39 @@ def hidden(counts: pd.DataFrame, *, row_totals: bool = True, column_totals: bool
             for row, column in np.argwhere(hide & (values > 0)):
                 _hide_a_circuit(values, hide, row, column)
     return pd.DataFrame(hide, index=counts.index, columns=counts.columns)
+
+
+def hidden_rows(counts: ArrayLike) -> BoolArray:
+    """Which groups to hide whole, where any figure of a group, such as a rate, could give away its counts.
+
+    A row divides one group's patients into kinds. What the hidden groups hold together is not small either.
+    """
+    values = np.asarray(counts, dtype=np.int64)
+    sizes = values.sum(axis=1)
+    hide = np.asarray(_small(values).any(axis=1) | hidden_parts(sizes))
+    while (short := _small(values[hide].sum(axis=0))).any() or hide.sum() == 1:
+        others = np.flatnonzero(~hide & (sizes > 0))
+        if not len(others):
+            break
+        hide[min(others, key=lambda row: (not values[row, short].any(), sizes[row]))] = True
+    return hide
+
+
+def screened(cells: list[str], counts: IntArray) -> list[str]:
+    """One cell for each row of `counts`, under `hidden_rows`."""
+    return [HIDDEN if hide else cell for cell, hide in zip(cells, hidden_rows(counts), strict=True)]
+
+
+def masked(table: pd.DataFrame, rows: ArrayLike, columns: Iterable[str]) -> pd.DataFrame:
+    """A copy with the mark in these rows of whichever of these columns it has."""
+    return table.assign(
+        **{name: table[name].astype(object).mask(np.asarray(rows), HIDDEN) for name in columns if name in table}
+    )
+
+
+def small_in_any(*counts: ArrayLike) -> BoolArray:
+    """Row for row, for groups that overlap and so have no total."""
+    return np.asarray(_small(np.column_stack([np.asarray(each) for each in counts])).any(axis=1))
 
 
 def _small(values: IntArray) -> BoolArray:

@@ -14,15 +14,18 @@ from ckd_core.models.predictions import all_features
 from ckd_core.progress import Progress
 from ckd_core.reports.association_sections import comorbidities_section, hazard_ratio_section
 from ckd_core.reports.document import Note, Section
-from ckd_core.reports.experiment_sections import experiment_section
+from ckd_core.reports.experiment_sections import NOT_RUN, experiment_section
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.study import Cell, Study
 from ckd_core.workflows.coded_cohorts import baseline_codes
 from ckd_core.workflows.cohorts import Records, past_sample
 from ckd_core.workflows.training import study_plan
 
+Versions = tuple[Section, Section]
+"""A section as pages draw it, and as it leaves the product."""
 
-def experiment_sections(records: Records, study: Study, seed: int, progress: Progress) -> Iterator[Section]:
+
+def experiment_sections(records: Records, study: Study, seed: int, progress: Progress) -> Iterator[Versions]:
     grids = [(experiment, study.cells(experiment)) for experiment in study.experiments]
     total, done = sum(len(cells) for _, cells in grids), 0
     known: dict[tuple[Study, int], CellResult] = {}
@@ -35,21 +38,23 @@ def experiment_sections(records: Records, study: Study, seed: int, progress: Pro
                 known[key] = _run_cell(records, cell, experiment.folds, seed)
             results.append(replace(known[key], cell=cell))
             done += 1
-        yield experiment_section(experiment, results)
+        yield experiment_section(experiment, results), experiment_section(experiment, results, exported=True)
 
 
-def association_sections(records: Records, study: Study) -> Iterator[Section]:
+def association_sections(records: Records, study: Study) -> Iterator[Versions]:
     """Cox models on whole cohorts. They describe associations, and score nobody."""
     for title, overrides in study.hazard_ratios.items():
         variant = study.varied(overrides)
         try:
-            section = _hazard_ratios(records, variant, title)
+            exact, exported = _hazard_ratios(records, variant, title)
         except Refused as refusal:
-            section = Section(title, (Note(str(refusal)),))
-        yield replace(section, parts=(*[Note(RETROSPECTIVE)] * bool(variant.retrospective), *section.parts))
+            exact, exported = Section(title, (Note(str(refusal)),)), Section(title, (Note(NOT_RUN),))
+        notes = [Note(RETROSPECTIVE)] * bool(variant.retrospective)
+        yield Section(title, (*notes, *exact.parts)), Section(title, (*notes, *exported.parts))
     if study.hazard_ratios:
         sample = past_sample(records, study)
-        yield comorbidities_section(sample.cohort, baseline_codes(sample, 0), study.horizons[-1])
+        given = sample.cohort, baseline_codes(sample, 0), study.horizons[-1]
+        yield comorbidities_section(*given), comorbidities_section(*given, exported=True)
 
 
 def _run_cell(records: Records, cell: Cell, folds: int, seed: int) -> CellResult:
@@ -65,7 +70,7 @@ def _run_cell(records: Records, cell: Cell, folds: int, seed: int) -> CellResult
     return CellResult(cell, features, len(rows), events, measure_folds(held_out, horizon))
 
 
-def _hazard_ratios(records: Records, study: Study, title: str) -> Section:
+def _hazard_ratios(records: Records, study: Study, title: str) -> Versions:
     sample = past_sample(records, study)
     cohort, columns = sample.cohort, study_predictors(sample.cohort, study.features)
     matrix = all_features(cohort, columns, levels_of(cohort, columns), sample.events)
@@ -73,6 +78,5 @@ def _hazard_ratios(records: Records, study: Study, title: str) -> Section:
     complete = cohort.followed & ~np.isnan(values).any(axis=1)
     assert cohort.follow_up is not None
     labels = [{"male": "Male sex", "age": "Age, each year"}.get(each.name, each.label) for each in matrix.features]
-    return hazard_ratio_section(
-        title, hazard_ratios(values[complete], labels, cohort.follow_up[complete], study.horizons[-1].days)
-    )
+    table = hazard_ratios(values[complete], labels, cohort.follow_up[complete], study.horizons[-1].days)
+    return hazard_ratio_section(title, table), hazard_ratio_section(title, table, exported=True)

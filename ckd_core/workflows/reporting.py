@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.reports import run_sections, sections
+from ckd_core.reports import exported_sections, run_sections, sections
 from ckd_core.reports.document import Note, Section, Text, html
 from ckd_core.reports.evidence import Evidence
+from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
@@ -28,6 +30,7 @@ from ckd_core.workspace.shelf import Artefact
 
 Analysis = Callable[[Evidence], Section]
 
+_EXPORTED = "exported"
 _REPORTED: tuple[Analysis, ...] = (
     sections.subgroups,
     sections.tier_outcomes,
@@ -54,7 +57,7 @@ def training_cohort(view: View) -> Cohort:
     return Sample(view.scoring.records, study).cohort if study else view.judged.cohort
 
 
-def run_report(view: View) -> list[Section]:
+def run_report(view: View, exported: bool = False) -> list[Section]:
     """Everything known about a trained model, on the data that it was trained on."""
     if view.model.run is None:
         raise Refused("An equation has no training run to report on.")
@@ -65,13 +68,24 @@ def run_report(view: View) -> list[Section]:
         else []
     )
     scope = Text(f"Results are for {view.model.label}, {view.question}, with {current_policy(view).label}.")
+    notes = [Note(SYNTHETIC)] * view.dataset.synthetic + [Note(WHAT_IS_HIDDEN)] * exported
+    compared = [run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes)]
+    compared += [run_sections.later_section(card.later)] if card.later else []
+    if exported:
+        compared = list(map(run_sections.without_counts, compared))
+        evidence = _evidence(view.judged, view.horizon, current_policy(view).cutoffs)
+        cohort = run_sections.exported_cohort_section(training_cohort(view), card.horizons, evidence.follow_up)
+        analyses = exported_sections.analyses(evidence)
+    else:
+        cohort = run_sections.cohort_section(training_cohort(view), card.horizons)
+        analyses = [analyse(view, analysis) for analysis in _REPORTED]
     return [
-        Section("The question", (*about, scope, *[Note(SYNTHETIC)] * view.dataset.synthetic)),
-        run_sections.cohort_section(training_cohort(view), card.horizons),
+        Section("The question", (*about, scope, *notes)),
+        cohort,
         run_sections.features_section(card.feature_steps, patients.drivers(view)),
-        run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes),
-        *(analyse(view, analysis) for analysis in _REPORTED),
-        *([run_sections.later_section(card.later), *_in_the_later_period(view)] if card.later else []),
+        compared[0],
+        *analyses,
+        *([compared[1], *_in_the_later_period(view, exported)] if card.later else []),
     ]
 
 
@@ -81,13 +95,19 @@ def stored_report(view: View) -> list[Section] | None:
     return _read(stored[-1]) if stored else None
 
 
+def exported_report(view: View) -> list[Section]:
+    """The report as it may leave the product, with small counts suppressed."""
+    stored = view.actor.workspace.reports.versions(view.model.run.id) if view.model.run else []
+    if stored and (folder := stored[-1].folder / _EXPORTED).is_dir():
+        return read_report(folder)
+    return run_report(view, exported=True)
+
+
 def report_html(view: View) -> str:
     view.actor.require(Permission.EXPORT)
     study = view.model.study
     title = (study.title or study.name) if study else f"Predicting {view.model.outcome}"
-    return html(
-        title, f"Dataset {view.dataset.name}, version {view.dataset.version}", stored_report(view) or run_report(view)
-    )
+    return html(title, f"Dataset {view.dataset.name}, version {view.dataset.version}", exported_report(view))
 
 
 def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silent) -> View:
@@ -96,13 +116,20 @@ def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silen
     run = train_model(actor, request, portion(progress, 0, share))
     view, study = evaluation_view(actor, run.name), card_of(run).study
     progress(share, "Analysing the held-out predictions")
-    question, *report = run_report(view)
+    report, exported = run_report(view), run_report(view, exported=True)
     if study:
         records = view.scoring.records
         experiments = list(experiment_sections(records, study, request.seed, portion(progress, share, 0.95)))
         progress(0.95, "Writing the report")
-        report[3:3] = [*experiments, *association_sections(records, study)]
-    actor.workspace.reports.add(run.id, lambda folder: write_report(folder, [question, *report]), source=view.dataset)
+        both = [*experiments, *association_sections(records, study)]
+        report[4:4], exported[4:4] = [each[0] for each in both], [each[1] for each in both]
+
+    def write(folder: Path) -> None:
+        write_report(folder, report)
+        (folder / _EXPORTED).mkdir()
+        write_report(folder / _EXPORTED, exported)
+
+    actor.workspace.reports.add(run.id, write, source=view.dataset)
     return view
 
 
@@ -116,7 +143,7 @@ def _analyse(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, analysis: Ana
     return analysis(_evidence(scoring.judged, horizon, cutoffs))
 
 
-def _in_the_later_period(view: View) -> list[Section]:
+def _in_the_later_period(view: View, exported: bool) -> list[Section]:
     """Subgroups there, and the PPV score as the earlier period would have mapped it."""
     later = later_sample(view.scoring.past())
     if later is None:
@@ -124,7 +151,10 @@ def _in_the_later_period(view: View) -> list[Section]:
     cutoffs = current_policy(view).cutoffs
     predictions = predict(view.judged.model, later.cohort, later.events, same_ids=True)
     evidence, earlier = (_evidence(each, view.horizon, cutoffs) for each in (predictions, view.judged))
-    found = (sections.subgroups(evidence), sections.tier_outcomes(evidence), sections.ppv_score(evidence, earlier))
+    if exported:
+        found = exported_sections.later_analyses(evidence, earlier)
+    else:
+        found = [sections.subgroups(evidence), sections.tier_outcomes(evidence), sections.ppv_score(evidence, earlier)]
     return [replace(section, title=f"The later period: {section.title}") for section in found]
 
 

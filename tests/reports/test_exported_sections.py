@@ -1,0 +1,95 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ckd_core.cohorts.cohort import Step
+from ckd_core.reports import downloads, exported_sections, run_sections, sections
+from ckd_core.reports.association_sections import hazard_ratio_section
+from ckd_core.reports.document import Chart, Note, Section, Table
+from ckd_core.reports.evidence import Evidence
+from ckd_core.reports.suppression import LEFT_OUT
+from ckd_core.studies.horizons import FIVE_YEARS
+from ckd_core.tiers.policy import Cutoffs
+from tests import made_up
+
+COUNTS = {"Patients", "Events", "Patients flagged", "Had the outcome", "Did not", "Lost earlier"}
+
+
+def evidence_of(size):
+    table = made_up.registry(size)
+    cohort, cutoffs = made_up.cohort(table), Cutoffs((0.03, 0.2), ("Low", "Middle", "High"))
+    risk = np.array(table.attrs["true_risk_5y"])
+    return cohort, Evidence(cohort.patients, risk, cohort.follow_up, FIVE_YEARS, "kidney failure", cutoffs)
+
+
+def numbers(column):
+    return [int(cell.replace(",", "")) for cell in column if re.fullmatch(r"[\d,]+", cell)]
+
+
+def small_counts(report):
+    """In cells, and by subtracting a table's rows from each other or from the total."""
+    found = []
+    for rows in (part.rows for section in report for part in section.parts if isinstance(part, Table)):
+        for name in COUNTS & set(rows):
+            found += numbers(rows[name])
+            if name == "Patients flagged":
+                found += list(-np.diff(numbers(rows[name])))
+            if "Subgroup" in rows:
+                families = rows[name][1:].groupby(rows.Subgroup.str.split(":").str[0])
+                found += [numbers(rows[name])[0] - sum(numbers(cells)) for _, cells in families]
+        found += [int(n) for n in re.findall(r"(?<![\d,.])(\d+) \([<>]?[\d.]+%\)", rows.to_csv(sep="|"))]
+    return [count for count in found if 0 < count <= 10]
+
+
+@pytest.mark.parametrize("size", [8, 60, 300, 1500])
+def test_no_small_count_is_shown_or_left_as_a_remainder(size):
+    cohort, evidence = evidence_of(size)
+    assert small_counts([sections.subgroups(evidence), run_sections.cohort_section(cohort, [FIVE_YEARS])])
+    report = [run_sections.exported_cohort_section(cohort, [FIVE_YEARS]), *exported_sections.analyses(evidence)]
+    assert small_counts(report) == []
+    for section in report:
+        if section.title == "Outcomes by tier":
+            events = numbers(section.parts[0].rows.Events)
+            rest = evidence.follow_up.event_by(FIVE_YEARS.days).sum() - sum(events)
+            assert len(events) == 3 or (len(events) < 2 and rest > 10)
+
+
+def test_a_rule_that_removes_few_shares_a_bar():
+    steps = (Step("All", 0, 400), Step("a", 3, 397), Step("b", 95, 302), Step("c", 2, 300))
+    section = run_sections.exported_cohort_section(replace(evidence_of(300)[0], attrition=steps), [FIVE_YEARS])
+    assert [list(bars.x) for bars in section.parts[1].figure.data] == [[400, 300], [0, 100]]
+
+
+RATIOS = pd.DataFrame(
+    {"label": ["a", "b", "c"], "patients": [50, 200, 300], "events": [7, 40, 97], "note": "3 missing"}
+).assign(log_hazard_ratio=0.7, hazard_ratio=2.0, low=1.1, high=3.1, p=0.01, q=0.02)
+
+
+def test_exported_hazard_ratios_hold_no_count_even_in_the_figure():
+    _, chart, table = hazard_ratio_section("Ratios", RATIOS, exported=True).parts
+    assert isinstance(chart, Chart)
+    assert not re.search(r"\d events", chart.figure.to_json())
+    assert not re.search("Events|missing", table.rows.to_csv())
+
+
+def test_cluster_downloads_hide_small_counts_and_small_remainders():
+    table = RATIOS.assign(records=[4, 500, 995], prevalence=[0.004, 0.5, 0.995])
+    safe = downloads.cluster_ratios(table, patients=1000, events=100)
+    assert safe.events.tolist() == ["*", 40, "*"]
+    assert safe.prevalence.tolist() == ["*", 0.5, "*"]
+
+
+def test_a_share_of_a_region_is_hidden_where_it_gives_a_small_count():
+    shares = pd.DataFrame({"label": ["b", "a"], "inside": [0.1, 0.5], "outside": [0.2, 0.2]})
+    assert downloads.region_shares(shares, 40, 500).to_numpy().tolist() == [["a", 0.5, 0.2], ["b", "*", "*"]]
+
+
+def test_the_few_who_were_not_learnt_from_are_neither_counted_nor_left_as_a_remainder():
+    cohort = evidence_of(300)[0]
+    section = run_sections.exported_cohort_section(cohort, [FIVE_YEARS], cohort.follow_up[np.arange(297)])
+    assert section.parts == (Note(LEFT_OUT),)
+    notes = Section("Models", [Note("3 of the patients were not learnt from. KFRE scores 295 of the 297 patients.")])
+    assert not re.search(r"\d", run_sections.without_counts(notes).parts[0].text)
