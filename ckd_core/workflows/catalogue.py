@@ -11,6 +11,7 @@ from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.features.columns import column_label
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.model import Model
+from ckd_core.models.recalibration import corrected
 from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
@@ -19,7 +20,8 @@ from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.datasets import open_dataset
 from ckd_core.workflows.region import region
-from ckd_core.workspace.models import DEATH, read_card, read_model
+from ckd_core.workspace import services
+from ckd_core.workspace.models import DEATH, Recalibration, read_card, read_fitted_to, read_model, read_recalibration
 from ckd_core.workspace.models import Card as Card
 from ckd_core.workspace.shelf import Artefact
 
@@ -28,7 +30,7 @@ _DEMO_REGION = "north-america"
 
 @dataclass(frozen=True)
 class Listing:
-    """A model as users choose it. `name` is what commands take: `kfre-4-uk`, or `RUN/LEARNER`."""
+    """A model as users choose it. `name` is what commands take: `kfre-4-uk`, `RUN/LEARNER`, or `RUN/LEARNER@VERSION`."""
 
     name: str
     label: str
@@ -41,14 +43,25 @@ class Listing:
     kinds: tuple[str, ...] = ()
     dated: bool = False
     recommended: bool = field(default=False, compare=False)
+    recalibration: Artefact | None = None
+    """With it, `run` and `candidate` are those of the original."""
+    in_service: bool = field(default=False, compare=False)
 
     @property
     def is_equation(self) -> bool:
-        return self.candidate in EQUATIONS
+        """As published, and not recalibrated."""
+        return self.candidate in EQUATIONS and self.recalibration is None
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether it learnt anything from synthetic patients."""
+        return not self.is_equation and any(made.synthetic for made in (self.run, self.recalibration) if made)
 
     @property
     def key(self) -> str:
         """Stands for these very risks: training again under one name makes a new key."""
+        if self.recalibration:
+            return self.recalibration.id
         return self.candidate if self.run is None or self.is_equation else f"{self.run.id}/{self.candidate}"
 
 
@@ -63,7 +76,7 @@ def card_of(run: Artefact) -> Card:
 
 
 def find_model(actor: Actor, name: str) -> Listing:
-    """An equation, a run's chosen model, or one learner of a run."""
+    """An equation, a run's chosen model, one learner of any version of a run, or a recalibration."""
     if name in EQUATIONS:
         return _equation(EQUATIONS[name])
     runs = actor.visible(actor.workspace.models)
@@ -72,18 +85,42 @@ def find_model(actor: Actor, name: str) -> Listing:
         for candidate in (card.chosen, *card.learners):
             if name in (run.name, f"{run.name}/{candidate}"):
                 return _candidate(run, candidate)
+    for listing in _trained(actor).values():
+        if listing.run and name == f"{listing.run.name}/{listing.candidate}@{listing.run.version}":
+            return listing
+    for listing in _recalibrated(actor):
+        if name == listing.name:
+            return listing
     raise Refused(
         f"There is no model called '{name}'. Choose from: {', '.join([*(run.name for run in runs), *EQUATIONS])}."
     )
 
 
+def model_with_key(actor: Actor, key: str) -> Listing | None:
+    """None once it has been deleted with the dataset that it learnt from."""
+    if key in EQUATIONS:
+        return _equation(EQUATIONS[key])
+    return _trained(actor).get(key) or next((each for each in _recalibrated(actor) if each.key == key), None)
+
+
+def original_of(actor: Actor, listing: Listing) -> Listing:
+    """The model before any recalibration."""
+    if listing.recalibration is None:
+        return listing
+    return model_with_key(actor, _recalibration(listing.recalibration).original) or listing
+
+
 def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
     """The models that can score the dataset, the one to start with first."""
+    held = _held(actor, dataset)
+    decided = services.latest(actor.workspace.database, dataset.name)
+    chosen = (model_with_key(actor, decision.model) for decision in decided.values() if decision.model)
+    serving = [replace(listing, in_service=True) for listing in chosen if listing]
     own = sorted(runs_on(actor, dataset), key=lambda run: card_of(run).outcome != KIDNEY_FAILURE)
     others = [
         run for run in actor.visible(actor.workspace.models) if run not in own and run.synthetic == dataset.synthetic
     ]
-    listings = []
+    listings = [*serving]
     for run in own:
         card = card_of(run)
         listings.append(replace(_candidate(run, card.chosen), recommended=card.chosen == card.comparison.recommended))
@@ -92,7 +129,9 @@ def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
     # Kidney failure comes first, by KFRE where nothing has been trained for it.
     listings = sorted([*listings, *equations], key=lambda listing: listing.outcome != KIDNEY_FAILURE)
     listings += [_candidate(run, learner) for run in others for learner in card_of(run).learners]
-    held = _held(actor, dataset)
+    listings += [each for each in _recalibrated(actor) if each.synthetic == dataset.synthetic]
+    retired = {outcome for outcome, decision in decided.items() if decision.model is None}
+    listings.sort(key=lambda listing: listing.outcome in retired)
     by_name: dict[str, Listing] = {}
     for listing in listings:
         if not _lacking(held, listing) and not (listing.study and listing.study.retrospective):
@@ -131,6 +170,7 @@ def models_for_one_patient(actor: Actor, synthetic: bool) -> list[Listing]:
     equations = sorted(EQUATIONS.values(), key=lambda equation: equation.region != (chosen or _DEMO_REGION))
     runs = [run for run in actor.visible(actor.workspace.models) if run.synthetic == synthetic]
     trained = [_candidate(run, learner) for run in runs for learner in card_of(run).learners]
+    trained += [each for each in _recalibrated(actor) if each.synthetic == synthetic]
     typed = [
         each
         for each in trained
@@ -146,9 +186,53 @@ def _death_model(run: Artefact) -> Model:
 
 @lru_cache(maxsize=16)
 def load_model(listing: Listing) -> Model:
-    if listing.run is None or listing.is_equation:
-        return equation_model(EQUATIONS[listing.candidate])
-    return read_model(listing.run.folder, listing.candidate)
+    run, stored = listing.run, listing.recalibration
+    if run is None or listing.is_equation:
+        model = equation_model(EQUATIONS[listing.candidate])
+    else:
+        model = read_model(run.folder, listing.candidate)
+    if stored is None:
+        return model
+    same_ids = run is not None and run.dataset_name == stored.dataset_name
+    return corrected(model, _recalibration(stored).correction, read_fitted_to(stored.folder), same_ids)
+
+
+@lru_cache(maxsize=256)
+def _recalibration(stored: Artefact) -> Recalibration:
+    return read_recalibration(stored.folder)
+
+
+def _trained(actor: Actor) -> dict[str, Listing]:
+    """Each learner of every version of every run, by key. One that has been trained again bears its version."""
+    runs = [run for run in actor.workspace.models.everything() if actor.sees(run.synthetic)]
+    newest, found = {run.name: run for run in runs}, {}
+    for run in runs:
+        for learner in card_of(run).learners:
+            listing = _candidate(run, learner)
+            if run != newest[run.name]:
+                label = f"{candidate_label(learner)} ({run.name}, version {run.version})"
+                listing = replace(listing, name=f"{listing.name}@{run.version}", label=label)
+            found[listing.key] = listing
+    return found
+
+
+def _recalibrated(actor: Actor) -> list[Listing]:
+    """Newest first."""
+    visible = [each for each in actor.workspace.recalibrations.everything() if actor.sees(each.synthetic)]
+    if not visible:
+        return []
+    originals = _trained(actor) | {name: _equation(equation) for name, equation in EQUATIONS.items()}
+    return [
+        replace(
+            original,
+            name=f"{stored.name}@{stored.version}",
+            label=f"{original.label}, recalibration {stored.version} to {stored.dataset_name}",
+            horizons=_recalibration(stored).correction.horizons,
+            recalibration=stored,
+        )
+        for stored in sorted(visible, key=lambda each: each.created, reverse=True)
+        if (original := originals.get(_recalibration(stored).original))
+    ]
 
 
 def _held(actor: Actor, dataset: Artefact) -> tuple[Contents, set[str]]:

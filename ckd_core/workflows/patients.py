@@ -91,7 +91,7 @@ def assess(
         outcome=model.outcome,
         model=model.label,
         is_equation=model.is_equation,
-        synthetic=bool(model.run and model.run.synthetic),
+        synthetic=model.synthetic,
         horizon=horizon,
         risks=tuple(risks),
         not_scored=predictions.not_scored[row],

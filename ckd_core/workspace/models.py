@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,11 +11,13 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from ckd_core.evaluation.comparison import Comparison
+from ckd_core.evaluation.drift import Profile
 from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.features.columns import Levels
 from ckd_core.models.fit import Fit
 from ckd_core.models.learners.registry import learner_named
 from ckd_core.models.model import Model
+from ckd_core.models.recalibration import Correction
 from ckd_core.models.scope import Scope
 from ckd_core.models.training import Run
 from ckd_core.studies.horizons import Horizon
@@ -52,6 +54,13 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Recalibration:
+    original: str
+    """The key of the model that it corrects."""
+    correction: Correction
+
+
+@dataclass(frozen=True)
 class _About:
     learner: str
     outcome: str
@@ -74,13 +83,16 @@ def data_digest(dataset_folder: Path) -> str:
     return digest.hexdigest()
 
 
-def write_run(folder: Path, card: Card, run: Run, death: Model | None, learnt: Iterable[Path] = ()) -> None:
+def write_run(
+    folder: Path, card: Card, run: Run, death: Model | None, learnt: Iterable[Path], profiles: Mapping[str, Profile]
+) -> None:
     for source in learnt:
         shutil.copytree(source, folder / LEARNT / source.name)
     (folder / "card.json").write_bytes(_CARD.dump_json(card, indent=1))
     run.held_out.to_parquet(folder / "held_out.parquet", index=False)
     for learner, model in run.models.items():
         _write_model(folder / learner, model, learner)
+        (folder / learner / "profile.json").write_bytes(_PROFILE.dump_json(profiles[learner]))
     if death:
         _write_model(folder / DEATH, death, "logistic")
 
@@ -115,4 +127,26 @@ def read_model(run_folder: Path, name: str) -> Model:
     )
 
 
+def read_profile(folder: Path) -> Profile | None:
+    """Of the patients that a learner or a recalibration was fitted to. An equation has none."""
+    path = folder / "profile.json"
+    return _PROFILE.validate_json(path.read_bytes()) if path.exists() else None
+
+
+def write_recalibration(folder: Path, recalibration: Recalibration, fitted_to: pd.DataFrame, profile: Profile) -> None:
+    (folder / "recalibration.json").write_bytes(_RECALIBRATION.dump_json(recalibration, indent=1))
+    (folder / "profile.json").write_bytes(_PROFILE.dump_json(profile))
+    fitted_to.to_parquet(folder / "learnt_from.parquet", index=False)
+
+
+def read_recalibration(folder: Path) -> Recalibration:
+    return _RECALIBRATION.validate_json((folder / "recalibration.json").read_bytes())
+
+
+def read_fitted_to(folder: Path) -> pd.DataFrame:
+    return pd.read_parquet(folder / "learnt_from.parquet")
+
+
 _CARD = TypeAdapter(Card)
+_PROFILE = TypeAdapter(Profile)
+_RECALIBRATION = TypeAdapter(Recalibration)

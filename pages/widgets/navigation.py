@@ -18,6 +18,7 @@ _SECTIONS = {
         "tiers": ("Risk tiers", "stacked_line_chart"),
         "drivers": ("Risk drivers", "insights"),
         "cutoffs": ("Cutoffs", "tune"),
+        "planning": ("Planning", "event_note"),
     },
     "Research": {
         "disease_map": ("Disease map", "scatter_plot"),
@@ -26,6 +27,7 @@ _SECTIONS = {
         "studies": ("Studies", "science"),
         "performance": ("Performance", "verified"),
     },
+    "Administration": {"models": ("Models in service", "published_with_changes")},
     "Data": {"upload": ("Upload", "upload_file"), "datasets": ("Datasets", "database")},
 }
 _PAGES = {name: entry for pages in _SECTIONS.values() for name, entry in pages.items()}

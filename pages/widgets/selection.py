@@ -142,7 +142,10 @@ def _choose_view(actor: Actor, dataset: Artefact) -> View | None:
     models = {model.name: model for model in catalogue.models_for(actor, dataset)}
     if not models:
         return None
-    labels = {name: model.label + " · recommended" * model.recommended for name, model in models.items()}
+    labels = {
+        name: model.label + (" · in service" if model.in_service else " · recommended" * model.recommended)
+        for name, model in models.items()
+    }
     model = models[_choose("Model", labels, f"model:{dataset.name}", 350)]
     horizons = {horizon.label: horizon for horizon in reversed(model.horizons)}
     horizon = horizons[_choose("Horizon", {label: label for label in horizons}, "horizon", 150)]

@@ -1,0 +1,204 @@
+"""Whether a model's inputs and scores have shifted, and whether its risks still come true."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from enum import StrEnum
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtr, chdtrc, pdtr
+
+from ckd_core.features.feature import Feature, Scale, figure
+from ckd_core.models.predictions import Predictions
+from ckd_core.records.dataset import Dataset
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.curves import Timeline, risk_at
+from ckd_core.studies.horizons import Horizon
+from ckd_core.terminology.labs import LABS
+
+# A shift must be both large and beyond chance, at a level that allows for hundreds of inputs every month.
+_CHANCE = 1e-4
+_LARGE_INDEX = 0.25
+_LARGE_CHANGE_IN_MISSING = 0.1
+_LARGE_RATIO = 1.5
+_FEW_RESULTS = 0.25
+_CLOSE_ENOUGH = (0.8, 1.25)
+_LEAST_EVENTS = 10
+_MOST_PATIENTS = 50_000
+_RISK = Feature("(risk)", "Predicted risk", "%")
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How many values lie at or under each edge and over the one before; the last count is of those over all."""
+
+    feature: Feature
+    edges: tuple[float, ...]
+    counts: tuple[int, ...]
+    missing: int
+    typical: str
+
+
+Profile = tuple[Spread, ...]
+
+
+@dataclass(frozen=True)
+class Shift:
+    subject: str
+    measure: str
+    before: str
+    now: str
+
+
+class Agreement(StrEnum):
+    TOO_FEW = "Too few events to judge"
+    AGREES = "No clear miscalibration"
+    TOO_HIGH = "Risks are too high"
+    TOO_LOW = "Risks are too low"
+
+
+@dataclass(frozen=True)
+class Matured:
+    """Observed over expected, with its 95% interval where there is one."""
+
+    horizon: Horizon
+    index_date: date | None
+    patients: int
+    events: int
+    observed: float
+    expected: float
+    interval: tuple[float, float] | None
+    verdict: Agreement
+
+
+@dataclass(frozen=True)
+class Checks:
+    """`drifted` and `from_the_outset` are against `reference`; the second were there before any new extract."""
+
+    reference: str
+    drifted: tuple[Shift, ...]
+    from_the_outset: tuple[Shift, ...]
+    since_previous: tuple[Shift, ...]
+    recent_results: tuple[Shift, ...]
+    outcomes: tuple[Matured, ...]
+
+    @property
+    def alarms(self) -> tuple[Shift, ...]:
+        return (*self.recent_results, *self.since_previous, *self.drifted)
+
+    @property
+    def miscalibrated(self) -> bool:
+        return any(each.verdict in (Agreement.TOO_HIGH, Agreement.TOO_LOW) for each in self.outcomes)
+
+
+def profile(predictions: Predictions) -> Profile:
+    return tuple(_spread(feature, values) for feature, values in _columns(predictions).items())
+
+
+def shifts(reference: Profile, predictions: Predictions) -> list[Shift]:
+    found, columns = [], {feature.name: values for feature, values in _columns(predictions).items()}
+    for then in reference:
+        now = _spread(then.feature, columns[then.feature.name], then.edges)
+        if _values_moved(np.array(then.counts), np.array(now.counts)):
+            measure = "Share with it" if then.feature.scale is Scale.FLAG else "Median (10th to 90th centile)"
+            found.append(Shift(then.feature.label, measure, then.typical, now.typical))
+        missing = np.array([then.missing, now.missing])
+        totals = missing + np.array([sum(then.counts), sum(now.counts)])
+        if totals.all() and abs(gap := np.diff(missing / totals)[0]) >= _LARGE_CHANGE_IN_MISSING:
+            pooled = missing.sum() / totals.sum()
+            if chdtrc(1, gap**2 / (pooled * (1 - pooled) * (1 / totals).sum())) < _CHANCE:
+                found.append(Shift(then.feature.label, "Missing", *(f"{share:.0%}" for share in missing / totals)))
+    return found
+
+
+def stability_index(before: FloatArray, after: FloatArray) -> float:
+    """The population stability index of two sets of counts, with half a patient added to each bin."""
+    p, q = ((counts + 0.5) / (counts + 0.5).sum() for counts in (before, after))
+    return float((q - p) @ np.log(q / p))
+
+
+def lab_shifts(dataset: Dataset, since: date, through: date) -> list[Shift]:
+    """Set results after `since` against the same patients' last before it, and their number against the year before.
+
+    Pairing removes the differences between patients, so a few weeks of results show a change of unit. Results that
+    a new unit makes impossible are set aside at import, and show as a fall in their number.
+    """
+    if not dataset.measurements_path.exists():
+        return []
+    with dataset.connect() as connection:
+        connection.execute("CREATE VIEW results AS FROM measurements WHERE source = 'measured' AND NOT inpatient")
+        pairs = connection.execute(
+            """SELECT measure, arg_max(value, date) FILTER (date <= $1) AS before,
+                arg_max(value, date) FILTER (date > $1) AS now
+            FROM results WHERE bound = 0 AND value > 0 AND measure <> 'dipstick'
+            GROUP BY measure, person HAVING before NOT NULL AND now NOT NULL""",
+            [since],
+        ).df()
+        volumes = connection.execute(
+            "SELECT measure, count(*) FILTER (date <= $1), count(*) FILTER (date > $1) FROM results "
+            "WHERE date > $2 AND date <= $3 GROUP BY 1 ORDER BY 1",
+            [since, since - timedelta(days=365), through],
+        ).fetchall()
+    found = []
+    for measure, own in pairs.groupby("measure"):
+        lab, ratios = LABS[str(measure)], np.log(own["now"] / own["before"])
+        up, down = int((ratios > 0).sum()), int((ratios < 0).sum())
+        if abs(ratios.median()) >= np.log(_LARGE_RATIO) and 2 * bdtr(min(up, down), up + down, 0.5) < _CHANCE:
+            medians = (f"{figure(own[when].median())} {lab.unit}" for when in ("before", "now"))
+            found.append(Shift(lab.label, "Median in the same patients: check the unit", *medians))
+    for measure, before, now in volumes:
+        usual = before * max((through - since).days, 0) / 365
+        if now < _FEW_RESULTS * usual and pdtr(now, usual) < _CHANCE:
+            found.append(Shift(LABS[measure].label, "Usable results in such a period", f"{usual:,.0f}", f"{now:,}"))
+    return found
+
+
+def matured(predictions: Predictions, horizon: Horizon, index_date: date | None) -> Matured | None:
+    """None where no outcome is known at the horizon."""
+    rows, follow_up = predictions.past()
+    estimate = risk_at(Timeline.of(follow_up).count_all(), horizon.days) if follow_up else None
+    if follow_up is None or estimate is None:
+        return None
+    expected, events = float(predictions.risk(horizon)[rows].mean()), int(follow_up.event_by(horizon.days).sum())
+    ratio, interval = estimate.risk / expected, (estimate.low / expected, estimate.high / expected)
+    verdict = Agreement.AGREES
+    if max(events, expected * follow_up.followed_to(horizon.days).sum()) < _LEAST_EVENTS:
+        verdict = Agreement.TOO_FEW
+    elif ratio < _CLOSE_ENOUGH[0] and (not events or interval[1] < 1):
+        verdict = Agreement.TOO_HIGH
+    elif ratio > _CLOSE_ENOUGH[1] and interval[0] > 1:
+        verdict = Agreement.TOO_LOW
+    return Matured(
+        horizon, index_date, len(rows), events, estimate.risk, expected, interval if events else None, verdict
+    )
+
+
+def _columns(predictions: Predictions) -> dict[Feature, FloatArray]:
+    """Of all eligible patients, scored or not: one who lacks an input is what missingness counts."""
+    rows = np.flatnonzero(pd.isna(predictions.cohort.ineligible))
+    if len(rows) > _MOST_PATIENTS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_PATIENTS, replace=False))
+    features = predictions.model.final.features
+    inputs = dict(zip(features, predictions.matrix.dense(rows, features).T, strict=True))
+    return {_RISK: 100 * predictions.risks[rows, -1], **inputs}
+
+
+def _spread(feature: Feature, values: FloatArray, edges: tuple[float, ...] | None = None) -> Spread:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return Spread(feature, edges or (), (0,) * (len(edges or ()) + 1), len(values), "none recorded")
+    if edges is None:
+        edges = tuple(np.unique(np.quantile(known, np.arange(10) / 10, method="lower")).tolist())
+    counts = np.bincount(np.searchsorted(edges, known), minlength=len(edges) + 1)
+    low, median, high = map(figure, np.quantile(known, [0.1, 0.5, 0.9]))
+    typical = f"{known.mean():.0%}" if feature.scale is Scale.FLAG else f"{median} ({low} to {high}) {feature.unit}"
+    return Spread(feature, edges, tuple(counts.tolist()), len(values) - len(known), typical.strip())
+
+
+def _values_moved(before: FloatArray, after: FloatArray) -> bool:
+    """With no shift, the index is a chi-squared variable times (1/n + 1/m)."""
+    if not (before.sum() and after.sum()):
+        return False
+    held = before + after > 0
+    index = stability_index(before[held], after[held])
+    return index >= _LARGE_INDEX and chdtrc(held.sum() - 1, index / (1 / before.sum() + 1 / after.sum())) < _CHANCE

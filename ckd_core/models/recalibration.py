@@ -1,0 +1,83 @@
+"""Bring a model's risks into line with local outcomes, without changing how it ranks patients."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.models.calibrator import Calibrator, fit_calibrator
+from ckd_core.models.fit import Fit
+from ckd_core.models.model import FINAL, Model, roster
+from ckd_core.models.predictions import Predictions
+from ckd_core.models.runner import FOLDS, assign_folds
+from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, LEAST_EVENTS_AT_EARLIER_HORIZON
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.studies.horizons import Horizon
+
+
+@dataclass(frozen=True)
+class Correction:
+    """Calibrators of a model's linear predictor at its longest horizon: from everyone, and without each fold."""
+
+    horizons: tuple[Horizon, ...]
+    final: Calibrator
+    without_fold: tuple[Calibrator, ...]
+
+
+def fit_correction(predictions: Predictions) -> tuple[Correction, pd.DataFrame]:
+    """Also gives who was in which fold. A patient that the model learnt from keeps their fold."""
+    model, (rows, follow_up) = predictions.model, predictions.past()
+    if follow_up is None:
+        raise Refused(f"The model cannot be recalibrated here. {predictions.why_no_outcomes}")
+    horizons = _supported(model, follow_up)
+    folds = np.where(predictions.folds[rows] == FINAL, assign_folds(follow_up, horizons, 0), predictions.folds[rows])
+    # From the scores, since a risk that has rounded to 1 has no linear predictor.
+    linear = np.empty(len(rows))
+    for fold in np.unique(predictions.folds[rows]):
+        fit, own = model.fit_of(fold), predictions.folds[rows] == fold
+        scores = fit.scores(predictions.matrix, rows[own])
+        linear[own] = fit.calibrator.intercepts[-1] + fit.calibrator.slope * scores
+    final, *others = (
+        fit_calibrator(linear[folds != fold], follow_up[folds != fold], horizons) for fold in range(FINAL, FOLDS)
+    )
+    return Correction(horizons, final, tuple(others)), roster(predictions.cohort).iloc[rows].assign(fold=folds)
+
+
+def corrected(model: Model, correction: Correction, fitted_to: pd.DataFrame, same_ids: bool) -> Model:
+    """`same_ids` says whether the model learnt from the dataset that the correction was fitted to."""
+    if model.learnt_from is not None:
+        earlier = model.learnt_from if same_ids else model.learnt_from.assign(patient_id="")
+        fitted_to = pd.concat([fitted_to, earlier], ignore_index=True)
+    return replace(
+        model,
+        horizons=correction.horizons,
+        final=_composed(model.final, correction.final),
+        fold_fits=tuple(map(_composed, model.fold_fits or (model.final,) * FOLDS, correction.without_fold)),
+        learnt_from=fitted_to,
+    )
+
+
+def _composed(fit: Fit, outer: Calibrator) -> Fit:
+    """Two straight lines make one, so contributions still add up to the risk."""
+    intercepts = tuple(intercept + outer.slope * fit.calibrator.intercepts[-1] for intercept in outer.intercepts)
+    return replace(fit, calibrator=Calibrator(intercepts, outer.slope * fit.calibrator.slope, outer.link))
+
+
+def _supported(model: Model, follow_up: FollowUp) -> tuple[Horizon, ...]:
+    events = {
+        horizon: int(follow_up.event_by(horizon.days).sum())
+        for horizon in model.horizons
+        if (follow_up.followed_to(horizon.days) & ~follow_up.event_by(horizon.days)).sum() >= LEAST_EVENT_FREE
+    }
+    if not events:
+        raise Refused(
+            f"Too little follow-up to recalibrate: fewer than {LEAST_EVENT_FREE} patients are known to be free of "
+            f"{model.outcome} {model.horizons[0].within}. Wait for more outcomes."
+        )
+    if (most := max(events.values())) < LEAST_EVENTS:
+        raise Refused(
+            f"Too few events to recalibrate: {most} of {len(follow_up):,} patients had {model.outcome}, "
+            f"and at least {LEAST_EVENTS} are needed. Wait for more outcomes."
+        )
+    return tuple(horizon for horizon, count in events.items() if count >= LEAST_EVENTS_AT_EARLIER_HORIZON)
