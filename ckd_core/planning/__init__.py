@@ -1,0 +1,1 @@
+"""Forecasts of cases and prevalence, and what a policy would cost."""

@@ -1,0 +1,206 @@
+"""Forecasts and budgets as sections. With `public`, small counts are hidden, and so is whatever would reveal them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.charts.forecast import expected_by_group
+from ckd_core.charts.theme import sentence
+from ckd_core.planning.budget import LABELS, Assumptions, Budget
+from ckd_core.planning.chances import Chances, Expected
+from ckd_core.planning.forecast import CLINIC, REGION, Forecast, Outlook
+from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text, html
+from ckd_core.reports.suppression import HIDDEN, SMALL, WHAT_IS_HIDDEN, any_small, count_text, hidden_parts
+from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.statistics.arrays import BoolArray
+
+PLACEHOLDERS = (
+    "Costs, uptake and effect are assumptions, not findings. The figures first shown are placeholders from no source."
+)
+_MOST_BARS = 20
+
+
+def report(subtitle: str, synthetic: bool, outlook: Outlook, budget: Section) -> str:
+    summary: list[Part] = [Note(SYNTHETIC)] if synthetic else []
+    summary += [Text(_headline(each)) for each in outlook.forecasts]
+    summary += [*map(Note, outlook.lacking), Text(WHAT_IS_HIDDEN)]
+    details = [forecast_section(each, list(each.groups), public=True) for each in outlook.forecasts]
+    return html("Kidney care: forecast and budget", subtitle, [Section("Summary", summary), budget, *details])
+
+
+def total(chances: Chances) -> Expected:
+    return chances.among(np.ones(len(chances.values), dtype=bool))
+
+
+def forecast_section(forecast: Forecast, splits: list[str], public: bool) -> Section:
+    parts: list[Part] = [*map(Note, forecast.cautions)]
+    horizon, chances = list(forecast.new.items())[-1]
+    for split in splits:
+        parts.append(Table(_table(forecast, split, public), f"By {split.lower()}, with 95% intervals"))
+        if bars := _bars(forecast, chances, split, public):
+            title = f"{sentence(forecast.outcome)} {horizon.within}, by {split.lower()}"
+            figure = expected_by_group(bars, title, f"Patients scored: {_text(forecast.scored.sum(), public)}")
+            reading = "Bars are expected cases, and lines 95% intervals."
+            if len(bars) < forecast.groups[split].nunique():
+                reading += " Some groups in the table are not drawn."
+            parts.append(Chart(figure, reading))
+    parts += [Text(_not_covered(forecast, public)), Text(" ".join([f"Model: {forecast.model}.", *forecast.basis]))]
+    if forecast.prevalent:
+        parts.append(
+            Text(
+                "Living with it: those who have it now and survive, and new cases who survive. Survival is that of "
+                "such patients of the same age in these records, over the latest span of the same length."
+            )
+        )
+    return Section(f"Forecast of {forecast.outcome}", parts)
+
+
+def budget_section(question: str, first: Budget, second: Budget, assumed: Assumptions, public: bool) -> Section:
+    # Two policies that differ by a few patients reveal those patients.
+    close = any_small(
+        *(abs(a - b) for a in _offered(first) for b in _offered(second)),
+    )
+    columns = {
+        "A": _budget_column(first, assumed.currency, public, hide_people=False),
+        "B": _budget_column(second, assumed.currency, public, hide_people=public and close),
+    }
+    rows = pd.DataFrame(columns).rename_axis("Expected").reset_index()
+    said = "; ".join(
+        f"{label}: {getattr(assumed, name):,.10g}"
+        for name, label in LABELS.items()
+        if first.dialysis_starts is not None or not name.startswith("dialysis")
+    )
+    return Section(
+        f"Budget for {question}",
+        [
+            Table(rows, f"A: {first.policy}. B: {second.policy}."),
+            Note(PLACEHOLDERS),
+            Text(
+                "Every tier above the lowest is offered tests, and the top tier visits too; a clinic with cutoffs of "
+                "its own keeps them. A case is found if the patient was tested beforehand. Only visits prevent cases. "
+                "Tests and visits are totals for the whole period, and count those already under nephrology. "
+                "Costs are not discounted, and carry the forecast's uncertainty."
+            ),
+            *[Text(f"Assumed. {said}.")] * public,
+        ],
+    )
+
+
+def _offered(budget: Budget) -> tuple[int, int]:
+    return budget.offered_tests, budget.offered_visits
+
+
+def _budget_column(budget: Budget, currency: str, public: bool, hide_people: bool) -> dict[str, str]:
+    def small(*counts: float | None) -> bool:
+        return public and any_small([round(count or 0) for count in counts])
+
+    tested, seen = _offered(budget)
+    people = hide_people or small(seen, tested - seen, budget.scored - tested, budget.tests, budget.visits)
+    found = small(budget.cases_found, budget.cases)
+    cases = small(budget.cases, budget.dialysis_starts)
+    money = f" ({currency})" if currency else ""
+    rows = {
+        "Patients offered tests": (tested, people),
+        "Patients offered visits": (seen, people),
+        "Tests": (budget.tests, people),
+        "Visits": (budget.visits, people),
+        f"Cost of tests and visits{money}": (budget.programme_cost, people),
+        "Cases found in advance": (budget.cases_found, found),
+        f"Cost per case found{money}": (budget.cost_per_case_found, people or found),
+        "Cases, after those prevented": (budget.cases, cases),
+    }
+    if budget.dialysis_starts is not None:
+        rows |= {
+            "Dialysis starts": (budget.dialysis_starts, cases),
+            f"Cost of dialysis starts{money}": (budget.dialysis_cost, cases),
+            f"Total cost{money}": (budget.total_cost, people or cases),
+        }
+    return {name: HIDDEN if hide else "–" if value is None else f"{value:,.0f}" for name, (value, hide) in rows.items()}
+
+
+def _table(forecast: Forecast, split: str, public: bool) -> pd.DataFrame:
+    def column(chances: Chances, interval: bool) -> list[str]:
+        groups = _by_group(forecast, chances, split)
+        hide = _hidden(forecast, chances, split) if public else np.zeros(len(groups), dtype=bool)
+        whole = total(chances)
+        cells = zip([whole, *groups.values()], [public and any_small(round(whole.count)), *hide], strict=True)
+        return [
+            HIDDEN if hidden else _with_interval(each, public) if interval else f"{each.count:,.0f}"
+            for each, hidden in cells
+        ]
+
+    columns = {split: ["All", *forecast.groups[split].cat.categories]}
+    columns["Scored"] = column(Chances.of(forecast.scored.astype(float), 0), interval=False)
+    columns |= {f"New {horizon.within}": column(each, interval=True) for horizon, each in forecast.new.items()}
+    if forecast.has_it is not None:
+        columns["Have it now"] = column(Chances.of(forecast.has_it.astype(float), 0), interval=False)
+    for horizon, each in forecast.prevalent.items():
+        columns[f"Living with it in {horizon.label}"] = column(each, interval=True)
+    return pd.DataFrame(columns)
+
+
+def _by_group(forecast: Forecast, chances: Chances, split: str) -> dict[str, Expected]:
+    groups = forecast.groups[split].cat
+    codes = groups.codes.to_numpy()
+    return {name: chances.among(codes == code) for code, name in enumerate(groups.categories)}
+
+
+def _hidden(forecast: Forecast, chances: Chances, split: str) -> BoolArray:
+    """Clinics add up to their regions as well as to the whole, so each region's are protected in turn."""
+    groups = forecast.groups
+    counts = np.bincount(groups[split].cat.codes, chances.values).round()
+    hide = hidden_parts(counts)
+    if split == CLINIC and REGION in groups:
+        for code, region_hidden in enumerate(_hidden(forecast, chances, REGION)):
+            clinics = np.unique(groups[CLINIC].cat.codes[groups[REGION].cat.codes == code])
+            hide[clinics] |= region_hidden | hidden_parts(counts[clinics])
+    return hide
+
+
+def _bars(forecast: Forecast, chances: Chances, split: str, public: bool) -> Mapping[str, Expected]:
+    groups = _by_group(forecast, chances, split)
+    if public:
+        groups = {
+            name: replace(each, low=0) if any_small(each.low) else each
+            for (name, each), hide in zip(groups.items(), _hidden(forecast, chances, split), strict=True)
+            if not hide and each.count > SMALL
+        }
+    largest = sorted(groups, key=lambda name: -groups[name].count)[:_MOST_BARS]
+    return {name: each for name, each in groups.items() if name in largest}
+
+
+def _text(count: float, public: bool) -> str:
+    return count_text(round(count)) if public else f"{count:,.0f}"
+
+
+def _with_interval(expected: Expected, public: bool) -> str:
+    if public and any_small(expected.low, expected.high):
+        return f"{_text(expected.count, public)} (up to {max(expected.high, SMALL + 1):,})"
+    return f"{_text(expected.count, public)} ({expected.low:,} to {expected.high:,})"
+
+
+def _headline(forecast: Forecast) -> str:
+    def said(chances: Chances) -> str:
+        expected = total(chances)
+        return f"{SMALL} or fewer" if round(expected.count) <= SMALL else _with_interval(expected, public=True)
+
+    new = "; ".join(f"{horizon.within}, {said(each)}" for horizon, each in forecast.new.items())
+    living = "; ".join(f"in {horizon.label}, {said(each)}" for horizon, each in forecast.prevalent.items())
+    return (
+        f"{sentence(forecast.outcome)}, by {forecast.model}. New cases expected, with 95% intervals: {new}."
+        + f" Living with it: {living}." * bool(living)
+    )
+
+
+def _not_covered(forecast: Forecast, public: bool) -> str:
+    left_out = ~forecast.scored if forecast.has_it is None else ~forecast.scored & ~forecast.has_it
+    # An exact count would give the number of patients, and so a hidden count, by subtraction.
+    who = "today's patients whom the model does not score" if public else f"{left_out.sum():,} patients not scored"
+    if public and left_out.sum() > SMALL and left_out.mean() >= 0.05:
+        who += f" (about {round(left_out.mean(), 1):.0%} of all)"
+    return (
+        f"Not covered: {who + ', being outside its population or lacking an input, and ' if left_out.any() else ''}"
+        "anyone who joins later. Their cases come on top of these. Patients who will leave are still counted."
+    )

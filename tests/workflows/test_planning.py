@@ -1,0 +1,125 @@
+import json
+import re
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ckd_core.cohorts.conditions import onset
+from ckd_core.cohorts.records import _timeline
+from ckd_core.cohorts.source import day_number
+from ckd_core.errors import Refused
+from ckd_core.planning.budget import Assumptions, budget
+from ckd_core.planning.chances import Chances
+from ckd_core.planning.forecast import Forecast, groups_of
+from ckd_core.reports import board
+from ckd_core.reports.document import Chart, Table
+from ckd_core.statistics.follow_up import FollowUp, censoring_weights
+from ckd_core.studies.files import load_study
+from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workflows import datasets, planning, region, tiers
+from ckd_core.workflows.actors import guest, owner
+from ckd_core.workflows.demo import make_demo
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.view import open_view
+from tests import made_up
+
+KFRE = "kfre-4-north-america"
+
+
+def opened(tmp_path, table):
+    table.to_csv(tmp_path / "clinic.csv", index=False)
+    import_dataset(owner(), [tmp_path / "clinic.csv"], "clinic")
+    region.set_region(owner(), "north-america")
+    return open_view(owner(), "clinic", KFRE)
+
+
+@pytest.fixture
+def view(tmp_path):
+    table = made_up.registry(400)[["patient_id", "age", "male", "egfr", "acr_mg_g"]]
+    return opened(tmp_path, table.assign(clinic=["<b>Tiny</b>"] * 7 + ["East"] * 150 + ["West"] * 243))
+
+
+def test_a_table_of_todays_patients_says_what_it_cannot_support(view):
+    outlook = planning.outlook(view)
+    (forecast,) = outlook.forecasts
+    assert board.total(forecast.new[FIVE_YEARS]).count == pytest.approx(np.nansum(view.listed.risk(FIVE_YEARS)))
+    said = " ".join([*outlook.lacking, *forecast.cautions])
+    for lack in ("No forecast of new CKD cases", "KFRE ignores death", "No forecast of prevalence", "factor of two"):
+        assert lack in said
+
+
+def test_past_patients_have_no_forecast(tmp_path):
+    with pytest.raises(Refused, match="past patients"):
+        planning.outlook(opened(tmp_path, made_up.registry(200)))
+
+
+def test_the_report_names_its_model_and_policy_and_has_no_small_cell(view):
+    page = planning.board_report(view, tiers.current_policy(view), Cutoffs.of([0.1, 0.97]), Assumptions("EUR"))
+    assert view.model.label in page
+    assert "default cutoffs in force" in page
+    assert "<b>Tiny" not in page
+    cells = re.findall(r"<td[^>]*>(.*?)</td>", page)
+    assert "*" in cells
+    assert not [n for cell in cells for n in re.findall(r"\d[\d,]*", cell) if 1 <= int(n.replace(",", "")) <= 10]
+
+
+def test_assumptions_are_remembered_for_the_owner_alone(view):
+    planning.remember_assumptions(view, Assumptions("EUR", test_cost=7))
+    assert planning.assumptions(view) == Assumptions("EUR", test_cost=7)
+    with pytest.raises(Refused, match="guest"):
+        planning.remember_assumptions(type(view)(guest(), view.scoring, view.horizon), Assumptions())
+
+
+def test_a_small_clinic_does_not_follow_from_its_region_or_a_chart():
+    sizes = [8, 400, 60, 80]
+    patients = pd.DataFrame({"clinic": np.repeat([*"abcd"], sizes), "region": np.repeat([*"NNSS"], sizes), "age": 60})
+    everyone = np.full(len(patients), True)
+    forecast = Forecast("x", "m", groups_of(patients), everyone, None, {TWO_YEARS: Chances.of(everyone / 2, 0)}, {})
+    parts = board.forecast_section(forecast, ["Clinic"], public=True).parts
+    assert next(part for part in parts if isinstance(part, Table)).rows["Scored"].tolist()[:3] == ["548", "*", "*"]
+    chart = next(part for part in parts if isinstance(part, Chart))
+    assert json.loads(chart.figure.to_json())["data"][0]["y"] == ["d"]
+
+
+def test_two_policies_a_few_patients_apart_do_not_reveal_them():
+    place, risk = np.arange(500), np.full(500, 0.4)
+    first, second = (budget("", risk, place < 200, place < top, Assumptions(), True) for top in (100, 103))
+    rows = board.budget_section("", first, second, Assumptions(), public=True).parts[0].rows.set_index("Expected")
+    assert rows.loc["Patients offered visits"].tolist() == ["100", "*"]
+    assert set(rows.loc[["Visits", "Cost of tests and visits", "Cost per case found", "Total cost"], "B"]) == {"*"}
+
+
+@pytest.mark.full
+def test_forecasts_from_records_cut_off_at_an_earlier_date_cover_what_then_happened():
+    then, actor, covered = date(2019, 12, 31), owner(), []
+    demo = make_demo(actor, 12_000)
+    whole = open_view(actor, "demo", KFRE).scoring.records
+    datasets.set_complete_through(actor, demo, then)
+    onsets = load_study("population-onset").varied({"validation": {"later_period": False}})
+    train_model(actor, TrainingRequest("demo", "failure", "logistic", (TWO_YEARS,)))
+    train_model(actor, TrainingRequest("demo", "onset", study=onsets))
+    for model in ("failure", "onset", KFRE):
+        view = open_view(actor, "demo", model)
+        forecast, horizon = planning.forecast(view), view.model.horizons[0]
+        assert then + timedelta(horizon.days) < whole.through
+        people, start = view.listed.cohort.patients["person"].to_numpy(), day_number(then)
+        with whole.open() as source:
+            timeline = _timeline(source, view.scoring.study, np.full(source.contents.patients, float(start)))
+            began = onset(source, view.scoring.study.outcome.any)[people] - start
+        lost, death = np.fmin(timeline.observed_to[people] - start, 1000), timeline.death[people] - start
+        # Those who stay stand in for those who leave, whose outcomes no record shows.
+        weights = censoring_weights(FollowUp(np.fmin(lost, death), (death <= lost) * 1), horizon.days)
+        case = forecast.scored & (began <= horizon.days)
+        living = (case | forecast.has_it) & ~(death <= horizon.days)
+        groups = [np.full(len(people), True)]
+        groups += [(column == name).to_numpy() for _, column in forecast.groups.items() for name in column.unique()]
+        for chances, happened in ((forecast.new[horizon], case), (forecast.prevalent[horizon], living)):
+            pairs = [(chances.among(rows), round(weights[rows] @ happened[rows])) for rows in groups]
+            covered += (inside := [found.low <= count <= found.high for found, count in pairs])
+            print(model, *pairs[0], f"{sum(inside)} of {len(inside)}")
+    print(f"Covered {sum(covered)} of {len(covered)}")
+    assert np.mean(covered) >= 0.85
