@@ -167,7 +167,7 @@ def _bands(evidence: Evidence, cuts: Sequence[float]) -> IntArray:
 
 
 def _hidden_tiers(evidence: Evidence) -> BoolArray:
-    return hidden_rows(_bands(evidence, evidence.cutoffs.values))
+    return hidden_rows(_bands(evidence, evidence.cutoffs.values), in_order=True)
 
 
 def _may_cut(evidence: Evidence, cut: float, others: Sequence[float]) -> bool:

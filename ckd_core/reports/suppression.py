@@ -59,10 +59,11 @@ def hidden(counts: pd.DataFrame, *, row_totals: bool = True, column_totals: bool
     return pd.DataFrame(hide, index=counts.index, columns=counts.columns)
 
 
-def hidden_rows(counts: ArrayLike) -> BoolArray:
+def hidden_rows(counts: ArrayLike, in_order: bool = False) -> BoolArray:
     """Which groups to hide whole, where any figure of a group, such as a rate, could give away its counts.
 
     A row divides one group's patients into kinds. What the hidden groups hold together is not small either.
+    A small group is protected by the smallest other or, `in_order`, by the first, which spares the highest tier.
     """
     values = np.asarray(counts, dtype=np.int64)
     sizes = values.sum(axis=1)
@@ -71,7 +72,7 @@ def hidden_rows(counts: ArrayLike) -> BoolArray:
         others = np.flatnonzero(~hide & (sizes > 0))
         if not len(others):
             break
-        hide[min(others, key=lambda row: (not values[row, short].any(), sizes[row]))] = True
+        hide[min(others, key=lambda row: (not values[row, short].any(), row if in_order else sizes[row]))] = True
     return hide
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.optimize import linprog
 
-from ckd_core.reports.suppression import count_text, hidden, hidden_parts
+from ckd_core.reports.suppression import count_text, hidden, hidden_parts, hidden_rows
 
 COUNTS = st.sampled_from([0, 1, 2, 10, 11, 40, 300])
 TABLES = arrays(int, st.tuples(st.integers(2, 4), st.integers(2, 4)), elements=COUNTS, fill=st.nothing())
@@ -18,6 +18,12 @@ def test_only_counts_of_one_to_ten_are_reworded():
 def test_the_smallest_neighbour_protects_a_small_part():
     assert hidden_parts([500, 3, 0, 40]).tolist() == [False, True, False, True]
     assert hidden_parts([500, 1, 1, 40]).tolist() == [False, True, True, True]
+
+
+def test_a_low_tier_with_few_events_is_protected_by_the_next_and_not_the_highest():
+    tiers = [[3, 1800], [150, 12000], [90, 700]]
+    assert hidden_rows(tiers).tolist() == [True, False, True]
+    assert hidden_rows(tiers, in_order=True).tolist() == [True, True, False]
 
 
 def test_a_table_without_small_counts_is_shown_whole():
