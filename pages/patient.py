@@ -59,6 +59,8 @@ if tab == "Why this risk":
         st.subheader(f"Since {change.since:%d %b %Y}" if change.since else "Since the last scoring")
         if math.isnan(change.risk):
             st.write("This patient had no risk then.")
+        elif percent(change.risk) == percent(assessment.explanation.risk):
+            st.write("The risk has not changed.")
         else:
             st.write(plain(f"The risk went from {percent(change.risk)} to {percent(assessment.explanation.risk)}."))
         if change.shifts:

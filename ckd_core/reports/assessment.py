@@ -5,7 +5,7 @@ from datetime import date
 import pandas as pd
 
 from ckd_core.care.assessment import Assessment, HorizonRisk
-from ckd_core.care.plan import State
+from ckd_core.care.plan import Action, State
 from ckd_core.charts.theme import sentence
 from ckd_core.clinical.staging import KDIGO_RISK
 from ckd_core.features.history import History
@@ -71,6 +71,14 @@ def data_notes(assessment: Assessment) -> list[str]:
     return notes
 
 
+def action_words(action: Action) -> tuple[str, str]:
+    """What to do, and then the patient's values. Advice to start something is never given against a caution."""
+    values = action.values and f"{action.values.rstrip('.')}."
+    if action.state in (State.CONTRAINDICATED, State.IN_PLACE):
+        return " ".join(action.cautions), values
+    return action.advice, " ".join([values, *action.cautions]).strip()
+
+
 def summary_html(assessment: Assessment, history: History | None, note: str = "") -> str:
     risks = [
         f"{sentence(assessment.outcome)} {each.horizon.within}: {each.cutoffs.percent(each.risk)}, "
@@ -94,11 +102,7 @@ def summary_html(assessment: Assessment, history: History | None, note: str = ""
         data_notes=tuple(data_notes(assessment)),
         reasons=tuple((reason.text, reason.contribution) for reason in reasons),
         actions=tuple(
-            (
-                f"{action.title} ({action.state.value})",
-                " ".join([action.advice, action.values, *action.cautions]),
-                action.source,
-            )
+            (f"{action.title} ({action.state.value})", " ".join(action_words(action)), action.source)
             for action in assessment.actions
             if action.state is not State.IN_PLACE
         ),

@@ -12,7 +12,7 @@ from ckd_core.clinical.units import PLAUSIBLE, UNITS, convert
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import measured_inputs, what_if
 from ckd_core.models.predictions import Predictions
-from ckd_core.reports.assessment import data_notes, risk_lines, stage_line
+from ckd_core.reports.assessment import action_words, data_notes, risk_lines, stage_line
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
 from pages.widgets.text import Card, cards, plain, show
@@ -79,8 +79,9 @@ def actions(assessment: Assessment) -> None:
     for action in assessment.actions:
         with st.container(border=True, gap="xsmall"):
             badge = f":{_BADGES[action.state]}-badge[{sentence(action.state.value)}]"
-            st.markdown(f"{badge} **{plain(action.title)}.** {plain(action.advice)}")
-            st.caption(plain(" ".join([action.values, *action.cautions, f"Source: {action.source}."])))
+            advice, values = action_words(action)
+            st.markdown(f"{badge} **{plain(action.title)}.** {plain(advice)}")
+            st.caption(plain(f"{values} Source: {action.source.rstrip('.')}."))
     st.caption("These are suggestions from guidelines. You decide; nothing is ordered.")
 
 

@@ -100,6 +100,13 @@ def test_a_spreadsheets_patient_gets_a_plan_a_summary_and_fhir(view):
     assert "does not mean low risk" in summary_html(patients.open_patient(view, "no-acr"), None)
 
 
+def test_a_contraindicated_drug_is_never_worded_as_advice(tmp_path):
+    view = opened(tmp_path, "patient_id,age,sex,egfr,acr_mg_g,diabetes,sglt2_inhibitor\np,60,F,15,500,1,0\n")
+    found = patients.open_patient(view, "p")
+    assert [action.state for action in found.actions if "SGLT2" in action.title] == [State.CONTRAINDICATED]
+    assert "Consider an SGLT2" not in summary_html(found, None)
+
+
 def test_an_equations_range_is_that_of_repeating_both_tests(view):
     risk = patients.open_patient(view, "top").risks[-1]
     margin = np.hypot(0.5567 * 0.2 * 32 / 5, 0.4510 * np.log(2))
