@@ -30,7 +30,7 @@ _DEMO_REGION = "north-america"
 
 @dataclass(frozen=True)
 class Listing:
-    """A model as users choose it. `name` is what commands take: `kfre-4-uk`, `RUN/LEARNER`, or `RUN/LEARNER@VERSION`."""
+    """A model as users choose it. `name` is what commands take: `kfre-4-uk`, or `RUN/LEARNER[@VERSION]`."""
 
     name: str
     label: str

@@ -14,7 +14,7 @@ from ckd_core.models.calibrator import Link, fit_calibrator
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import load_study
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import catalogue, datasets, service, tiers
+from ckd_core.workflows import catalogue, datasets, patients, service, tiers
 from ckd_core.workflows.actors import guest, owner
 from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.monitoring import monitor
@@ -125,6 +125,8 @@ def test_a_recalibration_is_listed_explained_and_served(tmp_path, name):
     rows = np.flatnonzero(view.judged.folds == 2)
     added = contributions_in_fold(view.judged, rows, 2).contributions.sum(axis=1)
     assert np.ptp(logit(view.judged.risk(view.horizon)[rows]) - added) < 1e-6
+    opened = patients.open_patient(view, view.listed.cohort.patients["patient_id"][rows[0]])
+    assert opened.explanation.risk == pytest.approx(opened.risks[-1].risk)
     service.put_in_service(view, CUTOFFS, "Local", 0, 0)
     assert recalibrate(view).name.endswith("@2")
     assert serving(clinic) == [made.key]
