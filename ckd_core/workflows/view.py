@@ -60,7 +60,7 @@ class Scoring:
 
     @property
     def study(self) -> Study:
-        """A model that has no study of its own predicts kidney failure from the latest results, with no need of history."""
+        """A model with no study of its own predicts kidney failure from the latest results, and needs no history."""
         if self.model.study and self.model.is_equation:
             return self.model.study.varied({"features": {"blocks": ["clinical"]}, "population": {"history_days": 0}})
         if self.model.study:

@@ -27,8 +27,8 @@ _SECTIONS = {
         "studies": ("Studies", "science"),
         "performance": ("Performance", "verified"),
     },
-    "Administration": {"models": ("Models in service", "published_with_changes")},
     "Data": {"upload": ("Upload", "upload_file"), "datasets": ("Datasets", "database")},
+    "Administration": {"models": ("Models in service", "published_with_changes")},
 }
 _PAGES = {name: entry for pages in _SECTIONS.values() for name, entry in pages.items()}
 

@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from ckd_core.workflows import actors, region
 from tests.browser.dashboard import Dashboard
 
 
@@ -69,3 +70,22 @@ def test_the_calculator_gives_the_same_view_to_a_guest(guest):
     guest.pick("What if")
     guest.type("eGFR (mL/min/1.73 m²)", 45)
     guest.shows(re.compile(r"the model would say.*4\.6%", re.S))
+
+
+def test_the_next_extract_raises_an_alert_that_opens_its_patient(owner, tmp_path):
+    region.set_region(actors.owner(owner.server.workspace), "north-america")
+    for version, egfr in enumerate((55, 25), 1):
+        rows = f"patient_id,provider,age,sex,egfr,acr_mg_g\nA1,North,65,M,{egfr},100\nA2,North,70,F,55,10\n"
+        (tmp_path / "monthly.csv").write_text(rows)
+        owner.upload(tmp_path / "monthly.csv")
+        owner.click("Import")
+        owner.shows(f"version {version}")
+    owner.open("Worklist")
+    owner.pick("Alerts (1)")
+    owner.main.get_by_test_id("stDataFrame").click(position={"x": 16, "y": 52})
+    owner.settle()
+    owner.click("Mark as seen")
+    expect(owner.main.get_by_test_id("stDataFrame")).to_contain_text("Seen")
+    owner.main.get_by_test_id("stDataFrame").click(position={"x": 120, "y": 52})
+    owner.shows("Patient A1")
+    owner.shows("eGFR: 55")
