@@ -71,14 +71,24 @@ def by_subgroup(
     return tuple(results)
 
 
+def why_unmeasurable(follow_up: FollowUp, horizon: Horizon) -> str:
+    """Empty where enough patients are known to have had the outcome, and enough not to, for a ranking to be judged."""
+    events = int(follow_up.event_by(horizon.days).sum())
+    known = ~follow_up.lost_before(horizon.days)
+    if len(follow_up) >= LEAST_EVENTS and not known.all() and not follow_up.followed_to(horizon.days).any():
+        return TOO_SHORT
+    return TOO_FEW if min(events, int(known.sum()) - events) < LEAST_EVENTS else ""
+
+
 def _measure(family: str, label: str, risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> SubgroupResult:
     days = horizon.days
     events = int(follow_up.event_by(days).sum())
     known = ~follow_up.lost_before(days)
-    if len(risk) >= LEAST_EVENTS and not known.all() and not follow_up.followed_to(days).any():
+    why_not = why_unmeasurable(follow_up, horizon)
+    if why_not == TOO_SHORT:
         return SubgroupResult(family, label, len(risk), events, None, None, None, TOO_SHORT)
     auc = ratio = roc = None
-    if min(events, int(known.sum()) - events) >= LEAST_EVENTS:
+    if not why_not:
         auc, roc = Interval(*auc_interval(risk, follow_up, days)), roc_curve(risk, follow_up, days)
     # Few events where many were expected is a finding, so expected events count too.
     if max(events, risk[known].sum()) >= LEAST_EVENTS and (expected := float(risk.mean())):

@@ -10,9 +10,10 @@ import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp
-from ckd_core.statistics.metrics import weighted_outcomes
+from ckd_core.statistics.metrics import auc, weighted_outcomes
 from ckd_core.statistics.proportions import Z_95
 
+RESAMPLES = 500
 _MOST_POINTS = 400
 
 
@@ -45,6 +46,25 @@ def auc_interval(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> 
     variance = _variance(controls_below - area, weights[case]) + _variance(cases_above - area, weights[control])
     stretch = math.exp(Z_95 * math.sqrt(variance) / (area * (1 - area)))
     return area, area / (area + (1 - area) * stretch), area / (area + (1 - area) / stretch)
+
+
+def bootstrap_auc(
+    risk: FloatArray, follow_up: FollowUp, horizon_days: float, resamples: int = RESAMPLES
+) -> tuple[float, float, float]:
+    """The AUC and its 95% percentile interval. Resampled patients keep their weights; the seed is fixed."""
+    area = auc(risk, follow_up, horizon_days)
+    if math.isnan(area):
+        return area, math.nan, math.nan
+    event, weights = weighted_outcomes(follow_up, horizon_days)
+    levels, position = np.unique(risk, return_inverse=True)
+    cells, generator, areas = 2 * position + event, np.random.default_rng(0), []
+    for _ in range(resamples):
+        drawn = np.bincount(generator.integers(len(risk), size=len(risk)), minlength=len(risk))
+        controls, cases = np.bincount(cells, weights * drawn, 2 * len(levels)).astype(float).reshape(-1, 2).T
+        if cases.any() and controls.any():
+            areas.append(np.average(_share_below(controls), weights=cases))
+    low, high = np.quantile(areas, [0.025, 0.975])
+    return (area, float(low), float(high)) if low < high else (area, math.nan, math.nan)
 
 
 def roc_curve(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Roc | None:
