@@ -22,7 +22,7 @@ ENROLLMENT_GAP_DAYS = 31
 
 
 @dataclass(frozen=True, eq=False)
-class _Timeline:
+class Timeline:
     """Day numbers for every person in the dataset; NaN where there is none."""
 
     index: FloatArray
@@ -40,11 +40,11 @@ def past_cohort(source: Source, study: Study) -> Cohort:
     else:
         assert study.index.date, "the study has not been scheduled"
         index = np.full(source.contents.patients, float(day_number(study.index.date)))
-    timeline, end_of_data = _timeline(source, study, index), day_number(source.complete_through)
+    timeline, end_of_data = timeline_at(source, study, index), day_number(source.complete_through)
     kept = np.ones(len(index), dtype=bool)
     steps = [Step("Patients in the data", 0, len(kept))]
     undated = [(_not_yet(study.index.first), ~(index < end_of_data))] if study.index.first else []
-    for rule, fails in (*undated, *_absences(source, timeline), *_exclusions(source, study, timeline)):
+    for rule, fails in (*undated, *absences(source, timeline), *_exclusions(source, study, timeline)):
         steps.append(Step(rule, int((kept & fails).sum()), int((kept & ~fails).sum())))
         kept &= ~fails
 
@@ -62,8 +62,8 @@ def past_cohort(source: Source, study: Study) -> Cohort:
 def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
     """Everyone alive and enrolled or recently seen. Those outside the study stay, with the reason."""
     index = np.full(source.contents.patients, float(day_number(as_of)))
-    timeline = _timeline(source, study, index)
-    present = ~np.any([fails for _, fails in _absences(source, timeline)], axis=0)
+    timeline = timeline_at(source, study, index)
+    present = ~np.any([fails for _, fails in absences(source, timeline)], axis=0)
     reasons = np.full(len(index), None, dtype=object)
     exclusions = list(_exclusions(source, study, timeline))
     if study.index.first:
@@ -79,7 +79,7 @@ def _not_yet(condition: str) -> str:
     return f"No record of: {CODE_SETS[condition].label if condition in CODE_SETS else condition}"
 
 
-def _timeline(source: Source, study: Study, index: FloatArray) -> _Timeline:
+def timeline_at(source: Source, study: Study, index: FloatArray) -> Timeline:
     dated = np.flatnonzero(~np.isnan(index))
     source.load("indexed", pd.DataFrame({"person": dated, "index_day": index[dated].astype(np.int32)}))
     if source.contents.kinds.get(Kind.ENROLLMENT):
@@ -102,7 +102,7 @@ def _timeline(source: Source, study: Study, index: FloatArray) -> _Timeline:
             SELECT person, min(day) AS first_day, CAST(NULL AS INT) AS last_day FROM facts JOIN indexed USING (person)
             WHERE day <= index_day GROUP BY person HAVING min(index_day - day) < {RECENTLY_SEEN_DAYS}"""
     observed = source.query(spans).set_index("person").reindex(range(len(index))).astype(float)
-    return _Timeline(
+    return Timeline(
         index,
         death=day_numbers(source.patients["death_date"]),
         outcome=onset(source, study.outcome.any),
@@ -111,7 +111,7 @@ def _timeline(source: Source, study: Study, index: FloatArray) -> _Timeline:
     )
 
 
-def _absences(source: Source, timeline: _Timeline) -> Iterator[tuple[str, BoolArray]]:
+def absences(source: Source, timeline: Timeline) -> Iterator[tuple[str, BoolArray]]:
     """The ways of not being a patient at all on the index date."""
     yield "Died on or before the index date", timeline.death <= timeline.index
     enrolment = source.contents.kinds.get(Kind.ENROLLMENT)
@@ -119,7 +119,7 @@ def _absences(source: Source, timeline: _Timeline) -> Iterator[tuple[str, BoolAr
     yield unseen, np.isnan(timeline.observed_from)
 
 
-def _exclusions(source: Source, study: Study, timeline: _Timeline) -> Iterator[tuple[str, BoolArray]]:
+def _exclusions(source: Source, study: Study, timeline: Timeline) -> Iterator[tuple[str, BoolArray]]:
     population, index = study.population, timeline.index
     yield f"Already on record: {study.outcome.name}", timeline.outcome <= index
     for rule in population.exclude:

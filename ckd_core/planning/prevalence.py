@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 
 from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.records import _absences, _timeline
+from ckd_core.cohorts.records import absences, timeline_at
 from ckd_core.cohorts.snapshot import ages
 from ckd_core.cohorts.source import Source, day_number
 from ckd_core.errors import Refused
@@ -42,8 +42,8 @@ def lives_until(source: Source, study: Study, today: date, horizon: Horizon) -> 
     if source.contents.first_date is None or start - day_number(source.contents.first_date) < _HISTORY_DAYS:
         raise Refused("the records do not go back far enough to show survival for that long")
     index = np.full(source.contents.patients, start)
-    timeline = _timeline(source, study, index)
-    present = ~np.any([fails for _, fails in _absences(source, timeline)], axis=0)
+    timeline = timeline_at(source, study, index)
+    present = ~np.any([fails for _, fails in absences(source, timeline)], axis=0)
     lost = np.fmin(timeline.observed_to, end)
     died = timeline.death <= lost
     if not died[present].any():

@@ -107,6 +107,13 @@ class Dashboard:
         self.page.get_by_role("option").filter(has_text=option).first.click()
         self.settle()
 
+    def confirm(self, reason):
+        """Give the open dialog its reason."""
+        field = self.page.get_by_role("dialog").get_by_label("Reason")
+        field.fill(reason)
+        field.press("Enter")
+        self.settle()
+
     def upload(self, *paths):
         self.open("Upload")
         self.main.locator("input[type=file]").set_input_files(paths)

@@ -8,8 +8,18 @@ from playwright.sync_api import expect
 
 def see_every_analysis(dashboard):
     tabs = {
-        "Risk tiers": {"Who is in each tier": "Age", "Lead time": "months", "PPV score": "at or above", "Outcomes": "Number at risk"},
-        "Performance": {"Subgroups": "65", "By cutoff": "Sensitivity", "Misses and false alarms": "False", "The later period": "Age and sex alone"},
+        "Risk tiers": {
+            "Who is in each tier": "Age",
+            "Lead time": "months",
+            "PPV score": "at or above",
+            "Outcomes": "Number at risk",
+        },
+        "Performance": {
+            "Subgroups": "65",
+            "By cutoff": "Sensitivity",
+            "Misses and false alarms": "False",
+            "The later period": "Age and sex alone",
+        },
     }
     for page, parts in tabs.items():
         dashboard.open(page)

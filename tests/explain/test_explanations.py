@@ -9,7 +9,6 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.explain.cohort import cohort_drivers
 from ckd_core.explain.patient import explain_patient
-from ckd_core.features.columns import column_features
 from ckd_core.models.equations import equation_model
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.predictions import predict

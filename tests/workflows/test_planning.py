@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.records import _timeline
+from ckd_core.cohorts.records import timeline_at
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
 from ckd_core.planning.budget import Assumptions, budget
@@ -108,7 +108,7 @@ def test_forecasts_from_records_cut_off_at_an_earlier_date_cover_what_then_happe
         assert then + timedelta(horizon.days) < whole.through
         people, start = view.listed.cohort.patients["person"].to_numpy(), day_number(then)
         with whole.open() as source:
-            timeline = _timeline(source, view.scoring.study, np.full(source.contents.patients, float(start)))
+            timeline = timeline_at(source, view.scoring.study, np.full(source.contents.patients, float(start)))
             began = onset(source, view.scoring.study.outcome.any)[people] - start
         lost, death = np.fmin(timeline.observed_to[people] - start, 1000), timeline.death[people] - start
         # Those who stay stand in for those who leave, whose outcomes no record shows.
