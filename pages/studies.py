@@ -6,14 +6,21 @@ from ckd_core.features.columns import column_label
 from ckd_core.records.dataset import Shape
 from ckd_core.reports import run_sections
 from ckd_core.reports.wording import SYNTHETIC
-from ckd_core.workflows import catalogue, datasets, jobs, performance, reporting
+from ckd_core.studies.files import study_toml
+from ckd_core.workflows import catalogue, datasets, jobs, model_cards, performance, reporting
 from pages.widgets import navigation, selection
 from pages.widgets.progress import running, watch
-from pages.widgets.text import download_file, open_tab, plain, section
+from pages.widgets.text import download_file, open_tab, plain, section, table
 from pages.widgets.training import study_form, table_form
 
-st.title("Studies")
+heading = st.container(horizontal=True, vertical_alignment="center")
+heading.title("Studies")
 actor, dataset = selection.require_patients()
+if chosen := selection.current().view:
+    with heading:
+        download_file(
+            actor, "The chosen model's card", "model-card.html", "text/html", lambda: model_cards.card_html(chosen)
+        )
 held = datasets.contents(actor, dataset)
 if held.outcome is None and held.shape is not Shape.RECORDS:
     why = "This dataset has no outcomes, so there is nothing to train on. KFRE gives risks without training."
@@ -47,6 +54,8 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     run = st.selectbox("Results of", runs, format_func=lambda run: run.name, width=320)
     view = performance.evaluation_view(actor, run.name)
     download_file(actor, "Full report", "report.html", "text/html", lambda: reporting.report_html(view))
+    if study := view.model.study:
+        download_file(actor, "Its study as TOML", "study.toml", "application/toml", lambda: study_toml(study))
     navigation.link("tiers", "See the tiers")
 
 card = catalogue.card_of(run)
@@ -58,6 +67,7 @@ tab = open_tab(
         "Cohort",
         "Features",
         *["The whole study"] * bool(report),
+        *["All runs"] * (len(runs) > 1),
     ],
     "studies",
 )
@@ -68,6 +78,11 @@ elif tab == "Cohort":
 elif tab == "Features":
     st.write(plain(f"From the cohort's own columns: {', '.join(map(column_label, card.predictors)) or 'none'}."))
     section(run_sections.features_section(card.feature_steps))
+elif tab == "All runs":
+    table(reporting.runs_compared(actor, dataset))
+    st.caption(
+        "Compare runs only where the patients, outcome and horizon are the same. Performance pairs them exactly."
+    )
 elif tab == "The whole study" and report:
     parts = {each.title: each for each in report}
     first = list(parts).index(card.study.experiments[0].title) if card.study and card.study.experiments else 0

@@ -23,7 +23,7 @@ def train(
         str | None, typer.Option(help="For records: a preset or a TOML file. Default: kidney-failure.")
     ] = None,
     arm: ArmName = None,
-    learner: Annotated[str | None, typer.Option(help="xgboost, cox or logistic. Default: the best.")] = None,
+    learner: Annotated[str | None, typer.Option(help="Such as xgboost, cox or logistic. Default: the best.")] = None,
     horizon: Annotated[list[str] | None, typer.Option(help="Such as 6m or 2y. Default: 2y and 5y.")] = None,
     predictor: Annotated[list[str] | None, typer.Option(help="A column to add to the recognised ones.")] = None,
     leave_out: Annotated[list[str] | None, typer.Option(help="A recognised column not to use.")] = None,

@@ -24,6 +24,17 @@ def onset(source: Source, conditions: Iterable[str]) -> FloatArray:
     return np.asarray(np.fmin.reduce([_finder(name)(source) for name in conditions]))
 
 
+def condition_labels() -> dict[str, str]:
+    """The conditions to choose from in a form, by name. A file may also give any other eGFR limit."""
+    by_results = {f"egfr-under-{limit}": f"eGFR under {limit}, sustained" for limit in (90, 60, 45, 30, 15)}
+    defined = {
+        "kidney-failure": "Kidney failure",
+        "albuminuria": "Albuminuria, sustained",
+        "ckd-by-labs": "CKD by results",
+    }
+    return defined | by_results | {name: each.label for name, each in CODE_SETS.items()}
+
+
 def kinds_of(condition: str) -> frozenset[str]:
     """The kinds of event that can show the condition. Refuses an unknown one."""
     _finder(condition)

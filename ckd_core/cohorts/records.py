@@ -19,6 +19,7 @@ from ckd_core.terminology.code_sets import CODE_SETS
 
 RECENTLY_SEEN_DAYS = 730
 ENROLLMENT_GAP_DAYS = 31
+_FOR_EVER_DAYS = 36_525.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,10 @@ class Timeline:
 
 def past_cohort(source: Source, study: Study) -> Cohort:
     """Those eligible at the index date, followed until the outcome, death, disenrolment or the end of the data."""
-    if study.index.first:
+    lead_days = study.retrospective.lead_days if study.retrospective else None
+    if lead_days:
+        index = _last_day(source, study) - lead_days
+    elif study.index.first:
         index = onset(source, [study.index.first]) + study.index.offset_days
     else:
         assert study.index.date, "the study has not been scheduled"
@@ -44,6 +48,7 @@ def past_cohort(source: Source, study: Study) -> Cohort:
     kept = np.ones(len(index), dtype=bool)
     steps = [Step("Patients in the data", 0, len(kept))]
     undated = [(_not_yet(study.index.first), ~(index < end_of_data))] if study.index.first else []
+    undated = [("No records", np.isnan(index))] if lead_days else undated
     for rule, fails in (*undated, *absences(source, timeline), *_exclusions(source, study, timeline)):
         steps.append(Step(rule, int((kept & fails).sum()), int((kept & ~fails).sum())))
         kept &= ~fails
@@ -54,6 +59,10 @@ def past_cohort(source: Source, study: Study) -> Cohort:
     )
     # A yearly summary's flag is dated 31 December, even for someone who died earlier that year.
     days = np.choose(status, [lost, np.fmin(timeline.outcome, timeline.death), timeline.death]) - index
+    if lead_days:
+        # The design calls everyone without the outcome a control, however soon they were lost.
+        case = timeline.outcome <= end_of_data
+        status, days = np.where(case, Status.EVENT, Status.CENSORED), np.where(case, lead_days, _FOR_EVER_DAYS)
     follow_up = FollowUp(days[kept], status[kept], deaths_known=bool((status == Status.DEATH)[kept].any()))
     patients = snapshot(source, np.flatnonzero(kept), index[kept], study.features.gap_days)
     return Cohort(patients, study.outcome.name, follow_up, tuple(steps))
@@ -73,6 +82,15 @@ def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
         reasons[fails & pd.isna(reasons)] = rule
     patients = snapshot(source, np.flatnonzero(present), index[present], study.features.gap_days)
     return Cohort(patients.assign(outside_study=reasons[present]), in_retrospect=as_of < source.complete_through)
+
+
+def _last_day(source: Source, study: Study) -> FloatArray:
+    """The day of each patient's outcome or, without one, of their last diagnosis or prescription."""
+    end, outcome = day_number(source.complete_through), onset(source, study.outcome.any)
+    last = source.by_person(f"""
+        SELECT person, max(day) AS value FROM facts
+        WHERE kind IN ('diagnosis', 'medication') AND day <= {end} GROUP BY person""")
+    return np.where(outcome <= end, outcome, last)
 
 
 def _not_yet(condition: str) -> str:

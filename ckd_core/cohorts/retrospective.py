@@ -15,6 +15,8 @@ def cases_and_controls(source: Source, cohort: Cohort, study: Study) -> Cohort:
     """Those who had the outcome by the longest horizon, and those seen to stay well for all of it."""
     follow_up, horizon = cohort.follow_up, study.horizons[-1]
     assert follow_up is not None and study.retrospective
+    if study.retrospective.lead_days and source.dated:
+        return cohort
     case = follow_up.event_by(horizon.days)
     cohort = _only(
         cohort, case | follow_up.followed_to(horizon.days), f"Died or lost {horizon.within}, without the outcome"

@@ -58,7 +58,7 @@ def scheduled(study: Study, contents: Contents, complete_through: date) -> Study
             f"The index date {study.index.date} leaves too little history or follow-up. "
             f"Choose one from {earliest} to {latest}."
         )
-    if study.index.first or study.index.date:
+    if study.index.first or study.index.date or (study.retrospective and study.retrospective.lead_days):
         return study
     limits = [latest]
     if study.validation.later_period:

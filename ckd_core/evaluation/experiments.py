@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from ckd_core.evaluation.classification import Tested
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.statistics.metrics import auc
@@ -26,6 +27,8 @@ class CellResult:
     events: int = 0
     by_fold: pd.DataFrame | None = None
     why_not: str | None = None
+    tested: Tested | None = None
+    """In place of `by_fold`, where one share of the patients was tested."""
 
 
 def measure_folds(held_out: pd.DataFrame, horizon: Horizon) -> pd.DataFrame:

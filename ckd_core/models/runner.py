@@ -25,6 +25,7 @@ from ckd_core.statistics.metrics import log_losses
 from ckd_core.studies.horizons import Horizon
 
 FOLDS = 5
+TEST = -1
 # Each thread holds its own copy of the training rows.
 _MOST_THREADS = 4
 
@@ -43,6 +44,7 @@ class Task:
     horizons: tuple[Horizon, ...]
     seed: int
     screen: Screen = field(default_factory=Screen)
+    controls_per_case: int | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,27 @@ def held_out_risks(task: Task, learner: Learner) -> FloatArray:
     return risks
 
 
+def split_risks(task: Task, learner: Learner) -> FloatArray:
+    """Risks for the test patients, whose fold is `TEST`, from one fit to all the others.
+
+    That fit is tuned and calibrated over the others' folds, and their own risks are those held-out ones.
+    """
+    training, folds = task.folds != TEST, range(task.folds.max() + 1)
+
+    def without(fold: int) -> tuple[_Path, FloatArray]:
+        path = _learn(task, learner, training & (task.folds != fold) if fold != TEST else training, kept=False)
+        return path, path.scores(task, task.folds == fold)
+
+    (path, tested), *inner = _in_parallel(without, [TEST, *folds], learner, silent)
+    rows = np.concatenate([np.flatnonzero(task.folds == fold) for fold in folds])
+    held_out = np.hstack([scores for _, scores in inner])
+    fit = path.tuned(held_out, task.follow_up[rows], task.horizons)
+    setting = next(place for place, scorer in enumerate(path.scorers) if scorer is fit.scorer)
+    risks = np.empty((len(task.rows), len(task.horizons)))
+    risks[rows], risks[~training] = fit.calibrator.risks(held_out[setting]), fit.calibrator.risks(tested[setting])
+    return risks
+
+
 def _subset_fit(task: Task, learner: Learner, kept: bool, without: int) -> Fit:
     own = task.folds != without
     subset = np.zeros_like(own)
@@ -138,6 +161,10 @@ def _subset_fit(task: Task, learner: Learner, kept: bool, without: int) -> Fit:
 
 
 def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Path:
+    if task.controls_per_case:
+        cases = patients & task.follow_up.event_by(task.horizons[-1].days)
+        others = np.random.default_rng(task.seed).permutation(np.flatnonzero(patients & ~cases))
+        patients = cases | np.isin(np.arange(len(cases)), others[: task.controls_per_case * cases.sum()])
     rows, follow_up, days = task.rows[patients], task.follow_up[patients], task.horizons[-1].days
     known = censoring_weights(follow_up, days) > 0
     features = task.screen.select(task.matrix, rows[known], follow_up.event_by(days)[known])

@@ -11,6 +11,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.snapshot import DRUG_FLAGS
 from ckd_core.errors import Refused
 from ckd_core.features.columns import default_predictors, levels_of
+from ckd_core.features.leaks import suspected_leaks
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
@@ -18,12 +19,12 @@ from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.logistic import LOGISTIC
 from ckd_core.models.model import Model, roster
 from ckd_core.models.predictions import all_features, predict
-from ckd_core.models.runner import FOLDS, Task, assign_folds, cross_fit, held_out_risks, subset_fit
+from ckd_core.models.runner import FOLDS, TEST, Task, assign_folds, cross_fit, held_out_risks, split_risks, subset_fit
 from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.statistics.arrays import IntArray
-from ckd_core.statistics.follow_up import FollowUp, Status
+from ckd_core.statistics.follow_up import FollowUp, Status, censoring_weights
 from ckd_core.studies.horizons import Horizon
 
 AGE_AND_SEX = "age-sex"
@@ -42,6 +43,7 @@ class Plan:
     seed: int = 0
     screen: Screen = field(default_factory=Screen)
     calibration_subset: bool = False
+    controls_per_case: int | None = None
     against_age_and_sex: bool = True
     folds: int = FOLDS
     """For `cross_validate` only, which uses fewer if a fold would have no event."""
@@ -72,7 +74,14 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
 
     def learn(learner: Learner, columns: tuple[str, ...], events: FeatureMatrix | None, step: Progress) -> Model:
         task = Task(
-            all_features(cohort, columns, levels, events), rows, follow_up, folds, horizons, plan.seed, plan.screen
+            all_features(cohort, columns, levels, events),
+            rows,
+            follow_up,
+            folds,
+            horizons,
+            plan.seed,
+            plan.screen,
+            plan.controls_per_case,
         )
         trained = (subset_fit if subset else cross_fit)(task, learner, step)
         return Model(outcome, horizons, columns, scope, trained.final, trained.fold_fits, learnt_from, levels)
@@ -91,6 +100,12 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     notes = [
         f"{each.label} was not trained: it needs follow-up times." for each in plan.learners if each not in learners
     ]
+    known = censoring_weights(follow_up, horizons[-1].days) > 0
+    matrix = all_features(cohort, plan.predictors, levels, events)
+    for feature, why in suspected_leaks(matrix, rows[known], follow_up.event_by(horizons[-1].days)[known])[:5]:
+        notes.append(
+            f"'{feature.label}' may give the outcome away: {why} If so, these results are too good to be true."
+        )
     if len(rows) < len(cohort):
         notes.append(
             f"{len(cohort) - len(rows):,} of the patients were not learnt from, as they lack an outcome, follow-up or "
@@ -122,14 +137,25 @@ def train_for_death(cohort: Cohort, run: Run, seed: int) -> Model | None:
         return None
 
 
-def cross_validate(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> tuple[pd.DataFrame, int]:
-    """The first learner's predictions as in `held_out_predictions`, keeping no model; and the feature count."""
+def cross_validate(
+    cohort: Cohort, plan: Plan, events: FeatureMatrix | None, test_share: float | None = None
+) -> tuple[pd.DataFrame, int]:
+    """The first learner's predictions as in `held_out_predictions`, keeping no model; and the feature count.
+
+    With `test_share`, that share of the patients have the fold `TEST`, and no fit learns from them.
+    """
     _, rows, follow_up, horizons = _learnable(cohort, plan, events)
     matrix = all_features(cohort, plan.predictors, levels_of(cohort, plan.predictors), events)
     folds = assign_folds(
         follow_up, horizons, plan.seed, min(plan.folds, int(follow_up.event_by(horizons[-1].days).sum()))
     )
-    risks = held_out_risks(Task(matrix, rows, follow_up, folds, horizons, plan.seed, plan.screen), plan.learners[0])
+    if test_share:
+        # Patients are dealt in turn within strata, so taking them at even steps keeps each stratum's share.
+        turn = assign_folds(follow_up, horizons, plan.seed, len(rows))
+        tested = np.floor((turn + 1) * test_share) > np.floor(turn * test_share)
+        folds[tested], folds[~tested] = TEST, assign_folds(follow_up[~tested], horizons, plan.seed, plan.folds)
+    task = Task(matrix, rows, follow_up, folds, horizons, plan.seed, plan.screen, plan.controls_per_case)
+    risks = (split_risks if test_share else held_out_risks)(task, plan.learners[0])
     patients = (
         cohort.patients[["patient_id"]]
         .iloc[rows]

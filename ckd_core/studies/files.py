@@ -3,6 +3,8 @@
 import tomllib
 from pathlib import Path
 
+import tomli_w
+
 from ckd_core.errors import Refused
 from ckd_core.studies.study import Study, validated
 
@@ -28,3 +30,8 @@ def parse_study(toml: bytes, name: str, arm: str | None = None) -> Study:
         raise Refused(f"Study '{name}': each arm must be a table, such as [arms.as-published].")
     study = validated({"name": name, **settings, "arm": None})
     return study.varied({"arm": arm}) if arm else study
+
+
+def study_toml(study: Study) -> str:
+    """A file that gives the same study again. An arm's settings are written as the study's own."""
+    return tomli_w.dumps(study.model_dump(mode="json", exclude_defaults=True, exclude_none=True, exclude={"arm"}))

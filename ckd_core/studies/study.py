@@ -79,6 +79,7 @@ class Features(_Part):
     screened: tuple[str, ...] = ()
     literature: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
+    most_correlation: float | None = Field(default=None, gt=0, le=1)
     least_patients: int = Field(default=20, ge=1)
     earlier_records: int = Field(default=3, ge=0, le=100)
     """For the blocks that read the latest records, however old, in place of a look-back."""
@@ -92,12 +93,16 @@ class Features(_Part):
 class Validation(_Part):
     calibration: Literal["nested", "subset"] = "nested"
     later_period: bool = False
+    controls_per_case: int | None = Field(default=None, ge=1)
+    """Learn from a sample of the non-cases. Calibration still uses everyone."""
 
 
 class Retrospective(_Part):
     """Keep the cases, and as controls only those seen to stay free of these conditions to the horizon."""
 
     controls_free_of: tuple[str, ...] = ()
+    lead_days: Annotated[Days, Field(gt=0)] | None = None
+    """Instead, date each case this long before their outcome, and each control before their last record."""
 
 
 Overrides = dict[str, Any]
@@ -110,6 +115,9 @@ class Experiment(_Part):
     title: str
     arm: str | None = None
     folds: int = Field(default=5, ge=2, le=50)
+    test_share: float | None = Field(default=None, gt=0, lt=1)
+    """Test once on this share of the patients; `folds` then tune on the rest."""
+    subgroups: bool = False
     measures: tuple[Literal["accuracy", "auc"], ...] = ("auc",)
     compare_with: tuple[str, ...] = Field(default=(), max_length=4)
     columns: dict[str, Overrides] = Field(min_length=1)
@@ -129,6 +137,10 @@ class Cell:
     row: str
     column: str
     study: "Study"
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, (self.column, self.row, self.table)))
 
 
 class Study(_Part):
@@ -161,6 +173,8 @@ class Study(_Part):
             raise ValueError("horizons must be months or years, shortest first, each given once")
         if list(self.tiers) != sorted(set(self.tiers)) or len(self.tiers) > 4:
             raise ValueError("tiers must be up to four rising risks")
+        if self.retrospective and (self.retrospective.lead_days or 0) > self.horizons[0].days:
+            raise ValueError("retrospective.lead_days must be within the shortest horizon")
         return self
 
     @property

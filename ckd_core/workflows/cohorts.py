@@ -119,7 +119,8 @@ def later_sample(past: Sample) -> Sample | None:
 
 
 def study_cohort(actor: Actor, dataset: str, study: Study) -> Sample:
-    return past_sample(records_of(actor, find_dataset(actor, dataset)), study)
+    """At as many of the study's horizons as the records allow."""
+    return longest_sample(records_of(actor, find_dataset(actor, dataset)), study)
 
 
 def cohort_table(actor: Actor, sample: Sample) -> pd.DataFrame:

@@ -93,6 +93,11 @@ def find_job(actor: Actor, job: int) -> Job:
     return found
 
 
+def cancel_job(actor: Actor, job: int) -> None:
+    actor.require(Permission.TRAIN)
+    jobs.cancel(actor.workspace.database, find_job(actor, job).id)
+
+
 def _start(actor: Actor, kind: Kind, dataset: str, request: dict[str, Any], synthetic: bool) -> Job:
     database = actor.workspace.database
     job = jobs.create(database, kind, dataset, request, synthetic, actor.name)

@@ -5,20 +5,24 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+import pandas as pd
+
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
+from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.reports import exported_sections, run_sections, sections
 from ckd_core.reports.document import Note, Section, Text, html
 from ckd_core.reports.evidence import Evidence
+from ckd_core.reports.performance import performance_table
 from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import patients
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.catalogue import card_of
+from ckd_core.workflows.catalogue import card_of, runs_on
 from ckd_core.workflows.cohorts import Sample, later_sample
 from ckd_core.workflows.experiments import association_sections, experiment_sections
 from ckd_core.workflows.performance import evaluation_view
@@ -47,6 +51,28 @@ def analyse(view: View, analysis: Analysis) -> Section:
     return _analyse(view.scoring, view.horizon, current_policy(view).cutoffs, analysis)
 
 
+def judged_evidence(view: View) -> Evidence:
+    return _evidence(view.judged, view.horizon, current_policy(view).cutoffs)
+
+
+def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
+    """Each run's best learner at its longest horizon. Runs on different patients or outcomes do not compare."""
+    rows = {}
+    for run in runs_on(actor, dataset):
+        card = card_of(run)
+        own = [
+            each
+            for each in card.comparison.results
+            if each.candidate in card.learners and each.horizon == card.horizons[-1]
+        ]
+        best = min(own, key=lambda each: each.performance.log_loss or 0)
+        design = ", retrospective" * bool(card.study and card.study.retrospective)
+        rows[f"{run.name}: {candidate_label(best.candidate)}; {card.outcome} {best.horizon.within}{design}"] = (
+            best.performance
+        )
+    return performance_table("Run", rows)
+
+
 def tests_between_tiers(view: View) -> str:
     return " ".join(part.text for part in analyse(view, sections.tier_outcomes).parts if isinstance(part, Text))
 
@@ -73,7 +99,7 @@ def run_report(view: View, exported: bool = False) -> list[Section]:
     compared += [run_sections.later_section(card.later)] if card.later else []
     if exported:
         compared = list(map(run_sections.without_counts, compared))
-        evidence = _evidence(view.judged, view.horizon, current_policy(view).cutoffs)
+        evidence = judged_evidence(view)
         cohort = run_sections.exported_cohort_section(training_cohort(view), card.horizons, evidence.follow_up)
         analyses = exported_sections.analyses(evidence)
     else:

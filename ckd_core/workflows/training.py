@@ -24,7 +24,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.catalogue import equations_for
-from ckd_core.workflows.cohorts import Sample, later_sample, past_sample, records_of
+from ckd_core.workflows.cohorts import Sample, later_sample, longest_sample, past_sample, records_of
 from ckd_core.workflows.datasets import contents, find_dataset
 from ckd_core.workflows.names import checked_name
 from ckd_core.workflows.predictors import chosen_predictors
@@ -62,11 +62,13 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     dataset = find_dataset(actor, request.dataset)
     require_patients(actor, dataset)
     name, held = _model_name(actor, request.name, dataset), contents(actor, dataset)
-    sample = None
+    sample, shortened = None, []
     if request.study or held.shape is Shape.RECORDS:
         progress(0, "Building the cohort and its features")
         study = (request.study or load_study(DEFAULT)).with_horizons(request.horizons)
-        sample = past_sample(records_of(actor, dataset), study)
+        sample = (past_sample if request.horizons else longest_sample)(records_of(actor, dataset), study)
+        if dropped := [each.label for each in study.horizons if each not in sample.study.horizons]:
+            shortened = [f"The records are too short for a risk at {' or '.join(dropped)}."]
     cohort, events = (sample.cohort, sample.events) if sample else (table_cohort(dataset), None)
     defaults = study_predictors(cohort, sample.study.features) if sample else None
     predictors = chosen_predictors(actor, dataset, cohort, defaults, request.add, request.leave_out)
@@ -95,7 +97,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         learners=tuple(run.models),
         chosen=request.learner or comparison.recommended,
         comparison=comparison,
-        notes=(*leaks, *run.notes),
+        notes=(*leaks, *shortened, *run.notes),
         seed=request.seed,
         data_digest=data_digest(dataset.folder),
         libraries=library_versions(),
@@ -120,7 +122,8 @@ def study_plan(sample: Sample, predictors: tuple[str, ...], seed: int) -> traini
         tuple(map(learner_named, study.learners)),
         study.horizons,
         seed=seed,
-        screen=Screen(features.screened, features.literature, features.least_patients),
+        screen=Screen(features.screened, features.literature, features.least_patients, features.most_correlation),
+        controls_per_case=study.validation.controls_per_case,
         calibration_subset=study.validation.calibration == "subset",
     )
 

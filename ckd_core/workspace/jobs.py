@@ -1,5 +1,7 @@
 """The record of long work, shared by the worker that does it and the pages that watch it."""
 
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -19,6 +21,7 @@ class State(StrEnum):
     DONE = "done"
     FAILED = "failed"
     INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,17 @@ def hand_over(database: Database, job: int, pid: int) -> None:
 
 def report(database: Database, job: int, fraction: float, message: str, state: State = State.RUNNING) -> None:
     _update(database, job, fraction=fraction, message=message, state=state)
+
+
+def cancel(database: Database, job: int) -> None:
+    """Kill the worker. What it was writing is still in scratch, so nothing half made is left in view."""
+    with database.writing() as connection:
+        row = connection.execute(select(jobs).where(jobs.c.id == job)).one()
+        if row.state != State.RUNNING or row.process[0] == os.getpid() or _identity(row.process[0]) != row.process:
+            return
+        with suppress(psutil.NoSuchProcess):
+            psutil.Process(row.process[0]).kill()
+        connection.execute(update(jobs).where(jobs.c.id == job).values(state=State.CANCELLED, message="Cancelled."))
 
 
 def get(database: Database, job: int) -> Job:

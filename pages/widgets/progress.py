@@ -5,9 +5,11 @@ from collections.abc import Callable
 import streamlit as st
 
 from ckd_core.workflows import jobs
-from ckd_core.workflows.actors import Actor
+from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.jobs import Job, State
 from pages.widgets.text import plain
+
+_CAN_CANCEL = (jobs.Kind.TRAIN, jobs.Kind.EMBED, jobs.Kind.STABILITY)
 
 
 def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda: False) -> None:
@@ -18,10 +20,16 @@ def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda
         now = jobs.find_job(actor, job.id)
         if now.state is not State.RUNNING or until():
             st.rerun()
-        st.progress(min(now.fraction, 1.0), plain(f"{title}: {now.message} ({now.fraction:.0%})"))
+        with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
+            st.progress(min(now.fraction, 1.0), plain(f"{title}: {now.message} ({now.fraction:.0%})"))
+            if job.kind in _CAN_CANCEL and actor.may(Permission.TRAIN) and st.button("Cancel", key=f"cancel:{job.id}"):
+                jobs.cancel_job(actor, job.id)
+                st.rerun()
 
     if job.state is State.RUNNING:
         bar()
+    elif job.state is State.CANCELLED:
+        st.caption("The last run was cancelled.")
     elif job.state is not State.DONE:
         st.error(plain(job.message), icon=":material/error:")
 

@@ -5,7 +5,7 @@ import streamlit as st
 from ckd_core.errors import Refused
 from ckd_core.reports.run_sections import cohort_in_brief, cohort_section
 from ckd_core.reports.wording import NO_CURVES
-from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study
+from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study, study_toml
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows import cohorts, datasets, disease_maps, predictors, training
@@ -13,7 +13,8 @@ from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.names import run_name
 from ckd_core.workflows.training import TrainingRequest
-from pages.widgets.text import plain, section
+from pages.widgets.study_editor import edited
+from pages.widgets.text import download_file, plain, section
 
 _HORIZONS = [Horizon(months) for months in (3, 6, 12, 18, 24, 36, 48, 60, 84, 120)]
 _OWN_FILE = "file"
@@ -48,16 +49,29 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
     study = _uploaded() if chosen == _OWN_FILE else load_study(chosen)
     if study is None:
         return None
+    key = f"study:{dataset.id}:{hash(study)}"
     with right:
-        study = study.with_horizons(_horizons(study.horizons, f"{dataset.id}:{study.name}"))
+        study = study.with_horizons(_horizons(study.horizons, key))
     st.caption(plain(study.description))
     try:
+        if st.toggle("Change the population, outcome, features or learners"):
+            study = edited(study, key)
+        download_file(
+            actor,
+            "This study as TOML",
+            f"{run_name('my', study.name)}.toml",
+            "application/toml",
+            lambda: study_toml(study),
+        )
         with st.spinner("Finding the cohort"):
-            cohort = cohorts.study_cohort(actor, dataset.name, study).cohort
+            sample = cohorts.study_cohort(actor, dataset.name, study)
+            cohort = sample.cohort
     except Refused as refusal:
         st.warning(plain(refusal), icon=":material/warning:")
         return None
-    st.write(plain(cohort_in_brief(cohort, study.horizons)))
+    if sample.study.horizons != study.horizons:
+        st.caption(f"These records are too short for a risk at {study.horizons[-1].label}.")
+    st.write(plain(cohort_in_brief(cohort, sample.study.horizons)))
     if "clusters" in study.features.used:
         study = _with_vectors(actor, dataset, study)
     whole = bool(study.experiments) and st.checkbox(
@@ -65,7 +79,7 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
     )
     name = _name_and_button(actor, run_name(dataset.name, study.name), busy)
     if st.toggle("Show who is left out, and Table 1"):
-        section(cohort_section(cohort, study.horizons), skip=1)
+        section(cohort_section(cohort, sample.study.horizons), skip=1)
     return None if name is None else TrainingRequest(dataset.name, name, study=study, experiments=whole)
 
 

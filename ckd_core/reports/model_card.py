@@ -1,0 +1,111 @@
+"""The parts of a model card that describe the model, in words. Its results are the usual sections."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.models.predictions import Predictions
+from ckd_core.models.scope import Scope
+from ckd_core.records.baseline import VARIABLES
+from ckd_core.reports.document import Note, Part, Section, Table, Text
+from ckd_core.reports.suppression import HIDDEN, any_small
+from ckd_core.reports.wording import KFRE_IGNORES_DEATH
+from ckd_core.studies.study import Rule, Study
+from ckd_core.terminology.code_sets import CODE_SETS
+
+_LISTED = 40
+
+
+def intended_use(label: str, question: str, predictions: Predictions) -> Section:
+    who = "It is for adults with an eGFR under 60 who are not on dialysis or transplanted."
+    if isinstance(scope := predictions.model.population, Scope):
+        limits = [f"{VARIABLES[each.column].label} from {each.low:g} to under {each.high:g}" for each in scope.limits]
+        limits += [f"{VARIABLES[name].label} on record" for name in scope.required]
+        limits += [] if scope.only_male is None else ["men only" if scope.only_male else "women only"]
+        who = (
+            f"It gives a risk only for patients like those it learnt from: {'; '.join(limits) or 'no further limits'}."
+        )
+    use = f"{label} estimates the risk of {question}, to help clinicians decide whom to review, test or refer."
+    return Section("Objective and intended use", (Text(use), Text(who)))
+
+
+def outcome_section(predictions: Predictions, study: Study | None) -> Section:
+    model = predictions.model
+    source = (
+        f"the first record of: {_conditions(study.outcome.any)}" if study else "taken from the table as it was given"
+    )
+    when = " and ".join(horizon.within for horizon in model.horizons)
+    competing = KFRE_IGNORES_DEATH if model.is_equation else "Death first counts as not having the outcome."
+    return Section("Outcome", (Text(f"The outcome is {model.outcome} {when}, {source}. {competing}"),))
+
+
+def eligibility(study: Study) -> list[Part]:
+    def listed(rules: tuple[Rule, ...]) -> str:
+        return "; ".join(rule.label for rule in rules) or "none"
+
+    population = study.population
+    return [
+        Text(
+            f"Patients were aged {population.min_age} or more, with {population.history_days} days of history and no "
+            f"earlier outcome. Required: {listed(population.include)}. Excluded: {listed(population.exclude)}."
+        )
+    ]
+
+
+def missing_data(predictions: Predictions) -> Section:
+    features = [each for each in predictions.model.final.features if not each.sparse and not each.group]
+    patients = len(predictions.cohort)
+    missing = np.isnan(predictions.matrix.dense(np.arange(patients), features)).sum(axis=0)
+    rows = [
+        {
+            "Predictor": feature.label,
+            "Missing": HIDDEN if any_small(count, patients - count) else f"{count / patients:.1%}",
+        }
+        for count, feature in sorted(zip(missing.tolist(), features, strict=True), key=lambda pair: -pair[0])[:_LISTED]
+    ]
+    handling = (
+        "A patient who lacks any input gets no risk."
+        if predictions.model.is_equation
+        else "Trees treat a missing value as a value of its own; other learners fill it from their training patients. "
+        "A code or drug that was never recorded counts as absent."
+    )
+    table = [Table(pd.DataFrame(rows), "Measured predictors, the least complete first")] if rows and patients else []
+    return Section("Missing data", (Text(handling), *table))
+
+
+def methods(predictions: Predictions) -> Section:
+    if predictions.model.learnt_from is None:
+        return Section("Analytical methods", (Text("A published equation, used as it is. Nothing was learnt here."),))
+    return Section(
+        "Analytical methods",
+        (
+            Text(
+                "Five-fold cross-validation by patient. Screening, imputation, tuning and calibration were done inside "
+                "each training fold, and every result below is for patients whom the fit had not seen."
+            ),
+            Text(
+                "Loss to follow-up is allowed for by weighting. Whatever class weights or sampling the learner used, "
+                "its score is calibrated to the whole population, so the output is a risk."
+            ),
+        ),
+    )
+
+
+def limitations(cautions: tuple[str, ...]) -> Section:
+    general = Text(
+        "This is decision support, not a certified device. Its accuracy holds for patients and records like these; check "
+        "it on your own outcomes before use elsewhere, and again as care changes. Its reasons are associations, not "
+        "effects of treatment. No clinician has reviewed the code lists, and no patient was involved in its design."
+    )
+    return Section("Limitations", (*map(Note, cautions), general))
+
+
+def versions(facts: Mapping[str, str]) -> Section:
+    return Section(
+        "Versions and reproducibility", (Table(pd.DataFrame({"What": list(facts), "Value": list(facts.values())})),)
+    )
+
+
+def _conditions(names: tuple[str, ...]) -> str:
+    return ", ".join(CODE_SETS[name].label if name in CODE_SETS else name.replace("-", " ") for name in names)

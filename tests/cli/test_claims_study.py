@@ -1,0 +1,89 @@
+"""The claims study in both designs, model cards, and cancelling."""
+
+import json
+import shutil
+import time
+
+import psutil
+import pytest
+
+from ckd_core.studies.files import PRESETS, load_study, parse_study, study_toml
+from ckd_core.workflows import catalogue, cohorts, jobs, model_cards
+from ckd_core.workflows.actors import owner
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.training import TrainingRequest
+from ckd_core.workflows.view import open_view
+from tests import made_up
+from tests.record_tables import Diagnosis, day, imported_workspace
+
+STUDY = "claims-kidney-failure"
+SIDE_BY_SIDE = "How much of the published score survives real use?"
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_downloaded_study_reads_back_the_same(name):
+    study = load_study(name).varied({"population": {"min_age": 40}})
+    assert parse_study(study_toml(study).encode(), "other") == study
+
+
+def test_the_published_design_dates_cases_by_their_outcome_and_controls_by_their_last_record(tmp_path):
+    def history(patient, *codes):
+        return [Diagnosis(patient, day(at), code) for at, code in ((-900, "I10"), *codes)]
+
+    rows = [
+        *history("case", (-400, "N18.3"), (100, "N18.6"), (300, "I10")),
+        *history("control", (-400, "N18.3"), (50, "I10")),
+        *history("coded-too-late", (0, "N18.3"), (100, "N18.6")),
+        *history("congenital", (-500, "Q60.0"), (-400, "N18.3"), (50, "I10")),
+        *(Diagnosis("other", day(at), "I10") for at in range(-900, 400, 3)),
+    ]
+    imported_workspace(tmp_path, rows, "claims", day(390))
+    cohort = cohorts.study_cohort(owner(), "claims", load_study(STUDY, "as-published")).cohort
+    found = zip(
+        cohort.patients["patient_id"], cohort.patients["index_date"].dt.date, cohort.follow_up.status, strict=True
+    )
+    assert list(found) == [("case", day(100 - 182), 1), ("control", day(50 - 182), 0)]
+
+
+@pytest.mark.parametrize("model", ["demo-kidney-failure/xgboost", "kfre-4-north-america"])
+def test_a_model_card_follows_tripod(model, demo_workspace, workspace_folder):
+    shutil.copytree(demo_workspace, workspace_folder)
+    view = open_view(owner(), "demo", model)
+    titles = [section.title for section in model_cards.card_sections(view)]
+    assert titles[:7] == [
+        "Objective and intended use",
+        "Data",
+        "Participants",
+        "Outcome",
+        "Predictors",
+        "Missing data",
+        "Analytical methods",
+    ]
+    assert titles[-2:] == ["Limitations", "Versions and reproducibility"]
+    page = model_cards.card_html(view)
+    assert all(part in page for part in ("Synthetic data", "Brier", "ubgroup")) and "<script src" not in page
+
+
+@pytest.mark.parametrize("how", ["cancelled", "interrupted"])
+def test_a_stopped_run_leaves_no_model(how, tmp_path):
+    made_up.registry(3000).to_csv(tmp_path / "t.csv", index=False)
+    dataset = import_dataset(owner(), [tmp_path / "t.csv"], "clinic")
+    job = jobs.start_training(owner(), TrainingRequest("clinic", "ours"))
+    while "Training" not in (now := jobs.find_job(owner(), job.id)).message:
+        assert now.state is jobs.State.RUNNING, now.message
+        time.sleep(0.05)
+    (worker,) = (child for child in psutil.Process().children() if "ckd_core.workflows.worker" in child.cmdline())
+    jobs.cancel_job(owner(), job.id) if how == "cancelled" else worker.kill()
+    psutil.wait_procs([worker], timeout=30)
+    assert jobs.find_job(owner(), job.id).state == how
+    assert catalogue.runs_on(owner(), dataset) == []
+
+
+@pytest.mark.full
+def test_on_medicare_claims_the_study_runs_in_both_designs(ckd, shared, tmp_path):
+    assert ckd("import", shared("data/synpuf-inpatient"), "--name", "claims").status == 0
+    said = json.loads(ckd("study", "claims", "--study", STUDY, "--out", tmp_path / "r.html", "--json").out)
+    assert "too short for a risk at 2 years" in " ".join(said["notes"])
+    assert "above chance" in said["report"][SIDE_BY_SIDE]["texts"][0]
+    for design in ("prospectively", "as published"):
+        assert "Dense neural network" in json.dumps(said["report"][f"Learners compared, {design}"]["tables"])
