@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckd_core.errors import Refused
-from ckd_core.explain.contributions import contributions_in_fold, sample_rows
+from ckd_core.explain.contributions import Contributions, contributions_in_fold, sample_rows
+from ckd_core.explain.vectors import fold_vectors
 from ckd_core.features.feature import Feature
 from ckd_core.models.calibrator import Link
 from ckd_core.models.predictions import Predictions
@@ -41,8 +42,10 @@ def cohort_drivers(predictions: Predictions) -> Drivers:
     for part in parts:
         blocks.append(np.zeros((len(part.values), len(features))))
         blocks[-1][:, [features.index(feature) for feature in part.features]] = part.contributions
-    contributions = np.vstack(blocks)
-    order = np.argsort(-np.abs(contributions).mean(axis=0), kind="stable")
-    ranked = tuple(features[place] for place in order)
-    values = predictions.matrix.dense(np.concatenate(list(rows_by_fold.values())), ranked)
-    return Drivers(ranked, values, contributions[:, order], predictions.model.final.calibrator.link)
+    values = predictions.matrix.dense(np.concatenate(list(rows_by_fold.values())), features)
+    found = fold_vectors(Contributions(tuple(features), values, np.vstack(blocks)))
+    order = np.argsort(-np.abs(found.contributions).mean(axis=0), kind="stable")
+    ranked = tuple(found.features[place] for place in order)
+    return Drivers(
+        ranked, found.values[:, order], found.contributions[:, order], predictions.model.final.calibrator.link
+    )

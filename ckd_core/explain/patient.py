@@ -8,7 +8,8 @@ import pandas as pd
 
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import contributions_in_fold, uses_cohort_reference
-from ckd_core.features.feature import Feature
+from ckd_core.explain.vectors import fold_vectors
+from ckd_core.features.feature import Feature, Scale
 from ckd_core.models.calibrator import Link
 from ckd_core.models.predictions import Predictions
 from ckd_core.statistics.arrays import IntArray
@@ -72,7 +73,7 @@ def main_reasons(predictions: Predictions, rows: IntArray) -> list[str]:
     scored = rows[predictions.scored[rows]]
     for fold in np.unique(predictions.folds[scored]):
         members = scored[predictions.folds[scored] == fold]
-        found = contributions_in_fold(predictions, members, int(fold))
+        found = fold_vectors(contributions_in_fold(predictions, members, int(fold)))
         for at, (row, place) in enumerate(zip(members.tolist(), found.contributions.argmax(axis=1), strict=True)):
             if found.contributions[at, place] > 0:
                 reasons[row] = describe(
@@ -89,6 +90,8 @@ def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Re
         return Reason(
             feature.name, feature.label, None if isnan(value) else value, total, describe(feature, value, patient)
         )
+    if feature.scale is Scale.VECTOR:
+        return Reason(feature.name, feature.group, None, total, feature.group)
     level = next((each.label for each, held, _ in parts if held == 1), f"{feature.group}: not recorded")
     return Reason(feature.name.partition("=")[0], feature.group, None, total, level)
 

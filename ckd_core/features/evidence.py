@@ -29,7 +29,9 @@ def records_behind(source: Source, person: int, cutoff_day: int, feature: Featur
     ends = facts["end_day"].fillna(facts["day"])
     if feature.window_days:
         facts = facts[ends > cutoff_day - feature.window_days]
-    if feature.name == "use:cost":
+    if feature.name.startswith("cost:"):
+        facts = facts[facts["term"].isin(_terms(source, feature))]
+    if feature.name.startswith(("use:cost", "cost:")):
         costed = facts["kind"].isin(["encounter", "medication", "lab", "procedure"]) & (facts["cost"].fillna(0) != 0)
         facts = facts[costed & (ends[facts.index] <= cutoff_day)]
         return describe_facts(source, facts).assign(Value=[f"{cost:,.2f}" for cost in facts["cost"]])

@@ -14,6 +14,10 @@ class Scale(StrEnum):
     LOG = "log"
     COUNT = "count"
     FLAG = "flag"
+    CHANGE = "change"
+    """A recent rate less an earlier one."""
+    VECTOR = "vector"
+    """One coordinate of a vector, which means nothing without the rest of its group."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class Feature:
     sparse: bool = False
     """Whoever has no value has 0, as with a code that they were never given."""
     group: str = ""
-    """Features of one group, such as a text column's levels, are one reason in an explanation."""
+    """Features of one group, a text column's levels or a vector's coordinates, are one reason in an explanation."""
     block: str = ""
     """The block that made it from dated records; empty for a column of the cohort."""
     concept: str = ""
@@ -36,12 +40,17 @@ class Feature:
 
     def describe(self, value: float) -> str:
         """The feature and one patient's value, as a clinician would say them."""
+        if self.scale is Scale.VECTOR:
+            return self.group
         if isnan(value):
             return f"{self.label}: not recorded"
         if self.name == "male":
             return "Male" if value else "Female"
         if self.scale is Scale.FLAG:
             return f"{self.label}: {'yes' if value else 'no'}"
+        if self.scale is Scale.CHANGE:
+            change = f"{'up' if value > 0 else 'down'} by {figure(abs(value))} {self.unit.replace('(s)', 's')}"
+            return f"{self.label}: {change if value else 'no change seen'}"
         if self.sparse and self.scale is Scale.LINEAR and not value:
             return f"{self.label}: none recorded"
         unit = self.unit.replace("(s)", "" if value == 1 else "s")

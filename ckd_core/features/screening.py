@@ -12,6 +12,8 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 LEVEL = 0.05
 MOST_PASSED = 400
+_ALWAYS_KEPT = ("age", "male")
+_BATCH_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Screen:
     blocks: tuple[str, ...] = ()
     literature: tuple[str, ...] = ()
     least_patients: int = 20
+    most_correlation: float | None = None
+    """Of two features correlated above this, either way round, the later is dropped, but never age or sex."""
 
     def listed(self, feature: Feature) -> bool:
         return any(fnmatchcase(feature.name, pattern) for pattern in self.literature)
@@ -30,6 +34,16 @@ class Screen:
 
     def select(self, matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> tuple[Feature, ...]:
         """`rows` are patients whose outcome is known. A feature of events that too few of them have is dropped."""
+        features = self._passed(matrix, rows, events)
+        if self.most_correlation is None:
+            return features
+        alike = np.abs(_correlations(matrix, rows, features, self.least_patients)) > self.most_correlation
+        kept = np.array([feature.name in _ALWAYS_KEPT for feature in features], dtype=bool)
+        for place in np.flatnonzero(~kept):
+            kept[place] = not alike[place, kept].any()
+        return tuple(feature for feature, keep in zip(features, kept, strict=True) if keep)
+
+    def _passed(self, matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> tuple[Feature, ...]:
         if not any(feature.block for feature in matrix.features):
             return matrix.features
         held, p_values = _chi_square(matrix, rows, events)
@@ -39,6 +53,22 @@ class Screen:
         kept = ~tested & common
         kept[passed[np.argsort(p_values[passed], kind="stable")[:MOST_PASSED]]] = True
         return tuple(feature for feature, keep in zip(matrix.features, kept, strict=True) if keep)
+
+
+def _correlations(matrix: FeatureMatrix, rows: IntArray, features: tuple[Feature, ...], least: int) -> FloatArray:
+    """Pearson's, among the patients who have both features; 0 where they are too few, or either is constant."""
+    pairs, sums, squares, products = np.zeros((4, len(features), len(features)))
+    for start in range(0, len(rows), _BATCH_ROWS):
+        values = matrix.dense(rows[start : start + _BATCH_ROWS], features)
+        known, values = (~np.isnan(values)).astype(float), np.nan_to_num(values)
+        pairs += known.T @ known
+        sums += values.T @ known
+        squares += (values**2).T @ known
+        products += values.T @ values
+    spread = pairs * squares - sums**2
+    # Rounding leaves a constant with a trace of spread.
+    spread[(spread <= 1e-10 * pairs * squares) | (pairs < least)] = np.inf
+    return np.asarray((pairs * products - sums * sums.T) / np.sqrt(spread * spread.T))
 
 
 def _chi_square(matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> tuple[IntArray, FloatArray]:

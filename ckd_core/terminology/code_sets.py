@@ -60,7 +60,15 @@ def _texts(column: pd.Series) -> pa.Array:
 
 _FILES = {
     name: data_file(name)
-    for name in ("kidney", "chronic_conditions", "other_conditions", "drugs", "lab_proxies", "esrd_causes")
+    for name in (
+        "kidney",
+        "chronic_conditions",
+        "other_conditions",
+        "drugs",
+        "lab_proxies",
+        "esrd_causes",
+        "kidney_events",
+    )
 }
 _ENTRIES = {name: Entry(**entry) for entries in _FILES.values() for name, entry in entries.items()}
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import chi2_contingency
 
@@ -68,3 +69,24 @@ def test_listed_and_unscreened_features_need_no_test_but_rare_ones_are_dropped()
         Feature("age", "Age"): everyone,
     }
     assert selected(Screen(("codes",), ("listed:*",)), columns) == ["listed:constant", "unscreened", "age"]
+
+
+def test_correlations_equal_pandas(columns):
+    matrix = FeatureMatrix.from_columns(columns, PATIENTS)
+    expected = pd.DataFrame(matrix.dense(ROWS, matrix.features)).corr().to_numpy()
+    assert screening._correlations(matrix, ROWS, matrix.features, 20) == pytest.approx(expected)
+
+
+def test_the_later_of_two_features_alike_in_the_training_rows_is_dropped_but_never_age():
+    first, age, other = np.random.default_rng(2).normal(size=(3, PATIENTS))
+    training = np.isin(np.arange(PATIENTS), ROWS)
+    columns = {
+        "like age": 2 * age,
+        "first": first,
+        "mirror in training": np.where(training, -first, other),
+        "copy elsewhere": np.where(training, other, first),
+        "constant": np.full(PATIENTS, 0.1),
+        "age": age,
+    }
+    kept = selected(Screen(most_correlation=0.9), {Feature(name, name): values for name, values in columns.items()})
+    assert kept == ["first", "copy elsewhere", "constant", "age"]

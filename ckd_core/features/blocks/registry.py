@@ -11,10 +11,13 @@ from ckd_core.cohorts.tallies import load_cohort
 from ckd_core.errors import Refused
 from ckd_core.features.blocks.block import Block, Context
 from ckd_core.features.blocks.clusters import CLUSTERS
+from ckd_core.features.blocks.code_vectors import CODE_VECTORS
 from ckd_core.features.blocks.counts import CCS, CODES, CONDITIONS, DRUGS
+from ckd_core.features.blocks.course import CONDITION_WINDOWS, KIDNEY_EVENTS
 from ckd_core.features.blocks.labs import LAB_RESULTS
 from ckd_core.features.blocks.recent_codes import ALL_CODES, CAUSES, FIVE_PROXIES, MORE_PROXIES
 from ckd_core.features.blocks.use import SUMMARIES, USE
+from ckd_core.features.blocks.yearly_use import COSTS, DRUG_USE, EPISODES
 from ckd_core.features.columns import COLUMN_BLOCKS
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.studies.study import Features
@@ -34,6 +37,12 @@ BLOCKS = {
         MORE_PROXIES,
         CAUSES,
         ALL_CODES,
+        CONDITION_WINDOWS,
+        KIDNEY_EVENTS,
+        DRUG_USE,
+        COSTS,
+        EPISODES,
+        CODE_VECTORS,
     )
 }
 

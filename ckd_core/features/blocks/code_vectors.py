@@ -1,0 +1,122 @@
+"""Word2vec vectors of diagnoses, procedures and drugs, summed over each patient's history."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ckd_core.cohorts.source import Source
+from ckd_core.embeddings.equivalence import is_ckd, stand_ins
+from ckd_core.embeddings.skip_gram import DIMENSIONS, NEGATIVE_SAMPLES, WINDOW
+from ckd_core.features.blocks.block import Block, Context, Learning
+from ckd_core.features.concepts import family_concepts
+from ckd_core.features.feature import Feature, Scale
+from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.records.events import Kind
+from ckd_core.statistics.arrays import FloatArray
+
+HALF_LIFE_DAYS = 365
+LEAST_PATIENTS_PER_CODE = 5
+LEAST_CODES = 10
+_TOKEN_BUDGET = 3_000_000
+_MOST_EPOCHS = 10
+_KINDS = {
+    Kind.DIAGNOSIS: ("code", "Pattern of past diagnoses"),
+    Kind.PROCEDURE: ("procedure", "Pattern of past procedures"),
+    Kind.MEDICATION: ("drug", "Pattern of past drugs"),
+}
+
+
+def _terms_by_code(source: Source, kind: Kind) -> dict[str, list[int]]:
+    """A code's name means the same in every dataset and, for a disease, in both ICD versions."""
+    family = _KINDS[kind][0]
+    names = {term: concept.name for concept in family_concepts(source, family) for term in concept.terms}
+    for term in source.terms[source.terms["kind"] == kind].itertuples():
+        if is_ckd(term.system, term.code) and (stage := stand_ins(term.system, term.code)):
+            names[term.term] = f"{family}:{' '.join(stage[0])}"
+    terms: dict[str, list[int]] = {name: [] for name in sorted(set(names.values()))}
+    for number, name in names.items():
+        terms[name].append(number)
+    return terms
+
+
+def _histories(source: Source, terms_by_code: list[list[int]]) -> pd.DataFrame:
+    """`place, concept, days_ago`, oldest first, with a code once a day."""
+    source.load_concepts(terms_by_code)
+    return source.query("""
+        SELECT DISTINCT place, concept, cutoff - day AS days_ago
+        FROM facts JOIN concepts USING (term) JOIN cohort USING (person) WHERE day <= cutoff
+        ORDER BY place, days_ago DESC, concept""")
+
+
+def _word2vec(found: pd.DataFrame, codes: list[int]) -> FloatArray:
+    from gensim.models import Word2Vec
+
+    sentences = [history.tolist() for _, history in found.groupby("place")["concept"]]
+    # With a second worker, the order of updates and so the vectors would differ from run to run.
+    model = Word2Vec(
+        [sentences[row] for row in np.random.default_rng(0).permutation(len(sentences))],
+        sg=1,
+        vector_size=DIMENSIONS,
+        window=WINDOW,
+        negative=NEGATIVE_SAMPLES,
+        min_count=1,
+        epochs=min(_MOST_EPOCHS, math.ceil(_TOKEN_BUDGET / len(found))),
+        workers=1,
+        seed=0,
+    )
+    vectors = np.asarray(model.wv.vectors[[model.wv.key_to_index[code] for code in codes]], dtype=float)
+    # Negative sampling pushes all vectors one way, so that their sum would say little but how many there were.
+    return np.asarray(vectors - vectors.mean(axis=0))
+
+
+def _learn(learning: Learning, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    for kind in _KINDS:
+        terms = _terms_by_code(learning.source, kind)
+        found = _histories(learning.source, list(terms.values()))
+        holders = found.groupby("concept")["place"].nunique()
+        holders = holders[holders >= LEAST_PATIENTS_PER_CODE]
+        if len(holders) < LEAST_CODES:
+            continue
+        # Numbered afresh, so that codes which only occur past the cutoffs leave no trace.
+        kept = found.assign(concept=holders.index.get_indexer(found["concept"])).query("concept >= 0")
+        np.savez(
+            folder / f"{kind}.npz",
+            codes=np.array(list(terms))[holders.index],
+            vectors=_word2vec(kept, list(range(len(holders)))),
+            idf=np.log(found["place"].nunique() / holders.to_numpy()),
+        )
+
+
+def _summed(context: Context, kind: Kind, path: Path) -> FeatureMatrix:
+    with np.load(path, allow_pickle=False) as learnt:
+        codes, weighted = learnt["codes"], learnt["vectors"] * learnt["idf"][:, None]
+    terms = _terms_by_code(context.source, kind)
+    found = _histories(context.source, [terms.get(code, []) for code in codes])
+    recency = 0.5 ** (found["days_ago"].to_numpy() / HALF_LIFE_DAYS)
+    weights = sparse.csr_array((recency, (found["place"], found["concept"])), (len(context.cohort), len(codes)))
+    label = _KINDS[kind][1]
+    features = tuple(
+        Feature(
+            f"vector:{kind}:{n}",
+            f"{label}, part {n}",
+            scale=Scale.VECTOR,
+            sparse=True,
+            group=label,
+            concept=f"kind:{kind}",
+        )
+        for n in range(1, weighted.shape[1] + 1)
+    )
+    return FeatureMatrix(features, sparse.csr_array(weights @ weighted))
+
+
+def _build(context: Context) -> FeatureMatrix:
+    paths = {kind: context.learnt_by("code-vectors") / f"{kind}.npz" for kind in _KINDS}
+    parts = [_summed(context, kind, path) for kind, path in paths.items() if path.exists()]
+    return FeatureMatrix.beside(parts) if parts else FeatureMatrix.from_columns({}, len(context.cohort))
+
+
+CODE_VECTORS = Block("code-vectors", "Patterns of diagnoses, procedures and drugs", _build, tuple(_KINDS), _learn)
