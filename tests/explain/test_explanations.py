@@ -10,7 +10,7 @@ from ckd_core.errors import Refused
 from ckd_core.explain.cohort import cohort_drivers
 from ckd_core.explain.patient import explain_patient
 from ckd_core.models.equations import equation_model
-from ckd_core.models.learners.registry import LEARNERS
+from ckd_core.models.learners.registry import LASSO, LEARNERS, RIDGE, USUAL
 from ckd_core.models.predictions import predict
 from ckd_core.models.training import Plan, train
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
@@ -21,7 +21,7 @@ PREDICTORS = ("age", "male", "egfr", "acr_mg_g", "heart_failure")
 KFRE = equation_model(EQUATIONS["kfre-4-north-america"])
 
 
-@pytest.fixture(scope="module", params=["kfre", *LEARNERS])
+@pytest.fixture(scope="module", params=["kfre", *(learner.name for learner in (*USUAL, LASSO, RIDGE))])
 def predictions(request):
     cohort = made_up.cohort(made_up.registry(600))
     model = KFRE

@@ -1,12 +1,18 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import combinations
 from math import factorial
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy.special import expit
 from statsmodels.duration.hazard_regression import PHReg
 
+from ckd_core.errors import Refused
 from ckd_core.features.columns import column_features
+from ckd_core.features.feature import Feature
 from ckd_core.models.learners.additive import Design
 from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.registry import LEARNERS
@@ -14,6 +20,13 @@ from ckd_core.studies.horizons import FIVE_YEARS
 from tests import made_up
 
 PREDICTORS = ("age", "male", "egfr", "acr_mg_g", "heart_failure")
+every_learner = pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.skipif(not learner.available(), reason="Not installed"))
+        for name, learner in LEARNERS.items()
+    ],
+)
 
 
 def examples(patients, predictors=PREDICTORS, change=lambda table: table):
@@ -23,23 +36,73 @@ def examples(patients, predictors=PREDICTORS, change=lambda table: table):
     return Examples(values, matrix.features, cohort.follow_up, FIVE_YEARS.days, seed=0)
 
 
-@pytest.mark.parametrize("name", LEARNERS)
-def test_contributions_add_up_to_the_score_less_the_mean_score(name):
+@cache
+def fitted(name):
     given = examples(800)
-    scorer = LEARNERS[name].fit(given)[-1]
-    scores = scorer.score(given.values)
-    assert scorer.contributions(given.values).sum(axis=1) == pytest.approx(scores - scores.mean(), abs=1e-4)
+    return given, LEARNERS[name].fit(given)
 
 
-@pytest.mark.parametrize("name", LEARNERS)
-def test_a_saved_scorer_gives_the_same_scores(name, tmp_path):
-    given = examples(500)
-    scorer = LEARNERS[name].fit(given)[-1]
+@every_learner
+def test_contributions_add_up_to_the_score_less_a_constant(name):
+    given, scorers = fitted(name)
+    for scorer in (scorers[0], scorers[-1]):
+        scores, contributions = scorer.score(given.values), scorer.contributions(given.values[:60])
+        starts = scores[:60] - contributions.sum(axis=1)
+        assert np.ptp(starts) < 1e-4
+        assert scorer.contributions(given.values[7:8])[0] == pytest.approx(contributions[7], abs=1e-6)
+        if name not in ("random-forest", "catboost", "dense-network"):
+            assert starts[0] == pytest.approx(scores.mean(), abs=1e-4)
+
+
+@every_learner
+def test_a_saved_scorer_gives_the_same_scores_and_reasons(name, tmp_path):
+    given, (scorer, *_) = fitted(name)
     scorer.save(tmp_path)
-    assert LEARNERS[name].load(tmp_path).score(given.values).tolist() == scorer.score(given.values).tolist()
+    loaded, few = LEARNERS[name].load(tmp_path), given.values[:5]
+    assert loaded.score(given.values).tolist() == scorer.score(given.values).tolist()
+    assert loaded.contributions(few) == pytest.approx(scorer.contributions(few), abs=1e-6)
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@every_learner
+def test_fits_in_parallel_threads_repeat_a_lone_fit_and_write_no_files(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given, alone = fitted(name)
+    with ThreadPoolExecutor(2) as pool:
+        for again in pool.map(LEARNERS[name].fit, [given, given]):
+            for first, second in zip(alone, again, strict=True):
+                assert first.score(given.values) == pytest.approx(second.score(given.values), abs=1e-9)
+    assert not list(tmp_path.iterdir())
+
+
+@every_learner
+def test_a_planted_signal_is_found_and_scored_as_log_odds_despite_censoring(name):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(2000, 6))
+    true = -1.5 + 1.5 * values[:, 2]
+    values[random.random(values.shape) < 0.03] = np.nan
+    event = random.random(2000) < expit(true)
+    lost = random.random(2000) < 0.5
+    days = np.where(lost, 10.0, np.where(event, 100.0, 3000.0))
+    table = made_up.registry(2000).assign(event=1.0 * (event & ~lost), death=0.0, followup_days=days)
+    features = tuple(Feature(f"x{column}", "Noise or signal") for column in range(6))
+    given = Examples(values, features, made_up.cohort(table).follow_up, FIVE_YEARS.days, seed=0)
+    scorer = min(LEARNERS[name].fit(given), key=lambda each: np.abs(each.score(values) - true).mean())
+    assert np.corrcoef(scorer.score(values), true)[0, 1] > 0.85
+    assert np.abs(scorer.contributions(values[:50])).mean(axis=0).argmax() == 2
+    if not LEARNERS[name].needs_times:
+        assert expit(scorer.score(values)).mean() == pytest.approx(event.mean(), abs=0.04)
+
+
+def test_catboost_says_how_to_install_it_where_it_is_absent(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    assert [name for name, learner in LEARNERS.items() if not learner.available()] == ["catboost"]
+    with pytest.raises(Refused, match="pip install"):
+        LEARNERS["catboost"].fit(examples(100))
+    with pytest.raises(Refused, match="pip install"):
+        LEARNERS["catboost"].load(tmp_path)
+
+
+@every_learner
 def test_constant_empty_and_copied_columns_do_no_harm(name):
     def awkward(table):
         return table.assign(

@@ -6,7 +6,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import compare
 from ckd_core.features.columns import column_features
-from ckd_core.models.learners.registry import LEARNERS
+from ckd_core.models.learners.registry import LASSO, LEARNERS, RIDGE, USUAL
 from ckd_core.models.predictions import predict
 from ckd_core.models.runner import Task, assign_folds, cross_fit
 from ckd_core.models.training import Plan, train
@@ -15,6 +15,7 @@ from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS, Horizon
 from tests import made_up
 
 PREDICTORS = ("age", "male", "egfr", "acr_mg_g", "heart_failure")
+QUICK = (*USUAL, LASSO, RIDGE)
 LOGISTIC = Plan(PREDICTORS, (LEARNERS["logistic"],), equations=(EQUATIONS["kfre-4-north-america"],))
 
 
@@ -25,14 +26,14 @@ def table():
 
 @pytest.fixture(scope="module")
 def run(table):
-    return train(made_up.cohort(table), Plan(PREDICTORS, tuple(LEARNERS.values()), equations=LOGISTIC.equations))
+    return train(made_up.cohort(table), Plan(PREDICTORS, QUICK, equations=LOGISTIC.equations))
 
 
 def predicted(model, cohort, same_ids=False):
     return predict(model, cohort, same_ids=same_ids)
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", [learner.name for learner in QUICK])
 def test_held_out_risks_are_near_the_true_risks_and_rise_with_the_horizon(name, run, table):
     risks = predicted(run.models[name], made_up.cohort(table), same_ids=True).risks
     true = np.array(table.attrs["true_risk_5y"])

@@ -1,6 +1,7 @@
 """XGBoost, weighted for censoring, with shallow trees that respect each feature's known direction."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 # Kidney outcomes are rare: deep trees and class weights learn noise and distort the risks.
 _DEPTHS = (2, 4)
 _ROUNDS = (60, 120, 200, 300)
-_PARAMETERS = {"objective": "binary:logistic", "learning_rate": 0.05, "subsample": 0.7, "lambda": 5.0}
+_PARAMETERS = {"learning_rate": 0.05, "subsample": 0.7, "lambda": 5.0}
 # Its threads spin while they wait, which is a hundred times slower on a busy machine. The runner trains
 # several fits at once instead.
 _THREADS = 1
@@ -52,24 +53,42 @@ class TreeScorer:
         self.booster.save_model(folder / "trees.ubj")
 
 
-def _fit(examples: Examples) -> list[TreeScorer]:
-    import xgboost
+class Grower:
+    """Some examples, binned once, from which to grow trees under several settings."""
 
-    weights = examples.weights
-    known, sparse = weights > 0, [feature.sparse for feature in examples.features]
-    values = _thinned(examples.values, sparse)
-    training = xgboost.QuantileDMatrix(values[known], examples.events[known], weight=weights[known], nthread=_THREADS)
-    directions = tuple(feature.direction for feature in examples.features)
-    scorers = []
-    for depth in _DEPTHS:
-        parameters = {**_PARAMETERS, "max_depth": depth, "monotone_constraints": directions}
-        booster = xgboost.train({**parameters, "seed": examples.seed, "nthread": _THREADS}, training, _ROUNDS[-1])
-        if examples.kept:
-            booster = _count_patients_in_nodes(booster, values)
-        scorers += [TreeScorer(booster[:rounds]) for rounds in _ROUNDS]
-    for scorer in scorers:
-        scorer.booster.set_attr(sparse=json.dumps(sparse))
-    return scorers
+    def __init__(self, examples: Examples, bins: int = 256) -> None:
+        import xgboost
+
+        weights = examples.weights
+        known = weights > 0
+        self._examples, self._sparse = examples, [feature.sparse for feature in examples.features]
+        self._values = _thinned(examples.values, self._sparse)
+        self._fixed = {"seed": examples.seed, "nthread": _THREADS, "max_bin": bins}
+        self._training = xgboost.QuantileDMatrix(
+            self._values[known], examples.events[known], weight=weights[known], max_bin=bins, nthread=_THREADS
+        )
+
+    def grow(self, parameters: dict[str, Any], rounds: int) -> TreeScorer:
+        import xgboost
+
+        return self._scorer(xgboost.train(parameters | self._fixed, self._training, rounds))
+
+    def boost(self, parameters: dict[str, Any], stops: Sequence[int]) -> list[TreeScorer]:
+        """A scorer for each of the rising numbers of rounds, from one run."""
+        booster = self.grow({"objective": "binary:logistic", **parameters}, stops[-1]).booster
+        if self._examples.kept:
+            booster = _count_patients_in_nodes(booster, self._values)
+        return [self._scorer(booster[:rounds]) for rounds in stops]
+
+    def _scorer(self, booster: "Booster") -> TreeScorer:
+        booster.set_attr(sparse=json.dumps(self._sparse))
+        return TreeScorer(booster)
+
+
+def _fit(examples: Examples) -> list[TreeScorer]:
+    grower = Grower(examples)
+    parameters = {**_PARAMETERS, "monotone_constraints": tuple(feature.direction for feature in examples.features)}
+    return [scorer for depth in _DEPTHS for scorer in grower.boost({**parameters, "max_depth": depth}, _ROUNDS)]
 
 
 def _thinned(values: FloatArray, sparse: list[bool]) -> NDArray[np.float32]:
@@ -96,10 +115,10 @@ def _count_patients_in_nodes(booster: "Booster", values: NDArray[np.float32]) ->
     )
 
 
-def _load(folder: Path) -> TreeScorer:
+def load_trees(folder: Path) -> TreeScorer:
     from xgboost import Booster
 
     return TreeScorer(Booster({"nthread": _THREADS}, model_file=folder / "trees.ubj"))
 
 
-XGBOOST = Learner("xgboost", "XGBoost", _fit, _load)
+XGBOOST = Learner("xgboost", "XGBoost", _fit, load_trees)

@@ -1,7 +1,7 @@
 """What every learner is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -30,6 +30,12 @@ class Examples:
     def weights(self) -> FloatArray:
         return censoring_weights(self.follow_up, self.horizon_days)
 
+    @property
+    def odds(self) -> float:
+        """Of the event by the horizon, allowing for censoring. Half a patient on each side keeps it finite."""
+        weights, events = self.weights, self.events
+        return float((weights[events].sum() + 0.5) / (weights[~events].sum() + 0.5))
+
 
 class Scorer(Protocol):
     """A fitted log odds or log cumulative hazard; the calibrator makes risks of it.
@@ -40,7 +46,11 @@ class Scorer(Protocol):
     def score(self, values: FloatArray) -> FloatArray: ...
 
     def contributions(self, values: FloatArray) -> FloatArray:
-        """SHAP values: each row adds up to that patient's score less the training patients' mean score."""
+        """SHAP values: each row adds up to that patient's score less a constant.
+
+        The constant is the training patients' mean score (for CatBoost, weighted for censoring). For a forest it is
+        the score of their mean risk, and for a network the score of their mean input.
+        """
         ...
 
     def save(self, folder: Path) -> None: ...
@@ -54,3 +64,5 @@ class Learner:
     """One scorer for each tuning setting, always in the same order; the runner chooses among them."""
     load: Callable[[Path], Scorer]
     needs_times: bool = False
+    available: Callable[[], bool] = field(default=lambda: True)
+    """False where its library is an extra that is not installed."""

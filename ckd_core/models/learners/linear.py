@@ -31,13 +31,13 @@ class LinearScorer:
         return np.asarray(self.intercept + self.contributions(values).sum(axis=1))
 
     def contributions(self, values: FloatArray) -> FloatArray:
-        return np.asarray(np.nan_to_num(_straightened(values, self.skewed) - self.means) * self.coefficients)
+        return np.asarray(np.nan_to_num(straightened(values, self.skewed) - self.means) * self.coefficients)
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "linear.npz", **vars(self))
 
 
-def _straightened(values: FloatArray, skewed: BoolArray) -> FloatArray:
+def straightened(values: FloatArray, skewed: BoolArray) -> FloatArray:
     return np.where(skewed, np.log1p(np.maximum(values, 0)), values) if skewed.any() else values
 
 
@@ -45,7 +45,7 @@ def _fit(examples: Examples, lasso: bool) -> list[LinearScorer]:
     from sklearn.linear_model import LogisticRegression
 
     skewed = np.array([feature.scale in (Scale.LOG, Scale.COUNT) for feature in examples.features])
-    values = _straightened(examples.values, skewed)
+    values = straightened(examples.values, skewed)
     means = np.nansum(values, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
     centred = np.nan_to_num(values - means)
     spread = np.where(centred.std(axis=0) > 1e-9, centred.std(axis=0), np.inf)
