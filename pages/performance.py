@@ -2,15 +2,18 @@
 
 import streamlit as st
 
-from ckd_core.charts.performance import calibration
 from ckd_core.reports import run_sections, sections
-from ckd_core.reports.performance import HOW_TO_READ, performance_table
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.workflows import performance, reporting
 from pages.widgets import selection
-from pages.widgets.text import open_tab, section, show, table
+from pages.widgets.text import open_tab, plain, section
 from pages.widgets.tiers import not_scored_note, provenance
 
+MEASURES = {
+    "Calibration": performance.calibration,
+    "Decision curves": performance.decisions,
+    "Other models": performance.against_other_models,
+}
 ANALYSES = {
     "Subgroups": sections.subgroups,
     "By cutoff": sections.accuracy_by_cutoff,
@@ -24,18 +27,24 @@ if why := view.judged.why_no_outcomes:
     selection.dead_end(f"Performance cannot be measured. {why}", "upload", "Upload a cohort with outcomes")
 
 later = performance.later_period(view)
-tab = open_tab(["Overall", *ANALYSES, *["The later period"] * bool(later)], "performance")
+tab = open_tab(["Overall", *MEASURES, *ANALYSES, *["The later period"] * bool(later), "Another dataset"], "performance")
 if tab == "Overall":
-    table(performance_table("Horizon", {horizon.label: each for horizon, each in performance.evaluate(view).items()}))
-    st.caption(HOW_TO_READ)
-    show(
-        calibration(performance.calibration(view), view.model.outcome, view.horizon),
-        "Each point is a group of patients with similar risks. On the diagonal, predicted and observed risks agree.",
-    )
+    section(performance.accuracy(view))
     not_scored_note(view.judged)
+elif tab in MEASURES:
+    section(MEASURES[tab](view))
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))
-elif later:
+elif later and tab == "The later period":
     section(run_sections.later_section(later))
+elif not (others := performance.other_datasets(view)):
+    st.info(plain(f"No other dataset has both this model's inputs and its outcome, {view.model.outcome}."))
+elif name := st.selectbox("Validate on", list(others), index=None, placeholder="Choose a dataset"):
+    view = others[name]
+    st.write("The model is applied as it stands, with no refitting. This is a test only if the patients are new to it.")
+    for each in performance.accuracy_sections(view):
+        st.subheader(each.title)
+        section(each)
+    not_scored_note(view.judged)
 if view.dataset.synthetic:
     st.caption(SYNTHETIC)

@@ -46,7 +46,7 @@ class Flagging:
     @property
     def average_precision(self) -> float:
         """The area under the precision-recall curve, by steps, since straight lines would flatter it."""
-        return _ratio(np.diff(self.cases) @ self.precision[1:], self.cases[-1])
+        return _ratio(float(np.diff(self.cases) @ self.precision[1:]), self.cases[-1])
 
     def cutoff_catching(self, sensitivity: float) -> float:
         """The highest cutoff with at least this sensitivity; NaN without cases."""
@@ -71,9 +71,9 @@ class Flagging:
         """The highest cutoff that flags at least this share of patients. Equal risks stay together."""
         return float(self.cutoff[np.searchsorted(self.patients, share * self.patients[-1] - 1e-9)])
 
-    def net_benefit(self, cutoffs: FloatArray, thresholds: FloatArray) -> FloatArray:
+    def net_benefit(self, thresholds: FloatArray) -> FloatArray:
         """True positives per patient, less false ones weighted by each threshold's odds (Vickers and Elkin 2006)."""
-        place = np.searchsorted(-self.cutoff, -cutoffs, side="right") - 1
+        place = np.searchsorted(-self.cutoff, -thresholds, side="right") - 1
         return np.asarray((self.cases[place] - self.others[place] * thresholds / (1 - thresholds)) / self.patients[-1])
 
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.statistics.follow_up import FollowUp, Status, censoring_weights
 
@@ -61,10 +61,14 @@ def calibration_bins(risk: FloatArray, follow_up: FollowUp, horizon_days: float,
     scored = ~np.isnan(risk)
     risk, follow_up = risk[scored], follow_up[scored]
     edges = np.quantile(risk, np.arange(1, bins) / bins) if len(risk) else np.empty(0)
-    group = np.searchsorted(edges, risk, side="left")
+    return calibration_groups(risk, follow_up, horizon_days, np.searchsorted(edges, risk, side="left"))
+
+
+def calibration_groups(risk: FloatArray, follow_up: FollowUp, horizon_days: float, group: IntArray) -> pd.DataFrame:
+    """As `calibration_bins`, for groups numbered from 0."""
     reaches = bool(follow_up.followed_to(horizon_days).any())
     rows = []
-    for number, counts in enumerate(Timeline.of(follow_up).count(group, bins)):
+    for number, counts in enumerate(Timeline.of(follow_up).count(group, int(group.max(initial=0)) + 1)):
         if counts.patients:
             seen = risk_at(counts, horizon_days, reaches)
             observed = (seen.risk, seen.low, seen.high) if seen else (math.nan,) * 3

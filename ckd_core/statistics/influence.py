@@ -1,0 +1,99 @@
+"""Figures with each patient's influence on them, which gives intervals, and paired ones, without resampling.
+
+Censoring weights count as known. For the Brier score that makes the interval somewhat wide.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.metrics import weighted_outcomes
+from ckd_core.statistics.proportions import Z_95
+
+_EXTREME_RISK = 1e-9
+_NEWTON_STEPS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """`influence` is about how far the value would fall without each patient."""
+
+    value: float
+    influence: FloatArray
+
+    def __sub__(self, other: "Figure") -> "Figure":
+        """Of two figures for the same patients, row for row."""
+        return Figure(self.value - other.value, self.influence - other.influence)
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.linalg.norm(self.influence))
+
+    def interval(self) -> tuple[float, float, float]:
+        """The value and its 95% interval, whose ends are NaN where there is no spread to measure."""
+        reach = Z_95 * self.standard_error if self.standard_error > 1e-12 else math.nan
+        return self.value, self.value - reach, self.value + reach
+
+    def share_interval(self) -> tuple[float, float, float]:
+        """Symmetric in the logit, so that it stays between 0 and 1."""
+        value, low, _ = self.interval()
+        if math.isnan(low):
+            return value, math.nan, math.nan
+        stretch = math.exp((value - low) / (value * (1 - value)))
+        return value, value / (value + (1 - value) * stretch), value / (value + (1 - value) / stretch)
+
+
+UNKNOWN = Figure(math.nan, np.array([math.nan]))
+
+
+def auc_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
+    event, weights = weighted_outcomes(follow_up, horizon_days)
+    position = np.unique(risk, return_inverse=True)[1]
+    cases, controls = (np.bincount(position, weights * who) for who in (event, ~event))
+    pairs = cases.sum() * controls.sum()
+    if np.isnan(risk).any() or not pairs > 0:
+        return UNKNOWN
+    below, above = np.cumsum(controls) - controls / 2, cases.sum() - np.cumsum(cases) + cases / 2
+    area = float(cases @ below / pairs)
+    excess = np.where(event, below[position] - area * controls.sum(), above[position] - area * cases.sum())
+    return Figure(area, weights * excess / pairs)
+
+
+def brier_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
+    event, weights = weighted_outcomes(follow_up, horizon_days)
+    gaps = (event - risk) ** 2
+    score = float(np.mean(weights * gaps))
+    return Figure(score, weights * (gaps - score) / len(risk))
+
+
+def ipa_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
+    event, weights = weighted_outcomes(follow_up, horizon_days)
+    overall = np.full(len(risk), np.mean(weights * event))
+    model, null = (brier_figure(each, follow_up, horizon_days) for each in (risk, overall))
+    if not null.value > 0:
+        return UNKNOWN
+    ratio = model.value / null.value
+    return Figure(1 - ratio, (ratio * null.influence - model.influence) / null.value)
+
+
+def calibration_slope(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
+    """From a weighted logistic regression of the outcome on the risk's logit. Unknown where it has no finite fit."""
+    event, weights = weighted_outcomes(follow_up, horizon_days)
+    bounded = np.clip(risk, _EXTREME_RISK, 1 - _EXTREME_RISK)
+    logit = np.log(bounded / (1 - bounded))
+    cases, others = (logit[who & (weights > 0)] for who in (event, ~event))
+    if not (len(cases) and len(others) and cases.min() < others.max() and others.min() < cases.max()):
+        return UNKNOWN
+    design, fit = np.column_stack([np.ones(len(risk)), logit - logit.mean()]), np.zeros(2)
+    for _ in range(_NEWTON_STEPS):
+        chance = (1 + np.tanh(design @ fit / 2)) / 2
+        information = design.T * (weights * chance * (1 - chance)) @ design
+        influence = np.linalg.pinv(information) @ (design.T * (weights * (event - chance)))
+        step = influence.sum(axis=1)
+        fit += step
+        if np.abs(step).max() < 1e-8:
+            return Figure(float(fit[1]), influence[1])
+    return UNKNOWN
