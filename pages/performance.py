@@ -38,7 +38,8 @@ elif tab in ANALYSES:
 elif later and tab == "The later period":
     section(run_sections.later_section(later))
 elif not (others := performance.other_datasets(view)):
-    st.info(plain(f"No other dataset has both this model's inputs and its outcome, {view.model.outcome}."))
+    why = " A model trained on synthetic data cannot score uploaded patients." * view.model.synthetic
+    st.info(plain(f"No other dataset that this model can score has its outcome, {view.model.outcome}.{why}"))
 elif name := st.selectbox("Validate on", list(others), index=None, placeholder="Choose a dataset"):
     view = others[name]
     st.write("The model is applied as it stands, with no refitting. This is a test only if the patients are new to it.")
