@@ -127,7 +127,9 @@ def test_a_vector_is_the_sum_of_codes_weighted_by_rarity_and_recency(made, folde
     idf = {code: np.log(len(made[1]) / sum(bool(coded(each, code)) for each in made[1])) for code in CODES}
     for patient, features in made[1].items():
         expected = sum(
-            vectors[code.replace("N1832", "N183")] * idf[code] * 0.5 ** (n / 365)
+            vectors[{"N1832": "N183", "N184": "N184", "I509": "4289"}.get(code, CODES[code])]
+            * idf[code]
+            * 0.5 ** (n / 365)
             for code in CODES
             for n in coded(patient, code)
         )

@@ -12,7 +12,7 @@ from ckd_core.terminology.tables import code_table, data_file, procedure_names
 
 KIDNEY = tuple(data_file("kidney"))
 ENTRIES = data_file("kidney") | data_file("chronic_conditions") | data_file("other_conditions")
-ENTRIES |= data_file("lab_proxies") | data_file("esrd_causes")
+ENTRIES |= data_file("lab_proxies") | data_file("esrd_causes") | data_file("kidney_events")
 
 
 def sets_of(*term, among):

@@ -14,8 +14,9 @@ from ckd_core.features.blocks.block import Block, Context, Learning
 from ckd_core.features.concepts import family_concepts
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.records.events import Kind
+from ckd_core.records.events import Kind, System
 from ckd_core.statistics.arrays import FloatArray
+from ckd_core.terminology.groups import to_icd9, to_icd10
 
 HALF_LIFE_DAYS = 365
 LEAST_PATIENTS_PER_CODE = 5
@@ -23,23 +24,30 @@ LEAST_CODES = 10
 _TOKEN_BUDGET = 3_000_000
 _MOST_EPOCHS = 10
 _KINDS = {
-    Kind.DIAGNOSIS: ("code", "Pattern of past diagnoses"),
-    Kind.PROCEDURE: ("procedure", "Pattern of past procedures"),
-    Kind.MEDICATION: ("drug", "Pattern of past drugs"),
+    Kind.DIAGNOSIS: "Pattern of past diagnoses",
+    Kind.PROCEDURE: "Pattern of past procedures",
+    Kind.MEDICATION: "Pattern of past drugs",
 }
 
 
+def _disease(system: str, code: str) -> str:
+    """In its ICD-9 form, reached through ICD-10, so that codes which either version cannot tell apart are one."""
+    if is_ckd(system, code):
+        return " ".join(next(iter(stand_ins(system, code)), (system, code)))
+    newer = to_icd10(code) if system == System.ICD9 else code if system == System.ICD10 else None
+    older = to_icd9(newer) if newer else None
+    return f"{System.ICD9} {older}" if older else f"{system} {code}"
+
+
 def _terms_by_code(source: Source, kind: Kind) -> dict[str, list[int]]:
-    """A code's name means the same in every dataset and, for a disease, in both ICD versions."""
-    family = _KINDS[kind][0]
-    names = {term: concept.name for concept in family_concepts(source, family) for term in concept.terms}
+    """In order of name. A code's name means the same in every dataset."""
+    if kind is not Kind.DIAGNOSIS:
+        concepts = family_concepts(source, "drug" if kind is Kind.MEDICATION else "procedure")
+        return {concept.name: list(concept.terms) for concept in concepts}
+    terms: dict[str, list[int]] = {}
     for term in source.terms[source.terms["kind"] == kind].itertuples():
-        if is_ckd(term.system, term.code) and (stage := stand_ins(term.system, term.code)):
-            names[term.term] = f"{family}:{' '.join(stage[0])}"
-    terms: dict[str, list[int]] = {name: [] for name in sorted(set(names.values()))}
-    for number, name in names.items():
-        terms[name].append(number)
-    return terms
+        terms.setdefault(_disease(term.system, term.code) if term.code else term.name.casefold(), []).append(term.term)
+    return dict(sorted(terms.items()))
 
 
 def _histories(source: Source, terms_by_code: list[list[int]]) -> pd.DataFrame:
@@ -98,7 +106,7 @@ def _summed(context: Context, kind: Kind, path: Path) -> FeatureMatrix:
     found = _histories(context.source, [terms.get(code, []) for code in codes])
     recency = 0.5 ** (found["days_ago"].to_numpy() / HALF_LIFE_DAYS)
     weights = sparse.csr_array((recency, (found["place"], found["concept"])), (len(context.cohort), len(codes)))
-    label = _KINDS[kind][1]
+    label = _KINDS[kind]
     features = tuple(
         Feature(
             f"vector:{kind}:{n}",
