@@ -14,7 +14,7 @@ Layer = tuple[FloatArray, FloatArray]
 """Weights, with a row for each input, and biases."""
 
 # In units of the pull that a feature of pure noise has on the loss.
-_PENALTIES = (2.0, 0.5)
+_PENALTIES = (2.0, 1.0, 0.5)
 _MOST_DEVIATIONS = 5.0
 _MISSING_SHARE_WITH_OWN_INPUT = 0.05
 
