@@ -103,9 +103,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     known = censoring_weights(follow_up, horizons[-1].days) > 0
     matrix = all_features(cohort, plan.predictors, levels, events)
     for feature, why in suspected_leaks(matrix, rows[known], follow_up.event_by(horizons[-1].days)[known])[:5]:
-        notes.append(
-            f"'{feature.label}' may give the outcome away: {why} If so, these results are too good to be true."
-        )
+        notes.append(f"'{feature.label}' may give the outcome away, making these results too good to be true. {why}.")
     if len(rows) < len(cohort):
         notes.append(
             f"{len(cohort) - len(rows):,} of the patients were not learnt from, as they lack an outcome, follow-up or "

@@ -94,9 +94,9 @@ def methods(predictions: Predictions) -> Section:
 
 def limitations(cautions: tuple[str, ...]) -> Section:
     general = Text(
-        "This is decision support, not a certified device. Its accuracy holds for patients and records like these; check "
+        "This is decision support, not a certified device. Its accuracy holds for patients like these; check "
         "it on your own outcomes before use elsewhere, and again as care changes. Its reasons are associations, not "
-        "effects of treatment. No clinician has reviewed the code lists, and no patient was involved in its design."
+        "effects of treatment. No clinician has reviewed the code lists."
     )
     return Section("Limitations", (*map(Note, cautions), general))
 

@@ -22,7 +22,8 @@ def card_sections(view: View) -> list[Section]:
     evidence = judged_evidence(view)
 
     span = f", with records from {held.first_date} to {view.scoring.records.through}" if view.scoring.as_of else ""
-    data = f"Results are on '{view.dataset.name}', version {view.dataset.version}: {count_text(held.patients)} patients{span}."
+    data = f"Results are on '{view.dataset.name}', version {view.dataset.version}: "
+    data += f"{count_text(held.patients)} patients{span}."
     if card and run:
         data += (
             " The model was developed on them."

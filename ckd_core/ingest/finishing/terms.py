@@ -114,7 +114,10 @@ def _note_drug_coverage(drugs: pd.DataFrame, ledger: Ledger) -> None:
     events = drugs["events"]
     named = (drugs["name"] != "") | (drugs["atc"] != "")
     classed = np.any([code_set(name).members(drugs) for name in DRUG_CLASSES], axis=0)
-    advice = "" if named.all() else " To name the rest, add a table with the columns ndc (or rxnorm) and ingredient."
+    unmapped = f" {events[~named].sum() / events.sum():.1%} are unmapped."
+    advice = (
+        "" if named.all() else f"{unmapped} To name them, add a table with the columns ndc (or rxnorm) and ingredient."
+    )
     ledger.note(
         f"Of {counted(events.sum(), 'medication record')}, {events[named].sum():,} have a drug name or an ATC code, "
         f"and {events[classed].sum():,} fall in a known drug class.{advice}"
