@@ -36,7 +36,9 @@ def test_each_code_is_a_point_that_knows_its_row(embedding):
     assert points.type == "scattergl"
     assert len(points.x) == 40
     assert "C7 Condition" in points.hovertext[7]
-    assert (np.diff(points.marker.size) < 0).all()
+    common = (embedding.codes.records > 10).to_numpy()
+    assert (np.diff(points.marker.size[common]) < 0).all()
+    assert len(set(points.marker.size[~common])) == 1, "a size would give a small count away"
     assert len(set(points.marker.color)) == len(set(zip(points.marker.color, embedding.clusters(), strict=True))) == 4
     assert "40 codes in 4 clusters, from 1,200 records. Rare or lone codes left out: 3" in figure.layout.title.text
 

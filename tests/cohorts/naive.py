@@ -139,7 +139,7 @@ class History:
     def removed_by(self, study):
         index = self.index(study)
         if index >= END:
-            return f"No record of {study.index.first} in time"
+            return f"No record of: {study.index.first.capitalize()}"
         return self.absence(index) or self.exclusion(study, index)
 
     def follow_up(self, study):

@@ -42,8 +42,7 @@ def test_todays_patients_are_all_who_are_present_each_with_any_reason_to_be_outs
         cohort = todays_cohort(source, study, INDEX)
     present = {patient: history for patient, history in case.histories.items() if not history.absence(INDEX)}
     reasons = {
-        patient: history.exclusion(study, INDEX)
-        or ("No record of diabetes in time" if history.index(study) > INDEX else None)
+        patient: history.exclusion(study, INDEX) or ("No record of: Diabetes" if history.index(study) > INDEX else None)
         for patient, history in present.items()
     }
 
