@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 
@@ -35,6 +36,8 @@ from ckd_core.workspace import cohorts
 from ckd_core.workspace.shelf import Artefact
 from ckd_core.workspace.workspace import Workspace
 
+_Built = TypeVar("_Built")
+
 
 @dataclass(frozen=True)
 class Records:
@@ -43,6 +46,8 @@ class Records:
     workspace: Workspace
     dataset: Artefact
     through: date | None
+    may_store: bool = field(default=True, compare=False)
+    """A guest's cohorts are kept in memory only."""
 
     def open(self) -> Source:
         return Source(Dataset(self.dataset.folder), self.through)
@@ -73,7 +78,7 @@ class Sample:
 
 
 def records_of(actor: Actor, dataset: Artefact) -> Records:
-    return Records(actor.workspace, dataset, complete_through(actor, dataset))
+    return Records(actor.workspace, dataset, complete_through(actor, dataset), actor.may(Permission.TRAIN))
 
 
 def past_sample(records: Records, study: Study) -> Sample:
@@ -115,7 +120,7 @@ def later_sample(past: Sample) -> Sample | None:
         return None
     complete = (past.records.through - index).days >= int(past.study.horizons[-1].days)
     through = past.records.through if complete else held.last_date
-    return Sample(Records(past.records.workspace, past.records.dataset, through), past.study.on(index), learnt=past)
+    return Sample(replace(past.records, through=through), past.study.on(index), learnt=past)
 
 
 def study_cohort(actor: Actor, dataset: str, study: Study) -> Sample:
@@ -159,21 +164,21 @@ def _cohort(records: Records, study: Study, as_of: date | None) -> Cohort:
 
     if records.through is None:
         return build()
-    return cohorts.read_cohort(_kept(records, (study, as_of), lambda folder: cohorts.write_cohort(folder, build())))
+    return _recalled(records, (study, as_of), build, cohorts.write_cohort, cohorts.read_cohort)
 
 
 @lru_cache(maxsize=4)
 def _events(sample: Sample) -> FeatureMatrix:
     settings = sample.study.features
 
-    def write(folder: Path) -> None:
+    def build() -> FeatureMatrix:
         with sample.records.open() as source:
-            cohorts.write_features(folder, event_features(source, sample.cohort, settings, sample.learnt_by))
+            return event_features(source, sample.cohort, settings, sample.learnt_by)
 
     # A folder's path can be used again after a deletion, but not its time.
     folders = [sample.learnt_by(block.name) for block in event_blocks(settings) if block.learn]
     key = (_cohort_rules(sample), sample.as_of, settings, [(folder, folder.stat().st_mtime_ns) for folder in folders])
-    return cohorts.read_features(_kept(sample.records, key, write))
+    return _recalled(sample.records, key, build, cohorts.write_features, cohorts.read_features)
 
 
 def _learnt(sample: Sample, block: Block) -> Path:
@@ -216,10 +221,25 @@ def _vectors(sample: Sample) -> Path:
     return _kept(records, (_cohort_rules(everyone), "vectors"), write)
 
 
+def _recalled(
+    records: Records,
+    settings: object,
+    build: Callable[[], _Built],
+    write: Callable[[Path, _Built], None],
+    read: Callable[[Path], _Built],
+) -> _Built:
+    if records.may_store or records.workspace.cache.versions(_key(records, settings)):
+        return read(_kept(records, settings, lambda folder: write(folder, build())))
+    return build()
+
+
 def _kept(records: Records, settings: object, write: Callable[[Path], None]) -> Path:
-    key = repr((_rules_digest(), records.dataset.id, records.through, settings))
-    shelf = records.workspace.cache
+    key, shelf = _key(records, settings), records.workspace.cache
     return (shelf.versions(key) or [shelf.add(key, write, source=records.dataset)])[0].folder
+
+
+def _key(records: Records, settings: object) -> str:
+    return repr((_rules_digest(), records.dataset.id, records.through, settings))
 
 
 @cache
