@@ -9,7 +9,7 @@ from ckd_core.workflows import calculator, catalogue, region
 from ckd_core.workflows.calculator import Entry
 from pages.widgets import assessment as parts
 from pages.widgets import selection
-from pages.widgets.text import open_tab, plain
+from pages.widgets.text import open_tab
 
 EITHER = {"Kidney function": ("egfr", "creatinine_mg_dl"), "Urine test": ("acr_mg_g", "pcr_mg_g")}
 entries: dict[str, Entry] = {}
@@ -23,7 +23,7 @@ def ask(name: str) -> None:
             entries[name] = Entry(options.index(answer))
     elif (
         value := st.number_input(
-            plain(f"{variable.label} ({variable.unit})"), value=None, format="%g", key=f"typed:{name}", width=190
+            f"{variable.label} ({variable.unit})", value=None, format="%g", key=f"typed:{name}", width=190
         )
     ) is not None:
         entries[name] = Entry(value)

@@ -100,7 +100,7 @@ def what_if_form(assessment: Assessment, predictions: Predictions, row: int, key
             low, high = (limit / factor for limit in PLAUSIBLE[each.test])
             start = min(max(float(f"{each.value / factor:.4g}"), low), high)
             typed = st.number_input(
-                plain(f"{each.feature.label} ({unit})"),
+                f"{each.feature.label} ({unit})",
                 float(low),
                 float(high),
                 start,
