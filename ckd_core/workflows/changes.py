@@ -10,7 +10,7 @@ import pandas as pd
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.workflows.datasets import versions
+from ckd_core.workflows.datasets import ROW_ID_PREFIX, has_patient_ids, versions
 from ckd_core.workflows.view import Scoring, View, open_view
 
 LOOK_BACK = timedelta(days=91)
@@ -25,8 +25,8 @@ def earlier_scoring(view: View) -> Scoring | None:
             scoring = open_view(view.actor, older[-1], view.model.name).scoring
         except Refused:
             return None
-        then = scoring.listed.cohort
-        return scoring if then.follow_up is None and not then.numbered else None
+        same_patients = all(has_patient_ids(view.actor, each) for each in (older[-1], view.dataset))
+        return scoring if same_patients and scoring.listed.cohort.follow_up is None else None
     return quarter_earlier(view.scoring)
 
 
@@ -50,6 +50,6 @@ def risk_at(view: View, earlier: Scoring) -> FloatArray:
 
 @lru_cache(maxsize=8)
 def earlier_rows(now: Scoring, earlier: Scoring) -> IntArray:
-    """Each listed patient's row at the last scoring, or −1."""
-    then = pd.Index(earlier.listed.cohort.patients["patient_id"])
-    return np.asarray(then.get_indexer(now.listed.cohort.patients["patient_id"]))
+    """Each listed patient's row at the last scoring, or −1. A row number names nobody in another version."""
+    then, ids = pd.Index(earlier.listed.cohort.patients["patient_id"]), now.listed.cohort.patients["patient_id"]
+    return np.where(ids.str.startswith(ROW_ID_PREFIX).to_numpy(bool), -1, then.get_indexer(ids))

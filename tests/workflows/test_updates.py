@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from email import message_from_bytes
 
+import numpy as np
 import pandas as pd
 import pytest
 from aiosmtpd.controller import Controller
@@ -13,7 +14,7 @@ from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
 from ckd_core.simulate.population import write_population
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import alerts, datasets, digests, reviews, tiers
+from ckd_core.workflows import alerts, changes, datasets, digests, reviews, tiers
 from ckd_core.workflows.actors import guest, owner
 from ckd_core.workflows.alerts import AlertState
 from ckd_core.workflows.demo import make_demo
@@ -22,6 +23,7 @@ from ckd_core.workflows.region import set_region
 from ckd_core.workflows.reviews import ReviewState
 from ckd_core.workflows.service import views_in_service
 from ckd_core.workflows.updates import update_dataset
+from ckd_core.workflows.view import open_view
 
 PATIENTS = "patient_id,birth_date,sex,death_date,provider"
 LABS = "patient_id,date,name,value,unit"
@@ -303,3 +305,17 @@ def test_a_guest_neither_reviews_nor_reads_notes_on_the_demo():
     assert [(each.state, each.note) for each in reviews.reviews_of(guest(), demo, "1")] == [("referred", "")]
     with pytest.raises(Refused, match="A guest cannot"):
         reviews.review_patient(guest(), demo, "1", ReviewState.REVIEWED)
+
+
+def test_patients_numbered_from_one_are_followed_into_the_next_table_and_those_without_an_id_are_not(tmp_path):
+    def saved(name, *egfrs):
+        rows = [f"{patient},69,F,{egfr},100" for patient, egfr in zip((1, 2, 3, ""), egfrs, strict=True)]
+        (tmp_path / name).write_text("\n".join(["patient_id,age,sex,egfr,acr_mg_g", *rows]))
+        return [tmp_path / name]
+
+    set_region(owner(), "north-america")
+    import_dataset(owner(), saved("first.csv", LOW, LOW, LOW, LOW), "clinic")
+    update_dataset(owner(), saved("next.csv", LOW, HIGH, LOW, HIGH), "clinic")
+    view = open_view(owner(), "clinic", "kfre-4-north-america")
+    assert np.isnan(changes.earlier_risk(view)).tolist() == [False, False, False, True]
+    assert [(patient, tier) for _, patient, _, tier, *_ in raised()] == [("2", "High")]
