@@ -37,10 +37,11 @@ def split_sections(experiment: Experiment, results: Sequence[CellResult], export
 def _survival(experiment: Experiment, tested: dict[str, Tested], horizon: Horizon) -> Iterator[Text]:
     """How much of a reference's discrimination, above the 0.5 of chance, each other variant keeps."""
     scores = {label: auc(each.risk, each.follow_up, horizon.days) for label, each in tested.items()}
-    for reference in (label for label in experiment.compare_with if scores.get(label, 0) > 0.5):
+    for reference in (label for label in experiment.compare_with if label in scores):
         for label in (label for label in scores if label != reference):
-            kept = max(scores[label] - 0.5, 0) / (scores[reference] - 0.5)
-            yield Text(
-                f"“{reference}” has a C statistic of {scores[reference]:.3f}, and “{label}” {scores[label]:.3f}: "
-                f"{kept:.0%} of its distance above chance."
-            )
+            both = f"“{reference}” has a C statistic of {scores[reference]:.3f}, and “{label}” {scores[label]:.3f}"
+            if scores[reference] > 0.5:
+                kept = max(scores[label] - 0.5, 0) / (scores[reference] - 0.5)
+                yield Text(f"{both}: {kept:.0%} of its distance above chance.")
+            else:
+                yield Text(f"{both}. The first is no better than chance, so there is nothing to keep.")

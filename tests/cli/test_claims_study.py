@@ -84,6 +84,6 @@ def test_on_medicare_claims_the_study_runs_in_both_designs(ckd, shared, tmp_path
     assert ckd("import", shared("data/synpuf-inpatient"), "--name", "claims").status == 0
     said = json.loads(ckd("study", "claims", "--study", STUDY, "--out", tmp_path / "r.html", "--json").out)
     assert "too short for a risk at 2 years" in " ".join(said["notes"])
-    assert "above chance" in said["report"][SIDE_BY_SIDE]["texts"][0]
+    assert "has a C statistic of" in said["report"][SIDE_BY_SIDE]["texts"][0]
     for design in ("prospectively", "as published"):
         assert "Dense neural network" in json.dumps(said["report"][f"Learners compared, {design}"]["tables"])
