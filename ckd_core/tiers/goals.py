@@ -19,6 +19,7 @@ _KDIGO = {
     FIVE_YEARS: "KDIGO: refer from 3% to 5%",
     TWO_YEARS: "KDIGO: team care at 10%, prepare for dialysis at 40%",
 }
+_TAKEN = "Clinics or providers with cutoffs of their own already flag more patients than that. Raise theirs first."
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Demand:
 
     backlog: int
     monthly: float | None
+
+    def over(self, months: float) -> float:
+        return self.backlog + months * (self.monthly or 0)
 
     def months_to_clear(self, places_a_month: float) -> float:
         spare = places_a_month - (self.monthly or 0)
@@ -69,16 +73,23 @@ def presets(outcome: str, basis: TierBasis) -> dict[str, Cutoffs]:
     return found
 
 
-def for_capacity(queue: Queue, places_a_month: float, months: float) -> float:
-    """The lowest cutoff at which, as at every higher one, the backlog and the new entrants are seen in time."""
-    fits = [each.backlog + months * (each.monthly or 0) <= months * places_a_month for each in queue.demand(STEPS)]
+def for_capacity(queue: Queue, places_a_month: float, months: float, taken: float = 0) -> float:
+    """The lowest cutoff at which, as at every higher one, the backlog and the new entrants are seen in time.
+
+    `taken` places go to patients whom this cutoff does not govern.
+    """
+    if taken > months * places_a_month:
+        raise Refused(_TAKEN)
+    fits = [each.over(months) + taken <= months * places_a_month for each in queue.demand(STEPS)]
     return _lowest(np.array(fits), "Even a cutoff of 99% flags more patients than that. Allow more places or months.")
 
 
-def for_top_share(risk: FloatArray, share: float) -> float:
-    """The lowest cutoff that flags no more than the share."""
+def for_top_share(risk: FloatArray, share: float, others: int = 0, taken: int = 0) -> float:
+    """The lowest cutoff that flags no more than the share, counting `others`, of whom `taken` are flagged anyway."""
     scored = risk[~np.isnan(risk)]
-    most = math.floor(round(share * len(scored), 9))
+    most = math.floor(round(share * (len(scored) + others), 9)) - taken
+    if most < 0:
+        raise Refused(_TAKEN)
     return _lowest(_at_or_above(scored, STEPS) <= most, "More than that share have a risk of 99% or more.")
 
 

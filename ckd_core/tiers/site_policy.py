@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.errors import Refused
-from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.tiers.policy import Cutoffs
 
 SCOPES = ("clinic", "provider")
@@ -68,6 +68,13 @@ class Policy:
         """Each patient's cutoffs, and the words that say which they are."""
         own = [(Cutoffs(each.values, self.cutoffs.names), f"{self.label}, for {each.name}") for each in self.local]
         return [[*own, (self.cutoffs, self.label)][number] for number in self._applying(patients)]
+
+    def governed(self, scope: tuple[str, str] | None, patients: pd.DataFrame) -> BoolArray:
+        """Whose tiers would follow the cutoffs of a clinic or provider or, with None, of the site."""
+        if scope is None:
+            return np.asarray(self._applying(patients) == -1)
+        policy = self.with_local(*scope, self.cutoffs.values)
+        return np.asarray(policy._applying(patients) == policy.local.index(Local(*scope, self.cutoffs.values)))
 
     def _applying(self, patients: pd.DataFrame) -> IntArray:
         applying = np.full(len(patients), -1)

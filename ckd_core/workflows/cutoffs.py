@@ -47,12 +47,18 @@ def past_consequences(view: View, cutoffs: Cutoffs) -> list[Consequences]:
     return [found for cutoff in cutoffs.values if (found := consequences(tiers.tier_basis(view), cutoff))]
 
 
-def cutoff_for_capacity(view: View, scope: Scope, places_a_month: float, months: float) -> float:
-    return goals.for_capacity(_queue(view, scope), places_a_month, months)
+def cutoff_for_capacity(view: View, scope: Scope, draft: Policy, places_a_month: float, months: float) -> float:
+    """Patients who have another's cutoffs take their places first."""
+    referable, governed = _referable(view, scope), draft.governed(scope, view.listed.cohort.patients)
+    queue = Queue.of(view.listed.risk(view.horizon), _earlier(view), _MONTHS, referable & governed)
+    return goals.for_capacity(queue, places_a_month, months, _demand(view, referable & ~governed, draft).over(months))
 
 
-def cutoff_for_top_share(view: View, scope: Scope, share: float) -> float:
-    return goals.for_top_share(view.listed.risk(view.horizon)[_within(view, scope)], share)
+def cutoff_for_top_share(view: View, scope: Scope, draft: Policy, share: float) -> float:
+    risk, patients = view.listed.risk(view.horizon), view.listed.cohort.patients
+    governed = draft.governed(scope, patients)
+    others = draft.assign(risk, patients)[_within(view, scope) & view.listed.scored & ~governed]
+    return goals.for_top_share(risk[governed], share, len(others), int(np.sum(others == len(draft.cutoffs.values))))
 
 
 def cutoff_for_sensitivity(view: View, share: float) -> float:
@@ -61,12 +67,7 @@ def cutoff_for_sensitivity(view: View, share: float) -> float:
 
 def demand(view: View, scope: Scope, draft: Policy) -> Demand:
     """The top tier's patients who are not under nephrology, each by the cutoffs that apply to them."""
-    patients, top = view.listed.cohort.patients, len(draft.cutoffs.values)
-    waiting = _referable(view, scope) & (draft.assign(view.listed.risk(view.horizon), patients) == top)
-    earlier = _earlier(view)
-    if earlier is None:
-        return Demand(int(waiting.sum()), None)
-    return Demand(int(waiting.sum()), float(np.sum(waiting & (draft.assign(earlier, patients) < top))) / _MONTHS)
+    return _demand(view, _referable(view, scope), draft)
 
 
 def referred_by_guideline(view: View, scope: Scope, draft: Policy) -> int:
@@ -117,8 +118,13 @@ def fairness(view: View, draft: Policy) -> list[GroupShare]:
 _MONTHS = changes.LOOK_BACK.days / (365.25 / 12)
 
 
-def _queue(view: View, scope: Scope) -> Queue:
-    return Queue.of(view.listed.risk(view.horizon), _earlier(view), _MONTHS, _referable(view, scope))
+def _demand(view: View, among: BoolArray, draft: Policy) -> Demand:
+    patients, top = view.listed.cohort.patients, len(draft.cutoffs.values)
+    waiting = among & (draft.assign(view.listed.risk(view.horizon), patients) == top)
+    earlier = _earlier(view)
+    if earlier is None:
+        return Demand(int(waiting.sum()), None)
+    return Demand(int(waiting.sum()), float(np.sum(waiting & (draft.assign(earlier, patients) < top))) / _MONTHS)
 
 
 def _earlier(view: View) -> FloatArray | None:

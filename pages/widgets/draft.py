@@ -42,8 +42,11 @@ class Draft:
     def move(self, scope: Scope, cutoffs: Cutoffs) -> None:
         if scope is None:
             self.policy = replace(self.policy, cutoffs=cutoffs)
-        elif cutoffs.values != self.cutoffs_for(scope).values:
+        else:
             self.policy = self.policy.with_local(*scope, cutoffs.values)
+
+    def redraw(self) -> None:
+        self.edition += 1
 
 
 def _key(view: View) -> str:
@@ -60,7 +63,8 @@ def current_draft(view: View) -> Draft:
 
 def edit(view: View, draft: Draft) -> tuple[Scope, float]:
     """Draw every way of setting the cutoffs. Gives whose cutoffs are being set, and the places a month."""
-    scopes: list[Scope] = [None, *((column, name) for column in SCOPES for name in worklist.choices(view, column))]
+    named = {(column, name) for column in SCOPES for name in worklist.choices(view, column)}
+    scopes: list[Scope] = [None, *sorted(named | {(each.column, each.name) for each in draft.began_from.local})]
     with st.container(horizontal=True, vertical_alignment="center"):
         scope = None
         if len(scopes) > 1:
@@ -69,6 +73,7 @@ def edit(view: View, draft: Draft) -> tuple[Scope, float]:
                     "Cutoffs for",
                     range(len(scopes)),
                     format_func=lambda at: _whose(scopes[at]),
+                    on_change=draft.redraw,
                     width=230,
                     label_visibility="collapsed",
                 )
@@ -80,7 +85,7 @@ def edit(view: View, draft: Draft) -> tuple[Scope, float]:
             except Refused as refusal:
                 st.error(plain(refusal))
                 return
-            draft.edition += 1
+            draft.redraw()
             st.rerun()
 
         with st.popover("From a goal", icon=":material/flag:", key=f"goal:{draft.edition}", on_change="rerun"):
@@ -98,13 +103,15 @@ def edit(view: View, draft: Draft) -> tuple[Scope, float]:
             draft.policy, draft.edition = draft.policy.with_local(*scope, None), draft.edition + 1
             st.rerun()
     start = draft.cutoffs_for(scope)
-    draft.move(
-        scope,
-        Cutoffs(
-            cutoff_inputs(start, f"{_key(view)}:{draft.edition}:{scope}:{scope and draft.policy.cutoffs.values}"),
-            start.names,
-        ),
-    )
+    values = cutoff_inputs(start, f"{_key(view)}:{draft.edition}:{scope}")
+    if values != start.values:
+        draft.move(scope, Cutoffs(values, start.names))
+    if scope:
+        whose = "the site's cutoffs, or their clinic's," if scope[0] == "provider" else "the site's cutoffs"
+        unset = f"Until you change these, {whose} apply. " * (draft.cutoffs_for(scope) is draft.policy.cutoffs)
+        st.caption(
+            f"{unset}The tier cards and **Caught and missed** show these cutoffs as if the whole site used them."
+        )
     return scope, places
 
 
@@ -130,7 +137,7 @@ def _goals(view: View, draft: Draft, scope: Scope, apply: Callable[[Callable[[],
             "Months to clear the backlog", 1, 60, 12, key="months", width=200, persist_state="session"
         )
         if st.button("Fit our capacity"):
-            top_from(lambda: evidence.cutoff_for_capacity(view, scope, places, months))
+            top_from(lambda: evidence.cutoff_for_capacity(view, scope, draft.policy, places, months))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         caught = st.number_input("Share of cases to catch (%)", 1.0, 100.0, 80.0, 5.0, "%g", width=230)
         if st.button("Catch that share", disabled=bool(view.judged.why_no_outcomes)):
@@ -138,7 +145,7 @@ def _goals(view: View, draft: Draft, scope: Scope, apply: Callable[[Callable[[],
     with st.container(horizontal=True, vertical_alignment="bottom"):
         share = st.number_input("Share of patients to flag (%)", 0.1, 99.0, 5.0, 1.0, "%g", width=230)
         if st.button("Flag that share"):
-            top_from(lambda: evidence.cutoff_for_top_share(view, scope, from_percent(share)))
+            top_from(lambda: evidence.cutoff_for_top_share(view, scope, draft.policy, from_percent(share)))
     st.caption("A goal sets where the top tier begins.")
     return places
 
@@ -180,7 +187,8 @@ def confirm(view: View, draft: Draft, policy: Policy, publish: Callable[[View, P
     try:
         published = publish(view, policy, draft.began_from.version, reason)
     except Refused as refusal:
-        draft.began_from = tiers.current_policy(view)
+        if reason.strip():  # Otherwise this refusal was not about another's policy, which is yet to be mentioned.
+            draft.began_from = tiers.current_policy(view)
         st.error(plain(refusal))
         return
     draft.start_again(published)

@@ -56,11 +56,27 @@ def test_a_table_has_only_a_backlog_and_it_leaves_out_those_under_nephrology(vie
     assert shares["Male"].sensitivity.low < shares["Male"].sensitivity.value <= 1
 
 
+def test_a_goal_leaves_room_for_a_clinic_with_its_own_cutoffs(view):
+    now = tiers.current_policy(view).with_local("clinic", "North", (0.01, 0.02))
+    north = cutoffs.demand(view, ("clinic", "North"), now).backlog
+    draft = replace(now, cutoffs=with_top(now.cutoffs, cutoffs.cutoff_for_capacity(view, None, now, north + 10, 1)))
+    assert north < cutoffs.demand(view, None, draft).backlog <= north + 10
+    with pytest.raises(Refused, match="cutoffs of their own"):
+        cutoffs.cutoff_for_capacity(view, None, now, north - 1, 1)
+
+    def flagged(policy):
+        return np.sum(policy.assign(view.listed.risk(view.horizon), view.listed.cohort.patients) == 2)
+
+    most = flagged(replace(now, cutoffs=Cutoffs.of([0.98, 0.99]))) + 10
+    top = cutoffs.cutoff_for_top_share(view, None, now, most / view.listed.scored.sum())
+    assert most - 10 < flagged(replace(now, cutoffs=with_top(now.cutoffs, top))) <= most
+
+
 def test_on_records_a_capacity_goal_covers_the_backlog_and_the_new_entrants(demo_workspace, workspace_folder):
     shutil.copytree(demo_workspace, workspace_folder)
     view = open_view(owner(), "demo", "kfre-4-north-america")
     now = tiers.current_policy(view)
-    draft = replace(now, cutoffs=with_top(now.cutoffs, cutoffs.cutoff_for_capacity(view, None, 5, 12)))
+    draft = replace(now, cutoffs=with_top(now.cutoffs, cutoffs.cutoff_for_capacity(view, None, now, 5, 12)))
     before, after = (cutoffs.demand(view, None, policy) for policy in (now, draft))
     assert before.monthly > 0
     assert after.months_to_clear(5) <= 12 < before.months_to_clear(5)
