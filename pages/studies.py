@@ -1,5 +1,7 @@
 """Train models on the dataset's outcomes, and see which has earned its place."""
 
+from functools import partial
+
 import streamlit as st
 
 from ckd_core.features.columns import column_label
@@ -19,7 +21,7 @@ actor, dataset = selection.require_patients()
 if chosen := selection.current().view:
     with heading:
         download_file(
-            actor, "The chosen model's card", "model-card.html", "text/html", lambda: model_cards.card_html(chosen)
+            actor, "The chosen model's card", "model-card.html", "text/html", partial(model_cards.card_html, chosen)
         )
 held = datasets.contents(actor, dataset)
 if held.outcome is None and held.shape is not Shape.RECORDS:
@@ -55,7 +57,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     view = performance.evaluation_view(actor, run.name)
     download_file(actor, "Full report", "report.html", "text/html", lambda: reporting.report_html(view))
     if study := view.model.study:
-        download_file(actor, "Its study as TOML", "study.toml", "application/toml", lambda: study_toml(study))
+        download_file(actor, "Its study as TOML", "study.toml", "application/toml", partial(study_toml, study))
     navigation.link("tiers", "See the tiers")
 
 card = catalogue.card_of(run)

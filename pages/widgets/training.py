@@ -1,5 +1,7 @@
 """The forms that start a training run: one for a baseline table, and one for a study on dated records."""
 
+from functools import partial
+
 import streamlit as st
 
 from ckd_core.errors import Refused
@@ -61,7 +63,7 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
             "This study as TOML",
             f"{run_name('my', study.name)}.toml",
             "application/toml",
-            lambda: study_toml(study),
+            partial(study_toml, study),
         )
         with st.spinner("Finding the cohort"):
             sample = cohorts.study_cohort(actor, dataset.name, study)
