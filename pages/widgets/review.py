@@ -4,6 +4,7 @@ from datetime import date, timedelta
 
 import streamlit as st
 
+from ckd_core.errors import Refused
 from ckd_core.workflows import reviews
 from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
 from ckd_core.workflows.reviews import Review, ReviewState
@@ -25,11 +26,17 @@ def review_button(view: View, patient_id: str, earlier: list[Review]) -> None:
         state = st.radio(
             "Mark as", list(ReviewState), format_func=lambda state: state.label, horizontal=True, key=f"{key}:state"
         )
-        until_day = None
         if state is ReviewState.SNOOZED:
             tomorrow = date.today() + timedelta(1)
-            until_day = st.date_input("Until", tomorrow + timedelta(89), min_value=tomorrow, key=f"{key}:until")
-        note = st.text_area("Note", key=f"{key}:note", height=80)
-        if st.button("Save the review", type="primary") and state:
-            reviews.review_patient(view.actor, view.dataset, patient_id, state, note, until_day)
-            st.rerun()
+            st.date_input("Until", tomorrow + timedelta(89), min_value=tomorrow, key=f"{key}:until")
+        st.text_area("Note", key=f"{key}:note", height=80)
+        st.button("Save the review", type="primary", on_click=_save, args=(view, patient_id, key))
+
+
+def _save(view: View, patient_id: str, key: str) -> None:
+    """A callback runs before the page does, so moving straight on to the next patient cannot cut it short."""
+    state, note, until = (st.session_state.get(f"{key}:{part}") for part in ("state", "note", "until"))
+    try:
+        reviews.review_patient(view.actor, view.dataset, patient_id, ReviewState(str(state)), note or "", until)
+    except Refused as refusal:
+        st.toast(plain(refusal), icon=":material/error:")
