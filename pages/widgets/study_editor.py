@@ -17,7 +17,7 @@ def edited(study: Study, key: str) -> Study:
 
     def several(label: str, options: Mapping[str, str], start: Sequence[str]) -> list[str]:
         labels = {name: name for name in start} | dict(options)
-        return st.multiselect(label, list(labels), list(start), labels.__getitem__, key=f"{key}:{label}")
+        return st.multiselect(label, list(labels), list(start), labels.__getitem__, key=f"{key}:{label}", wrap=True)
 
     def rules(label: str, now: tuple[Rule, ...]) -> list[dict[str, object]]:
         """The study's own rules, by their labels, and any single condition."""
