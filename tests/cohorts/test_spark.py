@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 import sqlglot
@@ -42,5 +44,5 @@ def test_every_query_goes_to_spark_and_back_with_the_same_result(case, study):
             source.query(sql)
         cohort = past_cohort(source, study)
         event_features(source, cohort, study.features)
-        BLOCKS["summaries"].build(Context(source, cohort, study.features))
+        BLOCKS["summaries"].build(Context(source, cohort, study.features, Path))
     assert source.checked > 25
