@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from ckd_core.workflows import actors, region
@@ -73,6 +74,7 @@ def test_the_calculator_gives_the_same_view_to_a_guest(guest):
     guest.shows(re.compile(r"the model would say.*4\.6%", re.S))
 
 
+@pytest.mark.full
 def test_the_next_extract_raises_an_alert_that_opens_its_patient(owner, tmp_path):
     region.set_region(actors.owner(owner.server.workspace), "north-america")
     for version, egfr in enumerate((55, 25), 1):

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.dashboard import Dashboard
@@ -12,6 +13,7 @@ def needing_attention(dashboard):
     return int(re.search(r"([\d,]+) shown", dashboard.main.inner_text())[1].replace(",", ""))
 
 
+@pytest.mark.full
 def test_from_a_capacity_goal_to_a_policy_and_back_across_a_restart(owner):
     at_first = needing_attention(owner)
     owner.open("Cutoffs")
@@ -48,6 +50,7 @@ def test_from_a_capacity_goal_to_a_policy_and_back_across_a_restart(owner):
     owner.shows("Back to default cutoffs: A locum has joined")
 
 
+@pytest.mark.full
 def test_the_second_of_two_publishers_is_told_and_overwrites_nothing(owner):
     other = Dashboard(owner.page.context.new_page(), owner.server)
     for tab, cutoff in ((owner, 21), (other, 22)):

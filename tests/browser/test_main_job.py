@@ -100,6 +100,7 @@ def test_a_clinics_table_gets_kfre_risks_and_its_text_stays_text(owner, tmp_path
     owner.shows("Your answers for the last file with these columns are filled in")
 
 
+@pytest.mark.full
 def test_a_yes_no_outcome_trains_and_says_why_it_has_no_curves(owner, tmp_path):
     table = made_up.registry(300).drop(columns=["followup_days", "death"])
     for name, rows, result in (("few", table.head(30), "Too few events"), ("enough", table, "most accurate")):
@@ -114,6 +115,7 @@ def test_a_yes_no_outcome_trains_and_says_why_it_has_no_curves(owner, tmp_path):
     owner.shows("not when, so there are no curves")
 
 
+@pytest.mark.full
 def test_the_uk_cohort_goes_from_upload_to_a_saved_policy(owner, shared):
     owner.upload(shared("data/uk-primary-care/cohort.csv"))
     owner.pick("years")

@@ -33,6 +33,7 @@ def see_every_analysis(dashboard):
     dashboard.shows("The records behind")
 
 
+@pytest.mark.full
 def test_the_demo_has_a_worklist_for_today_and_an_onset_model(owner):
     owner.shows("patients as of 2022-10-31")
     owner.choose("Model", "population-onset")

@@ -2,9 +2,11 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 
+@pytest.mark.full
 def test_a_researcher_reads_and_renames_a_cluster(owner):
     owner.open("Clusters")
     owner.shows("This page is exploratory")
@@ -16,6 +18,7 @@ def test_a_researcher_reads_and_renames_a_cluster(owner):
     expect(owner.main.get_by_role("combobox", name="Cluster")).to_have_value(re.compile("My <b>own</b> name"))
 
 
+@pytest.mark.full
 def test_a_region_of_the_patient_map_is_set_against_the_rest(owner):
     owner.open("Patient map")
     chart = owner.chart("Patients by their diagnoses")

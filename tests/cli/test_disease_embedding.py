@@ -51,6 +51,7 @@ def test_the_published_arm_keeps_only_cases_and_those_who_stay_at_stage_3(tmp_pa
     }
 
 
+@pytest.mark.full
 def test_a_small_experiment_runs_and_shap_names_the_clusters(ckd, demo, tmp_path):
     small = PRESETS["disease-embedding"].read_text(encoding="utf-8").replace("folds = 30", "folds = 3")
     # The tests' small demo has too few kidney failures after stage 3, so an earlier outcome stands in.

@@ -3,6 +3,7 @@ import json
 import pytest
 
 
+@pytest.mark.full
 def test_on_the_uk_cohort_the_recommended_model_and_xgboost_beat_kfre(ckd, shared):
     cohort = shared("data/uk-primary-care/cohort.csv")
     assert ckd("import", cohort, "--name", "uk", "--column", "followup_years=time").status == 0

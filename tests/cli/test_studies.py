@@ -70,6 +70,7 @@ def test_scoring_as_of_the_training_date_uses_fits_that_never_saw_the_patient(de
     assert risks[0].equals(risks[1])
 
 
+@pytest.mark.full
 def test_the_study_report_holds_every_analysis_and_needs_no_network(ckd, demo, tmp_path):
     said = json.loads(ckd("study", "demo", "--study", "population-onset", "--out", tmp_path / "r.html", "--json").out)
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
@@ -95,6 +96,7 @@ def test_what_the_records_cannot_support_is_refused(command, cause, ckd, demo, t
     assert cause in result.err
 
 
+@pytest.mark.full
 def test_shuffled_outcomes_score_no_better_than_chance(demo):
     study = load_study("population-onset").with_horizons(load_study("kidney-failure").horizons[:1])
     sample = cohorts.study_cohort(owner(), "demo", study)

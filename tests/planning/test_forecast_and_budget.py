@@ -65,6 +65,7 @@ def population(random, size):
     return age, risk, has_it, case, dies
 
 
+@pytest.mark.full
 def test_intervals_cover_what_then_happens_at_about_their_stated_rate():
     random, covered = np.random.default_rng(0), []
     for _ in range(400):
