@@ -15,6 +15,7 @@ from ckd_core.models.recalibration import corrected
 from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
+from ckd_core.studies.files import DEFAULT
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Actor
@@ -121,13 +122,16 @@ def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
         run for run in actor.visible(actor.workspace.models) if run not in own and run.synthetic == dataset.synthetic
     ]
     listings = [*serving]
+    research: list[Listing] = []
     for run in own:
         card = card_of(run)
-        listings.append(replace(_candidate(run, card.chosen), recommended=card.chosen == card.comparison.recommended))
-        listings += [_candidate(run, learner) for learner in card.learners]
+        first = replace(_candidate(run, card.chosen), recommended=card.chosen == card.comparison.recommended)
+        # Trying another study must not change who is on the worklist, or who raises an alert.
+        among = research if card.study and card.study.name != DEFAULT else listings
+        among.extend([first, *(_candidate(run, learner) for learner in card.learners)])
     equations = [_equation(equation) for equation in equations_for(actor, dataset)]
     # Kidney failure comes first, by KFRE where nothing has been trained for it.
-    listings = sorted([*listings, *equations], key=lambda listing: listing.outcome != KIDNEY_FAILURE)
+    listings = sorted([*listings, *equations, *research], key=lambda listing: listing.outcome != KIDNEY_FAILURE)
     listings += [_candidate(run, learner) for run in others for learner in card_of(run).learners]
     listings += [each for each in _recalibrated(actor) if each.synthetic == dataset.synthetic]
     retired = {outcome for outcome, decision in decided.items() if decision.model is None}
