@@ -33,7 +33,8 @@ class Draft:
         return self.policy.rules != self.began_from.rules
 
     def start_again(self, policy: Policy) -> None:
-        self.began_from, self.policy, self.edition = policy, policy, self.edition + 1
+        self.began_from = self.policy = policy
+        self.redraw()
 
     def cutoffs_for(self, scope: Scope) -> Cutoffs:
         own = [each.values for each in self.policy.local if (each.column, each.name) == scope]
@@ -100,7 +101,8 @@ def edit(view: View, draft: Draft) -> tuple[Scope, float]:
         with st.popover("Tiers and names", icon=":material/label:", disabled=scope is not None):
             _tiers(draft, apply)
         if scope and draft.cutoffs_for(scope) is not draft.policy.cutoffs and st.button("Use the site's cutoffs"):
-            draft.policy, draft.edition = draft.policy.with_local(*scope, None), draft.edition + 1
+            draft.policy = draft.policy.with_local(*scope, None)
+            draft.redraw()
             st.rerun()
     start = draft.cutoffs_for(scope)
     values = cutoff_inputs(start, f"{_key(view)}:{draft.edition}:{scope}")
