@@ -6,15 +6,17 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.care.plan import State
+from ckd_core.charts.codes_over_time import code_heat_map
 from ckd_core.charts.trajectory import trajectory
 from ckd_core.reports.assessment import fhir_json, name_of, summary_html
+from ckd_core.reports.next_stages import next_stages_section
 from ckd_core.reports.patients import identity
 from ckd_core.tiers.policy import percent
-from ckd_core.workflows import patients, reviews
+from ckd_core.workflows import patients, reviews, stages
 from pages.widgets import assessment as parts
 from pages.widgets import navigation, selection
 from pages.widgets.review import review_button
-from pages.widgets.text import download_file, open_tab, plain, show, table
+from pages.widgets.text import download_file, open_tab, plain, section, show, table
 
 heading = st.container(horizontal=True, vertical_alignment="center")
 title = heading.empty()
@@ -40,12 +42,17 @@ past = view.listed.cohort.follow_up is not None
 when = "A past patient, as at baseline" if past else f"As of {assessment.on:%d %b %Y}"
 st.caption(plain(f"{identity(assessment.facts)} · {when}"))
 parts.first_screen(assessment)
+if view.model.study and view.model.study.caution and assessment.risks:
+    st.warning(plain(view.model.study.caution), icon=":material/warning:")
 
 to_consider = sum(action.state is State.CONSIDER for action in assessment.actions)
 dated = ["Results over time", "Timeline"] * bool(view.scoring.as_of)
+dated += ["Next stages"] * bool(stages.run_for(view))
 tab = open_tab(["Why this risk", f"Action plan ({to_consider})", *dated, "What if"], "patient")
 if tab == "Why this risk":
     parts.reasons(assessment)
+    if over_time := patients.explain_over_time(view, patient_id):
+        show(code_heat_map(over_time), "A row adds up to that code's bar above. A month without the code counts too.")
     if assessment.explanation and view.scoring.as_of:
         reason = st.selectbox(
             "The records behind", assessment.explanation.contributions[:30], format_func=lambda each: each.text
@@ -76,6 +83,8 @@ if tab == "Why this risk":
             )
 elif tab.startswith("Action plan"):
     parts.actions(assessment)
+elif tab == "Next stages":
+    section(next_stages_section(stages.next_stages(view, patient_id)))
 elif tab == "What if":
     parts.what_if_form(
         assessment, view.listed, patients.row_of(view, patient_id), f"what-if:{view.dataset.id}:{patient_id}"

@@ -46,6 +46,7 @@ def study(
     dataset: DatasetName,
     study: StudyName,
     out: OutFile,
+    arm: ArmName = None,
     name: Annotated[str | None, typer.Option(help="The name to keep its models under. Default: DATASET-STUDY.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -59,7 +60,7 @@ def study(
     from ckd_core.workflows.names import run_name
     from ckd_core.workflows.training import TrainingRequest
 
-    loaded = load_study(study)
+    loaded = load_study(study, arm)
     with progress_bar() as progress:
         view = reporting.run_study(
             owner(), TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded), progress

@@ -7,9 +7,9 @@ import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.snapshot import REFILL_GRACE_DAYS, RESULT_AGE_DAYS
+from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
 from ckd_core.cohorts.source import Source, day_numbers
-from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, load_cohort, within
+from ckd_core.cohorts.tallies import REFILL_GRACE_DAYS, USUAL_SUPPLY_DAYS, load_cohort, within
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray
 

@@ -16,12 +16,20 @@ from ckd_core.terminology.code_sets import CODE_SETS
 
 SUSTAINED_DAYS = 90
 _MAINTENANCE_DAYS = (30, 90)
+_TWICE = "-twice"
 _EGFR = re.compile(r"egfr-(once-)?under-([1-9][0-9]{0,2})")
 
 
 def onset(source: Source, conditions: Iterable[str]) -> FloatArray:
     """Each person's first day with any of the conditions; NaN if never."""
-    return np.asarray(np.fmin.reduce([_finder(name)(source) for name in conditions]))
+    never = np.full(source.contents.patients, np.nan)
+    return np.asarray(np.fmin.reduce([never, *(_finder(name)(source) for name in conditions)]))
+
+
+def egfr_fall(source: Source, limit: int, sustained: bool) -> FloatArray:
+    """As `egfr-under-N`, but counting only results after each person's day in the table `indexed`."""
+    later = "(SELECT results.* FROM results JOIN indexed USING (person) WHERE day > index_day) AS later"
+    return _egfr_under(source, limit, SUSTAINED_DAYS * sustained, later)
 
 
 def condition_labels() -> dict[str, str]:
@@ -31,6 +39,7 @@ def condition_labels() -> dict[str, str]:
         "kidney-failure": "Kidney failure",
         "albuminuria": "Albuminuria, sustained",
         "ckd-by-labs": "CKD by results",
+        "ckd-twice": "CKD, coded on two days",
     }
     return defined | by_results | {name: each.label for name, each in CODE_SETS.items()}
 
@@ -38,8 +47,8 @@ def condition_labels() -> dict[str, str]:
 def kinds_of(condition: str) -> frozenset[str]:
     """The kinds of event that can show the condition. Refuses an unknown one."""
     _finder(condition)
-    if condition in CODE_SETS:
-        return frozenset(CODE_SETS[condition].kinds)
+    if (coded := condition.removesuffix(_TWICE)) in CODE_SETS:
+        return frozenset(CODE_SETS[coded].kinds)
     return frozenset({Kind.DIAGNOSIS, Kind.PROCEDURE} if condition == "kidney-failure" else {Kind.LAB})
 
 
@@ -48,17 +57,27 @@ def _finder(name: str) -> Callable[[Source], FloatArray]:
         return _DEFINED[name]
     if name in CODE_SETS:
         return lambda source: _first_code(source, name)
+    if name.removesuffix(_TWICE) in CODE_SETS:
+        return lambda source: _second_day(source, name.removesuffix(_TWICE))
     if match := _EGFR.fullmatch(name):
         return lambda source: _egfr_under(source, int(match[2]), 0 if match[1] else SUSTAINED_DAYS)
     raise Refused(
-        f"There is no condition called '{name}'. Use a code set, egfr-under-N, egfr-once-under-N, or one of: "
-        f"{', '.join(_DEFINED)}."
+        f"There is no condition called '{name}'. Use a code set, SET-twice, egfr-under-N, egfr-once-under-N, "
+        f"or one of: {', '.join(_DEFINED)}."
     )
 
 
 def _first_code(source: Source, *sets: str) -> FloatArray:
     source.load_concepts([np.flatnonzero(source.members(*sets))])
     return source.by_person("SELECT person, min(day) AS value FROM facts JOIN concepts USING (term) GROUP BY person")
+
+
+def _second_day(source: Source, name: str) -> FloatArray:
+    source.load_concepts([np.flatnonzero(source.members(name))])
+    return source.by_person("""
+        SELECT person, min(day) AS value FROM (
+            SELECT person, day, min(day) OVER (PARTITION BY person) AS first_day FROM facts JOIN concepts USING (term)
+        ) AS coded WHERE day > first_day GROUP BY person""")
 
 
 def _maintenance_dialysis(source: Source) -> FloatArray:
@@ -80,22 +99,22 @@ def _kidney_failure(source: Source) -> FloatArray:
     return np.asarray(np.fmin(_first_code(source, "esrd", "transplant"), _maintenance_dialysis(source)))
 
 
-def _sustained(source: Source, tests: str, abnormal: str, normal: str, days: int) -> FloatArray:
+def _sustained(source: Source, tests: str, abnormal: str, normal: str, days: int, table: str = "results") -> FloatArray:
     """Abnormal outpatient results `days` apart with no normal one between. A bound may be neither."""
     return source.by_person(f"""
         WITH runs AS (
             SELECT person, day, {abnormal} AS is_abnormal,
                    count(CASE WHEN {normal} THEN 1 END) OVER (PARTITION BY person ORDER BY day) AS run
-            FROM results WHERE {tests} AND NOT inpatient
+            FROM {table} WHERE {tests} AND NOT inpatient
         ), spans AS (
             SELECT person, day, day - min(day) OVER (PARTITION BY person, run) AS lasted FROM runs WHERE is_abnormal
         )
         SELECT person, min(day) AS value FROM spans WHERE lasted >= {days} GROUP BY person""")
 
 
-def _egfr_under(source: Source, limit: int, days: int = SUSTAINED_DAYS) -> FloatArray:
+def _egfr_under(source: Source, limit: int, days: int = SUSTAINED_DAYS, table: str = "results") -> FloatArray:
     under = f"((value < {limit} AND bound <= 0) OR (value = {limit} AND bound < 0))"
-    return _sustained(source, "measure = 'egfr'", under, f"value >= {limit} AND bound >= 0", days)
+    return _sustained(source, "measure = 'egfr'", under, f"value >= {limit} AND bound >= 0", days, table)
 
 
 def _albuminuria(source: Source) -> FloatArray:

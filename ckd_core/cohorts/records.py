@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort, Step
-from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.snapshot import ages, snapshot
+from ckd_core.cohorts.conditions import egfr_fall, onset
+from ckd_core.cohorts.index_dates import index_days, visits
+from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS, ages, snapshot
 from ckd_core.cohorts.source import Source, day_number, day_numbers
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import BoolArray, FloatArray
@@ -37,18 +38,12 @@ class Timeline:
 def past_cohort(source: Source, study: Study) -> Cohort:
     """Those eligible at the index date, followed until the outcome, death, disenrolment or the end of the data."""
     lead_days = study.retrospective.lead_days if study.retrospective else None
-    if lead_days:
-        index = _last_day(source, study) - lead_days
-    elif study.index.first:
-        index = onset(source, [study.index.first]) + study.index.offset_days
-    else:
-        assert study.index.date, "the study has not been scheduled"
-        index = np.full(source.contents.patients, float(day_number(study.index.date)))
+    index = index_days(source, study)
     timeline, end_of_data = timeline_at(source, study, index), day_number(source.complete_through)
     kept = np.ones(len(index), dtype=bool)
     steps = [Step("Patients in the data", 0, len(kept))]
     undated = [(_not_yet(study.index.first), ~(index < end_of_data))] if study.index.first else []
-    undated = [("No records", np.isnan(index))] if lead_days else undated
+    undated = [("Neither a case nor a control", np.isnan(index))] if lead_days else undated
     for rule, fails in (*undated, *absences(source, timeline), *_exclusions(source, study, timeline)):
         steps.append(Step(rule, int((kept & fails).sum()), int((kept & ~fails).sum())))
         kept &= ~fails
@@ -84,15 +79,6 @@ def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
     return Cohort(patients.assign(outside_study=reasons[present]), in_retrospect=as_of < source.complete_through)
 
 
-def _last_day(source: Source, study: Study) -> FloatArray:
-    """The day of each patient's outcome or, without one, of their last diagnosis or prescription."""
-    end, outcome = day_number(source.complete_through), onset(source, study.outcome.any)
-    last = source.by_person(f"""
-        SELECT person, max(day) AS value FROM facts
-        WHERE kind IN ('diagnosis', 'medication') AND day <= {end} GROUP BY person""")
-    return np.where(outcome <= end, outcome, last)
-
-
 def _not_yet(condition: str) -> str:
     return f"No record of: {CODE_SETS[condition].label if condition in CODE_SETS else condition}"
 
@@ -120,10 +106,13 @@ def timeline_at(source: Source, study: Study, index: FloatArray) -> Timeline:
             SELECT person, min(day) AS first_day, CAST(NULL AS INT) AS last_day FROM facts JOIN indexed USING (person)
             WHERE day <= index_day GROUP BY person HAVING min(index_day - day) < {RECENTLY_SEEN_DAYS}"""
     observed = source.query(spans).set_index("person").reindex(range(len(index))).astype(float)
+    outcome = onset(source, study.outcome.any)
+    if limit := study.outcome.egfr_falls_under:
+        outcome = np.fmin(outcome, egfr_fall(source, limit, study.outcome.sustained))
     return Timeline(
         index,
         death=day_numbers(source.patients["death_date"]),
-        outcome=onset(source, study.outcome.any),
+        outcome=outcome,
         observed_from=observed["first_day"].to_numpy(),
         observed_to=observed["last_day"].to_numpy(),
     )
@@ -152,6 +141,20 @@ def _exclusions(source: Source, study: Study, timeline: Timeline) -> Iterator[tu
             SELECT person, count(DISTINCT day) AS value FROM facts JOIN indexed USING (person)
             WHERE kind = 'diagnosis' AND day < index_day GROUP BY person""")
         yield f"Fewer than {population.earlier_records} earlier records", ~(earlier >= population.earlier_records)
+    if population.visits:
+        # Today's patients have gone past their first months, so every visit since those began counts.
+        began = onset(source, [study.index.first]) if study.index.first else index - study.index.offset_days
+        yield f"Fewer than {population.visits} visits", ~(visits(source, began, index)[0] >= population.visits)
+    if limit := study.outcome.egfr_falls_under:
+        latest = source.by_person(f"""
+            SELECT person, value FROM (
+                SELECT person, CASE WHEN bound < 0 THEN value - 1 ELSE value END AS value,
+                       row_number() OVER (PARTITION BY person ORDER BY day DESC) AS recency
+                FROM results JOIN indexed USING (person)
+                WHERE measure = 'egfr' AND NOT inpatient AND day <= index_day AND day > index_day - {RESULT_AGE_DAYS}
+            ) AS ranked WHERE recency = 1""")
+        yield "No outpatient eGFR in the past two years", np.isnan(latest)
+        yield f"Latest eGFR under {limit}", latest < limit
     if population.history_days:
         # Both days count, so a calendar year's enrolment is 365 days of history on 31 December.
         history = index - timeline.observed_from + 1

@@ -8,6 +8,7 @@ from ckd_core.cohorts.cohort import Cohort, Step
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.source import Source, day_numbers
 from ckd_core.statistics.arrays import BoolArray
+from ckd_core.statistics.matching import matched
 from ckd_core.studies.study import Study
 
 
@@ -15,20 +16,23 @@ def cases_and_controls(source: Source, cohort: Cohort, study: Study) -> Cohort:
     """Those who had the outcome by the longest horizon, and those seen to stay well for all of it."""
     follow_up, horizon = cohort.follow_up, study.horizons[-1]
     assert follow_up is not None and study.retrospective
-    if study.retrospective.lead_days and source.dated:
-        return cohort
-    case = follow_up.event_by(horizon.days)
-    cohort = _only(
-        cohort, case | follow_up.followed_to(horizon.days), f"Died or lost {horizon.within}, without the outcome"
-    )
-    if not (source.dated and study.retrospective.controls_free_of):
-        return cohort
-    assert cohort.follow_up is not None
-    worsened = onset(source, study.retrospective.controls_free_of)[cohort.patients["person"]]
-    stayed_well = ~(worsened <= day_numbers(cohort.patients["index_date"]) + horizon.days)
-    return _only(
-        cohort, cohort.follow_up.event_by(horizon.days) | stayed_well, f"Worsened {horizon.within}, without the outcome"
-    )
+    design = study.retrospective
+
+    def cases() -> BoolArray:
+        assert cohort.follow_up is not None
+        return cohort.follow_up.event_by(horizon.days)
+
+    if not (design.lead_days and source.dated):
+        known = cases() | follow_up.followed_to(horizon.days)
+        cohort = _only(cohort, known, f"Died or lost {horizon.within}, without the outcome")
+        if source.dated and design.controls_free_of:
+            worsened = onset(source, design.controls_free_of)[cohort.patients["person"]]
+            stayed_well = ~(worsened <= day_numbers(cohort.patients["index_date"]) + horizon.days)
+            cohort = _only(cohort, cases() | stayed_well, f"Worsened {horizon.within}, without the outcome")
+    if design.matched_controls:
+        kept = matched(np.column_stack([cohort.column("age"), cohort.column("male")]), cases(), design.matched_controls)
+        cohort = _only(cohort, kept, f"Not matched, 1:{design.matched_controls} on age and sex")
+    return cohort
 
 
 def _only(cohort: Cohort, kept: BoolArray, rule: str) -> Cohort:

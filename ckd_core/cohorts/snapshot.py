@@ -7,7 +7,7 @@ from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.source import Source
-from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, load_cohort, tally, use_of_care, within
+from ckd_core.cohorts.tallies import SUPPLY_LASTS, load_cohort, tally, use_of_care, within
 from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
 from ckd_core.records.dataset import Contents
 from ckd_core.records.events import Kind
@@ -15,7 +15,6 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS
 
 RESULT_AGE_DAYS = 730
-REFILL_GRACE_DAYS = 90
 _NEPHROLOGY_DAYS = 548
 SETS_BEHIND = {
     "diabetes": "diabetes",
@@ -146,7 +145,7 @@ def _drugs(source: Source) -> pd.DataFrame:
     source.load_concepts(
         np.flatnonzero(members) for members in (identifiable, *(source.members(*sets) for sets in DRUG_FLAGS.values()))
     )
-    lasts = f"CASE WHEN concept = 0 THEN 365 ELSE coalesce(value, {USUAL_SUPPLY_DAYS}) + {REFILL_GRACE_DAYS} END"
+    lasts = f"CASE WHEN concept = 0 THEN 365 ELSE {SUPPLY_LASTS} END"
     taking = source.query(f"""
         SELECT DISTINCT place, concept FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
         WHERE day <= cutoff AND day + {lasts} > cutoff""")

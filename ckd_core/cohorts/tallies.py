@@ -9,6 +9,9 @@ from ckd_core.cohorts.source import Source
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 USUAL_SUPPLY_DAYS = 90
+REFILL_GRACE_DAYS = 90
+SUPPLY_LASTS = f"coalesce(value, {USUAL_SUPPLY_DAYS}) + {REFILL_GRACE_DAYS}"
+"""In SQL, for how many days a prescription shows that the drug is being taken."""
 
 
 def load_cohort(source: Source, people: IntArray, cutoff_days: FloatArray) -> None:

@@ -24,7 +24,8 @@ _START_SLACK = timedelta(31)
 
 def require_tables(study: Study, contents: Contents) -> None:
     """Refuse a study whose outcome, index or inclusion rules could never be seen in these tables."""
-    needs = {f"its outcome, {study.outcome.name}": study.outcome.any}
+    outcome = study.outcome
+    needs = {f"its outcome, {outcome.name}": outcome.conditions[:1] if outcome.egfr_falls_under else outcome.any}
     needs |= {f"its rule '{rule.label}'": rule.any for rule in study.population.include}
     needs |= {"its index date": (study.index.first,)} if study.index.first else {}
     for purpose, conditions in needs.items():

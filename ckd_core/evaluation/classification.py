@@ -30,6 +30,9 @@ class Tested:
     training_follow_up: FollowUp
     patients: pd.DataFrame
 
+    def youden_threshold(self, horizon: Horizon) -> float:
+        return Flagging.of(self.training_risk, self.training_follow_up, horizon.days).youden_cutoff()
+
     def threshold(self, horizon: Horizon) -> float:
         """NaN where the training patients' outcomes cannot give one."""
         return Flagging.of(self.training_risk, self.training_follow_up, horizon.days).cutoff_catching(SENSITIVITY)

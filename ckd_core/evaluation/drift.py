@@ -178,7 +178,10 @@ def _columns(predictions: Predictions) -> dict[Feature, FloatArray]:
     rows = np.flatnonzero(pd.isna(predictions.cohort.ineligible))
     if len(rows) > _MOST_PATIENTS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_PATIENTS, replace=False))
-    features = tuple(each for each in predictions.model.final.features if each.scale is not Scale.VECTOR)
+    # One coordinate of a vector, or one month of a code, says nothing alone; the risk shows their drift.
+    features = tuple(
+        each for each in predictions.model.final.features if each.scale is not Scale.VECTOR and each.period is None
+    )
     inputs = dict(zip(features, predictions.matrix.dense(rows, features).T, strict=True))
     return {_RISK: 100 * predictions.risks[rows, -1], **inputs}
 

@@ -1,20 +1,31 @@
 """Compare a study's variants fold by fold, from one long table of their held-out predictions."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
 from ckd_core.evaluation.classification import Tested
+from ckd_core.features.feature import Feature
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.statistics.metrics import auc
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Cell
 
+TOO_FEW_EVENTS = "too few events"
 MEASURES = {"accuracy": "Accuracy", "auc": "AUC"}
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """One run of Boruta, which several variants may share."""
+
+    offered: tuple[Feature, ...]
+    picked: tuple[Feature, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +38,18 @@ class CellResult:
     events: int = 0
     by_fold: pd.DataFrame | None = None
     why_not: str | None = None
-    tested: Tested | None = None
+    by_horizon: Mapping[Horizon, Tested] = field(default_factory=dict)
     """In place of `by_fold`, where one share of the patients was tested."""
+    selection: Selection | None = None
+
+    @property
+    def tested(self) -> Tested | None:
+        """At the longest horizon."""
+        return self.by_horizon[max(self.by_horizon)] if self.by_horizon else None
+
+    @property
+    def why_not_in_brief(self) -> str:
+        return TOO_FEW_EVENTS if "Too few events" in (self.why_not or "") else "not run"
 
 
 def measure_folds(held_out: pd.DataFrame, horizon: Horizon) -> pd.DataFrame:

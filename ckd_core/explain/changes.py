@@ -8,6 +8,7 @@ import numpy as np
 
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.errors import Refused
+from ckd_core.explain.contributions import Contributions, over_periods
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.models.predictions import Predictions
 from ckd_core.studies.horizons import Horizon
@@ -64,10 +65,11 @@ def shifts(now: Predictions, row: int, then: Predictions, row_then: int) -> list
     """The inputs that changed enough to matter, largest effect first."""
     fit = now.model.fit_of(int(now.folds[row]))
     values = np.vstack([each.matrix.dense(np.array([at]), fit.features) for each, at in ((then, row_then), (now, row))])
-    effects = fit.calibrator.slope * np.diff(fit.scorer.contributions(values), axis=0)[0]
+    both = over_periods(Contributions(fit.features, values, fit.scorer.contributions(values)))
+    effects = fit.calibrator.slope * np.diff(both.contributions, axis=0)[0]
     found = (
         Shift(feature.describe(before), feature.describe(after), effect)
-        for feature, before, after, effect in zip(fit.features, *values.tolist(), effects.tolist(), strict=True)
+        for feature, before, after, effect in zip(both.features, *both.values.tolist(), effects.tolist(), strict=True)
     )
     moved = [shift for shift in found if shift.before != shift.after and abs(shift.effect) >= _LEAST_SHIFT]
     return sorted(moved, key=lambda shift: -abs(shift.effect))

@@ -38,11 +38,11 @@ def cohort_drivers(predictions: Predictions) -> Drivers:
     parts = [contributions_in_fold(predictions, members, fold) for fold, members in rows_by_fold.items()]
     # Each fold screens its own features; one that a fold left out contributes nothing there.
     features = list(dict.fromkeys(feature for part in parts for feature in part.features))
-    blocks = []
+    places, blocks = {feature: place for place, feature in enumerate(features)}, []
     for part in parts:
         blocks.append(np.zeros((len(part.values), len(features))))
-        blocks[-1][:, [features.index(feature) for feature in part.features]] = part.contributions
-    values = predictions.matrix.dense(np.concatenate(list(rows_by_fold.values())), features)
+        blocks[-1][:, [places[feature] for feature in part.features]] = part.contributions
+    values = predictions.matrix.totals.dense(np.concatenate(list(rows_by_fold.values())), features)
     found = fold_vectors(Contributions(tuple(features), values, np.vstack(blocks)))
     order = np.argsort(-np.abs(found.contributions).mean(axis=0), kind="stable")
     ranked = tuple(found.features[place] for place in order)

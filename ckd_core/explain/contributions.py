@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ckd_core.features.feature import Feature
+from ckd_core.features.matrix import series_totals
 from ckd_core.models.predictions import Predictions
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
@@ -28,7 +29,19 @@ def uses_cohort_reference(predictions: Predictions) -> bool:
 
 
 def contributions_in_fold(predictions: Predictions, rows: IntArray, fold: int) -> Contributions:
-    """Explain patients of one fold with the fit that gave their risks."""
+    """Explain patients of one fold with the fit that gave their risks. A series of counts is one feature."""
+    return over_periods(contributions_by_period(predictions, rows, fold))
+
+
+def over_periods(found: Contributions) -> Contributions:
+    features, place = series_totals(found.features)
+    if len(features) == len(found.features):
+        return found
+    starts = np.searchsorted(place, np.arange(len(features)))
+    return Contributions(features, *(np.add.reduceat(each, starts, 1) for each in (found.values, found.contributions)))
+
+
+def contributions_by_period(predictions: Predictions, rows: IntArray, fold: int) -> Contributions:
     fit = predictions.model.fit_of(fold)
     values = predictions.matrix.dense(rows, fit.features)
     contributions = fit.scorer.contributions(values)

@@ -51,7 +51,7 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Exp
     fit = predictions.model.fit_of(fold)
     found = contributions_in_fold(predictions, np.array([row]), fold)
     intercept = fit.calibrator.intercepts[predictions.model.horizons.index(horizon)]
-    linear = intercept + fit.calibrator.slope * fit.scorer.score(found.values)[0]
+    linear = intercept + fit.calibrator.slope * fit.scores(predictions.matrix, np.array([row]))[0]
     patient = predictions.cohort.patients.iloc[row]
     grouped: dict[str, list[tuple[Feature, float, float]]] = {}
     for part in zip(found.features, found.values[0].tolist(), found.contributions[0].tolist(), strict=True):

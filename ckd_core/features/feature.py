@@ -1,6 +1,6 @@
 """One input of a model, and how to say its value in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from math import isnan
 
@@ -37,6 +37,13 @@ class Feature:
     concept: str = ""
     window_days: int | None = None
     """With `concept`, which events it was made from; None for all before the index date."""
+    period: int | None = None
+    """For a count that is one of a concept's series: which equal part of the window, 0 being the latest."""
+
+    @property
+    def total(self) -> "Feature":
+        """The sum of its series, which the label and unit describe; or itself, if it is in none."""
+        return self if self.period is None else replace(self, name=self.name.rpartition("@")[0], period=None)
 
     def describe(self, value: float) -> str:
         """The feature and one patient's value, as a clinician would say them."""

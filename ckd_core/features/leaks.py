@@ -19,6 +19,7 @@ RULE = (
 
 def suspected_leaks(matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> list[tuple[Feature, str]]:
     """Each feature that meets `RULE`, and why. `rows` are patients whose outcome is known, and `events` are theirs."""
+    matrix = matrix.totals
     columns = matrix.values[rows].tocsc()
     found = []
     for place, feature in enumerate(matrix.features):

@@ -49,12 +49,45 @@ class FeatureMatrix:
 
     def dense(self, rows: IntArray, features: Sequence[Feature]) -> FloatArray:
         """The given patients' values for the given features, which this cohort need not all have."""
-        place = np.full(len(self.features), -1)
+        at, columns, held = self._entries(rows, features)
+        values = np.tile([0.0 if feature.sparse else np.nan for feature in features], (len(rows), 1))
+        values[at, columns] = held
+        return values
+
+    def compact(self, rows: IntArray, features: Sequence[Feature]) -> sparse.csr_array:
+        """The same values as `dense`, without storing the zeros."""
+        at, columns, held = self._entries(rows, features)
+        measured = np.array([place for place, feature in enumerate(features) if not feature.sparse], dtype=int)
+        lacking, which = np.nonzero(np.isnan(self.dense(rows, [features[place] for place in measured])))
+        places = np.append(at, lacking), np.append(columns, measured[which])
+        return sparse.csr_array((np.append(held, np.full(len(lacking), np.nan)), places), (len(rows), len(features)))
+
+    @cached_property
+    def totals(self) -> "FeatureMatrix":
+        """With each series of counts added up over its periods."""
+        if all(feature.period is None for feature in self.features):
+            return self
+        features, place = series_totals(self.features)
+        entries = self.values.tocoo()
+        return self.from_entries(features, self.values.shape[0], entries.row, place[entries.col], entries.data)
+
+    def _entries(self, rows: IntArray, features: Sequence[Feature]) -> tuple[IntArray, IntArray, FloatArray]:
+        place = np.full(len(self.features), -1, dtype=np.int32)
         for wanted, feature in enumerate(features):
             if feature.name in self._positions:
                 place[self._positions[feature.name]] = wanted
         entries = self.values[rows].tocoo()
         kept = place[entries.col] >= 0
-        values = np.tile([0.0 if feature.sparse else np.nan for feature in features], (len(rows), 1))
-        values[entries.row[kept], place[entries.col[kept]]] = entries.data[kept]
-        return values
+        return entries.row[kept], place[entries.col[kept]], entries.data[kept]
+
+
+def series_totals(features: Sequence[Feature]) -> tuple[tuple[Feature, ...], IntArray]:
+    """The features with each series as one total, and the place among those of each that was given."""
+    totals: list[Feature] = []
+    places = []
+    for feature in features:
+        # A series is laid out from period 0 onwards.
+        if not feature.period:
+            totals.append(feature.total)
+        places.append(len(totals) - 1)
+    return tuple(totals), np.array(places, dtype=np.int64)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import compress
 
 import numpy as np
 from scipy.special import chdtrc
 
 from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.importance import boruta, gains
+from ckd_core.features.matrix import FeatureMatrix, series_totals
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 LEVEL = 0.05
@@ -25,6 +27,12 @@ class Screen:
     least_patients: int = 20
     most_correlation: float | None = None
     """Of two features correlated above this, either way round, the later is dropped, but never age or sex."""
+    top_codes: int | None = None
+    """How many of the features that count a concept's events to keep, by LightGBM gain."""
+    boruta: bool = False
+    only: frozenset[str] | None = None
+    """The names that a selection on the same training patients has already chosen."""
+    seed: int = 0
 
     def listed(self, feature: Feature) -> bool:
         return any(fnmatchcase(feature.name, pattern) for pattern in self.literature)
@@ -34,7 +42,29 @@ class Screen:
 
     def select(self, matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> tuple[Feature, ...]:
         """`rows` are patients whose outcome is known. A feature of events that too few of them have is dropped."""
-        features = self._passed(matrix, rows, events)
+        totals = matrix.totals
+        features = tuple(
+            each for each in self._passed(totals, rows, events) if self.only is None or each.name in self.only
+        )
+        features = self._strongest(totals, rows, events, self._distinct(totals, rows, features))
+        if self.boruta and features:
+            features = tuple(compress(features, boruta(totals.dense(rows, features), events, self.seed)))
+        # A series is kept or dropped whole, on the strength of its total.
+        kept = set(features)
+        summed, place = series_totals(matrix.features)
+        return tuple(compress(matrix.features, np.array([each in kept for each in summed], dtype=bool)[place]))
+
+    def _strongest(
+        self, matrix: FeatureMatrix, rows: IntArray, events: BoolArray, features: tuple[Feature, ...]
+    ) -> tuple[Feature, ...]:
+        codes = np.flatnonzero([bool(each.concept) and each.sparse for each in features])
+        if self.top_codes is None or len(codes) <= self.top_codes:
+            return features
+        gain = gains(matrix.compact(rows, features), events, self.seed)[codes]
+        dropped = set(codes[np.argsort(-gain, kind="stable")[self.top_codes :]].tolist())
+        return tuple(each for place, each in enumerate(features) if place not in dropped)
+
+    def _distinct(self, matrix: FeatureMatrix, rows: IntArray, features: tuple[Feature, ...]) -> tuple[Feature, ...]:
         if self.most_correlation is None:
             return features
         alike = np.abs(_correlations(matrix, rows, features, self.least_patients)) > self.most_correlation

@@ -14,11 +14,18 @@ from ckd_core.models.learners.learner import Learner, Scorer
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 _ROWS_AT_ONCE = 20_000
+MOST_DENSE_FEATURES = 2_000
+"""A series with more parts than this is never made dense, so only a learner of sequences can read it."""
 _STORED = TypeAdapter(tuple[tuple[Feature, ...], Calibrator])
 
 
+def too_wide(features: Sequence[Feature]) -> bool:
+    return sum(feature.period is not None for feature in features) > MOST_DENSE_FEATURES
+
+
 def in_batches(matrix: FeatureMatrix, rows: IntArray, features: Sequence[Feature]) -> Iterator[FloatArray]:
-    return (matrix.dense(batch, features) for batch in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1))
+    values = matrix.compact if too_wide(features) else matrix.dense
+    return (values(batch, features) for batch in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from ckd_core.features.feature import Feature
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen
 from ckd_core.models.calibrator import fit_calibrator
-from ckd_core.models.fit import Fit, in_batches
+from ckd_core.models.fit import Fit, in_batches, too_wide
 from ckd_core.models.learners.learner import Examples, Learner, Scorer
 from ckd_core.progress import Progress, silent
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
@@ -45,6 +45,8 @@ class Task:
     seed: int
     screen: Screen = field(default_factory=Screen)
     controls_per_case: int | None = None
+    case_weight: float = 1.0
+    training_share: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -131,15 +133,15 @@ def held_out_risks(task: Task, learner: Learner) -> FloatArray:
     return risks
 
 
-def split_risks(task: Task, learner: Learner) -> FloatArray:
-    """Risks for the test patients, whose fold is `TEST`, from one fit to all the others.
+def split_fit(task: Task, learner: Learner, kept: bool = False) -> tuple[Fit, FloatArray]:
+    """One fit to all but the test patients, whose fold is `TEST` and of whom there may be none; and everyone's risks.
 
-    That fit is tuned and calibrated over the others' folds, and their own risks are those held-out ones.
+    The fit is tuned and calibrated over the others' folds, and their own risks are those held-out ones.
     """
     training, folds = task.folds != TEST, range(task.folds.max() + 1)
 
     def without(fold: int) -> tuple[_Path, FloatArray]:
-        path = _learn(task, learner, training & (task.folds != fold) if fold != TEST else training, kept=False)
+        path = _learn(task, learner, training & (task.folds != fold), kept and fold == TEST)
         return path, path.scores(task, task.folds == fold)
 
     (path, tested), *inner = _in_parallel(without, [TEST, *folds], learner, silent)
@@ -149,7 +151,7 @@ def split_risks(task: Task, learner: Learner) -> FloatArray:
     setting = next(place for place, scorer in enumerate(path.scorers) if scorer is fit.scorer)
     risks = np.empty((len(task.rows), len(task.horizons)))
     risks[rows], risks[~training] = fit.calibrator.risks(held_out[setting]), fit.calibrator.risks(tested[setting])
-    return risks
+    return fit, risks
 
 
 def _subset_fit(task: Task, learner: Learner, kept: bool, without: int) -> Fit:
@@ -161,6 +163,8 @@ def _subset_fit(task: Task, learner: Learner, kept: bool, without: int) -> Fit:
 
 
 def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Path:
+    if task.training_share < 1:
+        patients = patients & (np.random.default_rng(task.seed).random(len(patients)) < task.training_share)
     if task.controls_per_case:
         cases = patients & task.follow_up.event_by(task.horizons[-1].days)
         others = np.random.default_rng(task.seed).permutation(np.flatnonzero(patients & ~cases))
@@ -170,7 +174,12 @@ def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Pa
     features = task.screen.select(task.matrix, rows[known], follow_up.event_by(days)[known])
     if not features:
         raise Refused("No feature is both common enough and related to the outcome. Add the demographics block.")
-    examples = Examples(task.matrix.dense(rows, features), features, follow_up, days, task.seed, kept)
+    if too_wide(features) and not learner.reads_sequences:
+        raise Refused(
+            f"{learner.label} cannot take {len(features):,} features. Use fewer periods, or set features.top_codes."
+        )
+    values = (task.matrix.compact if learner.reads_sequences else task.matrix.dense)(rows, features)
+    examples = Examples(values, features, follow_up, days, task.seed, kept, task.case_weight)
     return _Path(features, learner.fit(examples))
 
 

@@ -25,13 +25,23 @@ def default_horizons(follow_up: FollowUp) -> tuple[Horizon, ...]:
     return (*(h for h in earlier if _events(follow_up, h) >= LEAST_EVENTS_AT_EARLIER_HORIZON), longest)
 
 
+def within_reach(follow_up: FollowUp, horizons: tuple[Horizon, ...]) -> tuple[Horizon, ...]:
+    """Those to which enough patients were followed; if none, the shortest."""
+    return tuple(each for each in horizons if _reaches(follow_up, each)) or horizons[:1]
+
+
+def too_early(follow_up: FollowUp, horizons: Sequence[Horizon]) -> list[Horizon]:
+    """The horizons before the longest that have too few events for a risk."""
+    return [each for each in horizons[:-1] if _events(follow_up, each) < LEAST_EVENTS_AT_EARLIER_HORIZON]
+
+
 def require_enough(follow_up: FollowUp, horizons: Sequence[Horizon], outcome: str) -> None:
     """Refuse, with the count and the way forward, unless a model can be learnt at every horizon."""
     if not follow_up.timed and tuple(horizons) != (OVERALL,):
         raise Refused("This table has a yes/no outcome and no follow-up times, so it has no horizons.")
     if follow_up.timed and OVERALL in horizons:
         raise Refused("This table has follow-up times, so choose a horizon such as 2y.")
-    *earlier, longest = horizons
+    longest = horizons[-1]
     if (events := _events(follow_up, longest)) < LEAST_EVENTS:
         equation = " The Kidney Failure Risk Equation (KFRE) needs no training: use that instead."
         raise Refused(
@@ -44,12 +54,11 @@ def require_enough(follow_up: FollowUp, horizons: Sequence[Horizon], outcome: st
             f"Fewer than {LEAST_EVENT_FREE} patients are known to be free of {outcome} {longest.within}."
             + (" Choose a shorter horizon." if follow_up.timed else " A model needs both kinds of patient.")
         )
-    for horizon in earlier:
-        if (events := _events(follow_up, horizon)) < LEAST_EVENTS_AT_EARLIER_HORIZON:
-            raise Refused(
-                f"Too few events {horizon.within} to give a risk there: {events}, where at least "
-                f"{LEAST_EVENTS_AT_EARLIER_HORIZON} are needed. Leave that horizon out."
-            )
+    if early := too_early(follow_up, horizons):
+        raise Refused(
+            f"Too few events {early[0].within} to give a risk there: {_events(follow_up, early[0])}, where at least "
+            f"{LEAST_EVENTS_AT_EARLIER_HORIZON} are needed. Leave that horizon out."
+        )
 
 
 def _events(follow_up: FollowUp, horizon: Horizon) -> int:

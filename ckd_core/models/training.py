@@ -19,7 +19,7 @@ from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.logistic import LOGISTIC
 from ckd_core.models.model import Model, roster
 from ckd_core.models.predictions import all_features, predict
-from ckd_core.models.runner import FOLDS, TEST, Task, assign_folds, cross_fit, held_out_risks, split_risks, subset_fit
+from ckd_core.models.runner import FOLDS, Task, assign_folds, cross_fit, subset_fit
 from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
@@ -44,9 +44,17 @@ class Plan:
     screen: Screen = field(default_factory=Screen)
     calibration_subset: bool = False
     controls_per_case: int | None = None
+    case_weight: float = 1.0
+    training_share: float = 1.0
     against_age_and_sex: bool = True
     folds: int = FOLDS
-    """For `cross_validate` only, which uses fewer if a fold would have no event."""
+    """For a variant only, which uses fewer if a fold would have no event."""
+
+    def task(
+        self, matrix: FeatureMatrix, rows: IntArray, follow_up: FollowUp, folds: IntArray, horizons: tuple[Horizon, ...]
+    ) -> Task:
+        sampling = self.controls_per_case, self.case_weight, self.training_share
+        return Task(matrix, rows, follow_up, folds, horizons, self.seed, self.screen, *sampling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +70,7 @@ class Run:
 
 def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progress: Progress = silent) -> Run:
     """`events` are the features made from dated records, if any; `plan.predictors` are the cohort's own columns."""
-    scope, rows, follow_up, horizons = _learnable(cohort, plan, events)
+    scope, rows, follow_up, horizons = learnable(cohort, plan, events)
     learners = [learner for learner in plan.learners if follow_up.timed or not learner.needs_times]
     if not learners:
         raise Refused(f"{plan.learners[0].label} needs follow-up times, and this table has none.")
@@ -73,16 +81,8 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     outcome = cohort.outcome or ""
 
     def learn(learner: Learner, columns: tuple[str, ...], events: FeatureMatrix | None, step: Progress) -> Model:
-        task = Task(
-            all_features(cohort, columns, levels, events),
-            rows,
-            follow_up,
-            folds,
-            horizons,
-            plan.seed,
-            plan.screen,
-            plan.controls_per_case,
-        )
+        task = plan.task(all_features(cohort, columns, levels, events), rows, follow_up, folds, horizons)
+        task = task if events else replace(task, screen=replace(task.screen, boruta=False))
         trained = (subset_fit if subset else cross_fit)(task, learner, step)
         return Model(outcome, horizons, columns, scope, trained.final, trained.fold_fits, learnt_from, levels)
 
@@ -135,38 +135,7 @@ def train_for_death(cohort: Cohort, run: Run, seed: int) -> Model | None:
         return None
 
 
-def cross_validate(
-    cohort: Cohort, plan: Plan, events: FeatureMatrix | None, test_share: float | None = None
-) -> tuple[pd.DataFrame, int]:
-    """The first learner's predictions as in `held_out_predictions`, keeping no model; and the feature count.
-
-    With `test_share`, that share of the patients have the fold `TEST`, and no fit learns from them.
-    """
-    _, rows, follow_up, horizons = _learnable(cohort, plan, events)
-    matrix = all_features(cohort, plan.predictors, levels_of(cohort, plan.predictors), events)
-    folds = assign_folds(
-        follow_up, horizons, plan.seed, min(plan.folds, int(follow_up.event_by(horizons[-1].days).sum()))
-    )
-    if test_share:
-        # Patients are dealt in turn within strata, so taking them at even steps keeps each stratum's share.
-        turn = assign_folds(follow_up, horizons, plan.seed, len(rows))
-        tested = np.floor((turn + 1) * test_share) > np.floor(turn * test_share)
-        folds[tested], folds[~tested] = TEST, assign_folds(follow_up[~tested], horizons, plan.seed, plan.folds)
-    task = Task(matrix, rows, follow_up, folds, horizons, plan.seed, plan.screen, plan.controls_per_case)
-    risks = (split_risks if test_share else held_out_risks)(task, plan.learners[0])
-    patients = (
-        cohort.patients[["patient_id"]]
-        .iloc[rows]
-        .assign(fold=folds, followup_days=follow_up.days, status=follow_up.status)
-    )
-    tables = (
-        patients.assign(candidate=plan.learners[0].name, horizon=h.key, risk=risk)
-        for h, risk in zip(horizons, risks.T, strict=True)
-    )
-    return pd.concat(tables, ignore_index=True), len(matrix.features)
-
-
-def _learnable(
+def learnable(
     cohort: Cohort, plan: Plan, events: FeatureMatrix | None
 ) -> tuple[Scope, IntArray, FollowUp, tuple[Horizon, ...]]:
     """The scope, the rows within it that have follow-up, and the horizons; or a refusal."""

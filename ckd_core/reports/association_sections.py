@@ -1,7 +1,9 @@
 """What goes with the outcome: hazard ratios, and the commonest comorbidities."""
 
+import numpy as np
 import pandas as pd
 
+from ckd_core.charts.experiments import importance_bars
 from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
 from ckd_core.charts.theme import patient_count
 from ckd_core.cohorts.cohort import Cohort
@@ -10,8 +12,11 @@ from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, ratio_text
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
 from ckd_core.reports.downloads import without_reasons
 from ckd_core.reports.suppression import LEFT_OUT, SMALL, any_small, masked, small_in_any
+from ckd_core.statistics.matching import standardised_difference
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.studies.horizons import Horizon
+
+_MOST_IMPORTANT = 15
 
 
 def hazard_ratio_section(title: str, table: pd.DataFrame, exported: bool = False) -> Section:
@@ -74,3 +79,37 @@ def comorbidities_section(cohort: Cohort, codes: pd.DataFrame, horizon: Horizon,
     if found.unknown and not exported:
         parts.append(Text(f"Left out, as their outcome is unknown: {patient_count(found.unknown)}."))
     return Section(title, parts)
+
+
+def balance_section(before: Cohort, after: Cohort, horizon: Horizon, exported: bool = False) -> Section:
+    rows, sizes = [], []
+    for label, cohort in (("Before matching", before), ("After matching", after)):
+        assert cohort.follow_up is not None
+        case, age, male = cohort.follow_up.event_by(horizon.days), cohort.column("age"), cohort.column("male")
+        sizes.append([np.sum(who & (male == sex)) for who in (case, ~case) for sex in (0, 1)])
+        rows.append(
+            {
+                "": label,
+                "Cases": f"{case.sum():,}",
+                "Controls": f"{(~case).sum():,}",
+                "Mean age, cases / controls": f"{np.nanmean(age[case]):.1f} / {np.nanmean(age[~case]):.1f}",
+                "Difference in age": f"{standardised_difference(age, case):.3f}",
+                "Men, cases / controls": f"{np.nanmean(male[case]):.1%} / {np.nanmean(male[~case]):.1%}",
+                "Difference in sex": f"{standardised_difference(male, case):.3f}",
+            }
+        )
+    table = pd.DataFrame(rows)
+    if exported:
+        hide = any_small(sizes[1])
+        table = masked(table, [hide or any_small(sizes[0], np.subtract(sizes[0], sizes[1])), hide], table.columns[1:])
+    caption = "Differences are standardised; under 0.1 either way counts as balanced."
+    return Section(f"Balance of cases and controls, {horizon.label} ahead", (Table(table, caption),))
+
+
+def importance_section(title: str, shares: pd.DataFrame, patients: dict[str, int]) -> Section:
+    """`shares` has a row for each feature, and a column of its share of the gain for each group."""
+    top = shares.iloc[np.argsort(-shares.max(axis=1).to_numpy(), kind="stable")[:_MOST_IMPORTANT]]
+    subtitle = " and ".join(f"{count:,} {group.lower()}" for group, count in patients.items())
+    how = "One LightGBM model for each sex. A longer bar did more to tell cases from the rest; it is no cause."
+    table = top.map("{:.1%}".format).rename_axis("Feature").reset_index()
+    return Section(title, (Chart(importance_bars(top, subtitle), how), Table(table, "The same, as figures")))

@@ -10,7 +10,21 @@ from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.study import Experiment
 
 NOT_RUN = "Not everything could be run. The reasons may hold small counts, so see them inside the product."
-_MARKS = "ᵃᵇᶜᵈ"
+MARKS = "ᵃᵇᶜᵈ"
+
+
+def cautions(results: Sequence[CellResult], exported: bool) -> list[Part]:
+    """That a design is retrospective, and why each variant that could not be run could not."""
+    reasons = [f"{each.cell.label}: {each.why_not}" for each in results if each.why_not]
+    notes = [RETROSPECTIVE] * any(each.cell.study.retrospective is not None for each in results)
+    return list(map(Note, notes + ([NOT_RUN] if exported and reasons else reasons)))
+
+
+def split_method(experiment: Experiment) -> Text:
+    return Text(
+        f"Each was tuned and calibrated by {experiment.folds}-fold cross-validation on the rest of its patients, "
+        f"and tested once on {experiment.test_share:.0%} of them."
+    )
 
 
 def experiment_section(experiment: Experiment, results: Sequence[CellResult], exported: bool = False) -> Section:
@@ -39,7 +53,7 @@ def _how_to_read(experiment: Experiment, ran: Sequence[CellResult], exported: bo
     sizes = {(each.patients, each.events) for each in ran}
     size = "{:,} patients, {:,} with the outcome. ".format(*sizes.pop()) if len(sizes) == 1 and not exported else ""
     marks = "; ".join(
-        f"{mark} differs from “{name}”" for mark, name in zip(_MARKS, experiment.compare_with, strict=False)
+        f"{mark} differs from “{name}”" for mark, name in zip(MARKS, experiment.compare_with, strict=False)
     )
     tests = f" {marks} (p < 0.05, by a paired t-test corrected for overlapping folds)." if marks else ""
     majority = " “Majority” is the accuracy of giving everyone the commoner answer." * (
@@ -65,11 +79,11 @@ def _table(experiment: Experiment, results: Sequence[CellResult], measure: str) 
 
 def _cell(result: CellResult, references: Sequence[pd.DataFrame | None], measure: str) -> str:
     if result.by_fold is None:
-        return "too few events" if "Too few events" in (result.why_not or "") else "not run"
+        return result.why_not_in_brief
     values = result.by_fold[measure]
     marks = "".join(
         mark
-        for mark, reference in zip(_MARKS, references, strict=False)
+        for mark, reference in zip(MARKS, references, strict=False)
         if reference is not None and paired_p_value(values.to_numpy(), reference[measure].to_numpy()) < 0.05
     )
     return f"{values.mean():.3f} ± {values.std():.3f} {marks}".strip()

@@ -17,7 +17,7 @@ from ckd_core.terminology.code_sets import CODE_SETS
 _LISTED = 40
 
 
-def intended_use(label: str, question: str, predictions: Predictions) -> Section:
+def intended_use(label: str, question: str, predictions: Predictions, caution: str = "") -> Section:
     who = "It is for adults with an eGFR under 60 who are not on dialysis or transplanted."
     if isinstance(scope := predictions.model.population, Scope):
         limits = [f"{VARIABLES[each.column].label} from {each.low:g} to under {each.high:g}" for each in scope.limits]
@@ -26,15 +26,14 @@ def intended_use(label: str, question: str, predictions: Predictions) -> Section
         who = (
             f"It gives a risk only for patients like those it learnt from: {'; '.join(limits) or 'no further limits'}."
         )
-    use = f"{label} estimates the risk of {question}, to help clinicians decide whom to review, test or refer."
+    use = f"{label} estimates the risk of {question}"
+    use += f". {caution}" if caution else ", to help clinicians decide whom to review, test or refer."
     return Section("Objective and intended use", (Text(use), Text(who)))
 
 
 def outcome_section(predictions: Predictions, study: Study | None) -> Section:
     model = predictions.model
-    source = (
-        f"the first record of: {_conditions(study.outcome.any)}" if study else "taken from the table as it was given"
-    )
+    source = f"the first record of: {_conditions(study.outcome.conditions)}" if study else "as the table gave it"
     when = " and ".join(horizon.within for horizon in model.horizons)
     competing = KFRE_IGNORES_DEATH if model.is_equation else "Death first counts as not having the outcome."
     return Section("Outcome", (Text(f"The outcome is {model.outcome} {when}, {source}. {competing}"),))

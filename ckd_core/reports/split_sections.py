@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from ckd_core.evaluation.classification import Tested
 from ckd_core.evaluation.experiments import CellResult
-from ckd_core.reports.document import Note, Part, Section, Text
-from ckd_core.reports.experiment_sections import NOT_RUN
+from ckd_core.reports.document import Section, Text
+from ckd_core.reports.experiment_sections import cautions, split_method
 from ckd_core.reports.paper_measures import eight_subgroups_section, learners_section
-from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.statistics.metrics import auc
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Experiment
@@ -15,18 +14,13 @@ from ckd_core.studies.study import Experiment
 
 def split_sections(experiment: Experiment, results: Sequence[CellResult], exported: bool = False) -> Iterator[Section]:
     tested = {each.cell.label: each.tested for each in results if each.tested}
-    notes: list[Part] = [Note(RETROSPECTIVE)] * any(each.cell.study.retrospective is not None for each in results)
-    reasons = [f"{each.cell.label}: {each.why_not}" for each in results if each.why_not]
-    notes += map(Note, [NOT_RUN] if exported and reasons else reasons)
+    notes = cautions(results, exported)
     if not tested:
         yield Section(experiment.title, notes)
         return
     # A retrospective arm's outcomes are all known by its own horizon, and so by any longer one.
     horizon = max(each.cell.study.horizons[-1] for each in results if each.tested)
-    method = Text(
-        f"Each was tuned and calibrated by {experiment.folds}-fold cross-validation on the rest of its patients, "
-        f"and tested once on {experiment.test_share:.0%} of them."
-    )
+    method = split_method(experiment)
     measures = learners_section(experiment.title, tested, horizon, exported).parts
     yield Section(experiment.title, (*_survival(experiment, tested, horizon), method, *notes, *measures))
     if experiment.subgroups:

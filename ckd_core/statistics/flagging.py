@@ -55,6 +55,12 @@ class Flagging:
         # Rounding must not cost an exact 7 in 10 its place.
         return float(self.cutoff[np.searchsorted(self.cases / self.cases[-1], sensitivity - 1e-9)])
 
+    def youden_cutoff(self) -> float:
+        """Where sensitivity plus specificity is greatest; NaN unless there are both cases and others."""
+        if not (self.cases[-1] > 0 and self.others[-1] > 0):
+            return math.nan
+        return float(self.cutoff[1:][np.argmax((self.cases / self.cases[-1] - self.others / self.others[-1])[1:])])
+
     def at(self, cutoff: float) -> Rates:
         place = int(np.sum(self.cutoff >= cutoff)) - 1
         caught, alarms = self.cases[place], self.others[place]

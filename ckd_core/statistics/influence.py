@@ -32,6 +32,12 @@ class Figure:
     def standard_error(self) -> float:
         return float(np.linalg.norm(self.influence))
 
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against a true value of 0. For a difference of AUCs, this is DeLong's test."""
+        error = self.standard_error
+        return math.erfc(abs(self.value) / error / math.sqrt(2)) if error else float(not self.value)
+
     def interval(self) -> tuple[float, float, float]:
         """The value and its 95% interval, whose ends are NaN where there is no spread to measure."""
         reach = Z_95 * self.standard_error if self.standard_error > 1e-12 else math.nan

@@ -37,6 +37,8 @@ class Population(_Part):
     history_days: Days = 365
     earlier_records: int = Field(default=0, ge=0, le=100)
     """Days with a diagnosis that must come before the index date."""
+    visits: int = Field(default=0, ge=0, le=100)
+    """Days with a visit that must fall in the `index.offset_days` that end on the index date."""
     include: tuple[Rule, ...] = ()
     exclude: tuple[Rule, ...] = ()
 
@@ -57,7 +59,22 @@ class Index(_Part):
 
 class Outcome(_Part):
     name: str = Field(min_length=1)
-    any: tuple[str, ...] = Field(min_length=1)
+    any: tuple[str, ...] = ()
+    egfr_falls_under: int | None = Field(default=None, ge=1, le=200)
+    """For patients whose latest eGFR is at least this, results under it after the index date count too."""
+    sustained: bool = True
+
+    @model_validator(mode="after")
+    def _defined(self) -> Self:
+        if not (self.any or self.egfr_falls_under):
+            raise ValueError("give at least one condition")
+        return self
+
+    @property
+    def conditions(self) -> tuple[str, ...]:
+        """Those that show that a patient has had the outcome at some time."""
+        by_egfr = f"egfr-{'' if self.sustained else 'once-'}under-{self.egfr_falls_under}"
+        return (by_egfr, *self.any) if self.egfr_falls_under else self.any
 
 
 class Clusters(_Part):
@@ -84,6 +101,13 @@ class Features(_Part):
     earlier_records: int = Field(default=3, ge=0, le=100)
     """For the blocks that read the latest records, however old, in place of a look-back."""
     clusters: Clusters = Clusters()
+    periods: int = Field(default=1, ge=1, le=120)
+    """The history blocks divide the look-back into this many equal parts."""
+    top_codes: int | None = Field(default=None, ge=1)
+    """Keep only this many of the history blocks' codes, by their LightGBM gain."""
+    boruta: bool = False
+    boruta_months: int = Field(default=0, ge=0)
+    """In an experiment with a common split, select once at this horizon; 0 selects for each variant's own."""
 
     @property
     def used(self) -> tuple[str, ...]:
@@ -95,6 +119,8 @@ class Validation(_Part):
     later_period: bool = False
     controls_per_case: int | None = Field(default=None, ge=1)
     """Learn from a sample of the non-cases. Calibration still uses everyone."""
+    case_weight: float = Field(default=1, gt=0)
+    training_share: float = Field(default=1, gt=0, le=1)
 
 
 class Retrospective(_Part):
@@ -103,6 +129,12 @@ class Retrospective(_Part):
     controls_free_of: tuple[str, ...] = ()
     lead_days: Annotated[Days, Field(gt=0)] | None = None
     """Instead, date each case this long before their outcome, and each control before their last record."""
+    dated_by: tuple[str, ...] = ()
+    """With `lead_days`, count back from a case's first of these, and date each control like a random case."""
+    matched_controls: int | None = Field(default=None, ge=1)
+    """Keep this many controls for each case, matched on the propensity score of age and sex."""
+    at_last_visit: bool = False
+    """Move each index date back to the last visit, which is known to be the last only afterwards."""
 
 
 Overrides = dict[str, Any]
@@ -117,6 +149,8 @@ class Experiment(_Part):
     folds: int = Field(default=5, ge=2, le=50)
     test_share: float | None = Field(default=None, gt=0, lt=1)
     """Test once on this share of the patients; `folds` then tune on the rest."""
+    report: Literal["ranking", "classifiers", "grid", "curve"] = "ranking"
+    """How variants tested on a share of the patients are shown. In a grid, all test the same patients."""
     subgroups: bool = False
     measures: tuple[Literal["accuracy", "auc"], ...] = ("auc",)
     compare_with: tuple[str, ...] = Field(default=(), max_length=4)
@@ -126,9 +160,18 @@ class Experiment(_Part):
 
     @model_validator(mode="after")
     def _compares_its_own(self) -> Self:
-        if not set(self.compare_with) <= set(self.columns):
-            raise ValueError("compare_with must name columns of the experiment")
+        if not set(self.compare_with) <= set(self.tables if self.report == "grid" else self.columns):
+            raise ValueError("compare_with must name columns of the experiment or, in a grid, tables")
+        if self.report != "ranking" and not self.test_share:
+            raise ValueError(f"a report of the kind '{self.report}' needs a test_share")
         return self
+
+
+class Stages(_Part):
+    """One more model for each eGFR threshold at each horizon, for the patient page."""
+
+    thresholds: tuple[Annotated[int, Field(ge=1, le=200)], ...] = Field(min_length=1)
+    horizons: tuple[WrittenHorizon, ...] = Field(min_length=1)
 
 
 @dataclass(frozen=True)
@@ -148,6 +191,8 @@ class Study(_Part):
     title: str = ""
     description: str = ""
     source: str = ""
+    caution: str = ""
+    """Said with every result of the study's models."""
     arm: str | None = None
     horizons: tuple[WrittenHorizon, ...] = Field(min_length=1)
     learners: tuple[str, ...] = Field(default=("logistic", "xgboost"), min_length=1)
@@ -163,6 +208,9 @@ class Study(_Part):
     experiments: tuple[Experiment, ...] = ()
     hazard_ratios: dict[str, Overrides] = {}
     """Titles of Cox tables for the report, and the variant that each is fitted to."""
+    importance_by_sex: dict[str, Overrides] = {}
+    """The same, for charts of LightGBM's gain in men and in women."""
+    stages: Stages | None = None
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
@@ -175,6 +223,10 @@ class Study(_Part):
             raise ValueError("tiers must be up to four rising risks")
         if self.retrospective and (self.retrospective.lead_days or 0) > self.horizons[0].days:
             raise ValueError("retrospective.lead_days must be within the shortest horizon")
+        if self.retrospective and self.retrospective.lead_days and self.outcome.egfr_falls_under:
+            raise ValueError("retrospective.lead_days cannot count back from outcome.egfr_falls_under")
+        if self.population.visits and not self.index.offset_days:
+            raise ValueError("population.visits needs index.offset_days, within which they are counted")
         return self
 
     @property
@@ -183,7 +235,7 @@ class Study(_Part):
         rules: tuple[Rule | Outcome, ...] = (*self.population.include, *self.population.exclude, self.outcome)
         others = [
             *filter(None, [self.index.first]),
-            *(self.retrospective.controls_free_of if self.retrospective else ()),
+            *(self.retrospective.controls_free_of + self.retrospective.dated_by if self.retrospective else ()),
         ]
         return tuple(dict.fromkeys([*(name for rule in rules for name in rule.any), *others]))
 
@@ -214,6 +266,9 @@ class Study(_Part):
             for row, by_row in experiment.rows.items()
             for column, by_column in experiment.columns.items()
         ]
+
+    def falling_under(self, threshold: int) -> "Study":
+        return self.varied({"outcome": {"name": f"eGFR under {threshold}", "egfr_falls_under": threshold}})
 
     def undated(self) -> "Study":
         """As it applies to a baseline table, in which each patient has one record."""

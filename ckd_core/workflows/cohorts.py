@@ -26,7 +26,8 @@ from ckd_core.features.blocks.block import Block, Learning
 from ckd_core.features.blocks.registry import BLOCKS, event_blocks, event_features, load_at_cutoff
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.learners.registry import learner_named
-from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.records.dataset import Contents, Dataset, Shape
+from ckd_core.records.events import Kind
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
@@ -69,7 +70,10 @@ class Sample:
 
     @property
     def events(self) -> FeatureMatrix | None:
-        return _events(self) if event_blocks(self.study.features) else None
+        # Learners and selection leave the matrix as it is, so variants that differ only in them share one.
+        features = self.study.features.model_copy(update={"top_codes": None, "boruta": False})
+        rules = _cohort_rules(self).model_copy(update={"features": features})
+        return _events(replace(self, study=rules)) if event_blocks(features) else None
 
     def learnt_by(self, name: str) -> Path:
         if isinstance(self.learnt, Path):
@@ -90,7 +94,10 @@ def past_sample(records: Records, study: Study) -> Sample:
         learner_named(name)
     held = Dataset(records.dataset.folder).contents
     if records.through:
-        return Sample(records, timing.scheduled(study, held, records.through))
+        try:
+            return Sample(records, timing.scheduled(study, held, records.through))
+        except Refused as refusal:
+            raise Refused(" ".join([str(refusal), *absent_features(study, held)])) from refusal
     if held.shape is not Shape.BASELINE or not held.diagnoses or not held.outcome:
         raise Refused(
             "A study needs dated records, or a baseline table with outcomes and diagnosis codes; "
@@ -102,6 +109,14 @@ def past_sample(records: Records, study: Study) -> Sample:
             f"Study '{study.name}' predicts {study.outcome.name}, but this table's outcome is {held.outcome}."
         )
     return Sample(records, study.undated())
+
+
+def absent_features(study: Study, held: Contents) -> list[str]:
+    """A sentence, if the data lack tables that the study's features are made from."""
+    read = {kind for block in event_blocks(study.features) for kind in block.kinds} - {Kind.SUMMARY}
+    absent = [table for kind, table in timing.TABLES.items() if kind in read and not held.kinds.get(kind)]
+    dated = held.shape is Shape.RECORDS
+    return [f"These data have no {' or '.join(absent)}, which the study's features would use."] * bool(absent and dated)
 
 
 def longest_sample(records: Records, study: Study) -> Sample:
@@ -156,12 +171,22 @@ def _cohort_rules(sample: Sample) -> Study:
 
 @lru_cache(maxsize=6)
 def _cohort(records: Records, study: Study, as_of: date | None) -> Cohort:
+    if study.retrospective and not as_of:
+        # Whatever their horizons and matching, designs choose from the same eligible patients.
+        unmatched = study.retrospective.model_copy(update={"matched_controls": None})
+        eligible = _eligible(records, study.model_copy(update={"horizons": (), "retrospective": unmatched}), None)
+        with records.open() as source:
+            return cases_and_controls(source, eligible, study)
+    return _eligible(records, study, as_of)
+
+
+@lru_cache(maxsize=2)
+def _eligible(records: Records, study: Study, as_of: date | None) -> Cohort:
     def build() -> Cohort:
         with records.open() as source:
             if as_of:
                 return todays_cohort(source, study, as_of)
-            cohort = past_cohort(source, study) if source.dated else baseline_cohort(Dataset(records.dataset.folder))
-            return cases_and_controls(source, cohort, study) if study.retrospective else cohort
+            return past_cohort(source, study) if source.dated else baseline_cohort(Dataset(records.dataset.folder))
 
     if records.through is None:
         return build()

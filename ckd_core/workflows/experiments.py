@@ -1,28 +1,27 @@
-"""Run a study's experiments and hazard-ratio tables: its variants, on the one pipeline and the same folds."""
+"""Run a study's experiments: its variants, on the one pipeline and the same folds."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from ckd_core.errors import Refused
 from ckd_core.evaluation.classification import Tested
-from ckd_core.evaluation.experiments import CellResult, measure_folds
-from ckd_core.evaluation.hazard_ratios import hazard_ratios
-from ckd_core.features.columns import levels_of, study_predictors
-from ckd_core.models import training
-from ckd_core.models.predictions import all_features
-from ckd_core.models.runner import TEST
+from ckd_core.evaluation.experiments import CellResult, Selection, measure_folds
+from ckd_core.features.columns import study_predictors
+from ckd_core.models import variants
+from ckd_core.models.runner import TEST, Task
+from ckd_core.models.training import Plan
 from ckd_core.progress import Progress
-from ckd_core.reports.association_sections import comorbidities_section, hazard_ratio_section
-from ckd_core.reports.document import Note, Section
-from ckd_core.reports.experiment_sections import NOT_RUN, experiment_section
+from ckd_core.reports.association_sections import balance_section
+from ckd_core.reports.classifier_sections import classifier_sections
+from ckd_core.reports.document import Section
+from ckd_core.reports.experiment_sections import experiment_section
+from ckd_core.reports.grid_sections import grid_sections
+from ckd_core.reports.learning_curves import learning_curve_section
 from ckd_core.reports.split_sections import split_sections
-from ckd_core.reports.wording import RETROSPECTIVE
-from ckd_core.statistics.follow_up import FollowUp
-from ckd_core.studies.study import Cell, Experiment, Study
-from ckd_core.workflows.coded_cohorts import baseline_codes
-from ckd_core.workflows.cohorts import Records, past_sample
+from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Cell, Experiment, Retrospective, Study
+from ckd_core.workflows.cohorts import Records, Sample, past_sample
 from ckd_core.workflows.training import study_plan
 
 Versions = tuple[Section, Section]
@@ -31,75 +30,89 @@ Versions = tuple[Section, Section]
 
 def experiment_sections(records: Records, study: Study, seed: int, progress: Progress) -> Iterator[Versions]:
     grids = [(experiment, study.cells(experiment)) for experiment in study.experiments]
-    total, done = sum(len(cells) for _, cells in grids), 0
-    known: dict[tuple[Study, int, float | None], CellResult] = {}
+    total, done, runner = sum(len(cells) for _, cells in grids), 0, _Runner(records, seed)
+    balanced: set[Retrospective] = set()
     for experiment, cells in grids:
         results = []
         for cell in cells:
             progress(done / total, f"{experiment.title}: variant {done + 1} of {total}")
-            key = (cell.study if records.through else cell.study.undated(), experiment.folds, experiment.test_share)
-            if key not in known:
-                known[key] = _run_cell(records, cell, experiment, seed)
-            results.append(replace(known[key], cell=cell))
+            results.append(runner.result(cell, experiment))
             done += 1
-        if experiment.test_share:
-            yield from zip(split_sections(experiment, results), split_sections(experiment, results, True), strict=True)
-        else:
-            yield experiment_section(experiment, results), experiment_section(experiment, results, exported=True)
+        yield from zip(*(_sections(experiment, results, exported) for exported in (False, True)), strict=True)
+        for design in (each.cell.study for each in results if not each.why_not):
+            if design.retrospective and design.retrospective.matched_controls and design.retrospective not in balanced:
+                balanced.add(design.retrospective)
+                unmatched = design.varied({"retrospective": {"matched_controls": None}})
+                given = past_sample(records, unmatched).cohort, past_sample(records, design).cohort, design.horizons[-1]
+                yield balance_section(*given), balance_section(*given, exported=True)
 
 
-def association_sections(records: Records, study: Study) -> Iterator[Versions]:
-    """Cox models on whole cohorts. They describe associations, and score nobody."""
-    for title, overrides in study.hazard_ratios.items():
-        variant = study.varied(overrides)
-        try:
-            exact, exported = _hazard_ratios(records, variant, title)
-        except Refused as refusal:
-            exact, exported = Section(title, (Note(str(refusal)),)), Section(title, (Note(NOT_RUN),))
-        notes = [Note(RETROSPECTIVE)] * bool(variant.retrospective)
-        yield Section(title, (*notes, *exact.parts)), Section(title, (*notes, *exported.parts))
-    if study.hazard_ratios:
-        sample = past_sample(records, study)
-        given = sample.cohort, baseline_codes(sample, 0), study.horizons[-1]
-        yield comorbidities_section(*given), comorbidities_section(*given, exported=True)
+def _sections(experiment: Experiment, results: Sequence[CellResult], exported: bool) -> Iterator[Section]:
+    if not experiment.test_share:
+        yield experiment_section(experiment, results, exported)
+    elif experiment.report == "curve":
+        yield learning_curve_section(experiment, results, exported)
+    else:
+        layouts = {"ranking": split_sections, "classifiers": classifier_sections, "grid": grid_sections}
+        yield from layouts[experiment.report](experiment, results, exported)
 
 
-def _run_cell(records: Records, cell: Cell, experiment: Experiment, seed: int) -> CellResult:
-    try:
-        sample = past_sample(records, cell.study)
-        plan = replace(
-            study_plan(sample, study_predictors(sample.cohort, cell.study.features), seed), folds=experiment.folds
-        )
-        held_out, features = training.cross_validate(sample.cohort, plan, sample.events, experiment.test_share)
-    except Refused as refusal:
-        return CellResult(cell, why_not=str(refusal))
-    horizon = cell.study.horizons[-1]
-    rows = held_out[held_out["horizon"] == horizon.key]
-    events = int(np.sum((rows["status"] == 1) & (rows["followup_days"] <= horizon.days)))
-    if experiment.test_share:
-        test, follow_up = (
-            (rows["fold"] == TEST).to_numpy(),
-            FollowUp(rows["followup_days"].to_numpy(), rows["status"].to_numpy()),
-        )
-        patients = sample.cohort.patients.set_index("patient_id").loc[rows["patient_id"][test]].reset_index()
-        risk = rows["risk"].to_numpy()
-        return CellResult(
-            cell,
-            features,
-            len(rows),
-            events,
-            tested=Tested(risk[test], follow_up[test], risk[~test], follow_up[~test], patients),
-        )
-    return CellResult(cell, features, len(rows), events, measure_folds(held_out, horizon))
+@dataclass(frozen=True)
+class _Runner:
+    """Runs a variant, or a selection, only the first time that an experiment asks for it."""
+
+    records: Records
+    seed: int
+    _results: dict[object, CellResult] = field(default_factory=dict)
+    _selections: dict[object, Selection] = field(default_factory=dict)
+
+    def result(self, cell: Cell, experiment: Experiment) -> CellResult:
+        key = (cell.study if self.records.through else cell.study.undated(), *_split(experiment))
+        if key not in self._results:
+            try:
+                self._results[key] = self._run(cell, experiment)
+            except Refused as refusal:
+                self._results[key] = CellResult(cell, why_not=str(refusal))
+        return replace(self._results[key], cell=cell)
+
+    def _run(self, cell: Cell, experiment: Experiment) -> CellResult:
+        sample, plan, task = self._prepared(cell.study, experiment)
+        selection = None
+        if plan.screen.boruta and experiment.test_share:
+            selection = self._selection(cell.study, experiment)
+            only = frozenset(feature.name for feature in selection.picked)
+            task = replace(task, screen=replace(task.screen, boruta=False, only=only))
+        held_out, horizon = variants.cross_validate(sample.cohort, plan, task), task.horizons[-1]
+        sizes = len(task.matrix.features), len(task.rows), int(task.follow_up.event_by(horizon.days).sum())
+        if not experiment.test_share:
+            return CellResult(cell, *sizes, measure_folds(held_out, horizon))
+        test, follow_up = task.folds == TEST, task.follow_up
+        patients = sample.cohort.patients.iloc[task.rows[test]].reset_index(drop=True)
+        risks = {each: held_out["risk"][held_out["horizon"] == each.key].to_numpy() for each in task.horizons}
+        tested = {
+            each: Tested(risk[test], follow_up[test], risk[~test], follow_up[~test], patients)
+            for each, risk in risks.items()
+        }
+        return CellResult(cell, *sizes, by_horizon=tested, selection=selection)
+
+    def _selection(self, study: Study, experiment: Experiment) -> Selection:
+        """Only a common split lets horizons share one, since otherwise it would have seen their test patients."""
+        if study.features.boruta_months and experiment.report == "grid":
+            shared = study.with_horizons((Horizon(study.features.boruta_months),))
+            with suppress(Refused):
+                return self._selected_for(shared, experiment)
+        return self._selected_for(study, experiment)
+
+    def _selected_for(self, study: Study, experiment: Experiment) -> Selection:
+        if (key := (study, *_split(experiment))) not in self._selections:
+            self._selections[key] = Selection(*variants.selected(self._prepared(study, experiment)[2]))
+        return self._selections[key]
+
+    def _prepared(self, study: Study, experiment: Experiment) -> tuple[Sample, Plan, Task]:
+        sample, (folds, test_share, common) = past_sample(self.records, study), _split(experiment)
+        plan = replace(study_plan(sample, study_predictors(sample.cohort, study.features), self.seed), folds=folds)
+        return sample, plan, variants.variant_task(sample.cohort, plan, sample.events, test_share, common)
 
 
-def _hazard_ratios(records: Records, study: Study, title: str) -> Versions:
-    sample = past_sample(records, study)
-    cohort, columns = sample.cohort, study_predictors(sample.cohort, study.features)
-    matrix = all_features(cohort, columns, levels_of(cohort, columns), sample.events)
-    values = matrix.dense(np.arange(len(cohort)), matrix.features)
-    complete = cohort.followed & ~np.isnan(values).any(axis=1)
-    assert cohort.follow_up is not None
-    labels = [{"male": "Male sex", "age": "Age, each year"}.get(each.name, each.label) for each in matrix.features]
-    table = hazard_ratios(values[complete], labels, cohort.follow_up[complete], study.horizons[-1].days)
-    return hazard_ratio_section(title, table), hazard_ratio_section(title, table, exported=True)
+def _split(experiment: Experiment) -> tuple[int, float | None, bool]:
+    return experiment.folds, experiment.test_share, experiment.report == "grid"

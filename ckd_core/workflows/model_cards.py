@@ -31,7 +31,7 @@ def card_sections(view: View) -> list[Section]:
             else f" The model was developed on '{run.dataset_name}'."
         )
     found = [
-        model_card.intended_use(view.model.label, view.question, judged),
+        model_card.intended_use(view.model.label, view.question, judged, study.caution if study else ""),
         Section("Data", (Text(data), *[Note(SYNTHETIC)] * view.dataset.synthetic, Note(WHAT_IS_HIDDEN))),
     ]
     participants = model_card.eligibility(study) if study else []

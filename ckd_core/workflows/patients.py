@@ -18,9 +18,11 @@ from ckd_core.errors import Refused
 from ckd_core.explain.changes import Shift, shifts
 from ckd_core.explain.cohort import Drivers, cohort_drivers
 from ckd_core.explain.patient import Explanation, explain_patient
+from ckd_core.explain.periods import CodesOverTime, codes_over_time
 from ckd_core.explain.uncertainty import risk_range
 from ckd_core.features import evidence
 from ckd_core.features.history import History, patient_history
+from ckd_core.features.matrix import series_totals
 from ckd_core.models.equations import KFRE_HORIZONS
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.studies.horizons import Horizon
@@ -106,6 +108,10 @@ def explain(view: View, patient_id: str) -> Explanation:
     return explain_patient(view.listed, row_of(view, patient_id), view.horizon)
 
 
+def explain_over_time(view: View, patient_id: str) -> CodesOverTime | None:
+    return codes_over_time(view.listed, row_of(view, patient_id))
+
+
 def change(view: View, patient_id: str) -> Change | None:
     earlier, row = changes.earlier_scoring(view), row_of(view, patient_id)
     if earlier is None:
@@ -131,7 +137,7 @@ def history(view: View, patient_id: str) -> History | None:
 def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
     """The dated records from which one of the patient's features was made."""
     fit = view.listed.model.fit_of(int(view.listed.folds[row_of(view, patient_id)]))
-    found = [each for each in fit.features if each.name == feature]
+    found = [each for each in series_totals(fit.features)[0] if each.name == feature]
     if view.scoring.as_of is None or not found:
         return pd.DataFrame(columns=evidence.COLUMNS)
     cutoff = day_number(view.scoring.as_of) - view.scoring.study.features.gap_days

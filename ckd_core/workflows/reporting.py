@@ -9,7 +9,7 @@ import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
-from ckd_core.evaluation.comparison import candidate_label
+from ckd_core.evaluation.comparison import Result, candidate_label
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.reports import exported_sections, run_sections, sections
@@ -22,9 +22,10 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import patients
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.catalogue import card_of, runs_on
+from ckd_core.workflows.associations import association_sections
+from ckd_core.workflows.catalogue import Card, card_of, runs_on
 from ckd_core.workflows.cohorts import Sample, later_sample
-from ckd_core.workflows.experiments import association_sections, experiment_sections
+from ckd_core.workflows.experiments import experiment_sections
 from ckd_core.workflows.performance import evaluation_view
 from ckd_core.workflows.tiers import current_policy
 from ckd_core.workflows.training import TrainingRequest, train_model
@@ -60,12 +61,7 @@ def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
     rows = {}
     for run in runs_on(actor, dataset):
         card = card_of(run)
-        own = [
-            each
-            for each in card.comparison.results
-            if each.candidate in card.learners and each.horizon == card.horizons[-1]
-        ]
-        best = min(own, key=lambda each: each.performance.log_loss or 0)
+        best = _best_learner(card)
         design = ", retrospective" * bool(card.study and card.study.retrospective)
         rows[f"{run.name}: {candidate_label(best.candidate)}; {card.outcome} {best.horizon.within}{design}"] = (
             best.performance
@@ -140,14 +136,15 @@ def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silen
     """Train the study, run its experiments, and keep the report with its models."""
     share = 0.2 if request.study and request.study.experiments else 0.85
     run = train_model(actor, request, portion(progress, 0, share))
-    view, study = evaluation_view(actor, run.name), card_of(run).study
+    # The report is about the study's own model, even where KFRE stays recommended.
+    view, study = evaluation_view(actor, f"{run.name}/{_best_learner(card_of(run)).candidate}"), card_of(run).study
     progress(share, "Analysing the held-out predictions")
     report, exported = run_report(view), run_report(view, exported=True)
     if study:
         records = view.scoring.records
         experiments = list(experiment_sections(records, study, request.seed, portion(progress, share, 0.95)))
         progress(0.95, "Writing the report")
-        both = [*experiments, *association_sections(records, study)]
+        both = [*experiments, *association_sections(records, study, request.seed)]
         report[4:4], exported[4:4] = [each[0] for each in both], [each[1] for each in both]
 
     def write(folder: Path) -> None:
@@ -157,6 +154,11 @@ def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silen
 
     actor.workspace.reports.add(run.id, write, source=view.dataset)
     return view
+
+
+def _best_learner(card: Card) -> Result:
+    own = (each for each in card.comparison.results if each.candidate in card.learners)
+    return min((each for each in own if each.horizon == card.horizons[-1]), key=lambda e: e.performance.log_loss or 0)
 
 
 @lru_cache(maxsize=2)

@@ -1,6 +1,8 @@
 """Train models on a dataset, and keep them with the comparison that recommends one."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.cohorts.cohort import Cohort
@@ -13,8 +15,10 @@ from ckd_core.features.columns import study_predictors
 from ckd_core.features.screening import Screen
 from ckd_core.models import training
 from ckd_core.models.learners.registry import USUAL, learner_named
+from ckd_core.models.model import Model
 from ckd_core.models.predictions import predict
-from ckd_core.models.sufficiency import default_horizons
+from ckd_core.models.sufficiency import default_horizons, too_early, within_reach
+from ckd_core.models.variants import fit_for_today
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
@@ -24,7 +28,15 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.catalogue import equations_for
-from ckd_core.workflows.cohorts import Sample, later_sample, longest_sample, past_sample, records_of
+from ckd_core.workflows.cohorts import (
+    Records,
+    Sample,
+    absent_features,
+    later_sample,
+    longest_sample,
+    past_sample,
+    records_of,
+)
 from ckd_core.workflows.datasets import contents, find_dataset
 from ckd_core.workflows.names import checked_name
 from ckd_core.workflows.predictors import chosen_predictors
@@ -62,13 +74,14 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     dataset = find_dataset(actor, request.dataset)
     require_patients(actor, dataset)
     name, held = _model_name(actor, request.name, dataset), contents(actor, dataset)
-    sample, shortened = None, []
+    sample: Sample | None = None
+    notes: list[str] = []
     if request.study or held.shape is Shape.RECORDS:
         progress(0, "Building the cohort and its features")
         study = (request.study or load_study(DEFAULT)).with_horizons(request.horizons)
-        sample = (past_sample if request.horizons else longest_sample)(records_of(actor, dataset), study)
-        if dropped := [each.label for each in study.horizons if each not in sample.study.horizons]:
-            shortened = [f"The records are too short for a risk at {' or '.join(dropped)}."]
+        records = records_of(actor, dataset)
+        sample, notes = (past_sample(records, study), []) if request.horizons else _supported(records, study)
+        notes += [*absent_features(study, held), *filter(None, [study.caution])]
     cohort, events = (sample.cohort, sample.events) if sample else (table_cohort(dataset), None)
     defaults = study_predictors(cohort, sample.study.features) if sample else None
     predictors = chosen_predictors(actor, dataset, cohort, defaults, request.add, request.leave_out)
@@ -81,7 +94,9 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     learners = (learner_named(request.learner),) if request.learner else plan.learners
     plan = replace(plan, learners=learners, equations=_equations(actor, dataset, cohort))
 
-    run = training.train(cohort, plan, events, portion(progress, 0.1, 0.85))
+    staged = sample is not None and sample.study.stages is not None and not sample.study.retrospective
+    run = training.train(cohort, plan, events, portion(progress, 0.1, 0.2 if staged else 0.85))
+    stages = _stage_models(sample, plan, portion(progress, 0.2, 0.85)) if sample and staged else {}
     progress(0.85, "Comparing the models on held-out patients")
     death = None if sample and sample.study.retrospective else training.train_for_death(cohort, run, request.seed)
     comparison, model = compare(run.held_out), next(iter(run.models.values()))
@@ -97,7 +112,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         learners=tuple(run.models),
         chosen=request.learner or comparison.recommended,
         comparison=comparison,
-        notes=(*leaks, *shortened, *run.notes),
+        notes=(*leaks, *notes, *run.notes),
         seed=request.seed,
         data_digest=data_digest(dataset.folder),
         libraries=library_versions(),
@@ -111,7 +126,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     )
     profiles = {learner: profile(predict(each, cohort, events, True)) for learner, each in run.models.items()}
     return actor.workspace.models.add(
-        name, lambda folder: write_run(folder, card, run, death, learnt, profiles), source=dataset
+        name, lambda folder: write_run(folder, card, run, death, learnt, profiles, stages), source=dataset
     )
 
 
@@ -122,10 +137,44 @@ def study_plan(sample: Sample, predictors: tuple[str, ...], seed: int) -> traini
         tuple(map(learner_named, study.learners)),
         study.horizons,
         seed=seed,
-        screen=Screen(features.screened, features.literature, features.least_patients, features.most_correlation),
+        screen=Screen(
+            features.screened,
+            features.literature,
+            features.least_patients,
+            features.most_correlation,
+            features.top_codes,
+            features.boruta,
+            seed=seed,
+        ),
+        case_weight=study.validation.case_weight,
+        training_share=study.validation.training_share,
         controls_per_case=study.validation.controls_per_case,
         calibration_subset=study.validation.calibration == "subset",
     )
+
+
+def _supported(records: Records, study: Study) -> tuple[Sample, list[str]]:
+    """The sample at those of the study's horizons that the records support, and why the others were left out."""
+    sample = longest_sample(records, study)
+    assert sample.cohort.follow_up is not None
+    follow_up = sample.cohort.follow_up[sample.cohort.followed]
+    reached = within_reach(follow_up, sample.study.horizons)
+    late, early = [each.label for each in study.horizons if each not in reached], too_early(follow_up, reached)
+    notes = [f"The records are too short for a risk at {' or '.join(late)}."] * bool(late)
+    notes += [f"Too few events come {each.within} to give a risk that soon." for each in early[-1:]]
+    return replace(sample, study=sample.study.with_horizons(reached[len(early) :])), notes
+
+
+def _stage_models(main: Sample, plan: training.Plan, progress: Progress) -> dict[tuple[int, Horizon], Model]:
+    """A cell with too few events, or too little follow-up, gets no model."""
+    assert main.study.stages
+    cells, models = list(product(main.study.stages.thresholds, main.study.stages.horizons)), {}
+    for done, (threshold, horizon) in enumerate(cells):
+        progress(done / len(cells), f"Training for eGFR under {threshold} {horizon.within}")
+        with suppress(Refused):
+            sample = past_sample(main.records, main.study.falling_under(threshold).with_horizons((horizon,)))
+            models[threshold, horizon] = fit_for_today(sample.cohort, replace(plan, horizons=(horizon,)), sample.events)
+    return models
 
 
 def _equations(actor: Actor, dataset: Artefact, cohort: Cohort) -> tuple[Kfre, ...]:

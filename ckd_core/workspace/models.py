@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pandas as pd
@@ -27,7 +27,8 @@ DEATH = "death"
 LEARNT = "learnt"
 """The subfolder of what feature blocks learnt, such as disease clusters."""
 
-_LIBRARIES = ("numpy", "scipy", "sklearn", "xgboost", "lifelines")
+_STAGES = "stages"
+_LIBRARIES = ("numpy", "scipy", "scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "lifelines", "jax")
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class _About:
 
 
 def library_versions() -> dict[str, str]:
-    return {name: import_module(name).__version__ for name in _LIBRARIES}
+    return {name: found.version for name in _LIBRARIES for found in distributions(name=name)}
 
 
 def data_digest(dataset_folder: Path) -> str:
@@ -84,7 +85,13 @@ def data_digest(dataset_folder: Path) -> str:
 
 
 def write_run(
-    folder: Path, card: Card, run: Run, death: Model | None, learnt: Iterable[Path], profiles: Mapping[str, Profile]
+    folder: Path,
+    card: Card,
+    run: Run,
+    death: Model | None,
+    learnt: Iterable[Path],
+    profiles: Mapping[str, Profile],
+    stages: Mapping[tuple[int, Horizon], Model],
 ) -> None:
     for source in learnt:
         shutil.copytree(source, folder / LEARNT / source.name)
@@ -95,6 +102,8 @@ def write_run(
         (folder / learner / "profile.json").write_bytes(_PROFILE.dump_json(profiles[learner]))
     if death:
         _write_model(folder / DEATH, death, "logistic")
+    for (threshold, horizon), model in stages.items():
+        _write_model(folder / _STAGES / f"{threshold}-{horizon.key}", model, card.learners[0])
 
 
 def _write_model(folder: Path, model: Model, learner: str) -> None:
@@ -125,6 +134,15 @@ def read_model(run_folder: Path, name: str) -> Model:
     return Model(
         about.outcome, about.horizons, about.predictors, about.scope, final, tuple(fold_fits), learnt_from, about.levels
     )
+
+
+def read_stage_models(run_folder: Path) -> dict[tuple[int, Horizon], Model]:
+    """By eGFR threshold and horizon."""
+    return {
+        (int(threshold), Horizon.parse(horizon)): read_model(folder.parent, folder.name)
+        for folder in (run_folder / _STAGES).glob("*")
+        for threshold, horizon in [folder.name.split("-")]
+    }
 
 
 def read_profile(folder: Path) -> Profile | None:

@@ -37,11 +37,15 @@ def edited(study: Study, key: str) -> Study:
         exclude = rules("Must have none of", population.exclude)
     with what:
         outcome = several("The outcome is the first of", conditions, study.outcome.any)
+        if limit := study.outcome.egfr_falls_under:
+            st.caption(f"A fall of eGFR under {limit} counts too.")
         # Another outcome must not pass under this one's name, or it would be given its cutoffs and its equation.
         usual = (
             study.outcome.name
             if set(outcome) == set(study.outcome.any)
-            else " or ".join(conditions.get(name, name) for name in outcome)
+            else " or ".join(
+                [*[f"eGFR under {limit}"] * bool(limit), *(conditions.get(name, name) for name in outcome)]
+            )
         )
         name = st.text_input("The outcome's name", usual, key=f"{key}:name:{usual}")
         blocks = several(

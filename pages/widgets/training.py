@@ -79,6 +79,9 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
     whole = bool(study.experiments) and st.checkbox(
         "Also run the paper's comparisons, which takes several minutes", True
     )
+    longer = [arm for arm in study.arms if not study.varied({"arm": arm}).retrospective]
+    if whole and longer and (arm := st.selectbox("Arm", longer, None, placeholder="The usual one", width=360)):
+        study = study.varied({"arm": arm})
     name = _name_and_button(actor, run_name(dataset.name, study.name), busy)
     if st.toggle("Show who is left out, and Table 1"):
         section(cohort_section(cohort, sample.study.horizons), skip=1)

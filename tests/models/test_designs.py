@@ -8,13 +8,18 @@ import pytest
 from ckd_core.evaluation.comparison import compare
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.runner import TEST
-from ckd_core.models.training import Plan, cross_validate, train
+from ckd_core.models.training import Plan, train
+from ckd_core.models.variants import cross_validate, variant_task
 from ckd_core.studies.horizons import TWO_YEARS
 from tests import made_up
 
 PLAN = Plan(
     ("age", "male", "egfr", "acr_mg_g", "heart_failure"), (LEARNERS["ridge"],), (TWO_YEARS,), against_age_and_sex=False
 )
+
+
+def split(cohort):
+    return cross_validate(cohort, PLAN, variant_task(cohort, replace(PLAN, folds=4), None, test_share=0.3))
 
 
 @pytest.mark.parametrize(
@@ -29,14 +34,14 @@ def test_risks_are_calibrated_to_the_whole_population(design):
 
 def test_a_split_tests_its_share_of_the_cases_and_learns_nothing_from_them():
     table = made_up.registry(1000)
-    first, _ = cross_validate(made_up.cohort(table), replace(PLAN, folds=4), None, test_share=0.3)
+    first = split(made_up.cohort(table))
     tested = (first["fold"] == TEST).to_numpy()
     cases = made_up.cohort(table).follow_up.event_by(TWO_YEARS.days)
     assert (tested.mean(), tested[cases].mean()) == pytest.approx((0.3, 0.3), abs=0.01)
     assert set(first["fold"]) == {TEST, 0, 1, 2, 3}
 
     changed = table.assign(acr_mg_g=table["acr_mg_g"].mask(tested & (table.index % 2 == 0), 5000.0))
-    second, _ = cross_validate(made_up.cohort(changed), replace(PLAN, folds=4), None, test_share=0.3)
+    second = split(made_up.cohort(changed))
     untouched = changed["acr_mg_g"] == table["acr_mg_g"]
     assert second["risk"][untouched].tolist() == first["risk"][untouched].tolist()
 

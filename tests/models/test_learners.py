@@ -25,6 +25,7 @@ every_learner = pytest.mark.parametrize(
     [
         pytest.param(name, marks=pytest.mark.skipif(not learner.available(), reason="Not installed"))
         for name, learner in LEARNERS.items()
+        if not learner.reads_sequences
     ],
 )
 
@@ -50,7 +51,7 @@ def test_contributions_add_up_to_the_score_less_a_constant(name):
         starts = scores[:60] - contributions.sum(axis=1)
         assert np.ptp(starts) < 1e-4
         assert scorer.contributions(given.values[7:8])[0] == pytest.approx(contributions[7], abs=1e-6)
-        if name not in ("random-forest", "catboost", "dense-network"):
+        if name not in ("random-forest", "decision-tree", "lightgbm", "catboost", "dense-network"):
             assert starts[0] == pytest.approx(scores.mean(), abs=1e-4)
 
 

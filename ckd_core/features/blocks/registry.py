@@ -14,8 +14,10 @@ from ckd_core.features.blocks.clusters import CLUSTERS
 from ckd_core.features.blocks.code_vectors import CODE_VECTORS
 from ckd_core.features.blocks.counts import CCS, CODES, CONDITIONS, DRUGS
 from ckd_core.features.blocks.course import CONDITION_WINDOWS, KIDNEY_EVENTS
+from ckd_core.features.blocks.diabetes_visit import DIABETES_VISIT, PAST_MEANS
 from ckd_core.features.blocks.labs import LAB_RESULTS
 from ckd_core.features.blocks.recent_codes import ALL_CODES, CAUSES, FIVE_PROXIES, MORE_PROXIES
+from ckd_core.features.blocks.series import DIAGNOSIS_HISTORY, DRUG_HISTORY
 from ckd_core.features.blocks.use import SUMMARIES, USE
 from ckd_core.features.blocks.yearly_use import COSTS, DRUG_USE, EPISODES
 from ckd_core.features.columns import COLUMN_BLOCKS
@@ -43,6 +45,10 @@ BLOCKS = {
         COSTS,
         EPISODES,
         CODE_VECTORS,
+        DIAGNOSIS_HISTORY,
+        DRUG_HISTORY,
+        DIABETES_VISIT,
+        PAST_MEANS,
     )
 }
 

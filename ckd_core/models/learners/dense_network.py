@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ckd_core.features.feature import Scale
 from ckd_core.models.learners.learner import Examples, Learner
-from ckd_core.models.learners.linear import straightened
+from ckd_core.models.learners.linear import skewed_features, straightened
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 Layer = tuple[FloatArray, FloatArray]
@@ -30,7 +29,7 @@ class Scaling:
 
     @classmethod
     def learnt_from(cls, examples: Examples) -> "Scaling":
-        skewed = np.array([feature.scale in (Scale.LOG, Scale.COUNT) for feature in examples.features])
+        skewed = skewed_features(examples.features)
         values = straightened(examples.values, skewed)
         missing = np.isnan(values)
         means = np.nansum(values, axis=0) / np.maximum(np.sum(~missing, axis=0), 1)

@@ -1,4 +1,4 @@
-"""A random forest, grown by XGBoost so that it is stored without pickle.
+"""A random forest and a single tree, grown by XGBoost so that they are stored without pickle.
 
 On an outcome of 0 or 1, squared error chooses the same splits as Gini impurity, and each leaf is a share of events.
 """
@@ -14,6 +14,7 @@ from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import FloatArray
 
 _LEAST_PATIENTS_IN_LEAF = (30, 8)
+_TREE_DEPTHS = (2, 3, 5, 8)
 _PARAMETERS = {
     "objective": "reg:squarederror",
     "num_parallel_tree": 150,
@@ -68,8 +69,15 @@ def _fit(examples: Examples) -> list[ForestScorer]:
     ]
 
 
+def _fit_one_tree(examples: Examples) -> list[ForestScorer]:
+    grower = Grower(examples, _BINS)
+    parameters = {**_PARAMETERS, "num_parallel_tree": 1, "subsample": 1.0, "min_child_weight": 20}
+    return [ForestScorer(grower.grow({**parameters, "max_depth": depth}, rounds=1)) for depth in _TREE_DEPTHS]
+
+
 def _load(folder: Path) -> ForestScorer:
     return ForestScorer(load_trees(folder))
 
 
 RANDOM_FOREST = Learner("random-forest", "Random forest", _fit, _load)
+DECISION_TREE = Learner("decision-tree", "Decision tree", _fit_one_tree, _load)

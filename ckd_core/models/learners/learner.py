@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from ckd_core.features.feature import Feature
-from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 
 
 @dataclass(frozen=True)
 class Examples:
-    """The patients to learn from, and the longest horizon wanted."""
+    """The patients to learn from, and the longest horizon wanted. `values` is sparse for a learner of sequences."""
 
     values: FloatArray
     features: tuple[Feature, ...]
@@ -21,14 +24,21 @@ class Examples:
     seed: int
     kept: bool = True
     """False for a fit that only tunes and calibrates others, and so never explains a patient."""
+    case_weight: float = 1.0
 
     @property
     def events(self) -> BoolArray:
         return self.follow_up.event_by(self.horizon_days)
 
-    @property
+    @cached_property
     def weights(self) -> FloatArray:
-        return censoring_weights(self.follow_up, self.horizon_days)
+        return censoring_weights(self.follow_up, self.horizon_days) * np.where(self.events, self.case_weight, 1)
+
+    def keeping_back(self, one_in: int, random: np.random.Generator) -> tuple[IntArray, IntArray]:
+        """Of the patients whose outcome is known: a share, with its share of the events, to stop early by; the rest."""
+        known = random.permutation(np.flatnonzero(self.weights > 0))
+        known = known[np.argsort(self.events[known], kind="stable")]
+        return known[::one_in], np.delete(known, np.s_[::one_in])
 
     @property
     def odds(self) -> float:
@@ -64,5 +74,6 @@ class Learner:
     """One scorer for each tuning setting, always in the same order; the runner chooses among them."""
     load: Callable[[Path], Scorer]
     needs_times: bool = False
+    reads_sequences: bool = False
     available: Callable[[], bool] = field(default=lambda: True)
     """False where its library is an extra that is not installed."""

@@ -1,6 +1,7 @@
 """Plain logistic regression with a lasso or ridge penalty, as the published studies use it."""
 
 import threading
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ckd_core.features.feature import Scale
+from ckd_core.features.feature import Feature, Scale
 from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
@@ -41,39 +42,58 @@ def straightened(values: FloatArray, skewed: BoolArray) -> FloatArray:
     return np.where(skewed, np.log1p(np.maximum(values, 0)), values) if skewed.any() else values
 
 
-def _fit(examples: Examples, lasso: bool) -> list[LinearScorer]:
-    from sklearn.linear_model import LogisticRegression
+def skewed_features(features: Sequence[Feature]) -> BoolArray:
+    return np.array([feature.scale in (Scale.LOG, Scale.COUNT) for feature in features], dtype=bool)
 
-    skewed = np.array([feature.scale in (Scale.LOG, Scale.COUNT) for feature in examples.features])
-    values = straightened(examples.values, skewed)
-    means = np.nansum(values, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
-    centred = np.nan_to_num(values - means)
-    spread = np.where(centred.std(axis=0) > 1e-9, centred.std(axis=0), np.inf)
-    known = examples.weights > 0
-    design, events, weights = (centred / spread)[known], examples.events[known], examples.weights[known]
-    if lasso:
-        strongest = np.abs((weights * (events - np.average(events, weights=weights))) @ design).max()
-        penalties = [share * max(strongest, 1e-6) for share in _LASSO_SHARES]
+
+class Regression:
+    """Some examples, centred and scaled once, to be fitted under several penalties."""
+
+    def __init__(self, examples: Examples, values: FloatArray, skewed: BoolArray) -> None:
+        values, known = straightened(values, skewed), examples.weights > 0
+        self._skewed, self._seed = skewed, examples.seed
+        self._means = np.nansum(values, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
+        centred = np.nan_to_num(values - self._means)
+        self._spread = np.where(centred.std(axis=0) > 1e-9, centred.std(axis=0), np.inf)
+        self._design = (centred / self._spread)[known]
+        self.events, self._weights = examples.events[known], examples.weights[known]
+
+    @property
+    def emptying_penalty(self) -> float:
+        """The least that leaves no feature in a lasso."""
+        residuals = self._weights * (self.events - np.average(self.events, weights=self._weights))
+        return max(float(np.abs(residuals @ self._design).max()), 1e-6)
+
+    def path(self, penalties: Iterable[float], lasso: bool) -> list[LinearScorer]:
+        """A penalty is 1 / C, in scikit-learn's terms."""
+        from sklearn.linear_model import LogisticRegression
+
         # liblinear penalises the intercept too, unless its column is made large.
-        regression = LogisticRegression(
-            l1_ratio=1, solver="liblinear", intercept_scaling=30, tol=1e-3, random_state=examples.seed
+        regression = (
+            LogisticRegression(l1_ratio=1, solver="liblinear", intercept_scaling=30, tol=1e-3, random_state=self._seed)
+            if lasso
+            else LogisticRegression(solver="newton-cholesky", warm_start=True)
         )
-    else:
-        penalties = [share * events.sum() for share in _RIDGE_PER_EVENT]
-        regression = LogisticRegression(solver="newton-cholesky", warm_start=True)
-    scorers = []
-    for penalty in penalties:
-        # liblinear draws on one random generator for the whole process.
-        with _ONE_AT_A_TIME if lasso else nullcontext():
-            regression.set_params(C=1 / penalty).fit(design, events, sample_weight=weights)
-        scorers.append(LinearScorer(skewed, means, regression.coef_[0] / spread, float(regression.intercept_[0])))
-    return scorers
+        scorers = []
+        for penalty in penalties:
+            # liblinear draws on one random generator for the whole process.
+            with _ONE_AT_A_TIME if lasso else nullcontext():
+                regression.set_params(C=1 / penalty).fit(self._design, self.events, sample_weight=self._weights)
+            coefficients, intercept = regression.coef_[0] / self._spread, float(regression.intercept_[0])
+            scorers.append(LinearScorer(self._skewed, self._means, coefficients, intercept))
+        return scorers
 
 
-def _load(folder: Path) -> LinearScorer:
+def _fit(examples: Examples, lasso: bool) -> list[LinearScorer]:
+    regression = Regression(examples, examples.values, skewed_features(examples.features))
+    unit = regression.emptying_penalty if lasso else regression.events.sum()
+    return regression.path([share * unit for share in (_LASSO_SHARES if lasso else _RIDGE_PER_EVENT)], lasso)
+
+
+def load_linear(folder: Path) -> LinearScorer:
     with np.load(folder / "linear.npz") as stored:
         return LinearScorer(stored["skewed"], stored["means"], stored["coefficients"], float(stored["intercept"]))
 
 
-LASSO = Learner("lasso", "Lasso logistic regression", partial(_fit, lasso=True), _load)
-RIDGE = Learner("ridge", "Ridge logistic regression", partial(_fit, lasso=False), _load)
+LASSO = Learner("lasso", "Lasso logistic regression", partial(_fit, lasso=True), load_linear)
+RIDGE = Learner("ridge", "Ridge logistic regression", partial(_fit, lasso=False), load_linear)

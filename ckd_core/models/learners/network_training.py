@@ -27,11 +27,9 @@ _OPTIMISER = optax.adam(3e-3)
 def train_network(inputs: FloatArray, examples: Examples, penalty: float) -> tuple[tuple[FloatArray, FloatArray], ...]:
     """Each layer's weights and biases, from when the loss on the patients kept back was lowest."""
     random, events, weights = np.random.default_rng(examples.seed), examples.events, examples.weights
-    known = random.permutation(np.flatnonzero(weights > 0))
-    known = known[np.argsort(events[known], kind="stable")]
-    kept_back, training = known[::_ONE_KEPT_BACK_IN], np.delete(known, np.s_[::_ONE_KEPT_BACK_IN])
+    kept_back, training = examples.keeping_back(_ONE_KEPT_BACK_IN, random)
     padded = np.pad(inputs.astype(np.float32), ((0, 0), (0, -inputs.shape[1] % _WIDTH_STEP)))
-    labels, shares = events.astype(np.float32), (weights / weights[known].mean()).astype(np.float32)
+    labels, shares = events.astype(np.float32), (weights / weights[weights > 0].mean()).astype(np.float32)
     strength = np.asarray(penalty * np.sqrt(events[training].var() / len(training)), dtype=np.float32)
 
     def loss_kept_back(network: eqx.nn.MLP) -> float:

@@ -3,17 +3,36 @@
 from ckd_core.errors import Refused
 from ckd_core.models.learners.boosted_trees import XGBOOST
 from ckd_core.models.learners.cat_boost import CATBOOST
+from ckd_core.models.learners.chained_logistic import CHAINED_LOGISTIC, CHAINED_RIDGE
 from ckd_core.models.learners.cox import COX
 from ckd_core.models.learners.dense_network import DENSE_NETWORK
-from ckd_core.models.learners.forest import RANDOM_FOREST
+from ckd_core.models.learners.forest import DECISION_TREE, RANDOM_FOREST
 from ckd_core.models.learners.learner import Learner
+from ckd_core.models.learners.light_gbm import LIGHTGBM
 from ckd_core.models.learners.linear import LASSO, RIDGE
 from ckd_core.models.learners.logistic import LOGISTIC
+from ckd_core.models.learners.sequence_network import BILSTM, CNN
 from ckd_core.models.learners.weighted_trees import WEIGHTED_XGBOOST
 
 LEARNERS = {
     learner.name: learner
-    for learner in (LOGISTIC, COX, XGBOOST, LASSO, RIDGE, WEIGHTED_XGBOOST, RANDOM_FOREST, CATBOOST, DENSE_NETWORK)
+    for learner in (
+        LOGISTIC,
+        COX,
+        XGBOOST,
+        LASSO,
+        RIDGE,
+        CHAINED_LOGISTIC,
+        CHAINED_RIDGE,
+        WEIGHTED_XGBOOST,
+        LIGHTGBM,
+        RANDOM_FOREST,
+        DECISION_TREE,
+        CATBOOST,
+        DENSE_NETWORK,
+        CNN,
+        BILSTM,
+    )
 }
 USUAL = (LOGISTIC, COX, XGBOOST)
 """Those that compete on a baseline table."""

@@ -1,0 +1,55 @@
+"""LightGBM, weighted for censoring, and stored in its own text format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ckd_core.features.importance import LIGHTGBM_FIXED
+from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.statistics.arrays import FloatArray
+
+if TYPE_CHECKING:
+    from lightgbm import Booster
+
+_LEAVES = (4, 16)
+_ROUNDS = (40, 80, 160)
+_PARAMETERS = {"learning_rate": 0.06, "lambda_l2": 5.0, "bagging_fraction": 0.7, "bagging_freq": 1, "max_bin": 63}
+
+
+@dataclass(frozen=True)
+class LightScorer:
+    booster: "Booster"
+    rounds: int
+
+    def score(self, values: FloatArray) -> FloatArray:
+        if not len(values):
+            return np.empty(0)
+        return np.asarray(self.booster.predict(values, num_iteration=self.rounds, raw_score=True, num_threads=1))
+
+    def contributions(self, values: FloatArray) -> FloatArray:
+        found = self.booster.predict(values, num_iteration=self.rounds, pred_contrib=True, num_threads=1)
+        return np.asarray(found)[:, :-1]
+
+    def save(self, folder: Path) -> None:
+        (folder / "trees.txt").write_text(self.booster.model_to_string(self.rounds), encoding="utf-8")
+
+
+def _fit(examples: Examples) -> list[LightScorer]:
+    import lightgbm
+
+    known, settings = examples.weights > 0, {**LIGHTGBM_FIXED, **_PARAMETERS, "seed": examples.seed}
+    training = lightgbm.Dataset(examples.values[known], 1.0 * examples.events[known], weight=examples.weights[known])
+    boosters = [lightgbm.train({**settings, "num_leaves": leaves}, training, _ROUNDS[-1]) for leaves in _LEAVES]
+    return [LightScorer(booster, rounds) for booster in boosters for rounds in _ROUNDS]
+
+
+def _load(folder: Path) -> LightScorer:
+    from lightgbm import Booster
+
+    booster = Booster(model_str=(folder / "trees.txt").read_text(encoding="utf-8"))
+    return LightScorer(booster, booster.current_iteration())
+
+
+LIGHTGBM = Learner("lightgbm", "LightGBM", _fit, _load)

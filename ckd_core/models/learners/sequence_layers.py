@@ -1,0 +1,109 @@
+"""The layers of the sequence networks, run on a GPU where JAX has one. Importing this module imports JAX."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ckd_core.statistics.arrays import FloatArray
+
+# JAX reads these when it first computes. The runner trains several fits at once instead of sharing out each one,
+# and a dashboard must not claim most of a GPU's memory for as long as it runs.
+os.environ.setdefault("PJRT_NPROC", "1")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+WIDTH = 16
+_FILTERS, _UNITS, _KERNEL, _DROPOUT = 32, 32, 3, 0.3
+# JAX compiles once for each shape, so patients go through in batches of one size.
+_SCORED_AT_ONCE, _EXPLAINED_AT_ONCE, _PATH_STEPS = 256, 8, 32
+
+Inputs = tuple[FloatArray, FloatArray]
+"""Patients' summed code vectors in each period, latest first; and their other features, such as age."""
+
+
+class Network(eqx.Module):
+    reader: Any
+    hidden: eqx.nn.Linear
+    output: eqx.nn.Linear
+
+    def __init__(self, kind: str, others: int, key: jax.Array) -> None:
+        keys = jax.random.split(key, 4)
+        if kind == "cnn":
+            self.reader = eqx.nn.Conv1d(WIDTH, _FILTERS, _KERNEL, padding="SAME", key=keys[0])
+        else:
+            self.reader = tuple(eqx.nn.LSTMCell(WIDTH, _FILTERS // 2, key=each) for each in keys[:2])
+        self.hidden = eqx.nn.Linear(3 * _FILTERS + others, _UNITS, key=keys[2])
+        self.output = eqx.nn.Linear(_UNITS + others, 1, key=keys[3])
+
+    def __call__(self, periods: jax.Array, others: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        """One patient's log odds; with a key, under dropout."""
+        if isinstance(self.reader, tuple):
+            read = jnp.hstack([_along(cell, periods, bool(back)) for back, cell in enumerate(self.reader)])
+        else:
+            read = jax.nn.relu(self.reader(periods.T)).T
+        # The third summary, recent less early, keeps the timing that the other two lose.
+        recency = jnp.linspace(2, -2, len(read)) / len(read)
+        pooled = jnp.concatenate([read.max(axis=0), read.mean(axis=0), recency @ read])
+        pooled = eqx.nn.Dropout(_DROPOUT)(pooled, key=key, inference=key is None)
+        hidden = jax.nn.relu(self.hidden(jnp.concatenate([pooled, others])))
+        return self.output(jnp.concatenate([hidden, others]))[0]
+
+
+def _along(cell: eqx.nn.LSTMCell, periods: jax.Array, reverse: bool) -> Any:
+    def step(state: Any, period: jax.Array) -> tuple[Any, jax.Array]:
+        state = cell(period, state)
+        return state, state[0]
+
+    return jax.lax.scan(step, (jnp.zeros(cell.hidden_size),) * 2, periods, reverse=reverse)[1]
+
+
+def scores(kind: str, parameters: Sequence[FloatArray], periods: FloatArray, others: FloatArray) -> FloatArray:
+    network = _assembled(kind, parameters, others.shape[1])
+    return _batched(lambda *batch: (_scores(network, *batch),), (periods, others), _SCORED_AT_ONCE)[0]
+
+
+def path_gradients(kind: str, parameters: Sequence[FloatArray], start: Inputs, ends: Inputs) -> list[FloatArray]:
+    """The score's mean gradient by each input, on the straight line from one start to each patient."""
+    network, origin = _assembled(kind, parameters, ends[1].shape[1]), [each[0].astype(np.float32) for each in start]
+    return _batched(lambda *batch: _path_gradients(network, origin, batch), ends, _EXPLAINED_AT_ONCE)
+
+
+def _assembled(kind: str, parameters: Sequence[FloatArray], others: int) -> Any:
+    return jax.tree.unflatten(_structure(kind, others), [jnp.asarray(each) for each in parameters])
+
+
+@cache
+def _structure(kind: str, others: int) -> Any:
+    return jax.tree.structure(jax.eval_shape(lambda: Network(kind, others, jax.random.key(0))))
+
+
+def _batched(work: Callable[..., Any], inputs: Inputs, size: int) -> list[FloatArray]:
+    count, results = len(inputs[0]), []
+    for first in range(0, max(count, 1), size):
+        batch = [np.zeros((size, *each.shape[1:]), np.float32) for each in inputs]
+        for padded, each in zip(batch, inputs, strict=True):
+            padded[: count - first] = each[first : first + size]
+        results.append(work(*batch))
+    return [np.concatenate(parts)[:count].astype(float) for parts in zip(*results, strict=True)]
+
+
+@jax.jit
+def _scores(network: Network, periods: Any, others: Any) -> Any:
+    return jax.vmap(network)(periods, others)
+
+
+@jax.jit
+def _path_gradients(network: Network, start: Any, ends: Any) -> Any:
+    def at(share: Any, *end: Any) -> Any:
+        return jax.grad(network, (0, 1))(*(a + share * (b - a) for a, b in zip(start, end, strict=True)))
+
+    def along(*end: Any) -> Any:
+        gradients = jax.vmap(lambda share: at(share, *end))((jnp.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS)
+        return [each.mean(axis=0) for each in gradients]
+
+    return jax.vmap(along)(*ends)
