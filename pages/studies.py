@@ -87,7 +87,8 @@ elif tab == "All runs":
     )
 elif tab == "The whole study" and report:
     parts = {each.title: each for each in report}
-    first = list(parts).index(card.study.experiments[0].title) if card.study and card.study.experiments else 0
+    opening = card.study.experiments[0].title if card.study and card.study.experiments else ""
+    first = next((place for place, title in enumerate(parts) if title.startswith(opening)), 0)
     section(parts[st.selectbox("Part of the report", list(parts), first)])
 elif card.later:
     section(run_sections.later_section(card.later))

@@ -44,3 +44,11 @@ class Assessment:
     equation: str | None = None
     equation_risks: tuple[tuple[Horizon, float], ...] = ()
     """KFRE, beside another model; empty where it gives no number."""
+
+    @property
+    def headline_risks(self) -> tuple[HorizonRisk, ...]:
+        """The two that fit at a glance: the chosen horizon's, and the one nearest to half or twice it."""
+        months = self.horizon.months
+        other = months * 2 if self.risks and months * 2 <= self.risks[-1].horizon.months else months / 2
+        nearest = sorted(self.risks, key=lambda each: (each.horizon != self.horizon, abs(each.horizon.months - other)))
+        return tuple(each for each in self.risks if each in nearest[:2])

@@ -5,9 +5,12 @@ import textwrap
 import numpy as np
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, titled, translucent
+from ckd_core.charts.theme import plain, titled
 from ckd_core.explain.periods import CodesOverTime
 from ckd_core.studies.horizons import DAYS_PER_YEAR
+
+# Light enough for dark text in either theme.
+_SHADES = ["#5FBDB1", "#F1F5F7", "#D473A4"]
 
 
 def code_heat_map(found: CodesOverTime) -> go.Figure:
@@ -20,10 +23,11 @@ def code_heat_map(found: CodesOverTime) -> go.Figure:
             z=found.contributions,
             zmin=-reach,
             zmax=reach,
-            colorscale=[translucent(LOWERS, 0.85), translucent(GREY, 0.08), translucent(RAISES, 0.85)],
+            colorscale=_SHADES,
             colorbar={"tickvals": [-reach, reach], "ticktext": ["Lowers", "Raises"], "thickness": 12},
             text=[[f"{count:.0f}" if count else "" for count in row] for row in found.counts],
             texttemplate="%{text}",
+            textfont={"color": "#14181F"},
             customdata=[[plain(label)] * periods for label in found.labels],
             hovertemplate="%{customdata}<br>%{z:+.3f} in log odds<extra></extra>",
             xgap=2,

@@ -3,10 +3,12 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import GREY, RAISES, titled, translucent
+from ckd_core.charts.theme import titled
 from ckd_core.explain.stages import NextStages
 from ckd_core.tiers.policy import percent
 
+# Light enough for dark text in either theme.
+_SHADES = ["#F1F5F7", "#DC8DB5"]
 _STAGES = {90: "G2", 60: "G3a", 45: "G3b", 30: "G4", 15: "G5"}
 
 
@@ -18,10 +20,10 @@ def stage_grid(found: NextStages) -> go.Figure:
             z=np.sqrt(np.nan_to_num(found.risks)),
             zmin=0,
             zmax=1,
-            colorscale=[translucent(GREY, 0.08), translucent(RAISES, 0.7)],
+            colorscale=_SHADES,
             text=[["–" if np.isnan(risk) else percent(risk) for risk in row] for row in found.risks],
             texttemplate="%{text}",
-            textfont={"size": 14},
+            textfont={"size": 14, "color": "#14181F"},
             xgap=3,
             ygap=3,
             showscale=False,

@@ -83,7 +83,7 @@ def summary_html(assessment: Assessment, history: History | None, note: str = ""
     risks = [
         f"{sentence(assessment.outcome)} {each.horizon.within}: {each.cutoffs.percent(each.risk)}, "
         f"{each.cutoffs.names[each.tier]} tier. {'. '.join(risk_lines(each))}."
-        for each in sorted(assessment.risks, key=lambda each: each.horizon != assessment.horizon)[:2]
+        for each in sorted(assessment.headline_risks, key=lambda each: each.horizon != assessment.horizon)
     ] or [f"Not scored, which does not mean low risk. {assessment.not_scored}."]
     if assessment.equation_risks:
         both = "; ".join(f"{percent(risk)} {horizon.within}" for horizon, risk in assessment.equation_risks)

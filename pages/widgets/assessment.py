@@ -33,7 +33,7 @@ def first_screen(assessment: Assessment) -> None:
                 [*risk_lines(each), f"{assessment.model}; {each.policy}"],
                 tier_colours(len(each.cutoffs.names))[each.tier],
             )
-            for each in assessment.risks
+            for each in assessment.headline_risks
         ]
     )
     stage, _, grade = stage_line(assessment).partition(", ")

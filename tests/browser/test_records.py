@@ -61,3 +61,24 @@ def test_medicare_claims_go_from_upload_to_an_explained_patient(owner, shared):
     owner.pick("The later period")
     expect(owner.main.get_by_role("alert").filter(has_text="thin out")).to_contain_text("not recalibrated")
     see_every_analysis(owner)
+
+
+@pytest.mark.full
+def test_the_last_two_studies_run_from_the_page_and_reach_the_patient(owner):
+    for study, horizon, model in (("eGFR thresholds", None, "Imputed"), ("monthly", "3 years", "LSTM")):
+        owner.open("Studies")
+        owner.pick("Train new models")
+        owner.choose("Study", study)
+        if horizon:
+            owner.choose("Horizons", horizon)
+            owner.page.keyboard.press("Escape")
+        owner.pick("Also run the paper's comparisons, which takes several minutes")
+        owner.click(re.compile("^Train$"))
+        expect(owner.main.get_by_role("cell").filter(has_text=model).first).to_be_visible(timeout=400_000)
+        owner.settle()
+    owner.open("Worklist")
+    owner.click_row()
+    owner.shows("advise against")
+    owner.chart("When each record moved the risk")
+    owner.pick("Next stages")
+    owner.shows("demo-egfr-thresholds")

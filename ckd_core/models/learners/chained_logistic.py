@@ -63,8 +63,6 @@ def _load(folder: Path) -> ChainedScorer:
 
 
 CHAINED_LOGISTIC = Learner(
-    "chained-logistic", "L1 or L2 logistic regression with imputation", partial(_fit, lassos=(True, False)), _load
+    "chained-logistic", "Imputed logistic regression", partial(_fit, lassos=(True, False)), _load
 )
-CHAINED_RIDGE = Learner(
-    "chained-ridge", "L2 logistic regression with imputation", partial(_fit, lassos=(False,)), _load
-)
+CHAINED_RIDGE = Learner("chained-ridge", "Imputed ridge regression", partial(_fit, lassos=(False,)), _load)

@@ -1,6 +1,7 @@
 """Plain logistic regression with a lasso or ridge penalty, as the published studies use it."""
 
 import threading
+import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray
 _LASSO_SHARES = (0.5, 0.25, 0.12, 0.05, 0.02)
 _RIDGE_PER_EVENT = (10.0, 2.0, 0.4, 0.08, 0.015)
 _ONE_AT_A_TIME = threading.Lock()
+# A weak lasso on outcomes that are all but separated has no optimum to reach. It is judged on held-out patients like
+# any other setting. The filter is set once, as `catch_warnings` is not safe among threads.
+warnings.filterwarnings("ignore", "Liblinear failed to converge")
 
 
 @dataclass(frozen=True, eq=False)
