@@ -23,7 +23,22 @@ from ckd_core.ingest.headers import recognise
 Row = tuple[int, list[str]]
 """The line that a row starts on, and its cells."""
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".gz", ".zip", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
+_TABLE_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".txt",
+    ".gz",
+    ".zip",
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".json",
+    ".ndjson",
+    ".jsonl",
+}
 _NOT_DATA = re.compile(r"\.|~\$|__MACOSX|readme|licen[cs]e", re.IGNORECASE)
 _OTHER_FORMATS = {
     b"%PDF": "a PDF document",
@@ -54,6 +69,8 @@ class Sheet:
     """A CSV file that DuckDB may be able to read in place of `rows`."""
     parquet_path: Path | None = None
     """A Parquet file, which has no `rows`."""
+    json_path: Path | None = None
+    """A JSON or NDJSON file, which has none either."""
 
 
 def open_sheets(paths: Sequence[Path], scratch: Path) -> Iterator[Sheet]:
@@ -101,6 +118,8 @@ def _open(name: str, path: Path, scratch: Path, depth: int) -> Iterator[Sheet]:
         yield from _open_workbook(name, path)
     elif start.startswith(b"PAR1"):
         yield Sheet(name, iter(()), parquet_path=path)
+    elif start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        yield Sheet(name, iter(()), json_path=path)
     else:
         yield _open_csv(name, path)
 

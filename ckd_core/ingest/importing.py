@@ -16,7 +16,15 @@ from ckd_core.ingest.baseline_reader import BASELINE
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.discharge_reader import DISCHARGES
 from ckd_core.ingest.files import open_sheets
+from ckd_core.ingest.formats.fhir.documents import load_documents
+from ckd_core.ingest.formats.fhir.reader import FHIR
+from ckd_core.ingest.formats.meds import MEDS
+from ckd_core.ingest.formats.mimic import MIMIC
+from ckd_core.ingest.formats.omop import OMOP
+from ckd_core.ingest.formats.synpuf import SYNPUF
+from ckd_core.ingest.formats.synthea import SYNTHEA
 from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.long_reader import LONG_TABLE
 from ckd_core.ingest.matching import Matched, match_tables
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, ColumnProposal, Proposal, Question
 from ckd_core.ingest.reader import Reader, Reading
@@ -30,12 +38,12 @@ from ckd_core.ingest.report import (
     write_report,
 )
 from ckd_core.ingest.roles import IGNORE, ROLES
-from ckd_core.ingest.synpuf_reader import SYNPUF
 from ckd_core.ingest.tables import load_table
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape, connect
 
-READERS = (SYNPUF, RECORD_TABLES, DISCHARGES, BASELINE)
+_PUBLISHED = (FHIR, OMOP, MEDS, MIMIC, SYNTHEA, SYNPUF)
+READERS = (*_PUBLISHED, RECORD_TABLES, LONG_TABLE, DISCHARGES, BASELINE)
 """The first that fits reads the files; the last fits anything."""
 
 _EXAMPLES = 3
@@ -132,7 +140,9 @@ def _opened(
         # A checkpoint would spend seconds compressing tables that are about to be dropped.
         ledger.execute("SET checkpoint_threshold = '1TB'")
         progress(0, "Reading the files")
-        tables = [load_table(sheet, ledger, most_rows) for sheet in open_sheets(paths, Path(scratch))]
+        sheets = list(open_sheets(paths, Path(scratch)))
+        tables = [load_table(sheet, ledger, most_rows) for sheet in sheets if not sheet.json_path]
+        tables += load_documents([sheet for sheet in sheets if sheet.json_path], ledger, most_rows)
         if not tables:
             raise Refused("There is no table to import. Give a CSV, Excel or Parquet file, or a folder or zip of them.")
         progress(0.4, "Checking the values")
@@ -142,10 +152,12 @@ def _opened(
 
 
 def _extending(tables: Sequence[Matched]) -> Reader:
-    if SYNPUF.fits(tables):
-        return SYNPUF
+    if published := next((reader for reader in _PUBLISHED if reader.fits(tables)), None):
+        return published
     if extends_records(tables):
         return RECORD_TABLES
+    if LONG_TABLE.fits(tables):
+        return LONG_TABLE
     raise Refused(
         "These files are not record tables, so they cannot be added to a dataset of dated records. "
         "Give them another name, or replace the dataset."

@@ -1,0 +1,1 @@
+"""A reader for each published layout, whose specification fixes what every column means."""

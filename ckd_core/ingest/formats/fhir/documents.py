@@ -1,0 +1,2 @@
+def load_documents(documents, ledger, most_rows):
+    return []

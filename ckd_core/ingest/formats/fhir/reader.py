@@ -1,0 +1,4 @@
+from ckd_core.ingest.reader import Reader
+from ckd_core.records.dataset import Shape
+
+FHIR = Reader(Shape.RECORDS, lambda _: False, None)

@@ -1,0 +1,83 @@
+"""The tables of a published layout, whose columns are known by their headers, in any case."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ckd_core.ingest import diagnoses
+from ckd_core.ingest.cell_sql import CellSql
+from ckd_core.ingest.codes import note_numbers
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.matching import Matched
+from ckd_core.ingest.reader import stack_alike
+from ckd_core.ingest.roles import IGNORE
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    tables: Mapping[str, str]
+    """Each table's name, and the headers that tell it, separated by spaces. The first that a file has is what it is."""
+    roles: Mapping[str, str]
+    """Patterns of headers, and the role that each is shown in. Other columns are ignored."""
+
+    def table_of(self, matched: Matched) -> str | None:
+        headers = {header.lower() for header in matched.table.headers}
+        return next((name for name, telling in self.tables.items() if set(telling.lower().split()) <= headers), None)
+
+    def holds(self, tables: Sequence[Matched], name: str) -> bool:
+        return any(self.table_of(matched) == name for matched in tables)
+
+    def parts(self, tables: Sequence[Matched], name: str, ledger: Ledger) -> Iterator["Part"]:
+        """The files of one table, stacked where their headers are the same, without their misshapen rows."""
+        for stacked in stack_alike([matched for matched in tables if self.table_of(matched) == name], ledger):
+            matched = replace(stacked, columns=tuple(self._in_role(stacked, each, ledger) for each in stacked.columns))
+            diagnoses.set_aside_misshapen(matched, ledger)
+            yield Part(matched, CellSql(matched.table, ledger))
+
+    def _in_role(self, matched: Matched, column: Column, ledger: Ledger) -> Column:
+        role = next((role for pattern, role in self.roles.items() if _is(column, pattern)), IGNORE)
+        if column.chosen and column.role != role:
+            ledger.problems.append(
+                f'The {self.name} layout fixes the role of "{column.header}". Give it the role {role}.'
+            )
+        if role in ("code", "procedure_code") and column.header in matched.table.numeric_headers:
+            note_numbers(column, ledger)
+        return replace(column, role=role)
+
+
+@dataclass(frozen=True)
+class Part:
+    """Methods take a pattern of headers, and give SQL for a query on `source`; null if there is no such column."""
+
+    matched: Matched
+    cells: CellSql
+
+    @property
+    def source(self) -> str:
+        """Read it after the expressions, which add joins to it."""
+        return self.cells.source
+
+    def columns(self, pattern: str) -> list[Column]:
+        return [column for column in self.matched.columns if _is(column, pattern)]
+
+    def column(self, pattern: str) -> Column | None:
+        return next(iter(self.columns(pattern)), None)
+
+    def cell(self, pattern: str) -> str:
+        """As written."""
+        return column.field if (column := self.column(pattern)) else "NULL::TEXT"
+
+    def text(self, pattern: str) -> str:
+        """Null where the cell says that it is missing."""
+        return self.cells.text(self.column(pattern))
+
+    def date(self, pattern: str) -> str:
+        return self.cells.date(self.column(pattern))
+
+    def amount(self, pattern: str) -> str:
+        return self.cells.amount(self.column(pattern))
+
+
+def _is(column: Column, pattern: str) -> bool:
+    return bool(re.fullmatch(pattern, column.header, re.IGNORECASE))
