@@ -1,25 +1,20 @@
-"""The chosen dataset's import report and history, and the way to delete it."""
+"""What the chosen dataset supports and how far it can be trusted; its history, and the way to delete it."""
 
 import pandas as pd
 import streamlit as st
 
-from ckd_core.charts.volume import monthly_volume
 from ckd_core.workflows import datasets
 from ckd_core.workflows.actors import Permission
 from pages.widgets import selection
-from pages.widgets.import_report import import_report
-from pages.widgets.text import plain, show, table
+from pages.widgets.import_report import VOLUME, import_report
+from pages.widgets.text import plain, table
 
 st.title("Datasets")
 actor, dataset = selection.require_dataset()
-import_report(actor, dataset)
+tab = import_report(actor, dataset)
 
 held, through = datasets.contents(actor, dataset), datasets.complete_through(actor, dataset)
-if through:
-    show(
-        monthly_volume(held.monthly, through),
-        "Records arrive late, so the last months are thin. Follow-up stops where they begin.",
-    )
+if tab == VOLUME and through and not held.own_calendars:
     corrected = st.date_input(
         "Complete through",
         through,

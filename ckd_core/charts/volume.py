@@ -1,14 +1,15 @@
-"""Records by month, to show where a dataset stops being complete."""
+"""Records by month, to show where a dataset has gaps or stops being complete."""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
 
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import BLUE, GREY, ORANGE, titled, translucent
+from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, titled, translucent
+from ckd_core.ingest.gaps import Gap
 
 
-def monthly_volume(monthly: Sequence[tuple[date, int]], complete_through: date) -> go.Figure:
+def monthly_volume(monthly: Sequence[tuple[date, int]], complete_through: date, gaps: Sequence[Gap] = ()) -> go.Figure:
     """Each date is any day of its month. A month is complete if its last day is."""
     months = [(day.replace(day=1), count) for day, count in monthly]
     first_incomplete = (complete_through + timedelta(days=1)).replace(day=1)
@@ -31,6 +32,16 @@ def monthly_volume(monthly: Sequence[tuple[date, int]], complete_through: date) 
             fillcolor=translucent(ORANGE, 0.16),
             line_width=0,
             layer="below",
+        )
+    for number, gap in enumerate(gaps):
+        figure.add_vrect(
+            gap.first_month,
+            (gap.last_month + timedelta(days=31)).replace(day=1),
+            fillcolor=translucent(RAISES, 0.3),
+            line_width=0,
+            layer="below",
+            name="Gap",
+            showlegend=number == 0,
         )
     figure.update_xaxes(title="Month", type="date")
     figure.update_yaxes(title="Records", tickformat=",d")

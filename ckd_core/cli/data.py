@@ -8,6 +8,9 @@ from typing import Annotated
 import typer
 
 from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, pairs, print_json, progress_bar
+from ckd_core.errors import Refused
+
+_LISTED = 10
 
 
 def demo(
@@ -41,35 +44,55 @@ def import_files(
     complete_through: Annotated[
         datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records: correct the proposed date.")
     ] = None,
+    set_aside_file: Annotated[
+        Path | None, typer.Option("--set-aside", dir_okay=False, help="Write what was set aside to this CSV file.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import files as a dataset, and report what was read, converted and set aside."""
+    """Import files as a dataset, and report what was read, its quality, and what it can be used for."""
     from ckd_core.ingest.proposal import Answers
+    from ckd_core.reports.quality_text import review_json, review_lines
+    from ckd_core.reports.spreadsheet import csv_bytes
     from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.datasets import import_report, set_aside
+    from ckd_core.workflows.datasets import set_aside
     from ckd_core.workflows.importing import import_dataset
+    from ckd_core.workflows.quality import review_dataset
 
+    if set_aside_file:
+        _check_destination(set_aside_file, paths)
     roles = {header: role for role, header in pairs("--column", column)}
     answers = Answers(roles, dict(pairs("--answer", answer)), outcome)
     with progress_bar() as progress:
         dataset = import_dataset(
             owner(), paths, name, answers, progress, complete_through.date() if complete_through else None
         )
-    report = import_report(owner(), dataset)
+    if set_aside_file:
+        set_aside_file.write_bytes(csv_bytes(set_aside(owner(), dataset)))
+    review = review_dataset(owner(), dataset)
+    report = review.report
     if as_json:
-        print_json({"dataset": dataset.name, "version": dataset.version, **asdict(report)})
+        about = {"dataset": dataset.name, "version": dataset.version}
+        print_json({**about, **asdict(report), "quality": review_json(review)})
         return
-    print(f"Imported '{dataset.name}', version {dataset.version}: {report.patients:,} patients.")
-    for file in report.files:
-        print(f"{file.name}: {file.rows_read:,} rows read, {file.rows_kept:,} kept, {file.rows_set_aside:,} set aside.")
-    for each in report.columns:
-        print(f"  {each.header}: {each.label}" + (f", {each.missing:,} missing" if each.missing else ""))
-    print(*report.notes, sep="\n")
-    for listed in set_aside(owner(), dataset, limit=20).itertuples():
-        what = f"the value of {listed.column}" if listed.column else "the row"
-        print(f"{listed.file}, line {listed.line}: {what} was set aside. {listed.reason}.")
-    if report.rows_set_aside + report.values_set_aside > 20:
-        print("The Datasets page lists everything that was set aside.")
+    patients = f": {report.patients:,} patients" if report.patients else ""
+    print(f"Imported '{dataset.name}', version {dataset.version}{patients}.", *review_lines(review), sep="\n")
+    if set_aside_file:
+        print(f"\nWhat was set aside is listed in {set_aside_file}.")
+    elif count := report.rows_set_aside + report.values_set_aside:
+        print("\nSET ASIDE")
+        for listed in set_aside(owner(), dataset, limit=_LISTED).itertuples():
+            what = f"the value of {listed.column}" if listed.column else "the row"
+            print(f"{listed.file}, line {listed.line}: {what} was set aside. {listed.reason}.")
+        if count > _LISTED:
+            print(f"For all {count:,}, see the Datasets page or import with --set-aside FILE.csv.")
+
+
+def _check_destination(file: Path, sources: list[Path]) -> None:
+    """Before the import, so that a slip costs neither a new version nor one of the user's files."""
+    if not file.parent.is_dir():
+        raise Refused(f"There is no folder {file.parent} to write {file.name} in. Make it, or choose another.")
+    if any(file.resolve().is_relative_to(source.resolve()) for source in sources):
+        raise Refused(f"{file} would be among the files being imported. Give --set-aside a file elsewhere.")
 
 
 def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:

@@ -28,16 +28,18 @@ def update(
     Safe to run again. With no PATH, it only retries. Exit status 3: alerts or digests are left for the next run.
     """
     from ckd_core.reports.monitoring import data_verdict, outcome_verdict
+    from ckd_core.reports.quality import concerns
+    from ckd_core.reports.quality_text import review_json
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.datasets import complete_through as through
-    from ckd_core.workflows.datasets import import_report
+    from ckd_core.workflows.quality import review_dataset
     from ckd_core.workflows.updates import update_dataset
 
     actor = owner()
     with progress_bar() as progress:
         done = update_dataset(actor, paths or [], name, complete_through.date() if complete_through else None, progress)
     dataset, digests = done.dataset, done.digests
-    report, day = import_report(actor, dataset) if done.imported else None, through(actor, dataset)
+    review, day = review_dataset(actor, dataset) if done.imported else None, through(actor, dataset)
     monitoring = [
         {
             "outcome": each.outcome,
@@ -55,12 +57,14 @@ def update(
             "digests": asdict(digests) if digests else None,
             "monitoring": monitoring,
         }
-        print_json({**about, "imported": done.imported, "import": asdict(report) if report else None, **results})
+        report_json = {**asdict(review.report), "quality": review_json(review)} if review else None
+        print_json({**about, "imported": done.imported, "import": report_json, **results})
     else:
-        if report:
+        if review:
+            report = review.report
             print(f"Imported '{dataset.name}', version {dataset.version}: {report.patients:,} patients.")
             print(f"Rows: {report.rows_read:,} read, {report.rows_kept:,} kept, {report.rows_set_aside:,} set aside.")
-            print(*report.notes, sep="\n")
+            print(*report.notes, *concerns(review), sep="\n")
         else:
             print(f"Nothing new to import: '{dataset.name}' stays at version {dataset.version}.")
         for each in monitoring:

@@ -1,37 +1,119 @@
-"""What an import read, converted and set aside."""
+"""What a dataset supports and how far it can be trusted, with what its import read, converted and set aside."""
+
+from collections import defaultdict
 
 import pandas as pd
 import streamlit as st
 
+from ckd_core.ingest.cells import counted
+from ckd_core.records.dataset import Shape
+from ckd_core.reports import quality_sections as sections
+from ckd_core.reports.quality import NO_CONCERNS, STUDY_CAVEAT, Review, Support, Use, concerns, part
 from ckd_core.workflows import datasets
 from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.datasets import Artefact
-from pages.widgets.text import Card, cards, download, plain, table
+from ckd_core.workflows.quality import review_dataset
+from pages.widgets.text import Card, cards, download, open_tab, plain, section, table
+
+VOLUME = "Volume"
+
+_MARKS = {
+    Support.YES: ":green-badge[Yes]",
+    Support.IN_PART: ":orange-badge[In part]",
+    Support.NO: ":gray-badge[No]",
+}
+_SECTIONS = {
+    "Missing": sections.missing_section,
+    "Codes": sections.coverage_section,
+    VOLUME: sections.volume_section,
+}
+_LISTED = 200
 
 
-def import_report(actor: Actor, dataset: Artefact) -> None:
-    report = datasets.import_report(actor, dataset)
-    counts = {
-        "Patients": report.patients,
-        "Rows read": report.rows_read,
-        "Rows kept": report.rows_kept,
-        "Rows set aside": report.rows_set_aside,
-        "Values set aside": report.values_set_aside,
-    }
-    cards([Card(title, f"{count:,}") for title, count in counts.items() if count or title != "Patients"])
-    st.markdown("\n".join(f"- {plain(note)}" for note in report.notes))
-    if report.rows_set_aside or report.values_set_aside:
-        with st.expander("What was set aside, and why", expanded=True):
-            st.dataframe(
-                datasets.set_aside(actor, dataset, limit=200).rename(columns=str.capitalize),
-                hide_index=True,
-                placeholder="",
-            )
-            download(actor, "The whole list", "set-aside.csv", lambda: datasets.set_aside(actor, dataset))
-    with st.expander("How each column was read"):
-        table(
-            pd.DataFrame(
-                {"Column": each.header, "Read as": each.label, "Missing": f"{each.missing:,}"}
-                for each in report.columns
-            )
-        )
+def import_report(actor: Actor, dataset: Artefact) -> str:
+    """Draw the report, and give the name of its open tab."""
+    with st.spinner("Checking the data"):
+        review = review_dataset(actor, dataset)
+    held = review.contents
+    tabs = ["Overview", "Studies and equations", "Rows", "Implausible values", "Missing"]
+    tabs += ["Codes"] * bool(review.quality.coverage) + [VOLUME] * (held.shape is Shape.RECORDS) + ["Columns"]
+    tab = open_tab(tabs, "quality")
+    if tab == "Overview":
+        _overview(review)
+    elif tab == "Studies and equations":
+        table(sections.uses_table(review))
+        st.caption(STUDY_CAVEAT)
+    elif tab == "Rows":
+        section(sections.rows_section(review))
+        _set_aside(actor, dataset, review)
+        _files(sections.files_table(review))
+    elif tab == "Implausible values":
+        section(sections.values_section(review))
+        if review.report.values_set_aside:
+            _set_aside(actor, dataset, review)
+    elif tab == "Columns":
+        table(sections.columns_table(review))
+    else:
+        section(_SECTIONS[tab](review))
+    return tab
+
+
+def _overview(review: Review) -> None:
+    cards(_figures(review))
+    uses, trust = st.columns([2, 1], gap="medium")
+    uses.markdown("**What these data support**")
+    uses.markdown("  \n".join(_use_lines(review)))
+    if review.contents.shape is Shape.RECORDS:
+        uses.caption(STUDY_CAVEAT)
+    trust.markdown("**Before you trust them**")
+    trust.markdown("\n".join(f"- {plain(concern)}" for concern in concerns(review)) or NO_CONCERNS)
+    if review.report.notes:
+        st.markdown("**What the import did**")
+        st.markdown("\n".join(f"- {plain(note)}" for note in review.report.notes))
+
+
+def _figures(review: Review) -> list[Card]:
+    report, held = review.report, review.contents
+    figures = [
+        Card("Patients", f"{report.patients:,}") if report.patients else Card("Diagnoses", f"{held.diagnoses:,}")
+    ]
+    read = f"of {report.rows_read:,} read; {report.rows_set_aside:,} set aside"
+    figures.append(Card("Rows kept", part(report.rows_kept, report.rows_read), lines=[read]))
+    figures.append(Card("Values left out", f"{report.values_set_aside:,}", lines=["implausible or unreadable"]))
+    if review.complete_through and held.first_date:
+        gaps = counted(len(review.quality.gaps), "gap") if review.quality.gaps else "no gaps"
+        since = f"from {held.first_date:%B %Y}; {gaps}"
+        figures.append(Card("Complete through", f"{review.complete_through:%b %Y}", lines=[since]))
+    return figures
+
+
+def _use_lines(review: Review) -> list[str]:
+    """What is possible comes first. Three or more that lack the same thing share a line."""
+    alike: dict[tuple[Support, str], list[Use]] = defaultdict(list)
+    for use in sorted(review.uses, key=lambda use: list(Support).index(use.support)):
+        alike[use.support, use.brief].append(use)
+    lines = []
+    for (support, brief), uses in alike.items():
+        titles = [use.title for use in uses]
+        if support is Support.NO and len(uses) >= 3:
+            titles = ["KFRE" if uses[0].name.startswith("kfre") else f"{len(uses)} studies"]
+        lines += [f"{_MARKS[support]} {plain(title)} :small[:gray[· {plain(brief)}]]" for title in titles]
+    return lines
+
+
+def _files(files: pd.DataFrame) -> None:
+    if len(files) > sections.MOST_ROWS:
+        counts = {name: st.column_config.NumberColumn(format="localized") for name in files.columns[1:]}
+        st.dataframe(files, hide_index=True, column_config=counts)
+    else:
+        table(files.map(lambda cell: cell if isinstance(cell, str) else f"{cell:,}"))
+
+
+def _set_aside(actor: Actor, dataset: Artefact, review: Review) -> None:
+    if count := review.report.rows_set_aside + review.report.values_set_aside:
+        download(actor, "Everything set aside", "set-aside.csv", lambda: datasets.set_aside(actor, dataset))
+        with st.expander(
+            f"The first {_LISTED} of {count:,}, by file and line" if count > _LISTED else "By file and line"
+        ):
+            listed = datasets.set_aside(actor, dataset, limit=_LISTED)
+            st.dataframe(listed.rename(columns=str.capitalize), hide_index=True, placeholder="")
