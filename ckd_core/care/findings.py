@@ -27,6 +27,8 @@ class Findings:
     def __init__(self, facts: pd.DataFrame, on: date | None) -> None:
         self.facts = facts
         self.on = on
+        self._today = pd.to_datetime(facts.get("index_date", on or pd.NaT))
+        """Patients from records each have a day of their own."""
         self._answers: dict[str, FloatArray] = {}
         self._ranges: dict[str, tuple[FloatArray, FloatArray]] = {}
 
@@ -53,7 +55,7 @@ class Findings:
 
     def lacks(self, test: str) -> BoolArray:
         """No result, and no sign of a test in the past year, in data that would show one."""
-        today = pd.Timestamp(self.on) if self.on else pd.to_datetime(self.facts.get("index_date", pd.NaT))
+        today = self._today
         return np.asarray(self._no_result(test) & ~(self._days_since(test, today) <= _YEAR_DAYS))
 
     def can_show(self, test: str) -> bool:
@@ -74,7 +76,7 @@ class Findings:
     def _overdue(self, test: str) -> FloatArray:
         if self.on is None:
             return np.zeros(len(self.facts))
-        days = self._days_since(test, pd.Timestamp(self.on))
+        days = self._days_since(test, self._today)
         undated = np.where(self._no_result(test), 1.0, np.nan)
         return np.where(np.isnan(days), undated, days > _YEAR_DAYS / self.tests_a_year)
 

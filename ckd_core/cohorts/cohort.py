@@ -25,6 +25,8 @@ HISTORY = {
 }
 """What only dated records can say of a patient."""
 
+DIED = "Has died"
+
 
 @dataclass(frozen=True)
 class Step:
@@ -72,10 +74,15 @@ class Cohort:
         return np.zeros(len(self), dtype=bool) if self.follow_up is None else ~np.isnan(self.follow_up.days)
 
     @property
+    def died(self) -> BoolArray:
+        """Who is listed although known to have died, as happens where patients have their own calendars."""
+        return np.asarray(self.patients.reindex(columns=["outside_study"])["outside_study"] == DIED)
+
+    @property
     def ineligible(self) -> pd.Series:
         """Why no model may score each patient, else None."""
         reasons = pd.Series([None] * len(self), dtype=object)
         for column in self.patients.columns.intersection(["outside_study", "unusable_reason"]):
             reasons[self.patients[column].notna()] = self.patients[column]
-        reasons[self.column("on_krt") == 1] = "On dialysis or has a transplant"
+        reasons[(self.column("on_krt") == 1) & ~self.died] = "On dialysis or has a transplant"
         return reasons

@@ -15,6 +15,9 @@ def index_days(source: Source, study: Study) -> FloatArray:
     design = study.retrospective
     if design and design.lead_days:
         return (_like_cases(source, study) if design.dated_by else _last_day(source, study)) - design.lead_days
+    if not study.index.first and source.contents.own_calendars:
+        first = source.by_person("SELECT person, min(day) AS value FROM facts GROUP BY person")
+        return first + max(study.population.history_days, study.features.gap_days)
     if not study.index.first:
         assert study.index.date, "the study has not been scheduled"
         return np.full(source.contents.patients, float(day_number(study.index.date)))
@@ -44,17 +47,17 @@ def visits(source: Source, first: FloatArray, last: FloatArray) -> tuple[FloatAr
 
 def _last_day(source: Source, study: Study) -> FloatArray:
     """The day of each patient's outcome or, without one, of their last diagnosis or prescription."""
-    end, outcome = day_number(source.complete_through), onset(source, study.outcome.any)
+    end, outcome = source.last_days, onset(source, study.outcome.any)
     last = source.by_person(f"""
         SELECT person, max(day) AS value FROM facts
-        WHERE kind IN ('diagnosis', 'medication') AND day <= {end} GROUP BY person""")
+        WHERE kind IN ('diagnosis', 'medication') AND day <= {day_number(source.complete_through)} GROUP BY person""")
     return np.where(outcome <= end, outcome, last)
 
 
 def _like_cases(source: Source, study: Study) -> FloatArray:
     """A case's first sign of the outcome. Whoever never shows one gets the day of a case drawn at random."""
     assert study.retrospective
-    end = day_number(source.complete_through)
+    end = source.last_days
     case, first = onset(source, study.outcome.any) <= end, onset(source, study.retrospective.dated_by)
     if not case.any():
         return np.full(len(case), np.nan)

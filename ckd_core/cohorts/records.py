@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from ckd_core.cohorts.cohort import Cohort, Step
+from ckd_core.cohorts.cohort import DIED, Cohort, Step
 from ckd_core.cohorts.conditions import egfr_fall, onset
 from ckd_core.cohorts.index_dates import index_days, visits
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS, ages, snapshot
@@ -39,10 +39,12 @@ def past_cohort(source: Source, study: Study) -> Cohort:
     """Those eligible at the index date, followed until the outcome, death, disenrolment or the end of the data."""
     lead_days = study.retrospective.lead_days if study.retrospective else None
     index = index_days(source, study)
-    timeline, end_of_data = timeline_at(source, study, index), day_number(source.complete_through)
+    timeline, end_of_data = timeline_at(source, study, index), source.last_days
     kept = np.ones(len(index), dtype=bool)
     steps = [Step("Patients in the data", 0, len(kept))]
     undated = [(_not_yet(study.index.first), ~(index < end_of_data))] if study.index.first else []
+    if source.contents.own_calendars and not study.index.first:
+        undated = [("No records after their days of history", ~(index < end_of_data))]
     undated = [("Neither a case nor a control", np.isnan(index))] if lead_days else undated
     for rule, fails in (*undated, *absences(source, timeline), *_exclusions(source, study, timeline)):
         steps.append(Step(rule, int((kept & fails).sum()), int((kept & ~fails).sum())))
@@ -64,12 +66,18 @@ def past_cohort(source: Source, study: Study) -> Cohort:
 
 
 def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
-    """Everyone alive and enrolled or recently seen. Those outside the study stay, with the reason."""
+    """Everyone alive and enrolled or recently seen. Those outside the study stay, with the reason.
+
+    Where patients have their own calendars there is no day to be present on, so all stay, at their last contact.
+    """
+    own = source.contents.own_calendars
     index = np.full(source.contents.patients, float(day_number(as_of)))
+    index = np.where(np.isnan(source.last_days), index, source.last_days) if own else index
     timeline = timeline_at(source, study, index)
-    present = ~np.any([fails for _, fails in absences(source, timeline)], axis=0)
+    present = own | ~np.any([fails for _, fails in absences(source, timeline)], axis=0)
     reasons = np.full(len(index), None, dtype=object)
-    exclusions = list(_exclusions(source, study, timeline))
+    exclusions = [(DIED, ~np.isnan(timeline.death)), ("No records", np.isnan(source.last_days))] * own
+    exclusions += _exclusions(source, study, timeline)
     if study.index.first:
         began = onset(source, [study.index.first]) + study.index.offset_days
         exclusions.append((_not_yet(study.index.first), ~(began <= index)))

@@ -81,6 +81,13 @@ class Source:
         assert self._complete_through, "only dated records have one"
         return self._complete_through
 
+    @cached_property
+    def last_days(self) -> FloatArray:
+        """The day through which each person's records are complete: with own calendars, their last contact."""
+        if not self.contents.own_calendars:
+            return np.full(self.contents.patients, float(day_number(self.complete_through)))
+        return self.by_person("SELECT person, max(coalesce(end_day, day)) AS value FROM facts GROUP BY person")
+
     def __enter__(self) -> Self:
         return self
 

@@ -43,6 +43,8 @@ def scheduled(study: Study, contents: Contents, complete_through: date) -> Study
     """
     require_tables(study, contents)
     assert contents.first_date and contents.last_date
+    if contents.own_calendars and study.index.date:
+        raise Refused("These patients' dates do not share a calendar, so a study of them cannot set index.date.")
     follow_up = _follow_up(study)
     history = timedelta(max(study.population.history_days, study.features.gap_days))
     earliest, latest = contents.first_date + history - _START_SLACK, complete_through - follow_up
@@ -59,7 +61,8 @@ def scheduled(study: Study, contents: Contents, complete_through: date) -> Study
             f"The index date {study.index.date} leaves too little history or follow-up. "
             f"Choose one from {earliest} to {latest}."
         )
-    if study.index.first or study.index.date or (study.retrospective and study.retrospective.lead_days):
+    counted_back = study.retrospective and study.retrospective.lead_days
+    if study.index.first or study.index.date or counted_back or contents.own_calendars:
         return study
     limits = [latest]
     if study.validation.later_period:

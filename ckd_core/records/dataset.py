@@ -47,6 +47,8 @@ class Contents:
     """The last day whose records seem to have all arrived, judged from `monthly`."""
     monthly: tuple[tuple[date, int], ...] = ()
     """The first day of each month in the span, and its diagnoses, procedures, medications, labs and encounters."""
+    own_calendars: bool = False
+    """Dates are shifted for each patient, or timed from their baseline, so each one's last contact is their today."""
 
 
 @dataclass(frozen=True)

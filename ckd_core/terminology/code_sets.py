@@ -68,7 +68,7 @@ _FILES = {
         "lab_proxies",
         "esrd_causes",
         "kidney_events",
-        "drug_groups",
+        "study_groups",
     )
 }
 _ENTRIES = {name: Entry(**entry) for entries in _FILES.values() for name, entry in entries.items()}

@@ -69,4 +69,4 @@ def _from_records(records: Records, cohort: Cohort) -> pd.DataFrame:
 
 @lru_cache(maxsize=4)
 def _gaps(scoring: Scoring, equation: str | None, on: date | None) -> pd.DataFrame:
-    return gaps(_facts(scoring, equation), on)
+    return gaps(_facts(scoring, equation), on) & ~scoring.listed.cohort.died[:, None]

@@ -33,8 +33,8 @@ def earlier_scoring(view: View) -> Scoring | None:
 def quarter_earlier(scoring: Scoring) -> Scoring | None:
     """The same records as they stood 91 days before; None without dates, or so long a history."""
     first = Dataset(scoring.dataset.folder).contents.first_date
-    if scoring.as_of and first and scoring.as_of - LOOK_BACK > first:
-        return replace(scoring, as_of=scoring.as_of - LOOK_BACK, hindsight=False)
+    if (day := scoring.common_day) and first and day - LOOK_BACK > first:
+        return replace(scoring, as_of=day - LOOK_BACK, hindsight=False)
     return None
 
 

@@ -55,6 +55,8 @@ def set_complete_through(actor: Actor, dataset: Artefact, day: date) -> None:
 def check_complete_through(held: Contents, day: date) -> None:
     if not (held.first_date and held.last_date):
         raise Refused("These data have no dated records, so they have no complete-through date.")
+    if held.own_calendars:
+        raise Refused("These patients share no calendar, so each one's last contact is their complete-through date.")
     if not held.first_date < day <= held.last_date:
         raise Refused(f"The records run from {held.first_date} to {held.last_date}. Choose a date in that span.")
 

@@ -78,7 +78,7 @@ def _checks(scoring: Scoring, start: Scoring | None, previous: Scoring | None) -
 
 def _recent_results(scoring: Scoring, previous: Scoring | None) -> tuple[Shift, ...]:
     """Since the previous extract, and in the last month alone, lest a long extract dilute a late change."""
-    if (through := scoring.as_of) is None:
+    if (through := scoring.common_day) is None:
         return ()
     since = previous.as_of if previous and previous.as_of else through - LOOK_BACK
     dataset = Dataset(scoring.dataset.folder)

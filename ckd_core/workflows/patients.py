@@ -12,7 +12,7 @@ from ckd_core.care.assessment import Assessment, HorizonRisk
 from ckd_core.care.plan import action_plan
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.cohorts.cohort import Cohort
+from ckd_core.cohorts.cohort import DIED, Cohort
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import Shift, shifts
@@ -51,7 +51,7 @@ def open_patient(view: View, patient_id: str) -> Assessment:
         view.horizon,
         lambda horizon: current_policy(replace(view, horizon=horizon)),
         equation,
-        care.today(view),
+        _day(view, patient_id) if view.scoring.as_of else care.today(view),
     )
     deaths = _death_risks(view, row)
     risks = tuple(
@@ -85,7 +85,7 @@ def assess(
         risk, (cutoffs, policy) = predictions.risk(each)[[row]], policy_at(each).applied_to(patient)[0]
         tier = int(cutoffs.assign(risk)[0])
         risks.append(HorizonRisk(each, float(risk[0]), risk_range(predictions, row, each), cutoffs, tier, policy))
-    beside = EQUATIONS[equation] if equation and not model.is_equation else None
+    beside = EQUATIONS[equation] if equation and not model.is_equation and predictions.not_scored[row] != DIED else None
     by_equation = [(each, float(beside.risk(patient, each.months)[0])) for each in KFRE_HORIZONS] if beside else []
     return Assessment(
         facts=patient.join(kdigo_categories(patient)).iloc[0],
@@ -98,7 +98,7 @@ def assess(
         risks=tuple(risks),
         not_scored=predictions.not_scored[row],
         explanation=explain_patient(predictions, row, horizon) if scored else None,
-        actions=action_plan(facts, row, on),
+        actions=() if predictions.not_scored[row] == DIED else action_plan(facts, row, on),
         equation=beside.label if beside else None,
         equation_risks=tuple((each, risk) for each, risk in by_equation if not np.isnan(risk)),
     )
@@ -131,7 +131,7 @@ def history(view: View, patient_id: str) -> History | None:
     if view.scoring.as_of is None:
         return None
     with view.scoring.records.open() as source:
-        return patient_history(source, _person(view, patient_id), view.scoring.as_of)
+        return patient_history(source, _person(view, patient_id), _day(view, patient_id))
 
 
 def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
@@ -140,7 +140,7 @@ def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
     found = [each for each in series_totals(fit.features)[0] if each.name == feature]
     if view.scoring.as_of is None or not found:
         return pd.DataFrame(columns=evidence.COLUMNS)
-    cutoff = day_number(view.scoring.as_of) - view.scoring.study.features.gap_days
+    cutoff = day_number(_day(view, patient_id)) - view.scoring.study.features.gap_days
     with view.scoring.records.open() as source:
         return evidence.records_behind(source, _person(view, patient_id), cutoff, found[0])
 
@@ -162,6 +162,11 @@ _LEAST_FOR_AN_AVERAGE = 20
 
 def _person(view: View, patient_id: str) -> int:
     return int(view.listed.cohort.patients["person"].iloc[row_of(view, patient_id)])
+
+
+def _day(view: View, patient_id: str) -> date:
+    day: date = view.listed.cohort.patients["index_date"].iloc[row_of(view, patient_id)].date()
+    return day
 
 
 def _death_risks(view: View, row: int) -> Mapping[Horizon, float]:

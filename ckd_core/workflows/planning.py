@@ -88,7 +88,7 @@ def remember_assumptions(view: View, assumed: Assumptions) -> None:
 
 def board_report(view: View, first: Policy | Cutoffs, second: Policy | Cutoffs, assumed: Assumptions) -> str:
     view.actor.require(Permission.EXPORT)
-    day = view.scoring.as_of or view.dataset.created.date()
+    day = view.scoring.common_day or view.dataset.created.date()
     return board.report(
         f"{view.dataset.name}, as of {day} · {view.model.label} · {tiers.current_policy(view).label} in force",
         view.dataset.synthetic,
@@ -146,8 +146,8 @@ def _forecast(scoring: Scoring, death: Model | None) -> Forecast:
 def _prevalence(
     scoring: Scoring, new: dict[Horizon, Chances]
 ) -> tuple[BoolArray | None, dict[Horizon, Chances], list[str]]:
-    if scoring.as_of is None:
-        return None, {}, ["No forecast of prevalence: it needs dated records with deaths, and this is a single table."]
+    if scoring.as_of is None or scoring.common_day is None:
+        return None, {}, ["No forecast of prevalence: it needs dated records with deaths, on a common calendar."]
     cohort, prevalent, why_not = scoring.listed.cohort, {}, []
     with scoring.records.open() as source:
         has_it = has_condition(source, scoring.study, scoring.as_of)[cohort.patients["person"].to_numpy()]

@@ -49,6 +49,11 @@ class Scoring:
         return _predictions(self, today=False)
 
     @property
+    def common_day(self) -> date | None:
+        """`as_of`, unless each patient is taken at their own last contact."""
+        return None if Dataset(self.dataset.folder).contents.own_calendars else self.as_of
+
+    @property
     def own_data(self) -> bool:
         return self.model.run is not None and self.model.run.dataset_name == self.dataset.name
 
@@ -126,6 +131,8 @@ def open_view(
     records = records_of(actor, stored)
     if as_of and not (held.first_date and records.through):
         raise Refused(f"'{stored.name}' has no dated records, so it cannot be scored as of a date.")
+    if as_of and held.own_calendars:
+        raise Refused(f"The patients of '{stored.name}' share no calendar, so it cannot be scored as of a date.")
     if as_of and held.first_date and records.through and not held.first_date <= as_of <= records.through:
         raise Refused(
             f"The records are complete from {held.first_date} to {records.through}. Choose a date in that span."

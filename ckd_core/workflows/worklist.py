@@ -108,7 +108,7 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
         changes.earlier_risk(view),
     )
     applied = policy.applied_to(patients)
-    criterion = flags.meets_referral_criterion(patients, care.today(view))
+    criterion = flags.meets_referral_criterion(patients, care.today(view)) & ~predictions.cohort.died[rows]
     return patients.join(_categories(predictions.cohort)).assign(
         risk=risk,
         risk_text=[cutoffs.percent(each) for each, (cutoffs, _) in zip(risk, applied, strict=True)],
@@ -134,7 +134,7 @@ def export_table(view: View, rows: IntArray) -> pd.DataFrame:
         care_gaps=["; ".join(titles[open_]) for open_ in gaps.to_numpy()],
         predicts=view.question,
         model=view.model.label + " (synthetic data)" * view.dataset.synthetic,
-        as_of=view.scoring.as_of,
+        as_of=described["index_date"].dt.date if view.scoring.as_of else None,
     )
     return described.filter(_EXPORTED)
 
@@ -167,6 +167,7 @@ def _members(view: View, policy: tiers.Policy, *_: object) -> dict[Listed, BoolA
         found[Listed.NEW_IN_TOP] = in_top & (tiers.assigned_tiers(view, earlier, facts) < top)
     found[Listed.NEAR_CUTOFF] = tiers.near_next_tier(view, risk, facts)
     found |= {listed: flag(facts, on) for listed, flag in _FLAGS.items() if flags.possible(flag, facts)}
+    found = {listed: rows & ~view.listed.cohort.died for listed, rows in found.items()}
     return found | {Listed.NOT_SCORED: ~view.listed.scored, Listed.EVERYONE: np.ones(len(facts), dtype=bool)}
 
 

@@ -15,7 +15,8 @@ from pages.widgets.text import Card, cards, plain, show
 def provenance(view: View, predictions: Predictions, per_patient: bool = False) -> None:
     """One line on what the risks are, where they come from and whose they are."""
     cohort = predictions.cohort
-    whose = f"patients as of {view.scoring.as_of}" if view.scoring.as_of else "today's patients"
+    whose = "each patient as of their last contact" if view.scoring.as_of else "today's patients"
+    whose = f"patients as of {view.scoring.common_day}" if view.scoring.common_day else whose
     if cohort.follow_up is not None:
         whose = "past patients" + ", each scored by a fit that never saw them" * (not view.model.is_equation)
     policy = tiers.current_policy(view)

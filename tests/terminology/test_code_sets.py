@@ -75,7 +75,8 @@ def test_kidney_codes_fall_in_their_sets_and_no_others(kind, system, codes, expe
     ],
 )
 def test_other_diagnoses_fall_in_their_sets_and_no_others(system, code, expected):
-    assert sets_of("diagnosis", system, code, among=set(CODE_SETS) - set(ESRD_CAUSES)) == set(expected.split())
+    among = set(CODE_SETS) - {*ESRD_CAUSES, *data_file("study_groups")}
+    assert sets_of("diagnosis", system, code, among=among) == set(expected.split())
 
 
 def test_every_summary_flag_but_the_kidneys_is_one_chronic_condition():

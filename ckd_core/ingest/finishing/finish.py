@@ -8,7 +8,7 @@ from ckd_core.ingest.finishing.lab_units import settle_labs
 from ckd_core.ingest.finishing.measurements import write_measurements
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import settle_terms, write_terms
-from ckd_core.ingest.finishing.volume import measure_volume, volume_notes
+from ckd_core.ingest.finishing.volume import are_shifted, measure_volume, volume_notes, without_calendar
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.matching import Matched
 from ckd_core.records.dataset import Contents, Dataset, Shape
@@ -40,7 +40,9 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
         )
         if not days:
             raise _nothing_left(ledger)
-        volume = measure_volume(dict(days))
+        carried = ledger.earlier is not None and ledger.earlier.contents.own_calendars
+        own_calendars = staging.own_calendars or carried or are_shifted(dict(days))
+        volume = (without_calendar if own_calendars else measure_volume)(dict(days))
         ledger.notes[:0] = volume_notes(volume)
         ledger.progress(0.8, "Storing the events")
         timeline.write_events(dataset, ledger)
@@ -57,6 +59,7 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
             last_date=volume.last_date,
             complete_through=volume.complete_through,
             monthly=volume.monthly,
+            own_calendars=own_calendars,
         )
 
     return write

@@ -39,6 +39,8 @@ class Staging:
         self.ledger = ledger
         self.extra_fields: dict[str, str] = {}
         """Each extra header of the patients, and the staged column that holds its texts."""
+        self.own_calendars = False
+        """Set by a reader whose dates compare only within a patient."""
         for name, members in (("kind", Kind), ("setting", Setting)):
             ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
         for name, columns in _TABLES.items():

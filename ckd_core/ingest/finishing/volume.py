@@ -45,6 +45,16 @@ def measure_volume(events_by_day: dict[date, int]) -> Volume:
     )
 
 
+def are_shifted(events_by_day: dict[date, int]) -> bool:
+    """Whether most events lie over a year ahead, as when each patient's dates were moved to hide who they are."""
+    horizon = date.today() + timedelta(days=366)
+    return 2 * sum(count for day, count in events_by_day.items() if day > horizon) > sum(events_by_day.values())
+
+
+def without_calendar(events_by_day: dict[date, int]) -> Volume:
+    return Volume(min(events_by_day), max(events_by_day), max(events_by_day), (), 0)
+
+
 def _without_strays(monthly: pd.Series) -> pd.Series:
     """From the months that hold the bulk of the events, go outwards while months are near and not almost empty."""
     share = monthly.cumsum() / monthly.sum()
@@ -59,6 +69,8 @@ def _without_strays(monthly: pd.Series) -> pd.Series:
 
 
 def volume_notes(volume: Volume) -> list[str]:
+    if not volume.monthly:
+        return ["These dates compare only within a patient, so each patient's last contact stands in for today."]
     through = _day(volume.complete_through)
     notes = [f"The records run from {_day(volume.first_date)} to {_day(volume.last_date)}."]
     if volume.strays:

@@ -2,30 +2,27 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 
 from ckd_core.errors import Refused
-from ckd_core.ingest import diagnoses
 from ckd_core.ingest.cell_sql import CellSql
-from ckd_core.ingest.codes import note_numbers
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.formats.layout import Layout, Part
+from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.matching import Matched
-from ckd_core.ingest.reader import Reader, Reading, stack_alike
+from ckd_core.ingest.reader import Reader, Reading
 from ckd_core.ingest.record_reader import stage_tables
-from ckd_core.ingest.roles import IGNORE
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.tables import code_table
 
 # The first of these headers that a file has says which it is. Carrier claims come last, to be set against the stays.
-_FILES = {"BENE_BIRTH_DT": "summary", "PROD_SRVC_ID": "drug", "CLM_ADMSN_DT": "inpatient", "SEGMENT": "outpatient"}
-_FILES |= {"CLM_ID": "carrier"}
+_FILES = {"summary": "BENE_BIRTH_DT", "drug": "PROD_SRVC_ID", "inpatient": "CLM_ADMSN_DT", "outpatient": "SEGMENT"}
+_FILES |= {"carrier": "CLM_ID"}
 _FLAGS = {
     "SP_ALZHDMTA": ("ALZHDMT", "Alzheimer's disease or other dementia"),
     "SP_CHF": ("CHF", "Heart failure"),
@@ -65,27 +62,22 @@ _ROLES = {
 _RACES = {"1": "White", "2": "Black", "3": "Other", "5": "Hispanic"}
 _EMERGENCY_VISITS = ["99281", "99282", "99283", "99284", "99285"]
 _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
-
-
-def _file_of(matched: Matched) -> str | None:
-    headers = {header.upper() for header in matched.table.headers}
-    return next((file for header, file in _FILES.items() if {"DESYNPUF_ID", header} <= headers), None)
+_LAYOUT = Layout("DE-SynPUF", {file: f"DESYNPUF_ID {header}" for file, header in _FILES.items()}, _ROLES)
 
 
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     staging, used = Staging(ledger), []
-    _date_summaries([matched.table.name for matched in tables if _file_of(matched) == "summary"], ledger)
-    for file in _FILES.values():
-        for stacked in stack_alike([matched for matched in tables if _file_of(matched) == file], ledger):
-            used.append(matched := _with_roles(stacked, ledger))
-            diagnoses.set_aside_misshapen(matched, ledger)
+    _date_summaries([matched.table.name for matched in tables if _LAYOUT.table_of(matched) == "summary"], ledger)
+    for file in _FILES:
+        for part in _LAYOUT.parts(tables, file, ledger):
+            used.append(part.matched)
             if file == "summary":
-                _stage_summaries(matched, staging)
+                _stage_summaries(part, staging)
             elif file == "drug":
-                _stage_drug_events(matched, staging)
+                _stage_drug_events(part, staging)
             else:
-                _stage_claims(matched, file, staging)
-    used += stage_tables([matched for matched in tables if not _file_of(matched)], staging)
+                _stage_claims(part, file, staging)
+    used += stage_tables([matched for matched in tables if not _LAYOUT.table_of(matched)], staging)
     ledger.note("DE-SynPUF gives only the month of a death, so each is dated at the end of its month.")
     ledger.note("Patients count as enrolled from their first yearly summary until a later year's file lacks them.")
     ledger.note(
@@ -93,32 +85,6 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
         "and count as neither."
     )
     return Reading(tuple(used), finish(staging, used))
-
-
-def _with_roles(matched: Matched, ledger: Ledger) -> Matched:
-    columns = []
-    for column in matched.columns:
-        role = next((role for header, role in _ROLES.items() if re.fullmatch(header, column.header.upper())), IGNORE)
-        if column.chosen and column.role != role:
-            ledger.problems.append(
-                f'The DE-SynPUF layout fixes the role of "{column.header}". Give it the role {role}.'
-            )
-        if role in ("code", "procedure_code") and column.header in matched.table.numeric_headers:
-            note_numbers(column, ledger)
-        columns.append(replace(column, role=role))
-    return replace(matched, columns=tuple(columns))
-
-
-def _columns(matched: Matched, pattern: str) -> list[Column]:
-    return [column for column in matched.columns if re.fullmatch(pattern, column.header.upper())]
-
-
-def _column(matched: Matched, header: str) -> Column | None:
-    return next(iter(_columns(matched, header)), None)
-
-
-def _cell(matched: Matched, header: str) -> str:
-    return column.field if (column := _column(matched, header)) else "NULL::TEXT"
 
 
 def _date_summaries(names: list[str], ledger: Ledger) -> None:
@@ -137,22 +103,22 @@ def _date_summaries(names: list[str], ledger: Ledger) -> None:
     ledger.create("summary_years", pa.table({"file": names, "year": [years[name] for name in names], "until": until}))
 
 
-def _stage_summaries(matched: Matched, staging: Staging) -> None:
-    cells, patient = CellSql(matched.table, staging.ledger), _cell(matched, "DESYNPUF_ID")
+def _stage_summaries(part: Part, staging: Staging) -> None:
+    cells, patient = part.cells, part.cell("DESYNPUF_ID")
     fields = {
-        "birth_date": cells.date(matched.first("birth_date")),
-        "death_date": f"last_day({cells.date(matched.first('death_date'))})",
-        "male": f"CASE {_cell(matched, 'BENE_SEX_IDENT_CD')} WHEN '1' THEN 1 WHEN '2' THEN 0 END",
-        "region": f"'State ' || ltrim({_cell(matched, 'SP_STATE_CODE')}, '0')",
+        "birth_date": cells.date(part.matched.first("birth_date")),
+        "death_date": f"last_day({cells.date(part.matched.first('death_date'))})",
+        "male": f"CASE {part.cell('BENE_SEX_IDENT_CD')} WHEN '1' THEN 1 WHEN '2' THEN 0 END",
+        "region": f"'State ' || ltrim({part.cell('SP_STATE_CODE')}, '0')",
     }
-    if race := matched.first("race"):
+    if race := part.matched.first("race"):
         fields["race"] = cells.looked_up(race, _RACES, pa.string())
     staging.add_patients(cells.source, patient=patient, **fields)
     years = " JOIN summary_years USING (file)"
-    source = matched.table.relation + years
+    source = part.matched.table.relation + years
     staging.add_events(Kind.ENROLLMENT, source, patient=patient, date="make_date(year, 1, 1)", end_date="until")
-    for column in matched.all("summary"):
-        header, cells = column.header.upper(), CellSql(matched.table, staging.ledger)
+    for column in part.matched.all("summary"):
+        header, cells = column.header.upper(), CellSql(part.matched.table, staging.ledger)
         if header in _FLAGS:
             system, (code, name), value, given = System.CCW, _FLAGS[header], "1", f"{column.field} IN ('1', 'Y')"
         else:
@@ -163,22 +129,22 @@ def _stage_summaries(matched: Matched, staging: Staging) -> None:
         staging.add_events(Kind.SUMMARY, source, patient=patient, date="make_date(year, 12, 31)", **fields)
 
 
-def _stage_drug_events(matched: Matched, staging: Staging) -> None:
-    cells = CellSql(matched.table, staging.ledger)
+def _stage_drug_events(part: Part, staging: Staging) -> None:
+    cells = part.cells
     fields = {
-        "patient": _cell(matched, "DESYNPUF_ID"),
-        "encounter_id": _cell(matched, "PDE_ID"),
-        "date": cells.date(matched.first("date")),
-        "code": _cell(matched, "PROD_SRVC_ID"),
-        "value": cells.amount(matched.first("days_supply")),
-        "cost": cells.amount(matched.first("cost")),
+        "patient": part.cell("DESYNPUF_ID"),
+        "encounter_id": part.cell("PDE_ID"),
+        "date": cells.date(part.matched.first("date")),
+        "code": part.cell("PROD_SRVC_ID"),
+        "value": cells.amount(part.matched.first("days_supply")),
+        "cost": cells.amount(part.matched.first("cost")),
     }
     staging.add_events(Kind.MEDICATION, cells.source, system=f"'{System.NDC}'", **fields)
 
 
-def _stage_claims(matched: Matched, file: str, staging: Staging) -> None:
+def _stage_claims(part: Part, file: str, staging: Staging) -> None:
     ledger = staging.ledger
-    _gather_claims(matched, file, ledger)
+    _gather_claims(part, file, ledger)
     claim = {"patient": "patient", "encounter_id": "claim", "setting": "setting", "rank": "segment"}
     staging.add_events(Kind.ENCOUNTER, "claims", date="began", end_date="ended", cost="cost", **claim)
     listed = pa.array(code_table(System.ICD9).in_order)
@@ -197,17 +163,17 @@ def _stage_claims(matched: Matched, file: str, staging: Staging) -> None:
         staging.add_events(kind, source, date="ended", system=system, code="code", slot=f"slot + {first_slot}", **claim)
 
 
-def _gather_claims(matched: Matched, file: str, ledger: Ledger) -> None:
+def _gather_claims(part: Part, file: str, ledger: Ledger) -> None:
     """Make `claims`, with each segment's codes in lists. A second segment has no dates but those of its first."""
-    cells = CellSql(matched.table, ledger)
+    cells = part.cells
     admitted, first, discharged, last = (
-        cells.date(_column(matched, header))
+        cells.date(part.column(header))
         for header in ("CLM_ADMSN_DT", "CLM_FROM_DT", "NCH_BENE_DSCHRG_DT", "CLM_THRU_DT")
     )
-    amounts = ", ".join(cells.amount(column) for column in matched.all("cost"))
+    amounts = ", ".join(cells.amount(column) for column in part.matched.all("cost"))
 
     def listed(*patterns: str) -> str:
-        return f"[{', '.join(c.field for pattern in patterns for c in _columns(matched, pattern))}]::TEXT[]"
+        return f"[{', '.join(c.field for pattern in patterns for c in part.columns(pattern))}]::TEXT[]"
 
     # A doctor's claim from within a stay is neither another admission nor an outpatient visit.
     in_stay = (
@@ -225,8 +191,8 @@ def _gather_claims(matched: Matched, file: str, ledger: Ledger) -> None:
     ledger.execute(f"""
         CREATE OR REPLACE TABLE claims AS
         WITH segments AS (
-            SELECT id, {_cell(matched, "DESYNPUF_ID")} AS patient, {_cell(matched, "CLM_ID")} AS claim,
-                try_cast({_cell(matched, "SEGMENT")} AS INTEGER) AS segment, list_sum([{amounts}]::DOUBLE[]) AS cost,
+            SELECT id, {part.cell("DESYNPUF_ID")} AS patient, {part.cell("CLM_ID")} AS claim,
+                try_cast({part.cell("SEGMENT")} AS INTEGER) AS segment, list_sum([{amounts}]::DOUBLE[]) AS cost,
                 coalesce({admitted}, {first}, {discharged}, {last}) AS own_start,
                 coalesce({discharged}, {last}, own_start) AS own_end, {diagnosis_codes} AS diagnoses,
                 {procedure_codes} AS procedures, list_filter({service_codes}, lambda code: code NOT NULL) AS services
@@ -238,4 +204,4 @@ def _gather_claims(matched: Matched, file: str, ledger: Ledger) -> None:
     """)
 
 
-SYNPUF = Reader(Shape.RECORDS, lambda tables: any(_file_of(matched) == "summary" for matched in tables), _read)
+SYNPUF = Reader(Shape.RECORDS, lambda tables: _LAYOUT.holds(tables, "summary"), _read)
