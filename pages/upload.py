@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 import streamlit as st
 
+from ckd_core.ingest.clutter import has_other_suffix, is_document
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.ingest.template import baseline_template
 from ckd_core.records.dataset import Shape
@@ -34,7 +35,7 @@ if job and job.state is jobs.State.DONE:
     st.rerun()
 
 files = st.file_uploader(
-    "A table with one row for each patient; dated records, as several files or a zip; or discharge diagnoses.",
+    "Your export as it is: CSV, Excel, Parquet, SAS, SPSS, Stata or FHIR files, loose, compressed or in an archive.",
     accept_multiple_files=True,
     key=f"files:{st.session_state.get('uploader')}",
     on_change=lambda: st.session_state.pop("importing", None),
@@ -55,17 +56,30 @@ if not files:
             if contents.diagnoses:
                 navigation.link("disease_map", "Make its disease map")
         import_report(actor, dataset)
+    else:
+        st.markdown(
+            "The layout is recognised from the files:\n"
+            "- **One row a patient**, as registries and cohorts come. The template shows one.\n"
+            "- **One long table** of visits, lab results or discharge diagnoses.\n"
+            "- **Record tables**: patients, with their dated diagnoses, procedures, drugs, labs and visits.\n"
+            "- **Published formats**: OMOP, FHIR, MEDS, Synthea, MIMIC-IV and DE-SynPUF."
+        )
+        st.caption(
+            f"A file over {st.get_option('server.maxUploadSize'):,} MB is too big for a browser. Bring it in on the "
+            "computer that runs the dashboard, with `ckd import PATH --name DATASET`."
+        )
     st.stop()
 
 state = "answers:" + ":".join(file.file_id for file in files)
 answers = st.session_state.setdefault(state, NO_ANSWERS)
 uploads = [importing.Upload(file.name, file.getvalue()) for file in files]
+tables = [file for file in files if not (is_document(file.name) or has_other_suffix(file.name))] or files
 
 # The name comes first, since files that add to a dataset are read differently: they need no table of patients.
 with st.container(horizontal=True, vertical_alignment="bottom"):
     name = st.text_input(
         "Dataset name",
-        PurePath(files[0].name).name.split(".")[0],
+        PurePath(tables[0].name).name.split(".")[0],
         width=260,
         help="An existing name gets a new version.",
     )

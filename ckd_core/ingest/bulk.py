@@ -86,6 +86,8 @@ def load_parquet(path: Path, relation: str, name: str, most_rows: int | None, le
             name,
             glob.escape(str(path)),
         )
+    except duckdb.OutOfMemoryException:
+        raise
     except (pa.ArrowException, OSError, duckdb.Error) as error:
         raise Refused(f"{name} cannot be read as Parquet: it is damaged or cut off. Upload the whole file.") from error
     ((ledger.rows_read[name],),) = ledger.execute(f"SELECT count(*) FROM {relation}")

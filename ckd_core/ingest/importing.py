@@ -1,5 +1,6 @@
 """Propose how to read some files, and import them into a dataset's folder."""
 
+import errno
 import hashlib
 import json
 import shlex
@@ -9,14 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import duckdb
 import pyarrow.parquet as pq
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.baseline_reader import BASELINE
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.discharge_reader import DISCHARGES
-from ckd_core.ingest.files import open_sheets
-from ckd_core.ingest.formats.fhir.documents import load_documents
 from ckd_core.ingest.formats.fhir.reader import FHIR
 from ckd_core.ingest.formats.meds import MEDS
 from ckd_core.ingest.formats.mimic import MIMIC
@@ -24,6 +24,7 @@ from ckd_core.ingest.formats.omop import OMOP
 from ckd_core.ingest.formats.synpuf import SYNPUF
 from ckd_core.ingest.formats.synthea import SYNTHEA
 from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.loading import load_tables
 from ckd_core.ingest.long_reader import LONG_TABLE
 from ckd_core.ingest.matching import Matched, match_tables
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, ColumnProposal, Proposal, Question
@@ -38,7 +39,6 @@ from ckd_core.ingest.report import (
     write_report,
 )
 from ckd_core.ingest.roles import IGNORE, ROLES
-from ckd_core.ingest.tables import load_table
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape, connect
 
@@ -72,15 +72,20 @@ class _Opened:
         ]
 
 
-def propose(paths: Sequence[Path], answers: Answers = NO_ANSWERS, earlier: Dataset | None = None) -> Proposal:
-    """How the files would be imported, and what has still to be settled. Nothing is stored."""
-    with _opened(paths, answers, silent, earlier, _SAMPLE_ROWS) as opened:
+def propose(
+    paths: Sequence[Path], answers: Answers = NO_ANSWERS, earlier: Dataset | None = None, scratch: Path | None = None
+) -> Proposal:
+    """How the files would be imported, and what has still to be settled. Nothing is stored.
+
+    Temporary files hold patient data, so `scratch` should be a private folder; without it they go in the system's.
+    """
+    with _opened(paths, answers, silent, earlier, scratch, _SAMPLE_ROWS) as opened:
         ledger = opened.ledger
         # Records are too many to read twice, unless their first rows leave something in doubt.
         in_doubt = opened.shape is not Shape.RECORDS or ledger.questions or ledger.problems or ledger.needs_all_rows
         if not (in_doubt and _SAMPLE_ROWS in ledger.rows_read.values()):
             return _proposal(opened)
-    with _opened(paths, answers, silent, earlier) as opened:
+    with _opened(paths, answers, silent, earlier, scratch) as opened:
         return _proposal(opened)
 
 
@@ -107,10 +112,18 @@ def _proposal(opened: _Opened) -> Proposal:
 
 
 def import_files(
-    paths: Sequence[Path], answers: Answers, folder: Path, progress: Progress = silent, earlier: Dataset | None = None
+    paths: Sequence[Path],
+    answers: Answers,
+    folder: Path,
+    progress: Progress = silent,
+    earlier: Dataset | None = None,
+    scratch: Path | None = None,
 ) -> ImportReport:
-    """Write the dataset and its report into `folder`, which exists and is empty. It includes any `earlier` records."""
-    with _opened(paths, answers, progress, earlier) as opened:
+    """Write the dataset and its report into `folder`, which exists and is empty. It includes any `earlier` records.
+
+    Temporary files go in `scratch` or, without it, in `folder`.
+    """
+    with _opened(paths, answers, progress, earlier, scratch or folder) as opened:
         ledger = opened.ledger
         obstacles = [f"{problem} (--column ROLE=HEADER)" for problem in ledger.problems]
         obstacles += [_how_to_answer(q) for q in ledger.questions.values() if q.answer is None]
@@ -129,26 +142,45 @@ def import_files(
 
 @contextmanager
 def _opened(
-    paths: Sequence[Path], answers: Answers, progress: Progress, earlier: Dataset | None, most_rows: int | None = None
+    paths: Sequence[Path],
+    answers: Answers,
+    progress: Progress,
+    earlier: Dataset | None,
+    scratch: Path | None,
+    most_rows: int | None = None,
 ) -> Iterator[_Opened]:
-    with TemporaryDirectory(prefix="ckd-import-") as scratch, connect() as connection:
+    with (
+        _within_the_machine(),
+        TemporaryDirectory(prefix="ckd-import-", dir=scratch) as temporary,
+        connect() as connection,
+    ):
         ledger = Ledger(connection, answers, progress, earlier)
         # What does not fit in memory would otherwise spill into the working directory.
-        ledger.execute("SET temp_directory = ?", str(Path(scratch) / "spill"))
+        ledger.execute("SET temp_directory = ?", str(Path(temporary) / "spill"))
         ledger.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
         ledger.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
         # A checkpoint would spend seconds compressing tables that are about to be dropped.
         ledger.execute("SET checkpoint_threshold = '1TB'")
         progress(0, "Reading the files")
-        sheets = list(open_sheets(paths, Path(scratch)))
-        tables = [load_table(sheet, ledger, most_rows) for sheet in sheets if not sheet.json_path]
-        tables += load_documents([sheet for sheet in sheets if sheet.json_path], ledger, most_rows)
-        if not tables:
-            raise Refused("There is no table to import. Give a CSV, Excel or Parquet file, or a folder or zip of them.")
+        tables = load_tables(paths, Path(temporary), ledger, most_rows)
         progress(0.4, "Checking the values")
         matched = match_tables(tables, ledger)
         reader = _extending(matched) if earlier else next(reader for reader in READERS if reader.fits(matched))
         yield _Opened(reader.shape, matched, reader.read(matched, ledger), ledger)
+
+
+@contextmanager
+def _within_the_machine() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, duckdb.OutOfMemoryException, duckdb.IOException, OSError) as error:
+        is_full = getattr(error, "errno", None) == errno.ENOSPC or "No space left" in str(error)
+        if isinstance(error, duckdb.IOException | OSError) and not is_full:
+            raise
+        raise Refused(
+            "The import ran out of memory, or of room on the workspace's disk. Nothing was stored. "
+            "Free some space, or leave out the tables and columns that are not needed."
+        ) from error
 
 
 def _extending(tables: Sequence[Matched]) -> Reader:
@@ -193,10 +225,11 @@ def _report(opened: _Opened, patients: int) -> ImportReport:
     rows = " UNION ALL ".join(f"SELECT file FROM {matched.table.relation}" for matched in opened.reading.tables)
     kept = dict(ledger.execute(f"SELECT file, count(*) FROM ({rows}) GROUP BY file"))
     aside = dict(ledger.execute("""SELECT file, count(*) FROM set_aside WHERE "column" = '' GROUP BY file"""))
+    left_out = {*unused, *ledger.ignored}
     files = tuple(
         FileReport(name, read, kept.get(name, 0), aside.get(name, 0))
         for name, read in ledger.rows_read.items()
-        if name not in unused
+        if name not in left_out
     )
     ((values_set_aside,),) = ledger.execute('SELECT count(*) FROM set_aside WHERE "column" <> ?', "")
     return ImportReport(

@@ -62,6 +62,8 @@ class Ledger:
         self.column_notes: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.missing: dict[tuple[str, str], int] = {}
         self.rows_read: dict[str, int] = {}
+        self.ignored: set[str] = set()
+        """The tables in `rows_read` that have no rows, and were given to no reader."""
         self.execute('CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT, value TEXT, reason TEXT)')
 
     def execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:

@@ -14,14 +14,17 @@ import pyarrow as pa
 from ckd_core.errors import Refused
 from ckd_core.ingest import bulk
 from ckd_core.ingest.cells import is_missing
-from ckd_core.ingest.files import Row, Sheet
 from ckd_core.ingest.headers import recognise
 from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.ingest.limits import MOST_COLUMNS, check_columns
+from ckd_core.ingest.sheets import EMPTY, NotData, Row, Sheet
 from ckd_core.ingest.unit_names import find_unit
 
 _HEAD_ROWS = 50
 _FOOT_ROWS = 10
-_BATCH_CELLS = 500_000
+_BATCH_BYTES = 30_000_000
+_CELL_BYTES = 50
+_STACKED_AT_ONCE = 100
 _TOTALS = re.compile(r"((grand |sub ?-?)?totals?|sum|mean|median|average|count)( ?\(.*\))?:?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+<>]?[\d.,]+")
 
@@ -49,10 +52,17 @@ def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Ta
     """Read a sheet to its end, or its first `most_rows`, setting aside repeated headers, totals and footnotes."""
     if sheet.parquet_path:
         return _load_parquet(sheet.name, sheet.parquet_path, ledger, most_rows)
-    rows = (row for row in sheet.rows if "".join(row[1]).strip())
+    rows = _filled_rows(sheet)
+    if sheet.headers:
+        return _load_named(sheet, islice(rows, most_rows), ledger)
     head = list(islice(rows, _HEAD_ROWS))
     if not head:
-        raise Refused(f"{sheet.name} is empty. Export the table again, and upload the new file.")
+        raise NotData(sheet.name, EMPTY)
+    if max(len(cells) for _, cells in head) == MOST_COLUMNS:
+        # A spreadsheet whose rows were formatted to the end is saved with thousands of empty columns.
+        width = max(_filled_width(cells) for _, cells in head)
+        rows = ((line, cells[: max(width, _filled_width(cells))]) for line, cells in chain(head, rows))
+        head, sheet = list(islice(rows, len(head))), replace(sheet, as_utf8=None)
     start = _header_position([cells for _, cells in head])
     line, header = head[start]
     labels = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in header]
@@ -83,6 +93,31 @@ def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Ta
     return table if all(labels) else _without_unnamed_blanks(table, labels, ledger)
 
 
+def _filled_rows(sheet: Sheet) -> Iterator[Row]:
+    for line, cells in sheet.rows:
+        if len(cells) > MOST_COLUMNS:
+            check_columns(sheet.name, _filled_width(cells))
+            del cells[MOST_COLUMNS:]
+        if "".join(cells).strip():
+            yield line, cells
+
+
+def _filled_width(cells: list[str]) -> int:
+    return next((len(cells) - at for at, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _load_named(sheet: Sheet, rows: Iterator[Row], ledger: Ledger) -> Table:
+    name = ledger.add_file(sheet.name)
+    headers = _distinct(sheet.headers)
+    numeric = frozenset(headers[at] for at in sheet.numeric_columns)
+    table = Table(name, f"table_{len(ledger.rows_read)}", headers, len(headers), "", "", numeric)
+    _store(table, rows, ledger)
+    ((ledger.rows_read[name],),) = ledger.execute(f"SELECT count(*) FROM {table.relation}")
+    for note in sheet.notes:
+        ledger.note(note)
+    return table
+
+
 def _load_parquet(name: str, path: Path, ledger: Ledger, most_rows: int | None) -> Table:
     name = ledger.add_file(name)
     relation = f"table_{len(ledger.rows_read)}"
@@ -95,7 +130,7 @@ def _load_parquet(name: str, path: Path, ledger: Ledger, most_rows: int | None) 
 
 def _load_clean(table: Table, sheet: Sheet, header: list[str], first_line: int, ledger: Ledger) -> bool:
     """Let DuckDB read the file, if that gives what reading it line by line would."""
-    path, labels = sheet.utf8_path, [cell.strip() for cell in header]
+    path, labels = sheet.as_utf8() if sheet.as_utf8 else None, [cell.strip() for cell in header]
     if not (path and bulk.load_csv(path, sheet.delimiter, first_line, labels, table.relation, table.name, ledger)):
         return False
     last_line = first_line + ledger.rows_read[table.name] - 1
@@ -114,9 +149,11 @@ def stack(tables: Sequence[Table], ledger: Ledger) -> None:
         f"{', '.join(f'c{table.headers.index(header)}' for header in first.headers)} FROM {table.relation}"
         for table in others
     ]
+    for at in range(0, len(parts), _STACKED_AT_ONCE):
+        ledger.execute(f"INSERT INTO {first.relation} {' UNION ALL '.join(parts[at : at + _STACKED_AT_ONCE])}")
+        moved = others[at : at + _STACKED_AT_ONCE]
+        ledger.execute("; ".join(f"CREATE OR REPLACE TABLE {table.relation} (id BIGINT)" for table in moved))
     if others:
-        ledger.execute(f"INSERT INTO {first.relation} {' UNION ALL '.join(parts)}")
-        ledger.execute("; ".join(f"CREATE OR REPLACE TABLE {table.relation} (id BIGINT)" for table in others))
         ledger.note(f"{len(tables)} tables with the same columns as {first.name} were read as one.")
 
 
@@ -149,13 +186,13 @@ def _adds(unit: str, label: str) -> bool:
     return not is_missing(unit) and find_unit(label)[0] is None
 
 
-def _distinct(labels: list[str]) -> tuple[str, ...]:
-    headers: list[str] = []
+def _distinct(labels: Sequence[str]) -> tuple[str, ...]:
+    headers: dict[str, None] = {}
     for position, label in enumerate(labels, start=1):
         header = label or f"column {position}"
         while header in headers:
             header = f"{header} (column {position})"
-        headers.append(header)
+        headers[header] = None
     return tuple(headers)
 
 
@@ -200,7 +237,7 @@ def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:
     )
     tidy = ", ".join(map(bulk.tidied, names))
     first_id = len(ledger.rows_read) << LINE_BITS
-    while batch := list(islice(rows, _BATCH_CELLS // count + 1)):
+    while batch := _next_batch(rows, count):
         padded = (cells if len(cells) >= count else cells + [""] * (count - len(cells)) for _, cells in batch)
         texts = [pa.array(column, pa.string()) for column in islice(zip(*padded, strict=False), count)]
         lines, widths = [line for line, _ in batch], [len(cells) for _, cells in batch]
@@ -209,6 +246,16 @@ def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:
             f"INSERT INTO {table.relation} SELECT {first_id} + line, ?, line, cells, {tidy} FROM batch",
             table.name,
         )
+
+
+def _next_batch(rows: Iterator[Row], width: int) -> list[Row]:
+    batch, size_bytes = [], 0
+    for row in rows:
+        batch.append(row)
+        size_bytes += _CELL_BYTES * max(width, len(row[1])) + sum(map(len, row[1]))
+        if size_bytes > _BATCH_BYTES:
+            break
+    return batch
 
 
 def _without_unnamed_blanks(table: Table, labels: list[str], ledger: Ledger) -> Table:

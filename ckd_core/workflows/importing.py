@@ -39,8 +39,12 @@ class Draft:
 
 def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS, onto: Artefact | None = None) -> Draft:
     actor.require(Permission.IMPORT)
-    records = Dataset(onto.folder) if onto else None
-    proposal = importing.propose(paths, answers, records)
+
+    def propose(given: Answers) -> Proposal:
+        with actor.workspace.temporary_folder() as scratch:
+            return importing.propose(paths, given, Dataset(onto.folder) if onto else None, scratch)
+
+    proposal = propose(answers)
     stored = settings.recall(actor.workspace.database, _memory(proposal))
     if stored is None:
         return Draft(proposal, answers, remembered=False)
@@ -49,7 +53,7 @@ def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS, on
     taken = set(answers.roles.values()) - {EXTRA, IGNORE, "code"}
     kept = {header: role for header, role in earlier.roles.items() if role not in taken}
     merged = Answers(kept | answers.roles, earlier.choices | answers.choices, answers.outcome or earlier.outcome)
-    return Draft(importing.propose(paths, merged, records), merged, remembered=earlier != NO_ANSWERS)
+    return Draft(proposal if merged == answers else propose(merged), merged, remembered=earlier != NO_ANSWERS)
 
 
 def draft_uploads(
@@ -98,7 +102,9 @@ def import_dataset(
     agreed = draft(actor, paths, answers, onto)
 
     def write(folder: Path) -> None:
-        importing.import_files(paths, agreed.answers, folder, progress, Dataset(onto.folder) if onto else None)
+        earlier = Dataset(onto.folder) if onto else None
+        with actor.workspace.temporary_folder() as scratch:
+            importing.import_files(paths, agreed.answers, folder, progress, earlier, scratch)
         (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), fingerprint(paths)]))
         stored, through = Dataset(folder), complete_through
         if through:
