@@ -84,7 +84,8 @@ def _has_conditions(contents: Contents) -> bool:
 
 def ages(birth_dates: pd.Series, days: FloatArray) -> FloatArray:
     """Completed years."""
-    born, on = pd.DatetimeIndex(birth_dates), pd.to_datetime(days, unit="D")
+    # Given NaN, `pd.to_datetime` computes on uninitialised memory, and now and then overflows.
+    born, on = pd.DatetimeIndex(birth_dates), pd.DatetimeIndex(days.astype("datetime64[D]"))
     return np.asarray(on.year - born.year - (on.month * 100 + on.day < born.month * 100 + born.day), dtype=float)
 
 

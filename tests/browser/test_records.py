@@ -70,8 +70,10 @@ def test_the_last_two_studies_run_from_the_page_and_reach_the_patient(owner):
         owner.pick("Train new models")
         owner.choose("Study", study)
         if horizon:
-            owner.choose("Horizons", horizon)
+            owner.main.get_by_role("combobox", name=re.compile("Horizons$")).fill(horizon)
+            owner.page.get_by_role("option").filter(has_text=horizon).first.click()
             owner.page.keyboard.press("Escape")
+            owner.settle()
         owner.pick("Also run the paper's comparisons, which takes several minutes")
         owner.click(re.compile("^Train$"))
         expect(owner.main.get_by_role("cell").filter(has_text=model).first).to_be_visible(timeout=400_000)

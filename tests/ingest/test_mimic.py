@@ -35,7 +35,6 @@ def test_the_demo_has_its_published_counts_and_accounts_for_every_creatinine(mim
     assert len(lines) == 3003 and kept == lines - listed
     report = datasets.import_report(*mimic)
     assert report.rows_read == report.rows_kept + report.rows_set_aside
-    print(len(kept), aside["reason"][aside["line"].isin(listed)].str[:9].value_counts(), *report.notes, sep="\n")
 
 
 @pytest.mark.parametrize("step", [12, pytest.param(1, marks=pytest.mark.full)])

@@ -59,19 +59,20 @@ _READINGS = (
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     staging, used = Staging(ledger), []
     staging.own_calendars = True
-    _list_lab_items(tables, ledger)
+    items = list(_LAYOUT.parts(tables, "d_labitems", ledger))
+    _list_lab_items(items, ledger)
     for name, stage in _STAGE.items():
         for part in _LAYOUT.parts(tables, name, ledger):
             used.append(part.matched)
             stage(part, staging)
     ledger.note("MIMIC gives only an age, so each birth is dated 1 January of the anchor year less the anchor age.")
-    return Reading(tuple(used), finish(staging, used))
+    return Reading((*used, *(part.matched for part in items)), finish(staging, used))
 
 
-def _list_lab_items(tables: Sequence[Matched], ledger: Ledger) -> None:
+def _list_lab_items(parts: Sequence[Part], ledger: Ledger) -> None:
     """Make `lab_items(item, loinc, label)`. A label names its fluid, so that urine is never taken for blood."""
     labels: dict[str, str] = {}
-    for part in _LAYOUT.parts(tables, "d_labitems", ledger):
+    for part in parts:
         label = f"{part.cell('label')} || ' (' || lower({part.cell('fluid')}) || ')'"
         labels |= dict(ledger.execute(f"SELECT {part.cell('itemid')}, {label} FROM {part.source}"))
     codes = LOINC_OF_ITEM | {_DIPSTICK_ITEM: _DIPSTICK_LOINC}
