@@ -1,0 +1,115 @@
+"""References followed, within a file first and then across files, and versions settled: the table `linked`."""
+
+from dataclasses import dataclass, field
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.ledger import Ledger
+
+_ANSWERS = {
+    "Patient": "own_id",
+    "Encounter": "own_id",
+    "Condition": "own_id",
+    "Procedure": "own_id",
+    "Medication": "items",
+    "Practitioner": "name",
+    "Organization": "name",
+}
+
+
+@dataclass
+class _Following:
+    """Gives expressions that are valid in a query on the rows `own`, followed by `joins`."""
+
+    joins: list[str] = field(default_factory=list)
+
+    def answer(self, column: str, target: str, otherwise: str = "NULL") -> str:
+        """An absolute reference also finds a resource by its id, unless that is known to be another server's."""
+        near, far, tail = (f"{name}_{len(self.joins)}" for name in ("near", "far", "tail"))
+        self.joins.append(
+            f"LEFT JOIN near_{target} AS {near} ON {near}.key = own.{column} AND {near}.source = own.source "
+            f"LEFT JOIN far_{target} AS {far} ON {far}.key = own.{column} "
+            f"LEFT JOIN far_{target} AS {tail} ON {tail}.key = regexp_extract(own.{column}, '/({target}/[^/]+)$', 1)"
+        )
+        by_id = f"if({tail}.on_server, NULL, coalesce({tail}.answer, {otherwise}))"
+        return f"coalesce({near}.answer, {far}.answer, {by_id})"
+
+    def own_id(self, column: str, target: str) -> str:
+        """What these files lack may be in an earlier extract, under the id that the reference ends in."""
+        ending = f"nullif(regexp_extract(own.{column}, '(?:^urn:uuid:|^{target}/|/{target}/)([^/]+)$', 1), '')"
+        return f"coalesce({self.answer(column, target, ending)}, own.{column})"
+
+
+def link(ledger: Ledger) -> None:
+    """Make `linked`, whose `reason` says why a record is left out, and `diagnosis_links`, from encounters."""
+    _refuse_two_servers(ledger)
+    for target, answer in _ANSWERS.items():
+        ledger.execute(f"""
+            CREATE TABLE near_{target} AS
+            SELECT source, key, min(answer) AS answer, bool_or(on_server) AS on_server FROM (
+                SELECT source, {answer} AS answer, url LIKE 'http%' AS on_server,
+                    unnest([url, '{target}/' || own_id] || aliases) AS key
+                FROM fhir_resources WHERE type = '{target}'
+            ) WHERE key NOT NULL GROUP BY source, key HAVING min(answer) = max(answer);
+            CREATE TABLE far_{target} AS SELECT key, min(answer) AS answer, bool_or(on_server) AS on_server
+            FROM near_{target} GROUP BY key HAVING min(answer) = max(answer)
+        """)
+    follow = _Following()
+    followed = f"""
+        if(type = 'Patient', own_id, {follow.own_id("subject", "Patient")}) AS patient,
+        {follow.own_id("encounter", "Encounter")} AS encounter,
+        coalesce(nullif({follow.answer("drug", "Medication")}, []), items) AS items,
+        coalesce({follow.answer("provider", "Practitioner")}, provider_name) AS provider,
+        coalesce({follow.answer("clinic", "Organization")}, clinic_name) AS clinic"""
+    ledger.execute(f"""
+        CREATE TABLE linked AS
+        SELECT own.* EXCLUDE (file, line, url, aliases, subject, encounter, items, provider, clinic), {followed},
+            NULL::TEXT AS reason
+        FROM fhir_resources AS own {" ".join(follow.joins)}
+        WHERE type NOT IN ('Medication', 'Practitioner', 'Organization');
+        DROP TABLE fhir_resources
+    """)
+    _give_reasons(ledger)
+    selects = []
+    for target in ("Condition", "Procedure"):
+        follow = _Following()
+        selects.append(f"""
+            SELECT '{target}' AS type, {follow.answer("target", target)} AS own_id, patient, visit, began, ended, rank
+            FROM (
+                SELECT source, patient, own_id AS visit, earliest AS began, coalesce(ended, latest) AS ended,
+                    unnest(links, recursive := true)
+                FROM linked WHERE type = 'Encounter' AND reason IS NULL AND latest NOT NULL
+            ) AS own {" ".join(follow.joins)}""")
+    ledger.execute(f"""
+        CREATE TABLE diagnosis_links AS
+        SELECT type, own_id, patient, visit, began, ended, min(rank) AS rank FROM ({" UNION ALL ".join(selects)})
+        WHERE own_id NOT NULL GROUP BY ALL
+    """)
+
+
+def _give_reasons(ledger: Ledger) -> None:
+    # Copies that state no version are one resource only if they agree on the day. Patients' copies are merged later.
+    ledger.execute("""
+        UPDATE linked SET reason = CASE
+            WHEN type || '/' || own_id IN (FROM fhir_deleted) THEN 'Deleted by another entry'
+            WHEN left_out NOT NULL THEN left_out
+            WHEN drug NOT NULL AND items = [] THEN 'The files do not name the Medication that it refers to' END;
+
+        UPDATE linked SET reason = 'Replaced by a later copy of the same resource' WHERE id IN (
+            SELECT id FROM linked QUALIFY rank() OVER (
+                PARTITION BY type, own_id, patient, if(updated IS NULL AND version IS NULL, latest, NULL)
+                ORDER BY try_cast(updated AS TIMESTAMPTZ) DESC, version DESC, if(type = 'Patient', 0, source) DESC
+            ) > 1
+        )
+    """)
+
+
+def _refuse_two_servers(ledger: Ledger) -> None:
+    for one, other in ledger.execute(
+        "SELECT arg_min(file, url), arg_max(file, url) FROM fhir_resources WHERE type = 'Patient' "
+        "AND url LIKE 'http%/Patient/%' GROUP BY own_id "
+        "HAVING count(DISTINCT regexp_extract(url, '//(.*)/Patient/', 1)) > 1 LIMIT 1"
+    ):
+        raise Refused(
+            f"In {' and '.join(dict.fromkeys([one, other]))}, patients of two servers have the same id, and would be "
+            "taken for one person. Import each server's files as a dataset of their own."
+        )

@@ -1,0 +1,228 @@
+"""Each type of resource that is read, flattened to one row."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import date
+from typing import Any, NamedTuple
+
+from ckd_core.ingest.formats.fhir import codings
+from ckd_core.ingest.formats.fhir.codings import MIMIC, Item
+from ckd_core.ingest.formats.fhir.elements import (
+    at,
+    codes,
+    days,
+    duration_days,
+    every,
+    extension,
+    identifier_references,
+    number,
+    period_days,
+    reference,
+    text,
+)
+from ckd_core.records.events import Setting
+
+_VOID = ("entered-in-error",)
+_LEFT_OUT = {
+    "Encounter": (*_VOID, "cancelled", "planned"),
+    "Condition": (*_VOID, "refuted", "differential"),
+    "Procedure": (*_VOID, "not-done", "preparation"),
+    "Observation": (*_VOID, "cancelled"),
+    "MedicationRequest": (*_VOID, "cancelled", "draft", "proposal", "option"),
+    "Coverage": (*_VOID, "cancelled", "draft"),
+}
+_CLASSES = {
+    Setting.OUTPATIENT: re.compile(r"\b(amb|vr|ambulatory|outpatient|office|wellness)\b", re.IGNORECASE),
+    Setting.INPATIENT: re.compile(r"\b(imp|acute|nonac|obsenc|ss|inpatient)\b", re.IGNORECASE),
+    Setting.EMERGENCY: re.compile(r"\b(emer|emergency)\b", re.IGNORECASE),
+}
+_NEPHROLOGY = re.compile(r"nephrolog|renal medicine|\b394589003\b", re.IGNORECASE)
+_MALE = {"male": 1, "female": 0, "M": 1, "F": 0}
+
+
+class Link(NamedTuple):
+    """From an encounter to one of its diagnoses or procedures."""
+
+    target: str | None
+    rank: float | None
+
+
+class Row(NamedTuple):
+    subject: str | None = None
+    encounter: str | None = None
+    """For an Encounter, the one that it is part of."""
+    left_out: str | None = None
+    earliest: date | None = None
+    latest: date | None = None
+    """Later than `earliest` if only the month or year is given. For a Patient, these are of the birth."""
+    ended: date | None = None
+    unreadable: str | None = None
+    """A date that is not one."""
+    ongoing: bool = False
+    """A prescription that is still being taken."""
+    items: Sequence[Item] = ()
+    links: Sequence[Link] = ()
+    setting: str | None = None
+    drug: str | None = None
+    supply_days: float | None = None
+    male: int | None = None
+    deceased: bool = False
+    name: str | None = None
+    race: str | None = None
+    region: str | None = None
+    provider: str | None = None
+    provider_name: str | None = None
+    clinic: str | None = None
+    clinic_name: str | None = None
+
+
+def conditional_references(resource: Any, resource_type: str) -> list[str]:
+    if resource_type in ("Observation", "MedicationRequest", "Coverage"):
+        return []
+    return [each for known in every(resource, "identifier") for each in identifier_references(known, resource_type)]
+
+
+def _left_out(resource: Any) -> str | None:
+    stated = [code for field in ("status", "verificationStatus", "intent") for code in codes(resource.get(field))]
+    if status := next((code for code in stated if code in _LEFT_OUT[resource["resourceType"]]), None):
+        return f"Marked {status}"
+    if resource.get("doNotPerform") is True:
+        return "Marked doNotPerform"
+    return "Has a modifier extension, which may change its meaning" if resource.get("modifierExtension") else None
+
+
+def _event(resource: Any, *dates: str | None, end: str | None = None, **fields: Any) -> Row:
+    """It takes the first of `dates` that names a day, else the first that names a month or year."""
+    read = [found for found in map(days, dates) if found]
+    when = next((found for found in read if found.first == found.last), read[0] if read else None)
+    ended = days(end)
+    unreadable = None if when else next(filter(None, dates), None)
+    if end and not ended and not end.startswith("9999"):
+        unreadable = end
+    subject = reference(resource.get("subject") or resource.get("beneficiary"), "Patient")
+    encounter = reference(
+        resource.get("partOf" if resource["resourceType"] == "Encounter" else "encounter"), "Encounter"
+    )
+    first, last = when or (None, None)
+    return Row(
+        subject, encounter, _left_out(resource), first, last, ended.last if ended else None, unreadable, **fields
+    )
+
+
+def _patient(resource: Any) -> Row:
+    birth, death = text(resource, "birthDate"), text(resource, "deceasedDateTime")
+    born, died = days(birth), days(death)
+    race = extension(resource, "us-core-race")
+    doctor, clinic = at(resource, "generalPractitioner"), at(resource, "managingOrganization")
+    sex = _MALE.get(text(resource, "gender") or "")
+    first, last = born or (None, None)
+    return Row(
+        earliest=first,
+        latest=last,
+        ended=died.last if died else None,
+        unreadable=(None if born else birth) or (None if died else death),
+        male=_MALE.get(text(extension(resource, "us-core-birthsex"), "valueCode") or "") if sex is None else sex,
+        deceased=bool(death) or resource.get("deceasedBoolean") is True,
+        name=_person_name(resource),
+        race=text(extension(race, "ombCategory"), "valueCoding", "display")
+        or text(extension(race, "text"), "valueString"),
+        region=text(resource, "address", "state"),
+        provider=reference(doctor, "Practitioner"),
+        provider_name=text(doctor, "display"),
+        clinic=reference(clinic, "Organization"),
+        clinic_name=text(clinic, "display"),
+    )
+
+
+def _person_name(resource: Any) -> str | None:
+    names = every(resource, "name")
+    name = next((each for each in names if text(each, "use") == "official"), names)
+    return (
+        text(name, "text") or " ".join(filter(None, [*map(text, every(name, "given")), text(name, "family")])) or None
+    )
+
+
+def _encounter(resource: Any) -> Row:
+    start, end = text(resource, "period", "start"), text(resource, "period", "end")
+    links = [
+        Link(reference(at(each, "condition"), "Condition"), number(each, "rank"))
+        for each in every(resource, "diagnosis")
+    ]
+    return _event(resource, start or end, end=end, setting=_setting(resource), links=links)
+
+
+def _setting(encounter: Any) -> Setting | None:
+    # MIMIC's class says how an admission began, so some of its stays are "ambulatory".
+    if text(encounter, "identifier", "system") == f"{MIMIC}identifier/encounter-hosp":
+        return Setting.INPATIENT
+    stated = f"{text(encounter, 'class', 'code')} {text(encounter, 'class', 'display')}"
+    setting = next((setting for setting, pattern in _CLASSES.items() if pattern.search(stated)), None)
+    services = [*every(encounter, "serviceType"), *every(encounter, "type")]
+    if setting in (Setting.OUTPATIENT, None) and _NEPHROLOGY.search(str(services)):
+        return Setting.NEPHROLOGY
+    return setting
+
+
+def _condition(resource: Any) -> Row:
+    # An onset may be written down years later, and a model must not see it before then.
+    dates = text(resource, "recordedDate"), text(resource, "onsetDateTime"), text(resource, "onsetPeriod", "start")
+    return _event(resource, *dates, items=codings.best_codings(at(resource, "code"), codings.DIAGNOSES))
+
+
+def _procedure(resource: Any) -> Row:
+    dates = _moments(resource, "performed")
+    return _event(resource, *dates, items=codings.best_codings(at(resource, "code"), codings.PROCEDURES))
+
+
+def _moments(resource: Any, field: str) -> list[str | None]:
+    period = at(resource, f"{field}Period")
+    return [text(resource, f"{field}DateTime"), text(period, "start"), text(period, "end")]
+
+
+def _observation(resource: Any) -> Row:
+    dates = [*_moments(resource, "effective"), text(resource, "effectiveInstant"), text(resource, "issued")]
+    row = _event(resource, *dates, items=codings.results(resource))
+    return row if row.items or row.left_out else row._replace(left_out="Has no result")
+
+
+def _medication_request(resource: Any) -> Row:
+    named = at(resource, "medicationReference")
+    drug, items = reference(named, "Medication"), codings.drug(at(resource, "medicationCodeableConcept"))
+    if drug and drug.startswith("#"):
+        items = codings.medication([each for each in every(resource, "contained") if text(each, "id") == drug[1:]])
+    if not items and (display := text(named, "display")):
+        items = [Item(name=display)]
+    dosing, dispensing = at(resource, "dosageInstruction", "timing", "repeat"), at(resource, "dispenseRequest")
+    valid = at(dispensing, "validityPeriod")
+    fills = 1 + max(number(dispensing, "numberOfRepeatsAllowed") or 0, 0)
+    supply = (
+        period_days(at(dosing, "boundsPeriod"))
+        or duration_days(at(dosing, "boundsDuration"))
+        or fills * (duration_days(at(dispensing, "expectedSupplyDuration")) or 0)
+        # Elsewhere this is only the time in which a prescription may be filled.
+        or (period_days(valid) if MIMIC in str(at(resource, "meta", "profile")) else None)
+    )
+    dates = text(resource, "authoredOn"), text(dosing, "boundsPeriod", "start"), text(valid, "start")
+    ongoing = not supply and text(resource, "status") == "active"
+    return _event(resource, *dates, items=items, drug=drug, supply_days=supply, ongoing=ongoing)
+
+
+def _coverage(resource: Any) -> Row:
+    return _event(resource, text(resource, "period", "start"), end=text(resource, "period", "end"))
+
+
+RECORDS: dict[str, Callable[[Any], Row]] = {
+    "Patient": _patient,
+    "Encounter": _encounter,
+    "Condition": _condition,
+    "Procedure": _procedure,
+    "Observation": _observation,
+    "MedicationRequest": _medication_request,
+    "Coverage": _coverage,
+}
+LOOKED_UP: dict[str, Callable[[Any], Row]] = {
+    "Medication": lambda resource: Row(items=codings.medication(resource)),
+    "Practitioner": lambda resource: Row(name=_person_name(resource)),
+    "Organization": lambda resource: Row(name=text(resource, "name")),
+}
+"""These only name what records refer to, and are not counted as rows."""
