@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.studies.files import load_study
+from ckd_core.terminology.code_sets import code_set
 from ckd_core.workflows import cohorts
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.demo import export_demo
@@ -59,6 +60,12 @@ def assert_same_cohort_and_risks(tmp_path_factory, paths, name):
         )
         assert np.isfinite(expected["risk"]).sum() > 30
         pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
+
+
+def patients_with(imported, name):
+    """How many patients have a code of that set."""
+    events = pd.DataFrame(imported.events("person, kind, system, code"), columns=["person", "kind", "system", "code"])
+    return events["person"][code_set(name).members(events)].nunique()
 
 
 def _by_id(table):

@@ -1,0 +1,128 @@
+"""OMOP's tables of coded events. They join `concepts` and `costs`, which the reader has made."""
+
+import pyarrow as pa
+
+from ckd_core.ingest.finishing.staging import Staging
+from ckd_core.ingest.finishing.terms import Term
+from ckd_core.ingest.formats.layout import Part
+from ckd_core.ingest.formats.omop_concepts import Concept, result_fields, term_of
+from ckd_core.ingest.ledger import Ledger
+from ckd_core.records.events import Kind, System
+
+CODED_TABLES = {
+    "condition_occurrence": (Kind.DIAGNOSIS, "condition", "condition_start_date"),
+    "procedure_occurrence": (Kind.PROCEDURE, "procedure", "procedure_date"),
+    "drug_exposure": (Kind.MEDICATION, "drug", "drug_exposure_start_date"),
+    "drug_era": (Kind.MEDICATION, "drug", "drug_era_start_date"),
+    "measurement": (Kind.LAB, "measurement", "measurement_date"),
+    "observation": (None, "observation", "observation_date"),
+}
+"""Each table's kind of event, the domain that its headers start with, and its date."""
+
+_PRIMARY_DIAGNOSIS = 32902
+_BELOW, _ABOVE = (4171756, 4171754), (4172704, 4171755)
+
+
+def key(part: Part, pattern: str) -> str:
+    """An id as text, since it may have 19 digits. A column with blanks is often saved as 21.0."""
+    text = part.text(pattern)
+    return f"if(suffix({text}, '.0'), left({text}, -2), {text})"
+
+
+def concept_id(part: Part, pattern: str) -> str:
+    return f"coalesce(try_cast({part.cell(pattern)} AS BIGINT), 0)"
+
+
+def concept(part: Part, pattern: str, field: str = "name") -> str:
+    """A field of the concept that a column refers to."""
+    alias = f"concept_{len(part.cells.joins)}"
+    part.cells.joins.append(f"LEFT JOIN concepts AS {alias} ON {alias}.concept_id = {concept_id(part, pattern)}")
+    return f"{alias}.{field}"
+
+
+def cost(part: Part, domain: str, pattern: str, ledger: Ledger) -> str:
+    """The sum of a row's costs, which are marked as claimed."""
+    event = key(part, pattern)
+    ledger.execute(
+        f"UPDATE costs SET claimed = true WHERE domain = ? AND event IN (SELECT {event} FROM {part.source})", domain
+    )
+    part.cells.joins.append(f"LEFT JOIN costs ON costs.domain = '{domain}' AND costs.event = {event}")
+    return "costs.amount"
+
+
+def stage_coded(part: Part, table: str, staging: Staging) -> int:
+    """Count the rows whose concept is in no table, and whose source value is no code."""
+    ledger, (home, domain, dated) = staging.ledger, CODED_TABLES[table]
+    began = part.date(dated)
+    fields = {"patient": key(part, "person_id"), "date": began, "encounter_id": key(part, "visit_occurrence_id")}
+    result = _result(part) if home in (Kind.LAB, None) else {}
+    if home in (Kind.PROCEDURE, Kind.MEDICATION) and table != "drug_era":
+        fields["cost"] = cost(part, domain, f"{table}_id", ledger)
+    own = {
+        Kind.DIAGNOSIS: {"rank": f"if({concept_id(part, 'condition_status_concept_id')} = {_PRIMARY_DIAGNOSIS}, 1, 2)"},
+        Kind.MEDICATION: {"value": _days_supply(part, table, began)} if home is Kind.MEDICATION else {},
+        Kind.LAB: result,
+    }
+    keys = [
+        f"coalesce({part.text(f'{domain}_source_value')}, '')",
+        concept_id(part, f"{domain}_source_concept_id"),
+        concept_id(part, f"{domain}_concept_id"),
+        f"({result['value']} NOT NULL)" if home is Kind.LAB else "false",
+    ]
+    unlisted = _list_meanings(part, home, keys, ledger)
+    source = f"{part.source} JOIN meanings ON " + " AND ".join(f"key_{at} = {sql}" for at, sql in enumerate(keys))
+    denied = f"coalesce(lower({result['typed']}) IN ('no', 'false', 'absent'), false)" if home is None else "false"
+    fields |= {field: f"nullif(meanings.{field}, '')" for field in ("system", "code", "name")}
+    for (kind,) in ledger.execute("SELECT DISTINCT kind FROM meanings WHERE kind <> '' ORDER BY 1"):
+        rows = f"{source} WHERE meanings.kind = '{kind}' AND NOT {denied}"
+        staging.add_events(Kind(kind), rows, **fields, **own.get(kind, {}))
+    if home is None:
+        ledger.execute(
+            "INSERT INTO dropped SELECT id, if(meanings.kind = '', 'An observation of no known condition or test', "
+            f"'An observation answered no') FROM {source} WHERE meanings.kind = '' OR {denied}"
+        )
+    return unlisted
+
+
+def _list_meanings(part: Part, home: Kind | None, keys: list[str], ledger: Ledger) -> int:
+    """Make `meanings`, with the term of each distinct set of keys."""
+    listed = ", ".join(f"{sql} AS key_{at}" for at, sql in enumerate(keys))
+    ledger.execute(
+        f"CREATE OR REPLACE TABLE meanings AS SELECT {listed}, count(*) AS count FROM {part.source} GROUP BY ALL"
+    )
+    texts = ", ".join(f"coalesce({each}.{field}, '')" for each in ("a", "b") for field in Concept._fields[1:])
+    rows = ledger.execute(
+        f"SELECT meanings.*, {texts} FROM meanings LEFT JOIN concepts AS a ON a.concept_id = key_1 "
+        "LEFT JOIN concepts AS b ON b.concept_id = key_2"
+    )
+    meanings, unlisted = [], 0
+    for written, source_id, standard_id, has_number, count, *found in rows:
+        standard = Concept(standard_id, *found[3:])
+        term = term_of(home, written, Concept(source_id, *found[:3]), standard, has_number) or Term("", "", "", "")
+        unlisted += count * bool(term.system == System.LOCAL and standard.id and not standard.vocabulary)
+        meanings.append((written, source_id, standard_id, has_number, *map(str, term[:4])))
+    names = [f"key_{at}" for at in range(4)] + list(Term._fields[:4])
+    schema = pa.schema(
+        list(zip(names, [pa.string(), pa.int64(), pa.int64(), pa.bool_()] + [pa.string()] * 4, strict=True))
+    )
+    ledger.create("meanings", pa.table([[row[at] for row in meanings] for at in range(8)], schema=schema))
+    return unlisted
+
+
+def _days_supply(part: Part, table: str, began: str) -> str:
+    supply, lasted = part.amount("days_supply"), f"{part.date(f'{table}_end_date')} - {began} + 1"
+    return f"CASE WHEN {supply} > 0 THEN {supply} WHEN {lasted} > 0 THEN {lasted} END"
+
+
+def _result(part: Part) -> dict[str, str]:
+    operator, unit = concept_id(part, "operator_concept_id"), concept_id(part, "unit_concept_id")
+    words = (part.text("value_source_value"), part.text("value_as_string"), concept(part, "value_as_concept_id"))
+    number, low, high = (part.amount(header) for header in ("value_as_number", "range_low", "range_high"))
+    bound = f"CASE WHEN {operator} IN {_BELOW} THEN -1 WHEN {operator} IN {_ABOVE} THEN 1 END"
+    standard, written = concept(part, "unit_concept_id", "code"), part.text("unit_source_value")
+    # An ETL that converts the number leaves the source's value and unit as they were.
+    units = f"if({number} IS NULL, {written}, NULL), {standard}, {written}, 'concept ' || nullif({unit}, 0)"
+    return result_fields(number, f"coalesce({', '.join(words)})", bound) | {
+        "unit": f"coalesce({units})",
+        "abnormal": f"if({low} < {high} AND {bound} IS NULL, {number} NOT BETWEEN {low} AND {high}, NULL)",
+    }
