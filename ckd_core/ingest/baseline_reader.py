@@ -16,11 +16,20 @@ from ckd_core.ingest.matching import Matched
 from ckd_core.ingest.measurements import read_measurement, stored_name
 from ckd_core.ingest.patient_rows import Patients, one_row_each
 from ckd_core.ingest.reader import Reader, Reading, pick_table
-from ckd_core.ingest.roles import CARE_FLAGS, CODE_ROLES, EXTRA, RECORD_ROLES, ROLES, TEXT_ROLES, VARIABLE_ROLES, family
+from ckd_core.ingest.roles import (
+    CARE_FLAGS,
+    CODE_ROLES,
+    EXTRA,
+    KIDNEY_TESTS,
+    RECORD_ROLES,
+    ROLES,
+    TEXT_ROLES,
+    VARIABLE_ROLES,
+    family,
+)
 from ckd_core.records.baseline import EXTRA_PREFIX, KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Dataset, ExtraColumn, Shape
 
-_KIDNEY_TESTS = ("egfr", "creatinine", "acr", "pcr", "dipstick")
 _FLAGS = [name for name, variable in VARIABLES.items() if variable.yes_no and name != "male"] + [*CARE_FLAGS]
 _TYPED = {"egfr": "egfr_typed", "acr_mg_g": "acr_typed"}
 
@@ -30,7 +39,7 @@ def is_patient_table(matched: Matched) -> bool:
     if not matched.first("code"):
         return any(column.role in (*VARIABLE_ROLES, "event") for column in matched.columns)
     has_outcome = any(c.chosen or "status" not in c.header.lower() for c in matched.all("event"))
-    return bool(matched.first(*_KIDNEY_TESTS) or (has_outcome and not matched.first("encounter_id")))
+    return bool(matched.first(*KIDNEY_TESTS) or (has_outcome and not matched.first("encounter_id")))
 
 
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ckd_core.ingest import numbers
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.codes import read_codes, read_systems
 from ckd_core.ingest.dates import read_dates
@@ -49,7 +50,7 @@ def read_diagnoses(matched: Matched, ledger: Ledger) -> Diagnoses:
     if column := matched.first("encounter_id"):
         fields["record"] = column.field
     if column := matched.first("position"):
-        fields["rank"] = f"try_cast({column.field} AS DOUBLE)"
+        fields["rank"] = _looked_up(column, read_positions(column, ledger), pa.float64(), ledger)
     if column := matched.first("date"):
         fields["day"] = _looked_up(column, read_dates(column, ledger), pa.date32(), ledger)
     if column := matched.first("system"):
@@ -64,6 +65,11 @@ def read_diagnoses(matched: Matched, ledger: Ledger) -> Diagnoses:
     )
     several = sum(len(found) > 1 for found in codes[0].values())
     return Diagnoses(sql, one_code_a_row=len(columns) == 1 and 10 * several <= len(codes[0]))
+
+
+def read_positions(column: Column, ledger: Ledger) -> dict[str, float]:
+    """The position that each text gives a code. Those without one follow the others."""
+    return {text: number.value for text, number in numbers.read_numbers(column, set(), ledger).items()}
 
 
 def order_in_record(column: Column) -> tuple[bool, int]:

@@ -11,12 +11,14 @@ from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.codes import looks_like_codes
 from ckd_core.ingest.headers import is_latest, recognise, words
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.roles import EXTRA, IGNORE, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
+from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
 from ckd_core.ingest.tables import Table
 from ckd_core.ingest.unit_names import find_unit
 
 _REPEATABLE = (EXTRA, IGNORE, "code", "on_krt")
 _VAGUE = ("id", "time", "status", "class", "classification", "label", "target", "outcome")
+# Fewer patients than this with several different rows are slips in a baseline table.
+_REVISITED_SHARE = 0.1
 _KRT_PARTS = re.compile("dialysis|transplant")
 _NOW_OR_LATER = re.compile("dialysis|(kidney |renal )?transplant|[rk]rt")
 
@@ -27,6 +29,10 @@ class Matched:
 
     table: Table
     columns: tuple[Column, ...]
+    varying: frozenset[str] = frozenset()
+    """In a table of kidney tests, the headers under which many patients' rows differ from one another."""
+    picked: bool = False
+    """Whether the user has named this table as the one that holds the patients."""
 
     def all(self, *families: str) -> list[Column]:
         return [column for column in self.columns if family(column.role) in families]
@@ -49,7 +55,45 @@ def match_tables(tables: Sequence[Table], ledger: Ledger) -> list[Matched]:
         if not named:
             raise Refused(f'There is no column "{typed}". The columns are: {", ".join(sorted(headers))}.')
         chosen |= dict.fromkeys(named, role)
-    return [_match(table, chosen, ledger) for table in tables]
+    matched = [_match(table, chosen, ledger) for table in tables]
+    varying: dict[tuple[object, ...], frozenset[str]] = {}
+    for each in matched:
+        if _parts_key(each.table) not in varying:
+            parts = [table for table in tables if _parts_key(table) == _parts_key(each.table)]
+            varying[_parts_key(each.table)] = _varying(each, parts, ledger)
+    pick = ledger.answers.choices.get("table")
+    return [
+        replace(each, varying=varying[_parts_key(each.table)], picked=pick in (each.table.tab, each.table.name))
+        for each in matched
+    ]
+
+
+def _parts_key(table: Table) -> tuple[object, ...]:
+    """Files with the same columns are parts of one table; sheets may be rivals."""
+    return table.tab and table.relation, frozenset(table.headers)
+
+
+def _varying(matched: Matched, parts: Sequence[Table], ledger: Ledger) -> frozenset[str]:
+    patient, headers = matched.first("patient_id"), matched.table.headers
+    if not (patient and matched.first(*KIDNEY_TESTS)):
+        return frozenset()
+    if ledger.earlier and matched.first("date"):
+        # A month's visits may have one row for each patient, and add to their earlier ones.
+        return frozenset(headers)
+    rows = " UNION ALL ".join(
+        f"SELECT {', '.join(f'c{part.headers.index(h)} AS c{at}' for at, h in enumerate(headers))} FROM {part.relation}"
+        for part in parts
+    )
+    ((patients, count),) = ledger.execute(f"SELECT count(DISTINCT {patient.field}), count(*) FROM ({rows})")
+    enough = max(min(2, patients), _REVISITED_SHARE * patients, 1)
+    if count - patients < enough:
+        return frozenset()
+    cells = [f"coalesce({column.field}, '')" for column in matched.columns]
+    differs = ", ".join(f"min({cell}) <> max({cell}) AS differs_{at}" for at, cell in enumerate(cells))
+    (counts,) = ledger.execute(
+        f"SELECT sum(COLUMNS(*)::INTEGER) FROM (SELECT {differs} FROM ({rows}) GROUP BY {patient.field})"
+    )
+    return frozenset(header for header, differing in zip(headers, counts, strict=True) if differing >= enough)
 
 
 def _match(table: Table, chosen: dict[str, str], ledger: Ledger) -> Matched:
@@ -57,7 +101,7 @@ def _match(table: Table, chosen: dict[str, str], ledger: Ledger) -> Matched:
     for index, header in enumerate(table.headers):
         column = Column(table.relation, f"c{index}", header, chosen.get(header, EXTRA), header in chosen)
         if not column.chosen:
-            column = replace(column, role=_proposed_role(column, columns[-1] if columns else None, ledger))
+            column = replace(column, role=proposed_role(column, columns[-1] if columns else None, ledger))
         columns.append(column)
     matched = Matched(table, tuple(columns))
     if matched.first("event", "followup"):
@@ -66,7 +110,7 @@ def _match(table: Table, chosen: dict[str, str], ledger: Ledger) -> Matched:
     return _without_idle_dates(matched, ledger)
 
 
-def _proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str:
+def proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str:
     role = recognise(column.header)
     beside_quantity = before and family(before.role) in QUANTITIES
     if role is None and not (beside_quantity and re.match(r"(units?|uom)\b", words(column.header))):

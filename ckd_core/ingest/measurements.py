@@ -10,9 +10,9 @@ from ckd_core.ingest.roles import QUANTITIES, family
 from ckd_core.ingest.unit_names import find_unit
 
 DAYS_PER_YEAR = 365.25
+DAYS_IN = {"days": 1, "weeks": 7, "months": DAYS_PER_YEAR / 12, "years": DAYS_PER_YEAR}
 
-_DAYS = {"days": 1, "weeks": 7, "months": DAYS_PER_YEAR / 12, "years": DAYS_PER_YEAR}
-_UNITS = UNITS | {"followup_days": {unit: Conversion(days) for unit, days in _DAYS.items()}}
+_UNITS = UNITS | {"followup_days": {unit: Conversion(days) for unit, days in DAYS_IN.items()}}
 _PLAUSIBLE = PLAUSIBLE | {"followup_days": (0, 100 * DAYS_PER_YEAR)}
 
 

@@ -127,8 +127,8 @@ def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.
     if len(named) >= 10 and 2 * len(named) > ids.nunique():
         ledger.problems.append(
             f"{matched.table.name} has several different rows for most patients ({len(named):,} of "
-            f"{ids.nunique():,}). A baseline table has one row for each: keep only the baseline visit, or "
-            "give the role patient_id to another column."
+            f"{ids.nunique():,}). A baseline table has one row for each: if these are visits, give the role "
+            "date or visit_time to the column that says when; else give the role patient_id to another column."
         )
     # Rows that differ only in their codes all stay, to supply those codes.
     return reasons[later & (conflicted | repeated.duplicated(compared + coded))]

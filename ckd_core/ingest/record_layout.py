@@ -96,7 +96,7 @@ def named_table(matched: Matched) -> str | None:
 
 def table_of(matched: Matched) -> str | None:
     """A key of `TABLE_ROLES`; `codes` for dated codes of a kind that only their values can tell; or None."""
-    roles = {role for column in matched.columns for role in _possible_roles(column)}
+    roles = {role for column in matched.columns for role in possible_roles(column)}
     named = named_table(matched)
     signs = [named == "patients", not roles.isdisjoint({"birth_date", *SEX_ROLES}), "date" not in roles]
     if "patient_id" in roles and "code" not in roles and sum(signs) >= 2:
@@ -128,7 +128,7 @@ def table_of_codes(matched: Matched, ledger: Ledger) -> str:
     tables = {_SYSTEM_TABLES[system] for system in stated if system in _SYSTEM_TABLES}
     if len(tables) == 1 and tables != {"diagnoses"}:
         return tables.pop()
-    columns = [column for column in matched.columns if "code" in _possible_roles(column)]
+    columns = [column for column in matched.columns if "code" in possible_roles(column)]
     texts = [text for column in columns for text in ledger.sample(column) if not is_missing(text)]
     listed = [any(describe(icd_system(code), code) != code for code in split_codes(text)) for text in texts]
     if sum(listed) >= 0.8 * len(listed) or re.search("dx|diag", " ".join(c.header.lower() for c in columns)):
@@ -143,7 +143,7 @@ def with_record_roles(matched: Matched, table: str) -> Matched:
     places = TABLE_ROLES[table]
     columns = []
     for column in matched.columns:
-        possible: Sequence[str] = _possible_roles(column)
+        possible: Sequence[str] = possible_roles(column)
         if table == "procedures":
             possible = ["code" if role == "procedure_code" else role for role in possible]
         elif table == "drugs" and "name" in possible:
@@ -153,9 +153,10 @@ def with_record_roles(matched: Matched, table: str) -> Matched:
     return replace(matched, columns=tuple(columns))
 
 
-def _possible_roles(column: Column) -> list[str]:
+def possible_roles(column: Column) -> list[str]:
+    """The roles that a header could mean in a table of records, the more particular first."""
     if column.chosen:
-        return [column.role]
+        return ["name" if column.role == "test" else column.role]
     joined = words(title(column.header)).replace(" ", "")
     particular = [role for role, pattern in _PATTERNS.items() if pattern.fullmatch(joined)]
     return [*particular, recognise(column.header) or EXTRA]

@@ -15,15 +15,16 @@ from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.headers import words
 from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.long_layout import holds_long_table, long_table, stands_alone
 from ckd_core.ingest.matching import Matched
 from ckd_core.ingest.numbers import NO_RESULT
 from ckd_core.ingest.reader import Reader, Reading, stack_alike
 from ckd_core.ingest.record_layout import table_of, table_of_codes, with_record_roles
-from ckd_core.ingest.roles import EXTRA, IGNORE, ROLES
+from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, Setting, System
 
-_BASELINE_ROLES = ("egfr", "creatinine", "acr", "pcr", "dipstick", "event", "followup")
+_BASELINE_ROLES = (*KIDNEY_TESTS, "event", "followup")
 _NEEDED: dict[str, list[tuple[str, ...]]] = {
     "patients": [("patient_id",)],
     "enrollment": [("patient_id",), ("start_date",)],
@@ -45,6 +46,9 @@ _ABNORMAL = re.compile(r"abn(ormal)?|a{1,2}|h{1,2}|l{1,2}|hi|lo|(critical(ly)? )
 
 
 def _fits(tables: Sequence[Matched]) -> bool:
+    # A table of visits would lose its columns of tests if it were read as encounters.
+    if any(long and not long.value for long in map(long_table, tables)) and holds_long_table(tables):
+        return False
     held = [(matched, table_of(matched)) for matched in tables]
     dated = {table for matched, table in held if table and with_record_roles(matched, "labs").first("date")}
     dated -= {"patients", "enrollment", "drugs"}
@@ -63,7 +67,8 @@ def extends_records(tables: Sequence[Matched]) -> bool:
     """Whether the tables can add to records that already have their patients: any of them will do alone."""
     held = [(matched, table) for matched in tables if (table := table_of(matched))]
     baseline = any(table == "patients" and matched.first(*_BASELINE_ROLES) for matched, table in held)
-    return _fits(tables) or (bool(held) and not baseline)
+    long = any(map(stands_alone, filter(None, map(long_table, tables)))) and holds_long_table(tables)
+    return _fits(tables) or (bool(held) and not baseline and not long)
 
 
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
@@ -144,11 +149,13 @@ def _stated_system(matched: Matched, cells: CellSql) -> str:
     return cells.looked_up(column, read_systems(column, cells.ledger), pa.string()) if column else "NULL::TEXT"
 
 
-def _stage_codes(kind: Kind, matched: Matched, cells: CellSql, staging: Staging, **fields: str) -> None:
+def stage_codes(kind: Kind, matched: Matched, cells: CellSql, staging: Staging, **fields: str) -> None:
     """Stage the columns with the role `code` as `kind`, and those with `procedure_code` as procedures."""
     fields = fields or _identity(matched, cells)
     stated, name = _stated_system(matched, cells), cells.text(matched.first("name"))
-    own = {"system": stated, "name": name, "rank": f"try_cast({_cell(matched, 'position')} AS DOUBLE)"}
+    own = {"system": stated, "name": name}
+    if position := matched.first("position"):
+        own["rank"] = cells.looked_up(position, diagnoses.read_positions(position, cells.ledger), pa.float64())
     if kind is Kind.PROCEDURE:
         own["cost"] = cells.amount(matched.first("cost"))
     for role, its_kind, its_own in (("code", kind, own), ("procedure_code", Kind.PROCEDURE, {})):
@@ -160,16 +167,21 @@ def _stage_codes(kind: Kind, matched: Matched, cells: CellSql, staging: Staging,
 
 def _stage_encounters(matched: Matched, cells: CellSql, staging: Staging) -> None:
     fields = _identity(matched, cells)
-    end, setting = cells.date(matched.first("end_date")), "NULL"
-    if column := matched.first("type"):
-        settings = {text: _setting(text) for text in cells.ledger.texts(column) if not is_missing(text)}
-        setting = cells.looked_up(column, settings, pa.string())
-        if others := [text for text, known in settings.items() if not known]:
-            cells.ledger.note(f"Read as neither inpatient, emergency nor outpatient: {', '.join(others[:5])}.", column)
+    end, setting = cells.date(matched.first("end_date")), read_setting(matched, cells)
     cost = cells.amount(matched.first("cost"))
     staging.add_events(Kind.ENCOUNTER, cells.source, **fields, end_date=end, setting=setting, cost=cost)
     known_on = f"greatest({fields['date']}, {end})"
-    _stage_codes(Kind.DIAGNOSIS, matched, cells, staging, **fields | {"date": known_on, "setting": setting})
+    stage_codes(Kind.DIAGNOSIS, matched, cells, staging, **fields | {"date": known_on, "setting": setting})
+
+
+def read_setting(matched: Matched, cells: CellSql) -> str:
+    """SQL for each row's `Setting`, from its type of encounter."""
+    if not (column := matched.first("type")):
+        return "NULL"
+    settings = {text: _setting(text) for text in cells.ledger.texts(column) if not is_missing(text)}
+    if others := [text for text, known in settings.items() if not known]:
+        cells.ledger.note(f"Read as neither inpatient, emergency nor outpatient: {', '.join(others[:5])}.", column)
+    return cells.looked_up(column, settings, pa.string())
 
 
 def _setting(text: str) -> Setting | None:
@@ -196,15 +208,21 @@ def _stage_medications(matched: Matched, cells: CellSql, staging: Staging) -> No
     staging.add_events(Kind.MEDICATION, cells.source, **fields, value=supply, cost=cost)
 
 
-def _stage_labs(matched: Matched, cells: CellSql, staging: Staging) -> None:
-    fields = _identity(matched, cells) | _one_code(matched, cells)
-    result = cells.number(matched.all("value")[0])
-    fields |= {
+def read_result(column: Column, cells: CellSql, unit: str) -> dict[str, str]:
+    """A lab result's staged fields. `unit` is SQL for the unit of a cell that states none."""
+    result = cells.number(column)
+    return {
         "value": f"if({result.value} IN {tuple(sorted(NO_RESULT))}, NULL, {result.value})",
         "bound": result.bound,
         "typed": result.typed,
-        "unit": f"coalesce({result.unit}, {cells.text(matched.first('unit'))})",
+        "unit": f"coalesce({result.unit}, {unit})",
     }
+
+
+def stage_labs(matched: Matched, cells: CellSql, staging: Staging, **fields: str) -> None:
+    """Stage a result from each row. `fields`, if given, say whose it is and when."""
+    fields = (fields or _identity(matched, cells)) | _one_code(matched, cells)
+    fields |= read_result(matched.all("value")[0], cells, cells.text(matched.first("unit")))
     if column := matched.first("abnormal"):
         flags = {text: _is_abnormal(plain(text)) for text in cells.ledger.texts(column)}
         fields["abnormal"] = cells.looked_up(column, flags, pa.bool_())
@@ -233,10 +251,10 @@ def _stage_drugs(matched: Matched, cells: CellSql, staging: Staging) -> None:
 
 _STAGE: dict[str, Callable[[Matched, CellSql, Staging], None]] = {
     "patients": _stage_patients,
-    "diagnoses": partial(_stage_codes, Kind.DIAGNOSIS),
-    "procedures": partial(_stage_codes, Kind.PROCEDURE),
+    "diagnoses": partial(stage_codes, Kind.DIAGNOSIS),
+    "procedures": partial(stage_codes, Kind.PROCEDURE),
     "medications": _stage_medications,
-    "labs": _stage_labs,
+    "labs": stage_labs,
     "encounters": _stage_encounters,
     "enrollment": _stage_enrollment,
     "drugs": _stage_drugs,

@@ -6,6 +6,7 @@ from ckd_core.records.baseline import VARIABLES
 
 EXTRA = "extra"
 IGNORE = "ignore"
+KIDNEY_TESTS = ("egfr", "creatinine", "acr", "pcr", "dipstick")
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,10 @@ RECORD_ROLES = {
     "start_date": "Date that enrolment began",
     "ingredient": "Ingredient, in a drug table",
     "atc": "ATC code, in a drug table",
+    "visit_time": "Time since baseline, in a long table",
+    "visit_end": "Date that the visit ended, in a long table",
+    "test": "Name of the test, in a long table",
+    "other_test": "Results of another test, in a long table",
     "summary": "Flag or cost in a DE-SynPUF summary",
 }
 """The roles that only record tables have. Elsewhere, a column with such a header is an extra."""

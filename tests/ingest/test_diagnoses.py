@@ -113,3 +113,11 @@ def test_a_lone_column_of_code_lists_is_not_split_into_columns(imported):
 
 def test_code_columns_without_a_code_are_a_problem(proposed):
     assert "holds no diagnosis code" in proposed("dx1,dx2\nNA,NA\n").problems[0]
+
+
+@pytest.mark.parametrize("patients", [(), ("patient_id,birth_date,sex\nA,1950-01-01,F\n",)])
+def test_a_position_is_read_like_any_other_number(imported, patients):
+    rows = "".join(f"A,2020-01-01,{cells}\n" for cells in ("E119,first", "I10,2", "N183,１"))
+    result = imported("patient_id,date,dx,position\n" + rows, *patients)
+    assert sorted(result.events("position, code")) == [(1, "N183"), (2, "I10"), (3, "E119")]
+    assert result.set_aside == [(2, "position", "first", "Not a number")]

@@ -159,3 +159,14 @@ def test_extras_are_numbers_where_they_can_be(imported):
 def test_a_stray_code_in_a_flag_is_set_aside_without_a_question(imported):
     result = imported(column("diabetes", 0, 1, 9))
     assert (result["diabetes"], result.set_aside) == ([0, 1, None], [(4, "diabetes", "9", "Not yes or no")])
+
+
+def test_pcr_without_a_unit_is_asked(proposed, imported):
+    assert open_keys(proposed(column("PCR", 0.5))) == ["pcr_unit"]
+    assert imported(column("PCR", 0.5), pcr_unit="g/g")["pcr_mg_g"] == [500]
+
+
+def test_a_flags_legend_is_used_and_blanks_read_as_no_are_reported(imported):
+    assert imported(column("Diabetes (1=yes; 0=no)", 1, 0))["diabetes"] == [1, 0]
+    assert imported(column("Diabetes (0=yes; 1=no)", 1, 0))["diabetes"] == [0, 1]
+    assert 'Column "event": read 2 blanks as no' in imported(column("event", 1, "", "")).notes
