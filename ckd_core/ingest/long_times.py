@@ -74,7 +74,7 @@ def duration_days(column: Column, cells: CellSql, key: str) -> str:
     """SQL for whole days. The unit is the cell's (`6M`, `Month 6`), else the header's, else it is asked."""
     ledger = cells.ledger
     texts = ledger.texts(column)
-    labelled = {text: days for text in texts if (days := _labelled_days(text)) is not None}
+    labelled = {text: told for text in texts if (told := _labelled_days(text)) is not None}
     days = cells.looked_up(column, labelled, pa.float64())
     if bare := [text for text in texts if text not in labelled and numbers.parse(text)]:
         unit = QUANTITIES["followup"].roles.get(column.role) or find_unit(words(column.header))[0]
