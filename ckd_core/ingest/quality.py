@@ -52,6 +52,8 @@ class Quality:
     coverage: tuple[Coverage, ...]
     missing: tuple[Missing, ...]
     """Counts of patients; in discharge records, of diagnoses."""
+    results_without_number: int
+    """Lab results that are blank, in words, or a code for no result, such as 9999."""
     gaps: tuple[Gap, ...]
 
 
@@ -68,6 +70,7 @@ def measure_quality(dataset: Dataset) -> Quality:
             values_left_out=_values_left_out(connection),
             coverage=measure_coverage(connection, held),
             missing=missing,
+            results_without_number=_without_number(connection) if held.kinds.get(Kind.LAB) else 0,
             gaps=_gaps(connection, held) if held.monthly and not held.own_calendars else (),
         )
 
@@ -129,6 +132,11 @@ def _missing_records(connection: duckdb.DuckDBPyConnection) -> tuple[Missing, ..
 def _missing_ties(connection: duckdb.DuckDBPyConnection) -> tuple[Missing, ...]:
     ((codes, owned, dated),) = connection.sql("SELECT count(*), count(patient_id), count(date) FROM events").fetchall()
     return Missing("Patient id", codes - owned, codes), Missing("Date", codes - dated, codes)
+
+
+def _without_number(connection: duckdb.DuckDBPyConnection) -> int:
+    ((count,),) = connection.sql("SELECT count(*) FROM events WHERE kind = 'lab' AND value IS NULL").fetchall()
+    return int(count)
 
 
 def _gaps(connection: duckdb.DuckDBPyConnection, held: Contents) -> tuple[Gap, ...]:

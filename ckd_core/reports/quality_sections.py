@@ -73,7 +73,10 @@ def missing_section(review: Review) -> Section:
         Shape.DISCHARGES: ("Diagnoses", "The disease map needs neither a patient id nor a date."),
     }[review.contents.shape]
     rows = [(each.label, f"{each.missing:,}", part(each.missing, each.of)) for each in review.quality.missing]
-    return Section("Missing", [Text(meaning), _table(("What", f"{whose} without it", "Share"), rows)])
+    parts: list[Part] = [Text(meaning), _table(("What", f"{whose} without it", "Share"), rows)]
+    if count := review.quality.results_without_number:
+        parts.append(Text(f"No number in {counted(count, 'lab result')}: blank, in words, or a code such as 9999."))
+    return Section("Missing", parts)
 
 
 def coverage_section(review: Review) -> Section:

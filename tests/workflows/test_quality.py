@@ -72,6 +72,11 @@ def test_records_are_counted_as_by_hand(tmp_path):
         review_dataset(guest(), dataset)
 
 
+def test_a_code_for_no_result_is_counted(tmp_path):
+    dataset = imported_workspace(tmp_path, [egfr("a", 0, 40), egfr("a", 1, 9999)], "records", None)
+    assert review_dataset(owner(), dataset).quality.results_without_number == 1
+
+
 def test_long_records_support_studies_as_far_as_their_years_and_tables_go(tmp_path):
     rows = [Diagnosis(f"p{n}", day(n % 28 - 30 * month), "N18.3") for n in range(50) for month in range(50)]
     found = uses(review_dataset(owner(), imported_workspace(tmp_path, rows, "records", None)))
