@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ckd_core.errors import Refused
 from ckd_core.ingest import baseline_codes, derived, diagnoses, outcomes
 from ckd_core.ingest.categories import read_dipstick, read_flag, read_sex
 from ckd_core.ingest.cells import counted, is_missing
@@ -45,6 +46,9 @@ def is_patient_table(matched: Matched) -> bool:
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     candidates = [table for table in tables if is_patient_table(table)] or tables[:1]
     matched = pick_table(candidates, "table", "the patients", ledger)
+    if ledger.ignored and matched.first("birth_date") and not matched.first(*KIDNEY_TESTS, "event"):
+        # These are the patients of some records whose export failed.
+        raise Refused(f"{min(ledger.ignored)} has a header but no rows. Export the table again, with its rows.")
     matched = outcomes.without_idle_outcomes(matched, ledger)
     matched = matched.with_role(matched.all(*RECORD_ROLES), EXTRA)
     if not matched.first("code"):

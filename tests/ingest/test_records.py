@@ -335,7 +335,7 @@ def test_enrolment_spans_merge_only_where_they_overlap_or_touch(records):
     assert result.set_aside == []
 
 
-@pytest.mark.parametrize(("events", "cause"), [("", "hold no diagnosis"), ("a,2020-01-01,I10\n", "No patient has")])
+@pytest.mark.parametrize(("events", "cause"), [("", "but no rows"), ("a,2020-01-01,I10\n", "No patient has")])
 def test_records_with_no_usable_event_are_refused_by_cause(records, events, cause):
     with pytest.raises(Refused, match=cause):
         records(diagnoses=CODED + events)
