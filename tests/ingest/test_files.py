@@ -6,6 +6,7 @@ import zipfile
 from datetime import date, datetime
 
 import pytest
+import xlwt
 
 from ckd_core.errors import Refused
 from ckd_core.ingest import tables
@@ -219,6 +220,37 @@ def test_the_user_picks_between_sheets_that_could_each_be_the_data(proposed, imp
     assert south["egfr_date"] == [date(2021, 4, 3)]
     assert "sheet North (1 row) was not used" in south.notes
     assert imported(book, table="all")["egfr_date"] == [date(2021, 3, 4), date(2021, 4, 3)]
+
+
+def test_an_old_workbook_gives_its_sheets_and_its_dates(proposed, imported, tmp_path):
+    book = xlwt.Workbook()
+    for tab, age in {"North": 70, "South": 60}.items():
+        sheet = book.add_sheet(tab)
+        for at, (header, value) in enumerate({"id": "007", "age": age}.items()):
+            sheet.write(0, at, header)
+            sheet.write(1, at, value)
+        sheet.write(0, 2, "egfr_date")
+        sheet.write(1, 2, date(2021, 3, 4), xlwt.easyxf(num_format_str="DD/MM/YYYY"))
+    book.save(path := tmp_path / "old.xls")
+    assert list(proposed(path).questions[0].options) == ["North", "South", "all"]
+    south = imported(path, table="South")
+    assert (south["patient_id"], south["age"], south["egfr_date"]) == (["007"], [60], [date(2021, 3, 4)])
+
+
+def test_a_zip_of_several_tables_reads_like_the_tables_themselves(imported):
+    codes = "patient_id,code\n007,N18.4\n7,I10\n"
+    packed, loose = imported(zipped({"cohort.csv": CLEAN, "codes.csv": codes})), imported(CLEAN, codes)
+    assert packed.table.equals(loose.table)
+    assert sorted(packed.events("code")) == sorted(loose.events("code")) == [("I10",), ("N184",)]
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["Patient ID,eGFR (mL/min/1.73m²),UACR mg/mmol", "MRN,EGFR(ML/MIN/1.73M²),  uacr   MG/MMOL "],
+)
+def test_headers_give_role_and_unit_in_any_case_or_spacing(proposed, header):
+    proposal = proposed(f"{header}\nA,40,3\n".encode("cp1252"))
+    assert [column.role for column in proposal.columns] == ["patient_id", "egfr", "acr_mg_mmol"]
 
 
 def test_files_with_the_same_columns_are_one_table_without_their_overlap(imported):
