@@ -70,6 +70,8 @@ def test_results_keep_their_bounds_and_units_without_the_concept_table(imported)
         "3020564,0,,0,176.8,8749,mg/dL,2",
         "0,0,9318-7,0,,0,mg/g,<3",
         "3023103,0,,0,4.1,9557,,",
+        "3005897,0,L100,0,1,0,,1+",
+        "0,0,L101,0,,0,,Cloudy",
         "3017250,0,Creatinine,0,20,8840,,",
     )
     extra = ",operator_concept_id,value_as_number,unit_concept_id,unit_source_value,value_source_value"
@@ -77,9 +79,11 @@ def test_results_keep_their_bounds_and_units_without_the_concept_table(imported)
     assert result.query("SELECT measure, round(value, 1), bound FROM measurements ORDER BY 1") == [
         ("acr_mg_g", 3, -1),
         ("creatinine_mg_dl", 2, 0),
+        ("dipstick", 2, 0),
         ("egfr", 60, 1),
         ("potassium", 4.1, 0),
     ]
+    assert set(result.events("kind")) == {("lab",)}
 
 
 def test_eras_stand_in_only_where_there_are_no_exposures(imported):
@@ -140,7 +144,8 @@ def test_the_mimic_demo_has_its_published_counts(shared, imported):
 def test_synthea_imports_as_it_is(shared, imported):
     result = imported(shared("data/synthea-omop"))
     assert result.report.patients == 28 and patients_with(result, "ckd-stage-1") == 1
-    assert result.query("SELECT count(*) FROM events WHERE code IN ('2160-0', '38483-4')") == [(241,)]
+    # Of the 241 creatinine rows, one repeats another's patient, visit, day and value.
+    assert result.query("SELECT count(*) FROM events WHERE code IN ('2160-0', '38483-4')") == [(240,)]
     assert any(code_set("statin").contains(*term) for term in result.events("kind, system, code, coalesce(name, '')"))
 
 

@@ -68,7 +68,8 @@ def term_of(home: Kind | None, written: str, source: Concept, standard: Concept,
     shaped = "" if source.is_foreign else written.upper()
     if home is Kind.MEDICATION:
         return _drug(written, shaped, source, standard)
-    if not has_number and (billed := _billed(home, shaped, source, standard)):
+    is_result = has_number or (home in (Kind.LAB, None) and standard.system is System.LOINC)
+    if not is_result and (billed := _billed(home, shaped, source, standard)):
         return billed
     name = standard.name or source.name
     known = [(concept.system, concept.code) for concept in (standard, source) if concept.system]
@@ -93,8 +94,8 @@ def _billed(home: Kind | None, written: str, source: Concept, standard: Concept)
     """The code that was billed comes before the standard one, since the code sets list no SNOMED descendants."""
     if source.system in BILLED:
         return Term(BILLED[source.system], source.system, source.code, source.name)
-    # Bare digits that the ETL found in no vocabulary are as likely to be the hospital's own numbers.
-    doubtful = written.isdigit() and not source.id
+    # Bare digits, or a test's L100, that the ETL found in no vocabulary are as likely to be the hospital's own codes.
+    doubtful = not source.id and (written.isdigit() or (home is Kind.LAB and "." not in written))
     if not (doubtful and (standard.system or home in (None, Kind.LAB))) and (term := _by_shape(home, written, source)):
         listed = term.kind == Kind.PROCEDURE or _is_listed(term.code) or "." in written
         if listed or (home is Kind.DIAGNOSIS and not standard.system):
