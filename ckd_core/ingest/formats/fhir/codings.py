@@ -99,8 +99,12 @@ def medication(resource: Any) -> list[Item]:
 
 def results(observation: Any) -> list[Item]:
     """Its own result, and those of its components."""
-    parts = (observation, *every(observation, "component"))
-    return [Item(*_test(at(part, "code"))[:3], *result[3:]) for part in parts if (result := _result(part))]
+    found = []
+    for part in (observation, *every(observation, "component")):
+        if result := _result(part):
+            test = _test(at(part, "code"))
+            found.append(result._replace(system=test.system, code=test.code, name=test.name))
+    return found
 
 
 def _test(concept: Any) -> Item:

@@ -80,7 +80,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
 
 def _leave_to_synthea(ledger: Ledger) -> None:
     """Synthea writes one population in both formats, which must not count twice."""
-    held = "Synthea's CSV files hold this patient's records of this kind"
+    held = "The Synthea CSV files hold this patient's records of this kind"
     events = {kind: f"staged_events WHERE kind = '{as_kind}'" for kind, as_kind in _KINDS.items()}
     for kind, staged in (events | {"Patient": "staged_patients"}).items():
         ledger.execute(
