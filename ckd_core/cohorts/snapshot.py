@@ -75,7 +75,7 @@ def snapshot_columns(contents: Contents) -> set[str]:
         *(EXTRA_PREFIX + each.header for each in contents.extra_columns),
     }
     columns |= set(DRUG_FLAGS) if contents.kinds.get(Kind.MEDICATION) else set()
-    return columns | (set(SETS_BEHIND) if _has_conditions(contents) else set())
+    return columns | (set(SETS_BEHIND) - set(contents.unrecorded) if _has_conditions(contents) else set())
 
 
 def _has_conditions(contents: Contents) -> bool:
@@ -132,7 +132,7 @@ def _conditions(source: Source, people: IntArray, cutoffs: FloatArray) -> pd.Dat
             stage = np.maximum(stage, number * (onset(source, [condition])[people] <= cutoffs))
     columns = {"ckd_stage": np.where(stage > 0, stage, np.nan)}
     if _has_conditions(source.contents):
-        columns |= {column: ever[name] for column, name in SETS_BEHIND.items()}
+        columns |= {each: ever[name] for each, name in SETS_BEHIND.items() if each not in source.contents.unrecorded}
         columns["chronic_conditions"] = ever[list(CHRONIC_CONDITIONS)].sum(axis=1)
     return pd.DataFrame(columns, dtype=float)
 

@@ -107,7 +107,9 @@ def read_status(column: Column, ledger: Ledger) -> dict[str, int]:
 
 def read_dipstick(column: Column, ledger: Ledger) -> dict[str, int]:
     """0 for negative, 1 for trace, and 2, 3 and 4 for 1+, 2+ and 3+ or more."""
-    labels = _labels(column, ledger)
+    # SNOMED CT words a grade as "Urine protein test = ++ (finding)".
+    wording = re.compile(r"^urine protein test\s*=?\s*|\s*\(finding\)$")
+    labels = {text: wording.sub("", label) for text, label in _labels(column, ledger).items()}
     if "-" in ledger.texts(column) and "+" in labels and not {"neg", "negative"} & set(labels.values()):
         labels["-"] = "-"
     meanings = _known(labels, _dipstick_word)
@@ -127,11 +129,13 @@ def reads_as_outcome(texts: list[str]) -> bool:
     """Whether a column with a vague name, such as `status`, holds what an outcome column would."""
     labels = {_label(text) for text in texts}
     known = all(label in ("0", "1", "2") or _status_word(label) is not None for label in labels)
-    return known or any(_negates(label, other) for label in labels for other in labels)
+    return known or any(labels & _negated_by(label) for label in labels)
 
 
-def _negates(label: str, other: str) -> bool:
-    return re.fullmatch(rf"(not?|non|without)[-_ ]?{re.escape(other)}", label) is not None
+def _negated_by(label: str) -> set[str]:
+    """The labels that this one could be the denial of."""
+    rests = [label.removeprefix(word) for word in ("no", "not", "non", "without") if label.startswith(word)]
+    return {*rests, *(rest[1:] for rest in rests if rest[:1] in ("-", "_", " "))}
 
 
 def _label(text: str) -> str:
@@ -172,7 +176,7 @@ def _either_of_two(
             return {}
         text, meaning = next(iter(known.items()))
         chosen = labels[text] if meaning else pair[1 - pair.index(labels[text])]
-    elif _negates(pair[1], pair[0]):
+    elif pair[0] in _negated_by(pair[1]):
         chosen = pair[0]
     else:
         options = {label: f'"{label}" means {positive}' for label in pair}

@@ -23,6 +23,10 @@ _SETTLED = [
 _EITHER_ORDER = re.compile(rf"(\d\d?)[-/.](\d\d?)[-/.]{_YEAR}{_TIME}", re.ASCII)
 _SERIAL = re.compile(r"(\d{5})([.,]\d+)?", re.ASCII)
 _SERIAL_ZERO = date(1899, 12, 30)
+_COUNT = re.compile(r"-?\d{1,5}", re.ASCII)
+# 1975 to a spreadsheet, and 2035 to SAS and Stata.
+_LATEST_COUNT_FROM_1960 = 27_400
+_ORIGINS = {"1900": "From 1900, as spreadsheets do", "1960": "From 1960, as SAS and Stata do"}
 _ORDERS = {"dmy": "Day first: 03/04 is 3 April", "mdy": "Month first: 03/04 is 4 March"}
 
 
@@ -59,6 +63,10 @@ def _believable(day: date) -> date | None:
 def read_dates(column: Column, ledger: Ledger) -> dict[str, date]:
     """The day in each of a column's texts. Others are missing, or are set aside as unreadable."""
     days = {text: readings(text) for text in ledger.texts(column) if not is_missing(text)}
+    if _counts_from_1960(column, list(days), ledger):
+        days = {text: _since_1960(text) if _COUNT.fullmatch(text) else either for text, either in days.items()}
+    elif any(_SERIAL.fullmatch(text) for text in days):
+        ledger.note("Read five-digit numbers as spreadsheet dates (44197 is 1 January 2021).", column)
     shown = {order for either in days.values() if len(either) == 1 for order in either}
     unclear = [text for text, either in days.items() if len(set(either.values())) == 2]
     order = min(shown, default="dmy")
@@ -68,7 +76,22 @@ def read_dates(column: Column, ledger: Ledger) -> dict[str, date]:
         order = ledger.ask(f"{column.role}_order", text, _ORDERS) or order
     elif unclear:
         ledger.note(f"Read with the {'day' if order == 'dmy' else 'month'} first, as its rows show.", column)
-    if any(_SERIAL.fullmatch(text) for text in days):
-        ledger.note("Read five-digit numbers as spreadsheet dates (44197 is 1 January 2021).", column)
     ledger.set_aside_texts(column, [text for text in days if order not in days[text]], "Not a date")
     return {text: either[order] for text, either in days.items() if order in either}
+
+
+def _counts_from_1960(column: Column, texts: list[str], ledger: Ledger) -> bool:
+    """A date without its format is a count of days. Small ones are asked about, unless they are plausible births."""
+    counts = [int(text) for text in texts if _COUNT.fullmatch(text)]
+    if not counts or max(counts) >= _LATEST_COUNT_FROM_1960:
+        return False
+    in_doubt = min(counts) < -999 if column.role == "birth_date" else max(counts) >= 10_000
+    if not in_doubt and "day_count" not in ledger.answers.choices:
+        return False
+    text = f'Column "{column.header}" holds counts of days, such as {max(counts)}. From when do they count?'
+    return ledger.ask("day_count", text, _ORIGINS) == "1960"
+
+
+def _since_1960(text: str) -> dict[str, date]:
+    day = _believable(date(1960, 1, 1) + timedelta(int(text)))
+    return dict.fromkeys(_ORDERS, day) if day else {}

@@ -46,7 +46,9 @@ def open_csv(name: str, path: Path, scratch: Path, may_be_prose: bool) -> Iterat
         raw.seek(max(path.stat().st_size - 2, 0))
         ends_mid_line = not raw.read().strip(b"\0").endswith((b"\n", b"\r"))
     as_utf8 = partial(_as_utf8, name, path, encoding, scratch)
-    with closing(_rows(name, path, encoding, delimiter, skipped_lines=int(bool(stated)))) as rows:
+    # OMOP's vocabularies are published without quoting, and some names begin with a quotation mark.
+    quoted = not (lines and lines[0].lower().startswith("concept_id\t"))
+    with closing(_rows(name, path, encoding, delimiter, int(bool(stated)), quoted)) as rows:
         yield Sheet(name, rows, delimiter, ends_mid_line=ends_mid_line, as_utf8=as_utf8)
 
 
@@ -101,7 +103,9 @@ def _is_prose(lines: list[str], delimiter: str) -> bool:
     return delimiter in _DELIMITERS and 2 * len(rows) <= len(lines) and _known_headers(rows) < 2
 
 
-def _rows(name: str, path: Path, encoding: str, delimiter: str, skipped_lines: int) -> Generator[Row, None, None]:
+def _rows(
+    name: str, path: Path, encoding: str, delimiter: str, skipped_lines: int, quoted: bool
+) -> Generator[Row, None, None]:
     line, length = skipped_lines + 1, 0
 
     def bounded_lines() -> Iterator[str]:
@@ -115,7 +119,13 @@ def _rows(name: str, path: Path, encoding: str, delimiter: str, skipped_lines: i
     with path.open(encoding=encoding, newline="") as file:
         # Strict, since a stray quotation mark would otherwise swallow the rows after it.
         lines = islice(bounded_lines(), skipped_lines, None)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=True)
+        reader = csv.reader(
+            lines,
+            delimiter=delimiter,
+            quotechar='"' if quoted else None,
+            skipinitialspace=delimiter != " ",
+            strict=True,
+        )
         try:
             for cells in reader:
                 yield line, cells

@@ -60,6 +60,9 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     taken = {candidate.table.relation for candidate in candidates}
     others = [] if staging.own_calendars else [other for other in tables if other.table.relation not in taken]
     used = (matched, *stage_tables(others, staging))
+    if len(used) == 1 and not (matched.first("code") and not matched.first("value")):
+        conditions = ("diabetes", "hypertension", "heart_failure", "cardiovascular_disease")
+        staging.unrecorded = tuple(name for name in conditions if not matched.first(name))
     return Reading(used, finish(staging, used))
 
 

@@ -179,7 +179,9 @@ def _is_units_row(cells: list[str], below: list[str]) -> bool:
         return False
     if len(others) < len(filled):
         return 2 * len(others) < len(filled)
-    return len(others) > 1 and all(len(cell) <= 3 and _NUMBER.fullmatch(under) for cell, under in others)
+    # One short word alone may be a patient's only value, unless dashes mark the columns that have no unit.
+    enough = len(others) > 1 or (bool(others) and "-" in map(str.strip, cells))
+    return enough and all(len(cell) <= 3 and _NUMBER.fullmatch(under) for cell, under in others)
 
 
 def _adds(unit: str, label: str) -> bool:

@@ -49,6 +49,8 @@ class Contents:
     """The first day of each month in the span, and its diagnoses, procedures, medications, labs and encounters."""
     own_calendars: bool = False
     """Dates are shifted for each patient, or timed from their baseline, so each one's last contact is their today."""
+    unrecorded: tuple[str, ...] = ()
+    """Conditions, such as `diabetes`, for which the files had no place: having no code for one shows nothing."""
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,9 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
             complete_through=volume.complete_through,
             monthly=volume.monthly,
             own_calendars=own_calendars,
+            unrecorded=tuple(
+                n for n in staging.unrecorded if not ledger.earlier or n in ledger.earlier.contents.unrecorded
+            ),
         )
 
     return write

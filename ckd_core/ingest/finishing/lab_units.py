@@ -42,7 +42,7 @@ def settle_labs(ledger: Ledger) -> None:
         "median(value) FILTER (unit IS NULL) FROM staged_events WHERE kind = 'lab' GROUP BY ALL ORDER BY ALL"
     )
     assays = [
-        _Assay((stated, code, name, unit), measure, _unit(measure, unit, name), results, median)
+        _Assay((stated, code, name, unit), measure, usual_unit(measure, unit, name), results, median)
         for stated, code, name, unit, results, median in rows
         if (measure := lab_of(stated or System.UNKNOWN, code, name))
     ]
@@ -59,7 +59,7 @@ def settle_labs(ledger: Ledger) -> None:
     _grade_dipsticks(ledger)
 
 
-def _unit(measure: str, written: str, name: str) -> str | None:
+def usual_unit(measure: str, written: str, name: str) -> str | None:
     """The unit under its usual spelling, or as written if it has none."""
     if not written:
         return find_unit(name)[0]

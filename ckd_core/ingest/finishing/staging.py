@@ -41,6 +41,8 @@ class Staging:
         """Each extra header of the patients, and the staged column that holds its texts."""
         self.own_calendars = False
         """Set by a reader whose dates compare only within a patient."""
+        self.unrecorded: tuple[str, ...] = ()
+        """Set by a reader whose files have no place for some conditions."""
         for name, members in (("kind", Kind), ("setting", Setting)):
             ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
         for name, columns in _TABLES.items():

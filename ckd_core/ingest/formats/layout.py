@@ -41,7 +41,9 @@ class Layout:
             ledger.problems.append(
                 f'The {self.name} layout fixes the role of "{column.header}". Give it the role {role}.'
             )
-        if role in ("code", "procedure_code") and column.header in matched.table.numeric_headers:
+        # An id that is stored as a number has lost no zeros.
+        is_code = role in ("code", "procedure_code") and not _is(column, ".*concept_id|itemid")
+        if is_code and column.header in matched.table.numeric_headers:
             note_numbers(column, ledger)
         return replace(column, role=role)
 

@@ -1,7 +1,6 @@
 """The reader for the OMOP Common Data Model, versions 5.3 and 5.4."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.resources import files
 
 import pyarrow as pa
@@ -80,7 +79,7 @@ def _fits(tables: Sequence[Matched]) -> bool:
 
 
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
-    filled = [_with_ids_as_text(matched) for matched in tables if ledger.rows_read[matched.table.name]]
+    filled = [matched for matched in tables if ledger.rows_read[matched.table.name]]
     if not ledger.earlier and not _LAYOUT.holds(filled, "person"):
         raise Refused("These are OMOP tables, but the table person is missing or has no rows. Add it to the others.")
     staging = Staging(ledger)
@@ -108,12 +107,6 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     used = [part.matched for name in parts if name not in _LOOKUPS for part in parts[name]]
     used += stage_tables(drug_tables, staging)
     return Reading((*used, *(part.matched for name in _LOOKUPS for part in parts[name])), finish(staging, used))
-
-
-def _with_ids_as_text(matched: Matched) -> Matched:
-    """A concept id that is stored as a number has lost no zeros."""
-    numeric = frozenset(header for header in matched.table.numeric_headers if not header.lower().endswith("_id"))
-    return replace(matched, table=replace(matched.table, numeric_headers=numeric))
 
 
 def _make_lookups(parts: Parts, ledger: Ledger) -> None:
