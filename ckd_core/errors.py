@@ -6,3 +6,7 @@ class Refused(Exception):
 
     Pages show the message as text; the command line prints it and exits with 2.
     """
+
+
+class Forbidden(Refused):
+    """A refusal because of who is asking."""

@@ -16,7 +16,8 @@ from ckd_core.statistics.significance import p_value_text
 from ckd_core.workflows import cluster_outcomes, disease_maps
 from ckd_core.workflows.actors import Permission
 from pages.widgets.disease_map import offer_stability, require_map
-from pages.widgets.text import Card, cards, download, open_tab, plain, show
+from pages.widgets.downloads import download
+from pages.widgets.text import Card, cards, open_tab, plain, show
 
 COUNT = st.column_config.NumberColumn(format="localized")
 COLUMNS = {
@@ -107,7 +108,7 @@ def choose_cluster() -> int:
             max_chars=disease_maps.MAX_NAME_CHARACTERS,
             key=key,
             on_change=lambda: disease_maps.rename_cluster(view, cluster, st.session_state[key]),
-            disabled=not view.actor.may(Permission.SET_POLICY),
+            disabled=not view.actor.may(Permission.TRAIN),
             help="Type your own name, or clear it for the automatic one. A guest cannot rename.",
             width=380,
         )

@@ -20,7 +20,7 @@ if tab == VOLUME and through and not held.own_calendars:
         through,
         held.first_date,
         held.last_date,
-        disabled=not actor.may(Permission.IMPORT),
+        disabled=not actor.may(Permission.MANAGE_DATA),
         width=200,
         help="Today's patients are as of this day, and follow-up ends on it.",
     )
@@ -40,7 +40,7 @@ with st.expander("Versions"):
         )
     )
 
-if not dataset.synthetic and actor.may(Permission.IMPORT):
+if not dataset.synthetic and actor.may(Permission.MANAGE_DATA):
     with st.expander("KFRE region, for every dataset"):
         selection.choose_region(actor)
     with st.expander("Delete this dataset"):

@@ -12,10 +12,12 @@ from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
 from ckd_core.reports.downloads import record_counts
 from ckd_core.workflows import datasets
+from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.cluster_outcomes import hazard_ratios
 from ckd_core.workflows.coded_cohorts import patient_codes
 from pages.widgets.disease_map import require_map
-from pages.widgets.text import CHART_CONFIG, download, download_file, plain, table
+from pages.widgets.downloads import download, download_file
+from pages.widgets.text import CHART_CONFIG, plain, table
 
 HOW_TO_READ = (
     "Nearby diseases share their comorbidities; distances across the map mean little. "
@@ -89,7 +91,7 @@ def list_codes(title: str, rows: list[int]) -> None:
 with st.container(horizontal=True, vertical_alignment="bottom"):
     colour_by = st.selectbox("Colour by", ["Cluster", "ICD chapter", "Prevalence", "Hazard ratio"], width=150)
     patient_id = ""
-    if datasets.contents(actor, view.dataset).patients:
+    if datasets.contents(actor, view.dataset).patients and actor.may(Permission.SEE_PATIENTS):
         patient_id = st.text_input(
             "Overlay a patient", placeholder="Patient id", key=f"of:{view.dataset.id}", width=140
         )

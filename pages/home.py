@@ -19,7 +19,10 @@ not_scored_note(view.listed)
 clinician, administrator, researcher = st.columns(3)
 with clinician, st.card("Clinicians"):
     st.write("Who is at highest risk, and why?")
-    navigation.link("worklist", "Open the worklist")
+    if view.actor.may(Permission.SEE_PATIENTS):
+        navigation.link("worklist", "Open the worklist")
+    else:
+        st.caption("This needs the role clinician.")
 with administrator, st.card("Administrators"):
     st.write("Where should each tier begin?")
     navigation.link("cutoffs", "Move the cutoffs")

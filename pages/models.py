@@ -8,7 +8,7 @@ import streamlit as st
 from ckd_core.reports.monitoring import monitoring_section, shift_table
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import catalogue, monitoring, recalibration, service, tiers
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
+from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.view import open_view
 from pages.widgets import selection
 from pages.widgets.cutoffs import cutoff_inputs
@@ -21,7 +21,7 @@ view = open_view(actor, dataset, chosen.model.name)
 standings = service.standings(actor, dataset)
 standing = next(each for each in standings if each.outcome == view.model.outcome)
 may_change = actor.may(Permission.SET_POLICY)
-why_not = None if may_change else f"A guest can look but not change. {HOW_TO_GET_IN}"
+why_not = actor.why_not(Permission.SET_POLICY)
 
 # A button acts on what its user last saw, so that it cannot undo a newer change unseen.
 subject = f"service:{dataset.name}:{view.model.key}"
@@ -32,7 +32,9 @@ st.session_state[subject] = (standing.version, policy.version)
 
 def card(each: service.Standing) -> Card:
     title, decision = each.outcome[:1].upper() + each.outcome[1:], each.decision
-    if decision is None:
+    if decision is None and each.model is None:
+        state, note = "None chosen", "No model raises alerts for this question."
+    elif decision is None:
         state, note = "Standing in", "Nobody has chosen yet, so this default raises the alerts."
     elif each.model:
         state, note = "In service", f"Since {decision.created:%d %b %Y}: {decision.reason}"
@@ -61,7 +63,9 @@ if tab == "Monitoring":
     with st.spinner("Checking the extract"):
         checks = monitoring.monitor(view)
     section(monitoring_section(checks))
-    if st.button("Recalibrate to these outcomes", disabled=not actor.may(Permission.TRAIN), help=why_not):
+    if st.button(
+        "Recalibrate to these outcomes", disabled=not actor.may(Permission.TRAIN), help=actor.why_not(Permission.TRAIN)
+    ):
         with st.spinner("Recalibrating"):
             made = recalibration.recalibrate(view)
         done(f"Made {made.label}. It is not in service yet.", made)

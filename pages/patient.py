@@ -1,6 +1,7 @@
 """One patient: how high the risk is, why, and what to consider."""
 
 import math
+from functools import partial
 
 import pandas as pd
 import streamlit as st
@@ -8,15 +9,16 @@ import streamlit as st
 from ckd_core.care.plan import State
 from ckd_core.charts.codes_over_time import code_heat_map
 from ckd_core.charts.trajectory import trajectory
-from ckd_core.reports.assessment import fhir_json, name_of, summary_html
+from ckd_core.reports.assessment import name_of
 from ckd_core.reports.next_stages import next_stages_section
 from ckd_core.reports.patients import identity
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows import patients, reviews, stages
 from pages.widgets import assessment as parts
 from pages.widgets import navigation, selection
+from pages.widgets.downloads import download_file
 from pages.widgets.review import review_button
-from pages.widgets.text import download_file, open_tab, plain, section, show, table
+from pages.widgets.text import open_tab, plain, section, show, table
 
 heading = st.container(horizontal=True, vertical_alignment="center")
 title = heading.empty()
@@ -31,13 +33,10 @@ with heading:
     navigation.link("worklist", "Worklist")
     review_button(view, patient_id, reviewed)
     if assessment.risks:
-        download_file(
-            view.actor, "FHIR", "risk-assessment.json", "application/fhir+json", lambda: fhir_json(assessment)
-        )
+        fhir = partial(patients.fhir, view, patient_id)
+        download_file(view.actor, "FHIR", "risk-assessment.json", "application/fhir+json", fhir, patient_id)
     if st.button("Print summary", icon=":material/print:", type="primary"):
-        parts.print_summary(
-            summary_html(assessment, patients.history(view, patient_id), reviewed[0].note if reviewed else "")
-        )
+        parts.print_summary(patients.printed_summary(view, patient_id))
 past = view.listed.cohort.follow_up is not None
 when = "A past patient, as at baseline" if past else f"As of {assessment.on:%d %b %Y}"
 st.caption(plain(f"{identity(assessment.facts)} · {when}"))

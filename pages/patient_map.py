@@ -10,7 +10,8 @@ from ckd_core.reports.wording import share
 from ckd_core.workflows import patient_maps
 from pages.widgets import selection
 from pages.widgets.disease_map import require_map
-from pages.widgets.text import CHART_CONFIG, download, plain, table
+from pages.widgets.downloads import download
+from pages.widgets.text import CHART_CONFIG, plain, table
 
 SHOWN = 8
 HOW_TO_READ = "Nearby patients have like diagnoses; distances across the map mean little. Drag over a region."

@@ -13,7 +13,8 @@ from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.tiers import Policy
 from ckd_core.workflows.view import View
 from pages.widgets import selection
-from pages.widgets.text import Card, cards, download_file, open_tab, plain, section
+from pages.widgets.downloads import download_file
+from pages.widgets.text import Card, cards, open_tab, plain, section
 
 TYPED = "Typed cutoffs"
 

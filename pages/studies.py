@@ -9,10 +9,12 @@ from ckd_core.records.dataset import Shape
 from ckd_core.reports import run_sections
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.studies.files import study_toml
-from ckd_core.workflows import catalogue, datasets, jobs, model_cards, performance, reporting
+from ckd_core.workflows import catalogue, datasets, jobs, model_cards, performance, reporting, research
+from ckd_core.workflows.actors import Permission
 from pages.widgets import navigation, selection
+from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch
-from pages.widgets.text import download_file, open_tab, plain, section, table
+from pages.widgets.text import open_tab, plain, section, table
 from pages.widgets.training import study_form, table_form
 
 heading = st.container(horizontal=True, vertical_alignment="center")
@@ -77,6 +79,8 @@ if tab == "Models compared":
     section(run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes))
 elif tab == "Cohort":
     section(run_sections.cohort_section(reporting.training_cohort(view), card.horizons))
+    if actor.may(Permission.SEE_PSEUDONYMS):
+        download(actor, "Its patients, under pseudonyms", "cohort.csv", partial(research.pseudonymised_cohort, view))
 elif tab == "Features":
     st.write(plain(f"From the cohort's own columns: {', '.join(map(column_label, card.predictors)) or 'none'}."))
     section(run_sections.features_section(card.feature_steps))

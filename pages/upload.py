@@ -11,6 +11,7 @@ from ckd_core.records.dataset import Shape
 from ckd_core.workflows import datasets, importing, jobs, region
 from ckd_core.workflows.actors import Permission
 from pages.widgets import column_roles, navigation, selection
+from pages.widgets.downloads import download_file
 from pages.widgets.import_report import import_report
 from pages.widgets.progress import running, watch
 from pages.widgets.text import plain
@@ -18,14 +19,8 @@ from pages.widgets.text import plain
 heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Upload")
 actor = selection.require(Permission.IMPORT)
-heading.download_button(
-    "Template",
-    baseline_template(),
-    "baseline-template.csv",
-    "text/csv",
-    on_click="ignore",
-    icon=":material/download:",
-)
+with heading:
+    download_file(actor, "Template", "baseline-template.csv", "text/csv", baseline_template)
 
 job = jobs.find_job(actor, st.session_state["importing"]) if "importing" in st.session_state else None
 if job and job.state is jobs.State.DONE:
@@ -83,7 +78,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         width=260,
         help="An existing name gets a new version.",
     )
-    onto = importing.extendable(actor, name)
+    onto = importing.extendable(actor, name) if actor.may(Permission.MANAGE_DATA) else None
     if onto:
         adding = st.radio(
             "This dataset exists",
@@ -105,7 +100,7 @@ if draft.remembered:
 for problem in proposal.problems:
     st.error(plain(problem), icon=":material/error:")
 column_roles.questions(proposal, state)
-if proposal.shape is not Shape.DISCHARGES and region.region(actor) is None:
+if proposal.shape is not Shape.DISCHARGES and region.region(actor) is None and actor.may(Permission.SET_POLICY):
     selection.choose_region(actor)
 
 with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -9,8 +9,9 @@ from ckd_core.reports.patients import worklist_table
 from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.workflows import alerts, tiers, worklist
 from pages.widgets import selection
+from pages.widgets.downloads import download, download_file
 from pages.widgets.inbox import inbox
-from pages.widgets.text import download, download_file, plain
+from pages.widgets.text import plain
 from pages.widgets.tiers import provenance
 from pages.widgets.worklist_filters import MEANINGS, worklist_filters
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, pairs, print_json, progress_bar
+from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, pairs, print_json, progress_bar, write_out
 from ckd_core.errors import Refused
 
 _LISTED = 10
@@ -67,7 +67,7 @@ def import_files(
             owner(), paths, name, answers, progress, complete_through.date() if complete_through else None
         )
     if set_aside_file:
-        set_aside_file.write_bytes(csv_bytes(set_aside(owner(), dataset)))
+        write_out(set_aside_file, csv_bytes(set_aside(owner(), dataset)), "Rows set aside", dataset.name)
     review = review_dataset(owner(), dataset)
     report = review.report
     if as_json:
@@ -103,7 +103,7 @@ def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:
 
     with progress_bar() as progress:
         embedding = build_disease_map(owner(), dataset, progress)
-    out.write_bytes(csv_bytes(embedding.table()))
+    write_out(out, csv_bytes(embedding.table()), "The disease map", dataset)
     if as_json:
         print_json({"codes": len(embedding.codes), "clusters": embedding.default_k, "records": embedding.records})
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ckd_core.cli.studies import ArmName
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar
+from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar, write_out
 
 AsOf = Annotated[
     datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records. Default: the complete-through date.")
@@ -106,7 +106,7 @@ def score(
         owner(), dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
     )
     table, policy = score_table(view), current_policy(view)
-    out.write_bytes(csv_bytes(table))
+    write_out(out, csv_bytes(table), f"Scores by {view.model.label}", dataset)
     scored = int(table["not_scored_reason"].isna().sum())
     if as_json:
         tiers = {

@@ -13,13 +13,20 @@ OPEN_BROWSER = "CKD_OPEN_BROWSER"
 
 def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 8501, or the next free one.")] = None,
+    address: Annotated[str | None, typer.Option(help="Default: 127.0.0.1. Any other needs --sign-in.")] = None,
+    sign_in: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="For a team: a TOML file of OpenID Connect settings."),
+    ] = None,
     browser: Annotated[bool, typer.Option(help="Open the link in a browser.")] = True,
 ) -> None:
-    """Run the dashboard, and print the link that holds its secret."""
+    """Run the dashboard: for one person, who gets a link with its secret, or for a team that signs in."""
     package = Path(__file__).parents[1]
     root = package / "_app" if (package / "_app").exists() else package.parent
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(root / "app.py")]
     command += [f"--server.port={port}"] if port else []
+    command += [f"--server.address={address}"] if address else []
+    command += [f"--secrets.files={sign_in.resolve()}"] if sign_in else []
     os.environ[OPEN_BROWSER] = "1" if browser else ""
     if os.name == "posix":
         os.execv(sys.executable, command)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar
+from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar, write_out
 
 StudyName = Annotated[str, typer.Option("--study", help="A preset, such as population-onset, or a TOML file.")]
 ArmName = Annotated[str | None, typer.Option("--arm", help="One of the study's arms.")]
@@ -20,7 +20,7 @@ def cohort(dataset: DatasetName, study: StudyName, out: OutFile, arm: ArmName = 
 
     sample = study_cohort(owner(), dataset, load_study(study, arm))
     table = cohort_table(owner(), sample)
-    out.write_bytes(csv_bytes(table))
+    write_out(out, csv_bytes(table), f"The cohort of {sample.study.name}", dataset)
     if as_json:
         events = {
             h.key: int((table["event"] & (table["followup_days"] <= h.days)).sum()) for h in sample.study.horizons
@@ -65,7 +65,7 @@ def study(
         view = reporting.run_study(
             owner(), TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded), progress
         )
-    out.write_text(reporting.report_html(view), encoding="utf-8")
+    write_out(out, reporting.report_html(view), f"The report of {loaded.name}", dataset)
     report = reporting.exported_report(view)
     assert view.model.run
     if as_json:

@@ -31,6 +31,13 @@ def progress_bar() -> Iterator[Progress]:
         yield progress
 
 
+def write_out(out: Path, content: bytes | str, what: str, dataset: str) -> None:
+    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.audit import export
+
+    out.write_bytes(export(owner(), what, lambda: content, dataset))
+
+
 def print_json(result: Any) -> None:
     from pydantic_core import to_json
 

@@ -29,9 +29,7 @@ def cohort_in_brief(cohort: Cohort, horizons: Sequence[Horizon], exported: bool 
     when = ""
     if "index_date" in cohort.patients:
         first, last = cohort.patients["index_date"].agg(["min", "max"])
-        when = (
-            f" on {first:%Y-%m-%d}" if first == last else f", with index dates from {first:%Y-%m-%d} to {last:%Y-%m-%d}"
-        )
+        when = f" on {first:%Y-%m-%d}" if first == last else f", with index dates from {first:%Y} to {last:%Y}"
     events = "; ".join(f"{follow_up.event_by(horizon.days).sum():,} {horizon.within}" for horizon in horizons)
     ended = cohort.followed & ~follow_up.followed_to(horizons[-1].days)
     died, lost = (np.sum(ended & (follow_up.status == status)) for status in (Status.DEATH, Status.CENSORED))

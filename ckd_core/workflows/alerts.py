@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.tiers.moves import UNASSIGNED as UNASSIGNED
 from ckd_core.workflows import tiers
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.access import among
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.changes import earlier_risk
 from ckd_core.workflows.datasets import ROW_ID_PREFIX, contents, has_patient_ids, open_dataset, versions
 from ckd_core.workflows.service import standings, views_in_service
@@ -37,21 +39,27 @@ class Raised:
 
 def alerts_of(actor: Actor, dataset: Artefact) -> list[Alert]:
     """Newest first, and then by risk."""
-    open_dataset(actor, dataset)
-    return alerts.listed(actor.workspace.database, dataset.name)
+    if found := _own(actor, dataset):
+        actor.record(Action.LIST, "Alerts", dataset.name)
+    return found
 
 
 def open_alert_count(actor: Actor, dataset: Artefact) -> int:
     """Those that are new or seen."""
     open_dataset(actor, dataset)
+    if actor.clinics is not None and actor.may(Permission.SEE_PATIENTS):
+        return sum(alert.state is not AlertState.DONE for alert in _own(actor, dataset))
     return alerts.open_count(actor.workspace.database, dataset.name)
 
 
 def mark_alerts(actor: Actor, dataset: Artefact, ids: Sequence[int], state: AlertState) -> None:
     """An alert closed by a death or dialysis stays closed."""
     actor.require(Permission.REVIEW)
-    own = [alert.id for alert in alerts_of(actor, dataset) if alert.id in ids and not alert.closed_because]
-    alerts.change(actor.workspace.database, dataset.name, own, state=state)
+    own = [alert for alert in _own(actor, dataset) if alert.id in ids and not alert.closed_because]
+    with actor.workspace.database.writing():
+        alerts.change(actor.workspace.database, dataset.name, [alert.id for alert in own], state=state)
+        for alert in own:
+            actor.record(Action.REVIEW, "Marked an alert", dataset.name, alert.patient_id)
 
 
 def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
@@ -67,6 +75,7 @@ def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
     gone = _gone(open_dataset(actor, dataset)) if _comparable(actor, dataset) else {}
     raised, closed = 0, _close(actor, dataset, gone)
     for before, version in zip(every[judged - 1 :], every[judged : dataset.version], strict=False):
+        rises: list[Rise] = []
         if _comparable(actor, before) and _comparable(actor, version):
             try:
                 rises = [
@@ -76,10 +85,16 @@ def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
                 if version == dataset:
                     return Raised(raised, closed, f"Version {version.version} could not be scored. {refusal}")
                 continue
+        with database.writing():
             alerts.add(database, dataset.name, version.version, rises)
-            raised += len(rises)
-        settings.remember(database, key, version.version)
+            settings.remember(database, key, version.version)
+        raised += len(rises)
     return Raised(raised, closed)
+
+
+def _own(actor: Actor, dataset: Artefact) -> list[Alert]:
+    every = alerts.listed(actor.workspace.database, dataset.name)
+    return list(compress(every, among(actor, dataset, pd.Series([alert.patient_id for alert in every], dtype=object))))
 
 
 def _comparable(actor: Actor, dataset: Artefact) -> bool:
@@ -98,7 +113,11 @@ def _rises(view: View) -> Iterator[Rise]:
         return
     patients, risk = view.listed.cohort.patients, view.listed.risk(view.horizon)
     ids = patients["patient_id"]
-    earlier_alerts = [alert for alert in alerts_of(view.actor, view.dataset) if alert.question == view.question]
+    earlier_alerts = [
+        alert
+        for alert in alerts.listed(view.actor.workspace.database, view.dataset.name)
+        if alert.question == view.question
+    ]
     highest = {alert.patient_id: alert.risk for alert in sorted(earlier_alerts, key=lambda alert: alert.risk)}
     step = _steps(view, risk, patients)
     in_top_tier = step >= 2 * tiers.assigned_tiers(view, np.ones(len(risk)), patients)
@@ -146,7 +165,9 @@ def _gone(dataset: Dataset) -> dict[str, str]:
 
 def _close(actor: Actor, dataset: Artefact, gone: dict[str, str]) -> int:
     ending = [
-        each for each in alerts_of(actor, dataset) if each.state is not AlertState.DONE and each.patient_id in gone
+        each
+        for each in alerts.listed(actor.workspace.database, dataset.name)
+        if each.state is not AlertState.DONE and each.patient_id in gone
     ]
     for reason in set(gone.values()):
         ids = [alert.id for alert in ending if gone[alert.patient_id] == reason]

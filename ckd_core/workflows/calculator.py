@@ -16,7 +16,7 @@ from ckd_core.errors import Refused
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.studies.horizons import Horizon
-from ckd_core.workflows.actors import Actor
+from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.care import with_risks
 from ckd_core.workflows.catalogue import Listing, load_model
 from ckd_core.workflows.patients import assess
@@ -40,6 +40,7 @@ def calculate(
     horizon: Horizon | None = None,
 ) -> tuple[Assessment, Predictions]:
     """`entries` are by column of `records.baseline`. `synthetic` chooses the demo's policies over the site's."""
+    actor.require(Permission.SEE_DEMO)
     patient = _patient(entries)
     predictions = predict(load_model(model), Cohort(patient))
     facts = with_risks(patient, predictions, equation)

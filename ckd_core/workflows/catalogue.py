@@ -127,7 +127,7 @@ def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
         card = card_of(run)
         first = replace(_candidate(run, card.chosen), recommended=card.chosen == card.comparison.recommended)
         # Trying another study must not change who is on the worklist, or who raises an alert.
-        among = research if card.study and card.study.name != DEFAULT else listings
+        among = research if (card.study and card.study.name != DEFAULT) or not card.may_stand_in else listings
         among.extend([first, *(_candidate(run, learner) for learner in card.learners)])
     equations = [_equation(equation) for equation in equations_for(actor, dataset)]
     # Kidney failure comes first, by KFRE where nothing has been trained for it.
@@ -141,6 +141,11 @@ def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
         if not _lacking(held, listing) and not (listing.study and listing.study.retrospective):
             by_name.setdefault(listing.name, listing)
     return list(by_name.values())
+
+
+def may_stand_in(listing: Listing) -> bool:
+    """Whether it may raise alerts while nobody has put a model in service."""
+    return listing.recalibration is None and (listing.run is None or card_of(listing.run).may_stand_in)
 
 
 def lacks(actor: Actor, dataset: Artefact, listing: Listing) -> list[str]:

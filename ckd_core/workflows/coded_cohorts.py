@@ -13,7 +13,8 @@ from ckd_core.models.sufficiency import default_horizons
 from ckd_core.reports.run_sections import cohort_in_brief
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
-from ckd_core.workflows.actors import Actor
+from ckd_core.workflows.access import require_patient
+from ckd_core.workflows.actors import Action, Actor
 from ckd_core.workflows.cohorts import Records, Sample, longest_sample, records_of
 from ckd_core.workflows.datasets import contents, open_dataset
 from ckd_core.workflows.view import View, require_patients, table_cohort
@@ -48,12 +49,14 @@ def baseline_codes(sample: Sample, earlier_records: int | None) -> pd.DataFrame:
 
 def patient_codes(actor: Actor, dataset: Artefact, patient_id: str) -> pd.DataFrame:
     """The `system` and `code` of each diagnosis that the patient ever had."""
+    require_patient(actor, dataset, patient_id.strip())
     _require_codes(actor, dataset)
     with open_dataset(actor, dataset).connect() as connection:
         query = "SELECT DISTINCT system, code FROM events WHERE kind = 'diagnosis' AND patient_id = ? ORDER BY ALL"
         codes = pd.DataFrame(connection.execute(query, [patient_id.strip()]).fetchall(), columns=["system", "code"])
     if codes.empty:
         raise Refused("No patient with that id has a diagnosis in this dataset.")
+    actor.record(Action.PATIENT, "On the disease map", dataset.name, patient_id.strip())
     return codes
 
 

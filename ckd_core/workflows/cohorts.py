@@ -31,6 +31,7 @@ from ckd_core.records.events import Kind
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
+from ckd_core.workflows.access import among
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import complete_through, find_dataset
 from ckd_core.workspace import cohorts
@@ -82,7 +83,7 @@ class Sample:
 
 
 def records_of(actor: Actor, dataset: Artefact) -> Records:
-    return Records(actor.workspace, dataset, complete_through(actor, dataset), actor.may(Permission.TRAIN))
+    return Records(actor.workspace, dataset, complete_through(actor, dataset), actor.may(Permission.SEE_UPLOADS))
 
 
 def past_sample(records: Records, study: Study) -> Sample:
@@ -152,7 +153,7 @@ def cohort_table(actor: Actor, sample: Sample) -> pd.DataFrame:
         followup_days=follow_up.days.astype(int) if sample.records.through else follow_up.days,
         event=(follow_up.status == Status.EVENT).astype(int),
         death=(follow_up.status == Status.DEATH).astype(int),
-    )
+    )[among(actor, sample.records.dataset, patients["patient_id"])]
 
 
 def _cohort_rules(sample: Sample) -> Study:

@@ -7,7 +7,7 @@ import pandas as pd
 from ckd_core.errors import Refused
 from ckd_core.ingest.report import ImportReport, read_report, read_set_aside
 from ckd_core.records.dataset import Contents, Dataset, Shape
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workspace import alerts, reviews, services, settings
 from ckd_core.workspace.shelf import Artefact as Artefact
 
@@ -30,8 +30,8 @@ def find_dataset(actor: Actor, name: str) -> Artefact:
 
 
 def open_dataset(actor: Actor, dataset: Artefact) -> Dataset:
-    if not dataset.synthetic:
-        actor.require(Permission.SEE_UPLOADS)
+    if not actor.sees(dataset.synthetic):
+        actor.require(Permission.SEE_DEMO if dataset.synthetic else Permission.SEE_UPLOADS)
     return Dataset(dataset.folder)
 
 
@@ -47,9 +47,10 @@ def complete_through(actor: Actor, dataset: Artefact) -> date | None:
 
 
 def set_complete_through(actor: Actor, dataset: Artefact, day: date) -> None:
-    actor.require(Permission.IMPORT)
+    actor.require(Permission.MANAGE_DATA)
     check_complete_through(contents(actor, dataset), day)
-    settings.remember(actor.workspace.database, f"complete-through:{dataset.id}", day.isoformat())
+    with actor.recording(Action.SETTING, f"Complete through {day}", dataset.name):
+        settings.remember(actor.workspace.database, f"complete-through:{dataset.id}", day.isoformat())
 
 
 def check_complete_through(held: Contents, day: date) -> None:
@@ -74,6 +75,10 @@ def has_patient_ids(actor: Actor, dataset: Artefact) -> bool:
 
 
 def set_aside(actor: Actor, dataset: Artefact, limit: int | None = None) -> pd.DataFrame:
+    """These rows hold ids and dates, and many belong to no known clinic."""
+    if actor.require(Permission.SEE_PATIENTS).clinics is not None:
+        actor.refuse("see rows that were set aside", "These rows may be of any clinic, so you cannot see them.")
+    actor.record(Action.LIST, "Rows set aside", dataset.name)
     return read_set_aside(open_dataset(actor, dataset), limit)
 
 
@@ -90,8 +95,9 @@ def dependants(actor: Actor, name: str) -> list[str]:
 
 
 def delete_dataset(actor: Actor, name: str) -> None:
-    actor.require(Permission.IMPORT)
+    actor.require(Permission.MANAGE_DATA)
     workspace, name = actor.workspace, find_dataset(actor, name).name
+    actor.record(Action.DELETION, dataset=name)
     reviews.forget(workspace.database, name)
     alerts.forget(workspace.database, name)
     services.forget(workspace.database, name)

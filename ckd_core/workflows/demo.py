@@ -9,7 +9,7 @@ from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import DEFAULT, load_study
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.catalogue import runs_on
 from ckd_core.workflows.changes import earlier_risk
 from ckd_core.workflows.datasets import find_dataset
@@ -24,12 +24,15 @@ _STUDIES = (DEFAULT, "population-onset")
 
 
 def make_demo(actor: Actor, patients: int = PATIENTS, seed: int = 0, progress: Progress = silent) -> Artefact:
-    actor.require(Permission.IMPORT)
+    actor.require(Permission.MANAGE_DATA)
     with actor.workspace.temporary_folder() as scratch:
         write_population(scratch, patients, seed, file_format="parquet", progress=portion(progress, 0, 0.3))
-        return actor.workspace.datasets.add(
-            DEMO, lambda folder: import_files([scratch], NO_ANSWERS, folder, portion(progress, 0.3, 1)), synthetic=True
-        )
+
+        def write(folder: Path) -> None:
+            import_files([scratch], NO_ANSWERS, folder, portion(progress, 0.3, 1))
+            actor.record(Action.IMPORT, f"{patients:,} synthetic patients", DEMO)
+
+        return actor.workspace.datasets.add(DEMO, write, synthetic=True)
 
 
 def export_demo(
@@ -40,6 +43,7 @@ def export_demo(
     if any(folder.glob("*.csv")):
         raise Refused(f"{folder} already holds CSV files. Choose an empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
+    actor.record(Action.EXPORT, f"{patients:,} synthetic patients")
     write_population(folder, patients, seed, progress=progress)
 
 

@@ -53,7 +53,7 @@ class Deliveries:
 
 def send_digests(actor: Actor, dataset: Artefact) -> Deliveries | None:
     """One message to each address that has new alerts not yet mailed. None where no server is configured."""
-    actor.require(Permission.IMPORT)
+    actor.require(Permission.MANAGE_DATA)
     database, path = actor.workspace.database, actor.workspace.root / SETTINGS_FILE
     if not path.exists():
         return None

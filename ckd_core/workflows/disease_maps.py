@@ -18,7 +18,7 @@ from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import IntArray
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.datasets import find_dataset, list_datasets, open_dataset
 from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
@@ -65,6 +65,7 @@ def build_disease_map(actor: Actor, dataset: str, progress: Progress = silent) -
         return existing
     stored = find_dataset(actor, dataset)
     embedding = learn_embedding(open_dataset(actor, stored), progress=progress)
+    actor.record(Action.MODEL, "Built the disease map", stored.name)
     return _load(actor.workspace.embeddings.add(stored.name, embedding.save, source=stored))
 
 
@@ -98,20 +99,21 @@ def coverage(view: MapView) -> Coverage:
 
 def rename_cluster(view: MapView, cluster: int, name: str) -> None:
     """A blank name brings back the automatic one."""
-    view.actor.require(Permission.SET_POLICY)
+    view.actor.require(Permission.TRAIN)
     name, members = " ".join(name.split()), view.embedding.codes[view.clusters == cluster]
     if members.empty:
         raise Refused(f"There is no cluster {cluster}. Choose from 1 to {view.k}.")
     if len(name) > MAX_NAME_CHARACTERS:
         raise Refused(f"That name has {len(name)} characters. Use at most {MAX_NAME_CHARACTERS}.")
     given = OwnName(name, tuple(zip(members.system, members.code, strict=True)))
-    names = _own_names(view.actor, view.source)
-    if name:
-        names = [*(own for own in names if own.members != given.members), given]
-    else:
-        names = [own for own in names if cluster not in names_by_cluster([own], view.embedding, view.clusters)]
-    stored = _NAMES.dump_python(names, mode="json")
-    settings.remember(view.actor.workspace.database, f"cluster-names:{view.source.id}", stored)
+    with view.actor.recording(Action.SETTING, "A cluster's name", view.source.dataset_name):
+        names = _own_names(view.actor, view.source)
+        if name:
+            names = [*(own for own in names if own.members != given.members), given]
+        else:
+            names = [own for own in names if cluster not in names_by_cluster([own], view.embedding, view.clusters)]
+        stored = _NAMES.dump_python(names, mode="json")
+        settings.remember(view.actor.workspace.database, f"cluster-names:{view.source.id}", stored)
 
 
 def check_stability(actor: Actor, dataset: str, progress: Progress = silent) -> None:

@@ -12,7 +12,7 @@ from ckd_core.ingest.roles import EXTRA, IGNORE
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.workflows import datasets
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.names import checked_name
 from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
@@ -38,7 +38,7 @@ class Draft:
 
 
 def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS, onto: Artefact | None = None) -> Draft:
-    actor.require(Permission.IMPORT)
+    actor.require(Permission.MANAGE_DATA if onto else Permission.IMPORT)
 
     def propose(given: Answers) -> Proposal:
         with actor.workspace.temporary_folder() as scratch:
@@ -62,6 +62,14 @@ def draft_uploads(
     actor.require(Permission.IMPORT)
     with actor.workspace.temporary_folder() as folder:
         return draft(actor, write_uploads(uploads, folder), answers, onto)
+
+
+def require_name(actor: Actor, name: str) -> None:
+    """Anyone with a role may bring data of their own, but a new version changes what everyone else sees."""
+    now = actor.require(Permission.IMPORT)
+    if actor.workspace.datasets.versions(name) and not now.may(Permission.MANAGE_DATA):
+        why = f"'{name}' exists, and only an administrator can add to it or replace it. Choose another name."
+        actor.refuse(Permission.MANAGE_DATA.value, why)
 
 
 def extendable(actor: Actor, name: str) -> Artefact | None:
@@ -99,6 +107,7 @@ def import_dataset(
 ) -> Artefact:
     """Store the files as the next version of the named dataset, added to any `onto`. A refusal stores nothing."""
     name = checked_name(name, "dataset")
+    require_name(actor, name)
     agreed = draft(actor, paths, answers, onto)
 
     def write(folder: Path) -> None:
@@ -113,6 +122,8 @@ def import_dataset(
             through = max(filter(None, [stored.contents.complete_through, datasets.complete_through(actor, onto)]))
         if through:
             stored.write_contents(replace(stored.contents, complete_through=through))
+        # Before the version appears, so that a crash cannot leave one that the log does not know of.
+        actor.record(Action.IMPORT, "Added an extract" if onto else "A whole version", name)
 
     dataset = actor.workspace.datasets.add(name, write)
     settings.remember(actor.workspace.database, _memory(agreed.proposal), asdict(agreed.answers))

@@ -19,7 +19,7 @@ from ckd_core.ingest.proposal import Answers
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import find_dataset
 from ckd_core.workflows.demo import demo_is_complete
-from ckd_core.workflows.importing import Upload, write_uploads
+from ckd_core.workflows.importing import Upload, require_name, write_uploads
 from ckd_core.workflows.names import DEMO, checked_name
 from ckd_core.workflows.training import TrainingRequest
 from ckd_core.workspace import jobs
@@ -38,8 +38,8 @@ class Kind(StrEnum):
 
 def start_import(actor: Actor, uploads: Sequence[Upload], name: str, answers: Answers, add: bool = False) -> Job:
     """With `add`, the files add to the records of that name; otherwise they are the whole of the new version."""
-    actor.require(Permission.IMPORT)
     name = checked_name(name, "dataset")
+    require_name(actor, name)
     # The worker removes this folder. If it is killed first, the sweep after this process ends does.
     folder = Path(tempfile.mkdtemp(dir=actor.workspace.scratch, prefix=f"{os.getpid()}-"))
     paths = [str(path) for path in write_uploads(uploads, folder)]
@@ -79,7 +79,7 @@ def start_demo(actor: Actor) -> Job | None:
 
 
 def recent_jobs(actor: Actor) -> list[Job]:
-    return [job for job in jobs.recent(actor.workspace.database) if actor.sees(job.synthetic)]
+    return [job for job in jobs.recent(actor.workspace.database) if _sees(actor, job)]
 
 
 def latest_job(actor: Actor, kind: Kind, dataset: str) -> Job | None:
@@ -88,7 +88,7 @@ def latest_job(actor: Actor, kind: Kind, dataset: str) -> Job | None:
 
 def find_job(actor: Actor, job: int) -> Job:
     found = jobs.get(actor.workspace.database, job)
-    if not actor.sees(found.synthetic):
+    if not _sees(actor, found):
         raise Refused("There is no such job.")
     return found
 
@@ -98,9 +98,16 @@ def cancel_job(actor: Actor, job: int) -> None:
     jobs.cancel(actor.workspace.database, find_job(actor, job).id)
 
 
+def _sees(actor: Actor, job: Job) -> bool:
+    """An import's refusal may quote its files, so it is for whoever sent them."""
+    theirs = job.kind != Kind.IMPORT or job.request.get("by", {}).get("person") == actor.person
+    return actor.sees(job.synthetic) and (theirs or (actor.person is None and not actor.is_guest))
+
+
 def _start(actor: Actor, kind: Kind, dataset: str, request: dict[str, Any], synthetic: bool) -> Job:
     database = actor.workspace.database
-    job = jobs.create(database, kind, dataset, request, synthetic, actor.name)
+    by = {"person": actor.person, "via": actor.via, "permissions": sorted(each.name for each in actor.permissions)}
+    job = jobs.create(database, kind, dataset, request | {"by": by}, synthetic, actor.name)
     # `streamlit run app.py` needs no installed package, so the worker is told where this copy of it is.
     search_path = [str(Path(ckd_core.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
     worker = subprocess.Popen(

@@ -15,6 +15,7 @@ from ckd_core.reports.wording import decimal, share
 from ckd_core.statistics.arrays import BoolArray
 from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.statistics.follow_up import Status
+from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.coded_cohorts import codes_of
 from ckd_core.workflows.disease_maps import MapView
 from ckd_core.workflows.tiers import current_policy
@@ -46,6 +47,7 @@ class _Key:
 
 
 def patient_map(view: View, diseases: MapView) -> PatientMap:
+    view.actor.require(Permission.SEE_PSEUDONYMS)
     return _patient_map(_Key(view), diseases.embedding)
 
 

@@ -25,9 +25,13 @@ from ckd_core.features.history import History, patient_history
 from ckd_core.features.matrix import series_totals
 from ckd_core.models.equations import KFRE_HORIZONS
 from ckd_core.models.predictions import Predictions, predict
+from ckd_core.reports.assessment import fhir_json, summary_html
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows import care, changes
+from ckd_core.workflows.access import require_patient
+from ckd_core.workflows.actors import Action
 from ckd_core.workflows.catalogue import Listing, death_model
+from ckd_core.workflows.reviews import reviews_of
 from ckd_core.workflows.tiers import Policy, current_policy
 from ckd_core.workflows.view import Scoring, View
 
@@ -112,6 +116,17 @@ def explain_over_time(view: View, patient_id: str) -> CodesOverTime | None:
     return codes_over_time(view.listed, row_of(view, patient_id))
 
 
+def fhir(view: View, patient_id: str) -> bytes:
+    return fhir_json(open_patient(view, patient_id))
+
+
+def printed_summary(view: View, patient_id: str) -> str:
+    """With the latest review's note. A guest can print the demo's, although they cannot download."""
+    assessment, reviewed = open_patient(view, patient_id), reviews_of(view.actor, view.dataset, patient_id)
+    view.actor.record(Action.EXPORT, "Printed summary", view.dataset.name, patient_id)
+    return summary_html(assessment, history(view, patient_id), reviewed[0].note if reviewed else "")
+
+
 def change(view: View, patient_id: str) -> Change | None:
     earlier, row = changes.earlier_scoring(view), row_of(view, patient_id)
     if earlier is None:
@@ -128,6 +143,7 @@ def change(view: View, patient_id: str) -> Change | None:
 
 def history(view: View, patient_id: str) -> History | None:
     """None for a baseline table."""
+    row_of(view, patient_id)
     if view.scoring.as_of is None:
         return None
     with view.scoring.records.open() as source:
@@ -150,10 +166,13 @@ def drivers(view: View) -> Drivers:
 
 
 def row_of(view: View, patient_id: str) -> int:
+    """Everything about one patient starts here, so this is where their viewing is checked and recorded."""
+    require_patient(view.actor, view.dataset, patient_id)
     ids = _ids(view.listed.cohort)
     if patient_id not in ids:
         when = f" and is alive and enrolled or recently seen on {view.scoring.as_of}" if view.scoring.as_of else ""
         raise Refused(f"No patient in '{view.dataset.name}' has that id{when}.")
+    view.actor.record(Action.PATIENT, dataset=view.dataset.name, patient_id=patient_id)
     return int(ids.get_loc(patient_id))
 
 

@@ -19,7 +19,7 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import service, tiers
-from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.actors import Action, Permission
 from ckd_core.workflows.catalogue import death_model
 from ckd_core.workflows.tiers import Policy
 from ckd_core.workflows.view import Scoring, View
@@ -83,7 +83,8 @@ def assumptions(view: View) -> Assumptions:
 
 def remember_assumptions(view: View, assumed: Assumptions) -> None:
     view.actor.require(Permission.SET_POLICY)
-    settings.remember(view.actor.workspace.database, _key(view), asdict(assumed))
+    with view.actor.recording(Action.SETTING, f"Budget assumptions for {view.question}", view.dataset.name):
+        settings.remember(view.actor.workspace.database, _key(view), asdict(assumed))
 
 
 def board_report(view: View, first: Policy | Cutoffs, second: Policy | Cutoffs, assumed: Assumptions) -> str:

@@ -5,7 +5,7 @@ from ckd_core.evaluation.drift import profile
 from ckd_core.models.predictions import rescored
 from ckd_core.models.recalibration import corrected, fit_correction
 from ckd_core.reports.wording import RETROSPECTIVE
-from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.actors import Action, Permission
 from ckd_core.workflows.catalogue import Listing, find_model, original_of
 from ckd_core.workflows.view import View, open_view
 from ckd_core.workspace.models import Recalibration, write_recalibration
@@ -23,6 +23,7 @@ def recalibrate(view: View) -> Listing:
     model = corrected(before.model, correction, fitted_to, view.scoring.own_data)
     after = profile(rescored(before, model))
     stem = f"{original.run.name}/{original.candidate}" if original.run else original.candidate
+    actor.record(Action.MODEL, f"Recalibrated {original.label}", view.dataset.name)
     stored = actor.workspace.recalibrations.add(
         f"{stem}/recalibrated/{view.dataset.name}",
         lambda folder: write_recalibration(folder, Recalibration(original.key, correction), fitted_to, after),

@@ -2,7 +2,7 @@
 
 from ckd_core.clinical.kfre import REGIONS
 from ckd_core.errors import Refused
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workspace import settings
 
 _KEY = "kfre-region"
@@ -17,4 +17,5 @@ def set_region(actor: Actor, chosen: str) -> None:
     actor.require(Permission.SET_POLICY)
     if chosen not in REGIONS:
         raise Refused(f"'{chosen}' is not a KFRE region. Choose from: {', '.join(REGIONS)}.")
-    settings.remember(actor.workspace.database, _KEY, chosen)
+    with actor.recording(Action.SETTING, f"KFRE region: {chosen}"):
+        settings.remember(actor.workspace.database, _KEY, chosen)

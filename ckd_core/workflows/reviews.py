@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from itertools import compress
+
+import pandas as pd
 
 from ckd_core.errors import Refused
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.access import among, require_patient
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.datasets import ROW_ID_PREFIX, has_patient_ids
 from ckd_core.workspace import alerts, reviews
 from ckd_core.workspace.reviews import EVERY_VERSION
@@ -20,6 +24,7 @@ def review_patient(
 ) -> Review:
     """`until` is the last day of a snooze; other states have none."""
     actor.require(Permission.REVIEW)
+    require_patient(actor, dataset, patient_id)
     if state is not ReviewState.SNOOZED:
         until = None
     elif until is None or until < date.today():
@@ -27,12 +32,16 @@ def review_patient(
     # In another version, a row number is someone else's.
     lasting = has_patient_ids(actor, dataset) and not patient_id.startswith(ROW_ID_PREFIX)
     review = Review(state, note.strip(), until, actor.name, datetime.now(UTC))
-    reviews.append(actor.workspace.database, dataset.name, EVERY_VERSION if lasting else dataset.id, patient_id, review)
+    with actor.recording(Action.REVIEW, dataset=dataset.name, patient_id=patient_id):
+        reviews.append(
+            actor.workspace.database, dataset.name, EVERY_VERSION if lasting else dataset.id, patient_id, review
+        )
     return review
 
 
 def reviews_of(actor: Actor, dataset: Artefact, patient_id: str) -> list[Review]:
     """Newest first. A note may say anything, even on the demo, so a guest is given none."""
+    require_patient(actor, dataset, patient_id)
     found = [review for _, review in reversed(_history(actor, dataset, patient_id))]
     return found if actor.may(Permission.REVIEW) else [replace(review, note="") for review in found]
 
@@ -41,7 +50,8 @@ def current_reviews(actor: Actor, dataset: Artefact) -> dict[str, ReviewState]:
     """Each patient's latest review, leaving out those who are due again."""
     latest = dict(_history(actor, dataset))
     alerted = alerts.last_raised(actor.workspace.database, dataset.name)
-    return {patient: review.state for patient, review in latest.items() if not _due(review, alerted.get(patient))}
+    own = compress(latest.items(), among(actor, dataset, pd.Series(list(latest), dtype=object)))
+    return {patient: review.state for patient, review in own if not _due(review, alerted.get(patient))}
 
 
 def _due(review: Review, alerted: datetime | None) -> bool:

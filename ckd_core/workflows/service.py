@@ -10,9 +10,9 @@ from ckd_core.errors import Refused
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.tiers.moves import moves
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import tiers
+from ckd_core.workflows import actors, tiers
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.catalogue import Listing, model_with_key, models_for
+from ckd_core.workflows.catalogue import Listing, may_stand_in, model_with_key, models_for
 from ckd_core.workflows.datasets import open_dataset
 from ckd_core.workflows.view import View, open_view
 from ckd_core.workspace import services
@@ -44,7 +44,10 @@ def standings(actor: Actor, dataset: Artefact) -> list[Standing]:
     """One for each outcome that has a model or has had one."""
     found: dict[str, Standing] = {}
     for listing in models_for(actor, dataset):
-        found.setdefault(listing.outcome, Standing(listing.outcome, listing, None))
+        if found.setdefault(listing.outcome, Standing(listing.outcome, None, None)).model is None and may_stand_in(
+            listing
+        ):
+            found[listing.outcome] = Standing(listing.outcome, listing, None)
     for outcome, decision in services.latest(actor.workspace.database, dataset.name).items():
         found[outcome] = Standing(outcome, model_with_key(actor, decision.model) if decision.model else None, decision)
     return list(found.values())
@@ -92,9 +95,10 @@ def put_in_service(view: View, cutoffs: Cutoffs, reason: str, after_version: int
         raise Refused(f"A model alerts at its longest horizon. Give its cutoffs for {view.model.horizons[-1].label}.")
     if standing.decision and standing.decision.model == view.model.key:
         raise Refused(f"{view.model.label} is already in service.")
-    if (policy := tiers.current_policy(view)).cutoffs != cutoffs:
-        tiers.publish_policy(view, replace(policy, cutoffs=cutoffs), after_policy, reason)
-    return _serve(view, standing, Action.PUT, reason)
+    with view.actor.workspace.database.writing():
+        if (policy := tiers.current_policy(view)).cutoffs != cutoffs:
+            tiers.publish_policy(view, replace(policy, cutoffs=cutoffs), after_policy, reason)
+        return _serve(view, standing, Action.PUT, reason)
 
 
 def retire(actor: Actor, dataset: Artefact, outcome: str, reason: str, after_version: int) -> Decision:
@@ -144,5 +148,6 @@ def _record(
     decision = Decision(
         was.outcome, was.version + 1, action, key, replaced, label, cutoffs, why.strip(), actor.name, now
     )
-    services.append(actor.workspace.database, dataset.name, decision)
+    with actor.recording(actors.Action.MODEL, f"{action}, for {was.outcome}: {label}", dataset.name):
+        services.append(actor.workspace.database, dataset.name, decision)
     return decision

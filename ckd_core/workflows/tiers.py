@@ -12,7 +12,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs
 from ckd_core.tiers.site_policy import Policy as Policy
 from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.catalogue import Listing, card_of
 from ckd_core.workflows.view import Scoring, View
 from ckd_core.workspace import policies
@@ -65,9 +65,11 @@ def publish_policy(view: View, draft: Policy, after_version: int, reason: str) -
         raise Refused("Give a reason. It is kept with the policy, for whoever asks later why the cutoffs moved.")
     if after_version > current_policy(view).version:
         raise Refused(f"There is no policy {after_version} to follow.")
-    return policies.append(
-        view.actor.workspace.database, _subject(view), draft, after_version, reason.strip(), view.actor.name
-    )
+    detail = f"Policy {after_version + 1} for {view.question}, by {view.model.label}: {'; '.join(draft.cutoffs.ranges)}"
+    with view.actor.recording(Action.POLICY, detail, view.dataset.name):
+        return policies.append(
+            view.actor.workspace.database, _subject(view), draft, after_version, reason.strip(), view.actor.name
+        )
 
 
 def roll_back(view: View, to: Policy, after_version: int, reason: str) -> Policy:

@@ -26,8 +26,8 @@ from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
-from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.catalogue import equations_for
+from ckd_core.workflows.actors import Action, Actor, Permission
+from ckd_core.workflows.catalogue import card_of, equations_for
 from ckd_core.workflows.cohorts import (
     Records,
     Sample,
@@ -116,6 +116,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         seed=request.seed,
         data_digest=data_digest(dataset.folder),
         libraries=library_versions(),
+        may_stand_in=actor.may(Permission.SET_POLICY),
     )
     if sample:
         progress(0.9, "Checking the later period")
@@ -125,6 +126,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         [sample.learnt_by(each.name) for each in event_blocks(sample.study.features) if each.learn] if sample else []
     )
     profiles = {learner: profile(predict(each, cohort, events, True)) for learner, each in run.models.items()}
+    actor.record(Action.MODEL, f"Trained '{name}'", dataset.name)
     return actor.workspace.models.add(
         name, lambda folder: write_run(folder, card, run, death, learnt, profiles, stages), source=dataset
     )
@@ -208,6 +210,10 @@ def _model_name(actor: Actor, name: str, dataset: Artefact) -> str:
     name = checked_name(name, "model", dataset.synthetic)
     if name in EQUATIONS or "/" in name:
         raise Refused("A model's name cannot contain '/' or be that of a built-in equation. Choose another.")
+    if not actor.may(Permission.SET_POLICY) and any(
+        card_of(run).may_stand_in for run in actor.workspace.models.versions(name)
+    ):
+        raise Refused(f"'{name}' is an administrator's model, which the clinic may be using. Choose another name.")
     if any(run.synthetic != dataset.synthetic for run in actor.workspace.models.versions(name)):
         raise Refused(f"'{name}' would mix models of real and of synthetic patients. Choose another name.")
     return name

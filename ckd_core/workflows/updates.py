@@ -38,6 +38,7 @@ def update_dataset(
     name = checked_name(name, "dataset")
     if complete_through and not paths:
         raise Refused("A complete-through date belongs to an extract. Give its files too.")
+    actor.require(Permission.MANAGE_DATA)
     with _turn(actor):
         if imported := bool(paths) and _is_news(actor, paths, name, complete_through):
             onto = extendable(actor, name)

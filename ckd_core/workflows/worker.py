@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter
 
 from ckd_core.ingest.proposal import Answers
 from ckd_core.progress import Progress
-from ckd_core.workflows.actors import Actor, owner
+from ckd_core.workflows.actors import Actor, Permission, owner
 from ckd_core.workflows.demo import complete_demo
 from ckd_core.workflows.disease_maps import build_disease_map, check_stability
 from ckd_core.workflows.faults import plain_message
@@ -23,11 +24,19 @@ from ckd_core.workspace import jobs
 def work(actor: Actor, job_id: int) -> None:
     report = partial(jobs.report, actor.workspace.database, job_id)
     try:
-        _do(actor, jobs.get(actor.workspace.database, job_id), report)
+        job = jobs.get(actor.workspace.database, job_id)
+        _do(_starter(actor, job), job, report)
     except Exception as error:
         report(1.0, plain_message(error), jobs.State.FAILED)
     else:
         report(1.0, "Done", jobs.State.DONE)
+
+
+def _starter(actor: Actor, job: jobs.Job) -> Actor:
+    """With the rights that they had when they started it, which outlast their sign-in."""
+    by = job.request["by"]
+    permissions = frozenset(Permission[name] for name in by["permissions"])
+    return replace(actor, name=job.actor, person=by["person"], via=by["via"], permissions=permissions)
 
 
 def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:

@@ -19,7 +19,8 @@ from ckd_core.explain.patient import main_reasons
 from ckd_core.statistics.arrays import BoolArray, IntArray
 from ckd_core.tiers.moves import NOT_SCORED as NOT_SCORED
 from ckd_core.workflows import care, changes, reviews, tiers
-from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.access import among
+from ckd_core.workflows.actors import Action, Permission
 from ckd_core.workflows.view import View
 
 TO_REVIEW = "To review"
@@ -68,7 +69,9 @@ class Filters:
 
 def members(view: View) -> dict[Listed, BoolArray]:
     """Who is in each view that these data can support."""
-    return _members(view, tiers.current_policy(view), changes.earlier_scoring(view), care.equation_beside(view))
+    own = _own(view)
+    found = _members(view, tiers.current_policy(view), changes.earlier_scoring(view), care.equation_beside(view))
+    return {listed: rows & own for listed, rows in found.items()}
 
 
 def choices(view: View, column: str) -> list[str]:
@@ -82,7 +85,7 @@ def find_patients(view: View, filters: Filters) -> IntArray:
     if search := filters.search.strip():
         texts = _texts(view.listed.cohort)
         found = np.any([texts[c].str.contains(search, case=False, regex=False, na=False) for c in texts], axis=0)
-        rows = ranking[found[ranking]]
+        rows = ranking[(found & _own(view))[ranking]]
         # Someone who types a whole id wants that patient before the others whose ids contain it.
         return np.asarray(rows[np.argsort(patients["patient_id"].to_numpy()[rows] != search, kind="stable")])
     wanted = members(view).get(filters.listed, np.zeros(len(patients), dtype=bool)).copy()
@@ -101,7 +104,8 @@ def find_patients(view: View, filters: Filters) -> IntArray:
 
 def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.DataFrame:
     """The patients' facts, with `risk, risk_text, earlier_risk, tier, policy, reason, referral, review, g, a`."""
-    predictions, policy = view.listed, tiers.current_policy(view)
+    predictions, policy, rows = view.listed, tiers.current_policy(view), rows[_own(view)[rows]]
+    view.actor.record(Action.LIST, "Worklist", view.dataset.name)
     patients, risk, earlier = (
         care.facts(view).iloc[rows],
         predictions.risk(view.horizon)[rows],
@@ -125,6 +129,7 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
 def export_table(view: View, rows: IntArray) -> pd.DataFrame:
     """The list as it is filtered, with numbers as numbers. Reasons are given for lists of up to 5,000."""
     view.actor.require(Permission.EXPORT)
+    rows = rows[_own(view)[rows]]
     described, gaps = (
         describe_rows(view, rows, len(rows) <= _MOST_EXPLAINED_IN_AN_EXPORT),
         care.care_gaps(view).iloc[rows],
@@ -150,7 +155,11 @@ def score_table(view: View) -> pd.DataFrame:
             "tier": pd.Series(_tier_names(view, np.arange(len(predictions.cohort)))).where(predictions.scored),
             "not_scored_reason": predictions.not_scored,
         }
-    )
+    )[_own(view)]
+
+
+def _own(view: View) -> BoolArray:
+    return among(view.actor, view.dataset, view.listed.cohort.patients["patient_id"])
 
 
 @lru_cache(maxsize=8)

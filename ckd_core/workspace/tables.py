@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, Boolean, Column, Float, Integer, MetaData, Table, Text, UniqueConstraint
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -90,4 +90,39 @@ services = Table(
     *(Column(name, Text) for name in ("model", "replaced")),
     Column("version", Integer, nullable=False),
     UniqueConstraint("dataset", "outcome", "version", name="one_decision_a_version"),
+)
+
+people = Table(
+    "people",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("issuer", "subject", "name", "email")),
+    Column("suspended", Boolean, nullable=False),
+    UniqueConstraint("issuer", "subject", name="one_person_a_subject"),
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("person", Integer, nullable=False, index=True),
+    Column("groups", JSON, nullable=False),
+    *(Column(name, Text, nullable=False) for name in ("started", "expires")),
+)
+
+# `holder` is "person:ID" or "group:NAME". A clinician's `clinic` is "" for all.
+grants = Table(
+    "grants",
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in ("holder", "role", "clinic")),
+)
+
+# Triggers refuse to change or delete a row. `patient` is a pseudonym, never an id.
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at", Text, nullable=False, index=True),
+    Column("person", Integer),
+    *(Column(name, Text, nullable=False) for name in ("actor", "via", "action", "dataset", "patient", "detail")),
 )

@@ -9,6 +9,7 @@ from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.charts.waterfall import waterfall
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES, KDIGO_RISK
 from ckd_core.clinical.units import PLAUSIBLE, UNITS, convert
+from ckd_core.cohorts.cohort import DIED
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import measured_inputs, what_if
 from ckd_core.models.predictions import Predictions
@@ -23,6 +24,7 @@ _BADGES = {State.CONSIDER: "orange", State.UNKNOWN: "blue", State.CONTRAINDICATE
 def first_screen(assessment: Assessment) -> None:
     if assessment.not_scored:
         why = f"Not scored by {assessment.model}. {assessment.not_scored}. This does not mean low risk."
+        why = "This patient has died." if assessment.not_scored == DIED else why
         st.warning(plain(why), icon=":material/warning:")
     cards(
         [

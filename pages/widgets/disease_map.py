@@ -7,7 +7,7 @@ import streamlit as st
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.stability import REPLICATES
 from ckd_core.workflows import datasets, disease_maps, jobs
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
+from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.disease_maps import MapView
 from pages.widgets import selection
@@ -57,7 +57,7 @@ def offer_stability(view: MapView) -> None:
     allowed = actor.may(Permission.TRAIN)
     about = f"Learns the map {REPLICATES} more times, each with another seed on a resample of the records."
     if not running(job) and st.button(
-        "Check stability", disabled=not allowed, help=about if allowed else f"A guest cannot. {HOW_TO_GET_IN}"
+        "Check stability", disabled=not allowed, help=actor.why_not(Permission.TRAIN) or about
     ):
         jobs.start_stability(actor, dataset)
         st.rerun()

@@ -12,7 +12,7 @@ from ckd_core.tiers.policy import Cutoffs, from_percent
 from ckd_core.tiers.site_policy import SCOPES, Policy
 from ckd_core.workflows import cutoffs as evidence
 from ckd_core.workflows import tiers, worklist
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
+from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.cutoffs import Scope
 from ckd_core.workflows.view import View
 from pages.widgets.cutoffs import cutoff_inputs
@@ -174,7 +174,7 @@ def publish_buttons(view: View, draft: Draft, valid: bool) -> None:
         on_click=lambda: draft.start_again(tiers.current_policy(view)),
     )
     allowed = view.actor.may(Permission.SET_POLICY)
-    why_not = None if allowed else f"A guest can try cutoffs but not publish them. {HOW_TO_GET_IN}"
+    why_not = view.actor.why_not(Permission.SET_POLICY)
     if st.button("Publish", type="primary", disabled=not (valid and draft.changed and allowed), help=why_not):
         confirm(view, draft, draft.policy, tiers.publish_policy)
 

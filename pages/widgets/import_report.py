@@ -10,10 +10,11 @@ from ckd_core.records.dataset import Shape
 from ckd_core.reports import quality_sections as sections
 from ckd_core.reports.quality import NO_CONCERNS, STUDY_CAVEAT, Review, Support, Use, concerns, part
 from ckd_core.workflows import datasets
-from ckd_core.workflows.actors import Actor
+from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.quality import review_dataset
-from pages.widgets.text import Card, cards, download, open_tab, plain, section, table
+from pages.widgets.downloads import download
+from pages.widgets.text import Card, cards, open_tab, plain, section, table
 
 VOLUME = "Volume"
 
@@ -110,10 +111,10 @@ def _files(files: pd.DataFrame) -> None:
 
 
 def _set_aside(actor: Actor, dataset: Artefact, review: Review) -> None:
-    if count := review.report.rows_set_aside + review.report.values_set_aside:
+    if not (actor.may(Permission.SEE_PATIENTS) and actor.clinics is None):
+        st.caption("Only a clinician who sees every clinic can list these rows, since they hold ids and dates.")
+    elif count := review.report.rows_set_aside + review.report.values_set_aside:
         download(actor, "Everything set aside", "set-aside.csv", lambda: datasets.set_aside(actor, dataset))
-        with st.expander(
-            f"The first {_LISTED} of {count:,}, by file and line" if count > _LISTED else "By file and line"
-        ):
+        if st.toggle(f"Show the first {_LISTED} of {count:,}" if count > _LISTED else "Show them"):
             listed = datasets.set_aside(actor, dataset, limit=_LISTED)
             st.dataframe(listed.rename(columns=str.capitalize), hide_index=True, placeholder="")

@@ -5,6 +5,8 @@ from typing import NoReturn
 
 import streamlit as st
 
+from ckd_core.workflows.actors import Actor, Permission
+
 ROOT = Path(__file__).parents[2]
 
 _SECTIONS = {
@@ -28,16 +30,33 @@ _SECTIONS = {
         "performance": ("Performance", "verified"),
     },
     "Data": {"upload": ("Upload", "upload_file"), "datasets": ("Datasets", "database")},
-    "Administration": {"models": ("Models in service", "published_with_changes")},
+    "Administration": {
+        "models": ("Models in service", "published_with_changes"),
+        "people": ("People", "group"),
+        "audit": ("Audit log", "history"),
+    },
+}
+# Only to keep the menu short. What a page may show is decided by the workflows that it calls.
+_OFFERED_WITH = {
+    "worklist": Permission.SEE_PATIENTS,
+    "patient": Permission.SEE_PATIENTS,
+    "patient_map": Permission.SEE_PSEUDONYMS,
+    "people": Permission.MANAGE_PEOPLE,
+    "audit": Permission.MANAGE_PEOPLE,
 }
 _PAGES = {name: entry for pages in _SECTIONS.values() for name, entry in pages.items()}
 
 
-def menu() -> st.Page:
+def menu(actor: Actor) -> st.Page:
     """Draw the menu, and give the page that was asked for."""
-    return st.navigation(
-        {section: [_page(name) for name in pages] for section, pages in _SECTIONS.items()}, expanded=True
-    )
+
+    def offered(name: str) -> bool:
+        return actor.may(_OFFERED_WITH.get(name, Permission.SEE_DEMO)) and (
+            name != "people" or actor.person is not None
+        )
+
+    sections = {section: [_page(name, offered(name)) for name in pages] for section, pages in _SECTIONS.items()}
+    return st.navigation(sections, position="sidebar" if actor.permissions else "hidden", expanded=True)
 
 
 def link(name: str, label: str) -> None:
@@ -48,6 +67,12 @@ def go_to(name: str) -> NoReturn:
     st.switch_page(_page(name))
 
 
-def _page(name: str) -> st.Page:
+def _page(name: str, offered: bool = True) -> st.Page:
     title, icon = _PAGES[name]
-    return st.Page(ROOT / "pages" / f"{name}.py", title=title, icon=f":material/{icon}:", default=name == "home")
+    return st.Page(
+        ROOT / "pages" / f"{name}.py",
+        title=title,
+        icon=f":material/{icon}:",
+        default=name == "home",
+        visibility="visible" if offered else "hidden",
+    )

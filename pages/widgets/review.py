@@ -6,7 +6,7 @@ import streamlit as st
 
 from ckd_core.errors import Refused
 from ckd_core.workflows import reviews
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
+from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.reviews import Review, ReviewState
 from ckd_core.workflows.view import View
 from pages.widgets.text import plain
@@ -21,7 +21,7 @@ def review_button(view: View, patient_id: str, earlier: list[Review]) -> None:
                 plain(f"{review.state.label}{until}, {review.created:%d %b %Y}, by {review.actor}. {review.note}")
             )
         if not view.actor.may(Permission.REVIEW):
-            st.write(f"A guest cannot review patients. {HOW_TO_GET_IN}")
+            st.write(view.actor.why_not(Permission.REVIEW))
             return
         state = st.radio(
             "Mark as", list(ReviewState), format_func=lambda state: state.label, horizontal=True, key=f"{key}:state"

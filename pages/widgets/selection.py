@@ -10,13 +10,12 @@ from ckd_core.errors import Refused
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.workflows import catalogue, datasets, jobs, region
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
+from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.names import DEMO
 from ckd_core.workflows.view import View, open_view
 from pages.widgets import navigation
 from pages.widgets.progress import running, watch
-from pages.widgets.server import actor_with
 from pages.widgets.text import plain
 
 
@@ -27,8 +26,7 @@ class Selection:
     view: View | None
 
 
-def draw() -> None:
-    actor = actor_with(st.context.cookies)
+def draw(actor: Actor) -> None:
     st.session_state.update(st.session_state.pop("wanted", {}))
     stored = {dataset.name: dataset for dataset in datasets.list_datasets(actor)}
     dataset = view = None
@@ -38,8 +36,6 @@ def draw() -> None:
             view = _choose_view(actor, dataset)
         if dataset and dataset.synthetic:
             st.badge("Synthetic data", icon=":material/experiment:", color="orange", help=SYNTHETIC)
-    if not actor.may(Permission.SEE_UPLOADS):
-        st.sidebar.caption(f"You are a guest, with the demo only. {HOW_TO_GET_IN}")
     st.session_state["selection"] = Selection(actor, dataset, view)
 
 
@@ -58,7 +54,7 @@ def require(permission: Permission) -> Actor:
     try:
         actor.require(permission)
     except Refused as refusal:
-        dead_end(str(refusal), "home", "Explore the demo")
+        dead_end(str(refusal), "home", "Go to the home page")
     return actor
 
 
@@ -94,6 +90,8 @@ def require_view() -> View:
     if view := current().view:
         return view
     lacking = catalogue.kfre_lacks(actor, dataset)
+    if not lacking and not actor.may(Permission.SET_POLICY):
+        dead_end("An administrator has yet to choose this site's KFRE region.", "datasets", "See the dataset")
     if not lacking:
         st.info("KFRE is calibrated differently in each region. Say once where these patients live.")
         choose_region(actor)

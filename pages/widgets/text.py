@@ -1,7 +1,7 @@
 """Put text, tables and charts on a page so that users' words stay as they were typed."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -10,8 +10,6 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from ckd_core.reports.document import Chart, Note, Section, Table
-from ckd_core.reports.spreadsheet import csv_bytes
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
 
 CHART_CONFIG = {
     "displaylogo": False,
@@ -78,15 +76,3 @@ def open_tab(labels: Sequence[str], key: str) -> str:
     """A row of tabs, of which the caller draws only the one that is open."""
     tabs = st.tabs(labels, key=f"tab:{key}:{len(labels)}", on_change="rerun")
     return next((label for label, tab in zip(labels, tabs, strict=True) if tab.open), labels[0])
-
-
-def download(actor: Actor, label: str, file_name: str, rows: Callable[[], pd.DataFrame]) -> None:
-    download_file(actor, label, file_name, "text/csv", lambda: csv_bytes(rows()))
-
-
-def download_file(actor: Actor, label: str, file_name: str, mime: str, content: Callable[[], bytes | str]) -> None:
-    """The file is made only when the button is pressed."""
-    if actor.may(Permission.EXPORT):
-        st.download_button(label, content, file_name, mime, on_click="ignore", icon=":material/download:")
-    else:
-        st.button(label, disabled=True, icon=":material/download:", help=f"A guest cannot download. {HOW_TO_GET_IN}")

@@ -11,12 +11,13 @@ from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study, st
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows import cohorts, datasets, disease_maps, predictors, training
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Actor, Permission
+from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.names import run_name
 from ckd_core.workflows.training import TrainingRequest
+from pages.widgets.downloads import download_file
 from pages.widgets.study_editor import edited
-from pages.widgets.text import download_file, plain, section
+from pages.widgets.text import plain, section
 
 _HORIZONS = [Horizon(months) for months in (3, 6, 12, 18, 24, 36, 48, 60, 84, 120)]
 _OWN_FILE = "file"
@@ -116,7 +117,5 @@ def _name_and_button(actor: Actor, name: str, busy: bool) -> str | None:
     allowed = actor.may(Permission.TRAIN)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         typed = st.text_input("Name for the models", name, width=320)
-        pressed = st.button(
-            "Train", type="primary", disabled=busy or not allowed, help=None if allowed else HOW_TO_GET_IN
-        )
+        pressed = st.button("Train", type="primary", disabled=busy or not allowed, help=actor.why_not(Permission.TRAIN))
     return typed if pressed else None

@@ -68,7 +68,7 @@ def test_a_summary_whose_name_has_no_year_is_refused(imported):
 def test_every_claim_type_is_read(shared, imported):
     path = shared("data/synpuf-500")
     result = imported(path)
-    assert (result.report.patients, result.report.rows_read, len(result.report.files)) == (500, 48_856, 8)
+    assert (result.report.patients, result.report.rows_read, len(result.report.files)) == (500, 48_856, 7)
     counts = "count(DISTINCT person), count(DISTINCT person) FILTER (code LIKE '585%')"
     claims = pd.concat(pd.read_csv(file, dtype=str) for file in path.glob("*Claims*"))
     has_ckd = claims.set_index("DESYNPUF_ID").filter(like="DGNS").stack().droplevel(1).str.startswith("585")
