@@ -1,0 +1,84 @@
+"""The commands that manage a team's people, and read the audit log."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from ckd_core.cli.terminal import AsJson, OutFile, print_json, write_out
+from ckd_core.errors import Refused
+
+Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A day in UTC, which is included.")]
+
+
+def people(as_json: AsJson = False) -> None:
+    """List everyone who has signed in, and the groups that carry roles."""
+    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.people import list_groups, list_people
+
+    members, groups = list_people(owner()), list_groups(owner())
+    if as_json:
+        print_json({"people": members, "groups": groups})
+        return
+    for each in members:
+        inherited = f"; through groups: {each.through_groups}" * bool(each.through_groups.roles)
+        print(
+            _printable(
+                f"{each.person.id}  {each.person.label}: {each.own}{inherited}{'; suspended' * each.person.suspended}"
+            )
+        )
+    if not members:
+        print("Nobody has signed in yet.")
+    for name, roles in groups.items():
+        print(_printable(f"Group {name}: {roles}"))
+
+
+def grant(
+    person: Annotated[str | None, typer.Argument(help="A number or an e-mail address, from `ckd people`.")] = None,
+    group: Annotated[str | None, typer.Option(help="Instead, a group of the sign-in provider.")] = None,
+    role: Annotated[list[str] | None, typer.Option(help="clinician, administrator or researcher.")] = None,
+    clinic: Annotated[list[str] | None, typer.Option(help="Limit a clinician to this clinic's patients.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replace the roles of a person or a group. With no --role, they are left with none."""
+    from ckd_core.workflows.actors import Role, owner
+    from ckd_core.workflows.people import Roles, find_person, set_roles
+
+    if (person is None) == (group is None):
+        raise Refused("Give either a person or --group.")
+    if unknown := set(role or ()) - set(Role):
+        raise Refused(f"There is no role '{min(unknown)}'. Choose from: {', '.join(Role)}.")
+    holder = find_person(owner(), person) if person is not None else group or ""
+    roles = Roles(tuple(each for each in Role if each in (role or ())), tuple(clinic or ()))
+    set_roles(owner(), holder, roles)
+    if as_json:
+        print_json({"holder": holder, "roles": roles.roles, "clinics": roles.clinics})
+    else:
+        print(_printable(f"{f'Group {holder}' if isinstance(holder, str) else holder.label}: {roles}"))
+
+
+def audit(
+    out: OutFile,
+    search: Annotated[str, typer.Option(help="Text to find in who acted, the dataset or the detail.")] = "",
+    patient: Annotated[str, typer.Option(metavar="ID", help="Only the entries about this patient.")] = "",
+    since: Day = None,
+    until: Day = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the audit log as CSV, newest first."""
+    from ckd_core.reports.spreadsheet import csv_bytes
+    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.audit import Search, search_log
+
+    wanted = Search(search, (), since.date() if since else None, until.date() if until else None)
+    count, entries = search_log(owner(), wanted, patient)
+    write_out(out, csv_bytes(entries), "The audit log", "")
+    if as_json:
+        print_json({"entries": count})
+    else:
+        print(f"Wrote {count:,} entries to {out}.")
+
+
+def _printable(text: str) -> str:
+    """People choose their own names, which must not be able to steer a terminal or forge a line."""
+    return "".join(each if each.isprintable() else " " for each in text)

@@ -1,0 +1,272 @@
+"""Every workflow that shows a patient or changes anything, tried as every role and as nobody."""
+
+import inspect
+import pkgutil
+import re
+import time
+from dataclasses import replace
+from datetime import date
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ckd_core.workflows
+from ckd_core.errors import Forbidden, Refused
+from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.planning.budget import Assumptions
+from ckd_core.workflows import (
+    alerts,
+    audit,
+    catalogue,
+    coded_cohorts,
+    datasets,
+    importing,
+    jobs,
+    patients,
+    people,
+    planning,
+    quality,
+    recalibration,
+    region,
+    research,
+    reviews,
+    service,
+    stages,
+    tiers,
+    updates,
+    worklist,
+)
+from ckd_core.workflows.actors import Action, Role, nobody, owner
+from ckd_core.workflows.people import Roles
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.view import open_view
+from tests import made_up
+from tests.team import set_roles, with_roles
+
+KFRE, NORTH, SOUTH = "kfre-4-uk", "CANARY-0", "CANARY-1"
+CLINICIANS, ADMINISTRATOR, ANY_ROLE = (
+    {"clinician", "north"},
+    {"administrator"},
+    {"clinician", "north", "administrator", "researcher"},
+)
+
+
+def registry(path, **changes):
+    table = made_up.registry(900)
+    named = {"patient_id": [f"CANARY-{n}" for n in table.index], "name": "Canary Name", "dx1": "I10"}
+    clinics = np.resize(["North", "South", None], len(table))
+    table.assign(**named, clinic=clinics, potassium=["Canary", *[4] * (len(table) - 1)], **changes).to_csv(
+        path, index=False
+    )
+    return [path]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("roles")
+    root, files = folder / "workspace", registry(folder / "t.csv")
+    region.set_region(owner(root), "uk")
+    dataset = importing.import_dataset(owner(root), files, "site")
+    actors = {role: with_roles(role, role, root=root) for role in Role}
+    actors |= {"north": with_roles("north", "clinician", clinics=("North",), root=root)}
+    actors |= {"no role": with_roles("new", root=root), "nobody": nobody(owner(root).workspace)}
+    return SimpleNamespace(
+        root=root, files=files, dataset=dataset, actors=actors, view=open_view(owner(root), "site", KFRE)
+    )
+
+
+def publish(view):
+    now = tiers.current_policy(view)
+    return tiers.publish_policy(view, now, now.version, "Why")
+
+
+ROWS = np.arange(6)
+# Each is given a view that was opened by someone else, as a careless page might pass it on.
+WORKFLOWS = {
+    "open_view": (ANY_ROLE, lambda s, v: open_view(v.actor, s.dataset, KFRE)),
+    "review_dataset": (ANY_ROLE, lambda s, v: quality.review_dataset(v.actor, s.dataset)),
+    "export": (ANY_ROLE, lambda s, v: audit.export(v.actor, "A table", lambda: "")),
+    "draft": (ANY_ROLE, lambda s, v: importing.draft(v.actor, s.files)),
+    "members": (CLINICIANS, lambda s, v: worklist.members(v)),
+    "find_patients": (CLINICIANS, lambda s, v: worklist.find_patients(v, worklist.Filters(search="canary"))),
+    "describe_rows": (CLINICIANS, lambda s, v: worklist.describe_rows(v, ROWS)),
+    "export_table": (CLINICIANS, lambda s, v: worklist.export_table(v, ROWS)),
+    "score_table": (CLINICIANS, lambda s, v: worklist.score_table(v)),
+    "alerts_of": (CLINICIANS, lambda s, v: alerts.alerts_of(v.actor, s.dataset)),
+    "mark_alerts": (CLINICIANS, lambda s, v: alerts.mark_alerts(v.actor, s.dataset, [], alerts.AlertState.SEEN)),
+    "current_reviews": (CLINICIANS, lambda s, v: reviews.current_reviews(v.actor, s.dataset)),
+    "set_aside": ({"clinician"}, lambda s, v: datasets.set_aside(v.actor, s.dataset)),
+    "pseudonymised_cohort": (CLINICIANS | {"researcher"}, lambda s, v: research.pseudonymised_cohort(v)),
+    "publish_policy": (ADMINISTRATOR, lambda s, v: publish(v)),
+    "put_in_service": (
+        ADMINISTRATOR,
+        lambda s, v: service.put_in_service(v, tiers.current_policy(v).cutoffs, "Why", 0, 0),
+    ),
+    "set_region": (ADMINISTRATOR, lambda s, v: region.set_region(v.actor, "uk")),
+    "remember_assumptions": (ADMINISTRATOR, lambda s, v: planning.remember_assumptions(v, Assumptions())),
+    "list_people": (ADMINISTRATOR, lambda s, v: people.list_people(v.actor)),
+    "set_roles": (ADMINISTRATOR, lambda s, v: people.set_roles(v.actor, "a group", Roles((Role.ADMINISTRATOR,)))),
+    "search_log": (ADMINISTRATOR, lambda s, v: audit.search_log(v.actor, audit.Search())),
+    "require_name": (ADMINISTRATOR, lambda s, v: importing.require_name(v.actor, "site")),
+    "update_dataset": (ADMINISTRATOR, lambda s, v: updates.update_dataset(v.actor, [], "site")),
+    "recalibrate": (ADMINISTRATOR | {"researcher"}, lambda s, v: recalibration.recalibrate(v)),
+}
+# With these arguments, whoever is allowed is refused for another reason, so that nothing is changed.
+HARMLESS = {
+    "delete": (ADMINISTRATOR, lambda s, v: datasets.delete_dataset(v.actor, "absent")),
+    "set_complete_through": (
+        ADMINISTRATOR,
+        lambda s, v: datasets.set_complete_through(v.actor, s.dataset, date.today()),
+    ),
+    "retire": (ADMINISTRATOR, lambda s, v: service.retire(v.actor, s.dataset, "absent", "", 0)),
+    "roll_back": (ADMINISTRATOR, lambda s, v: service.roll_back(v.actor, s.dataset, "absent", "", 0)),
+    "train_model": (ADMINISTRATOR | {"researcher"}, lambda s, v: train_model(v.actor, TrainingRequest("absent", "m"))),
+    "start_training": (
+        ADMINISTRATOR | {"researcher"},
+        lambda s, v: jobs.start_training(v.actor, TrainingRequest("absent", "m")),
+    ),
+    "start_disease_map": (ADMINISTRATOR | {"researcher"}, lambda s, v: jobs.start_disease_map(v.actor, "absent")),
+}
+ONE_PATIENT = {
+    "row_of": patients.row_of,
+    "open_patient": patients.open_patient,
+    "explain": patients.explain,
+    "explain_over_time": patients.explain_over_time,
+    "fhir": patients.fhir,
+    "printed_summary": patients.printed_summary,
+    "change": patients.change,
+    "history": patients.history,
+    "records_behind": lambda v, patient: patients.records_behind(v, patient, "egfr"),
+    "next_stages": stages.next_stages,
+    "patient_codes": lambda v, patient: coded_cohorts.patient_codes(v.actor, v.dataset, patient),
+    "reviews_of": lambda v, patient: reviews.reviews_of(v.actor, v.dataset, patient),
+    "review_patient": lambda v, patient: reviews.review_patient(
+        v.actor, v.dataset, patient, reviews.ReviewState.REFERRED
+    ),
+}
+
+
+def allowed(site, attempt, tolerated=()):
+    found = set()
+    for name, actor in site.actors.items():
+        try:
+            attempt(replace(site.view, actor=actor))
+        except Forbidden:
+            continue
+        except tolerated:
+            pass
+        found.add(name)
+    return found
+
+
+@pytest.mark.parametrize("name", [*WORKFLOWS, *HARMLESS])
+def test_a_workflow_lets_in_its_roles_and_no_other(site, name):
+    roles, attempt = (WORKFLOWS | HARMLESS)[name]
+    assert allowed(site, lambda view: attempt(site, view), Refused if name in HARMLESS else ()) == roles
+
+
+@pytest.mark.parametrize("name", ONE_PATIENT)
+def test_a_patient_is_seen_only_by_clinicians_of_their_clinic(site, name):
+    # This table has no models of next stages, and not every patient has a risk.
+    tolerated = (Refused, AssertionError)
+    assert allowed(site, lambda view: ONE_PATIENT[name](view, NORTH), tolerated) == CLINICIANS
+    for other in (SOUTH, "CANARY-2"):
+        assert allowed(site, lambda view, other=other: ONE_PATIENT[name](view, other), tolerated) == {"clinician"}
+
+
+def test_no_workflow_that_takes_a_patients_id_is_missing_from_that_test():
+    modules = (
+        import_module(f"ckd_core.workflows.{each.name}") for each in pkgutil.iter_modules(ckd_core.workflows.__path__)
+    )
+    taking = {
+        name
+        for module in modules
+        for name, function in inspect.getmembers(module, inspect.isfunction)
+        if function.__module__ == module.__name__
+        and name[0] != "_"
+        and "patient_id" in inspect.signature(function).parameters
+    }
+    assert taking - {"require_patient", "export", "search_log"} == set(ONE_PATIENT)
+
+
+def test_no_page_reads_a_cohorts_rows_for_itself():
+    pages = Path(ckd_core.__file__).parents[1] / "pages"
+    assert [
+        p.name
+        for p in pages.rglob("*.py")
+        if re.search(r"cohort\.patients|care\.facts|open_dataset|download_button\(", p.read_text("utf-8"))
+    ] == []
+
+
+def test_a_clinician_of_one_clinic_lists_and_exports_only_its_patients(site):
+    view = replace(site.view, actor=site.actors["north"])
+    reviews.review_patient(site.view.actor, site.dataset, SOUTH, reviews.ReviewState.REFERRED)
+    own, ids = {f"CANARY-{n}" for n in range(0, 900, 3)}, view.listed.cohort.patients["patient_id"]
+    for filters in (
+        worklist.Filters(),
+        worklist.Filters(search="canary"),
+        worklist.Filters(clinics=("North", "South")),
+    ):
+        assert set(ids[worklist.find_patients(view, filters)]) == own
+    assert (
+        set(worklist.export_table(view, np.arange(900))["patient_id"])
+        == set(worklist.score_table(view)["patient_id"])
+        == own
+    )
+    assert set(reviews.current_reviews(view.actor, site.dataset)) <= own
+
+
+def test_a_researcher_gets_stable_pseudonyms_and_nothing_that_names_or_dates_anyone(site):
+    view = replace(site.view, actor=site.actors["researcher"])
+    table = research.pseudonymised_cohort(view)
+    assert table["pseudonym"].nunique() == 900 and table.equals(research.pseudonymised_cohort(view))
+    assert all(map(pd.api.types.is_numeric_dtype, table.drop(columns="pseudonym").dtypes))
+    assert table["age"].max() <= 90 and "followup_days" not in table
+    assert "canary" not in repr(quality.review_dataset(view.actor, site.dataset)).lower()
+    assert "Canary" in repr(quality.review_dataset(site.view.actor, site.dataset))
+
+
+def test_the_log_says_who_saw_a_patient_without_holding_their_id(site):
+    viewer = with_roles("viewer", "clinician", root=site.root)
+    for _ in range(3):
+        patients.printed_summary(replace(site.view, actor=viewer), "CANARY-77")
+    set_roles(viewer)
+    with pytest.raises(Forbidden):
+        patients.open_patient(replace(site.view, actor=viewer), "CANARY-77")
+    admin = site.actors["administrator"]
+    about = audit.search_log(admin, audit.Search(), "CANARY-77")[1]
+    assert about["action"].tolist() == [Action.EXPORT] * 3 + [Action.PATIENT] and set(about["person"]) == {
+        viewer.person
+    }
+    assert audit.search_log(admin, audit.Search("viewer@", (Action.REFUSAL,)))[0] == 1
+    log = audit.search_log(admin, audit.Search())[1]
+    assert "canary" not in log.to_csv().lower()
+    assert not set(log["patient"]) & set(research.pseudonymised_cohort(site.view)["pseudonym"])
+
+
+def test_a_researchers_model_neither_stands_in_nor_replaces_an_administrators(tmp_path):
+    region.set_region(owner(), "uk")
+    dataset = importing.import_dataset(owner(), registry(tmp_path / "t.csv"), "site")
+    researcher = with_roles("r", "researcher")
+    train_model(researcher, TrainingRequest("site", "theirs", "logistic"))
+    assert [each.model.name for each in service.standings(owner(), dataset)] == [KFRE]
+    assert catalogue.models_for(owner(), dataset)[0].name == KFRE
+    train_model(owner(), TrainingRequest("site", "ours", "logistic"))
+    assert catalogue.models_for(owner(), dataset)[0].name == "ours/logistic"
+    with pytest.raises(Refused, match="administrator's model"):
+        train_model(researcher, TrainingRequest("site", "ours", "logistic"))
+
+
+def test_a_job_runs_with_its_starters_name_and_an_import_is_hidden_from_others(tmp_path):
+    sender, other = with_roles("sender", "clinician"), with_roles("other", "administrator")
+    job = jobs.start_import(
+        sender, [importing.Upload("t.csv", registry(tmp_path / "t.csv")[0].read_bytes())], "own", NO_ANSWERS
+    )
+    while (now := jobs.find_job(sender, job.id)).state is jobs.State.RUNNING:
+        time.sleep(0.1)
+    assert now.state is jobs.State.DONE and not jobs.recent_jobs(other)
+    assert audit.search_log(other, audit.Search(actions=(Action.IMPORT,)))[1]["person"].tolist() == [sender.person]
