@@ -1,5 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile
+
+# Where Debian's PostgreSQL is installed and no server is named, the tests get a throwaway one on loopback.
+ifndef CKD_TEST_POSTGRESQL
+ifneq ($(wildcard /usr/lib/postgresql/*/bin/initdb),)
+SERVER := pg_virtualenv -t -o max_connections=400 env CKD_TEST_POSTGRESQL=postgresql:///postgres
+endif
+endif
 
 .PHONY: run test test-full lint
 
@@ -7,10 +15,11 @@ run: .venv/installed
 	$(BIN)/ckd serve
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(SERVER) $(PYTEST)
 
 test-full: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m ""
+	$(SERVER) $(PYTEST) -m ""
+	$(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -1,3 +1,5 @@
+import os
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,8 +9,58 @@ from filelock import FileLock
 from ckd_core.cli import main
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.demo import complete_demo, make_demo
+from tests import postgresql
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+ON_BOTH_DATABASES = (
+    "workspace/test_workspace.py",
+    "workspace/test_database.py",
+    "workflows/test_many_users.py",
+    "workflows/test_sign_ins.py",
+    "workflows/test_updates.py",
+    "workflows/test_workflows.py",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgresql", action="store_true", help="give every workspace a fresh PostgreSQL database")
+
+
+def pytest_configure():
+    # No test, or fixture of any scope, ever touches the database of the person running it.
+    os.environ.pop("CKD_DATABASE_URL", None)
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.path.as_posix().endswith(ON_BOTH_DATABASES) and not metafunc.config.option.postgresql:
+        metafunc.parametrize("database_kind", ["sqlite", "postgresql"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.postgresql:
+        items[:] = [item for item in items if not item.get_closest_marker("own_databases")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def postgresql_throughout(pytestconfig, tmp_path_factory):
+    wanted = pytestconfig.option.postgresql
+    with postgresql.for_workspaces(tmp_path_factory.getbasetemp()) if wanted else nullcontext():
+        yield wanted
+
+
+@pytest.fixture(autouse=True)
+def database_kind(request, tmp_path, postgresql_throughout):
+    """Which database this test's workspaces are on."""
+    kind = getattr(request, "param", "sqlite")
+    with postgresql.for_workspaces(tmp_path) if kind == "postgresql" else nullcontext():
+        yield "postgresql" if postgresql_throughout else kind
+
+
+@pytest.fixture
+def databases():
+    """Makes empty PostgreSQL databases, or skips the test where there is no server."""
+    with postgresql.Databases() as made:
+        yield made
 
 
 @pytest.fixture(scope="session")

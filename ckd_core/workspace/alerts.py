@@ -82,5 +82,4 @@ def change(database: Database, dataset: str, ids: Sequence[int], **values: Any) 
 
 def forget(database: Database, dataset: str) -> None:
     with database.writing() as connection:
-        connection.exec_driver_sql("PRAGMA secure_delete = ON")
         connection.execute(delete(alerts).filter_by(dataset=dataset))

@@ -1,35 +1,37 @@
-"""The connection to the database of decisions, migrated to this release when it is opened."""
+"""The database of decisions, in which writers take turns."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, create_engine, inspect, text
+from sqlalchemy import Connection, Engine, inspect, text
+from sqlalchemy.exc import DBAPIError
 
-from ckd_core.workspace.tables import REVISION
+from ckd_core.errors import Refused
+from ckd_core.workspace.engines import BUSY, WAIT_SECONDS, plain_failure
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+_MIGRATING = threading.Lock()
+_ADVISORY_LOCK = int.from_bytes(b"ckd")
+_TAKE_TURN = {
+    "sqlite": "BEGIN IMMEDIATE",
+    "postgresql": f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})",
+}
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._held: ContextVar[Connection | None] = ContextVar("transaction", default=None)
-        # Parameters can be patient data, so they are kept out of error messages.
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)),
-            connect_args={"timeout": 60, "isolation_level": None},
-            hide_parameters=True,
-        )
-        with self.reading() as connection:
-            stamped = inspect(connection).has_table("alembic_version")
-            revision = connection.scalar(text("select version_num from alembic_version")) if stamped else None
-        if revision != REVISION:
-            self._migrate()
+        # This process's writers queue here, so that they do not use up the connections that readers need.
+        self._queue = threading.Lock()
+        self.is_sqlite = engine.dialect.name == "sqlite"
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with nullcontext(held) if (held := self._held.get()) else self._engine.connect() as connection:
+        with nullcontext(held) if (held := self._held.get()) else self._connection() as connection:
             yield connection
 
     @contextmanager
@@ -41,19 +43,54 @@ class Database:
         if held := self._held.get():
             yield held
             return
-        with self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            outer = self._held.set(connection)
-            try:
-                yield connection
-            finally:
-                self._held.reset(outer)
+        if not self._queue.acquire(timeout=WAIT_SECONDS):
+            raise Refused(BUSY)
+        try:
+            with self._connection() as connection, connection.begin():
+                connection.exec_driver_sql(_TAKE_TURN[connection.dialect.name])
+                outer = self._held.set(connection)
+                try:
+                    yield connection
+                finally:
+                    self._held.reset(outer)
+        finally:
+            self._queue.release()
 
-    def _migrate(self) -> None:
+    def table_names(self) -> list[str]:
+        with self.reading() as connection:
+            return inspect(connection).get_table_names()
+
+    def revision(self) -> str | None:
+        """The last migration that was applied."""
+        if "alembic_version" not in self.table_names():
+            return None
+        with self.reading() as connection:
+            found: str | None = connection.scalar(text("select version_num from alembic_version"))
+        return found
+
+    def migrate(self, revision: str = "head") -> None:
         from alembic import command
         from alembic.config import Config
 
-        with self.writing() as connection:
+        # Alembic keeps its context in module globals, so a process migrates one database at a time.
+        with self.writing() as connection, _MIGRATING:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            command.upgrade(config, revision)
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        connected = False
+        try:
+            with self._engine.connect() as connection:
+                connected = True
+                yield connection
+        except DBAPIError as error:
+            if message := plain_failure(error, connected):
+                raise Refused(message) from None
+            raise
+
+
+def is_known(revision: str) -> bool:
+    """Whether this release has that migration. Its file's name starts with it."""
+    return any(path.name.partition("_")[0] == revision for path in (MIGRATIONS / "versions").glob("*.py"))

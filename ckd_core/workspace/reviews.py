@@ -67,6 +67,4 @@ def history(
 
 def forget(database: Database, dataset: str) -> None:
     with database.writing() as connection:
-        # Otherwise the notes would linger in the file's free pages.
-        connection.exec_driver_sql("PRAGMA secure_delete = ON")
         connection.execute(delete(reviews).filter_by(dataset=dataset))

@@ -2,28 +2,34 @@
 
 import os
 import secrets
-import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
-import psutil
 
 from ckd_core.errors import Refused
-from ckd_core.workspace.database import Database
+from ckd_core.workspace import jobs, pairing, releases
+from ckd_core.workspace.engines import URL_VARIABLE
 from ckd_core.workspace.shelf import Shelf
 
 ENVIRONMENT_VARIABLE = "CKD_WORKSPACE"
+SHELVES = ("datasets", "models", "recalibrations", "embeddings", "reports")
+"""Those that cannot be made again, and so are backed up."""
+RESTORING = "restoring"
+"""A file that is there from a restore's first step to its last."""
 
 
 class Workspace:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, database_url: str | None = None) -> None:
+        """With no URL, the database is a SQLite file in the folder."""
         self.root = root
         self.scratch = root / "scratch"
+        self.database = pairing.database_for(root, database_url)
         try:
+            self._check()
             root.mkdir(parents=True, exist_ok=True)
             root.chmod(0o700)
             self.scratch.mkdir(exist_ok=True)
@@ -39,8 +45,8 @@ class Workspace:
         self.reports = Shelf(root / "reports", self.scratch)
         self.cache = Shelf(root / "cache", self.scratch)
         """Cohorts and features, which can be made again from their dataset."""
-        self.database = Database(root / "decisions.sqlite")
-        self._sweep()
+        pairing.settle(root, self.database)
+        jobs.sweep(self.scratch)
 
     @contextmanager
     def temporary_folder(self) -> Iterator[Path]:
@@ -58,20 +64,29 @@ class Workspace:
                 (folder / "secret").replace(path)
         return path.read_text()
 
-    def _sweep(self) -> None:
-        """Remove what killed processes left: a scratch folder's name starts with its process id."""
-        for folder in self.scratch.iterdir():
-            owner = folder.name.partition("-")[0]
-            if owner.isdigit() and not psutil.pid_exists(int(owner)):
-                shutil.rmtree(folder, ignore_errors=True)
+    def _check(self) -> None:
+        """Only looks, so that a workspace which is refused stays exactly as it was."""
+        if (self.root / RESTORING).exists():
+            raise Refused(
+                f"A restore into {self.root} is under way or was interrupted. Let it finish, or run ckd restore again."
+            )
+        stamps = [stamp for name in (*SHELVES, "cache") for stamp in self.root.glob(f"{name}/*/*/{releases.STAMP}")]
+        for stamp in stamps:
+            with suppress(FileNotFoundError):
+                releases.check_stamp(stamp.read_bytes(), f"The workspace {self.root}")
+        pairing.check(self.root, self.database, has_artefacts=bool(stamps))
+
+
+def locate(root: Path | None = None) -> tuple[Path, str | None]:
+    """The folder (`root`, else `CKD_WORKSPACE`, else in the user's data directory) and any PostgreSQL URL."""
+    chosen = root or os.environ.get(ENVIRONMENT_VARIABLE) or platformdirs.user_data_path("ckd-dashboard")
+    return Path(chosen).expanduser().resolve(), os.environ.get(URL_VARIABLE) or None
 
 
 def open_workspace(root: Path | None = None) -> Workspace:
-    """The workspace at `root`, else at `CKD_WORKSPACE`, else in the user's data directory."""
-    chosen = root or os.environ.get(ENVIRONMENT_VARIABLE) or platformdirs.user_data_path("ckd-dashboard")
-    return _open(Path(chosen).expanduser().resolve())
+    return _open(*locate(root))
 
 
 @cache
-def _open(root: Path) -> Workspace:
-    return Workspace(root)
+def _open(root: Path, database_url: str | None) -> Workspace:
+    return Workspace(root, database_url)

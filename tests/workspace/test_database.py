@@ -1,0 +1,105 @@
+"""What must hold alike on SQLite and on PostgreSQL."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+from sqlalchemy import delete, select, text, update
+from sqlalchemy.exc import DBAPIError
+
+from ckd_core.errors import Refused
+from ckd_core.workflows.actors import Action, owner
+from ckd_core.workspace import audit, reviews, settings, tables
+from ckd_core.workspace.workspace import Workspace
+
+
+def review(note):
+    return reviews.Review(reviews.ReviewState.REVIEWED, note, None, "owner", datetime.now(UTC))
+
+
+def test_the_workspace_is_on_the_database_under_test(database_kind):
+    with owner().workspace.database.reading() as connection:
+        assert connection.dialect.name == database_kind
+
+
+@pytest.mark.parametrize("change", [update(tables.audit).values(actor="someone else"), delete(tables.audit)])
+def test_the_audit_log_can_be_neither_changed_nor_emptied(change):
+    owner().record(Action.EXPORT, "A file")
+    database = owner().workspace.database
+    with pytest.raises(DBAPIError, match="append-only"), database.writing() as connection:
+        connection.execute(change)
+    with database.reading() as connection:
+        assert connection.execute(select(tables.audit.c.actor, tables.audit.c.detail)).all() == [("owner", "A file")]
+
+
+def test_any_text_is_kept_and_found_again():
+    database = owner().workspace.database
+    texts = ["a\0b", "a\uffff0b", "a\uffffb", "'; drop table reviews; -- %s :x \\ 腎🙂"]
+    for each in texts:
+        reviews.append(database, each, "", each, review(each))
+        settings.remember(database, each, {each: "\ud800"})
+    for each in texts:
+        assert [(who, found.note) for who, found in reviews.history(database, each, [""], each)] == [(each, each)]
+        assert settings.recall(database, each) == {each: "\ud800"}
+    owner().record(Action.EXPORT, "half \ud83d of 100%")
+    (entry,) = audit.find(database, audit.Search("\ud83d OF 100%"), None, None, 0)[1]
+    assert entry.detail == "half \ufffd of 100%"
+
+
+def test_a_failure_undoes_the_whole_transaction():
+    database = owner().workspace.database
+    with pytest.raises(Refused), database.writing():
+        settings.remember(database, "kept", True)
+        raise Refused("no")
+    assert settings.recall(database, "kept") is None
+
+
+def test_writers_take_turns_from_the_first_migration_on(workspace_folder):
+    def count(_):
+        # Each has connections of its own, as a process has.
+        database = Workspace(workspace_folder).database
+        for _ in range(10):
+            with database.writing():
+                settings.remember(database, "count", (settings.recall(database, "count") or 0) + 1)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(count, range(6)))
+    assert settings.recall(Workspace(workspace_folder).database, "count") == 60
+
+
+@pytest.mark.full
+def test_processes_can_open_a_new_workspace_at_once(workspace_folder):
+    script = (
+        "from ckd_core.workspace import settings, workspace; import alembic.command, sys; print(flush=True); input();"
+        "settings.remember(workspace.open_workspace().database, sys.argv[1], True)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    processes = [subprocess.Popen([sys.executable, "-c", script, name], **pipes) for name in "abc"]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.write(b"\n")
+    assert [process.wait() for process in processes] == [0, 0, 0]
+    assert all(settings.recall(Workspace(workspace_folder).database, name) for name in "abc")
+
+
+def test_a_full_disk_is_a_plain_refusal_that_loses_nothing(database_kind):
+    database = owner().workspace.database
+    reviews.append(database, "clinic", "", "1", review("Kept"))
+    fill = {"sqlite": "PRAGMA max_page_count = 1", "postgresql": "DO $$ BEGIN RAISE disk_full; END $$"}
+    with pytest.raises(Refused, match="disk is full"), database.writing() as connection:
+        reviews.append(database, "clinic", "", "2", review("Undone"))
+        connection.execute(text(fill[database_kind]))
+        reviews.append(database, "clinic", "", "3", review("long" * 100_000))
+    assert [found.note for _, found in reviews.history(database, "clinic", [""])] == ["Kept"]
+
+
+def test_deleted_and_replaced_rows_leave_the_workspaces_files(workspace_folder):
+    database = owner().workspace.database
+    reviews.append(database, "clinic", "", "1", review("Private " * 2000))
+    settings.remember(database, "key", "Private " * 2000)
+    settings.remember(database, "key", None)
+    reviews.forget(database, "clinic")
+    assert not any(b"Private" in path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file())
