@@ -102,14 +102,21 @@ def choose_cluster() -> int:
         )
         st.session_state["last-cluster"] = cluster
         key = f"name:{cluster}:{hash(view.key)}"
+
+        def rename() -> None:
+            try:
+                disease_maps.rename_cluster(view, cluster, st.session_state[key])
+            except Refused as refusal:
+                st.toast(plain(refusal), icon=":material/error:")
+
         st.text_input(
             "Name",
             clusters["name"][cluster],
             max_chars=disease_maps.MAX_NAME_CHARACTERS,
             key=key,
-            on_change=lambda: disease_maps.rename_cluster(view, cluster, st.session_state[key]),
+            on_change=rename,
             disabled=not view.actor.may(Permission.TRAIN),
-            help="Type your own name, or clear it for the automatic one. A guest cannot rename.",
+            help=view.actor.why_not(Permission.TRAIN) or "Type your own name, or clear it for the automatic one.",
             width=380,
         )
     return cluster

@@ -148,7 +148,8 @@ if patient_rows:
     list_codes("This patient's codes", patient_rows)
 
 with st.container(horizontal=True):
-    download_file(actor, "Figure (SVG)", "disease-map.svg", "image/svg+xml", lambda: map_svg(figure))
+    overlaid = patient_id.strip() if patient_rows else None
+    download_file(actor, "Figure (SVG)", "disease-map.svg", "image/svg+xml", lambda: map_svg(figure), overlaid)
     download_file(actor, "Vectors (word2vec)", "disease-vectors.txt", "text/plain", embedding.word2vec)
     download(actor, "Membership (CSV)", "cluster-membership.csv", lambda: record_counts(membership()))
     download(actor, "Clusters (CSV)", "clusters.csv", lambda: record_counts(view.table))

@@ -14,6 +14,7 @@ from ckd_core.reports.next_stages import next_stages_section
 from ckd_core.reports.patients import identity
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows import patients, reviews, stages
+from ckd_core.workflows.actors import Permission
 from pages.widgets import assessment as parts
 from pages.widgets import navigation, selection
 from pages.widgets.downloads import download_file
@@ -23,6 +24,7 @@ from pages.widgets.text import open_tab, plain, section, show, table
 heading = st.container(horizontal=True, vertical_alignment="center")
 title = heading.empty()
 title.title("Patient")
+selection.require(Permission.SEE_PATIENTS)
 view = selection.require_view()
 patient_id = selection.opened_patient(view)
 assessment = patients.open_patient(view, patient_id)

@@ -8,6 +8,7 @@ from ckd_core.errors import Refused
 from ckd_core.reports.downloads import region_shares
 from ckd_core.reports.wording import share
 from ckd_core.workflows import patient_maps
+from ckd_core.workflows.actors import Permission
 from pages.widgets import selection
 from pages.widgets.disease_map import require_map
 from pages.widgets.downloads import download
@@ -17,6 +18,7 @@ SHOWN = 8
 HOW_TO_READ = "Nearby patients have like diagnoses; distances across the map mean little. Drag over a region."
 
 st.title("Patient map")
+selection.require(Permission.SEE_PSEUDONYMS)
 view = selection.require_view()
 diseases = require_map()
 try:

@@ -28,7 +28,7 @@ if chosen := selection.current().view:
 held = datasets.contents(actor, dataset)
 if held.outcome is None and held.shape is not Shape.RECORDS:
     why = "This dataset has no outcomes, so there is nothing to train on. KFRE gives risks without training."
-    selection.dead_end(why, "worklist", "See the KFRE risks")
+    selection.dead_end(why, "worklist" if actor.may(Permission.SEE_PATIENTS) else "tiers", "See the KFRE risks")
 
 runs = catalogue.runs_on(actor, dataset)
 job = jobs.latest_job(actor, jobs.Kind.TRAIN, dataset.name) or jobs.latest_job(actor, jobs.Kind.DEMO, dataset.name)

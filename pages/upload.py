@@ -20,7 +20,7 @@ heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Upload")
 actor = selection.require(Permission.IMPORT)
 with heading:
-    download_file(actor, "Template", "baseline-template.csv", "text/csv", baseline_template)
+    download_file(actor, "Template", "baseline-template.csv", "text/csv", baseline_template, of_dataset=False)
 
 job = jobs.find_job(actor, st.session_state["importing"]) if "importing" in st.session_state else None
 if job and job.state is jobs.State.DONE:
@@ -45,7 +45,7 @@ if not files:
         contents = datasets.contents(actor, dataset)
         with st.container(horizontal=True):
             if selection.current().view:
-                navigation.link("worklist", "See the risks")
+                navigation.link("worklist" if actor.may(Permission.SEE_PATIENTS) else "tiers", "See the risks")
             if contents.outcome or contents.shape is Shape.RECORDS:
                 navigation.link("studies", "Train models on its outcomes")
             if contents.diagnoses:

@@ -3,10 +3,13 @@
 import os
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from ckd_core.errors import Refused
 
 OPEN_BROWSER = "CKD_OPEN_BROWSER"
 
@@ -21,6 +24,8 @@ def serve(
     browser: Annotated[bool, typer.Option(help="Open the link in a browser.")] = True,
 ) -> None:
     """Run the dashboard: for one person, who gets a link with its secret, or for a team that signs in."""
+    if sign_in:
+        _require_sign_in(sign_in)
     package = Path(__file__).parents[1]
     root = package / "_app" if (package / "_app").exists() else package.parent
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(root / "app.py")]
@@ -31,3 +36,13 @@ def serve(
     if os.name == "posix":
         os.execv(sys.executable, command)
     raise typer.Exit(subprocess.call(command))
+
+
+def _require_sign_in(file: Path) -> None:
+    """The server would take a file without `[auth]` for another program's, and start for one person."""
+    try:
+        settings = tomllib.loads(file.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise Refused(f"{file} is not valid TOML in UTF-8: {error}.") from error
+    if "auth" not in settings:
+        raise Refused(f"{file} has no [auth] table, which names the sign-in provider. See docs/team.md.")

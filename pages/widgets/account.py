@@ -1,13 +1,18 @@
 """Who is at the screen: the owner or a guest or, on a team's server, whoever has signed in."""
 
+from html import escape
+
 import streamlit as st
 
 from ckd_core.workflows import sign_ins
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Action, Actor
+from ckd_core.workflows.actors import HOW_TO_GET_IN, Action, Actor, Role
+from ckd_core.workflows.people import Roles
 from pages.widgets import browsers
 from pages.widgets.text import plain
 
-_CHECK_EVERY_SECONDS = 30
+_LONGEST_CHECK_SECONDS = 30.0
+# Marks a run that nobody asked for by opening a page, and so is no attempt to be audited.
+_UNASKED = "unasked"
 
 
 def identify() -> Actor:
@@ -20,46 +25,52 @@ def identify() -> Actor:
 
 def admit(actor: Actor, page: str) -> bool:
     """Draw the account's corner or, for someone who may see nothing, the whole screen."""
+    unasked = st.session_state.pop(_UNASKED, False)
+    if actor.person is not None and (team := browsers.team()):
+        st.fragment(_watch, run_every=min(_LONGEST_CHECK_SECONDS, team.rules.idle_minutes * 60 / 4))(actor)
     if actor.is_guest:
         st.sidebar.caption(f"You are a guest, with the demo only. {HOW_TO_GET_IN}")
-    elif actor.permissions and actor.person is not None:
-        with st.sidebar:
-            st.caption(plain(f"{actor.name}: {', '.join(sorted(actor.roles))}"))
-            _sign_out_button(actor)
     elif not actor.permissions:
-        _turn_away(actor, page)
-    if actor.person is not None:
-        _watch(actor)
+        if page != "Home" and not unasked:
+            actor.record(Action.REFUSAL, f"Tried to open {page}")
+        _turn_away(actor)
+    elif actor.person is not None:
+        _corner(actor)
     return bool(actor.permissions)
 
 
-def _turn_away(actor: Actor, page: str) -> None:
-    if page != "Home":
-        actor.record(Action.REFUSAL, f"Tried to open {page}")
-    with st.container(width=520):
+def _corner(actor: Actor) -> None:
+    roles = str(Roles(tuple(role for role in Role if role in actor.roles), tuple(sorted(actor.clinics or ()))))
+    with st.sidebar.container(key="account", gap=None):
+        st.html("".join(f'<div title="{escape(line)}">{escape(line)}</div>' for line in (actor.name, roles)))
+        st.button("Sign out", icon=":material/logout:", type="tertiary", on_click=_leave, args=[actor])
+
+
+def _turn_away(actor: Actor) -> None:
+    with st.container(border=True, width=460, key="door"):
         if actor.person is None:
             st.title("Sign in")
-            lapsed = "Your sign-in has ended, as it does when left idle. " * bool(st.user.get("is_logged_in"))
-            st.write(f"{lapsed}Kidney Risk uses your organisation's account. What you see here is recorded.")
+            if st.user.get("is_logged_in"):
+                st.info("Your sign-in has ended, as it does when left idle.", icon=":material/schedule:")
+            st.write("Kidney Risk uses your organisation's account. Each patient whom you open is recorded.")
             st.button("Sign in", type="primary", icon=":material/login:", on_click=st.login)
         else:
             st.title("You have no role here")
-            st.write(
-                plain(f"You are signed in as {actor.name}, person {actor.person}. Ask an administrator for a role.")
-            )
-            _sign_out_button(actor)
+            st.write(plain(f"You are signed in as {actor.name}."))
+            st.write(f"Ask an administrator for a role. On their People page, you are number {actor.person}.")
+            with st.container(horizontal=True):
+                st.button("Check again", type="primary", icon=":material/refresh:")
+                st.button("Sign out", icon=":material/logout:", on_click=_leave, args=[actor])
 
 
-def _sign_out_button(actor: Actor) -> None:
-    def leave() -> None:
-        sign_ins.sign_out(actor)
-        st.logout()
-
-    st.button("Sign out", icon=":material/logout:", type="tertiary", on_click=leave)
+def _leave(actor: Actor) -> None:
+    sign_ins.sign_out(actor)
+    st.session_state[_UNASKED] = True
+    st.logout()
 
 
-@st.fragment(run_every=_CHECK_EVERY_SECONDS)
 def _watch(actor: Actor) -> None:
     """Take patients off a screen that was left open, once its sign-in or role has gone."""
     if sign_ins.has_lapsed(actor):
+        st.session_state[_UNASKED] = True
         st.rerun()

@@ -20,6 +20,7 @@ from ckd_core.errors import Forbidden, Refused
 from ckd_core.reports.spreadsheet import csv_bytes
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.audit import export
+from ckd_core.workflows.datasets import find_dataset
 from ckd_core.workflows.faults import plain_message
 from pages.widgets import browsers, selection
 
@@ -52,12 +53,14 @@ def download_file(
     mime: str,
     content: Callable[[], bytes | str],
     patient_id: str | None = None,
+    *,
+    of_dataset: bool = True,
 ) -> None:
-    """The file is made only when the link is followed."""
+    """The file is made only when the link is followed. The audit log names the chosen dataset, if it is of that."""
     if not actor.may(Permission.EXPORT):
         st.button(label, disabled=True, icon=_ICON, help=actor.why_not(Permission.EXPORT))
         return
-    dataset, token = selection.current().dataset, secrets.token_urlsafe()
+    dataset, token = selection.current().dataset if of_dataset else None, secrets.token_urlsafe()
     offer = _OFFERS[token] = _Offer(actor, file_name, mime, content, dataset.name if dataset else "", patient_id)
     # A tab keeps its last few, since a link can be clicked while the page is being drawn again.
     st.session_state.setdefault("offers", deque(maxlen=_KEPT)).append(offer)
@@ -72,6 +75,13 @@ def _serve(request: Request) -> Response:
             return PlainTextResponse("This link has expired. Go back, and press its button again.", 404, _HEADERS)
         if asking.sign_in != offer.actor.sign_in:
             asking.refuse("use another person's download link", "This link was made for someone else.")
+        # What is on offer may have been worked out already, under the roles and from the data of that moment.
+        if (asking.permissions, asking.clinics) != (offer.actor.permissions, offer.actor.clinics):
+            asking.refuse(
+                "use a download link from before a change of role", "Your roles have changed. Reload the page."
+            )
+        if offer.dataset:
+            find_dataset(asking, offer.dataset)
         content = export(asking, offer.file_name, offer.content, offer.dataset, offer.patient_id)
     except Exception as error:
         status = 403 if isinstance(error, Forbidden) else 409 if isinstance(error, Refused) else 500

@@ -5,11 +5,13 @@ import math
 import pandas as pd
 import streamlit as st
 
+from ckd_core.errors import Refused
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows import alerts
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.alerts import Alert, AlertState
 from ckd_core.workflows.view import View
+from pages.widgets.text import plain
 
 _PAGE = 25
 _SHOWN = {"Open": (AlertState.NEW, AlertState.SEEN), **{state.capitalize(): (state,) for state in AlertState}}
@@ -53,11 +55,19 @@ def inbox(view: View) -> str | None:
             st.button(
                 f"Mark as {mark}",
                 disabled=not ticked or not view.actor.may(Permission.REVIEW),
-                on_click=alerts.mark_alerts,
-                args=(view.actor, view.dataset, ticked, mark),
+                on_click=_mark,
+                args=(view, ticked, mark),
             )
         st.caption(f"Alerts: {len(found):,}. Tick some to mark them, or click one to open its patient.")
     return shown[picked.cells[0][0]].patient_id if picked.cells else None
+
+
+def _mark(view: View, ticked: list[int], mark: AlertState) -> None:
+    """A callback runs before the page does, where nothing else would put a refusal into words."""
+    try:
+        alerts.mark_alerts(view.actor, view.dataset, ticked, mark)
+    except Refused as refusal:
+        st.toast(plain(refusal), icon=":material/error:")
 
 
 def _row(alert: Alert) -> dict[str, str]:

@@ -51,9 +51,7 @@ def menu(actor: Actor) -> st.Page:
     """Draw the menu, and give the page that was asked for."""
 
     def offered(name: str) -> bool:
-        return actor.may(_OFFERED_WITH.get(name, Permission.SEE_DEMO)) and (
-            name != "people" or actor.person is not None
-        )
+        return actor.may(_OFFERED_WITH.get(name, Permission.SEE_DEMO))
 
     sections = {section: [_page(name, offered(name)) for name in pages] for section, pages in _SECTIONS.items()}
     return st.navigation(sections, position="sidebar" if actor.permissions else "hidden", expanded=True)

@@ -54,7 +54,9 @@ def require(permission: Permission) -> Actor:
     try:
         actor.require(permission)
     except Refused as refusal:
-        dead_end(str(refusal), "home", "Go to the home page")
+        st.info(plain(refusal), icon=":material/lock:")
+        navigation.link("home", "Go to the home page")
+        st.stop()
     return actor
 
 
