@@ -3,14 +3,29 @@
 import pandas as pd
 import streamlit as st
 
-from ckd_core.workflows import datasets
+from ckd_core.workflows import datasets, jobs
 from ckd_core.workflows.actors import Permission
 from pages.widgets import selection
 from pages.widgets.import_report import VOLUME, import_report
+from pages.widgets.progress import offer_to_run_again
 from pages.widgets.text import plain, table
+
+_WORK = {
+    jobs.Kind.IMPORT: "Importing",
+    jobs.Kind.TRAIN: "Training on",
+    jobs.Kind.EMBED: "Building the disease map of",
+    jobs.Kind.STABILITY: "Checking the clusters of",
+    jobs.Kind.DEMO: "Building",
+}
 
 st.title("Datasets")
 actor, dataset = selection.require_dataset()
+if actor.may(Permission.IMPORT) and (unfinished := jobs.unfinished_jobs(actor)):
+    with st.expander(f"Interrupted work ({len(unfinished)})", icon=":material/warning:"):
+        for job in unfinished:
+            what = f"{_WORK[jobs.Kind(job.kind)]} '{job.subject}', begun {job.created:%d %b %Y, %H:%M} UTC"
+            st.write(plain(f"{what}. {job.message}"))
+            offer_to_run_again(actor, job)
 tab = import_report(actor, dataset)
 
 held, through = datasets.contents(actor, dataset), datasets.complete_through(actor, dataset)
@@ -45,12 +60,10 @@ if not dataset.synthetic and actor.may(Permission.MANAGE_DATA):
         selection.choose_region(actor)
     with st.expander("Delete this dataset"):
         also = datasets.dependants(actor, dataset.name)
-        st.write(
-            plain(
-                f"Every version of '{dataset.name}' will be deleted for good"
-                + (f", along with: {', '.join(also)}." if also else ".")
-            )
-        )
+        ending = ", along with:" if also else "."
+        st.write(plain(f"Every version of '{dataset.name}' will be deleted for good{ending}"))
+        if also:
+            st.markdown("\n".join(f"- {plain(each)}" for each in also))
         sure = st.checkbox("I understand that this cannot be undone", key=f"delete:{dataset.id}")
         if st.button("Delete", type="primary", disabled=not sure):
             datasets.delete_dataset(actor, dataset.name)

@@ -1,8 +1,12 @@
 """How commands read shared options, show progress and print results."""
 
+import errno
+import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -35,7 +39,40 @@ def write_out(out: Path, content: bytes | str, what: str, dataset: str) -> None:
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.audit import export
 
-    out.write_bytes(export(owner(), what, lambda: content, dataset))
+    made = export(owner(), what, lambda: content, dataset)
+    try:
+        if out.exists() and not out.is_file():
+            # A pipe or a terminal.
+            out.write_bytes(made)
+        else:
+            _replace(out.resolve(), made)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(out)) from error
+
+
+def _replace(out: Path, content: bytes) -> None:
+    """Whole or not at all. A new file is for its owner alone; one that exists keeps its group and permissions."""
+    from ckd_core.workspace.shelf import flush
+
+    if out.exists() and not os.access(out, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    descriptor, name = tempfile.mkstemp(".partial", ".ckd-", out.parent)
+    draft = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+        flush(draft)
+        if out.exists() and sys.platform != "win32":
+            # If the group cannot be kept, the permissions would open the file to another.
+            with suppress(PermissionError):
+                os.chown(draft, -1, out.stat().st_gid)
+                shutil.copymode(out, draft)
+        draft.replace(out)
+    finally:
+        draft.unlink(missing_ok=True)
+    # A drop box can be written to, but not opened.
+    with suppress(PermissionError):
+        flush(out.parent)
 
 
 def print_json(result: Any) -> None:

@@ -1,8 +1,6 @@
 """From a dataset's diagnoses to a disease map."""
 
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -14,6 +12,7 @@ from ckd_core.embeddings.skip_gram import learn_vectors
 from ckd_core.embeddings.tree import Tree, davies_bouldin_curve, grow_tree
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Dataset
+from ckd_core.records.scratch import scratch_folder
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.codes import chapter, describe
 
@@ -33,8 +32,8 @@ def learn_embedding(
     those dates. Undated codes, as in a baseline table, are kept. Without `with_map`, x and y are NaN.
     """
     progress(0.0, "Gathering each record's diagnoses")
-    with TemporaryDirectory(prefix="ckd-corpus-") as scratch:
-        corpus = write_corpus(dataset, Path(scratch), until)
+    with scratch_folder(dataset.folder) as scratch:
+        corpus = write_corpus(dataset, scratch, until)
         vocabulary = corpus.vocabulary
         vectors = learn_vectors(corpus, seed, portion(progress, 0.05, 0.7))
         progress(0.7, "Grouping the codes into clusters")

@@ -1,8 +1,6 @@
 """Whether a cluster comes back when the map is learnt again, with another seed and a resample of the records."""
 
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -13,6 +11,7 @@ from ckd_core.embeddings.skip_gram import learn_vectors
 from ckd_core.embeddings.tree import average_linkage, cut
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Dataset
+from ckd_core.records.scratch import scratch_folder
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 REPLICATES = 5
@@ -22,9 +21,9 @@ def replicate_trees(dataset: Dataset, embedding: Embedding, progress: Progress =
     """Each replicate's linkage of `all` the map's codes and, where it has them, of its `ckd` comorbidities."""
     scopes = {"all": embedding, "ckd": embedding.ckd_comorbidities()}
     trees: dict[str, list[FloatArray]] = {name: [] for name, scope in scopes.items() if scope}
-    with TemporaryDirectory(prefix="ckd-corpus-") as scratch:
+    with scratch_folder(dataset.folder) as scratch:
         progress(0.0, "Gathering each record's diagnoses")
-        corpus = write_corpus(dataset, Path(scratch))
+        corpus = write_corpus(dataset, scratch)
         vocabulary = pd.MultiIndex.from_frame(corpus.vocabulary[["system", "code"]])
         for seed in range(1, REPLICATES + 1):
             share = portion(progress, (seed - 1) / REPLICATES, seed / REPLICATES)

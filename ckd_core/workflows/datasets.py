@@ -7,8 +7,9 @@ import pandas as pd
 from ckd_core.errors import Refused
 from ckd_core.ingest.report import ImportReport, read_report, read_set_aside
 from ckd_core.records.dataset import Contents, Dataset, Shape
+from ckd_core.workflows import deletion
 from ckd_core.workflows.actors import Action, Actor, Permission
-from ckd_core.workspace import alerts, reviews, services, settings
+from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact as Artefact
 
 ROW_ID_PREFIX = "(row "
@@ -17,6 +18,7 @@ ROW_ID_PREFIX = "(row "
 
 def list_datasets(actor: Actor) -> list[Artefact]:
     """Uploads, newest first, and then the demo."""
+    deletion.catch_up(actor.workspace)
     return sorted(actor.visible(actor.workspace.datasets), key=lambda dataset: dataset.synthetic)
 
 
@@ -32,6 +34,7 @@ def find_dataset(actor: Actor, name: str) -> Artefact:
 def open_dataset(actor: Actor, dataset: Artefact) -> Dataset:
     if not actor.sees(dataset.synthetic):
         actor.require(Permission.SEE_DEMO if dataset.synthetic else Permission.SEE_UPLOADS)
+    dataset.require_stored()
     return Dataset(dataset.folder)
 
 
@@ -88,21 +91,9 @@ def versions(actor: Actor, name: str) -> list[Artefact]:
 
 def dependants(actor: Actor, name: str) -> list[str]:
     """What would be deleted with the dataset, since it was made from it and holds its patients."""
-    workspace, name = actor.workspace, find_dataset(actor, name).name
-    stored = [*workspace.models.everything(), *workspace.recalibrations.everything()]
-    models = {f"model {model.name}" for model in stored if model.dataset_name == name}
-    return sorted(models) + (["its disease map"] if workspace.embeddings.versions(name) else [])
+    return deletion.dependants_of(actor, find_dataset(actor, name)).in_words
 
 
 def delete_dataset(actor: Actor, name: str) -> None:
     actor.require(Permission.MANAGE_DATA)
-    workspace, name = actor.workspace, find_dataset(actor, name).name
-    actor.record(Action.DELETION, dataset=name)
-    reviews.forget(workspace.database, name)
-    alerts.forget(workspace.database, name)
-    services.forget(workspace.database, name)
-    made = (workspace.cache, workspace.reports, workspace.recalibrations, workspace.models, workspace.embeddings)
-    for shelf in (*made, workspace.datasets):
-        for artefact in shelf.everything():
-            if artefact.dataset_name == name:
-                shelf.remove(artefact)
+    deletion.delete(actor, find_dataset(actor, name))

@@ -1,5 +1,7 @@
 """What a user is told when something fails."""
 
+import errno
+import os
 import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,12 +10,17 @@ from ckd_core.errors import Refused
 from ckd_core.workspace.workspace import open_workspace
 
 LOG = "faults.log"
+MAKE_ROOM = "Free some space, then try again."
+DISK_FULL = f"The disk is full, so this was not saved. Nothing stored earlier is lost. {MAKE_ROOM}"
 
 
 def plain_message(error: Exception) -> str:
     """A refusal's own words. Anything else is logged by type and place only: its text may quote patients."""
     if isinstance(error, Refused):
         return str(error)
+    # Arrow and DuckDB pass on the system's words, but not always its number.
+    if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
+        return DISK_FULL
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
     with suppress(OSError, Refused), (open_workspace().root / LOG).open("a", encoding="utf-8") as log:

@@ -4,7 +4,6 @@ import shutil
 import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from pydantic import TypeAdapter
 
@@ -25,6 +24,8 @@ def work(actor: Actor, job_id: int) -> None:
     report = partial(jobs.report, actor.workspace.database, job_id)
     try:
         job = jobs.get(actor.workspace.database, job_id)
+        if job.state is not jobs.State.RUNNING:
+            return
         _do(_starter(actor, job), job, report)
     except Exception as error:
         report(1.0, plain_message(error), jobs.State.FAILED)
@@ -42,12 +43,13 @@ def _starter(actor: Actor, job: jobs.Job) -> Actor:
 def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
     match Kind(job.kind):
         case Kind.IMPORT:
+            folder = job.uploads(actor.workspace.scratch)
             try:
-                paths = [Path(path) for path in job.request["paths"]]
+                paths = sorted(folder.glob("*/*"), key=lambda path: int(path.parent.name))
                 answers = Answers(**job.request["answers"])
                 import_and_alert(actor, paths, job.subject, answers, job.request["add"], progress)
             finally:
-                shutil.rmtree(job.request["folder"], ignore_errors=True)
+                shutil.rmtree(folder, ignore_errors=True)
         case Kind.TRAIN:
             request = TypeAdapter(TrainingRequest).validate_python(job.request)
             (run_study if request.experiments else train_model)(actor, request, progress)
@@ -60,4 +62,6 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
 
 
 if __name__ == "__main__":
+    # Until the starter has handed the job over, or has died.
+    sys.stdin.read()
     work(owner(), int(sys.argv[1]))

@@ -1,10 +1,14 @@
 """The record of long work, shared by the worker that does it and the pages that watch it."""
 
 import os
+import shutil
+import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -13,7 +17,11 @@ from sqlalchemy import Row, insert, select, update
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import jobs
 
+IMPORT = "import"
 _LISTED = 50
+_DYING_SECONDS = 10
+_STARTER = "starter"
+"""Marks a process that has yet to hand the job over. It is the server, and must never be killed for it."""
 
 
 class State(StrEnum):
@@ -38,12 +46,21 @@ class Job:
     fraction: float
     message: str
     created: datetime
+    pid: int
+
+    def uploads(self, scratch: Path) -> Path:
+        return uploads_folder(scratch, self.id, self.pid)
+
+
+def uploads_folder(scratch: Path, job: int, worker_pid: int) -> Path:
+    """Named for the worker, so that it is swept once that has gone, and not before."""
+    return scratch / f"{worker_pid}-job-{job}"
 
 
 def create(database: Database, kind: str, subject: str, request: dict[str, Any], synthetic: bool, actor: str) -> int:
     """Record a job, held by this process until `hand_over`."""
     row = {"kind": kind, "subject": subject, "request": request, "synthetic": synthetic, "actor": actor}
-    start = {"state": State.RUNNING, "fraction": 0.0, "message": "Starting", "process": _identity(None)}
+    start = {"state": State.RUNNING, "fraction": 0.0, "message": "Starting", "process": [*_identity(None), _STARTER]}
     with database.writing() as connection:
         statement = insert(jobs).values(**row, **start, created=datetime.now(UTC).isoformat())
         return int(connection.execute(statement.returning(jobs.c.id)).scalar_one())
@@ -61,17 +78,45 @@ def cancel(database: Database, job: int) -> None:
     """Kill the worker. What it was writing is still in scratch, so nothing half made is left in view."""
     with database.writing() as connection:
         row = connection.execute(select(jobs).where(jobs.c.id == job)).one()
-        if row.state != State.RUNNING or row.process[0] == os.getpid() or _identity(row.process[0]) != row.process:
-            return
-        with suppress(psutil.NoSuchProcess):
-            psutil.Process(row.process[0]).kill()
-        connection.execute(update(jobs).where(jobs.c.id == job).values(state=State.CANCELLED, message="Cancelled."))
+        if row.state == State.RUNNING and _alive(row.process):
+            if _STARTER not in row.process and row.process[0] != os.getpid():
+                _kill(row.process)
+            _update(database, job, state=State.CANCELLED, message="Cancelled.")
+
+
+def forget(database: Database, scratch: Path, dataset: str, remaining: Collection[str]) -> None:
+    """Stop the dataset's jobs and blank them. The rows stay, lest an open page take a new job for the one it watches.
+
+    An import that never became one of the `remaining` datasets is blanked too: it may have quoted the same files.
+    """
+    with database.reading() as connection:
+        rows = connection.execute(select(jobs).where(jobs.c.subject.not_in(["", *remaining]))).all()
+    for job in [_job(database, row) for row in rows]:
+        if job.subject == dataset or (job.kind == IMPORT and job.state is not State.RUNNING):
+            cancel(database, job.id)
+            clear_up(scratch, get(database, job.id))
+            request = {"by": job.request.get("by", {})}
+            blank = {"subject": "", "request": request, "state": State.CANCELLED, "message": "Cancelled."}
+            with database.writing() as connection:
+                connection.execute(update(jobs).where(jobs.c.id == job.id).values(**blank))
+
+
+def clear_up(scratch: Path, job: Job) -> None:
+    """Remove the uploaded files of a job that is over, and whatever else its worker left."""
+    shutil.rmtree(job.uploads(scratch), ignore_errors=True)
+    sweep(scratch, f"{job.pid}-*")
+
+
+def sweep(scratch: Path, pattern: str = "*") -> None:
+    """Remove what killed processes left: a scratch folder's name starts with its process id."""
+    for folder in list(scratch.glob(pattern)):
+        owner = folder.name.partition("-")[0]
+        if owner.isdigit() and _identity(int(owner))[1] == -1:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def get(database: Database, job: int) -> Job:
-    with database.reading() as connection:
-        row = connection.execute(select(jobs).where(jobs.c.id == job)).one()
-    return _job(database, row)
+    return _job(database, _row(database, job))
 
 
 def recent(database: Database) -> list[Job]:
@@ -81,16 +126,27 @@ def recent(database: Database) -> list[Job]:
     return [_job(database, row) for row in rows]
 
 
+def about(database: Database, dataset: str) -> list[Job]:
+    with database.reading() as connection:
+        rows = connection.execute(select(jobs).where(jobs.c.subject == dataset)).all()
+    return [_job(database, row) for row in rows]
+
+
+def _row(database: Database, job: int) -> Row[Any]:
+    with database.reading() as connection:
+        return connection.execute(select(jobs).where(jobs.c.id == job)).one()
+
+
 def _job(database: Database, row: Row[Any]) -> Job:
-    if row.state == State.RUNNING and _identity(row.process[0]) != row.process:
-        # The state is tested again in the update, since the worker may have finished since it was read.
-        stopped = update(jobs).where(jobs.c.id == row.id, jobs.c.state == State.RUNNING)
-        with database.writing() as connection:
-            connection.execute(
-                stopped.values(state=State.INTERRUPTED, message="The work was interrupted. Start it again.")
-            )
-        return get(database, row.id)
-    created = datetime.fromisoformat(row.created)
+    """An interruption is seen and never written down, so that it shows on a full disk too."""
+    state, message = State(row.state), row.message
+    if state is State.RUNNING and not _alive(row.process):
+        # It may have been finished, or handed over, since it was read.
+        if (now := _row(database, row.id)) != row:
+            return _job(database, now)
+        state, message = State.INTERRUPTED, "The work was interrupted. Start it again."
+        if row.kind == IMPORT:
+            message = "The import was interrupted. If its data are not under Datasets, upload the files again."
     return Job(
         row.id,
         row.kind,
@@ -98,16 +154,34 @@ def _job(database: Database, row: Row[Any]) -> Job:
         row.request,
         row.synthetic,
         row.actor,
-        State(row.state),
+        state,
         row.fraction,
-        row.message,
-        created,
+        message,
+        datetime.fromisoformat(row.created),
+        row.process[0],
     )
 
 
 def _update(database: Database, job: int, **values: Any) -> None:
+    """A job that is over stays as it ended."""
     with database.writing() as connection:
-        connection.execute(update(jobs).where(jobs.c.id == job).values(**values))
+        connection.execute(update(jobs).where(jobs.c.id == job, jobs.c.state == State.RUNNING).values(**values))
+
+
+def _kill(process: list[Any]) -> None:
+    """With any reader that it has started, and wait, so that it writes nothing afterwards."""
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(process[0])
+        for each in (worker, *worker.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
+    deadline = time.monotonic() + _DYING_SECONDS
+    while _alive(process) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _alive(process: list[Any]) -> bool:
+    return process[1] != -1 and _identity(process[0]) == process[:2]
 
 
 def _identity(pid: int | None) -> list[int]:

@@ -32,6 +32,14 @@ def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda
         st.caption("The last run was cancelled.")
     elif job.state is not State.DONE:
         st.error(plain(job.message), icon=":material/error:")
+        offer_to_run_again(actor, job)
+
+
+def offer_to_run_again(actor: Actor, job: Job) -> None:
+    offered = jobs.can_run_again(job) and actor.may(Permission.TRAIN)
+    if offered and st.button("Run again", key=f"again:{job.id}", icon=":material/replay:"):
+        jobs.run_again(actor, job.id)
+        st.rerun()
 
 
 def running(job: Job | None) -> bool:
