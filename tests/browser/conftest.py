@@ -1,11 +1,14 @@
 """A real server and a real Chromium."""
 
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.dashboard import Dashboard, Server
+from tests.browser.provider import provider_of
+from tests.browser.team import PEOPLE, Visitor
 
 expect.set_options(timeout=60_000)
 
@@ -16,7 +19,9 @@ def browser():
     if chromium is None:
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        # The sign-in provider's own page asks a CDN for its style sheet.
+        offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"]
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +31,27 @@ def server(tmp_path_factory, demo_workspace):
     shutil.copytree(demo_workspace, workspace)
     with Server(workspace) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with provider_of(PEOPLE) as address:
+        yield address
+
+
+@pytest.fixture
+def visitor(browser):
+    """Opens a browser of its own at a team's server; with a subject, signs in."""
+    with ExitStack() as contexts:
+
+        def arrive(team, subject=None, roles=None):
+            context = browser.new_context(viewport={"width": 1280, "height": 720}, ignore_https_errors=True)
+            person = Visitor(contexts.enter_context(context).new_page(), team)
+            if subject:
+                person.sign_in_as(subject, roles)
+            return person
+
+        yield arrive
 
 
 @pytest.fixture

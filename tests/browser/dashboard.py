@@ -14,13 +14,22 @@ from playwright.sync_api import expect
 CKD = str(Path(sys.executable).with_name("ckd"))
 
 
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class Server:
     def __init__(self, workspace, command=(CKD, "serve", "--no-browser", "--port")):
         self.workspace, self.command = workspace, command
         self.log = workspace.with_suffix(".log")
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.url = f"http://localhost:{self.port}"
 
     def __enter__(self):
@@ -34,11 +43,10 @@ class Server:
             )
         for _ in range(600):
             assert self.process.poll() is None, self.log.read_text()
-            if link := re.search(r"http://\S+secret=\S+", self.log.read_text()):
-                self.link = link[0]
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", self.port)) == 0:
-                        return self
+            link = re.search(r"Kidney Risk is running.*?(http\S+)\n", self.log.read_text(), re.S)
+            if link and listening(self.port):
+                self.link = link[1]
+                return self
             time.sleep(0.1)
         raise TimeoutError(self.log.read_text())
 

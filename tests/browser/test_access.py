@@ -2,8 +2,11 @@
 
 import http.client
 import os
+import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -34,10 +37,18 @@ def status(server, path, **headers):
     return connection.getresponse().status
 
 
+def stored(workspace):
+    """Every file, and every row of the database but the audit log's, which records a guest's refusals."""
+    files = [path for path in workspace.rglob("*") if path.is_file() and not path.name.startswith("decisions.sqlite")]
+    with closing(sqlite3.connect(workspace / "decisions.sqlite")) as database:
+        rows = [line for line in database.iterdump() if not re.match(r"INSERT INTO .*?\baudit\b", line[:50])]
+    return {path: path.read_bytes() for path in files}, rows
+
+
 def test_a_guest_explores_every_page_of_the_demo_and_nothing_else(guest):
     hosts = set()
     guest.page.on("request", lambda request: hosts.add(urlsplit(request.url).hostname))
-    stored = {path: path.read_bytes() for path in guest.server.workspace.rglob("*") if path.is_file()}
+    before = stored(guest.server.workspace)
     guest.server.restart()
     for page in [*PAGES, ""]:
         guest.visit(page)
@@ -50,7 +61,7 @@ def test_a_guest_explores_every_page_of_the_demo_and_nothing_else(guest):
     guest.type("High from (%)", 20)
     guest.shows("High: 20% or more")
     expect(guest.main.get_by_role("button", name="Publish").first).to_be_disabled()
-    assert {path: path.read_bytes() for path in guest.server.workspace.rglob("*") if path.is_file()} == stored
+    assert stored(guest.server.workspace) == before
     assert hosts - {None} == {"localhost"}
 
 
