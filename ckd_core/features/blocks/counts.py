@@ -29,21 +29,19 @@ def _conditions(context: Context) -> FeatureMatrix:
     )
 
 
+def count_feature(name: str, concept: Concept, unit: str, context: Context) -> Feature:
+    label, days = concept.label[:1].upper() + concept.label[1:], context.settings.lookback_days
+    unit = f"{unit}(s) {context.window}"
+    return Feature(name, label, unit, Scale.COUNT, sparse=True, concept=concept.name, window_days=days)
+
+
 def _counts(context: Context, concepts: Sequence[Concept], unit: str, family: str = "") -> FeatureMatrix:
     """Days on which each concept was recorded, so that several codes on one claim count once."""
     days = context.settings.lookback_days
     found = tally(context.source, (concept.terms for concept in concepts), days)
     present, column = np.unique(found["concept"], return_inverse=True)
     features = [
-        Feature(
-            family + concept.name.removeprefix("set") if family else concept.name,
-            concept.label[:1].upper() + concept.label[1:],
-            f"{unit}(s) {context.window}",
-            Scale.COUNT,
-            sparse=True,
-            concept=concept.name,
-            window_days=days,
-        )
+        count_feature(family + concept.name.removeprefix("set") if family else concept.name, concept, unit, context)
         for concept in (concepts[number] for number in present)
     ]
     return FeatureMatrix.from_entries(features, len(context.cohort), found["place"], column, found["days"])

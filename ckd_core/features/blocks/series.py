@@ -1,13 +1,14 @@
 """Diagnoses and drugs counted in each part of the look-back: by month, by quarter, or in total."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ckd_core.cohorts.tallies import within
 from ckd_core.features.blocks.block import Block, Context
+from ckd_core.features.blocks.counts import count_feature
 from ckd_core.features.concepts import family_concepts
-from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.records.events import Kind
 
@@ -24,20 +25,9 @@ def _build(context: Context, family: str, unit: str) -> FeatureMatrix:
         WHERE {within(days)}
         GROUP BY 1, 2, 3""")
     present, series = np.unique(found["concept"], return_inverse=True)
-    features = [
-        Feature(
-            f"history:{concept.name}" + f"@{period}" * (periods > 1),
-            concept.label[:1].upper() + concept.label[1:],
-            f"{unit}(s) {context.window}",
-            Scale.COUNT,
-            sparse=True,
-            concept=concept.name,
-            window_days=days,
-            period=period if periods > 1 else None,
-        )
-        for concept in (concepts[number] for number in present)
-        for period in range(periods)
-    ]
+    totals = [count_feature(f"history:{concepts[at].name}", concepts[at], unit, context) for at in present]
+    parts = [replace(each, name=f"{each.name}@{period}", period=period) for each in totals for period in range(periods)]
+    features = parts if periods > 1 else totals
     columns = series * periods + found["period"].to_numpy()
     return FeatureMatrix.from_entries(features, len(context.cohort), found["place"], columns, found["days"])
 
