@@ -57,6 +57,6 @@ listing.dataframe(
     shown,
     hide_index=True,
     height=422 if len(shown) > 11 else "auto",
-    column_config={"Who": st.column_config.Column(width=210), "Detail": st.column_config.Column(width=280)},
+    column_config={"Detail": st.column_config.Column(width=300), "Patient": st.column_config.Column(width=140)},
     alt="The audit log, newest first",
 )

@@ -75,7 +75,7 @@ def listing(rows: list[dict[str, object]], key: str, options: list[int] | list[s
     st.dataframe(
         pd.DataFrame(rows),
         hide_index=True,
-        height=37 + 35 * min(len(rows), ROWS_IN_SIGHT),
+        height=37 + 35 * ROWS_IN_SIGHT if len(rows) > ROWS_IN_SIGHT else "auto",
         key=f"{key}:rows",
         on_select=choose,
         selection_mode="single-cell",
