@@ -117,7 +117,7 @@ class Importing:
         assert logged(Action.IMPORT) >= clinic().version
         if clinic().version == 1:
             self.run(lambda: None)
-        return clinic().version, sorted(os.listdir(clinic().folder)), risks("first")
+        return clinic().version, sorted(path.name for path in clinic().folder.iterdir()), risks("first")
 
 
 class Training:
@@ -194,7 +194,7 @@ class Deleting:
         assert logged(Action.DELETION)
         files = [path for path in root().rglob("*") if path.is_file()]
         assert not [path for path in files if b"CANARY" in path.read_bytes()]
-        return stored_files(), os.listdir(root() / "deleting")
+        return stored_files(), list(root().glob("deleting/*"))
 
 
 STEPS = {"import": Importing(), "train": Training(), "score": Scoring(), "publish": Publishing(), "delete": Deleting()}

@@ -1,0 +1,156 @@
+"""Make a stored workspace of synthetic patients: `python -m tests.workspace.stored.make NAME [--basic]`.
+
+A stored workspace is never remade, and nor are the risks beside it: they are the evidence that what an earlier
+release wrote still opens. When a release stores something new, add it here and store another under a new name.
+
+`--basic` keeps to what commit 3ce0a69 could do. `schema-0001` was made by that commit's code, from `git archive`.
+"""
+
+import json
+import lzma
+import os
+import sys
+import tarfile
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.models.learners.registry import LEARNERS
+from ckd_core.studies.study import validated
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workflows import disease_maps, reviews, service
+from ckd_core.workflows.actors import owner
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.recalibration import recalibrate
+from ckd_core.workflows.region import set_region
+from ckd_core.workflows.reporting import run_study
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.updates import import_and_alert
+from ckd_core.workflows.view import open_view
+from ckd_core.workflows.worklist import score_table
+from ckd_core.workspace import alerts
+from tests import made_up
+
+HERE = Path(__file__).parent
+SEQUENCES = ("cnn", "bilstm")
+CODES = """I10 I110 I2510 I480 I5022 I639 I739 E119 E1122 E785 E669 E039 N1831 N184 N179 N390 D631 D509 J449 J189 K219
+K5900 M109 M545 F329 G4733"""
+STUDY = {
+    "name": "stored",
+    "horizons": ["1y", "2y"],
+    "learners": ["logistic"],
+    "outcome": {"name": "eGFR under 60", "egfr_falls_under": 60, "sustained": False},
+    "population": {"history_days": 365},
+    "features": {"blocks": ["demographics", "clinical"]},
+}
+
+
+def write_records(folder, patients=200):
+    """Two visits a year for five years, each with three diagnoses and an eGFR that falls at the patient's own pace."""
+    random, ids = np.random.default_rng(0), [f"R{number:03}" for number in range(patients)]
+    folder.mkdir()
+    born = [f"{year}-06-01" for year in random.integers(1940, 1975, patients)]
+    sex = random.choice(["F", "M"], patients)
+    pd.DataFrame({"patient_id": ids, "birth_date": born, "sex": sex}).to_csv(folder / "patients.csv", index=False)
+    labs, diagnoses = [], []
+    for patient in ids:
+        start, pace, own = random.uniform(65, 100), random.uniform(0, 5), random.choice(CODES.split(), 4, False)
+        for visit in range(10):
+            day = pd.Timestamp("2018-01-01") + pd.Timedelta(days=183 * visit + int(random.integers(180)))
+            labs.append((patient, day.date(), "62238-1", round(start - pace * visit), "mL/min/1.73m2"))
+            diagnoses += [(patient, day.date(), code, "ICD10CM") for code in random.choice(own, 3, False)]
+    pd.DataFrame(labs, columns=["patient_id", "date", "code", "value", "unit"]).to_csv(folder / "labs.csv", index=False)
+    table = pd.DataFrame(diagnoses, columns=["patient_id", "date", "code", "system"])
+    table.to_csv(folder / "diagnoses.csv", index=False)
+
+
+def basics(actor, folder, learners):
+    """Gives each dataset's models."""
+    table = made_up.registry(220)
+    table[:200].to_csv(folder / "first.csv", index=False)
+    table.assign(egfr=(table["egfr"] * 0.7).round(1)).to_csv(folder / "second.csv", index=False)
+    set_region(actor, "north-america")
+    clinic = import_dataset(actor, [folder / "first.csv"], "clinic")
+    for learner in learners:
+        train_model(actor, TrainingRequest("clinic", learner, learner))
+    recalibrated = recalibrate(open_view(actor, clinic, "kfre-4-north-america"))
+    service.put_in_service(open_view(actor, clinic, "logistic"), Cutoffs.of([0.1, 0.3]), "Fits our patients", 0, 0)
+    reviews.review_patient(actor, clinic, "P00001", reviews.ReviewState.REFERRED, "Letter sent")
+    import_and_alert(actor, [folder / "second.csv"], "clinic", NO_ANSWERS, False)
+    # A table with outcomes is history, and raises none of its own.
+    rise = alerts.Rise("P00002", "", "kidney failure within 5 years", "High", True, 0.4, 0.2, "Logistic regression")
+    alerts.add(actor.workspace.database, "clinic", 2, [rise])
+    return {"clinic": [*learners, recalibrated.name, "kfre-4-north-america"]}
+
+
+def the_rest(actor, folder):
+    from ckd_core.workflows import jobs, people, sign_ins
+    from ckd_core.workflows.actors import Role
+
+    write_records(folder / "records")
+    import_dataset(actor, [folder / "records"], "records")
+    staged = validated(STUDY | {"stages": {"thresholds": [60], "horizons": ["2y"]}})
+    run_study(actor, TrainingRequest("records", "staged", study=staged))
+    history = {"blocks": ["demographics", "diagnosis-history"], "periods": 2}
+    for learner in SEQUENCES:
+        train_model(actor, TrainingRequest("records", learner, learner, study=validated(STUDY | {"features": history})))
+    disease_maps.build_disease_map(actor, "records")
+    disease_maps.rename_cluster(disease_maps.open_map(actor, "records"), 1, "Our own name")
+    job = jobs.start_stability(actor, "records")
+    while jobs.find_job(actor, job.id).state is jobs.State.RUNNING:
+        time.sleep(0.2)
+    claims = {"is_logged_in": True, "iss": "https://idp.example", "sub": "1", "iat": time.time(), "name": "Test user"}
+    sign_ins.signed_in(claims, sign_ins.Rules())
+    people.set_roles(actor, people.find_person(actor, "1"), people.Roles((Role.CLINICIAN,), ("North",)))
+    return {"records": ["staged", *SEQUENCES]}
+
+
+def risks(actor, dataset, model):
+    """Of every tenth patient in the newest version, which has some that the model never saw."""
+    table = score_table(open_view(actor, dataset, model)).set_index("patient_id")
+    return table.filter(like="risk_")[::-10]
+
+
+def stage_risks(actor):
+    from ckd_core.workflows.stages import next_stages
+
+    view = open_view(actor, "records", "staged")
+    scored = score_table(view).dropna(subset="tier")["patient_id"][:3]
+    return {patient: np.ravel(next_stages(view, patient).risks).tolist() for patient in scored}
+
+
+def anonymous(entry):
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def main(name, basic):
+    archive = HERE / f"{name}.tar.xz"
+    if archive.exists():
+        sys.exit(f"{archive.name} exists, and is never remade. Choose a new name.")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        os.environ.update(CKD_WORKSPACE=str(folder / "workspace"), CKD_DATABASE_URL="")
+        if basic:
+            actor = owner()
+            models, expected = basics(actor, folder, ("logistic", "cox", "xgboost")), {}
+        else:
+            actor = replace(owner(), via="command line")
+            learners = [each for each in LEARNERS if each not in ("catboost", *SEQUENCES)]
+            models = basics(actor, folder, learners) | the_rest(actor, folder)
+            expected = {"stages": stage_risks(actor)}
+        expected["risks"] = {
+            dataset: {model: json.loads(risks(actor, dataset, model).to_json()) for model in names}
+            for dataset, names in models.items()
+        }
+        with tarfile.open(archive, "w:xz", preset=9 | lzma.PRESET_EXTREME) as packed:
+            packed.add(actor.workspace.root, "workspace", filter=anonymous)
+    (HERE / f"{name}.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], "--basic" in sys.argv)

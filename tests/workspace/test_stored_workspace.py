@@ -1,0 +1,100 @@
+"""Workspaces that earlier releases wrote. If one fails here, mend the product: see `stored/make.py`."""
+
+import json
+import lzma
+import re
+import tarfile
+
+import pandas as pd
+import pytest
+
+from ckd_core.models.learners.registry import LEARNERS
+from ckd_core.workflows import alerts, datasets, disease_maps, jobs, people, reporting, reviews, service, tiers
+from ckd_core.workflows.actors import Action, owner
+from ckd_core.workflows.audit import Search, search_log
+from ckd_core.workflows.view import open_view
+from ckd_core.workspace.tables import REVISION
+from tests.workspace.stored.make import HERE, SEQUENCES, risks, stage_risks
+
+pytestmark = pytest.mark.own_databases
+
+EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("*.json"))}
+EVERY_KIND = "schema-0003"
+# Networks and trees work in single precision, whose last digits vary with the processor.
+TOLERANCE = 1e-5
+
+
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+
+    def unpacked(name):
+        if not (folder / name).exists():
+            with tarfile.open(HERE / f"{name}.tar.xz") as archive:
+                archive.extractall(folder / name, filter="data")
+        return owner(folder / name / "workspace")
+
+    return unpacked
+
+
+@pytest.mark.parametrize(
+    ("name", "dataset", "model"),
+    [
+        pytest.param(name, dataset, model, marks=[pytest.mark.full] * (model in SEQUENCES))
+        for name, expected in EXPECTED.items()
+        for dataset, models in expected["risks"].items()
+        for model in models
+    ],
+)
+def test_each_stored_model_gives_the_risks_that_it_gave(opened, name, dataset, model):
+    expected = pd.DataFrame(EXPECTED[name]["risks"][dataset][model], dtype=float)
+    assert expected.iloc[:, -1].nunique() > 1
+    found = risks(opened(name), dataset, model)
+    pd.testing.assert_frame_equal(found, expected, check_names=False, rtol=0, atol=TOLERANCE)
+
+
+def test_every_learner_that_needs_no_extra_has_a_stored_model():
+    stored = {model for expected in EXPECTED.values() for models in expected["risks"].values() for model in models}
+    assert set(LEARNERS) - stored == {"catboost"}
+
+
+@pytest.mark.parametrize("name", ["schema-0001", EVERY_KIND])
+def test_decisions_are_migrated_and_kept(opened, name):
+    actor = opened(name)
+    clinic = datasets.find_dataset(actor, "clinic")
+    assert actor.workspace.database.revision() == REVISION
+    assert [datasets.contents(actor, each).patients for each in datasets.versions(actor, "clinic")] == [200, 220]
+    (view,) = service.views_in_service(actor, clinic)
+    assert view.model.name == "logistic/logistic"
+    assert tiers.current_policy(view).cutoffs.values == (0.1, 0.3)
+    assert [each.reason for each in service.service_history(actor, clinic)] == ["Fits our patients"]
+    assert [each.note for each in reviews.reviews_of(actor, clinic, "P00001")] == ["Letter sent"]
+    assert {each.version for each in alerts.alerts_of(actor, clinic)} == {2}
+
+
+def test_stage_models_give_the_risks_that_they_gave(opened):
+    expected = EXPECTED[EVERY_KIND]["stages"]
+    assert any(expected.values())
+    assert stage_risks(opened(EVERY_KIND)) == {
+        patient: pytest.approx(values, abs=TOLERANCE) for patient, values in expected.items()
+    }
+
+
+def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened):
+    actor = opened(EVERY_KIND)
+    view = disease_maps.open_map(actor, "records")
+    assert "Our own name" in set(view.table["name"])
+    assert len(disease_maps.stability(view)) == view.k
+    assert reporting.stored_report(open_view(actor, "records", "staged"))[0].title == "The question"
+    assert [(job.kind, job.state) for job in jobs.recent_jobs(actor)] == [("stability", "done")]
+    assert [(each.person.name, str(each.own)) for each in people.list_people(actor)] == [
+        ("Test user", "clinician (North only)")
+    ]
+    assert search_log(actor, Search(actions=(Action.REVIEW,)), "P00001")[0] == 1
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_no_machines_path_is_stored(name):
+    assert not re.findall(
+        rb"/(?:tmp|home|work|root|Users)/\w+", lzma.decompress((HERE / f"{name}.tar.xz").read_bytes())
+    )
