@@ -19,7 +19,7 @@ test: .venv/installed-dev
 
 test-full: .venv/installed-dev
 	$(SERVER) $(PYTEST) -m ""
-	$(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser
+	$(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser/test_team.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -17,6 +17,9 @@ with st.spinner("Explaining a sample of patients"):
 left, right = st.columns(2)
 with left:
     show(importance(drivers), "A longer bar means that the factor moves risks more, on average.")
+if not len(drivers.values):
+    right.caption("The charts with a dot for each patient need the role clinician or researcher.")
+    st.stop()
 with right:
     show(
         beeswarm(drivers),

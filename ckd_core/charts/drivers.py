@@ -106,7 +106,7 @@ def _by_feature(figure: go.Figure, drivers: Drivers, title: str) -> go.Figure:
         showgrid=False,
         zeroline=False,
     )
-    return titled(figure, title, f"SHAP values of {patient_count(len(drivers.values))}", 150 + 34 * max(len(labels), 5))
+    return titled(figure, title, f"SHAP values of {patient_count(drivers.patients)}", 150 + 34 * max(len(labels), 5))
 
 
 def _swarm(effects: FloatArray, bin_width: float) -> FloatArray:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ckd_core.cli import backups, data, models, serve, studies, updates
+from ckd_core.cli import backups, data, datasets, models, people, serve, studies, updates
 
 app = typer.Typer(
     help="Kidney-risk dashboard. Exit status: 0 on success, 2 for refused input, 3 if an update must be retried.",
@@ -25,6 +25,10 @@ app.command()(models.evaluate)
 app.command()(models.score)
 app.command()(models.explain)
 app.command()(studies.study)
+app.command()(datasets.delete)
+app.command()(people.people)
+app.command()(people.grant)
+app.command()(people.audit)
 app.command()(backups.backup)
 app.command()(backups.restore)
 

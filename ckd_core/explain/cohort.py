@@ -1,6 +1,6 @@
 """What drives the risks across a whole cohort, from the SHAP values of a sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,10 +23,11 @@ class Drivers:
     values: FloatArray
     contributions: FloatArray
     link: Link
+    importance: FloatArray
+    patients: int
 
-    @property
-    def importance(self) -> FloatArray:
-        return np.asarray(np.abs(self.contributions).mean(axis=0))
+    def in_aggregate(self) -> "Drivers":
+        return replace(self, values=self.values[:0], contributions=self.contributions[:0])
 
 
 def cohort_drivers(predictions: Predictions) -> Drivers:
@@ -44,8 +45,7 @@ def cohort_drivers(predictions: Predictions) -> Drivers:
         blocks[-1][:, [places[feature] for feature in part.features]] = part.contributions
     values = predictions.matrix.totals.dense(np.concatenate(list(rows_by_fold.values())), features)
     found = fold_vectors(Contributions(tuple(features), values, np.vstack(blocks)))
-    order = np.argsort(-np.abs(found.contributions).mean(axis=0), kind="stable")
+    importance, link = np.abs(found.contributions).mean(axis=0), predictions.model.final.calibrator.link
+    order = np.argsort(-importance, kind="stable")
     ranked = tuple(found.features[place] for place in order)
-    return Drivers(
-        ranked, found.values[:, order], found.contributions[:, order], predictions.model.final.calibrator.link
-    )
+    return Drivers(ranked, found.values[:, order], found.contributions[:, order], link, importance[order], len(rows))

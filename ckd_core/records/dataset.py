@@ -10,6 +10,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
+from ckd_core.records.scratch import scratch_path
+
 
 class Shape(StrEnum):
     """How a dataset's rows are laid out."""
@@ -95,6 +97,7 @@ class Dataset:
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A connection with a view of each that the dataset has: `events`, `patients`, `terms`, `measurements`."""
         connection = connect()
+        connection.execute("SET temp_directory = ?", [str(scratch_path(self.folder))])
         for path in (self.events_path, self.patients_path, self.terms_path, self.measurements_path):
             if path.exists():
                 connection.read_parquet(str(path)).create_view(path.stem)

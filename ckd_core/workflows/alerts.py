@@ -86,6 +86,7 @@ def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
                     return Raised(raised, closed, f"Version {version.version} could not be scored. {refusal}")
                 continue
         with database.writing():
+            dataset.require_stored()
             alerts.add(database, dataset.name, version.version, rises)
             settings.remember(database, key, version.version)
         raised += len(rises)

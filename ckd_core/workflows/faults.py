@@ -7,11 +7,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from ckd_core.errors import Refused
+from ckd_core.workspace.engines import DISK_FULL
 from ckd_core.workspace.workspace import open_workspace
 
 LOG = "faults.log"
-MAKE_ROOM = "Free some space, then try again."
-DISK_FULL = f"The disk is full, so this was not saved. Nothing stored earlier is lost. {MAKE_ROOM}"
 
 
 def plain_message(error: Exception) -> str:

@@ -14,7 +14,7 @@ from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.workflows import datasets
 from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.names import checked_name
-from ckd_core.workspace import settings
+from ckd_core.workspace import erasure, settings
 from ckd_core.workspace.shelf import Artefact
 
 _EXTRACTS = "extracts.txt"
@@ -115,6 +115,7 @@ def import_dataset(
         with actor.workspace.temporary_folder() as scratch:
             importing.import_files(paths, agreed.answers, folder, progress, earlier, scratch)
         (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), fingerprint(paths)]))
+        (folder / erasure.LAYOUT).write_text(agreed.proposal.signature)
         stored, through = Dataset(folder), complete_through
         if through:
             datasets.check_complete_through(stored.contents, through)

@@ -20,11 +20,12 @@ from ckd_core.ingest.proposal import Answers
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import find_dataset
 from ckd_core.workflows.demo import demo_is_complete
-from ckd_core.workflows.faults import MAKE_ROOM, plain_message
+from ckd_core.workflows.faults import plain_message
 from ckd_core.workflows.importing import Upload, require_name, write_uploads
 from ckd_core.workflows.names import DEMO, checked_name
 from ckd_core.workflows.training import TrainingRequest
 from ckd_core.workspace import jobs
+from ckd_core.workspace.engines import MAKE_ROOM
 from ckd_core.workspace.jobs import Job as Job
 from ckd_core.workspace.jobs import State as State
 from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE

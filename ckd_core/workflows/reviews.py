@@ -33,6 +33,7 @@ def review_patient(
     lasting = has_patient_ids(actor, dataset) and not patient_id.startswith(ROW_ID_PREFIX)
     review = Review(state, note.strip(), until, actor.name, datetime.now(UTC))
     with actor.recording(Action.REVIEW, dataset=dataset.name, patient_id=patient_id):
+        dataset.require_stored()
         reviews.append(
             actor.workspace.database, dataset.name, EVERY_VERSION if lasting else dataset.id, patient_id, review
         )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import bindparam, func, insert, select, update
 
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import alerts
@@ -78,8 +78,3 @@ def change(database: Database, dataset: str, ids: Sequence[int], **values: Any) 
         statement = update(alerts).where(alerts.c.dataset == dataset, alerts.c.id == bindparam("alert"))
         with database.writing() as connection:
             connection.execute(statement.values(**values), [{"alert": alert} for alert in ids])
-
-
-def forget(database: Database, dataset: str) -> None:
-    with database.writing() as connection:
-        connection.execute(delete(alerts).filter_by(dataset=dataset))

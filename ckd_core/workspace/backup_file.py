@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress
 from ckd_core.workspace import releases
-from ckd_core.workspace.shelf import flush
+from ckd_core.workspace.shelf import STAMP, flush
 from ckd_core.workspace.workspace import SHELVES
 
 FORMAT = 1
@@ -46,7 +46,7 @@ class Manifest:
     @property
     def stamps(self) -> list[str]:
         """One for each version of an artefact."""
-        return [name for name in self.files if name.split("/")[3:] == [releases.STAMP]]
+        return [name for name in self.files if name.split("/")[3:] == [STAMP]]
 
 
 _MANIFEST = TypeAdapter(Manifest)

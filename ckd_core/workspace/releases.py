@@ -9,8 +9,6 @@ from ckd_core.errors import Refused
 from ckd_core.workspace.database import is_known
 from ckd_core.workspace.shelf import FORMAT
 
-STAMP = "artefact.json"
-
 
 def newer(what: str) -> Refused:
     return Refused(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from enum import StrEnum
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import insert, select
 
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import reviews
@@ -63,8 +63,3 @@ def history(
         )
         for row in rows
     ]
-
-
-def forget(database: Database, dataset: str) -> None:
-    with database.writing() as connection:
-        connection.execute(delete(reviews).filter_by(dataset=dataset))

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, insert, select
+from sqlalchemy import insert, select
 from sqlalchemy.exc import IntegrityError
 
 from ckd_core.errors import Refused
@@ -59,8 +59,3 @@ def append(database: Database, dataset: str, decision: Decision) -> None:
             connection.execute(insert(services).values(row))
     except IntegrityError as error:
         raise Refused(OVERTAKEN) from error
-
-
-def forget(database: Database, dataset: str) -> None:
-    with database.writing() as connection:
-        connection.execute(delete(services).filter_by(dataset=dataset))

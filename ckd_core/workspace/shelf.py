@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 from ckd_core.errors import Refused
 
 FORMAT = 1
-_STAMP = "artefact.json"
+STAMP = "artefact.json"
 _AS_GOOD_AS_FULL_BYTES = 4096
 
 
@@ -40,7 +40,7 @@ class Artefact:
     def require_stored(self) -> None:
         """A page or a job can outlive its dataset, whose folder may since have gone to a new one of that name."""
         with suppress(FileNotFoundError):
-            if json.loads((self.folder / _STAMP).read_bytes())["id"] == self.id:
+            if json.loads((self.folder / STAMP).read_bytes())["id"] == self.id:
                 return
         raise Refused(f"'{self.name}' has been deleted.")
 
@@ -61,7 +61,7 @@ class Shelf:
         return sorted(newest.values(), key=lambda artefact: artefact.created, reverse=True)
 
     def everything(self) -> list[Artefact]:
-        return _read(self.folder.glob(f"*/*/{_STAMP}"))
+        return _read(self.folder.glob(f"*/*/{STAMP}"))
 
     def versions(self, name: str) -> list[Artefact]:
         """Oldest first."""
@@ -103,7 +103,7 @@ class Shelf:
                     "dataset_name": dataset,
                     "dataset_id": source.id if source else identity,
                 }
-                (staged / _STAMP).write_text(json.dumps(stamp), encoding="utf-8")
+                (staged / STAMP).write_text(json.dumps(stamp), encoding="utf-8")
                 flush(*staged.rglob("*"), staged)
             except Exception as error:
                 require_dataset()
@@ -144,14 +144,14 @@ class Shelf:
         version = max((artefact.version for artefact in self.versions(name)), default=0) + 1
         folder = staged.rename(home / str(version))
         flush(home, self.folder, self.folder.parent)
-        return _read([folder / _STAMP])[0]
+        return _read([folder / STAMP])[0]
 
     def _home(self, name: str) -> Path:
         return self.folder / _digest(name)
 
 
 def versions_in(home: Path) -> list[Artefact]:
-    return _read(home.glob(f"*/{_STAMP}"))
+    return _read(home.glob(f"*/{STAMP}"))
 
 
 def flush(*paths: Path) -> None:
@@ -175,5 +175,7 @@ def _read(stamps: Iterable[Path]) -> list[Artefact]:
         # It may be deleted between being listed and being read.
         with suppress(FileNotFoundError):
             fields = {**json.loads(stamp.read_bytes()), "folder": stamp.parent, "version": stamp.parent.name}
+            if fields["format"] > FORMAT:
+                raise Refused("A newer release has written to this workspace. Upgrade ckd-dashboard to use it.")
             artefacts.append(_ARTEFACT.validate_python(fields))
     return sorted(artefacts, key=lambda artefact: artefact.version)

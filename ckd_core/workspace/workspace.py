@@ -13,7 +13,7 @@ import platformdirs
 from ckd_core.errors import Refused
 from ckd_core.workspace import jobs, pairing, releases
 from ckd_core.workspace.engines import URL_VARIABLE
-from ckd_core.workspace.shelf import Shelf
+from ckd_core.workspace.shelf import STAMP, Shelf
 
 ENVIRONMENT_VARIABLE = "CKD_WORKSPACE"
 SHELVES = ("datasets", "models", "recalibrations", "embeddings", "reports")
@@ -70,7 +70,7 @@ class Workspace:
             raise Refused(
                 f"A restore into {self.root} is under way or was interrupted. Let it finish, or run ckd restore again."
             )
-        stamps = [stamp for name in (*SHELVES, "cache") for stamp in self.root.glob(f"{name}/*/*/{releases.STAMP}")]
+        stamps = [stamp for name in (*SHELVES, "cache") for stamp in self.root.glob(f"{name}/*/*/{STAMP}")]
         for stamp in stamps:
             with suppress(FileNotFoundError):
                 releases.check_stamp(stamp.read_bytes(), f"The workspace {self.root}")

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import tempfile
 import threading
 import webbrowser
 from collections.abc import AsyncIterator
@@ -88,6 +89,8 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
         # Streamlit's own words could quote the file, which holds secrets.
         print(refusal if isinstance(refusal, Refused) else _UNREADABLE, file=sys.stderr, flush=True)
         os._exit(2)
+    # A large upload is spooled to a temporary file, which must be as private as the workspace.
+    tempfile.tempdir = str(owner.workspace.scratch)
     jobs.start_demo(owner)
     if team:
         print(f"\n  Kidney Risk is running for a team, at {team.address}\n", flush=True)

@@ -129,6 +129,7 @@ HARMLESS = {
         ADMINISTRATOR | {"researcher"},
         lambda s, v: jobs.start_training(v.actor, TrainingRequest("absent", "m")),
     ),
+    "run_again": (ADMINISTRATOR | {"researcher"}, lambda s, v: jobs.run_again(v.actor, 0)),
     "start_disease_map": (ADMINISTRATOR | {"researcher"}, lambda s, v: jobs.start_disease_map(v.actor, "absent")),
 }
 ONE_PATIENT = {

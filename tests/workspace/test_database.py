@@ -101,5 +101,6 @@ def test_deleted_and_replaced_rows_leave_the_workspaces_files(workspace_folder):
     reviews.append(database, "clinic", "", "1", review("Private " * 2000))
     settings.remember(database, "key", "Private " * 2000)
     settings.remember(database, "key", None)
-    reviews.forget(database, "clinic")
+    with database.writing() as connection:
+        connection.exec_driver_sql("DELETE FROM reviews")
     assert not any(b"Private" in path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file())
