@@ -18,6 +18,7 @@ from ckd_core.ingest.long_roles import with_changing_roles, with_long_roles
 from ckd_core.ingest.long_times import date_rows, dated_cells
 from ckd_core.ingest.matching import Matched
 from ckd_core.ingest.measurements import stored_name
+from ckd_core.ingest.qualifiers import set_aside_withdrawn
 from ckd_core.ingest.reader import Reader, Reading, pick_table
 from ckd_core.ingest.record_reader import read_result, stage_codes, stage_labs, stage_tables
 from ckd_core.ingest.roles import IGNORE, QUANTITIES, family
@@ -51,6 +52,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     candidates = [*longs, *rivals(tables)]
     matched = pick_table(candidates, "table", "the patients", ledger)
     diagnoses.set_aside_misshapen(matched, ledger)
+    set_aside_withdrawn(matched, ledger)
     staging = Staging(ledger)
     date_rows(matched, ledger)
     staging.own_calendars = not matched.first("date", "index_date")

@@ -11,6 +11,7 @@ from ckd_core.ingest.long_layout import LongTable, names_test
 from ckd_core.ingest.long_times import holds_dates
 from ckd_core.ingest.matching import Matched, proposed_role
 from ckd_core.ingest.outcomes import outcome_name
+from ckd_core.ingest.qualifiers import is_qualifier
 from ckd_core.ingest.record_layout import possible_roles
 from ckd_core.ingest.roles import EXTRA, IGNORE, OUTCOME_DATES
 from ckd_core.records.baseline import KIDNEY_FAILURE
@@ -74,7 +75,7 @@ def with_changing_roles(matched: Matched, ledger: Ledger) -> Matched:
             # As a fact about the patient, its last value would be known at every earlier date.
             counts = Counter(text for text in ledger.sample(column) if not is_missing(text))
             role = _OTHER_TEST if is_numeric(counts) and not looks_like_future(column.header) else IGNORE
-            if role == IGNORE:
+            if role == IGNORE and not is_qualifier(column):
                 ledger.note("Not used, since it changes from visit to visit and is no test.", column)
         matched = matched.with_role([column], role)
     return matched

@@ -170,7 +170,8 @@ def settle_rivals(matched: Matched, ledger: Ledger) -> Matched:
         losers = [column for column in rivals if column not in kept]
         for column in losers:
             ledger.note(f'Not read as {name}, since "{kept[0].header}" is.', column)
-        matched = matched.with_role(losers, EXTRA)
+        # A second id is no fact about the patient, and as a predictor its values would be shown.
+        matched = matched.with_role(losers, IGNORE if name == "patient_id" else EXTRA)
     return matched
 
 

@@ -18,6 +18,7 @@ from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.long_layout import holds_long_table, long_table, stands_alone
 from ckd_core.ingest.matching import Matched
 from ckd_core.ingest.numbers import NO_RESULT
+from ckd_core.ingest.qualifiers import set_aside_withdrawn, with_specimen
 from ckd_core.ingest.reader import Reader, Reading, stack_alike
 from ckd_core.ingest.record_layout import table_of, table_of_codes, with_record_roles
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
@@ -92,6 +93,8 @@ def stage_tables(tables: Sequence[Matched], staging: Staging) -> list[Matched]:
             used.append(matched)
             if _has_needed_columns(matched, table, ledger):
                 diagnoses.set_aside_misshapen(matched, ledger)
+                if table not in ("patients", "enrollment"):
+                    set_aside_withdrawn(matched, ledger)
                 _STAGE[table](matched, CellSql(matched.table, ledger), staging)
     return used
 
@@ -106,7 +109,9 @@ def _one_column_a_role(matched: Matched, table: str, ledger: Ledger) -> Matched:
         kept, *losers = sorted((column for column in matched.columns if column.role == role), key=weakness)
         for column in losers:
             ledger.note(f'Not read as {role}, since "{kept.header}" is.', column)
-        matched = matched.with_role(losers, EXTRA if table == "patients" else IGNORE)
+        matched = matched.with_role(
+            losers, EXTRA if table == "patients" and role not in ("patient_id", "name") else IGNORE
+        )
     return matched
 
 
@@ -222,6 +227,7 @@ def read_result(column: Column, cells: CellSql, unit: str) -> dict[str, str]:
 def stage_labs(matched: Matched, cells: CellSql, staging: Staging, **fields: str) -> None:
     """Stage a result from each row. `fields`, if given, say whose it is and when."""
     fields = (fields or _identity(matched, cells)) | _one_code(matched, cells)
+    fields["name"] = with_specimen(fields["name"], matched, cells)
     fields |= read_result(matched.all("value")[0], cells, cells.text(matched.first("unit")))
     if column := matched.first("abnormal"):
         flags = {text: _is_abnormal(plain(text)) for text in cells.ledger.texts(column)}

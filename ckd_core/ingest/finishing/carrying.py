@@ -55,7 +55,19 @@ def carry_in(staging: Staging) -> None:
         "ANTI JOIN staged_drugs USING (code)",
         drugs,
     )
+    if Path(sources := _path(ledger.earlier, "sources")).exists():
+        ledger.execute(f"INSERT INTO staged_sources SELECT {moved}, source, false FROM read_parquet(?)", sources)
+        _replace_resent(ledger)
     _give_way(ledger)
+
+
+def _replace_resent(ledger: Ledger) -> None:
+    """A result that comes again may have been corrected, and any record withdrawn."""
+    replaced = f"staged_sources WHERE {_CARRIED} AND source IN (SELECT source FROM staged_sources WHERE replaces)"
+    ledger.execute(f"DELETE FROM staged_events WHERE id IN (SELECT id FROM {replaced})")
+    ((count,),) = ledger.execute(f"DELETE FROM {replaced}")
+    if count:
+        ledger.note(f"This extract sends again, corrects or withdraws {counted(count, 'record')} of earlier ones.")
 
 
 def _give_way(ledger: Ledger) -> None:
@@ -87,6 +99,9 @@ def store_staged(dataset: Dataset, staging: Staging) -> None:
     (dataset.folder / "staged").mkdir()
     for name, table in (("people", "people"), ("events", "staged_events"), ("drugs", "staged_drugs")):
         ledger.connection.table(table).write_parquet(_path(dataset, name))
+    ledger.connection.sql("FROM staged_sources SEMI JOIN staged_events USING (id)").write_parquet(
+        _path(dataset, "sources")
+    )
     about = _About(
         _about(ledger.earlier).extract + 1 if ledger.earlier else 1,
         dict(ledger.execute("SELECT source, file FROM files")),

@@ -8,6 +8,7 @@ it is kept.
 | `staged_patients` | A patient may have several rows; later ones bring news |
 | `staged_events` | `system` is the one that the file states, if any; `code` is as written |
 | `staged_drugs` | The user's table of ingredients |
+| `staged_sources` | A row's identity in its own system. In a later extract, one that `replaces` displaces the earlier |
 
 In an event, `rank` is a code's stated position or an encounter's segment, and `slot` the order within a row. `typed`
 is a lab's result, unless that is a bare number.
@@ -27,6 +28,7 @@ _TABLES = {
     "value DOUBLE, bound TINYINT, typed TEXT, unit TEXT, abnormal BOOLEAN, setting setting, encounter_id TEXT, "
     "rank FLOAT, slot INTEGER, cost DOUBLE",
     "staged_drugs": "system TEXT, code TEXT, ingredient TEXT, atc TEXT",
+    "staged_sources": "source TEXT, replaces BOOLEAN",
     "dropped": "reason TEXT",
 }
 _CODES_IN_A_CELL = 1000
@@ -61,6 +63,9 @@ class Staging:
 
     def add_drugs(self, source: str, **fields: str) -> None:
         self._add("staged_drugs", source, fields)
+
+    def add_sources(self, source: str, identity: str, replaces: str) -> None:
+        self._add("staged_sources", source, {"source": identity, "replaces": replaces})
 
     def add_events(self, kind: Kind, source: str, **fields: str) -> None:
         self._add("staged_events", source, fields | {"kind": f"'{kind}'"})

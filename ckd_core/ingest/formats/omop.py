@@ -168,7 +168,7 @@ def _stage_people(parts: Parts, staging: Staging) -> None:
     if ledger.earlier:
         ledger.execute("INSERT INTO persons SELECT patient_id FROM read_parquet(?)", str(ledger.earlier.patients_path))
     for part in parts["death"]:
-        patient, died = key(part, "person_id"), part.date("death_date")
+        patient, died = key(part, "person_id"), f"coalesce({part.date('death_date')}, {part.date('death_datetime')})"
         reason = (
             f"CASE WHEN {patient} IS NULL THEN 'Has no patient id' WHEN {died} IS NULL THEN 'Has no date' "
             f"WHEN {patient} IN (FROM persons) THEN NULL ELSE 'No patient has this id' END"

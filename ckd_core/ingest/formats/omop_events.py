@@ -76,6 +76,10 @@ def stage_coded(part: Part, table: str, staging: Staging) -> int:
     for (kind,) in ledger.execute("SELECT DISTINCT kind FROM meanings WHERE kind <> '' ORDER BY 1"):
         rows = f"{source} WHERE meanings.kind = '{kind}' AND NOT {denied}"
         staging.add_events(Kind(kind), rows, **fields, **own.get(kind, {}))
+    if home is Kind.LAB and part.column("measurement_id"):
+        # Some systems number their rows afresh for each extract, so the id alone could be another result's.
+        identity = f"concat_ws('/', {key(part, 'measurement_id')}, {fields['patient']}, {began}, {', '.join(keys[:3])})"
+        staging.add_sources(part.source, identity, "true")
     if home is None:
         ledger.execute(
             "INSERT INTO dropped SELECT id, if(meanings.kind = '', 'An observation of no known condition or test', "

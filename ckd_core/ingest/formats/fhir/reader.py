@@ -66,6 +66,12 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     _stage_patients(staging)
     _stage_events(staging)
     _stage_coverage(staging)
+    # Sent again, a condition may lack the encounters that listed it, so only a result replaces its earlier self.
+    staging.add_sources(
+        "linked WHERE own_id NOT NULL AND patient NOT NULL",
+        "concat_ws('/', patient, type, own_id)",
+        "coalesce(reason LIKE 'Marked %', type = 'Observation')",
+    )
     ledger.execute("INSERT INTO dropped SELECT id, reason FROM linked WHERE reason NOT NULL; DROP TABLE linked")
     store = finish(staging, used)
 
