@@ -1,5 +1,6 @@
 """The commands that manage a team's people, and read the audit log."""
 
+import sys
 from datetime import datetime
 from typing import Annotated
 
@@ -42,7 +43,7 @@ def grant(
 ) -> None:
     """Replace the roles of a person or a group. With no --role, they are left with none."""
     from ckd_core.workflows.actors import Role, owner
-    from ckd_core.workflows.people import Roles, find_person, set_roles
+    from ckd_core.workflows.people import Roles, find_person, known_clinics, set_roles
 
     if (person is None) == (group is None):
         raise Refused("Give either a person or --group.")
@@ -51,6 +52,8 @@ def grant(
     holder = find_person(owner(), person) if person is not None else group or ""
     roles = Roles(tuple(each for each in Role if each in (role or ())), tuple(clinic or ()))
     set_roles(owner(), holder, roles)
+    if absent := {each.casefold() for each in roles.clinics} - {each.casefold() for each in known_clinics(owner())}:
+        print(f"No patient is in these clinics yet: {', '.join(sorted(absent))}.", file=sys.stderr)
     if as_json:
         print_json({"holder": holder, "roles": roles.roles, "clinics": roles.clinics})
     else:

@@ -39,6 +39,8 @@ def write_out(out: Path, content: bytes | str, what: str, dataset: str) -> None:
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.audit import export
 
+    if not out.parent.is_dir():
+        raise OSError(errno.ENOENT, os.strerror(errno.ENOENT), str(out))
     made = export(owner(), what, lambda: content, dataset)
     try:
         if out.exists() and not out.is_file():

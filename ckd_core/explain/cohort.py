@@ -7,9 +7,10 @@ import numpy as np
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import Contributions, contributions_in_fold, sample_rows
 from ckd_core.explain.vectors import fold_vectors
-from ckd_core.features.feature import Feature
+from ckd_core.features.feature import Feature, Scale
 from ckd_core.models.calibrator import Link
 from ckd_core.models.predictions import Predictions
+from ckd_core.records.baseline import EXTRA_PREFIX, OLDEST_SHOWN_AGE
 from ckd_core.statistics.arrays import FloatArray
 
 SAMPLE = 2000
@@ -25,6 +26,16 @@ class Drivers:
     link: Link
     importance: FloatArray
     patients: int
+
+    def anonymised(self) -> "Drivers":
+        """Without the greatest ages, or the values of unrecognised columns, which could be anything."""
+        values = self.values.copy()
+        for place, feature in enumerate(self.features):
+            if feature.name.startswith(EXTRA_PREFIX) and feature.scale is not Scale.FLAG:
+                values[:, place] = np.nan
+            elif feature.name == "age":
+                values[:, place] = np.floor(values[:, place].clip(max=OLDEST_SHOWN_AGE))
+        return replace(self, values=values)
 
     def in_aggregate(self) -> "Drivers":
         return replace(self, values=self.values[:0], contributions=self.contributions[:0])

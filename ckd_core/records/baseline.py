@@ -22,6 +22,8 @@ from dataclasses import dataclass
 
 EXTRA_PREFIX = "extra:"
 KIDNEY_FAILURE = "kidney failure"
+OLDEST_SHOWN_AGE = 90
+"""Older patients are few enough to be known by their age, so under a pseudonym they are all given this one."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,11 @@ def among(actor: Actor, dataset: Artefact, ids: pd.Series) -> BoolArray:
     return np.ones(len(ids), dtype=bool) if clinics is None else _in_clinics(dataset, clinics).get_indexer(ids) >= 0
 
 
+def sees_everyone(actor: Actor) -> bool:
+    """Whether they may be shown what could name a patient of any clinic."""
+    return actor.may(Permission.SEE_PATIENTS) and actor.clinics is None
+
+
 def require_patient(actor: Actor, dataset: Artefact, patient_id: str) -> None:
     """An id that nobody has is refused in the same words, so that asking reveals nothing."""
     if not among(actor, dataset, pd.Series([patient_id]))[0]:
@@ -34,5 +39,9 @@ def _in_clinics(stored: Artefact, clinics: frozenset[str]) -> pd.Index:
     for path in (dataset.patients_path, dataset.baseline_path):
         if path.exists() and "clinic" in pq.read_schema(path).names:
             patients = pd.read_parquet(path, columns=["patient_id", "clinic"])
-            return pd.Index(patients["patient_id"][patients["clinic"].isin(clinics)])
+            return pd.Index(
+                patients["patient_id"][
+                    patients["clinic"].astype("string").str.casefold().isin({each.casefold() for each in clinics})
+                ]
+            )
     return pd.Index([], dtype=object)

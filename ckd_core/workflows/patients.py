@@ -28,7 +28,7 @@ from ckd_core.models.predictions import Predictions, predict
 from ckd_core.reports.assessment import fhir_json, summary_html
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows import care, changes
-from ckd_core.workflows.access import require_patient
+from ckd_core.workflows.access import require_patient, sees_everyone
 from ckd_core.workflows.actors import Action, Permission
 from ckd_core.workflows.catalogue import Listing, death_model
 from ckd_core.workflows.reviews import reviews_of
@@ -162,9 +162,11 @@ def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
 
 
 def drivers(view: View) -> Drivers:
-    """With each sampled patient's values, or only the importances for an actor who sees aggregates."""
+    """With as much of each sampled patient's values as the actor may see."""
     found = _drivers(view.scoring)
-    return found if view.actor.may(Permission.SEE_PSEUDONYMS) else found.in_aggregate()
+    if sees_everyone(view.actor):
+        return found
+    return found.anonymised() if view.actor.may(Permission.SEE_PSEUDONYMS) else found.in_aggregate()
 
 
 def row_of(view: View, patient_id: str) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.features.columns import column_label, default_predictors
@@ -56,8 +58,16 @@ def _offered(actor: Actor, dataset: Artefact, cohort: Cohort, defaults: Sequence
     return [
         Predictor(name, column_label(name), name in defaults, future.get(name, False))
         for name in (*VARIABLES, "race", *future)
-        if name in cohort.patients
+        if name in cohort.patients and not (name in future and _could_identify(cohort.patients[name]))
     ]
+
+
+def _could_identify(values: pd.Series) -> bool:
+    """Long whole numbers are record numbers or dates, such as 20200505. Charts and tables would show them."""
+    known = values.dropna()
+    return (
+        pd.api.types.is_numeric_dtype(known) and len(known) > 0 and bool(((known >= 100_000) & (known % 1 == 0)).all())
+    )
 
 
 def _stored_column(role: str) -> str:

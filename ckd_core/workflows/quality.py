@@ -1,5 +1,6 @@
 """A dataset's quality, and the equations, studies and maps that it can support. No cohort is built."""
 
+import re
 from dataclasses import replace
 from functools import lru_cache
 
@@ -12,9 +13,11 @@ from ckd_core.ingest.quality import Quality, measure_quality
 from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, default_horizons, require_enough
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.reports.quality import Review, Support, Use
+from ckd_core.reports.suppression import SMALL
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study
 from ckd_core.workflows import catalogue
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.access import sees_everyone
+from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.cohorts import Records, absent_features, longest_sample, records_of
 from ckd_core.workflows.datasets import contents, import_report
 from ckd_core.workflows.view import table_cohort
@@ -22,6 +25,7 @@ from ckd_core.workspace.shelf import Artefact
 
 # A form's inputs are the same in every region.
 _FORMS = {len(equation.inputs): equation for equation in EQUATIONS.values()}
+_QUOTED_CELLS = re.compile(r"(as written|nor outpatient): .*", re.DOTALL)
 _USUALLY_ENOUGH = 500
 _FIRST_DIAGNOSES = 50_000
 
@@ -32,11 +36,20 @@ def review_dataset(actor: Actor, dataset: Artefact) -> Review:
     uses += [_training(dataset)] if held.shape is Shape.BASELINE else []
     uses += [_disease_map(dataset), *_studies(records)]
     through = None if held.own_calendars else records.through
-    quality = _quality(dataset)
-    if not (actor.may(Permission.SEE_PATIENTS) and actor.clinics is None):
-        # What cannot be read as a number or a date may be anything: a name in the wrong column, or a date of birth.
-        quality = replace(quality, values_left_out=tuple(replace(each, example="") for each in quality.values_left_out))
-    return Review(held, import_report(actor, dataset), quality, tuple(uses), through)
+    review = Review(held, import_report(actor, dataset), _quality(dataset), tuple(uses), through)
+    return review if sees_everyone(actor) else _without_stray_text(review)
+
+
+def _without_stray_text(review: Review) -> Review:
+    """What was not understood may be anything, such as a name in the wrong column, unless many rows have it."""
+    values = tuple(replace(each, example="") for each in review.quality.values_left_out)
+    coverage = tuple(
+        replace(each, commonest_unrecognised=tuple(term for term in each.commonest_unrecognised if term.events > SMALL))
+        for each in review.quality.coverage
+    )
+    notes = tuple(_QUOTED_CELLS.sub(r"\1.", note) for note in review.report.notes)
+    quality = replace(review.quality, values_left_out=values, coverage=coverage)
+    return replace(review, quality=quality, report=replace(review.report, notes=notes))
 
 
 @lru_cache(maxsize=16)
@@ -163,6 +176,6 @@ def _study(records: Records, held: Contents, name: str) -> Use:
     if horizons != study.horizons:
         limits.insert(0, f"Risks up to {horizons[-1].label}: too few years for {study.horizons[-1].label}.")
     if held.patients < _USUALLY_ENOUGH:
-        limits.insert(0, f"{held.patients} patients seldom give the {LEAST_EVENTS} events that training needs.")
+        limits.append(f"{held.patients} patients seldom give the {LEAST_EVENTS} events that training needs.")
     reach = f"Risks up to {horizons[-1].label}." if records.through else "From the table's diagnoses and outcome."
     return replace(use, support=Support.IN_PART if limits else Support.YES, detail=" ".join(limits) or reach)

@@ -3,14 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from ckd_core.records.baseline import VARIABLES
+from ckd_core.records.baseline import OLDEST_SHOWN_AGE, VARIABLES
 from ckd_core.statistics.follow_up import Status
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.view import View
 from ckd_core.workspace.pseudonyms import pseudonyms
-
-OLDEST_AGE = 90
-"""Older patients are few enough to be known by their age, so they are all given this one."""
 
 
 def pseudonymised_cohort(view: View) -> pd.DataFrame:
@@ -26,7 +23,7 @@ def pseudonymised_cohort(view: View) -> pd.DataFrame:
         0, "pseudonym", pseudonyms(view.actor.workspace.database, view.dataset.name, "research", patients["patient_id"])
     )
     if "age" in table:
-        table["age"] = np.floor(table["age"].clip(upper=OLDEST_AGE))
+        table["age"] = np.floor(table["age"].clip(upper=OLDEST_SHOWN_AGE))
     if "index_date" in patients:
         table["index_year"] = patients["index_date"].dt.year
     if (follow_up := judged.cohort.follow_up) is not None:

@@ -10,7 +10,8 @@ from ckd_core.records.dataset import Shape
 from ckd_core.reports import quality_sections as sections
 from ckd_core.reports.quality import NO_CONCERNS, STUDY_CAVEAT, Review, Support, Use, concerns, part
 from ckd_core.workflows import datasets
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.workflows.access import sees_everyone
+from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.quality import review_dataset
 from pages.widgets.downloads import download
@@ -111,7 +112,7 @@ def _files(files: pd.DataFrame) -> None:
 
 
 def _set_aside(actor: Actor, dataset: Artefact, review: Review) -> None:
-    if not (actor.may(Permission.SEE_PATIENTS) and actor.clinics is None):
+    if not sees_everyone(actor):
         st.caption("Only a clinician who sees every clinic can list these rows, since they hold ids and dates.")
     elif count := review.report.rows_set_aside + review.report.values_set_aside:
         download(actor, "Everything set aside", "set-aside.csv", lambda: datasets.set_aside(actor, dataset))

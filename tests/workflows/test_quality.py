@@ -83,7 +83,7 @@ def test_long_records_support_studies_as_far_as_their_years_and_tables_go(tmp_pa
     assert found["kidney-failure"][0] == "in part"
     assert found["kidney-failure"][1].startswith("Risks up to 2 years: too few years for 5 years.")
     assert found["egfr-thresholds"] == ("no", "Lacks eGFR or creatinine results, by which its outcome is defined.")
-    assert found["disease-embedding"][0] == "yes"
+    assert found["disease-embedding"] == ("in part", "50 patients seldom give the 20 events that training needs.")
 
 
 def test_patients_on_their_own_calendars_have_no_volume_by_month(tmp_path):

@@ -29,6 +29,7 @@ from ckd_core.workflows import (
     patients,
     people,
     planning,
+    predictors,
     quality,
     recalibration,
     region,
@@ -59,9 +60,15 @@ def registry(path, **changes):
     table = made_up.registry(900)
     named = {"patient_id": [f"CANARY-{n}" for n in table.index], "name": "Canary Name", "dx1": "I10"}
     clinics = np.resize(["North", "South", None], len(table))
-    table.assign(**named, clinic=clinics, potassium=["Canary", *[4] * (len(table) - 1)], **changes).to_csv(
-        path, index=False
-    )
+    table.assign(
+        **named,
+        clinic=clinics,
+        nhs_number=4_800_000_000 + table.index,
+        biopsy=20200101 + table.index % 28,
+        frailty=table.index % 9,
+        potassium=["Canary", *[4] * (len(table) - 1)],
+        **changes,
+    ).to_csv(path, index=False)
     return [path]
 
 
@@ -271,3 +278,19 @@ def test_a_job_runs_with_its_starters_name_and_an_import_is_hidden_from_others(t
         time.sleep(0.1)
     assert now.state is jobs.State.DONE and not jobs.recent_jobs(other)
     assert audit.search_log(other, audit.Search(actions=(Action.IMPORT,)))[1]["person"].tolist() == [sender.person]
+
+
+def test_an_id_or_a_date_cannot_be_shown_by_making_it_a_predictor(site):
+    researcher = site.actors["researcher"]
+    offered = {each.label for each in predictors.predictors_on_offer(researcher, site.dataset)}
+    assert "frailty" in offered and not offered & {"nhs_number", "biopsy"}
+    train_model(researcher, TrainingRequest("site", "frail", "ridge", add=("frailty",)))
+    seen = {
+        role: patients.drivers(open_view(actor, "site", "frail/ridge"))
+        for role, actor in site.actors.items()
+        if actor.roles
+    }
+    frailty, age = ([each.label for each in seen["clinician"].features].index(name) for name in ("frailty", "Age"))
+    assert seen["clinician"].values[:, frailty].max() == 8 and not len(seen["administrator"].values)
+    for role in ("researcher", "north"):
+        assert np.isnan(seen[role].values[:, frailty]).all() and seen[role].values[:, age].max() <= 90
