@@ -17,7 +17,7 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(SERVER) $(PYTEST)
 
-test-full: .venv/installed-dev
+test-full: .venv/installed-spark
 	$(SERVER) $(PYTEST) -m ""
 	$(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser/test_team.py
 
@@ -37,3 +37,7 @@ $(BIN)/python:
 .venv/installed-dev: requirements.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@ .venv/installed
+
+.venv/installed-spark: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet -e ".[spark]"
+	touch $@

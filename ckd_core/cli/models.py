@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ckd_core.cli.engines import Engine, EngineName, Master, owner_on
 from ckd_core.cli.studies import ArmName
 from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar, write_out
 
@@ -28,6 +29,8 @@ def train(
     predictor: Annotated[list[str] | None, typer.Option(help="A column to add to the recognised ones.")] = None,
     leave_out: Annotated[list[str] | None, typer.Option(help="A recognised column not to use.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    engine: EngineName = Engine.DUCKDB,
+    master: Master = None,
     as_json: AsJson = False,
 ) -> None:
     """Train on a dataset with outcomes, and compare with KFRE and with age and sex alone."""
@@ -37,7 +40,6 @@ def train(
     from ckd_core.reports.text import as_text
     from ckd_core.studies.files import DEFAULT, load_study
     from ckd_core.studies.horizons import Horizon
-    from ckd_core.workflows.actors import owner
     from ckd_core.workflows.catalogue import card_of
     from ckd_core.workflows.training import TrainingRequest, train_model
 
@@ -49,7 +51,7 @@ def train(
         dataset, name, learner, horizons, tuple(predictor or ()), tuple(leave_out or ()), seed, loaded
     )
     with progress_bar() as progress:
-        run = train_model(owner(), request, progress)
+        run = train_model(owner_on(engine, master), request, progress)
     card = card_of(run)
     if as_json:
         print_json(run_json(run, card))
@@ -91,19 +93,21 @@ def score(
     out: OutFile,
     horizon: Annotated[str | None, typer.Option(help="Whose cutoffs give the tier. Default: the longest.")] = None,
     as_of: AsOf = None,
+    engine: EngineName = Engine.DUCKDB,
+    master: Master = None,
     as_json: AsJson = False,
 ) -> None:
     """Write every patient's risks and tier, or why they have none."""
     from ckd_core.reports.cutoffs import policy_in_words
     from ckd_core.reports.spreadsheet import csv_bytes
     from ckd_core.studies.horizons import Horizon
-    from ckd_core.workflows.actors import owner
     from ckd_core.workflows.tiers import current_policy
     from ckd_core.workflows.view import open_view
     from ckd_core.workflows.worklist import score_table
 
+    actor = owner_on(engine, master)
     view = open_view(
-        owner(), dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
+        actor, dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
     )
     table, policy = score_table(view), current_policy(view)
     write_out(out, csv_bytes(table), f"Scores by {view.model.label}", dataset)

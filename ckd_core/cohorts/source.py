@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from ckd_core.cohorts.engine import DuckDb, Engine
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import BoolArray, FloatArray
@@ -63,18 +64,18 @@ def day_numbers(dates: pd.Series) -> FloatArray:
 class Source:
     """An open records dataset. Queries see `facts` (events), `results` (measurements) and what is `load`ed."""
 
-    def __init__(self, dataset: Dataset, complete_through: date | None) -> None:
+    def __init__(self, dataset: Dataset, complete_through: date | None, engine: Engine | None = None) -> None:
         self.contents = dataset.contents
         self._complete_through = complete_through
         self.dated = self.contents.shape is Shape.RECORDS
         self.kinds: dict[str, int] = self.contents.kinds if self.dated else {Kind.DIAGNOSIS: self.contents.diagnoses}
-        self._connection = dataset.connect()
+        self._engine = engine or DuckDb(dataset)
         self._members: dict[str, BoolArray] = {}
         if not self.dated:
             ids = dataset.baseline()["patient_id"]
             self.load("patients", pd.DataFrame({"person": np.arange(len(ids), dtype=np.int32), "patient_id": ids}))
         for name, sql in (_VIEWS if self.dated else _UNDATED_VIEWS if self.contents.diagnoses else {}).items():
-            self._connection.execute(f"CREATE VIEW {name} AS {sql}")
+            self._engine.define(name, sql)
 
     @property
     def complete_through(self) -> date:
@@ -94,14 +95,14 @@ class Source:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._connection.close()
+        self._engine.close()
 
     def query(self, sql: str) -> pd.DataFrame:
         """Only numbers and the product's own words are ever written into `sql`; users' text goes through `load`."""
-        return self._connection.sql(sql).to_arrow_table().to_pandas()
+        return self._engine.query(sql)
 
     def load(self, name: str, table: pd.DataFrame) -> None:
-        self._connection.register(name, table)
+        self._engine.load(name, table)
 
     @cached_property
     def terms(self) -> pd.DataFrame:

@@ -9,8 +9,9 @@ import pandas as pd
 from ckd_core.clinical.kfre import Kfre
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.features.columns import Levels
+from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.fit import Fit
-from ckd_core.statistics.arrays import IntArray
+from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 
 FINAL = -1
@@ -44,6 +45,13 @@ class Model:
 
     def fit_of(self, fold: int) -> Fit:
         return self.final if fold == FINAL else self.fold_fits[fold]
+
+    def risks(self, matrix: FeatureMatrix, rows: IntArray, folds: IntArray) -> FloatArray:
+        """The given patients' risks at each horizon, each by the fit of their fold."""
+        risks = np.empty((len(rows), len(self.horizons)))
+        for fold in np.unique(folds):
+            risks[folds == fold] = self.fit_of(fold).risks(matrix, rows[folds == fold])
+        return risks
 
     def held_out_folds(self, cohort: Cohort, same_ids: bool) -> IntArray:
         """For each past patient that the model learnt from, the fold whose fit never saw them.

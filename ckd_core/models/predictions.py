@@ -1,6 +1,6 @@
 """A model's risks for a cohort."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,9 @@ from ckd_core.models.model import Model
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import OVERALL, Horizon
+
+Risks = Callable[[FeatureMatrix, IntArray, IntArray], FloatArray]
+"""`Model.risks`, or the same worked out elsewhere."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +71,13 @@ def all_features(cohort: Cohort, columns: Iterable[str], levels: Levels, events:
     return FeatureMatrix.beside([matrix, events]) if events else matrix
 
 
-def predict(model: Model, cohort: Cohort, events: FeatureMatrix | None = None, same_ids: bool = False) -> Predictions:
+def predict(
+    model: Model,
+    cohort: Cohort,
+    events: FeatureMatrix | None = None,
+    same_ids: bool = False,
+    risks_by: Risks | None = None,
+) -> Predictions:
     """Score everyone in the model's population; a past patient by a fit that never saw them."""
     matrix, not_scored = all_features(cohort, model.predictors, model.levels, events), cohort.ineligible
     for reasons in (
@@ -76,7 +85,7 @@ def predict(model: Model, cohort: Cohort, events: FeatureMatrix | None = None, s
         unfamiliar_values(cohort, model.predictors, model.levels),
     ):
         not_scored = not_scored.where(not_scored.notna(), reasons)
-    return _scored(model, cohort, matrix, not_scored, same_ids)
+    return _scored(model, cohort, matrix, not_scored, same_ids, risks_by)
 
 
 def rescored(predictions: Predictions, model: Model) -> Predictions:
@@ -84,11 +93,17 @@ def rescored(predictions: Predictions, model: Model) -> Predictions:
     return _scored(model, predictions.cohort, predictions.matrix, predictions.not_scored, same_ids=True)
 
 
-def _scored(model: Model, cohort: Cohort, matrix: FeatureMatrix, not_scored: pd.Series, same_ids: bool) -> Predictions:
-    scored = np.asarray(not_scored.isna())
+def _scored(
+    model: Model,
+    cohort: Cohort,
+    matrix: FeatureMatrix,
+    not_scored: pd.Series,
+    same_ids: bool,
+    risks_by: Risks | None = None,
+) -> Predictions:
+    rows = np.flatnonzero(not_scored.isna())
     folds = model.held_out_folds(cohort, same_ids)
     risks = np.full((len(cohort), len(model.horizons)), np.nan)
-    for fold in np.unique(folds[scored]):
-        rows = np.flatnonzero(scored & (folds == fold))
-        risks[rows] = model.fit_of(fold).risks(matrix, rows)
+    if len(rows):
+        risks[rows] = (risks_by or model.risks)(matrix, rows, folds[rows])
     return Predictions(model, cohort, matrix, folds, risks, not_scored)

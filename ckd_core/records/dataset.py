@@ -82,6 +82,12 @@ class Dataset:
         return self.folder / "measurements.parquet"
 
     @property
+    def table_paths(self) -> list[Path]:
+        """Those that the dataset has of `events`, `patients`, `terms` and `measurements`."""
+        paths = self.events_path, self.patients_path, self.terms_path, self.measurements_path
+        return [path for path in paths if path.exists()]
+
+    @property
     def contents(self) -> Contents:
         return TypeAdapter(Contents).validate_json((self.folder / "contents.json").read_bytes())
 
@@ -95,12 +101,11 @@ class Dataset:
         return list(pq.read_schema(self.baseline_path).names) if self.baseline_path.exists() else []
 
     def connect(self) -> duckdb.DuckDBPyConnection:
-        """A connection with a view of each that the dataset has: `events`, `patients`, `terms`, `measurements`."""
+        """A connection with a view of each of `table_paths`."""
         connection = connect()
         connection.execute("SET temp_directory = ?", [str(scratch_path(self.folder))])
-        for path in (self.events_path, self.patients_path, self.terms_path, self.measurements_path):
-            if path.exists():
-                connection.read_parquet(str(path)).create_view(path.stem)
+        for path in self.table_paths:
+            connection.read_parquet(str(path)).create_view(path.stem)
         return connection
 
 

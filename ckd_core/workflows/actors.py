@@ -69,6 +69,8 @@ class Actor:
     person: int | None = None
     sign_in: str | None = None
     """For a member of a team: the key of their sign-in."""
+    spark: str | None = None
+    """The URL of the Spark that builds their cohorts and features and scores their patients; None for DuckDB."""
 
     def may(self, permission: Permission) -> bool:
         return permission in self.permissions
@@ -125,13 +127,13 @@ class Actor:
             self.record(action, detail, dataset, patient_id)
 
 
-def owner(root: Path | None = None) -> Actor:
+def owner(root: Path | None = None, spark: str | None = None) -> Actor:
     """Whoever can read the workspace's folder."""
     try:
         account = psutil.Process().username()
     except (KeyError, psutil.Error):
         account = "an unnamed account"
-    return Actor(open_workspace(root), "owner", frozenset(Permission), f"command line, as {account}")
+    return Actor(open_workspace(root), "owner", frozenset(Permission), f"command line, as {account}", spark=spark)
 
 
 def guest(root: Path | None = None) -> Actor:

@@ -19,6 +19,7 @@ from ckd_core.cohorts.conditions import kinds_of
 from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.retrospective import cases_and_controls
 from ckd_core.cohorts.source import Source
+from ckd_core.cohorts.spark import Spark
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.errors import Refused
@@ -50,9 +51,12 @@ class Records:
     through: date | None
     may_store: bool = field(default=True, compare=False)
     """A guest's cohorts are kept in memory only."""
+    spark: str | None = None
+    """Both engines give the same results, so what one has stored serves the other."""
 
     def open(self) -> Source:
-        return Source(Dataset(self.dataset.folder), self.through)
+        dataset = Dataset(self.dataset.folder)
+        return Source(dataset, self.through, Spark(dataset, self.spark) if self.spark else None)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,8 @@ class Sample:
 
 
 def records_of(actor: Actor, dataset: Artefact) -> Records:
-    return Records(actor.workspace, dataset, complete_through(actor, dataset), actor.may(Permission.SEE_UPLOADS))
+    through = complete_through(actor, dataset)
+    return Records(actor.workspace, dataset, through, actor.may(Permission.SEE_UPLOADS), actor.spark)
 
 
 def past_sample(records: Records, study: Study) -> Sample:

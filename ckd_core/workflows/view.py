@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from ckd_core.cohorts.baseline import baseline_cohort
 from ckd_core.cohorts.cohort import Cohort
@@ -17,6 +17,7 @@ from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.catalogue import Listing, find_model, lacks, load_model
 from ckd_core.workflows.cohorts import Records, Sample, longest_sample, records_of
 from ckd_core.workflows.datasets import contents, find_dataset
+from ckd_core.workflows.spark_scoring import risks_on_spark
 from ckd_core.workspace.models import LEARNT
 from ckd_core.workspace.shelf import Artefact
 
@@ -153,16 +154,17 @@ def table_cohort(dataset: Artefact) -> Cohort:
 
 @lru_cache(maxsize=12)
 def _predictions(scoring: Scoring, today: bool) -> Predictions:
-    model = load_model(scoring.model)
+    model, spark = load_model(scoring.model), scoring.records.spark
+    risks_by = partial(risks_on_spark, spark, scoring.dataset.folder, scoring.model) if spark else None
     retrospective = scoring.model.study is not None and scoring.model.study.retrospective is not None
     if retrospective and not scoring.own_data:
         raise Refused(RETROSPECTIVE)
     if scoring.as_of is None and not scoring.model.kinds and not retrospective:
-        return predict(model, table_cohort(scoring.dataset), same_ids=scoring.same_ids)
+        return predict(model, table_cohort(scoring.dataset), None, scoring.same_ids, risks_by)
     try:
         sample = scoring.sample(scoring.study, scoring.as_of) if today or not scoring.as_of else scoring.past()
     except Refused as refusal:
         listed = scoring.listed
         return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))
     cohort = sample.cohort if scoring.hindsight else replace(sample.cohort, in_retrospect=False)
-    return predict(model, cohort, sample.events, scoring.same_ids)
+    return predict(model, cohort, sample.events, scoring.same_ids, risks_by)

@@ -65,6 +65,7 @@ def test_medicare_claims_go_from_upload_to_an_explained_patient(owner, shared):
 
 @pytest.mark.full
 def test_the_last_two_studies_run_from_the_page_and_reach_the_patient(owner):
+    owner.choose("Dataset", "demo")
     for study, horizon, model in (("eGFR thresholds", None, "Imputed"), ("monthly", "3 years", "LSTM")):
         owner.open("Studies")
         owner.pick("Train new models")

@@ -23,6 +23,11 @@ LEAST_PATIENTS_PER_CODE = 5
 LEAST_CODES = 10
 _TOKEN_BUDGET = 3_000_000
 _MOST_EPOCHS = 10
+# Whole numbers add up to the same in any order.
+_WEIGHT_UNIT = 2**40
+_HISTORIES = """
+    SELECT DISTINCT place, concept, cutoff - day AS days_ago
+    FROM facts JOIN concepts USING (term) JOIN cohort USING (person) WHERE day <= cutoff"""
 _KINDS = {
     Kind.DIAGNOSIS: "Pattern of past diagnoses",
     Kind.PROCEDURE: "Pattern of past procedures",
@@ -53,10 +58,7 @@ def _terms_by_code(source: Source, kind: Kind) -> dict[str, list[int]]:
 def _histories(source: Source, terms_by_code: list[list[int]]) -> pd.DataFrame:
     """`place, concept, days_ago`, oldest first, with a code once a day."""
     source.load_concepts(terms_by_code)
-    return source.query("""
-        SELECT DISTINCT place, concept, cutoff - day AS days_ago
-        FROM facts JOIN concepts USING (term) JOIN cohort USING (person) WHERE day <= cutoff
-        ORDER BY place, days_ago DESC, concept""")
+    return source.query(f"{_HISTORIES} ORDER BY place, days_ago DESC, concept")
 
 
 def _word2vec(found: pd.DataFrame, codes: list[int]) -> FloatArray:
@@ -103,8 +105,12 @@ def _summed(context: Context, kind: Kind, path: Path) -> FeatureMatrix:
     with np.load(path, allow_pickle=False) as learnt:
         codes, weighted = learnt["codes"], learnt["vectors"] * learnt["idf"][:, None]
     terms = _terms_by_code(context.source, kind)
-    found = _histories(context.source, [terms.get(code, []) for code in codes])
-    recency = 0.5 ** (found["days_ago"].to_numpy() / HALF_LIFE_DAYS)
+    context.source.load_concepts(terms.get(code, []) for code in codes)
+    weight = f"CAST(floor({_WEIGHT_UNIT} * pow(2, -days_ago / {HALF_LIFE_DAYS})) AS BIGINT)"
+    found = context.source.query(f"""
+        SELECT place, concept, CAST(sum({weight}) AS BIGINT) AS weight
+        FROM ({_HISTORIES}) AS histories GROUP BY place, concept""")
+    recency = found["weight"].to_numpy() / _WEIGHT_UNIT
     weights = sparse.csr_array((recency, (found["place"], found["concept"])), (len(context.cohort), len(codes)))
     label = _KINDS[kind]
     features = tuple(

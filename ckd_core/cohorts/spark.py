@@ -1,0 +1,116 @@
+"""Apache Spark as the engine, over the same Parquet files and from the same SQL."""
+
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+
+from ckd_core.errors import Refused
+from ckd_core.records.dataset import Dataset
+from ckd_core.records.scratch import scratch_path
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_CONNECT = "sc://"
+_CONNECT_RETRIES = 4
+_WORDS_OF_CAUSE = 30
+
+
+class Spark:
+    """`url` is a master's, or a Spark Connect server's. Workers must see the dataset's folder at the same path."""
+
+    def __init__(self, dataset: Dataset, url: str) -> None:
+        self._tables: dict[str, DataFrame] = {}
+        self._session = session_at(url, dataset.folder)
+        with failures_explained():
+            for path in dataset.table_paths:
+                self._tables[path.stem] = self._session.read.parquet(f"file://{path.absolute().as_posix()}")
+
+    def query(self, sql: str) -> pd.DataFrame:
+        with failures_explained():
+            return self._planned(sql).toArrow().to_pandas()
+
+    def load(self, name: str, table: pd.DataFrame) -> None:
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        rows = pa.Table.from_pandas(table, preserve_index=False)
+        with failures_explained():
+            # Spark Connect takes no schema from a table without rows.
+            self._tables[name] = self._session.createDataFrame(rows, from_arrow_schema(rows.schema))
+
+    def define(self, name: str, sql: str) -> None:
+        with failures_explained():
+            self._tables[name] = self._planned(sql)
+
+    def close(self) -> None:
+        self._tables.clear()
+
+    def _planned(self, sql: str) -> "DataFrame":
+        import sqlglot
+
+        parsed = sqlglot.parse_one(sql, read="duckdb")
+        # Every open dataset shares the session's names, so they are claimed anew for each query.
+        for name in {table.name for table in parsed.find_all(sqlglot.exp.Table)} & set(self._tables):
+            self._tables[name].createOrReplaceTempView(name)
+        return self._session.sql(parsed.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE))
+
+
+@cache
+def session_at(url: str, dataset_folder: Path) -> "SparkSession":
+    """Anything else about the session is set as for any Spark program, in `spark-defaults.conf`."""
+    if not (find_spec("pyspark") and find_spec("sqlglot")):
+        raise Refused('Spark is not installed. In the product\'s folder, run: pip install ".[spark]"')
+    from pyspark.sql import SparkSession
+
+    with failures_explained():
+        if url.startswith(_CONNECT):
+            from pyspark.sql.connect.client.retries import DefaultPolicy
+
+            session = SparkSession.builder.remote(url).create()
+            # By default, a wrong address is tried for ten minutes.
+            session.client.set_retry_policies([DefaultPolicy(max_retries=_CONNECT_RETRIES)])
+            return session
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        settings = {
+            # Its web pages have no sign-in.
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": str(sys.stderr.isatty()).lower(),
+            "spark.local.dir": str(scratch_path(dataset_folder)),
+            # Spark's 1 GB would refuse the features of a large cohort.
+            "spark.driver.maxResultSize": "0",
+        }
+        if url.startswith("local"):
+            settings |= {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+        session = SparkSession.builder.master(url).appName("ckd").config(map=settings).getOrCreate()
+        session.sparkContext.setLogLevel("OFF")
+        return session
+
+
+@contextmanager
+def failures_explained() -> Iterator[None]:
+    """Spark's errors come from the operator's cluster, so their first words are passed on."""
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+
+    # It would log each failed query with a stack trace.
+    logging.getLogger("SQLQueryContextLogger").disabled = True
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pyspark")
+            yield
+    except (PySparkException, Py4JError) as error:
+        cause = " ".join(str(getattr(error, "java_exception", None) or error).split()[:_WORDS_OF_CAUSE])
+        raise Refused(
+            f"Spark could not do the work: {cause}\n"
+            "Check the URL, that Java is installed, and that workers have this workspace and package at the same paths."
+        ) from error

@@ -1,0 +1,137 @@
+"""Real Spark gives what DuckDB gives."""
+
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ckd_core.cohorts.records import past_cohort
+from ckd_core.cohorts.source import Source
+from ckd_core.cohorts.spark import Spark
+from ckd_core.features.blocks.block import Context
+from ckd_core.features.blocks.registry import BLOCKS, event_features, load_at_cutoff
+from ckd_core.studies.files import PRESETS, load_study
+from ckd_core.workflows import spark_scoring
+from ckd_core.workflows.actors import owner
+from ckd_core.workflows.cohorts import study_cohort
+from ckd_core.workflows.demo import make_demo
+from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.view import open_view
+from tests.browser.dashboard import free_port
+from tests.cohorts.built import case_of
+from tests.cohorts.messy import END, STUDIES, WORLDS
+from tests.features import test_summaries
+
+pytestmark = pytest.mark.full
+# The engines add in different orders, which can tip a mean or slope over its last rounded digit.
+LAST_DIGIT = 1.01e-6
+summaries = test_summaries.dataset
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    make_demo(owner(folder), 4000)
+    study = load_study("population-onset").varied({"validation": {"later_period": False, "calibration": "nested"}})
+    train_model(owner(folder), TrainingRequest("demo", "onset", "xgboost", study=study))
+    return folder
+
+
+def afresh(demo, folder):
+    """A copy with no stored cohorts or features, so that none is reused."""
+    shutil.copytree(demo, folder, ignore=lambda parent, names: names if Path(parent) == demo / "cache" else [])
+    return folder
+
+
+def assert_same_cohort(ours, theirs):
+    assert len(ours) > 20
+    assert ours.attrition == theirs.attrition
+    pd.testing.assert_frame_equal(ours.patients, theirs.patients)
+    np.testing.assert_array_equal(ours.follow_up.days, theirs.follow_up.days)
+    np.testing.assert_array_equal(ours.follow_up.status, theirs.follow_up.status)
+
+
+def assert_same_features(ours, theirs):
+    assert ours.features == theirs.features
+    assert ours.values.nnz == theirs.values.nnz > 0
+    assert abs(ours.values - theirs.values).max() <= LAST_DIGIT
+
+
+def command(workspace, *arguments):
+    """In a process of its own, as Spark cannot be reached in two ways from one."""
+    program = [sys.executable, "-c", "from ckd_core.cli import main; main()", *map(str, arguments)]
+    return subprocess.run(program, env=os.environ | {"CKD_WORKSPACE": str(workspace)}, capture_output=True, text=True)
+
+
+def test_scores_through_spark_connect_are_those_of_duckdb(demo, connect_server, tmp_path):
+    scoring = ["score", "demo", "--model", "onset", "--out"]
+    assert command(demo, *scoring, tmp_path / "ours.csv").returncode == 0
+    spark = ["--engine", "spark", "--master", connect_server]
+    ran = command(afresh(demo, tmp_path / "copy"), *scoring, tmp_path / "theirs.csv", *spark)
+    assert ran.returncode == 0, ran.stderr
+    assert pd.read_csv(tmp_path / "ours.csv")["risk_1y"].nunique() > 100
+    assert (tmp_path / "ours.csv").read_text() == (tmp_path / "theirs.csv").read_text()
+
+
+def test_an_address_where_no_spark_listens_is_refused_in_plain_words(demo, tmp_path):
+    pytest.importorskip("pyspark", reason="the spark extra is not installed")
+    spark = ["--engine", "spark", "--master", f"sc://127.0.0.1:{free_port()}"]
+    ran = command(demo, "score", "demo", "--model", "onset", "--out", tmp_path / "scores.csv", *spark)
+    assert ran.returncode == 2
+    assert ran.stderr.startswith("Spark could not do the work: ")
+    assert "Traceback" not in ran.stderr
+
+
+def test_a_tree_models_risks_from_two_workers_are_those_of_duckdb(demo, cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(spark_scoring, "ROWS_PER_TASK", 700)
+    ours = open_view(owner(demo), "demo", "onset").judged
+    monkeypatch.setattr(type(ours.model), "risks", None)  # Only in this process: the workers must do the scoring.
+    theirs = open_view(owner(afresh(demo, tmp_path / "copy"), cluster.url), "demo", "onset").judged
+    assert len(np.unique(ours.folds)) > 1 and len(np.unique(ours.risks)) > 100
+    np.testing.assert_array_equal(ours.risks, theirs.risks)
+    assert [app["cores"] for app in cluster.state()["activeapps"]] == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "arm"), [(name, arm) for name in PRESETS for arm in (None, *{"as-published"} & set(load_study(name).arms))]
+)
+def test_each_studys_cohort_is_that_of_duckdb(demo, cluster, tmp_path, name, arm):
+    ours = study_cohort(owner(demo), "demo", load_study(name, arm))
+    theirs = study_cohort(owner(afresh(demo, tmp_path / "copy"), cluster.url), "demo", load_study(name, arm))
+    assert theirs.records.spark == cluster.url
+    assert_same_cohort(ours.cohort, theirs.cohort)
+
+
+@pytest.mark.parametrize("block", [name for name in BLOCKS if name != "summaries"])
+def test_each_feature_block_is_that_of_duckdb(demo, cluster, block):
+    sample = study_cohort(owner(demo), "demo", load_study("kidney-failure"))
+    settings = sample.study.features.model_copy(update={"periods": 12, "earlier_records": 3})
+    built = []
+    for spark in (None, cluster.url):
+        with replace(sample.records, spark=spark).open() as source:
+            load_at_cutoff(source, sample.cohort, 30)
+            built.append(BLOCKS[block].build(Context(source, sample.cohort, settings, sample.learnt_by)))
+    assert_same_features(*built)
+
+
+def test_yearly_summaries_give_the_features_of_duckdb(summaries, cluster):
+    study = test_summaries.STUDY
+    with Source(summaries, END) as ours, Source(summaries, END, Spark(summaries, cluster.url)) as theirs:
+        built = [event_features(source, past_cohort(source, study), study.features) for source in (ours, theirs)]
+    assert "summaries" in {feature.block for feature in built[0].features}
+    assert_same_features(*built)
+
+
+@pytest.mark.parametrize(("world", "study"), [(WORLDS[0], STUDIES[1]), (WORLDS[1], STUDIES[2])])
+def test_histories_on_the_edges_of_every_rule_give_the_same(cluster, tmp_path_factory, world, study):
+    dataset = case_of(world, tmp_path_factory.getbasetemp()).dataset
+    with Source(dataset, END) as ours, Source(dataset, END, Spark(dataset, cluster.url)) as theirs:
+        cohort = past_cohort(ours, study)
+        assert_same_cohort(cohort, past_cohort(theirs, study))
+        assert_same_features(*(event_features(source, cohort, study.features) for source in (ours, theirs)))
