@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import numpy as np
 import openpyxl
 import pandas as pd
+import pytest
 
 from tests import made_up
 
@@ -73,6 +74,7 @@ class Parsed(HTMLParser):
         self.texts.append(text)
 
 
+@pytest.mark.own_databases  # It forbids every connection, so PostgreSQL's too.
 def test_a_whole_run_keeps_text_as_text_makes_no_connection_and_logs_no_patient(tmp_path, workspace_folder):
     table, ids, header = made_up.registry(700), [f"{each}CANARY" for each in HOSTILE], f"{HOSTILE[1]} 'q' \"q\""
     table.loc[: len(ids) - 1, "patient_id"] = ids
