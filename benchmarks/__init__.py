@@ -1,0 +1,1 @@
+"""Timings of the product beside its peers. `docs/benchmarks.md` says what each one measures."""

@@ -1,0 +1,130 @@
+"""Benchmarks of what people wait for, against a real server."""
+
+import json
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from random import Random
+from statistics import median, quantiles
+
+import psutil
+
+from benchmarks.measuring import CKD, Figure, measured
+from benchmarks.populations import Population
+from benchmarks.visitor import Visitor
+from tests.browser.dashboard import Server
+
+REPEATS = 7
+USERS = 20
+THINKING_SECONDS = (2, 8)
+_OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
+_PAINTED = """before => document.querySelector('.card').innerText !== before
+    && document.querySelector('[data-testid="stApp"]').dataset.testScriptState === 'notRunning'"""
+
+
+def start(folder: Path, scale: float) -> Iterator[Figure]:
+    yield Figure("`ckd --help`", _typical([measured(CKD, "--help").seconds for _ in range(REPEATS)]))
+    population = _population(folder, 100_000 * scale)
+    with Server(population.workspace) as server, closing(Visitor(server.url, server.link)) as visitor:
+        visitor.visit("")  # Stores what the first page needs, so that later starts are warm.
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        with Server(population.workspace) as server, closing(Visitor(server.url, server.link)) as visitor:
+            visitor.visit("")
+            times.append(time.perf_counter() - began)
+    yield Figure(f"From `ckd serve` to the first page, {population.patients:,} patients", _typical(times))
+
+
+def pages(folder: Path, scale: float) -> Iterator[Figure]:
+    population = _population(folder, 100_000 * scale)
+    with Server(population.workspace) as server, closing(Visitor(server.url, server.link)) as visitor:
+        size, random = f"{population.patients:,} patients", Random(0)
+        rounds = [list(_clicks(visitor, random)) for _ in range(REPEATS + 1)]
+        for (work, first, _), *later in zip(*rounds, strict=True):
+            remark = f"{first:.2f} s the first time; {later[0][2] / 1000:,.0f} kB sent"
+            yield Figure(f"{work}, {size}", _typical([seconds for _, seconds, _ in later]), remark=remark)
+        yield Figure(f"Move a cutoff, to the repainted browser, {size}", _typical(_repaints(server)))
+
+
+def large_pages(folder: Path, scale: float) -> Iterator[Figure]:
+    return pages(folder, 14 * scale)
+
+
+def users(folder: Path, scale: float) -> Iterator[Figure]:
+    population = _population(folder, 100_000 * scale)
+    with Server(population.workspace) as server:
+        memory = psutil.Process(server.process.pid).memory_info
+        visitors = [Visitor(server.url, server.link) for _ in range(USERS)]
+        list(_clicks(visitors[0], Random(USERS)))
+        alone = memory().rss
+
+        def work(number: int) -> list[float]:
+            random, times = Random(number), []
+            time.sleep(random.uniform(0, THINKING_SECONDS[1]))
+            for _, seconds, _ in _clicks(visitors[number], random):
+                times.append(seconds)
+                time.sleep(random.uniform(*THINKING_SECONDS))
+            return times
+
+        with ThreadPoolExecutor(USERS) as pool:
+            times = [seconds for each in pool.map(work, range(USERS)) for seconds in each]
+        together = memory().rss
+        for visitor in visitors:
+            visitor.close()
+    yield Figure(
+        f"{USERS} users at once, {population.patients:,} patients",
+        f"95% of {len(times)} clicks within {quantiles(times, n=20)[-1]:.2f} s",
+        remark=f"median {median(times):.2f} s; the server grew from {alone / 1e9:.2f} to {together / 1e9:.2f} GB",
+    )
+
+
+def _population(folder: Path, patients: float) -> Population:
+    population = Population(folder, round(patients))
+    population.steps()
+    return population
+
+
+def _clicks(visitor: Visitor, random: Random) -> Iterator[tuple[str, float, int]]:
+    """Each click's name, seconds and bytes."""
+    yield "Open Cutoffs", visitor.visit("cutoffs"), visitor.received
+    assert any("XGBoost" in each.body for kind, each in visitor.elements if kind == "markdown"), "the wrong model"
+    cutoff = random.randint(10, 45) / 100
+    yield "Move a cutoff", visitor.set("number_input", "from (%)", double_value=cutoff), visitor.received
+    yield "Open the worklist", visitor.visit("worklist"), visitor.received
+    yield "Filter the worklist", visitor.set("text_input", string_value=str(random.randint(1, 9))), visitor.received
+    yield "Page the worklist", visitor.set("pagination", int_value=2), visitor.received
+    cell = json.dumps({"selection": {"rows": [], "columns": [], "cells": [[random.randrange(50), "Tier"]]}})
+    seconds = visitor.set("dataframe", string_value=cell)
+    assert any(kind == "plotly_chart" for kind, _ in visitor.elements), "the patient has no explanation"
+    yield "Open a patient", seconds, visitor.received
+
+
+def _repaints(server: Server) -> list[float]:
+    from playwright.sync_api import sync_playwright
+
+    from tests.browser.dashboard import Dashboard
+
+    times = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_OFFLINE)
+        dashboard = Dashboard(browser.new_page(viewport={"width": 1280, "height": 720}), server)
+        dashboard.sign_in()
+        dashboard.open("Cutoffs")
+        field = dashboard.main.get_by_test_id("stNumberInputField").first
+        for repeat in range(REPEATS):
+            field.fill(f"0.{repeat + 11}")
+            before, began = dashboard.cards()[0], time.perf_counter()
+            field.press("Enter")
+            dashboard.page.wait_for_function(_PAINTED, arg=before)
+            dashboard.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+            times.append(time.perf_counter() - began)
+            dashboard.settle()
+    return times
+
+
+def _typical(times: Sequence[float]) -> str:
+    return f"{median(times):.2f} s ({min(times):.2f} to {max(times):.2f})"

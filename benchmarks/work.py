@@ -1,0 +1,159 @@
+"""The product's side of each comparison, and the inputs of its peers. Each runs in a process of its own."""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.populations import DATASET, MODEL
+from ckd_core.cohorts.records import past_cohort
+from ckd_core.cohorts.source import day_numbers
+from ckd_core.features.blocks.registry import event_features
+from ckd_core.features.concepts import family_concepts
+from ckd_core.records.dataset import Dataset
+from ckd_core.statistics.follow_up import Status
+from ckd_core.studies.files import load_study
+from ckd_core.studies.study import Features, Study
+from ckd_core.workflows.actors import owner
+from ckd_core.workflows.cohorts import Sample, study_cohort
+
+Said = dict[str, float]
+_FEATURES = Features(blocks=("codes", "labs"), lookback_days=365)
+
+
+def _sample(study: Study) -> Sample:
+    return study_cohort(owner(), DATASET, study)
+
+
+def _after_diabetes() -> Sample:
+    """A study that ACES can state too: CKD within a year of the first record of diabetes."""
+    rules = {
+        "index": {"first": "diabetes"},
+        "population": {"history_days": 0},
+        "outcome": {"name": "CKD", "any": ["ckd"]},
+    }
+    return _sample(Study(name="after-diabetes", horizons=("1y",), features=_FEATURES, **rules))
+
+
+def demo(_: Path) -> Said:
+    from ckd_core.workflows.demo import complete_demo, make_demo
+
+    make_demo(owner(), 6000)
+    complete_demo(owner())
+    return {}
+
+
+def cohort(out: Path) -> Said:
+    sample, began = _after_diabetes(), time.perf_counter()
+    with sample.records.open() as source:
+        built = past_cohort(source, sample.study)
+    seconds = time.perf_counter() - began
+    assert built.follow_up
+    label = (built.follow_up.status == Status.EVENT) & (built.follow_up.days <= 365)
+    built.patients[["person"]].assign(label=label).to_csv(out / "ours.csv", index=False)
+    return {"seconds": seconds}
+
+
+def for_aces(out: Path) -> Said:
+    """Every event as one MEDS file, and the codes of the two conditions."""
+    records = _after_diabetes().records
+    with records.open() as source:
+        codes = source.terms["system"] + "//" + source.terms["code"]
+        sets = {name: codes[source.members(name)].tolist() for name in ("diabetes", "ckd")}
+    (out / "codes.json").write_text(json.dumps(sets | {"through": str(records.through)}))
+    with Dataset(records.dataset.folder).connect() as connection:
+        connection.sql(f"""
+            SELECT CAST(person AS BIGINT) AS subject_id, CAST(date AS TIMESTAMP) AS time, code,
+                   CAST(value AS FLOAT) AS numeric_value
+            FROM (SELECT person, date, system || '//' || code AS code, value FROM events
+                  UNION ALL SELECT person, death_date, 'MEDS_DEATH', NULL FROM patients)
+            WHERE date <= DATE '{records.through}' ORDER BY 1, 2""").write_parquet(str(out / "meds.parquet"))
+    return {}
+
+
+def for_pandas(out: Path) -> Said:
+    """The cohort, and which terms make up each code's feature."""
+    sample = _sample(load_study("population-onset"))
+    patients = sample.cohort.patients
+    patients[["person"]].assign(cutoff=day_numbers(patients["index_date"])).to_parquet(out / "cohort.parquet")
+    with sample.records.open() as source:
+        concepts = [*family_concepts(source, "diagnosis"), *family_concepts(source, "procedure")]
+    pairs = [(term, number) for number, concept in enumerate(concepts) for term in concept.terms]
+    pd.DataFrame(pairs, columns=["term", "concept"]).to_parquet(out / "concepts.parquet")
+    (out / "dataset").symlink_to(sample.records.dataset.folder)
+    return {}
+
+
+def features(_: Path) -> Said:
+    sample = _sample(load_study("population-onset"))
+    patients, began = sample.cohort, time.perf_counter()
+    with sample.records.open() as source:
+        values = event_features(source, patients, _FEATURES).values
+    return {"seconds": time.perf_counter() - began, "entries": values.nnz, "total": float(values.sum())}
+
+
+def explanation(out: Path) -> Said:
+    """Leaves the fit that explained the patient, and everyone's features, for the peer."""
+    import shap  # noqa: F401  The peer's imports are not timed either.
+
+    from ckd_core.workflows import patients
+    from ckd_core.workflows.view import open_view
+
+    began = time.perf_counter()
+    view = open_view(owner(), DATASET, f"{MODEL}/xgboost")
+    listed = view.listed
+    patients.explain(view, listed.cohort.patients["patient_id"].iloc[listed.ranking[0]])
+    seconds = time.perf_counter() - began
+    fit, rows = listed.model.final, listed.ranking[: listed.scored.sum()]
+    fit.scorer.save(out)
+    values = listed.matrix.dense(rows, fit.features).astype(np.float32)
+    values[(values == 0) & [feature.sparse for feature in fit.features]] = np.nan
+    np.save(out / "values.npy", values)
+    first = fit.scorer.contributions(listed.matrix.dense(rows[:1], fit.features))
+    return {"seconds": seconds, "patients": len(rows), "total": float(np.abs(first).sum())}
+
+
+def discharges(out: Path, records: str) -> Said:
+    """Records of two to six real codes each, drawn around a random centre so that there is something to learn."""
+    from ckd_core.simulate import population
+
+    codes = pd.read_csv(Path(population.__file__).parent / "data" / "family_codes.csv", dtype=str)["icd10"]
+    codes, rng = codes.dropna().unique(), np.random.default_rng(0)
+    with (out / "discharges.csv").open("w") as file:
+        file.write("dx1,dx2,dx3,dx4,dx5,dx6\n")
+        for start in range(0, int(records), 100_000):
+            size = min(100_000, int(records) - start)
+            drawn = codes[(rng.integers(len(codes), size=(size, 1)) + rng.integers(30, size=(size, 6))) % len(codes)]
+            drawn[np.arange(6) >= rng.integers(2, 7, size=(size, 1))] = ""
+            pd.DataFrame(drawn).to_csv(file, header=False, index=False)
+    return {}
+
+
+def embedding(_: Path) -> Said:
+    import gensim  # noqa: F401
+
+    from ckd_core.embeddings.learning import learn_embedding
+    from ckd_core.workflows.datasets import find_dataset
+
+    dataset, began = Dataset(find_dataset(owner(), DATASET).folder), time.perf_counter()
+    learn_embedding(dataset, with_map=False)
+    return {"seconds": time.perf_counter() - began}
+
+
+def for_gensim(out: Path) -> Said:
+    from ckd_core.embeddings.corpus import write_corpus
+    from ckd_core.embeddings.skip_gram import epochs_for
+    from ckd_core.workflows.datasets import find_dataset
+
+    corpus = write_corpus(Dataset(find_dataset(owner(), DATASET).folder), out)
+    corpus.path.rename(out / "corpus.txt")
+    return {"epochs": epochs_for(corpus.tokens)}
+
+
+if __name__ == "__main__":
+    work: Callable[..., Said] = globals()[sys.argv[1]]
+    print(json.dumps(work(Path(sys.argv[2]), *sys.argv[3:])))
