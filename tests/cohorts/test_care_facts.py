@@ -8,7 +8,7 @@ from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.snapshot import snapshot
 from ckd_core.cohorts.source import day_number
-from tests.cohorts.test_spark import CheckedSource
+from tests.cohorts.test_portable_sql import CheckedSource
 from tests.record_tables import INDEX, Diagnosis, Encounter, Lab, Medication, Procedure, day, egfr, imported
 
 FALLING = {-700: 58, -400: 55, -200: 47, -10: 44}

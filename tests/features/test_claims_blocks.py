@@ -11,7 +11,7 @@ from ckd_core.features.blocks.registry import BLOCKS, event_features, load_at_cu
 from ckd_core.features.evidence import records_behind
 from ckd_core.studies.study import Features
 from tests.cohorts.built import features_of
-from tests.cohorts.test_spark import CheckedSource
+from tests.cohorts.test_portable_sql import CheckedSource
 from tests.record_tables import INDEX, Diagnosis, Encounter, Enrollment, Medication, Procedure, day, imported
 
 END = date(2021, 12, 31)
