@@ -19,9 +19,9 @@ task = {
     "windows": {
         "earlier": {
             "start": None,
-            "end": "trigger - 1d",
+            "end": "trigger",
             "start_inclusive": True,
-            "end_inclusive": True,
+            "end_inclusive": False,
             "has": {"diabetes": "(None, 0)"},
         },
         "input": {
