@@ -55,6 +55,9 @@ class Contents:
     """Conditions, such as `diabetes`, for which the files had no place: having no code for one shows nothing."""
 
 
+_CONTENTS = TypeAdapter(Contents)
+
+
 @dataclass(frozen=True)
 class Dataset:
     """An imported dataset. Its folder never changes once written."""
@@ -89,16 +92,24 @@ class Dataset:
 
     @property
     def contents(self) -> Contents:
-        return TypeAdapter(Contents).validate_json((self.folder / "contents.json").read_bytes())
+        return _CONTENTS.validate_json((self.folder / "contents.json").read_bytes())
 
     def write_contents(self, contents: Contents) -> None:
-        (self.folder / "contents.json").write_bytes(TypeAdapter(Contents).dump_json(contents))
+        (self.folder / "contents.json").write_bytes(_CONTENTS.dump_json(contents))
 
     def baseline(self) -> pd.DataFrame:
         return pd.read_parquet(self.baseline_path)
 
     def baseline_columns(self) -> list[str]:
         return list(pq.read_schema(self.baseline_path).names) if self.baseline_path.exists() else []
+
+    def clinics(self) -> pd.DataFrame:
+        """`patient_id, clinic`, for the patients who have one."""
+        columns = ["patient_id", "clinic"]
+        for path in (self.patients_path, self.baseline_path):
+            if path.exists() and "clinic" in pq.read_schema(path).names:
+                return pd.read_parquet(path, columns=columns).dropna(subset="clinic")
+        return pd.DataFrame(columns=columns)
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A connection with a view of each of `table_paths`."""

@@ -4,7 +4,6 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import BoolArray
@@ -35,13 +34,5 @@ def require_patient(actor: Actor, dataset: Artefact, patient_id: str) -> None:
 
 @lru_cache(maxsize=16)
 def _in_clinics(stored: Artefact, clinics: frozenset[str]) -> pd.Index:
-    dataset = Dataset(stored.folder)
-    for path in (dataset.patients_path, dataset.baseline_path):
-        if path.exists() and "clinic" in pq.read_schema(path).names:
-            patients = pd.read_parquet(path, columns=["patient_id", "clinic"])
-            return pd.Index(
-                patients["patient_id"][
-                    patients["clinic"].astype("string").str.casefold().isin({each.casefold() for each in clinics})
-                ]
-            )
-    return pd.Index([], dtype=object)
+    patients, wanted = Dataset(stored.folder).clinics(), {each.casefold() for each in clinics}
+    return pd.Index(patients["patient_id"][patients["clinic"].astype("string").str.casefold().isin(wanted)])

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-import pyarrow.parquet as pq
-
 from ckd_core.errors import Refused
 from ckd_core.workflows.actors import Action, Actor, Permission, Role
 from ckd_core.workflows.datasets import list_datasets, open_dataset
@@ -84,11 +82,7 @@ def find_person(actor: Actor, number_or_email: str) -> Person:
 
 def known_clinics(actor: Actor) -> list[str]:
     actor.require(Permission.MANAGE_PEOPLE)
-    found: set[str | None] = set()
-    for dataset in (open_dataset(actor, each) for each in list_datasets(actor)):
-        for path in (dataset.patients_path, dataset.baseline_path):
-            if path.exists() and "clinic" in pq.read_schema(path).names:
-                found.update(pq.read_table(path, columns=["clinic"])["clinic"].unique().to_pylist())
+    found = {name for each in list_datasets(actor) for name in open_dataset(actor, each).clinics()["clinic"].unique()}
     return sorted(filter(None, found))
 
 
