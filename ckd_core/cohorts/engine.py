@@ -1,5 +1,6 @@
 """What runs cohort and feature SQL, which is written for DuckDB."""
 
+from pathlib import Path
 from typing import Protocol
 
 import pandas as pd
@@ -11,6 +12,10 @@ class Engine(Protocol):
     """Starts with a table for each of a dataset's files. A name that is given again replaces its table."""
 
     def query(self, sql: str) -> pd.DataFrame: ...
+
+    def write(self, sql: str, folder: Path) -> None:
+        """As Parquet files in an empty folder. In order of name, they hold the rows in the query's order."""
+        ...
 
     def load(self, name: str, table: pd.DataFrame) -> None: ...
 
@@ -25,6 +30,9 @@ class DuckDb:
 
     def query(self, sql: str) -> pd.DataFrame:
         return self._connection.sql(sql).to_arrow_table().to_pandas()
+
+    def write(self, sql: str, folder: Path) -> None:
+        self._connection.sql(sql).write_parquet(str(folder / "rows.parquet"))
 
     def load(self, name: str, table: pd.DataFrame) -> None:
         self._connection.register(name, table)

@@ -4,9 +4,11 @@ The queries keep to what sqlglot can carry to Spark: dates are whole day numbers
 between engines, and divisions are guarded.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date, timedelta
 from functools import cached_property
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
@@ -16,6 +18,7 @@ import pandas as pd
 from ckd_core.cohorts.engine import DuckDb, Engine
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.records.events import Kind
+from ckd_core.records.scratch import scratch_folder
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.code_sets import code_set
 
@@ -66,6 +69,7 @@ class Source:
 
     def __init__(self, dataset: Dataset, complete_through: date | None, engine: Engine | None = None) -> None:
         self.contents = dataset.contents
+        self._folder = dataset.folder
         self._complete_through = complete_through
         self.dated = self.contents.shape is Shape.RECORDS
         self.kinds: dict[str, int] = self.contents.kinds if self.dated else {Kind.DIAGNOSIS: self.contents.diagnoses}
@@ -100,6 +104,13 @@ class Source:
     def query(self, sql: str) -> pd.DataFrame:
         """Only numbers and the product's own words are ever written into `sql`; users' text goes through `load`."""
         return self._engine.query(sql)
+
+    @contextmanager
+    def written(self, sql: str) -> Iterator[list[Path]]:
+        """Temporary Parquet files that hold a query's rows in its order, for a result too long to keep in memory."""
+        with scratch_folder(self._folder) as folder:
+            self._engine.write(sql, folder)
+            yield sorted(folder.glob("*.parquet"))
 
     def load(self, name: str, table: pd.DataFrame) -> None:
         self._engine.load(name, table)

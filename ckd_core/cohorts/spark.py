@@ -2,14 +2,16 @@
 
 import logging
 import os
+import socket
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import pandas as pd
 import pyarrow as pa
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 _CONNECT = "sc://"
 _CONNECT_RETRIES = 4
+_STANDALONE = "spark://"
+_ANSWER_SECONDS = 10
 _WORDS_OF_CAUSE = 30
 
 
@@ -34,11 +38,16 @@ class Spark:
         self._session = session_at(url, dataset.folder)
         with failures_explained():
             for path in dataset.table_paths:
-                self._tables[path.stem] = self._session.read.parquet(f"file://{path.absolute().as_posix()}")
+                self._tables[path.stem] = self._session.read.parquet(_uri(path))
 
     def query(self, sql: str) -> pd.DataFrame:
         with failures_explained():
             return self._planned(sql).toArrow().to_pandas()
+
+    def write(self, sql: str, folder: Path) -> None:
+        with failures_explained():
+            # To overwrite, Spark would make the folder anew, and no longer private.
+            self._planned(sql).write.parquet(_uri(folder), mode="append")
 
     def load(self, name: str, table: pd.DataFrame) -> None:
         from pyspark.sql.pandas.types import from_arrow_schema
@@ -65,6 +74,11 @@ class Spark:
         return self._session.sql(parsed.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE))
 
 
+def _uri(path: Path) -> str:
+    """Spark takes a bare path to be on the cluster's own file system."""
+    return f"file://{path.absolute().as_posix()}"
+
+
 @cache
 def session_at(url: str, dataset_folder: Path) -> "SparkSession":
     """Anything else about the session is set as for any Spark program, in `spark-defaults.conf`."""
@@ -80,6 +94,8 @@ def session_at(url: str, dataset_folder: Path) -> "SparkSession":
             # By default, a wrong address is tried for ten minutes.
             session.client.set_retry_policies([DefaultPolicy(max_retries=_CONNECT_RETRIES)])
             return session
+        if url.startswith(_STANDALONE):
+            _require_master(url)
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         settings = {
             # Its web pages have no sign-in.
@@ -94,6 +110,17 @@ def session_at(url: str, dataset_folder: Path) -> "SparkSession":
         session = SparkSession.builder.master(url).appName("ckd").config(map=settings).getOrCreate()
         session.sparkContext.setLogLevel("OFF")
         return session
+
+
+def _require_master(url: str) -> None:
+    """Spark itself would try for a minute, printing Java's stack traces. A URL may list standby masters too."""
+    for master in url.removeprefix(_STANDALONE).split(","):
+        with suppress(OSError, ValueError):
+            address = urlsplit(f"//{master}")
+            if address.hostname and address.port:
+                socket.create_connection((address.hostname, address.port), _ANSWER_SECONDS).close()
+                return
+    raise Refused(f"No Spark master answers at {url}. Check that it is running, and that the URL is spark://HOST:PORT.")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import pytest
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.source import Source, day_number
+from ckd_core.features.blocks import code_vectors
 from ckd_core.features.blocks.block import Learning
 from ckd_core.features.blocks.registry import BLOCKS, event_features, load_at_cutoff
 from ckd_core.features.evidence import records_behind
@@ -168,3 +169,10 @@ def test_every_feature_with_a_value_leads_back_to_records(made, dataset):
         found = {each.name: records_behind(source, person, day_number(INDEX), each) for each in held}
     assert all(len(records) and records["Date"].max() <= INDEX for records in found.values())
     assert set(found["cost:drugs"]["Value"]) == {"5.00"}
+
+
+def test_vectors_are_the_same_when_histories_span_batches_and_no_file_is_left(made, dataset, folder, monkeypatch):
+    monkeypatch.setattr(code_vectors, "_BATCH_ROWS", 5)
+    before = set(dataset.folder.parent.iterdir())
+    assert built(dataset, folder / "in-batches")[1] == made[1]
+    assert set(dataset.folder.parent.iterdir()) <= before | {folder / "in-batches"}

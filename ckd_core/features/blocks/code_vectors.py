@@ -1,10 +1,14 @@
 """Word2vec vectors of diagnoses, procedures and drugs, summed over each patient's history."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from scipy import sparse
 
 from ckd_core.cohorts.source import Source
@@ -23,6 +27,7 @@ LEAST_PATIENTS_PER_CODE = 5
 LEAST_CODES = 10
 _TOKEN_BUDGET = 3_000_000
 _MOST_EPOCHS = 10
+_BATCH_ROWS = 65_536
 # Whole numbers add up to the same in any order.
 _WEIGHT_UNIT = 2**40
 _HISTORIES = """
@@ -55,49 +60,73 @@ def _terms_by_code(source: Source, kind: Kind) -> dict[str, list[int]]:
     return dict(sorted(terms.items()))
 
 
-def _histories(source: Source, terms_by_code: list[list[int]]) -> pd.DataFrame:
-    """`place, concept, days_ago`, oldest first, with a code once a day."""
-    source.load_concepts(terms_by_code)
-    return source.query(f"{_HISTORIES} ORDER BY place, days_ago DESC, concept")
+@dataclass(frozen=True)
+class _Sentences:
+    """Each patient's codes in turn, read afresh for each of gensim's passes. A history may span batches and files."""
+
+    paths: list[Path]
+
+    def __iter__(self) -> Iterator[list[int]]:
+        for _, pieces in groupby(self._pieces(), key=lambda piece: piece[0]):
+            yield [code for _, codes in pieces for code in codes]
+
+    def _pieces(self) -> Iterator[tuple[int, list[int]]]:
+        for path in self.paths:
+            with pq.ParquetFile(path) as file:
+                for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
+                    turns, starts = np.unique(batch["turn"].to_numpy(), return_index=True)
+                    codes = batch["concept"].to_numpy().tolist()
+                    for turn, (start, end) in zip(turns.tolist(), pairwise([*starts, len(codes)]), strict=True):
+                        yield turn, codes[start:end]
 
 
-def _word2vec(found: pd.DataFrame, codes: list[int]) -> FloatArray:
+def _word2vec(source: Source, codes: int, tokens: int) -> FloatArray:
+    """For the loaded concepts, from patients in random order, each one's codes oldest first and once a day."""
     from gensim.models import Word2Vec
 
-    sentences = [history.tolist() for _, history in found.groupby("place")["concept"]]
-    # With a second worker, the order of updates and so the vectors would differ from run to run.
-    model = Word2Vec(
-        [sentences[row] for row in np.random.default_rng(0).permutation(len(sentences))],
-        sg=1,
-        vector_size=DIMENSIONS,
-        window=WINDOW,
-        negative=NEGATIVE_SAMPLES,
-        min_count=1,
-        epochs=min(_MOST_EPOCHS, math.ceil(_TOKEN_BUDGET / len(found))),
-        workers=1,
-        seed=0,
-    )
-    vectors = np.asarray(model.wv.vectors[[model.wv.key_to_index[code] for code in codes]], dtype=float)
+    places = source.query(f"SELECT DISTINCT place FROM ({_HISTORIES}) AS histories ORDER BY place")["place"]
+    shuffled = np.random.default_rng(0).permutation(places.to_numpy())
+    source.load("turns", pd.DataFrame({"place": shuffled, "turn": np.arange(len(places), dtype=np.int32)}))
+    with source.written(f"""
+        SELECT turn, concept FROM ({_HISTORIES}) AS histories JOIN turns USING (place)
+        ORDER BY turn, days_ago DESC, concept""") as paths:
+        # With a second worker, the order of updates and so the vectors would differ from run to run.
+        model = Word2Vec(
+            _Sentences(paths),
+            sg=1,
+            vector_size=DIMENSIONS,
+            window=WINDOW,
+            negative=NEGATIVE_SAMPLES,
+            min_count=1,
+            epochs=min(_MOST_EPOCHS, math.ceil(_TOKEN_BUDGET / tokens)),
+            workers=1,
+            seed=0,
+        )
+    vectors = np.asarray(model.wv.vectors[[model.wv.key_to_index[code] for code in range(codes)]], dtype=float)
     # Negative sampling pushes all vectors one way, so that their sum would say little but how many there were.
     return np.asarray(vectors - vectors.mean(axis=0))
 
 
 def _learn(learning: Learning, folder: Path) -> None:
     folder.mkdir(parents=True)
+    source = learning.source
     for kind in _KINDS:
-        terms = _terms_by_code(learning.source, kind)
-        found = _histories(learning.source, list(terms.values()))
-        holders = found.groupby("concept")["place"].nunique()
-        holders = holders[holders >= LEAST_PATIENTS_PER_CODE]
-        if len(holders) < LEAST_CODES:
+        terms = _terms_by_code(source, kind)
+        source.load_concepts(terms.values())
+        common = source.query(f"""
+            SELECT concept, count(DISTINCT place) AS holders, count(*) AS tokens FROM ({_HISTORIES}) AS histories
+            GROUP BY concept HAVING count(DISTINCT place) >= {LEAST_PATIENTS_PER_CODE} ORDER BY concept""")
+        if len(common) < LEAST_CODES:
             continue
+        patients = source.query(f"SELECT count(DISTINCT place) AS patients FROM ({_HISTORIES}) AS histories")
+        codes = np.array(list(terms))[common["concept"]]
         # Numbered afresh, so that codes which only occur past the cutoffs leave no trace.
-        kept = found.assign(concept=holders.index.get_indexer(found["concept"])).query("concept >= 0")
+        source.load_concepts(terms[code] for code in codes)
         np.savez(
             folder / f"{kind}.npz",
-            codes=np.array(list(terms))[holders.index],
-            vectors=_word2vec(kept, list(range(len(holders)))),
-            idf=np.log(found["place"].nunique() / holders.to_numpy()),
+            codes=codes,
+            vectors=_word2vec(source, len(codes), common["tokens"].sum()),
+            idf=np.log(patients["patients"].item() / common["holders"].to_numpy()),
         )
 
 
