@@ -17,7 +17,7 @@ from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen
 from ckd_core.models.calibrator import fit_calibrator
 from ckd_core.models.fit import Fit, in_batches, too_wide
-from ckd_core.models.learners.learner import Examples, Learner, Scorer
+from ckd_core.models.learners.learner import Examples, Learner, Sampling, Scorer
 from ckd_core.progress import Progress, silent
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
@@ -47,6 +47,7 @@ class Task:
     controls_per_case: int | None = None
     case_weight: float = 1.0
     training_share: float = 1.0
+    sample: int | None = None
 
 
 @dataclass(frozen=True)
@@ -170,6 +171,10 @@ def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Pa
         others = np.random.default_rng(task.seed).permutation(np.flatnonzero(patients & ~cases))
         patients = cases | np.isin(np.arange(len(cases)), others[: task.controls_per_case * cases.sum()])
     rows, follow_up, days = task.rows[patients], task.follow_up[patients], task.horizons[-1].days
+    sampling = None
+    if task.sample and len(rows) > task.sample:
+        drawn, sampling = _weighted_sample(follow_up, days, task.sample, task.seed)
+        rows, follow_up = rows[drawn], follow_up[drawn]
     known = censoring_weights(follow_up, days) > 0
     features = task.screen.select(task.matrix, rows[known], follow_up.event_by(days)[known])
     if not features:
@@ -178,9 +183,20 @@ def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Pa
         raise Refused(
             f"{learner.label} cannot take {len(features):,} features. Use fewer periods, or set features.top_codes."
         )
-    values = (task.matrix.compact if learner.reads_sequences else task.matrix.dense)(rows, features)
-    examples = Examples(values, features, follow_up, days, task.seed, kept, task.case_weight)
+    sparsely = learner.reads_sequences or learner.learns_sparsely
+    values = (task.matrix.compact if sparsely else task.matrix.dense)(rows, features)
+    examples = Examples(values, features, follow_up, days, task.seed, kept, task.case_weight, sampling)
     return _Path(features, learner.fit(examples))
+
+
+def _weighted_sample(follow_up: FollowUp, horizon_days: float, size: int, seed: int) -> tuple[IntArray, Sampling]:
+    """Everyone with the event, and enough others to make up `size`, but never fewer of them than have the event."""
+    events = follow_up.event_by(horizon_days)
+    cases, others = np.flatnonzero(events), np.flatnonzero(~events)
+    controls = np.random.default_rng(seed).permutation(others)[: max(size - len(cases), len(cases))]
+    drawn = np.union1d(cases, controls)
+    stands_for = np.where(events[drawn], 1.0, len(others) / max(len(controls), 1))
+    return drawn, Sampling(stands_for, censoring_weights(follow_up, horizon_days)[drawn])
 
 
 def _in_parallel(

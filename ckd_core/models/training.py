@@ -49,11 +49,13 @@ class Plan:
     against_age_and_sex: bool = True
     folds: int = FOLDS
     """For a variant only, which uses fewer if a fold would have no event."""
+    sample: int | None = None
+    """About how many patients a fit learns from at most, by weighted sampling. It is still calibrated on everyone."""
 
     def task(
         self, matrix: FeatureMatrix, rows: IntArray, follow_up: FollowUp, folds: IntArray, horizons: tuple[Horizon, ...]
     ) -> Task:
-        sampling = self.controls_per_case, self.case_weight, self.training_share
+        sampling = self.controls_per_case, self.case_weight, self.training_share, self.sample
         return Task(matrix, rows, follow_up, folds, horizons, self.seed, self.screen, *sampling)
 
 
@@ -109,6 +111,11 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
             f"{len(cohort) - len(rows):,} of the patients were not learnt from, as they lack an outcome, follow-up or "
             "a key input, or were already on dialysis or transplanted."
         )
+    if plan.sample and plan.sample < len(rows):
+        notes.append(
+            f"Fits with over {plan.sample:,} patients learnt from a weighted sample: everyone with the outcome, and a "
+            "random draw of the others. Calibration and these results were not sampled."
+        )
     if not plan.horizons and follow_up.timed and horizons != KFRE_HORIZONS:
         notes.append(f"The follow-up and events support risks at {' and '.join(h.label for h in horizons)} only.")
     if plan.calibration_subset and not subset:
@@ -120,7 +127,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     return Run(models, yardsticks, held_out, horizons, tuple(notes))
 
 
-def train_for_death(cohort: Cohort, run: Run, seed: int) -> Model | None:
+def train_for_death(cohort: Cohort, run: Run, seed: int, sample: int | None = None) -> Model | None:
     """The competing risk: of dying before the outcome. None where deaths are unknown or too few."""
     follow_up = cohort.follow_up
     if follow_up is None or not follow_up.deaths_known:
@@ -130,7 +137,7 @@ def train_for_death(cohort: Cohort, run: Run, seed: int) -> Model | None:
     predictors = tuple(name for name in default_predictors(cohort) if name not in DRUG_FLAGS)
     plan = Plan(predictors, (LOGISTIC,), run.horizons, seed=seed, calibration_subset=True, against_age_and_sex=False)
     try:
-        return train(dying, plan).models[LOGISTIC.name]
+        return train(dying, replace(plan, sample=sample)).models[LOGISTIC.name]
     except Refused:
         return None
 

@@ -74,7 +74,7 @@ class Design:
     """The regression columns for some examples: each feature's terms, centred and made orthogonal."""
 
     def __init__(self, examples: Examples) -> None:
-        self._curves, self._means, self._rotations, blocks = [], [], [], []
+        self._curves, self._means, self._typical, self._rotations, blocks = [], [], [], [], []
         for feature, values in zip(examples.features, examples.values.T, strict=True):
             curve = _place_curve(values, feature.scale)
             terms = curve.terms(values)
@@ -82,6 +82,7 @@ class Design:
             rotation = _orthogonalising(centred, bends=max(len(curve.knots) - 2, 0))
             self._curves.append(curve)
             self._means.append(terms.mean(axis=0))
+            self._typical.append(np.average(terms, axis=0, weights=examples.stands_for))
             self._rotations.append(rotation)
             blocks.append(centred @ rotation)
         self.columns: FloatArray = np.hstack(blocks)
@@ -90,9 +91,13 @@ class Design:
         """The scorer with the given coefficient for each of `columns`."""
         parts = np.split(coefficients, np.cumsum([rotation.shape[1] for rotation in self._rotations])[:-1])
         curves = []
-        for curve, means, rotation, part in zip(self._curves, self._means, self._rotations, parts, strict=True):
+        for curve, means, typical, rotation, part in zip(
+            self._curves, self._means, self._typical, self._rotations, parts, strict=True
+        ):
             on_terms = rotation @ part
-            curves.append(replace(curve, coefficients=tuple(on_terms.tolist()), mean=float(means @ on_terms)))
+            # A sample's own mean patient is sicker than the typical one, from whom explanations start.
+            intercept += float((typical - means) @ on_terms)
+            curves.append(replace(curve, coefficients=tuple(on_terms.tolist()), mean=float(typical @ on_terms)))
         return AdditiveScorer(tuple(curves), intercept)
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import FloatArray
@@ -77,7 +78,7 @@ class Grower:
         """A scorer for each of the rising numbers of rounds, from one run."""
         booster = self.grow({"objective": "binary:logistic", **parameters}, stops[-1]).booster
         if self._examples.kept:
-            booster = _count_patients_in_nodes(booster, self._values)
+            booster = _count_patients_in_nodes(booster, self._values, self._examples.stands_for)
         return [self._scorer(booster[:rounds]) for rounds in stops]
 
     def _scorer(self, booster: "Booster") -> TreeScorer:
@@ -94,11 +95,16 @@ def _fit(examples: Examples) -> list[TreeScorer]:
 def _thinned(values: FloatArray, sparse: list[bool]) -> NDArray[np.float32]:
     """XGBoost skips missing values, so calling a count of 0 missing loses nothing and is many times faster."""
     thinned = values.astype(np.float32)
-    thinned[(thinned == 0) & sparse] = np.nan
+    if isinstance(thinned, csr_array):
+        thinned.data[(thinned.data == 0) & np.array(sparse)[thinned.indices]] = np.nan
+    else:
+        thinned[(thinned == 0) & sparse] = np.nan
     return thinned
 
 
-def _count_patients_in_nodes(booster: "Booster", values: NDArray[np.float32]) -> "Booster":
+def _count_patients_in_nodes(
+    booster: "Booster", values: NDArray[np.float32], stands_for: FloatArray | None
+) -> "Booster":
     """Make each node's cover its number of patients, leaving every prediction as it was.
 
     Tree SHAP averages over covers. XGBoost's are sums of Hessians, which lean heavily towards patients at
@@ -106,12 +112,13 @@ def _count_patients_in_nodes(booster: "Booster", values: NDArray[np.float32]) ->
     """
     import xgboost
 
-    ones = np.ones(len(values), dtype=np.float32)
+    ones = np.ones(values.shape[0], dtype=np.float32)
+    counts = ones if stands_for is None else stands_for.astype(np.float32)
     patients = xgboost.DMatrix(values, ones, nthread=_THREADS)
     parameters = {"process_type": "update", "updater": "refresh", "refresh_leaf": False, "verbosity": 0}
     rounds = booster.num_boosted_rounds()
     return xgboost.train(
-        {**parameters, "nthread": _THREADS}, patients, rounds, obj=lambda *_: (ones, ones), xgb_model=booster
+        {**parameters, "nthread": _THREADS}, patients, rounds, obj=lambda *_: (ones, counts), xgb_model=booster
     )
 
 
@@ -121,4 +128,4 @@ def load_trees(folder: Path) -> TreeScorer:
     return TreeScorer(Booster({"nthread": _THREADS}, model_file=folder / "trees.ubj"))
 
 
-XGBOOST = Learner("xgboost", "XGBoost", _fit, load_trees)
+XGBOOST = Learner("xgboost", "XGBoost", _fit, load_trees, learns_sparsely=True)

@@ -79,5 +79,5 @@ def _load(folder: Path) -> ForestScorer:
     return ForestScorer(load_trees(folder))
 
 
-RANDOM_FOREST = Learner("random-forest", "Random forest", _fit, _load)
-DECISION_TREE = Learner("decision-tree", "Decision tree", _fit_one_tree, _load)
+RANDOM_FOREST = Learner("random-forest", "Random forest", _fit, _load, learns_sparsely=True)
+DECISION_TREE = Learner("decision-tree", "Decision tree", _fit_one_tree, _load, learns_sparsely=True)

@@ -14,8 +14,18 @@ from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """For each patient of a sample that was drawn by outcome."""
+
+    stands_for: FloatArray
+    """How many patients: the inverse of the chance of being drawn."""
+    censoring: FloatArray
+    """The censoring weight among everyone. Estimated within the sample, it would be biased."""
+
+
+@dataclass(frozen=True)
 class Examples:
-    """The patients to learn from, and the longest horizon wanted. `values` is sparse for a learner of sequences."""
+    """The patients to learn from, and the longest horizon wanted. `values` is sparse if the learner asks."""
 
     values: FloatArray
     features: tuple[Feature, ...]
@@ -25,6 +35,11 @@ class Examples:
     kept: bool = True
     """False for a fit that only tunes and calibrates others, and so never explains a patient."""
     case_weight: float = 1.0
+    sampling: Sampling | None = None
+
+    @property
+    def stands_for(self) -> FloatArray | None:
+        return self.sampling.stands_for if self.sampling else None
 
     @property
     def events(self) -> BoolArray:
@@ -32,7 +47,11 @@ class Examples:
 
     @cached_property
     def weights(self) -> FloatArray:
-        return censoring_weights(self.follow_up, self.horizon_days) * np.where(self.events, self.case_weight, 1)
+        if self.sampling:
+            weights = self.sampling.censoring * self.sampling.stands_for
+        else:
+            weights = censoring_weights(self.follow_up, self.horizon_days)
+        return weights * np.where(self.events, self.case_weight, 1)
 
     def keeping_back(self, one_in: int, random: np.random.Generator) -> tuple[IntArray, IntArray]:
         """Of the patients whose outcome is known: a share, with its share of the events, to stop early by; the rest."""
@@ -77,3 +96,5 @@ class Learner:
     reads_sequences: bool = False
     available: Callable[[], bool] = field(default=lambda: True)
     """False where its library is an extra that is not installed."""
+    learns_sparsely: bool = False
+    """It takes `FeatureMatrix.compact` to learn from, so a large cohort is never made dense."""

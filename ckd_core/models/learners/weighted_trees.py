@@ -47,4 +47,4 @@ def _load(folder: Path) -> WeightedScorer:
     return WeightedScorer(load_trees(folder))
 
 
-WEIGHTED_XGBOOST = Learner("weighted-xgboost", "Class-weighted XGBoost", _fit, _load)
+WEIGHTED_XGBOOST = Learner("weighted-xgboost", "Class-weighted XGBoost", _fit, _load, learns_sparsely=True)
