@@ -15,7 +15,14 @@ import pytest
 
 from tests.browser.dashboard import free_port, listening
 
-SETTINGS = """
+# With so few rows, the time goes on compiling: Java's optimising compiler, and the code that Spark makes for a query.
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+SETTINGS = f"""
+spark.driver.extraJavaOptions {JAVA_OPTIONS}
+spark.executor.extraJavaOptions {JAVA_OPTIONS}
+spark.sql.codegen.wholeStage false
+spark.sql.adaptive.enabled false
+spark.locality.wait 0
 spark.master.rest.enabled false
 spark.sql.shuffle.partitions 2
 spark.driver.host 127.0.0.1
@@ -47,6 +54,7 @@ def spark_folder(tmp_path_factory):
     (folder / "spark-defaults.conf").write_text(SETTINGS)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_CONF_DIR", str(folder))
+        patch.setenv("SPARK_DAEMON_JAVA_OPTS", JAVA_OPTIONS)
         patch.setenv("SPARK_LOCAL_DIRS", str(folder))
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.cohorts.engine import DuckDb
 from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.cohorts.spark import Spark
@@ -34,12 +35,16 @@ LAST_DIGIT = 1.01e-6
 summaries = test_summaries.dataset
 
 
+def training():
+    study = load_study("population-onset").varied({"validation": {"later_period": False, "calibration": "nested"}})
+    return TrainingRequest("demo", "onset", "xgboost", study=study)
+
+
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     make_demo(owner(folder), 4000)
-    study = load_study("population-onset").varied({"validation": {"later_period": False, "calibration": "nested"}})
-    train_model(owner(folder), TrainingRequest("demo", "onset", "xgboost", study=study))
+    train_model(owner(folder), training())
     return folder
 
 
@@ -47,6 +52,12 @@ def afresh(demo, folder):
     """A copy with no stored cohorts or features, so that none is reused."""
     shutil.copytree(demo, folder, ignore=lambda parent, names: names if Path(parent) == demo / "cache" else [])
     return folder
+
+
+@pytest.fixture(scope="module")
+def on_spark(demo, cluster, tmp_path_factory):
+    """The owner of a copy in which only Spark builds anything, so that tests can share what it has built."""
+    return owner(afresh(demo, tmp_path_factory.mktemp("on-spark") / "copy"), cluster.url)
 
 
 def assert_same_cohort(ours, theirs):
@@ -79,31 +90,54 @@ def test_scores_through_spark_connect_are_those_of_duckdb(demo, connect_server, 
     assert (tmp_path / "ours.csv").read_text() == (tmp_path / "theirs.csv").read_text()
 
 
-def test_an_address_where_no_spark_listens_is_refused_in_plain_words(demo, tmp_path):
+@pytest.mark.parametrize(
+    ("scheme", "words"), [("sc", "Spark could not do the work: "), ("spark", "No Spark master answers at ")]
+)
+def test_an_address_where_no_spark_listens_is_refused_in_plain_words(demo, tmp_path, scheme, words):
     pytest.importorskip("pyspark", reason="the spark extra is not installed")
-    spark = ["--engine", "spark", "--master", f"sc://127.0.0.1:{free_port()}"]
+    spark = ["--engine", "spark", "--master", f"{scheme}://127.0.0.1:{free_port()}"]
     ran = command(demo, "score", "demo", "--model", "onset", "--out", tmp_path / "scores.csv", *spark)
     assert ran.returncode == 2
-    assert ran.stderr.startswith("Spark could not do the work: ")
+    assert ran.stderr.startswith(words)
     assert "Traceback" not in ran.stderr
 
 
-def test_a_tree_models_risks_from_two_workers_are_those_of_duckdb(demo, cluster, tmp_path, monkeypatch):
+def test_a_tree_models_risks_from_two_workers_are_those_of_duckdb(demo, cluster, on_spark, monkeypatch):
     monkeypatch.setattr(spark_scoring, "ROWS_PER_TASK", 700)
     ours = open_view(owner(demo), "demo", "onset").judged
     monkeypatch.setattr(type(ours.model), "risks", None)  # Only in this process: the workers must do the scoring.
-    theirs = open_view(owner(afresh(demo, tmp_path / "copy"), cluster.url), "demo", "onset").judged
+    theirs = open_view(on_spark, "demo", "onset").judged
     assert len(np.unique(ours.folds)) > 1 and len(np.unique(ours.risks)) > 100
     np.testing.assert_array_equal(ours.risks, theirs.risks)
     assert [app["cores"] for app in cluster.state()["activeapps"]] == [2]
 
 
+def test_training_through_spark_gives_the_held_out_risks_of_duckdb(demo, on_spark, monkeypatch):
+    ours = open_view(owner(demo), "demo", "onset").judged
+    monkeypatch.setattr(DuckDb, "query", None)
+    train_model(on_spark, replace(training(), name="again"))
+    theirs = open_view(on_spark, "demo", "again").judged
+    assert len(np.unique(ours.folds)) > 1 and len(np.unique(ours.risks)) > 100
+    np.testing.assert_array_equal(ours.folds, theirs.folds)
+    np.testing.assert_allclose(ours.risks, theirs.risks, rtol=1e-6)
+
+
+def test_code_vectors_learnt_through_spark_are_those_of_duckdb(demo, on_spark):
+    study = load_study("claims-kidney-failure")
+    ours, theirs = (study_cohort(each, "demo", study).learnt_by("code-vectors") for each in (owner(demo), on_spark))
+    names = sorted(path.name for path in ours.iterdir())
+    assert names and names == sorted(path.name for path in theirs.iterdir())
+    for name in names:
+        with np.load(ours / name) as expected, np.load(theirs / name) as learnt:
+            np.testing.assert_equal(dict(learnt), dict(expected))
+
+
 @pytest.mark.parametrize(
     ("name", "arm"), [(name, arm) for name in PRESETS for arm in (None, *{"as-published"} & set(load_study(name).arms))]
 )
-def test_each_studys_cohort_is_that_of_duckdb(demo, cluster, tmp_path, name, arm):
+def test_each_studys_cohort_is_that_of_duckdb(demo, cluster, on_spark, name, arm):
     ours = study_cohort(owner(demo), "demo", load_study(name, arm))
-    theirs = study_cohort(owner(afresh(demo, tmp_path / "copy"), cluster.url), "demo", load_study(name, arm))
+    theirs = study_cohort(on_spark, "demo", load_study(name, arm))
     assert theirs.records.spark == cluster.url
     assert_same_cohort(ours.cohort, theirs.cohort)
 
