@@ -27,6 +27,8 @@ given = parser.parse_args()
 given.folder.mkdir(parents=True, exist_ok=True)
 # The benchmarks' workspaces must never share a team's database.
 os.environ.pop("CKD_DATABASE_URL", None)
+# A warm start has its bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 memory = psutil.virtual_memory().total / 2**30
 print(f"{os.cpu_count()} cores ({platform.machine()}), {memory:.0f} GiB, Python {platform.python_version()}\n")

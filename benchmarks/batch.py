@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.measuring import CKD, Figure, beside, measured, ours, peer
-from benchmarks.populations import DATASET, Population
+from benchmarks.populations import DATASET, STATE_PATIENTS, STATE_YEARS, Population
 
-# The simulator gives a patient about 90 events.
+# The simulator gives a patient about 90 events, and `population-onset` scores about 45% of them.
 TWENTY_MILLION_EVENTS = 223_000
 
 
@@ -35,23 +35,24 @@ def features(folder: Path, scale: float) -> Iterator[Figure]:
 
 
 def explanation(folder: Path, scale: float) -> Iterator[Figure]:
-    population = Population(folder, round(100_000 * scale))
+    population = Population(folder, round(TWENTY_MILLION_EVENTS * scale))
     population.steps()
     with TemporaryDirectory(dir=folder) as out:
         our = ours("explanation", out, workspace=population.workspace)
         theirs = peer("first_explanation.py", out, folder=folder)
     same = math.isclose(our.said["total"], theirs.said["total"], rel_tol=1e-4)
     agreement = f"the patient's absolute SHAP values {'have the same sum' if same else 'DIFFER'}"
+    agreement += f"; reading our stored cohort, features and risks took {our.said['loading']:.2f} s before that"
     yield beside(f"First explanation, {our.said['patients']:,} scored", our, "explainerdashboard", theirs, agreement)
 
 
 def pipeline(folder: Path, scale: float) -> Iterator[Figure]:
-    for patients in (140_000, 1_400_000):
-        population = Population(folder, round(patients * scale))
+    for patients in (STATE_PATIENTS / 10, STATE_PATIENTS):
+        population = Population(folder, round(patients * scale), STATE_YEARS)
         steps = population.steps()
         seconds, gigabytes = sum(c.seconds for c in steps.values()), max(c.gigabytes for c in steps.values())
         yield Figure(
-            f"Files to scores: {population.patients:,} patients, {population.events:,} events",
+            f"Files to worklist: {population.patients:,} patients, {population.events:,} events",
             f"{seconds:,.0f} s, {gigabytes:.2f} GB",
             remark="; ".join(f"{step} {cost}" for step, cost in steps.items()),
         )

@@ -13,7 +13,7 @@ from statistics import median, quantiles
 import psutil
 
 from benchmarks.measuring import CKD, Figure, measured
-from benchmarks.populations import Population
+from benchmarks.populations import STATE_PATIENTS, STATE_YEARS, Population
 from benchmarks.visitor import Visitor
 from tests.browser.dashboard import Server
 
@@ -40,7 +40,14 @@ def start(folder: Path, scale: float) -> Iterator[Figure]:
 
 
 def pages(folder: Path, scale: float) -> Iterator[Figure]:
-    population = _population(folder, 100_000 * scale)
+    return _pages(_population(folder, 100_000 * scale))
+
+
+def large_pages(folder: Path, scale: float) -> Iterator[Figure]:
+    return _pages(_population(folder, STATE_PATIENTS * scale))
+
+
+def _pages(population: Population) -> Iterator[Figure]:
     with Server(population.workspace) as server, closing(Visitor(server.url, server.link)) as visitor:
         size, random = f"{population.patients:,} patients", Random(0)
         rounds = [list(_clicks(visitor, random)) for _ in range(REPEATS + 1)]
@@ -48,10 +55,6 @@ def pages(folder: Path, scale: float) -> Iterator[Figure]:
             remark = f"{first:.2f} s the first time; {later[0][2] / 1000:,.0f} kB sent"
             yield Figure(f"{work}, {size}", _typical([seconds for _, seconds, _ in later]), remark=remark)
         yield Figure(f"Move a cutoff, to the repainted browser, {size}", _typical(_repaints(server)))
-
-
-def large_pages(folder: Path, scale: float) -> Iterator[Figure]:
-    return pages(folder, 14 * scale)
 
 
 def users(folder: Path, scale: float) -> Iterator[Figure]:
@@ -83,7 +86,7 @@ def users(folder: Path, scale: float) -> Iterator[Figure]:
 
 
 def _population(folder: Path, patients: float) -> Population:
-    population = Population(folder, round(patients))
+    population = Population(folder, round(patients), STATE_YEARS)
     population.steps()
     return population
 

@@ -9,6 +9,8 @@ from benchmarks.measuring import CKD, Cost, measured, ours
 
 DATASET, MODEL = "population", "onset"
 
+STATE_PATIENTS, STATE_YEARS = 1_400_000, 5
+
 
 @dataclass(frozen=True)
 class Population:
@@ -16,10 +18,12 @@ class Population:
 
     folder: Path
     patients: int
+    years: int | None = None
+    """The last so many of the simulator's eleven."""
 
     @property
     def home(self) -> Path:
-        return self.folder / f"{self.patients}-patients"
+        return self.folder / (f"{self.patients}-patients" + f"-{self.years}-years" * bool(self.years))
 
     @property
     def workspace(self) -> Path:
@@ -38,6 +42,8 @@ class Population:
         if not self.workspace.exists():
             shutil.copytree(demo, self.workspace)
         self._once("simulate", "demo", "--patients", self.patients, "--out", files)
+        if self.years and not (self.home / "import.json").exists():
+            ours("last_years", files, self.years, workspace=self.workspace)
         cost = self._once("import", "import", files, "--name", DATASET)
         shutil.rmtree(files, ignore_errors=True)
         return cost

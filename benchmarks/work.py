@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.populations import DATASET, MODEL
-from ckd_core.cohorts.records import past_cohort
+from ckd_core.cohorts.records import past_members
 from ckd_core.cohorts.source import day_numbers
 from ckd_core.features.blocks.registry import event_features
 from ckd_core.features.concepts import family_concepts
-from ckd_core.records.dataset import Dataset
+from ckd_core.records.dataset import Dataset, connect
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.files import load_study
 from ckd_core.studies.study import Features, Study
@@ -47,10 +47,21 @@ def demo(_: Path) -> Said:
     return {}
 
 
+def last_years(files: Path, years: str) -> Said:
+    """Cut the simulated files down to their last calendar years."""
+    with connect() as connection:
+        ((end,),) = connection.read_csv(files / "enrollment.csv").max("end_date").fetchall()
+        for table in ("encounters", "diagnoses", "procedures", "labs", "medications"):
+            rows = connection.read_csv(files / f"{table}.csv", all_varchar=True)
+            rows.filter(f"date >= '{end.year - int(years) + 1}'").write_csv(str(files / "cut"))
+            (files / "cut").replace(files / f"{table}.csv")
+    return {}
+
+
 def cohort(out: Path) -> Said:
     sample, began = _after_diabetes(), time.perf_counter()
     with sample.records.open() as source:
-        built = past_cohort(source, sample.study)
+        built = past_members(source, sample.study)
     seconds = time.perf_counter() - began
     assert built.follow_up
     label = (built.follow_up.status == Status.EVENT) & (built.follow_up.days <= 365)
@@ -97,8 +108,10 @@ def features(_: Path) -> Said:
 
 
 def explanation(out: Path) -> Said:
-    """Leaves the fit that explained the patient, and everyone's features, for the peer."""
-    import shap  # noqa: F401  The peer's imports are not timed either.
+    """Like the peer, it starts from the model's file and features in memory. It leaves both for the peer."""
+    # The peer's imports are not timed either.
+    import shap  # noqa: F401
+    import xgboost  # noqa: F401
 
     from ckd_core.workflows import patients
     from ckd_core.workflows.view import open_view
@@ -106,15 +119,16 @@ def explanation(out: Path) -> Said:
     began = time.perf_counter()
     view = open_view(owner(), DATASET, f"{MODEL}/xgboost")
     listed = view.listed
+    loaded = time.perf_counter()
     patients.explain(view, listed.cohort.patients["patient_id"].iloc[listed.ranking[0]])
-    seconds = time.perf_counter() - began
+    seconds, loading = time.perf_counter() - loaded, loaded - began
     fit, rows = listed.model.final, listed.ranking[: listed.scored.sum()]
     fit.scorer.save(out)
     values = listed.matrix.dense(rows, fit.features).astype(np.float32)
     values[(values == 0) & [feature.sparse for feature in fit.features]] = np.nan
     np.save(out / "values.npy", values)
     first = fit.scorer.contributions(listed.matrix.dense(rows[:1], fit.features))
-    return {"seconds": seconds, "patients": len(rows), "total": float(np.abs(first).sum())}
+    return {"seconds": seconds, "loading": loading, "patients": len(rows), "total": float(np.abs(first).sum())}
 
 
 def discharges(out: Path, records: str) -> Said:

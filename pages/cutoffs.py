@@ -6,6 +6,7 @@ from ckd_core.charts.tiers import risk_distribution
 from ckd_core.errors import Refused
 from ckd_core.reports.cutoffs import HOW_TO_READ, consequences_table
 from ckd_core.workflows import cutoffs, tiers
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import cutoff_evidence, selection
 from pages.widgets.draft import current_draft, edit, publish_buttons
 from pages.widgets.text import open_tab, plain, show, table
@@ -13,7 +14,7 @@ from pages.widgets.tiers import curves, not_scored_note, provenance, tier_cards
 
 heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Cutoffs")
-view = selection.require_view()
+view = selection.require_view(Needed.PAST)
 provenance(view, view.judged)
 draft = current_draft(view)
 if message := st.session_state.pop("published", None):

@@ -4,12 +4,13 @@ import streamlit as st
 
 from ckd_core.charts.drivers import beeswarm, dependence, importance
 from ckd_core.workflows import patients
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import selection
 from pages.widgets.text import show
 from pages.widgets.tiers import provenance
 
 st.title("Risk drivers")
-view = selection.require_view()
+view = selection.require_view(Needed.PAST)
 provenance(view, view.judged)
 with st.spinner("Explaining a sample of patients"):
     drivers = patients.drivers(view)

@@ -6,12 +6,13 @@ from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.workflows import jobs, tiers
 from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
 from ckd_core.workflows.names import DEMO
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import navigation, selection
 from pages.widgets.progress import running, watch
 from pages.widgets.tiers import not_scored_note, provenance, tier_cards
 
 st.title("Kidney risk at a glance")
-view = selection.require_view()
+view = selection.require_view(Needed.TODAY)
 provenance(view, view.listed, per_patient=True)
 tier_cards(tiers.listed_tiers(view))
 not_scored_note(view.listed)

@@ -9,13 +9,14 @@ from ckd_core.reports.monitoring import monitoring_section, shift_table
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import catalogue, monitoring, recalibration, service, tiers
 from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.preparing import Needed
 from ckd_core.workflows.view import open_view
 from pages.widgets import selection
 from pages.widgets.cutoffs import cutoff_inputs
 from pages.widgets.text import Card, cards, open_tab, plain, section, table
 
 st.title("Models in service")
-chosen = selection.require_view()
+chosen = selection.require_view(Needed.TODAY)
 actor, dataset = chosen.actor, chosen.dataset
 view = open_view(actor, dataset, chosen.model.name)
 standings = service.standings(actor, dataset)

@@ -15,6 +15,7 @@ from ckd_core.reports.patients import identity
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows import patients, reviews, stages
 from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import assessment as parts
 from pages.widgets import navigation, selection
 from pages.widgets.downloads import download_file
@@ -25,7 +26,7 @@ heading = st.container(horizontal=True, vertical_alignment="center")
 title = heading.empty()
 title.title("Patient")
 selection.require(Permission.SEE_PATIENTS)
-view = selection.require_view()
+view = selection.require_view(Needed.WORKLIST)
 patient_id = selection.opened_patient(view)
 assessment = patients.open_patient(view, patient_id)
 reviewed = reviews.reviews_of(view.actor, view.dataset, patient_id)

@@ -9,6 +9,7 @@ from ckd_core.reports.downloads import region_shares
 from ckd_core.reports.wording import share
 from ckd_core.workflows import patient_maps
 from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import selection
 from pages.widgets.disease_map import require_map
 from pages.widgets.downloads import download
@@ -19,7 +20,7 @@ HOW_TO_READ = "Nearby patients have like diagnoses; distances across the map mea
 
 st.title("Patient map")
 selection.require(Permission.SEE_PSEUDONYMS)
-view = selection.require_view()
+view = selection.require_view(Needed.PAST)
 diseases = require_map()
 try:
     with st.spinner("Laying out the patients. The first time can take a minute.", show_time=True):

@@ -5,6 +5,7 @@ import streamlit as st
 from ckd_core.reports import run_sections, sections
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.workflows import performance, reporting
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import selection
 from pages.widgets.text import open_tab, plain, section
 from pages.widgets.tiers import not_scored_note, provenance
@@ -21,7 +22,7 @@ ANALYSES = {
 }
 
 st.title("Performance")
-view = selection.require_view()
+view = selection.require_view(Needed.PAST)
 provenance(view, view.judged)
 if why := view.judged.why_no_outcomes:
     selection.dead_end(f"Performance cannot be measured. {why}", "upload", "Upload a cohort with outcomes")

@@ -10,6 +10,7 @@ from ckd_core.reports import board
 from ckd_core.tiers.policy import Cutoffs, from_percent, to_percent
 from ckd_core.workflows import planning, tiers
 from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.preparing import Needed
 from ckd_core.workflows.tiers import Policy
 from ckd_core.workflows.view import View
 from pages.widgets import selection
@@ -66,7 +67,7 @@ def assumption_inputs(view: View) -> Assumptions:
 
 
 st.title("Planning")
-view = selection.require_view()
+view = selection.require_view(Needed.EVERYTHING)
 try:
     with st.spinner("Forecasting"):
         outlook = planning.outlook(view)

@@ -7,6 +7,7 @@ from ckd_core.charts.tiers import risk_distribution
 from ckd_core.reports import sections
 from ckd_core.reports.tiers import tier_table
 from ckd_core.workflows import reporting, tiers
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import selection
 from pages.widgets.text import open_tab, plain, section, show, table
 from pages.widgets.tiers import curves, not_scored_note, provenance
@@ -18,7 +19,7 @@ ANALYSES = {
 }
 
 st.title("Risk tiers")
-view = selection.require_view()
+view = selection.require_view(Needed.PAST)
 provenance(view, view.judged)
 summary = tiers.preview_tiers(view)
 

@@ -9,6 +9,7 @@ from ckd_core.reports.patients import worklist_table
 from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.workflows import alerts, tiers, worklist
 from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.preparing import Needed
 from pages.widgets import selection
 from pages.widgets.downloads import download, download_file
 from pages.widgets.inbox import inbox
@@ -22,7 +23,7 @@ EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Worklist")
 selection.require(Permission.SEE_PATIENTS)
-view = selection.require_view()
+view = selection.require_view(Needed.WORKLIST)
 waiting = alerts.open_alert_count(view.actor, view.dataset)
 if heading.toggle(f"Alerts ({waiting:,})", key="alerts"):
     if opened := inbox(view):

@@ -29,6 +29,10 @@ def train(
     predictor: Annotated[list[str] | None, typer.Option(help="A column to add to the recognised ones.")] = None,
     leave_out: Annotated[list[str] | None, typer.Option(help="A recognised column not to use.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Fit to a weighted sample of about N patients. Default: everyone."),
+    ] = None,
     engine: EngineName = Engine.DUCKDB,
     master: Master = None,
     as_json: AsJson = False,
@@ -41,17 +45,18 @@ def train(
     from ckd_core.studies.files import DEFAULT, load_study
     from ckd_core.studies.horizons import Horizon
     from ckd_core.workflows.catalogue import card_of
-    from ckd_core.workflows.training import TrainingRequest, train_model
+    from ckd_core.workflows.preparing import train_and_prepare
+    from ckd_core.workflows.training import TrainingRequest
 
     horizons, loaded = (
         tuple(map(Horizon.parse, horizon or ())),
         load_study(study or DEFAULT, arm) if study or arm else None,
     )
     request = TrainingRequest(
-        dataset, name, learner, horizons, tuple(predictor or ()), tuple(leave_out or ()), seed, loaded
+        dataset, name, learner, horizons, tuple(predictor or ()), tuple(leave_out or ()), seed, loaded, sample=sample
     )
     with progress_bar() as progress:
-        run = train_model(owner_on(engine, master), request, progress)
+        run = train_and_prepare(owner_on(engine, master), request, progress)
     card = card_of(run)
     if as_json:
         print_json(run_json(run, card))
@@ -73,8 +78,11 @@ def evaluate(
     from ckd_core.reports.performance import performance_table
     from ckd_core.workflows import performance
     from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.preparing import Needed, prepare
 
     view = performance.evaluation_view(owner(), model, on)
+    with progress_bar() as progress:
+        prepare(view, Needed.PAST, progress)
     measured = performance.evaluate(view)
     if as_json:
         about = {"model": view.model.name, "dataset": view.dataset.name, "outcome": view.model.outcome}
@@ -101,6 +109,7 @@ def score(
     from ckd_core.reports.cutoffs import policy_in_words
     from ckd_core.reports.spreadsheet import csv_bytes
     from ckd_core.studies.horizons import Horizon
+    from ckd_core.workflows.preparing import Needed, prepare
     from ckd_core.workflows.tiers import current_policy
     from ckd_core.workflows.view import open_view
     from ckd_core.workflows.worklist import score_table
@@ -109,6 +118,8 @@ def score(
     view = open_view(
         actor, dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
     )
+    with progress_bar() as progress:
+        prepare(view, Needed.TODAY, progress)
     table, policy = score_table(view), current_policy(view)
     write_out(out, csv_bytes(table), f"Scores by {view.model.label}", dataset)
     scored = int(table["not_scored_reason"].isna().sum())
@@ -139,11 +150,14 @@ def explain(
     from ckd_core.tiers.policy import percent
     from ckd_core.workflows import patients
     from ckd_core.workflows.actors import owner
+    from ckd_core.workflows.preparing import Needed, prepare
     from ckd_core.workflows.view import open_view
 
     view = open_view(
         owner(), dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
     )
+    with progress_bar() as progress:
+        prepare(view, Needed.TODAY, progress)
     explanation = patients.explain(view, patient)
     if as_json:
         print_json(explanation)

@@ -39,16 +39,16 @@ def cohort(
                 "patients": len(table),
                 "index_date": sample.study.index.date,
                 "events": events,
-                "attrition": sample.cohort.attrition,
+                "attrition": sample.members.attrition,
             }
         )
         return
-    for step in sample.cohort.attrition:
+    for step in sample.members.attrition:
         print(
             f"{step.remaining:>11,}  {step.rule}"
-            + f": {step.removed:,} removed" * (step is not sample.cohort.attrition[0])
+            + f": {step.removed:,} removed" * (step is not sample.members.attrition[0])
         )
-    print(cohort_in_brief(sample.cohort, sample.study.horizons))
+    print(cohort_in_brief(sample.members, sample.study.horizons))
 
 
 def study(

@@ -63,6 +63,11 @@ class Cohort:
         return numbers(self.patients, name)
 
     @cached_property
+    def ids(self) -> pd.Index:
+        """For finding a patient's row."""
+        return pd.Index(self.patients["patient_id"])
+
+    @cached_property
     def numbered(self) -> bool:
         """Whether the ids may be mere row numbers, which stand for nobody in another file."""
         ids = self.patients["patient_id"]
@@ -73,7 +78,7 @@ class Cohort:
         """Whose follow-up is on record."""
         return np.zeros(len(self), dtype=bool) if self.follow_up is None else ~np.isnan(self.follow_up.days)
 
-    @property
+    @cached_property
     def died(self) -> BoolArray:
         """Who is listed although known to have died, as happens where patients have their own calendars."""
         return np.asarray(self.patients.reindex(columns=["outside_study"])["outside_study"] == DIED)

@@ -106,6 +106,7 @@ def _sustained(source: Source, tests: str, abnormal: str, normal: str, days: int
             SELECT person, day, {abnormal} AS is_abnormal,
                    count(CASE WHEN {normal} THEN 1 END) OVER (PARTITION BY person ORDER BY day) AS run
             FROM {table} WHERE {tests} AND NOT inpatient
+                AND person IN (SELECT person FROM results WHERE {tests} AND {abnormal})
         ), spans AS (
             SELECT person, day, day - min(day) OVER (PARTITION BY person, run) AS lasted FROM runs WHERE is_abnormal
         )

@@ -1,7 +1,7 @@
 """A study's cohort from dated records: who is eligible at the index date, and what became of them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
@@ -36,7 +36,17 @@ class Timeline:
 
 
 def past_cohort(source: Source, study: Study) -> Cohort:
-    """Those eligible at the index date, followed until the outcome, death, disenrolment or the end of the data."""
+    """`past_members`, with what was known of each at their index date."""
+    cohort = past_members(source, study)
+    people, index = cohort.patients["person"].to_numpy(np.int64), day_numbers(cohort.patients["index_date"])
+    return replace(cohort, patients=snapshot(source, people, index, study.features.gap_days))
+
+
+def past_members(source: Source, study: Study) -> Cohort:
+    """Those eligible at the index date, followed until the outcome, death, disenrolment or the end of the data.
+
+    Their only columns are `person`, `patient_id` and `index_date`.
+    """
     lead_days = study.retrospective.lead_days if study.retrospective else None
     index = index_days(source, study)
     timeline, end_of_data = timeline_at(source, study, index), source.last_days
@@ -61,7 +71,8 @@ def past_cohort(source: Source, study: Study) -> Cohort:
         case = timeline.outcome <= end_of_data
         status, days = np.where(case, Status.EVENT, Status.CENSORED), np.where(case, lead_days, _FOR_EVER_DAYS)
     follow_up = FollowUp(days[kept], status[kept], deaths_known=bool((status == Status.DEATH)[kept].any()))
-    patients = snapshot(source, np.flatnonzero(kept), index[kept], study.features.gap_days)
+    patients = source.query("SELECT person, patient_id FROM patients ORDER BY person")[kept].reset_index(drop=True)
+    patients["index_date"] = pd.to_datetime(index[kept], unit="D")
     return Cohort(patients, study.outcome.name, follow_up, tuple(steps))
 
 
@@ -119,7 +130,7 @@ def timeline_at(source: Source, study: Study, index: FloatArray) -> Timeline:
         outcome = np.fmin(outcome, egfr_fall(source, limit, study.outcome.sustained))
     return Timeline(
         index,
-        death=day_numbers(source.patients["death_date"]),
+        death=source.lives["died"].to_numpy(),
         outcome=outcome,
         observed_from=observed["first_day"].to_numpy(),
         observed_to=observed["last_day"].to_numpy(),
@@ -142,7 +153,7 @@ def _exclusions(source: Source, study: Study, timeline: Timeline) -> Iterator[tu
     for rule in population.include:
         yield f"Does not meet: {rule.label}", ~(onset(source, rule.any) <= index)
     if population.min_age:
-        age = ages(source.patients["birth_date"], index)
+        age = ages(source.lives["born"].to_numpy(), index)
         yield f"Under {population.min_age}, or age unknown", ~(age >= population.min_age)
     if population.earlier_records:
         earlier = source.by_person("""

@@ -44,13 +44,12 @@ def snapshot(source: Source, people: IntArray, index_days: FloatArray, gap_days:
     """A column is present only if the dataset has the kind of record that it comes from."""
     cutoffs, kinds = index_days - gap_days, source.contents.kinds
     load_cohort(source, people, cutoffs)
-    stored = source.patients.iloc[people].reset_index(drop=True)
-    patients = stored.drop(columns=["birth_date", "death_date"])
+    patients = source.patients.iloc[people].reset_index(drop=True).drop(columns=["birth_date", "death_date"])
     patients = patients.drop(
         columns=[c for c in patients if c not in ("person", "patient_id") and source.patients[c].isna().all()]
     )
     patients["index_date"] = pd.to_datetime(index_days, unit="D")
-    patients["age"] = ages(stored["birth_date"], index_days)
+    patients["age"] = ages(source.lives["born"].to_numpy()[people], index_days)
     patients["on_krt"] = (onset(source, ["kidney-failure"])[people] <= index_days).astype(float)
     parts = [_latest_results(source), _conditions(source, people, cutoffs)]
     if kinds.get(Kind.MEDICATION):
@@ -82,10 +81,10 @@ def _has_conditions(contents: Contents) -> bool:
     return bool(contents.kinds.get(Kind.DIAGNOSIS) or contents.kinds.get(Kind.SUMMARY))
 
 
-def ages(birth_dates: pd.Series, days: FloatArray) -> FloatArray:
+def ages(birth_days: FloatArray, days: FloatArray) -> FloatArray:
     """Completed years."""
     # Given NaN, `pd.to_datetime` computes on uninitialised memory, and now and then overflows.
-    born, on = pd.DatetimeIndex(birth_dates), pd.DatetimeIndex(days.astype("datetime64[D]"))
+    born, on = (pd.DatetimeIndex(each.astype("datetime64[D]")) for each in (birth_days, days))
     return np.asarray(on.year - born.year - (on.month * 100 + on.day < born.month * 100 + born.day), dtype=float)
 
 

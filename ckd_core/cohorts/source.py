@@ -125,6 +125,12 @@ class Source:
         """A person's number is their row."""
         return self.query("SELECT * FROM patients ORDER BY person")
 
+    @cached_property
+    def lives(self) -> pd.DataFrame:
+        """`born` and `died` as day numbers, or NaN. A person's number is their row."""
+        days = f"{_days('birth_date')} AS born, {_days('death_date')} AS died"
+        return self.query(f"SELECT {days} FROM patients ORDER BY person").astype(float)
+
     def members(self, *sets: str) -> BoolArray:
         """Which terms are in any of the named code sets."""
         for name in set(sets) - set(self._members):

@@ -48,7 +48,8 @@ READERS = (*_PUBLISHED, RECORD_TABLES, LONG_TABLE, DISCHARGES, BASELINE)
 
 _EXAMPLES = 3
 _SAMPLE_ROWS = 1000
-_MEMORY_LIMIT = "2GB"
+# A third of what DuckDB would take of this machine or container, within bounds.
+_MEMORY_MB = "least(4000, greatest(2000, parse_formatted_bytes(current_setting('memory_limit')) // 3000000))"
 # Each thread needs its share of the memory.
 _MOST_THREADS = 8
 
@@ -129,7 +130,7 @@ def import_files(
         obstacles += [_how_to_answer(q) for q in ledger.questions.values() if q.answer is None]
         if obstacles:
             raise Refused("\n".join(obstacles))
-        progress(0.6, "Storing the tables")
+        progress(0.3, "Storing the tables")
         dataset = Dataset(folder)
         contents = opened.reading.write(dataset)
         dataset.write_contents(contents)
@@ -157,13 +158,13 @@ def _opened(
         ledger = Ledger(connection, answers, progress, earlier)
         # What does not fit in memory would otherwise spill into the working directory.
         ledger.execute("SET temp_directory = ?", str(Path(temporary) / "spill"))
-        ledger.execute(f"SET memory_limit = '{_MEMORY_LIMIT}'")
+        ledger.execute(f"SET memory_limit = {_MEMORY_MB} || 'MB'")
         ledger.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
         # A checkpoint would spend seconds compressing tables that are about to be dropped.
         ledger.execute("SET checkpoint_threshold = '1TB'")
         progress(0, "Reading the files")
         tables = load_tables(paths, Path(temporary), ledger, most_rows)
-        progress(0.4, "Checking the values")
+        progress(0.15, "Checking the values")
         matched = match_tables(tables, ledger)
         reader = _extending(matched) if earlier else next(reader for reader in READERS if reader.fits(matched))
         yield _Opened(reader.shape, matched, reader.read(matched, ledger), ledger)

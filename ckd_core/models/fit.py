@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -49,4 +50,25 @@ class Fit:
     @classmethod
     def load(cls, folder: Path, learner: Learner) -> "Fit":
         features, calibrator = _STORED.validate_json((folder / "fit.json").read_bytes())
-        return cls(features, learner.load(folder), calibrator)
+        return cls(features, _Stored(folder, learner), calibrator)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A scorer that is read at first use: a page of kept risks need not wait for its library to load."""
+
+    folder: Path
+    learner: Learner
+
+    def score(self, values: FloatArray) -> FloatArray:
+        return self._scorer.score(values)
+
+    def contributions(self, values: FloatArray) -> FloatArray:
+        return self._scorer.contributions(values)
+
+    def save(self, folder: Path) -> None:
+        self._scorer.save(folder)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self.learner.load(self.folder)

@@ -38,6 +38,11 @@ class Predictions:
         return np.asarray(self.not_scored.isna())
 
     @cached_property
+    def not_scored_counts(self) -> pd.Series:
+        """By reason, commonest first."""
+        return self.not_scored.value_counts()
+
+    @cached_property
     def ranking(self) -> IntArray:
         """Rows from highest risk to lowest, then those not scored."""
         return np.argsort(-self.risks[:, -1], kind="stable")

@@ -50,7 +50,7 @@ def lives_until(source: Source, study: Study, today: date, horizon: Horizon) -> 
         raise Refused("these records hold no deaths in that span, so survival is unknown")
     days, status = np.where(died, timeline.death, lost) - start, np.where(died, Status.EVENT, Status.CENSORED)
     return Lives(
-        ages(source.patients["birth_date"], index)[present],
+        ages(source.lives["born"].to_numpy(), index)[present],
         (timeline.outcome - start)[present],
         FollowUp(days[present], status[present]),
     )

@@ -22,8 +22,9 @@ from ckd_core.reports.experiment_sections import NOT_RUN
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.study import Study
 from ckd_core.workflows.coded_cohorts import baseline_codes
-from ckd_core.workflows.cohorts import Records, past_sample
+from ckd_core.workflows.cohorts import past_sample
 from ckd_core.workflows.experiments import Versions
+from ckd_core.workflows.records import Records
 
 
 def association_sections(records: Records, study: Study, seed: int) -> Iterator[Versions]:

@@ -8,13 +8,13 @@ import pandas as pd
 from ckd_core.care.plan import gaps
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.cohorts.care_facts import care_facts
-from ckd_core.cohorts.cohort import Cohort
 from ckd_core.models.equations import KFRE_HORIZONS
 from ckd_core.models.predictions import Predictions
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.workflows.catalogue import equations_for
-from ckd_core.workflows.cohorts import Records
+from ckd_core.workflows.cohorts import Sample
 from ckd_core.workflows.view import Scoring, View
+from ckd_core.workspace import cohorts
 
 
 def today(view: View) -> date | None:
@@ -53,18 +53,19 @@ def with_risks(patients: pd.DataFrame, predictions: Predictions, equation: str |
 
 @lru_cache(maxsize=4)
 def _facts(scoring: Scoring, equation: str | None) -> pd.DataFrame:
-    cohort = scoring.listed.cohort
-    patients = cohort.patients
+    patients = scoring.listed.cohort.patients
     if scoring.as_of:
-        further = _from_records(scoring.records, cohort)
+        further = _from_records(scoring.today)
         patients = patients.drop(columns=further.columns, errors="ignore").join(further)
     return with_risks(patients, scoring.listed, equation)
 
 
-@lru_cache(maxsize=4)
-def _from_records(records: Records, cohort: Cohort) -> pd.DataFrame:
-    with records.open() as source:
-        return care_facts(source, cohort)
+def _from_records(sample: Sample) -> pd.DataFrame:
+    def build() -> pd.DataFrame:
+        with sample.records.open() as source:
+            return care_facts(source, sample.cohort)
+
+    return sample.records.recalled(("care", sample.cohort_key), build, cohorts.write_facts, cohorts.read_facts)
 
 
 @lru_cache(maxsize=4)

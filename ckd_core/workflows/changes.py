@@ -5,7 +5,6 @@ from datetime import timedelta
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
@@ -51,5 +50,5 @@ def risk_at(view: View, earlier: Scoring) -> FloatArray:
 @lru_cache(maxsize=8)
 def earlier_rows(now: Scoring, earlier: Scoring) -> IntArray:
     """Each listed patient's row at the last scoring, or −1. A row number names nobody in another version."""
-    then, ids = pd.Index(earlier.listed.cohort.patients["patient_id"]), now.listed.cohort.patients["patient_id"]
+    then, ids = earlier.listed.cohort.ids, now.listed.cohort.patients["patient_id"]
     return np.where(ids.str.startswith(ROW_ID_PREFIX).to_numpy(bool), -1, then.get_indexer(ids))

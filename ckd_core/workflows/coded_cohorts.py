@@ -15,8 +15,9 @@ from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.access import require_patient
 from ckd_core.workflows.actors import Action, Actor
-from ckd_core.workflows.cohorts import Records, Sample, longest_sample, records_of
+from ckd_core.workflows.cohorts import Sample, longest_sample
 from ckd_core.workflows.datasets import contents, open_dataset
+from ckd_core.workflows.records import Records, records_of
 from ckd_core.workflows.view import View, require_patients, table_cohort
 from ckd_core.workspace.shelf import Artefact
 

@@ -1,25 +1,19 @@
 """A study's cohorts and features from a records dataset, built once and then kept."""
 
-import hashlib
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import pandas as pd
 
-import ckd_core
 from ckd_core.cohorts import timing
 from ckd_core.cohorts.baseline import baseline_cohort
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.conditions import kinds_of
-from ckd_core.cohorts.records import past_cohort, todays_cohort
+from ckd_core.cohorts.records import past_cohort, past_members, todays_cohort
 from ckd_core.cohorts.retrospective import cases_and_controls
-from ckd_core.cohorts.source import Source
-from ckd_core.cohorts.spark import Spark
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.errors import Refused
@@ -34,29 +28,9 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
 from ckd_core.workflows.access import among
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.datasets import complete_through, find_dataset
+from ckd_core.workflows.datasets import find_dataset
+from ckd_core.workflows.records import Records, records_of
 from ckd_core.workspace import cohorts
-from ckd_core.workspace.shelf import Artefact
-from ckd_core.workspace.workspace import Workspace
-
-_Built = TypeVar("_Built")
-
-
-@dataclass(frozen=True)
-class Records:
-    """A version of a dataset, and the day after which its records are not trusted; a baseline table has none."""
-
-    workspace: Workspace
-    dataset: Artefact
-    through: date | None
-    may_store: bool = field(default=True, compare=False)
-    """A guest's cohorts are kept in memory only."""
-    spark: str | None = None
-    """Both engines give the same results, so what one has stored serves the other."""
-
-    def open(self) -> Source:
-        dataset = Dataset(self.dataset.folder)
-        return Source(dataset, self.through, Spark(dataset, self.spark) if self.spark else None)
 
 
 @dataclass(frozen=True)
@@ -74,21 +48,28 @@ class Sample:
         return _cohort(self.records, _cohort_rules(self), self.as_of)
 
     @property
+    def members(self) -> Cohort:
+        """The past cohort, for those who need only who is in it, from when, and what became of them."""
+        if self.study.retrospective or self.records.through is None:
+            return self.cohort
+        return _members(self.records, _cohort_rules(self))
+
+    @property
     def events(self) -> FeatureMatrix | None:
         # Learners and selection leave the matrix as it is, so variants that differ only in them share one.
         features = self.study.features.model_copy(update={"top_codes": None, "boruta": False})
         rules = _cohort_rules(self).model_copy(update={"features": features})
         return _events(replace(self, study=rules)) if event_blocks(features) else None
 
+    @property
+    def cohort_key(self) -> object:
+        """All that decides the cohort, for keeping what is worked out from it."""
+        return _cohort_rules(self), self.as_of
+
     def learnt_by(self, name: str) -> Path:
         if isinstance(self.learnt, Path):
             return self.learnt / name
         return self.learnt.learnt_by(name) if self.learnt else _learnt(self, BLOCKS[name])
-
-
-def records_of(actor: Actor, dataset: Artefact) -> Records:
-    through = complete_through(actor, dataset)
-    return Records(actor.workspace, dataset, through, actor.may(Permission.SEE_UPLOADS), actor.spark)
 
 
 def past_sample(records: Records, study: Study) -> Sample:
@@ -152,7 +133,7 @@ def study_cohort(actor: Actor, dataset: str, study: Study) -> Sample:
 def cohort_table(actor: Actor, sample: Sample) -> pd.DataFrame:
     """`patient_id, index_date, followup_days, event, death`."""
     actor.require(Permission.EXPORT)
-    patients, follow_up = sample.cohort.patients, sample.cohort.follow_up
+    patients, follow_up = sample.members.patients, sample.members.follow_up
     assert follow_up is not None
     return patients.reindex(columns=["patient_id", "index_date"]).assign(
         followup_days=follow_up.days.astype(int) if sample.records.through else follow_up.days,
@@ -186,6 +167,12 @@ def _cohort(records: Records, study: Study, as_of: date | None) -> Cohort:
     return _eligible(records, study, as_of)
 
 
+@lru_cache(maxsize=4)
+def _members(records: Records, study: Study) -> Cohort:
+    with records.open() as source:
+        return past_members(source, study)
+
+
 @lru_cache(maxsize=2)
 def _eligible(records: Records, study: Study, as_of: date | None) -> Cohort:
     def build() -> Cohort:
@@ -196,7 +183,7 @@ def _eligible(records: Records, study: Study, as_of: date | None) -> Cohort:
 
     if records.through is None:
         return build()
-    return _recalled(records, (study, as_of), build, cohorts.write_cohort, cohorts.read_cohort)
+    return records.recalled((study, as_of), build, cohorts.write_cohort, cohorts.read_cohort)
 
 
 @lru_cache(maxsize=4)
@@ -210,7 +197,7 @@ def _events(sample: Sample) -> FeatureMatrix:
     # A folder's path can be used again after a deletion, but not its time.
     folders = [sample.learnt_by(block.name) for block in event_blocks(settings) if block.learn]
     key = (_cohort_rules(sample), sample.as_of, settings, [(folder, folder.stat().st_mtime_ns) for folder in folders])
-    return _recalled(sample.records, key, build, cohorts.write_features, cohorts.read_features)
+    return sample.records.recalled(key, build, cohorts.write_features, cohorts.read_features)
 
 
 def _learnt(sample: Sample, block: Block) -> Path:
@@ -224,7 +211,7 @@ def _learnt(sample: Sample, block: Block) -> Path:
 
     vectors = _vectors(sample) if settings.clusters.vectors else None
     return (
-        _kept(sample.records, (_cohort_rules(sample), block.name, block.learning_depends_on(settings), vectors), write)
+        sample.records.kept((_cohort_rules(sample), block.name, block.learning_depends_on(settings), vectors), write)
         / block.name
     )
 
@@ -250,36 +237,4 @@ def _vectors(sample: Sample) -> Path:
             until = pd.DataFrame({"person": patients["person"], "date": last.dt.date})
         learn_embedding(Dataset(records.dataset.folder), until=until, with_map=False).save(folder)
 
-    return _kept(records, (_cohort_rules(everyone), "vectors"), write)
-
-
-def _recalled(
-    records: Records,
-    settings: object,
-    build: Callable[[], _Built],
-    write: Callable[[Path, _Built], None],
-    read: Callable[[Path], _Built],
-) -> _Built:
-    if records.may_store or records.workspace.cache.versions(_key(records, settings)):
-        return read(_kept(records, settings, lambda folder: write(folder, build())))
-    return build()
-
-
-def _kept(records: Records, settings: object, write: Callable[[Path], None]) -> Path:
-    key, shelf = _key(records, settings), records.workspace.cache
-    return (shelf.versions(key) or [shelf.add(key, write, source=records.dataset)])[0].folder
-
-
-def _key(records: Records, settings: object) -> str:
-    return repr((_rules_digest(), records.dataset.id, records.through, settings))
-
-
-@cache
-def _rules_digest() -> str:
-    """Changes with the code and code sets that define cohorts and features, so that nothing stale is reused."""
-    digest = hashlib.sha256()
-    for package in ("cohorts", "embeddings", "features", "terminology"):
-        for path in sorted((Path(ckd_core.__file__).parent / package).rglob("*")):
-            if path.is_file() and path.suffix != ".pyc":
-                digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return records.kept((_cohort_rules(everyone), "vectors"), write)

@@ -11,11 +11,10 @@ from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.catalogue import runs_on
-from ckd_core.workflows.changes import earlier_risk
 from ckd_core.workflows.datasets import find_dataset
 from ckd_core.workflows.disease_maps import build_disease_map, disease_map
 from ckd_core.workflows.names import DEMO, run_name
-from ckd_core.workflows.service import views_in_service
+from ckd_core.workflows.preparing import prepare_dataset
 from ckd_core.workflows.training import TrainingRequest, train_model
 from ckd_core.workspace.shelf import Artefact
 
@@ -61,11 +60,8 @@ def complete_demo(actor: Actor, progress: Progress = silent) -> None:
         # A very small demo has too few events to learn from, and still deserves its map.
         with suppress(Refused):
             train_model(actor, request, portion(progress, 0.15 + done * share, 0.15 + (done + 1) * share))
-    progress(0.65, "Scoring today's patients")
-    for view in views_in_service(actor, find_dataset(actor, DEMO)):
-        # Guests store nothing, so the cohorts that their first pages need are made ready here.
-        earlier_risk(view)
-    build_disease_map(actor, DEMO, portion(progress, 0.65, 1))
+    prepare_dataset(actor, find_dataset(actor, DEMO), portion(progress, 0.65, 0.7))
+    build_disease_map(actor, DEMO, portion(progress, 0.7, 1))
 
 
 def _untrained(actor: Actor) -> list[str]:

@@ -21,7 +21,8 @@ from ckd_core.reports.learning_curves import learning_curve_section
 from ckd_core.reports.split_sections import split_sections
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Cell, Experiment, Retrospective, Study
-from ckd_core.workflows.cohorts import Records, Sample, past_sample
+from ckd_core.workflows.cohorts import Sample, past_sample
+from ckd_core.workflows.records import Records
 from ckd_core.workflows.training import study_plan
 
 Versions = tuple[Section, Section]

@@ -172,7 +172,7 @@ def drivers(view: View) -> Drivers:
 def row_of(view: View, patient_id: str) -> int:
     """Everything about one patient starts here, so this is where their viewing is checked and recorded."""
     require_patient(view.actor, view.dataset, patient_id)
-    ids = _ids(view.listed.cohort)
+    ids = view.listed.cohort.ids
     if patient_id not in ids:
         when = f" and is alive and enrolled or recently seen on {view.scoring.as_of}" if view.scoring.as_of else ""
         raise Refused(f"No patient in '{view.dataset.name}' has that id{when}.")
@@ -200,11 +200,6 @@ def _death_risks(view: View, row: int) -> Mapping[Horizon, float]:
     alone = Cohort(cohort.patients.iloc[[row]].reset_index(drop=True), cohort.outcome, follow_up)
     risks = predict(model, alone, same_ids=True).risks[0]
     return {horizon: float(risk) for horizon, risk in zip(model.horizons, risks, strict=True) if not np.isnan(risk)}
-
-
-@lru_cache(maxsize=8)
-def _ids(cohort: Cohort) -> pd.Index:
-    return pd.Index(cohort.patients["patient_id"])
 
 
 @lru_cache(maxsize=32)

@@ -18,8 +18,9 @@ from ckd_core.studies.files import DEFAULT, PRESETS, load_study
 from ckd_core.workflows import catalogue
 from ckd_core.workflows.access import sees_everyone
 from ckd_core.workflows.actors import Actor
-from ckd_core.workflows.cohorts import Records, absent_features, longest_sample, records_of
+from ckd_core.workflows.cohorts import absent_features, longest_sample
 from ckd_core.workflows.datasets import contents, import_report
+from ckd_core.workflows.records import Records, records_of
 from ckd_core.workflows.view import table_cohort
 from ckd_core.workspace.shelf import Artefact
 

@@ -9,8 +9,9 @@ from ckd_core.models.model import Model
 from ckd_core.models.predictions import all_features
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.catalogue import card_of, runs_on
-from ckd_core.workflows.cohorts import Records, Sample
+from ckd_core.workflows.cohorts import Sample
 from ckd_core.workflows.patients import row_of
+from ckd_core.workflows.records import Records
 from ckd_core.workflows.view import View
 from ckd_core.workspace.models import LEARNT, read_stage_models
 from ckd_core.workspace.shelf import Artefact

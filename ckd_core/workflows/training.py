@@ -28,18 +28,11 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.catalogue import card_of, equations_for
-from ckd_core.workflows.cohorts import (
-    Records,
-    Sample,
-    absent_features,
-    later_sample,
-    longest_sample,
-    past_sample,
-    records_of,
-)
+from ckd_core.workflows.cohorts import Sample, absent_features, later_sample, longest_sample, past_sample
 from ckd_core.workflows.datasets import contents, find_dataset
 from ckd_core.workflows.names import checked_name
 from ckd_core.workflows.predictors import chosen_predictors
+from ckd_core.workflows.records import Records, records_of
 from ckd_core.workflows.view import require_patients, table_cohort
 from ckd_core.workspace.models import Card, data_digest, library_versions, write_run
 from ckd_core.workspace.shelf import Artefact
@@ -60,6 +53,8 @@ class TrainingRequest:
     """For records; kidney failure by default. A baseline table needs none."""
     experiments: bool = False
     """For a job: also run the study's experiments, and keep its report."""
+    sample: int | None = None
+    """As in `training.Plan`."""
 
 
 def usual_horizons(actor: Actor, dataset: Artefact) -> tuple[Horizon, ...]:
@@ -92,13 +87,14 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         else training.Plan(columns, USUAL, request.horizons, seed=request.seed)
     )
     learners = (learner_named(request.learner),) if request.learner else plan.learners
-    plan = replace(plan, learners=learners, equations=_equations(actor, dataset, cohort))
+    plan = replace(plan, learners=learners, equations=_equations(actor, dataset, cohort), sample=request.sample)
 
     staged = sample is not None and sample.study.stages is not None and not sample.study.retrospective
     run = training.train(cohort, plan, events, portion(progress, 0.1, 0.2 if staged else 0.85))
     stages = _stage_models(sample, plan, portion(progress, 0.2, 0.85)) if sample and staged else {}
     progress(0.85, "Comparing the models on held-out patients")
-    death = None if sample and sample.study.retrospective else training.train_for_death(cohort, run, request.seed)
+    retrospective = sample and sample.study.retrospective
+    death = None if retrospective else training.train_for_death(cohort, run, request.seed, request.sample)
     comparison, model = compare(run.held_out), next(iter(run.models.values()))
     leaks = [
         f"'{each.label}' looks as if it was recorded after baseline. If so, these results are too good to be true."

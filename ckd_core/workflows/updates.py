@@ -17,6 +17,7 @@ from ckd_core.workflows.digests import Deliveries, send_digests
 from ckd_core.workflows.importing import extendable, extracts_in, fingerprint, import_dataset
 from ckd_core.workflows.monitoring import Monitored, monitor_service
 from ckd_core.workflows.names import checked_name
+from ckd_core.workflows.preparing import prepare_dataset
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -46,8 +47,9 @@ def update_dataset(
         dataset = datasets.find_dataset(actor, name)
         progress(0.7, "Looking for alerts")
         raised = raise_alerts(actor, dataset)
-        progress(0.85, "Sending digests")
+        progress(0.8, "Sending digests")
         digests = send_digests(actor, dataset)
+        prepare_dataset(actor, dataset, portion(progress, 0.8, 0.9))
         progress(0.9, "Checking the models in service")
         return Update(dataset, imported, raised, digests, monitor_service(actor, dataset))
 
@@ -64,6 +66,7 @@ def import_and_alert(
         dataset = import_dataset(actor, paths, name, answers, portion(progress, 0, 0.8), onto=onto)
         progress(0.8, "Looking for alerts")
         raise_alerts(actor, dataset)
+        prepare_dataset(actor, dataset, portion(progress, 0.9, 1))
         return dataset
 
 

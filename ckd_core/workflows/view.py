@@ -7,17 +7,21 @@ from functools import lru_cache, partial
 from ckd_core.cohorts.baseline import baseline_cohort
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
+from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.reports.wording import RETROSPECTIVE
+from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
 from ckd_core.workflows.actors import Actor
 from ckd_core.workflows.catalogue import Listing, find_model, lacks, load_model
-from ckd_core.workflows.cohorts import Records, Sample, longest_sample, records_of
+from ckd_core.workflows.cohorts import Sample, longest_sample
 from ckd_core.workflows.datasets import contents, find_dataset
+from ckd_core.workflows.records import Records, records_of
 from ckd_core.workflows.spark_scoring import risks_on_spark
+from ckd_core.workspace import cohorts
 from ckd_core.workspace.models import LEARNT
 from ckd_core.workspace.shelf import Artefact
 
@@ -73,6 +77,10 @@ class Scoring:
             return self.model.study if self.own_data else self.model.study.on(None)
         update = {"features": Features(blocks=("clinical",)), "horizons": self.model.horizons}
         return load_study(DEFAULT).varied({"population": {"history_days": 0}}).model_copy(update=update)
+
+    @property
+    def today(self) -> Sample:
+        return self.sample(self.study, self.as_of)
 
     def past(self) -> Sample:
         return self.sample(longest_sample(self.records, self.study).study)
@@ -162,9 +170,15 @@ def _predictions(scoring: Scoring, today: bool) -> Predictions:
     if scoring.as_of is None and not scoring.model.kinds and not retrospective:
         return predict(model, table_cohort(scoring.dataset), None, scoring.same_ids, risks_by)
     try:
-        sample = scoring.sample(scoring.study, scoring.as_of) if today or not scoring.as_of else scoring.past()
+        sample = scoring.today if today or not scoring.as_of else scoring.past()
     except Refused as refusal:
         listed = scoring.listed
         return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))
     cohort = sample.cohort if scoring.hindsight else replace(sample.cohort, in_retrospect=False)
-    return predict(model, cohort, sample.events, scoring.same_ids, risks_by)
+    settings = (scoring.model.key, sample.study, sample.as_of, scoring.hindsight, scoring.same_ids)
+
+    def kept(matrix: FeatureMatrix, rows: IntArray, folds: IntArray) -> FloatArray:
+        build = partial(risks_by or model.risks, matrix, rows, folds)
+        return scoring.records.recalled(settings, build, cohorts.write_risks, cohorts.read_risks)
+
+    return predict(model, cohort, sample.events, scoring.same_ids, kept if scoring.model.run else risks_by)

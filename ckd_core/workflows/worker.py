@@ -14,8 +14,9 @@ from ckd_core.workflows.demo import complete_demo
 from ckd_core.workflows.disease_maps import build_disease_map, check_stability
 from ckd_core.workflows.faults import plain_message
 from ckd_core.workflows.jobs import Kind
+from ckd_core.workflows.preparing import train_and_prepare
 from ckd_core.workflows.reporting import run_study
-from ckd_core.workflows.training import TrainingRequest, train_model
+from ckd_core.workflows.training import TrainingRequest
 from ckd_core.workflows.updates import import_and_alert
 from ckd_core.workspace import jobs
 
@@ -52,7 +53,7 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
                 shutil.rmtree(folder, ignore_errors=True)
         case Kind.TRAIN:
             request = TypeAdapter(TrainingRequest).validate_python(job.request)
-            (run_study if request.experiments else train_model)(actor, request, progress)
+            (run_study if request.experiments else train_and_prepare)(actor, request, progress)
         case Kind.EMBED:
             build_disease_map(actor, job.subject, progress)
         case Kind.STABILITY:

@@ -1,7 +1,7 @@
 """Who needs attention: the worklist's views, filters, pages and exports."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
 from functools import lru_cache
@@ -17,11 +17,12 @@ from ckd_core.clinical.staging import kdigo_categories
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.explain.patient import main_reasons
 from ckd_core.statistics.arrays import BoolArray, IntArray
+from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.moves import NOT_SCORED as NOT_SCORED
 from ckd_core.workflows import care, changes, reviews, tiers
 from ckd_core.workflows.access import among
 from ckd_core.workflows.actors import Action, Permission
-from ckd_core.workflows.view import View
+from ckd_core.workflows.view import Scoring, View
 
 TO_REVIEW = "To review"
 _MOST_EXPLAINED_IN_AN_EXPORT = 5000
@@ -67,10 +68,25 @@ class Filters:
     reviews: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Shared:
+    """A view that is the same for every user, so that they share what is worked out from it."""
+
+    scoring: Scoring
+    horizon: Horizon
+    view: View = field(compare=False)
+
+
 def members(view: View) -> dict[Listed, BoolArray]:
     """Who is in each view that these data can support."""
     own = _own(view)
-    found = _members(view, tiers.current_policy(view), changes.earlier_scoring(view), care.equation_beside(view))
+    found = _members(
+        _Shared(view.scoring, view.horizon, view),
+        tiers.current_policy(view),
+        changes.earlier_scoring(view),
+        care.equation_beside(view),
+        care.today(view),
+    )
     return {listed: rows & own for listed, rows in found.items()}
 
 
@@ -93,13 +109,15 @@ def find_patients(view: View, filters: Filters) -> IntArray:
         if values and column in patients:
             wanted &= patients[column].isin(values).to_numpy()
     if filters.tiers:
-        wanted &= np.isin(_tier_names(view, np.arange(len(patients))), filters.tiers)
+        tier = tiers.assigned_tiers(view, view.listed.risk(view.horizon), patients)
+        wanted &= np.isin(_names(view), filters.tiers)[tier]
     if filters.stages:
         wanted &= _categories(view.listed.cohort)["g"].isin(filters.stages).to_numpy()
     if filters.gaps:
         wanted &= care.care_gaps(view)[list(filters.gaps)].any(axis=1).to_numpy()
-    rows = ranking[wanted[ranking]]
-    return np.asarray(rows[_review_states(view, rows).isin(filters.reviews).to_numpy()] if filters.reviews else rows)
+    if filters.reviews:
+        wanted &= _in_review_states(view, filters.reviews)
+    return np.asarray(ranking[wanted[ranking]])
 
 
 def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.DataFrame:
@@ -163,8 +181,9 @@ def _own(view: View) -> BoolArray:
 
 
 @lru_cache(maxsize=8)
-def _members(view: View, policy: tiers.Policy, *_: object) -> dict[Listed, BoolArray]:
-    """The arguments after `view` are all else that the answer depends on."""
+def _members(shared: _Shared, policy: tiers.Policy, *_: object) -> dict[Listed, BoolArray]:
+    """The further arguments are all else that the answer depends on."""
+    view = shared.view
     facts, on, risk = care.facts(view), care.today(view), view.listed.risk(view.horizon)
     top = len(policy.cutoffs.values)
     in_top = tiers.assigned_tiers(view, risk, facts) == top
@@ -182,7 +201,21 @@ def _members(view: View, policy: tiers.Policy, *_: object) -> dict[Listed, BoolA
 
 def _tier_names(view: View, rows: IntArray) -> NDArray[np.str_]:
     assigned = tiers.assigned_tiers(view, view.listed.risk(view.horizon)[rows], view.listed.cohort.patients.iloc[rows])
-    return np.array([*tiers.current_policy(view).cutoffs.names, NOT_SCORED])[assigned]
+    return _names(view)[assigned]
+
+
+def _names(view: View) -> NDArray[np.str_]:
+    """By tier number, in which −1 is no tier."""
+    return np.array([*tiers.current_policy(view).cutoffs.names, NOT_SCORED])
+
+
+def _in_review_states(view: View, states: tuple[str, ...]) -> BoolArray:
+    reviewed = reviews.current_reviews(view.actor, view.dataset)
+    rows = view.listed.cohort.ids.get_indexer(list(reviewed))
+    # The spare last place takes those who are no longer listed.
+    found = np.full(len(view.listed.cohort) + 1, TO_REVIEW in states)
+    found[rows] = [state.label in states for state in reviewed.values()]
+    return found[:-1]
 
 
 def _review_states(view: View, rows: IntArray) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Cohorts and features, kept so that a restart need not query the records again."""
+"""Cohorts, features, risks and care facts, kept so that a restart need not query the records again."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from scipy import sparse
 from ckd_core.cohorts.cohort import Cohort, Step
 from ckd_core.features.feature import Feature
 from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp
 
 _ABOUT = TypeAdapter(tuple[str | None, tuple[Step, ...], bool, bool])
@@ -42,3 +43,19 @@ def write_features(folder: Path, matrix: FeatureMatrix) -> None:
 def read_features(folder: Path) -> FeatureMatrix:
     features = _FEATURES.validate_json((folder / "features.json").read_bytes())
     return FeatureMatrix(features, sparse.load_npz(folder / "values.npz"))
+
+
+def write_risks(folder: Path, risks: FloatArray) -> None:
+    np.save(folder / "risks.npy", risks)
+
+
+def read_risks(folder: Path) -> FloatArray:
+    return np.asarray(np.load(folder / "risks.npy"))
+
+
+def write_facts(folder: Path, facts: pd.DataFrame) -> None:
+    facts.to_parquet(folder / "facts.parquet", index=True)
+
+
+def read_facts(folder: Path) -> pd.DataFrame:
+    return pd.read_parquet(folder / "facts.parquet")

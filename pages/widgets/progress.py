@@ -1,9 +1,13 @@
-"""Watch a job from a page."""
+"""Show how far a job, or a page's own work, has got."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import streamlit as st
 
+from ckd_core.progress import Progress, time_left
 from ckd_core.workflows import jobs
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.jobs import Job, State
@@ -21,7 +25,8 @@ def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda
         if now.state is not State.RUNNING or until():
             st.rerun()
         with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
-            st.progress(min(now.fraction, 1.0), plain(f"{title}: {now.message} ({now.fraction:.0%})"))
+            spent = (datetime.now(UTC) - now.created).total_seconds()
+            st.progress(min(now.fraction, 1.0), _label(f"{title}: {now.message}", now.fraction, spent))
             if job.kind in _CAN_CANCEL and actor.may(Permission.TRAIN) and st.button("Cancel", key=f"cancel:{job.id}"):
                 jobs.cancel_job(actor, job.id)
                 st.rerun()
@@ -33,6 +38,22 @@ def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda
     elif job.state is not State.DONE:
         st.error(plain(job.message), icon=":material/error:")
         offer_to_run_again(actor, job)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """For work that the page waits for. Nothing shows unless it reports."""
+    began, place = time.monotonic(), st.empty()
+
+    def progress(fraction: float, step: str) -> None:
+        place.progress(fraction, _label(step, fraction, time.monotonic() - began))
+
+    yield progress
+    place.empty()
+
+
+def _label(step: str, fraction: float, seconds_spent: float) -> str:
+    return plain(f"{step} ({', '.join(filter(None, [f'{fraction:.0%}', time_left(fraction, seconds_spent)]))})")
 
 
 def offer_to_run_again(actor: Actor, job: Job) -> None:

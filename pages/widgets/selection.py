@@ -13,9 +13,10 @@ from ckd_core.workflows import catalogue, datasets, jobs, region
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.names import DEMO
+from ckd_core.workflows.preparing import Needed, prepare
 from ckd_core.workflows.view import View, open_view
 from pages.widgets import navigation
-from pages.widgets.progress import running, watch
+from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import plain
 
 
@@ -87,9 +88,11 @@ def require_patients() -> tuple[Actor, Artefact]:
     return actor, dataset
 
 
-def require_view() -> View:
+def require_view(needed: Needed) -> View:
     actor, dataset = require_patients()
     if view := current().view:
+        with progress_bar() as progress:
+            prepare(view, needed, progress)
         return view
     lacking = catalogue.kfre_lacks(actor, dataset)
     if not lacking and not actor.may(Permission.SET_POLICY):

@@ -56,7 +56,7 @@ def _lines(tier: Tier, summary: TierSummary) -> list[str]:
 
 
 def not_scored_note(predictions: Predictions) -> None:
-    reasons = predictions.not_scored.value_counts()
+    reasons = predictions.not_scored_counts
     if len(reasons):
         why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(4).items())
         st.caption(plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{'; and others' * (len(reasons) > 4)}."))

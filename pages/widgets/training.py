@@ -68,7 +68,7 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         )
         with st.spinner("Finding the cohort"):
             sample = cohorts.study_cohort(actor, dataset.name, study)
-            cohort = sample.cohort
+            cohort = sample.members
     except Refused as refusal:
         st.warning(plain(refusal), icon=":material/warning:")
         return None
@@ -85,7 +85,7 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         study = study.varied({"arm": arm})
     name = _name_and_button(actor, run_name(dataset.name, study.name), busy)
     if st.toggle("Show who is left out, and Table 1"):
-        section(cohort_section(cohort, sample.study.horizons), skip=1)
+        section(cohort_section(sample.cohort, sample.study.horizons), skip=1)
     return None if name is None else TrainingRequest(dataset.name, name, study=study, experiments=whole)
 
 

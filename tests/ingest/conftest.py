@@ -32,7 +32,9 @@ class Imported:
         return values.where(values.notna(), None).tolist()
 
     def events(self, columns):
-        return self.query(f"SELECT {columns} FROM events")
+        """Dated records come in the order of each patient's life."""
+        in_life = "ORDER BY e.person, e.date, e.position, e.source_file, e.source_row, e.term"
+        return self.query(f"SELECT {columns} FROM events AS e {in_life * self.dataset.patients_path.exists()}")
 
     def query(self, sql):
         with self.dataset.connect() as connection:

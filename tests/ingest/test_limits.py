@@ -120,6 +120,6 @@ def test_what_is_unpacked_counts_against_one_allowance(imported, monkeypatch, lo
 
 
 def test_running_out_of_memory_is_a_plain_refusal(imported, monkeypatch):
-    monkeypatch.setattr(importing, "_MEMORY_LIMIT", "100KB")
+    monkeypatch.setattr(importing, "_MEMORY_MB", "0.1")
     with pytest.raises(Refused, match="ran out of memory"):
         imported(TABLE)

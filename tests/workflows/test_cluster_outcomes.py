@@ -9,9 +9,10 @@ from ckd_core.studies.horizons import FIVE_YEARS
 from ckd_core.workflows import cluster_outcomes
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.coded_cohorts import baseline_codes
-from ckd_core.workflows.cohorts import past_sample, records_of
+from ckd_core.workflows.cohorts import past_sample
 from ckd_core.workflows.demo import make_demo
 from ckd_core.workflows.disease_maps import open_map
+from ckd_core.workflows.records import records_of
 
 
 def test_a_clusters_curves_count_the_patients_and_events_of_its_row(demo_workspace):

@@ -20,18 +20,17 @@ def _build(context: Context) -> FeatureMatrix:
     found = context.source.query(f"""
         WITH recent AS (
             SELECT place, measure, abnormal, value, inpatient, day - cutoff AS day,
-                   max(CASE WHEN NOT inpatient THEN day - cutoff END) OVER (PARTITION BY place, measure) AS last_day,
                    CASE WHEN NOT inpatient AND bound = 0 THEN day - cutoff END AS exact_day
             FROM results JOIN cohort USING (person) WHERE {within(days)}
         )
         SELECT place, measure,
-            max(CASE WHEN NOT inpatient AND day = last_day THEN value END) AS "last",
+            arg_max(value, CASE WHEN NOT inpatient THEN day END) AS "last",
             round(avg(CASE WHEN NOT inpatient THEN value END), 6) AS mean,
             CASE WHEN max(exact_day) - min(exact_day) >= {SLOPE_SPAN_DAYS}
                  THEN round(365.25 * regr_slope(value, exact_day), 6) END AS slope,
             nullif(count(CASE WHEN abnormal THEN 1 END), 0) AS abnormal
         FROM recent GROUP BY place, measure""")
-    measures, measure = np.unique(found["measure"], return_inverse=True)
+    measure, measures = found["measure"].factorize(sort=True)
     values = found[list(_SUMMARIES)].to_numpy(dtype=float, na_value=np.nan)
     rows, summary = np.nonzero(~np.isnan(values))
     features = [_feature(name, each, context) for name in measures for each in _SUMMARIES]

@@ -25,9 +25,10 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
     def write(dataset: Dataset) -> Contents:
         patients = people.merge_patients(staging)
         carrying.store_staged(dataset, staging)
+        ledger.progress(0.38, "Placing the events in each patient's life")
         timeline.place_events(ledger)
         terms = settle_terms(ledger)
-        ledger.progress(0.7, "Looking for repeats")
+        ledger.progress(0.5, "Looking for repeats")
         timeline.keep_events(ledger)
         carrying.store_unkept(dataset, ledger)
         _set_aside_rows(tables, ledger)
@@ -44,7 +45,7 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
         own_calendars = staging.own_calendars or carried or are_shifted(dict(days))
         volume = (without_calendar if own_calendars else measure_volume)(dict(days))
         ledger.notes[:0] = volume_notes(volume)
-        ledger.progress(0.8, "Storing the events")
+        ledger.progress(0.7, "Storing the events")
         timeline.write_events(dataset, ledger)
         ledger.progress(0.9, "Storing the lab results")
         kinds = dict(ledger.execute("SELECT kind, sum(events) FROM terms GROUP BY 1 ORDER BY 1"))
@@ -72,11 +73,16 @@ def _set_aside_rows(tables: Sequence[Matched], ledger: Ledger) -> None:
     """Take out of its table each row of which nothing was kept."""
     rows = " UNION ALL ".join(f"SELECT id FROM {matched.table.relation}" for matched in tables)
     ledger.execute(f"""
-        CREATE TABLE unkept AS
-        SELECT id, coalesce(min(reason), 'Has no code or name') AS reason
-        FROM ({rows}) ANTI JOIN (
+        -- With a bit for each row, the join fits in memory.
+        CREATE TABLE kept_bits AS
+        SELECT id >> 5 AS word, bit_or(1::BIGINT << (id & 31)) AS bits FROM (
             SELECT id FROM kept UNION ALL SELECT original FROM patient_firsts UNION ALL SELECT id FROM staged_drugs
-        ) USING (id) LEFT JOIN dropped USING (id) GROUP BY id
+        ) GROUP BY word;
+
+        CREATE TABLE unkept AS
+        SELECT id, coalesce(min(reason), 'Has no code or name') AS reason FROM (
+            SELECT id FROM ({rows}) LEFT JOIN kept_bits ON word = id >> 5 WHERE (coalesce(bits, 0) >> (id & 31)) & 1 = 0
+        ) LEFT JOIN dropped USING (id) GROUP BY id
     """)
     for matched in tables:
         ledger.set_aside_rows(matched.table.relation, "FROM unkept", matched.first("patient_id", "code"))

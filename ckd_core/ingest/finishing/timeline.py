@@ -149,7 +149,7 @@ def write_events(dataset: Dataset, ledger: Ledger) -> None:
         SELECT person, patient AS patient_id, date, end_date, kind, term, system, code, name, value, unit, abnormal,
             setting, encounter_id, position::INTEGER AS position, cost, file AS source_file, line AS source_row
         FROM {located("FROM merged")} JOIN lives USING (person) JOIN labels USING (settled)
-        ORDER BY person, date, position, id, term
+        ORDER BY kind, person, date, position, id, term
     """).write_parquet(str(dataset.events_path))
 
 
