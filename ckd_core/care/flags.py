@@ -33,15 +33,17 @@ def needs_screening(facts: pd.DataFrame, on: date | None) -> BoolArray:
     return np.asarray(_raised(findings, "at_risk_of_ckd") & (findings.lacks("egfr") | findings.lacks("acr")))
 
 
-def referral_reason(facts_row: pd.Series) -> str:
-    """Which criteria the patient meets, with their results; empty if none."""
-    patient = Findings(pd.DataFrame([facts_row.to_dict()]), None)
-    reasons = []
-    if _raised(patient, "low_egfr")[0]:
-        reasons.append(f"eGFR under 30 ({egfr_text(facts_row)})")
-    if _raised(patient, "heavy_albuminuria")[0]:
-        reasons.append(f"Heavy albuminuria (ACR {acr_text(facts_row)})")
-    return "; ".join(reasons)
+def referral_reasons(facts: pd.DataFrame) -> list[str]:
+    """Which criteria each patient meets, with their results; empty if none."""
+    findings = Findings(facts, None)
+    low, heavy = _raised(findings, "low_egfr"), _raised(findings, "heavy_albuminuria")
+    reasons = [""] * len(facts)
+    rows = np.flatnonzero(low | heavy)
+    for row, (_, patient) in zip(rows, facts.iloc[rows].iterrows(), strict=True):
+        met = [f"eGFR under 30 ({egfr_text(patient)})"] if low[row] else []
+        met += [f"Heavy albuminuria (ACR {acr_text(patient)})"] if heavy[row] else []
+        reasons[row] = "; ".join(met)
+    return reasons
 
 
 def possible(flag: Flag, facts: pd.DataFrame) -> bool:

@@ -99,7 +99,7 @@ def _latest_results(source: Source) -> pd.DataFrame:
             FROM results JOIN cohort USING (person)
             WHERE NOT inpatient AND {within(RESULT_AGE_DAYS)}
         ) AS ranked WHERE recency = 1""").set_index("place")
-    columns = {}
+    latest["measure"], columns = latest["measure"].astype("category"), {}
     for measure in (name for name in VARIABLES if source.contents.measures.get(name)):
         rows = latest[latest["measure"] == measure]
         columns[measure] = rows["value"]

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ckd_core.embeddings.equivalence import is_ckd, merges
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import Kind
+from ckd_core.statistics.arrays import IntArray
 
 MIN_RECORDS_PER_CODE = 5
 MIN_CODES = 20
@@ -20,18 +24,22 @@ MAX_CODES = 15_000
 MIN_RECORDS = 50
 _BATCH_ROWS = 50_000
 
-_RECORD_CODES = f"""
+# Codes go by number, and records by hash, so that tens of millions of rows group and sort quickly.
+_RECORD_CODES = """
+    CREATE TEMP TABLE codes AS
+    SELECT *, CAST(row_number() OVER (ORDER BY system, code) AS INT) AS number
+    FROM (SELECT DISTINCT system, code FROM known);
+
     CREATE TEMP TABLE record_codes AS
     SELECT
         -- A row with neither patient nor encounter is tied only to the codes on its line of the file.
-        md5_number_lower(CAST(CASE
-            WHEN encounter_id IS NOT NULL THEN ['encounter', patient_id, encounter_id]
-            WHEN patient_id IS NOT NULL THEN ['day', patient_id, CAST(date AS VARCHAR)]
-            ELSE ['line', source_file, CAST(source_row AS VARCHAR)]
-        END AS VARCHAR)) AS record,
-        system, code, min(position) AS position, min(source_row) AS source_row
-    FROM known WHERE kind = '{Kind.DIAGNOSIS}' AND code <> ''
-    GROUP BY ALL
+        hash(CASE
+            WHEN encounter_id IS NOT NULL THEN concat('encounter', strlen(patient_id), ':', patient_id, encounter_id)
+            WHEN patient_id IS NOT NULL THEN concat('day', date, ':', patient_id)
+            ELSE concat('line', source_row, ':', source_file)
+        END) AS record,
+        number, min(position) AS position, min(source_row) AS source_row
+    FROM known JOIN codes USING (system, code) GROUP BY ALL
 """
 _KNOWN_BY_THEN = """
     SELECT events.* FROM events
@@ -40,9 +48,13 @@ _KNOWN_BY_THEN = """
 """
 _MERGE = """
     CREATE OR REPLACE TEMP TABLE record_codes AS
-    SELECT record, coalesce(to_system, system) AS system, coalesce(to_code, code) AS code,
-        min(position) AS position, min(source_row) AS source_row
-    FROM record_codes LEFT JOIN merged USING (system, code) GROUP BY 1, 2, 3
+    SELECT record, coalesce(to_number, number) AS number, min(position) AS position, min(source_row) AS source_row
+    FROM record_codes LEFT JOIN merged USING (number) GROUP BY 1, 2
+"""
+_COUNTS = """
+    SELECT system, code, number, records
+    FROM (SELECT number, count(*) AS records FROM record_codes GROUP BY number) JOIN codes USING (number)
+    ORDER BY records DESC, system, code
 """
 
 
@@ -66,6 +78,13 @@ class Corpus:
             while batch := [line.split() for line in islice(lines, _BATCH_ROWS)]:
                 yield batch
 
+    def entries(self) -> Iterator[tuple[IntArray, IntArray]]:
+        """The same as numbers: for each code in a batch, its record and its row of the vocabulary."""
+        with self.path.open() as lines:
+            while batch := [line.rstrip() for line in islice(lines, _BATCH_ROWS)]:
+                records = pc.split_pattern(pa.array(batch), " ")
+                yield pc.list_parent_indices(records).to_numpy(), records.flatten().cast(pa.int64()).to_numpy()
+
 
 def write_corpus(dataset: Dataset, folder: Path, until: pd.DataFrame | None = None) -> Corpus:
     """Gather each record's codes in their order, or refuse with what there is too little of."""
@@ -77,35 +96,42 @@ def write_corpus(dataset: Dataset, folder: Path, until: pd.DataFrame | None = No
         connection.execute("SET temp_directory = ?", [str(folder / "spill")])
         if until is not None:
             connection.register("until", until[["person", "date"]])
-        connection.execute(f"CREATE TEMP VIEW known AS {'FROM events' if until is None else _KNOWN_BY_THEN}")
+        events = "FROM events" if until is None else _KNOWN_BY_THEN
+        connection.execute(f"CREATE TEMP VIEW known AS FROM ({events}) WHERE kind = '{Kind.DIAGNOSIS}' AND code <> ''")
         connection.execute(_RECORD_CODES)
         also = _merge_versions(connection)
-        connection.execute("CREATE TEMP TABLE sizes AS SELECT record, count(*) AS size FROM record_codes GROUP BY ALL")
-        [(records, several)] = connection.sql("SELECT count(*), count(*) FILTER (size > 1) FROM sizes").fetchall()
+        counts = connection.sql(_COUNTS).df()
+        # The records of one code each, by that code; and the others, under 0.
+        sizes = dict(
+            connection.sql("""
+                SELECT alone, count(*) FROM (
+                    SELECT if(count(*) = 1, min(number), 0) AS alone FROM record_codes GROUP BY record
+                ) GROUP BY alone
+            """).fetchall()
+        )
+        records, several = sum(sizes.values()), sizes.get(0, 0)
         # A code that is always alone would keep its random starting vector, so only company counts.
-        counts = connection.sql("""
-            SELECT system, code, count(*) AS records, count(*) FILTER (size > 1) AS in_company
-            FROM record_codes JOIN sizes USING (record) GROUP BY ALL ORDER BY records DESC, system, code
-        """).df()
-        kept = counts[counts.in_company >= MIN_RECORDS_PER_CODE].head(MAX_CODES).reset_index(drop=True)
+        in_company = counts.records - counts.number.map(sizes).fillna(0)
+        kept = counts[in_company >= MIN_RECORDS_PER_CODE].head(MAX_CODES).reset_index(drop=True)
         _refuse_too_few(records, several, len(counts), len(kept))
         codes, beside_ckd = list(zip(kept.system, kept.code, strict=True)), _beside_ckd(connection, counts)
         vocabulary = kept[["system", "code", "records"]].assign(
             also=[" ".join(also.get(code, ())) for code in codes],
-            with_ckd=[code in beside_ckd and not is_ckd(*code) for code in codes],
+            with_ckd=kept.number.isin(beside_ckd) & ~np.array([is_ckd(*code) for code in codes]),
         )
-        tokens = _write_records(connection, vocabulary, folder / "records.txt")
+        tokens = _write_records(connection, kept, folder / "records.txt")
         _shuffle(connection, folder / "records.txt", folder / "shuffled.txt")
     return Corpus(folder / "shuffled.txt", vocabulary, records, len(counts), tokens)
 
 
 def _merge_versions(connection: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], list[str]]:
     """Give each disease one code, and say which codes each has taken in."""
-    counts = connection.sql("SELECT system, code, count(*) FROM record_codes GROUP BY ALL").fetchall()
-    merged = sorted(merges({(system, code): count for system, code, count in counts}).items())
+    rows = connection.sql(_COUNTS).fetchall()
+    numbers = {(system, code): number for system, code, number, _ in rows}
+    merged = sorted(merges({(system, code): count for system, code, _, count in rows}).items())
     if merged:
-        columns = ["system", "code", "to_system", "to_code"]
-        connection.register("merged", pd.DataFrame([(*old, *new) for old, new in merged], columns=columns))
+        pairs = [(numbers[old], numbers[new]) for old, new in merged]
+        connection.register("merged", pd.DataFrame(pairs, columns=["number", "to_number"], dtype=np.int32))
         connection.execute(_MERGE)
     also: dict[tuple[str, str], list[str]] = {}
     for old, new in merged:
@@ -113,13 +139,11 @@ def _merge_versions(connection: duckdb.DuckDBPyConnection) -> dict[tuple[str, st
     return also
 
 
-def _beside_ckd(connection: duckdb.DuckDBPyConnection, codes: pd.DataFrame) -> set[tuple[str, str]]:
-    connection.register("codes", codes.assign(ckd=list(map(is_ckd, codes.system, codes.code))))
-    beside = connection.sql("""
-        SELECT DISTINCT system, code FROM record_codes
-        WHERE record IN (SELECT record FROM record_codes JOIN codes USING (system, code) WHERE CAST(ckd AS BOOLEAN))
-    """)
-    return set(beside.fetchall())
+def _beside_ckd(connection: duckdb.DuckDBPyConnection, codes: pd.DataFrame) -> set[int]:
+    connection.register("ckd", codes.loc[list(map(is_ckd, codes.system, codes.code)), ["number"]])
+    with_ckd = "SELECT record FROM record_codes JOIN ckd USING (number)"
+    beside = connection.sql(f"SELECT DISTINCT number FROM record_codes WHERE record IN ({with_ckd})")
+    return {number for (number,) in beside.fetchall()}
 
 
 def _no_diagnoses() -> Refused:
@@ -158,25 +182,35 @@ def _refuse_too_few(records: int, several: int, distinct_codes: int, usable_code
 
 def _write_records(connection: duckdb.DuckDBPyConnection, vocabulary: pd.DataFrame, path: Path) -> int:
     """Write the records that have two or more vocabulary codes, and count the codes written."""
-    connection.register("vocabulary", vocabulary.reset_index(names="token"))
+    connection.register("vocabulary", vocabulary[["number"]].reset_index(names="token"))
     batches = connection.sql("""
-        SELECT record, token FROM record_codes JOIN vocabulary USING (system, code)
+        SELECT record, CAST(token AS SMALLINT) AS token FROM record_codes JOIN vocabulary USING (number)
         ORDER BY record, position, source_row, token
     """).to_arrow_reader(_BATCH_ROWS)
-    stream = (row for batch in batches for row in zip(*(c.to_numpy().tolist() for c in batch.columns), strict=True))
     tokens = 0
     with path.open("w") as file:
-        for _, members in groupby(stream, key=lambda row: row[0]):
-            record = [str(token) for _, token in members]
-            if len(record) > 1:
-                file.write(" ".join(record) + "\n")
-                tokens += len(record)
+        for records in _whole_records(batches):
+            several = records.filter(pc.greater(records.value_lengths(), 1))
+            file.writelines(f"{line}\n" for line in pc.binary_join(several, " ").to_pylist())
+            tokens += len(several.flatten())
     if tokens == 0:
         raise Refused(
             "No record holds two codes that recur in other records, so there is nothing to learn a disease "
             "map from. Check that the secondary diagnoses are ICD codes, or upload a larger file."
         )
     return tokens
+
+
+def _whole_records(batches: pa.RecordBatchReader) -> Iterator[pa.ListArray]:
+    """Sorted rows of `record, token`, as a list of texts for each record. One may run on into the next batch."""
+    held = batches.schema.empty_table()
+    for batch in batches:
+        held = pa.concat_tables([held, pa.table(batch)])
+        record = held["record"].to_numpy()
+        starts = np.append(0, np.flatnonzero(record[1:] != record[:-1]) + 1)
+        yield pa.ListArray.from_arrays(starts, held["token"].combine_chunks().cast(pa.string()))
+        held = held.slice(starts[-1])
+    yield pa.ListArray.from_arrays([0, len(held)], held["token"].combine_chunks().cast(pa.string()))
 
 
 def _shuffle(connection: duckdb.DuckDBPyConnection, source: Path, target: Path) -> None:

@@ -1,7 +1,5 @@
 """From a dataset's diagnoses to a disease map."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -37,7 +35,7 @@ def learn_embedding(
         vocabulary = corpus.vocabulary
         vectors = learn_vectors(corpus, seed, portion(progress, 0.05, 0.7))
         progress(0.7, "Grouping the codes into clusters")
-        tree = grow_tree(vectors, vocabulary.records.to_numpy(), corpus.batches())
+        tree = grow_tree(vectors, vocabulary.records.to_numpy(), corpus.entries())
         ckd_tree = _ckd_tree(corpus, vectors)
     k_curve = davies_bouldin_curve(tree, vectors)
 
@@ -61,10 +59,7 @@ def _ckd_tree(corpus: Corpus, vectors: FloatArray) -> Tree | None:
     kept = corpus.vocabulary[corpus.vocabulary.with_ckd]
     if len(kept) < MIN_CODES:
         return None
-    tokens = {str(row): str(place) for place, row in enumerate(kept.index)}
-
-    def batches() -> Iterator[list[list[str]]]:
-        for batch in corpus.batches():
-            yield [[tokens[token] for token in record if token in tokens] for record in batch]
-
-    return grow_tree(vectors[kept.index], kept.records.to_numpy(), batches())
+    is_kept = corpus.vocabulary.with_ckd.to_numpy()
+    place = np.cumsum(is_kept) - 1
+    entries = ((record[is_kept[code]], place[code[is_kept[code]]]) for record, code in corpus.entries())
+    return grow_tree(vectors[kept.index], kept.records.to_numpy(), entries)

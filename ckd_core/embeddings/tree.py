@@ -44,8 +44,8 @@ def unit_length(vectors: FloatArray) -> FloatArray:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
-def grow_tree(vectors: FloatArray, code_records: IntArray, batches: Iterable[list[list[str]]]) -> Tree:
-    """Cluster by average linkage on cosine distance. `batches` holds the records with several codes."""
+def grow_tree(vectors: FloatArray, code_records: IntArray, batches: Iterable[tuple[IntArray, IntArray]]) -> Tree:
+    """Cluster by average linkage on cosine distance. `batches` are as `Corpus.entries` gives them."""
     merges = average_linkage(vectors)
     records = code_records.tolist()
     for (left, right), both in zip(merges[:, :2].astype(int), _on_both_sides(merges, batches), strict=True):
@@ -53,7 +53,7 @@ def grow_tree(vectors: FloatArray, code_records: IntArray, batches: Iterable[lis
     return Tree(merges, np.array(records, dtype=np.int64))
 
 
-def _on_both_sides(merges: FloatArray, batches: Iterable[list[list[str]]]) -> IntArray:
+def _on_both_sides(merges: FloatArray, batches: Iterable[tuple[IntArray, IntArray]]) -> IntArray:
     """For each merge, the records with a code on each side, which a plain sum would count twice.
 
     With a record's codes in the tree's left-to-right order, those merges are where adjacent codes meet.
@@ -64,12 +64,11 @@ def _on_both_sides(merges: FloatArray, batches: Iterable[list[list[str]]]) -> In
     numbered = merges.copy()
     numbered[:, 2] = np.arange(len(merges))
     meeting_merge = cophenet(numbered)
-    place = np.argsort(leaves_list(merges))
+    leaves = leaves_list(merges).astype(np.int64)
+    place = np.argsort(leaves)
     both = np.zeros(len(merges), dtype=np.int64)
-    for batch in batches:
-        record = np.repeat(np.arange(len(batch)), [len(codes) for codes in batch])
-        code = np.array([int(token) for codes in batch for token in codes], dtype=np.int64)
-        code = code[np.lexsort((place[code], record))]
+    for record, unordered in batches:
+        code = leaves[np.sort(record * count + place[unordered]) % count]
         low, high = np.sort([code[:-1], code[1:]], axis=0)[:, record[:-1] == record[1:]]
         pair = count * low - low * (low + 1) // 2 + high - low - 1  # SciPy's condensed index
         both += np.bincount(meeting_merge[pair].astype(int), minlength=len(merges))

@@ -130,7 +130,6 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
         changes.earlier_risk(view),
     )
     applied = policy.applied_to(patients)
-    criterion = flags.meets_referral_criterion(patients, care.today(view)) & ~predictions.cohort.died[rows]
     return patients.join(_categories(predictions.cohort)).assign(
         risk=risk,
         risk_text=[cutoffs.percent(each) for each, (cutoffs, _) in zip(risk, applied, strict=True)],
@@ -139,7 +138,7 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
         policy=[label for _, label in applied],
         not_scored_reason=predictions.not_scored.iloc[rows],
         reason=main_reasons(predictions, rows) if explained else "",
-        referral=[flags.referral_reason(patients.iloc[at]) if met else "" for at, met in enumerate(criterion)],
+        referral=np.where(predictions.cohort.died[rows], "", flags.referral_reasons(patients)),
         review=_review_states(view, rows),
     )
 

@@ -24,6 +24,7 @@ _PARAMETERS = {"learning_rate": 0.05, "subsample": 0.7, "lambda": 5.0}
 # Its threads spin while they wait, which is a hundred times slower on a busy machine. The runner trains
 # several fits at once instead.
 _THREADS = 1
+_ROWS_AT_ONCE = 5_000
 
 
 @dataclass(frozen=True)
@@ -112,14 +113,20 @@ def _count_patients_in_nodes(
     """
     import xgboost
 
-    ones = np.ones(values.shape[0], dtype=np.float32)
-    counts = ones if stands_for is None else stands_for.astype(np.float32)
-    patients = xgboost.DMatrix(values, ones, nthread=_THREADS)
-    parameters = {"process_type": "update", "updater": "refresh", "refresh_leaf": False, "verbosity": 0}
-    rounds = booster.num_boosted_rounds()
-    return xgboost.train(
-        {**parameters, "nthread": _THREADS}, patients, rounds, obj=lambda *_: (ones, counts), xgb_model=booster
-    )
+    model = json.loads(booster.save_raw("json"))
+    trees = model["learner"]["gradient_booster"]["model"]["trees"]
+    covers = [np.zeros(len(tree["parents"])) for tree in trees]
+    for start in range(0, values.shape[0], _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        leaves = booster.predict(xgboost.DMatrix(values[rows], nthread=_THREADS), pred_leaf=True)
+        for cover, reached in zip(covers, leaves.reshape(-1, len(trees)).T.astype(np.int32, order="C"), strict=True):
+            cover += np.bincount(reached, None if stands_for is None else stands_for[rows], len(cover))
+    for tree, cover in zip(trees, covers, strict=True):
+        # A node comes after its parent.
+        for node in range(len(cover) - 1, 0, -1):
+            cover[tree["parents"][node]] += cover[node]
+        tree["sum_hessian"] = cover.tolist()
+    return xgboost.Booster({"nthread": _THREADS}, model_file=bytearray(json.dumps(model).encode()))
 
 
 def load_trees(folder: Path) -> TreeScorer:
