@@ -41,9 +41,10 @@ class Population:
             ours("demo", self.folder, workspace=demo)
         if not self.workspace.exists():
             shutil.copytree(demo, self.workspace)
-        self._once("simulate", "demo", "--patients", self.patients, "--out", files)
-        if self.years and not (self.home / "import.json").exists():
-            ours("last_years", files, self.years, workspace=self.workspace)
+        if not (self.home / "simulate.json").exists():
+            self._once("simulate", "demo", "--patients", self.patients, "--out", files)
+            if self.years:
+                ours("last_years", files, self.years, workspace=self.workspace)
         cost = self._once("import", "import", files, "--name", DATASET)
         shutil.rmtree(files, ignore_errors=True)
         return cost

@@ -130,6 +130,10 @@ def _merge_versions(connection: duckdb.DuckDBPyConnection) -> dict[tuple[str, st
     numbers = {(system, code): number for system, code, number, _ in rows}
     merged = sorted(merges({(system, code): count for system, code, _, count in rows}).items())
     if merged:
+        # A stage of CKD goes by one code, whether or not the records use that one.
+        for new in sorted({new for _, new in merged} - set(numbers)):
+            numbers[new] = len(numbers) + 1
+            connection.execute("INSERT INTO codes VALUES (?, ?, ?)", [*new, numbers[new]])
         pairs = [(numbers[old], numbers[new]) for old, new in merged]
         connection.register("merged", pd.DataFrame(pairs, columns=["number", "to_number"], dtype=np.int32))
         connection.execute(_MERGE)
