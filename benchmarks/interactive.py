@@ -54,7 +54,8 @@ def _pages(population: Population) -> Iterator[Figure]:
         for (work, first, _), *later in zip(*rounds, strict=True):
             remark = f"{first:.2f} s the first time; {later[0][2] / 1000:,.0f} kB sent"
             yield Figure(f"{work}, {size}", _typical([seconds for _, seconds, _ in later]), remark=remark)
-        yield Figure(f"Move a cutoff, to the repainted browser, {size}", _typical(_repaints(server)))
+        memory = f"the server holds {psutil.Process(server.process.pid).memory_info().rss / 1e9:.2f} GB"
+        yield Figure(f"Move a cutoff, to the repainted browser, {size}", _typical(_repaints(server)), remark=memory)
 
 
 def users(folder: Path, scale: float) -> Iterator[Figure]:

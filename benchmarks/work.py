@@ -101,6 +101,9 @@ def for_pandas(out: Path) -> Said:
 
 def features(_: Path) -> Said:
     sample = _sample(load_study("population-onset"))
+    with sample.records.open() as source:
+        # Loads the tables of codes. The peer is given their result.
+        family_concepts(source, "diagnosis")
     patients, began = sample.cohort, time.perf_counter()
     with sample.records.open() as source:
         values = event_features(source, patients, _FEATURES).values

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.cohorts.engine import DuckDb
 from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import Source
@@ -96,7 +97,8 @@ def test_scores_through_spark_connect_are_those_of_duckdb(demo, connect_server, 
 def test_an_address_where_no_spark_listens_is_refused_in_plain_words(demo, tmp_path, scheme, words):
     pytest.importorskip("pyspark", reason="the spark extra is not installed")
     spark = ["--engine", "spark", "--master", f"{scheme}://127.0.0.1:{free_port()}"]
-    ran = command(demo, "score", "demo", "--model", "onset", "--out", tmp_path / "scores.csv", *spark)
+    copy = afresh(demo, tmp_path / "copy")
+    ran = command(copy, "score", "demo", "--model", "onset", "--out", tmp_path / "scores.csv", *spark)
     assert ran.returncode == 2
     assert ran.stderr.startswith(words)
     assert "Traceback" not in ran.stderr
@@ -152,6 +154,15 @@ def test_each_feature_block_is_that_of_duckdb(demo, cluster, block):
             load_at_cutoff(source, sample.cohort, 30)
             built.append(BLOCKS[block].build(Context(source, sample.cohort, settings, sample.learnt_by)))
     assert_same_features(*built)
+
+
+def test_the_worklists_facts_are_those_of_duckdb(demo, cluster):
+    sample, built = open_view(owner(demo), "demo", "onset").scoring.today, []
+    for spark in (None, cluster.url):
+        with replace(sample.records, spark=spark).open() as source:
+            built.append(care_facts(source, sample.cohort))
+    assert built[0]["egfr_slope"].nunique() > 20
+    pd.testing.assert_frame_equal(*built, atol=LAST_DIGIT)
 
 
 def test_yearly_summaries_give_the_features_of_duckdb(summaries, cluster):
