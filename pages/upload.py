@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import streamlit as st
 
-from ckd_core.ingest.clutter import has_other_suffix, is_document
+from ckd_core.ingest.files.clutter import has_other_suffix, is_document
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.ingest.template import baseline_template
 from ckd_core.records.dataset import Shape

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import plotly.graph_objects as go
 
 from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, titled, translucent
-from ckd_core.ingest.gaps import Gap
+from ckd_core.ingest.quality.gaps import Gap
 
 
 def monthly_volume(monthly: Sequence[tuple[date, int]], complete_through: date, gaps: Sequence[Gap] = ()) -> go.Figure:

@@ -14,9 +14,8 @@ import duckdb
 import pyarrow.parquet as pq
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.baseline_reader import BASELINE
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.discharge_reader import DISCHARGES
+from ckd_core.ingest.columns.matching import Matched, match_tables
 from ckd_core.ingest.formats.fhir.reader import FHIR
 from ckd_core.ingest.formats.meds import MEDS
 from ckd_core.ingest.formats.mimic import MIMIC
@@ -25,11 +24,12 @@ from ckd_core.ingest.formats.synpuf import SYNPUF
 from ckd_core.ingest.formats.synthea import SYNTHEA
 from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.loading import load_tables
-from ckd_core.ingest.long_reader import LONG_TABLE
-from ckd_core.ingest.matching import Matched, match_tables
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, ColumnProposal, Proposal, Question
-from ckd_core.ingest.reader import Reader, Reading
-from ckd_core.ingest.record_reader import RECORD_TABLES, extends_records
+from ckd_core.ingest.readers.baseline.reader import BASELINE
+from ckd_core.ingest.readers.discharges import DISCHARGES
+from ckd_core.ingest.readers.long_table.reader import LONG_TABLE
+from ckd_core.ingest.readers.reader import Reader, Reading
+from ckd_core.ingest.readers.record_tables import RECORD_TABLES, extends_records
 from ckd_core.ingest.report import (
     SET_ASIDE,
     ColumnReport,

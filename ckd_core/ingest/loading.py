@@ -5,11 +5,11 @@ from pathlib import Path
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.files import open_sheets
+from ckd_core.ingest.files.opening import open_sheets
+from ckd_core.ingest.files.sheets import NotData, Sheet
+from ckd_core.ingest.files.tables import Table, load_table
 from ckd_core.ingest.formats.fhir.documents import load_documents
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.sheets import NotData, Sheet
-from ckd_core.ingest.tables import Table, load_table
 
 _MOST_NAMED = 40
 

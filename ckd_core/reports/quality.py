@@ -7,10 +7,10 @@ from enum import StrEnum
 
 from ckd_core.cohorts.timing import TABLES
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.gaps import Gap
-from ckd_core.ingest.quality import Quality
+from ckd_core.ingest.quality.gaps import Gap
+from ckd_core.ingest.quality.measuring import Quality
+from ckd_core.ingest.quality.term_coverage import Vocabulary
 from ckd_core.ingest.report import ImportReport
-from ckd_core.ingest.term_coverage import Vocabulary
 from ckd_core.records.dataset import Contents
 from ckd_core.records.events import Kind
 

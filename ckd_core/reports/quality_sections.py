@@ -7,7 +7,7 @@ import pandas as pd
 
 from ckd_core.charts.volume import monthly_volume
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.term_coverage import Vocabulary
+from ckd_core.ingest.quality.term_coverage import Vocabulary
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.document import Chart, Part, Section, Table, Text
 from ckd_core.reports.quality import OWN_CALENDARS, Review, gap_sentence, part

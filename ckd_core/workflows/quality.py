@@ -9,7 +9,7 @@ from ckd_core.cohorts.snapshot import SETS_BEHIND
 from ckd_core.embeddings.corpus import MIN_CODES, MIN_RECORDS, MIN_RECORDS_PER_CODE
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.quality import Quality, measure_quality
+from ckd_core.ingest.quality.measuring import Quality, measure_quality
 from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, default_horizons, require_enough
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.reports.quality import Review, Support, Use

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.quality import LeftOut, Reason
+from ckd_core.ingest.quality.measuring import LeftOut, Reason
+from ckd_core.ingest.quality.term_coverage import Coverage, Unrecognised
 from ckd_core.ingest.report import FileReport
-from ckd_core.ingest.term_coverage import Coverage, Unrecognised
 from ckd_core.records.dataset import Dataset
 from ckd_core.reports.quality import OWN_CALENDARS, concerns, part
 from ckd_core.reports.quality_sections import volume_section

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ckd_core.errors import Refused
+from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing import carrying, people, timeline
 from ckd_core.ingest.finishing.lab_units import settle_labs
 from ckd_core.ingest.finishing.measurements import write_measurements
@@ -10,7 +11,6 @@ from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import settle_terms, write_terms
 from ckd_core.ingest.finishing.volume import are_shifted, measure_volume, volume_notes, without_calendar
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.matching import Matched
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from ckd_core.clinical.units import UNITS
-from ckd_core.ingest.categories import read_dipstick
 from ckd_core.ingest.cells import counted, plain
 from ckd_core.ingest.finishing.staging import located
 from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.roles import QUANTITIES
-from ckd_core.ingest.unit_names import find_unit
+from ckd_core.ingest.values.categories import read_dipstick
+from ckd_core.ingest.values.unit_names import find_unit
 from ckd_core.records.events import System
 from ckd_core.terminology.labs import LABS, lab_of
 

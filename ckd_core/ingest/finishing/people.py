@@ -3,13 +3,13 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ckd_core.ingest import numbers
-from ckd_core.ingest.categories import yes_or_no
 from ckd_core.ingest.cells import counted, is_missing, plain
-from ckd_core.ingest.extras import is_numeric
+from ckd_core.ingest.columns.headers import looks_like_future
 from ckd_core.ingest.finishing.staging import Staging, drop_repeats, list_values, located
-from ckd_core.ingest.headers import looks_like_future
 from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.readers.baseline.extras import is_numeric
+from ckd_core.ingest.values import numbers
+from ckd_core.ingest.values.categories import yes_or_no
 from ckd_core.records.baseline import EXTRA_PREFIX
 from ckd_core.records.dataset import Dataset, ExtraColumn
 from ckd_core.records.histories import PATIENTS

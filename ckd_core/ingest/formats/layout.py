@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ckd_core.ingest import diagnoses
-from ckd_core.ingest.cell_sql import CellSql
-from ckd_core.ingest.codes import note_numbers
+from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.matching import Matched
-from ckd_core.ingest.reader import stack_alike
+from ckd_core.ingest.readers import diagnoses
+from ckd_core.ingest.readers.reader import stack_alike
 from ckd_core.ingest.roles import IGNORE
+from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.codes import note_numbers
 
 
 @dataclass(frozen=True)

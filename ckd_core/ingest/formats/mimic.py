@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
+from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, Part
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.matching import Matched
-from ckd_core.ingest.reader import Reader, Reading
+from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.mimic_items import LOINC_OF_ITEM

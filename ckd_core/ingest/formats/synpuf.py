@@ -8,14 +8,14 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.cell_sql import CellSql
+from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, Part
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.matching import Matched
-from ckd_core.ingest.reader import Reader, Reading
-from ckd_core.ingest.record_reader import stage_tables
+from ckd_core.ingest.readers.reader import Reader, Reading
+from ckd_core.ingest.readers.record_tables import stage_tables
+from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.tables import code_table

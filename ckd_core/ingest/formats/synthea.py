@@ -5,14 +5,14 @@ from pathlib import PurePosixPath
 
 import pyarrow as pa
 
-from ckd_core.ingest.categories import read_sex
+from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.fhir.codings import system_of
 from ckd_core.ingest.formats.layout import Layout, Part
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.matching import Matched
-from ckd_core.ingest.reader import Reader, Reading
+from ckd_core.ingest.readers.reader import Reader, Reading
+from ckd_core.ingest.values.categories import read_sex
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ckd_core.ingest import numbers
-from ckd_core.ingest.codes import named_system
 from ckd_core.ingest.formats.fhir.elements import at, codes, every, number, text
+from ckd_core.ingest.values import numbers
+from ckd_core.ingest.values.codes import named_system
 from ckd_core.records.events import System
 from ckd_core.terminology.labs import lab_of
 from ckd_core.terminology.mimic_items import LOINC_OF_ITEM

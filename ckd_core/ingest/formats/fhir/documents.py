@@ -8,12 +8,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from ckd_core.errors import Refused
+from ckd_core.ingest.files.sheets import Sheet
+from ckd_core.ingest.files.tables import Table
 from ckd_core.ingest.formats.fhir.elements import every, number, text
 from ckd_core.ingest.formats.fhir.entries import Entry, read_entries
 from ckd_core.ingest.formats.fhir.resources import LOOKED_UP, RECORDS, Row, conditional_references
 from ckd_core.ingest.ledger import LINE_BITS, Ledger
-from ckd_core.ingest.sheets import Sheet
-from ckd_core.ingest.tables import Table
 
 _BATCH_ROWS = 10_000
 _SAMPLED_FILES = 10

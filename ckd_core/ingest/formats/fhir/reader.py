@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
+from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging, list_values
 from ckd_core.ingest.formats.fhir.documents import SHOWN
@@ -11,9 +12,8 @@ from ckd_core.ingest.formats.fhir.references import link
 from ckd_core.ingest.formats.layout import Layout
 from ckd_core.ingest.formats.synthea import SYNTHEA, stage_synthea
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.matching import Matched
-from ckd_core.ingest.reader import Reader, Reading
-from ckd_core.ingest.record_reader import stage_tables
+from ckd_core.ingest.readers.reader import Reader, Reading
+from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
 

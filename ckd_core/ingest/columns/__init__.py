@@ -1,0 +1,1 @@
+"""What each column holds, from its header and a look at its values."""

@@ -1,0 +1,203 @@
+"""What a header says: its role, its unit, its legend, and whether it speaks of the future."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from ckd_core.ingest.roles import EXTRA, IGNORE, QUANTITIES, RECORD_ROLES, ROLES
+from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.records.baseline import VARIABLES
+
+# Each pattern is matched against a whole header, in lower case with its unit, spaces and punctuation removed.
+_PERSON = "(patient|pat|pt|person|subject|subj|participant|member|bene|beneficiary|study|case)"
+_NUMBER = "(id|identifier|no|nr|num|number|key|code)"
+_STAY = "(encounter|enc|discharge|admission|hadm|visit|claim|clm|record|rec|stay|episode|spell)"
+_KRT = "(rrt|krt|(kidney|renal)replacement(therapy)?|dialysis|(kidney|renal)?transplant(ation|ed)?)"
+_FAILURE = "(esrd|eskd|esrf|kf|kfrt|(kidney|renal)failure|endstage(kidney|renal)(disease|failure))"
+_PROGRESSION = "((ckd|kidney|renal)?(progression|progressed|progressor)|ckdonset|incidentckd)"
+_OUTCOME = f"(event|outcome|endpoint|{_FAILURE}|{_KRT}|{_PROGRESSION})"
+_DEATH = "(death|died|dead|deceased|mortality)"
+_DIAGNOSIS = "(dx|diag|diagnos[ie]s|dgns|icd(9|10)?(cm)?)"
+_EGFR = "(e?gfr|estimatedgfr|(estimated)?glomerularfiltrationrate)"
+_EQUATION = "((ckd)?epi|mdrd)"
+_RATIO = "(to)?(cr|creat|creatinine)(ratio)?"
+# The P of P-creatinine must not turn PCR into creatinine.
+_BLOOD = "(serum|plasma|blood|s|p(?!c[ra]$))?"
+
+
+def _dated(what: str) -> str:
+    return f"({what})(date|dt)|date(of)?({what})"
+
+
+def _history(what: str) -> str:
+    return f"(has|any|known|prior|previous|history(of)?|hx)?({what})(history|hx|flag|status|yn|yesno)?"
+
+
+def _drug(what: str) -> str:
+    return f"(on|taking|uses?)?({what})s?(use|user|rx|flag|yn)?"
+
+
+_SYNONYMS = {
+    "patient_id": f"{_PERSON}{_NUMBER}|id|[pu]id|mrn|patient|subject|usubjid|medicalrecord{_NUMBER}"
+    f"|(nhs|chi|hospital)(no|number)",
+    "age": "(patient)?age(at(entry|diagnosis|visit|test))?",
+    "sex": "(patient|birth)?(sex|gender)(atbirth|code|mf|fm)?",
+    "male": "(is|sex|gender)?(male|man)(sex|gender)?",
+    "female": "(is|sex|gender)?(female|woman)(sex|gender)?",
+    "egfr": f"({_EGFR}(cr|creat|creatinine)?{_EQUATION}?|{_EQUATION}{_EGFR}?)(2009|2021|09|21)?",
+    "creatinine": f"{_BLOOD}(creatinine|creatinin|creat|crea|cre|cr)(serum)?|sc",
+    "acr": f"(u|urine|urinary)?(acr|(micro)?alb(umin)?{_RATIO})(ratio|urine)?",
+    "pcr": f"(u|urine|urinary)?(pcr|prot(ein)?{_RATIO})(ratio|urine)?",
+    "dipstick": "(urine)?(dipstick(protein|proteinuria)?|(protein|proteinuria)dipstick)",
+    "diabetes": _history("diabetes(mellitus)?|diabetic|diab|dm|t2dm?|dm2|type2diabetes"),
+    "hypertension": _history("hypertension|hypertensive|htn|highbloodpressure"),
+    "heart_failure": _history("(congestive)?heartfailure|c?hf"),
+    "cardiovascular_disease": _history("cardiovascular(disease)?|(as)?cvd"),
+    "albumin": f"{_BLOOD}(albumin|alb)(serum)?",
+    "phosphate": f"{_BLOOD}(phosphate|phosphorus|phosphorous|phos|po4)",
+    "bicarbonate_mmol_l": f"{_BLOOD}(bicarbonate|bicarb|hco3|t(otal)?co2)",
+    "calcium": f"{_BLOOD}(total|corrected|adjusted)?(calcium|ca)",
+    "potassium": f"{_BLOOD}(potassium|pot)|(serum)?k",
+    "haemoglobin": "ha?emoglobin|ha?emo|hg?b",
+    "hba1c": "(hg?b|ha?emoglobin)?a1c|glycatedha?emoglobin",
+    "systolic_bp": "sbp|sys(tolic)?(bp|(blood)?pressure)|systolic|(bp|bloodpressure)sys(tolic)?",
+    "bmi": "bmi|bodymassindex",
+    "acei_arb": _drug("ace(i|inhibitor)?(or)?arb|raa?s(i|inhibitor|blocker|blockade)"),
+    "sglt2_inhibitor": _drug("sglt2(i|inhibitor)?"),
+    "statin": _drug("statin"),
+    "finerenone": _drug("finerenone"),
+    "nsaid": _drug("nsaid"),
+    "metformin": _drug("metformin"),
+    "followup": f"(followup|fup?|surv|survival|observation)(time|duration|length|period)?|time|tte"
+    f"|(time|length|duration)?(of)?(followup|followed)|(time)?to{_OUTCOME}|{_OUTCOME}time|timeatrisk",
+    "event": f"(reached|developed|incident|kidney|renal)?{_OUTCOME}(event|outcome|status|flag|yn)?"
+    "|status|class|classification|label|target",
+    "death": f"(allcause)?{_DEATH}(event|status|flag|yn|before{_OUTCOME})?|vitalstatus",
+    "index_date": _dated("index|baseline|entry|start|enroll?ment|cohortentry|followupstart"),
+    "event_date": _dated(_OUTCOME),
+    "death_date": f"{_dated(_DEATH)}|dod",
+    "end_date": _dated("end|exit|censor(ing|ed)?|last(seen|contact|visit|followup)|followup(end)?")
+    + "|last(seen|contact|followup)|endoffollowup",
+    "birth_date": f"{_dated('birth')}|dob",
+    "egfr_date": _dated(f"{_EGFR}|creatinine"),
+    "acr_date": _dated("u?acr"),
+    "on_krt": f"(on|alreadyon|prior|previous|prevalent){_KRT}",
+    "under_nephrology": "(under|knownto|seenby)(neph|nephrology|nephrologist|renal)"
+    "|(neph|nephrology|renal)(known|care)",
+    "name": "(patient|full)?name",
+    "provider": "(provider|doctor|physician|clinician|gp|pcp)(name|id)?",
+    "clinic": "(clinic|practice|site|cent(re|er)|facility)(name|id|code)?",
+    "race": "race|ethnicity|ethnicgroup|raceethnicity",
+    "system": f"(code|coding)?system|({_DIAGNOSIS}|code)(version|ver)|vocabulary(id)?",
+    "code": f"(principal|primary|prin|main|secondary|other|additional|admitting|discharge|i10)?"
+    f"({_DIAGNOSIS}{{1,2}}(codes?|cd|list)?|codes?)\\d{{0,3}}(code)?",
+    "position": f"{_DIAGNOSIS}?(position|pos|seq|sequence|rank|priority)(no|num|number)?",
+    "encounter_id": f"{_STAY}{_NUMBER}|encounter",
+    "date": f"date|dischtime|admittime|{_dated(f'{_STAY}|{_DIAGNOSIS}|service|admit')}",
+}
+_PATTERNS = {role: re.compile(pattern) for role, pattern in _SYNONYMS.items()}
+_ONE_UNIT = {name: {variable.unit} for name, variable in VARIABLES.items()} | {
+    "bicarbonate_mmol_l": {"mmol/L", "mEq/L"},
+    "potassium": {"mmol/L", "mEq/L"},
+}
+
+_BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
+_AT_BASELINE = re.compile(r"\b((at )?(baseline|base|bl|index|initial)|value|result|level|in)\b| 0$")
+_OTHER_SCALE = re.compile(r"(g|mol) ?/|/ ?d?l\b|\b(log\d*|ln|z|category|group|stage|decades?|cent[er]+d)\b")
+_LATEST = re.compile(r"\b(latest|last(?! name)|(most )?recent|current)\b")
+_PAST = re.compile(r"\b(prior|previous|past|before|pre|history|hx|baseline|ago|family)\b")
+_LATER = re.compile(
+    r"\b[1-9]\d* (m|mo|mos|months?|y|yrs?|years?|w|wks?|weeks?|d|days?)\b(?! 2\b)"
+    r"|\b(m|months?|y|yr|years?|weeks?|wk|days?) [1-9]\d*\b|\b(visit|v|t) [1-9]\d*$"
+    r"|\b(follow ?up|fu|final|after|post|later|next|future|end|exit|change|delta|slope|decline)\b"
+)
+_OUTCOME_WORDS = re.compile(
+    rf"\b({_OUTCOME}|{_DEATH}|(kidney|renal) (failure|replacement)|events|outcomes|dod|alive|vital status"
+    r"|censor\w*|surv|survival|time to|days to)\b|^(time|status|class|classification|label|target)$"
+)
+
+
+def words(text: str) -> str:
+    """A header as lower-case words, with `camelCase` and digits set apart."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", spaced.lower()))
+
+
+@lru_cache(maxsize=4096)
+def recognise(header: str) -> str | None:
+    """The role that a header names, with its unit if it states one."""
+    if (exact := re.sub(r"[\s.-]+", "_", header.lower())) in ROLES and exact not in (EXTRA, IGNORE, *RECORD_ROLES):
+        return exact
+    unit, rest = find_unit(re.sub(r"(?<=[a-z])(?=Days|Weeks|Months|Years)", " ", _without_legend(header)))
+    plain = words(_BRACKETS.sub(" ", rest))
+    aside = " ".join(_BRACKETS.findall(rest))
+    if unit and not plain:
+        # "Years" is a duration; "Year" is a date.
+        return f"followup_{unit}" if words(header) == unit and f"followup_{unit}" in ROLES else None
+    if role := _match(plain) or _match(_LATEST.sub("", _AT_BASELINE.sub("", plain))):
+        # Albumin (mg/L) and Creatinine (urine) are other tests than the serum ones.
+        is_urine = "urin" in aside and role not in ("acr", "pcr", "dipstick")
+        if (role in QUANTITIES or role in VARIABLES) and (is_urine or _OTHER_SCALE.search(aside)):
+            return None
+        if role == "event" and _PAST.search(words(header).replace("before death", "")):
+            return "on_krt" if re.search(f"{_KRT}|{_FAILURE}", plain.replace(" ", "")) else None
+        return None if _is_later(header, role) else _with_unit(role, unit)
+    if (measured := _match(re.sub(r"\b(units?|uom)$", "", plain))) in QUANTITIES:
+        return f"{measured}_unit"
+    return None
+
+
+@lru_cache(maxsize=4096)
+def _match(plain: str) -> str | None:
+    joined = plain.replace(" ", "")
+    return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(joined)), None)
+
+
+def _is_later(header: str, role: str) -> bool:
+    """Whether a baseline characteristic is dated after baseline, as in `eGFR (12 months)`."""
+    is_characteristic = role in VARIABLES or (role in QUANTITIES and role != "followup")
+    return is_characteristic and _LATER.search(_timing_words(header)) is not None
+
+
+def _with_unit(role: str, unit: str | None) -> str | None:
+    if unit is None:
+        return role
+    if role in QUANTITIES:
+        return next((name for name, its in QUANTITIES[role].roles.items() if its == unit), None)
+    return role if role == "event" or unit in _ONE_UNIT.get(role, ()) else None
+
+
+def _timing_words(header: str) -> str:
+    unit, rest = find_unit(_without_legend(header))
+    return words(header if unit in QUANTITIES["followup"].roles.values() else rest)
+
+
+def looks_like_future(header: str) -> bool:
+    """Whether a header speaks of a time after baseline, or of the outcome."""
+    text = _timing_words(header)
+    return not _PAST.search(text) and bool(_LATER.search(text) or _OUTCOME_WORDS.search(text) or is_latest(header))
+
+
+def is_latest(header: str) -> bool:
+    """Whether a header means the newest value: baseline in today's list, the future in a past cohort."""
+    return _LATEST.search(words(header)) is not None
+
+
+def title(header: str) -> str:
+    """A header without its legend or anything else in brackets."""
+    return _BRACKETS.sub(" ", _without_legend(header)).strip()
+
+
+def _without_legend(header: str) -> str:
+    if not legend(header):
+        return header
+    return re.sub(r"[(\[][^()\[\]]*[=:].*|[\s,:_]+-?\d+ ?[=:].*", "", header)
+
+
+def legend(header: str) -> dict[str, str]:
+    """The meaning of each number in a header such as `Diabetes (1=yes; 0=no)` or `Sex (male: 1)`."""
+    text = header.lower()
+    if re.search(r"[(\[] ?[a-z][a-z ]*[=:] ?-?\d", text):
+        return {code: label.strip() for label, code in re.findall(r"([a-z][a-z ]*)[=:] ?(-?\d+)", text)}
+    pairs = re.findall(r"(-?\d+) ?[=:] ?(.+?)(?=[\s/]+-?\d+ ?[=:]|[;,)\]]|$)", text)
+    return {code: label.strip() for code, label in pairs}

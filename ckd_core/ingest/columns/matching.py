@@ -1,0 +1,209 @@
+"""A role for each of a table's columns: from the user, else from its header and a look at its values."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.cells import is_missing
+from ckd_core.ingest.columns.headers import is_latest, recognise, words
+from ckd_core.ingest.files.tables import Table
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
+from ckd_core.ingest.values import dates, numbers
+from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome
+from ckd_core.ingest.values.codes import looks_like_codes
+from ckd_core.ingest.values.unit_names import find_unit
+
+_REPEATABLE = (EXTRA, IGNORE, "code", "on_krt")
+_VAGUE = ("id", "time", "status", "class", "classification", "label", "target", "outcome")
+# Fewer patients than this with several different rows are slips in a baseline table.
+_REVISITED_SHARE = 0.1
+_KRT_PARTS = re.compile("dialysis|transplant")
+_NOW_OR_LATER = re.compile("dialysis|(kidney |renal )?transplant|[rk]rt")
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A table and its columns' roles."""
+
+    table: Table
+    columns: tuple[Column, ...]
+    varying: frozenset[str] = frozenset()
+    """In a table of kidney tests, the headers under which many patients' rows differ from one another."""
+    picked: bool = False
+    """Whether the user has named this table as the one that holds the patients."""
+
+    def all(self, *families: str) -> list[Column]:
+        return [column for column in self.columns if family(column.role) in families]
+
+    def first(self, *families: str) -> Column | None:
+        return next(iter(self.all(*families)), None)
+
+    def with_role(self, columns: Iterable[Column], role: str) -> "Matched":
+        changed = set(columns)
+        return replace(self, columns=tuple(replace(c, role=role) if c in changed else c for c in self.columns))
+
+
+def match_tables(tables: Sequence[Table], ledger: Ledger) -> list[Matched]:
+    headers = {header for table in tables for header in table.headers}
+    chosen: dict[str, str] = {}
+    for typed, role in ledger.answers.roles.items():
+        if role not in ROLES:
+            raise Refused(f'There is no role "{role}". The roles are: {", ".join(ROLES)}.')
+        named = {typed} & headers or {h for h in headers if h.casefold() == " ".join(typed.casefold().split())}
+        if not named:
+            raise Refused(f'There is no column "{typed}". The columns are: {", ".join(sorted(headers))}.')
+        chosen |= dict.fromkeys(named, role)
+    matched = [_match(table, chosen, ledger) for table in tables]
+    varying: dict[tuple[object, ...], frozenset[str]] = {}
+    for each in matched:
+        if _parts_key(each.table) not in varying:
+            parts = [table for table in tables if _parts_key(table) == _parts_key(each.table)]
+            varying[_parts_key(each.table)] = _varying(each, parts, ledger)
+    pick = ledger.answers.choices.get("table")
+    return [
+        replace(each, varying=varying[_parts_key(each.table)], picked=pick in (each.table.tab, each.table.name))
+        for each in matched
+    ]
+
+
+def _parts_key(table: Table) -> tuple[object, ...]:
+    """Files with the same columns are parts of one table; sheets may be rivals."""
+    return table.tab and table.relation, frozenset(table.headers)
+
+
+def _varying(matched: Matched, parts: Sequence[Table], ledger: Ledger) -> frozenset[str]:
+    patient, headers = matched.first("patient_id"), matched.table.headers
+    if not (patient and matched.first(*KIDNEY_TESTS)):
+        return frozenset()
+    if ledger.earlier and matched.first("date"):
+        # A month's visits may have one row for each patient, and add to their earlier ones.
+        return frozenset(headers)
+    rows = " UNION ALL ".join(
+        f"SELECT {', '.join(f'c{part.headers.index(h)} AS c{at}' for at, h in enumerate(headers))} FROM {part.relation}"
+        for part in parts
+    )
+    ((patients, count),) = ledger.execute(f"SELECT count(DISTINCT {patient.field}), count(*) FROM ({rows})")
+    enough = max(min(2, patients), _REVISITED_SHARE * patients, 1)
+    if count - patients < enough:
+        return frozenset()
+    cells = [f"coalesce({column.field}, '')" for column in matched.columns]
+    differs = ", ".join(f"min({cell}) <> max({cell}) AS differs_{at}" for at, cell in enumerate(cells))
+    (counts,) = ledger.execute(
+        f"SELECT sum(COLUMNS(*)::INTEGER) FROM (SELECT {differs} FROM ({rows}) GROUP BY {patient.field})"
+    )
+    return frozenset(header for header, differing in zip(headers, counts, strict=True) if differing >= enough)
+
+
+def _match(table: Table, chosen: dict[str, str], ledger: Ledger) -> Matched:
+    columns: list[Column] = []
+    for index, header in enumerate(table.headers):
+        column = Column(table.relation, f"c{index}", header, chosen.get(header, EXTRA), header in chosen)
+        if not column.chosen:
+            column = replace(column, role=proposed_role(column, columns[-1] if columns else None, ledger))
+        columns.append(column)
+    matched = Matched(table, tuple(columns))
+    if matched.first("event", "followup"):
+        latest = [c for c in columns if not c.chosen and c.role in VARIABLE_ROLES and is_latest(c.header)]
+        matched = matched.with_role(latest, EXTRA)
+    return _without_idle_dates(matched, ledger)
+
+
+def proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str:
+    role = recognise(column.header)
+    beside_quantity = before and family(before.role) in QUANTITIES
+    if role is None and not (beside_quantity and re.match(r"(units?|uom)\b", words(column.header))):
+        return EXTRA
+    # Files are often sorted by outcome, so the first rows would show only some of its values.
+    texts = ledger.texts(column) if role == "event" else ledger.sample(column)
+    sample = [text for text in texts if not is_missing(text)]
+    if role is None:
+        is_unit = before and sample and find_unit(sample[0])[0]
+        return f"{family(before.role)}_unit" if before and is_unit else EXTRA
+    if not sample:
+        return role
+    if role == "code" and not looks_like_codes(sample):
+        return EXTRA
+    if role == "event" and means_only_death(sample):
+        return "death"
+    if role in ("event", "death", "followup") and all(dates.readings(t) and not numbers.parse(t) for t in sample):
+        return {"event": "event_date", "death": "death_date", "followup": "end_date"}[role]
+    if role == "event" and words(column.header) in _VAGUE and not reads_as_outcome(sample):
+        return EXTRA
+    if role == "followup" and not any(map(numbers.parse, sample)):
+        return EXTRA
+    return role
+
+
+def _without_idle_dates(matched: Matched, ledger: Ledger) -> Matched:
+    """Outcome dates are proposed only where follow-up can be, and has to be, computed from them."""
+    event_date = matched.first("event_date")
+    ends_known = matched.first("end_date") or (
+        event_date and matched.first("event") and not _has_blanks(event_date, ledger)
+    )
+    if matched.first("index_date") and ends_known and not matched.first("followup"):
+        return matched
+    return matched.with_role([column for column in matched.all(*OUTCOME_DATES) if not column.chosen], EXTRA)
+
+
+def _has_blanks(column: Column, ledger: Ledger) -> bool:
+    return bool(ledger.execute(f"SELECT 1 FROM {column.relation} WHERE {column.field} IS NULL LIMIT 1"))
+
+
+def settle_rivals(matched: Matched, ledger: Ledger) -> Matched:
+    """Leave one column in each role. The user's choice wins, then the role's own name, then the first."""
+    matched = _settle_krt(matched, ledger)
+    for name in dict.fromkeys(family(column.role) for column in matched.columns):
+        rivals = matched.all(name)
+        if name in _REPEATABLE or len(rivals) < 2:
+            continue
+        kept = [column for column in rivals if column.chosen] or rivals
+        if not _combine(name, kept):
+            if kept[0].chosen and len(kept) > 1:
+                ledger.problems.append(
+                    f'Columns "{kept[0].header}" and "{kept[1].header}" both have the role {name}. '
+                    "Give one of them another role."
+                )
+                continue
+            kept = [min(kept, key=lambda column: _weakness(column, ledger))]
+        losers = [column for column in rivals if column not in kept]
+        for column in losers:
+            ledger.note(f'Not read as {name}, since "{kept[0].header}" is.', column)
+        # A second id is no fact about the patient, and as a predictor its values would be shown.
+        matched = matched.with_role(losers, IGNORE if name == "patient_id" else EXTRA)
+    return matched
+
+
+def _weakness(column: Column, ledger: Ledger) -> tuple[bool, bool, bool, bool]:
+    header = words(column.header)
+    vague = header in _VAGUE
+    later = "baseline" not in header and header != words(column.role)
+    return (
+        not ledger.has_values(column),
+        vague or bool(_KRT_PARTS.search(header)),
+        later,
+        column.role in QUANTITIES,
+    )
+
+
+def _combine(name: str, columns: list[Column]) -> bool:
+    """Whether columns complete each other: one lab in two units, or dialysis and transplant."""
+    if name == "event":
+        return all(column.chosen or _KRT_PARTS.search(column.header.lower()) for column in columns)
+    roles = {column.role for column in columns}
+    return name in QUANTITIES and name not in roles and len(roles) == len(columns)
+
+
+def _settle_krt(matched: Matched, ledger: Ledger) -> Matched:
+    """With no follow-up, a column named `dialysis` may describe the patient today."""
+    events = matched.all("event")
+    unclear = [c for c in events if not c.chosen and _NOW_OR_LATER.fullmatch(words(c.header))]
+    if not unclear or unclear != events or matched.first("followup", "on_krt", *OUTCOME_DATES):
+        return matched
+    answer = ledger.ask(
+        "krt_timing",
+        f'Does column "{unclear[0].header}" record what happened later, or the state at baseline?',
+        {"later": "Later: it is the outcome", "baseline": "At baseline: already on dialysis or transplanted"},
+    )
+    return matched.with_role(unclear, "on_krt") if answer == "baseline" else matched

@@ -1,0 +1,1 @@
+"""Files, folders and archives, opened and loaded as tables of text."""

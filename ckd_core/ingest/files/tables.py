@@ -1,0 +1,276 @@
+"""A sheet's rows, streamed into a DuckDB table of text under the header that was found for them."""
+
+import re
+import unicodedata
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+from statistics import mode
+
+import pyarrow as pa
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.cells import is_missing
+from ckd_core.ingest.columns.headers import recognise
+from ckd_core.ingest.files import bulk
+from ckd_core.ingest.files.limits import MOST_COLUMNS, check_columns
+from ckd_core.ingest.files.sheets import EMPTY, NotData, Row, Sheet
+from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.ingest.values.unit_names import find_unit
+
+_HEAD_ROWS = 50
+_FOOT_ROWS = 10
+_BATCH_BYTES = 30_000_000
+_CELL_BYTES = 50
+_STACKED_AT_ONCE = 100
+_TOTALS = re.compile(r"((grand |sub ?-?)?totals?|sum|mean|median|average|count)( ?\(.*\))?:?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+<>]?[\d.,]+")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows under one header.
+
+    `relation` names a DuckDB table with the columns `id` (unique among all tables), `file`, `line`,
+    `cells` (how many the row had) and `c0`, `c1`... in the order of `headers`. A blank cell is null.
+    """
+
+    name: str
+    relation: str
+    headers: tuple[str, ...]
+    width: int
+    """How many cells a sound row has."""
+    delimiter: str
+    tab: str
+    numeric_headers: frozenset[str]
+    """The columns in which a workbook held numbers rather than text."""
+
+
+def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Table:
+    """Read a sheet to its end, or its first `most_rows`, setting aside repeated headers, totals and footnotes."""
+    if sheet.parquet_path:
+        return _load_parquet(sheet.name, sheet.parquet_path, ledger, most_rows)
+    rows = _filled_rows(sheet)
+    if sheet.headers:
+        return _load_named(sheet, islice(rows, most_rows), ledger)
+    head = list(islice(rows, _HEAD_ROWS))
+    if not head:
+        raise NotData(sheet.name, EMPTY)
+    if max(len(cells) for _, cells in head) == MOST_COLUMNS:
+        # A spreadsheet whose rows were formatted to the end is saved with thousands of empty columns.
+        width = max(_filled_width(cells) for _, cells in head)
+        rows = ((line, cells[: max(width, _filled_width(cells))]) for line, cells in chain(head, rows))
+        head, sheet = list(islice(rows, len(head))), replace(sheet, as_utf8=None)
+    start = _header_position([cells for _, cells in head])
+    line, header = head[start]
+    labels = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in header]
+    if not sheet.tab and 2 * sum(bool(_NUMBER.fullmatch(label)) for label in labels) >= len(labels):
+        raise Refused(f"{sheet.name} has no header: line {line} holds values. Add a row of column names.")
+    name = ledger.add_file(sheet.name)
+    if start:
+        ledger.note(f"{name}: the header is on line {line}; the lines above it were skipped.")
+    body = head[start + 1 :]
+    if len(body) > 1 and _is_units_row(body[0][1], body[1][1]):
+        units = [cell.strip(" ()[]") for cell in body.pop(0)[1]] + [""] * len(labels)
+        labels = [
+            f"{label} ({unit})" if _adds(unit, label) else label for label, unit in zip(labels, units, strict=False)
+        ]
+        ledger.note(f"{name}: the row under the header was read as the columns' units.")
+    # Some exports end every row but the header with a delimiter.
+    trailing = bool(body) and mode(cells[len(labels) :] == [""] for _, cells in body)
+    relation = f"table_{len(ledger.rows_read)}"
+    headers = _distinct(labels)
+    numeric = frozenset(header for at, header in enumerate(headers) if at in sheet.numeric_columns)
+    table = Table(name, relation, headers, len(labels) + trailing, sheet.delimiter, sheet.tab, numeric)
+    if most_rows or len(head) < _HEAD_ROWS or trailing or not _load_clean(table, sheet, header, body[0][0], ledger):
+        data: Iterator[Row] = chain(body, rows)
+        if most_rows:
+            sample = list(islice(data, most_rows))
+            data, sheet = iter(sample), replace(sheet, ends_mid_line=sheet.ends_mid_line and len(sample) < most_rows)
+        _store(table, _data_rows(table, sheet, header, data, ledger), ledger)
+    return table if all(labels) else _without_unnamed_blanks(table, labels, ledger)
+
+
+def _filled_rows(sheet: Sheet) -> Iterator[Row]:
+    for line, cells in sheet.rows:
+        if len(cells) > MOST_COLUMNS:
+            check_columns(sheet.name, _filled_width(cells))
+            del cells[MOST_COLUMNS:]
+        if "".join(cells).strip():
+            yield line, cells
+
+
+def _filled_width(cells: list[str]) -> int:
+    return next((len(cells) - at for at, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _load_named(sheet: Sheet, rows: Iterator[Row], ledger: Ledger) -> Table:
+    name = ledger.add_file(sheet.name)
+    headers = _distinct(sheet.headers)
+    numeric = frozenset(headers[at] for at in sheet.numeric_columns)
+    table = Table(name, f"table_{len(ledger.rows_read)}", headers, len(headers), "", "", numeric)
+    _store(table, rows, ledger)
+    ((ledger.rows_read[name],),) = ledger.execute(f"SELECT count(*) FROM {table.relation}")
+    for note in sheet.notes:
+        ledger.note(note)
+    return table
+
+
+def _load_parquet(name: str, path: Path, ledger: Ledger, most_rows: int | None) -> Table:
+    name = ledger.add_file(name)
+    relation = f"table_{len(ledger.rows_read)}"
+    schema = bulk.load_parquet(path, relation, name, most_rows, ledger)
+    headers = _distinct([" ".join(label.split()) for label in schema.names])
+    kinds = zip(headers, schema.types, strict=True)
+    numeric = frozenset(header for header, kind in kinds if pa.types.is_integer(kind) or pa.types.is_floating(kind))
+    return Table(name, relation, headers, len(headers), "", "", numeric)
+
+
+def _load_clean(table: Table, sheet: Sheet, header: list[str], first_line: int, ledger: Ledger) -> bool:
+    """Let DuckDB read the file, if that gives what reading it line by line would."""
+    path, labels = sheet.as_utf8() if sheet.as_utf8 else None, [cell.strip() for cell in header]
+    if not (path and bulk.load_csv(path, sheet.delimiter, first_line, labels, table.relation, table.name, ledger)):
+        return False
+    last_line = first_line + ledger.rows_read[table.name] - 1
+    ((_, _, _, _, *cells),) = ledger.execute(f"FROM {table.relation} WHERE line = {last_line}")
+    if _footer_reason([cell or "" for cell in cells], table.width):
+        ledger.execute(f"DROP TABLE {table.relation}")
+        return False
+    return True
+
+
+def stack(tables: Sequence[Table], ledger: Ledger) -> None:
+    """Move the rows of tables that have the same headers into the first."""
+    first, *others = tables
+    parts = [
+        f"SELECT id, file, line, if(cells = {table.width}, {first.width}, cells), "
+        f"{', '.join(f'c{table.headers.index(header)}' for header in first.headers)} FROM {table.relation}"
+        for table in others
+    ]
+    for at in range(0, len(parts), _STACKED_AT_ONCE):
+        ledger.execute(f"INSERT INTO {first.relation} {' UNION ALL '.join(parts[at : at + _STACKED_AT_ONCE])}")
+        moved = others[at : at + _STACKED_AT_ONCE]
+        ledger.execute("; ".join(f"CREATE OR REPLACE TABLE {table.relation} (id BIGINT)" for table in moved))
+    if others:
+        ledger.note(f"{len(tables)} tables with the same columns as {first.name} were read as one.")
+
+
+def _header_position(rows: list[list[str]]) -> int:
+    """The row with the most known column names or, failing that, the first that is nearly full."""
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    known = [
+        sum(recognise(cell) is not None for cell in set(row)) - sum(bool(_NUMBER.fullmatch(c)) for c in row)
+        for row in filled
+    ]
+    if max(known) >= 2:
+        return known.index(max(known))
+    fullest = max(map(len, filled))
+    return next(position for position, row in enumerate(filled) if len(row) > 0.6 * fullest)
+
+
+def _is_units_row(cells: list[str], below: list[str]) -> bool:
+    """Whether a row holds only units: known ones, or any words that stand above numbers."""
+    filled = [(cell.strip(" ()[]"), under.strip()) for cell, under in zip_longest(cells, below, fillvalue="")]
+    filled = [(cell, under) for cell, under in filled if not is_missing(cell)]
+    others = [(cell, under) for cell, under in filled if find_unit(cell)[1].strip()]
+    if any(re.search(r"\d", cell) for cell, _ in others):
+        return False
+    if len(others) < len(filled):
+        return 2 * len(others) < len(filled)
+    # One short word alone may be a patient's only value, unless dashes mark the columns that have no unit.
+    enough = len(others) > 1 or (bool(others) and "-" in map(str.strip, cells))
+    return enough and all(len(cell) <= 3 and _NUMBER.fullmatch(under) for cell, under in others)
+
+
+def _adds(unit: str, label: str) -> bool:
+    return not is_missing(unit) and find_unit(label)[0] is None
+
+
+def _distinct(labels: Sequence[str]) -> tuple[str, ...]:
+    headers: dict[str, None] = {}
+    for position, label in enumerate(labels, start=1):
+        header = label or f"column {position}"
+        while header in headers:
+            header = f"{header} (column {position})"
+        headers[header] = None
+    return tuple(headers)
+
+
+def _data_rows(table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row], ledger: Ledger) -> Iterator[Row]:
+    foot: deque[Row] = deque()
+    widths: Counter[int] = Counter()
+    for row in rows:
+        widths[len(row[1])] += 1
+        if row[1] == header:
+            ledger.set_aside_line(table.name, row[0], "", "Repeats the header")
+            continue
+        foot.append(row)
+        if len(foot) > _FOOT_ROWS:
+            yield foot.popleft()
+    ledger.rows_read[table.name] = widths.total()
+    while foot and (reason := _footer_reason(foot[-1][1], table.width)):
+        line, cells = foot.pop()
+        ledger.set_aside_line(table.name, line, next(filter(None, cells)), reason)
+        sheet = replace(sheet, ends_mid_line=False)
+    short = sum(count for width, count in widths.items() if width < len(header))
+    if foot and sheet.ends_mid_line and short == 1 and len(foot[-1][1]) < len(header):
+        raise Refused(f"{table.name} is cut off: it ends in the middle of line {foot[-1][0]}. Upload the whole file.")
+    yield from foot
+
+
+def _footer_reason(cells: list[str], width: int) -> str | None:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    words = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
+    if (len(words) == 1 and _TOTALS.fullmatch(words[0])) or _TOTALS.fullmatch(filled[0]):
+        return "A totals row"
+    if width > 2 and filled == [cells[0].strip()] and re.search(r"\s.+\s|: |^```", filled[0]):
+        return "A note under the table"
+    return None
+
+
+def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:
+    count = len(table.headers)
+    names = [f"c{index}" for index in range(count)]
+    ledger.execute(
+        f"CREATE TABLE {table.relation} (id BIGINT, file TEXT, line BIGINT, cells INTEGER, "
+        f"{', '.join(f'{name} TEXT' for name in names)})"
+    )
+    tidy = ", ".join(map(bulk.tidied, names))
+    first_id = len(ledger.rows_read) << LINE_BITS
+    while batch := _next_batch(rows, count):
+        padded = (cells if len(cells) >= count else cells + [""] * (count - len(cells)) for _, cells in batch)
+        texts = [pa.array(column, pa.string()) for column in islice(zip(*padded, strict=False), count)]
+        lines, widths = [line for line, _ in batch], [len(cells) for _, cells in batch]
+        ledger.connection.register("batch", pa.table([lines, widths, *texts], ["line", "cells", *names]))
+        ledger.execute(
+            f"INSERT INTO {table.relation} SELECT {first_id} + line, ?, line, cells, {tidy} FROM batch",
+            table.name,
+        )
+
+
+def _next_batch(rows: Iterator[Row], width: int) -> list[Row]:
+    batch, size_bytes = [], 0
+    for row in rows:
+        batch.append(row)
+        size_bytes += _CELL_BYTES * max(width, len(row[1])) + sum(map(len, row[1]))
+        if size_bytes > _BATCH_BYTES:
+            break
+    return batch
+
+
+def _without_unnamed_blanks(table: Table, labels: list[str], ledger: Ledger) -> Table:
+    counts = ", ".join(f"count(c{index})" for index in range(len(labels)))
+    (filled,) = ledger.execute(f"SELECT {counts} FROM {table.relation}")
+    kept = [index for index, label in enumerate(labels) if label or filled[index]]
+    if len(kept) == len(labels):
+        return table
+    cells = ", ".join(f"c{old} AS c{new}" for new, old in enumerate(kept))
+    # Rows may end before a last column that has no name, and are sound all the same.
+    ledger.execute(
+        f"CREATE OR REPLACE TABLE {table.relation} AS SELECT id, file, line, "
+        f"CASE WHEN cells BETWEEN {kept[-1] + 1} AND {table.width} THEN {len(kept)} "
+        f"ELSE cells - {table.width - len(kept)} END AS cells, {cells} FROM {table.relation}"
+    )
+    return replace(table, headers=tuple(table.headers[index] for index in kept), width=len(kept))

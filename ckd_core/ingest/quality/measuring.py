@@ -1,0 +1,149 @@
+"""A dataset's quality, measured from what is stored, so that it is the same whichever reader wrote it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date
+
+import duckdb
+
+from ckd_core.ingest.quality.gaps import Gap, find_gaps
+from ckd_core.ingest.quality.term_coverage import Coverage, measure_coverage
+from ckd_core.ingest.report import set_aside_path
+from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
+from ckd_core.records.dataset import Contents, Dataset, Shape
+from ckd_core.records.events import Kind
+
+_KEY_INPUTS = ("age", "male", "egfr", "acr_mg_g")
+_OTHER_COLUMNS = {"followup_days": "Follow-up", "event": "Outcome", "death": "Death", "race": "Race"}
+
+
+@dataclass(frozen=True)
+class Reason:
+    reason: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Values of one test or column that were set aside for one reason. Their rows stayed."""
+
+    column: str
+    reason: str
+    values: int
+    example: str
+    implausible: bool
+    """Read, but impossible in a living patient. The others were unreadable, contradictory or in no known unit."""
+
+
+@dataclass(frozen=True)
+class Missing:
+    label: str
+    missing: int
+    of: int
+    essential: bool = False
+    """Whether a patient without it goes unscored, or is left out of training."""
+
+
+@dataclass(frozen=True)
+class Quality:
+    reasons: tuple[Reason, ...]
+    """Why rows were set aside, commonest first."""
+    values_left_out: tuple[LeftOut, ...]
+    coverage: tuple[Coverage, ...]
+    missing: tuple[Missing, ...]
+    """Counts of patients; in discharge records, of diagnoses."""
+    results_without_number: int
+    """Lab results that are blank, in words, or a code for no result, such as 9999."""
+    gaps: tuple[Gap, ...]
+
+
+def measure_quality(dataset: Dataset) -> Quality:
+    held = dataset.contents
+    with dataset.connect() as connection:
+        connection.read_parquet(str(set_aside_path(dataset))).create_view("set_aside")
+        if held.shape is Shape.BASELINE:
+            missing = _missing_columns(connection, dataset)
+        else:
+            missing = _missing_records(connection) if held.shape is Shape.RECORDS else _missing_ties(connection)
+        return Quality(
+            reasons=_reasons(connection),
+            values_left_out=_values_left_out(connection),
+            coverage=measure_coverage(connection, held),
+            missing=missing,
+            results_without_number=_without_number(connection) if held.kinds.get(Kind.LAB) else 0,
+            gaps=_gaps(connection, held) if held.monthly and not held.own_calendars else (),
+        )
+
+
+def _reasons(connection: duckdb.DuckDBPyConnection) -> tuple[Reason, ...]:
+    rows = connection.sql("""
+        SELECT if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason) AS why, count(*)
+        FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why""")
+    return tuple(Reason(*row) for row in rows.fetchall())
+
+
+def _values_left_out(connection: duckdb.DuckDBPyConnection) -> tuple[LeftOut, ...]:
+    rows = connection.sql(r"""
+        SELECT "column", reason, count(*), coalesce(arg_min(value, line), ''),
+            regexp_matches(reason, '[Oo]utside -?\d|^After the date of death')
+        FROM set_aside WHERE "column" <> '' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2""")
+    return tuple(LeftOut(*row) for row in rows.fetchall())
+
+
+def _missing_columns(connection: duckdb.DuckDBPyConnection, dataset: Dataset) -> tuple[Missing, ...]:
+    """After the import's own work: an eGFR computed from creatinine is present, and an impossible one is not."""
+    held, columns = dataset.contents, dataset.baseline_columns()
+    table = connection.read_parquet(str(dataset.baseline_path))
+    known = dict(zip(columns, table.aggregate("count(COLUMNS(*))").fetchall()[0], strict=True))
+    labels = {name: variable.label for name, variable in VARIABLES.items()} | _OTHER_COLUMNS
+    labels |= {EXTRA_PREFIX + extra.header: extra.header for extra in held.extra_columns}
+    essential = (*_KEY_INPUTS, "followup_days", "event")
+    found = [
+        Missing(label, held.patients - known.get(name, 0), held.patients, name in essential)
+        for name, label in labels.items()
+        if name in known or name in _KEY_INPUTS
+    ]
+    if held.diagnoses:
+        ((coded,),) = connection.sql("SELECT count(DISTINCT patient_id) FROM events").fetchall()
+        found.append(Missing("Any diagnosis", held.patients - coded, held.patients))
+    return tuple(found)
+
+
+def _missing_records(connection: duckdb.DuckDBPyConnection) -> tuple[Missing, ...]:
+    ((patients, born, sexed),) = connection.sql(
+        "SELECT count(*), count(birth_date), count(male) FROM patients"
+    ).fetchall()
+    having = dict(
+        connection.sql("""
+            SELECT measure, count(DISTINCT person) FROM measurements WHERE measure IN ('egfr', 'acr_mg_g') GROUP BY 1
+            UNION ALL SELECT kind, count(DISTINCT person) FROM events WHERE kind IN ('diagnosis', 'medication')
+            GROUP BY 1""").fetchall()
+    )
+    return (
+        Missing("Date of birth", patients - born, patients, essential=True),
+        Missing("Sex", patients - sexed, patients, essential=True),
+        Missing("eGFR", patients - having.get("egfr", 0), patients, essential=True),
+        Missing("Urine ACR", patients - having.get("acr_mg_g", 0), patients, essential=True),
+        Missing("Any diagnosis", patients - having.get(Kind.DIAGNOSIS, 0), patients),
+        Missing("Any drug", patients - having.get(Kind.MEDICATION, 0), patients),
+    )
+
+
+def _missing_ties(connection: duckdb.DuckDBPyConnection) -> tuple[Missing, ...]:
+    ((codes, owned, dated),) = connection.sql("SELECT count(*), count(patient_id), count(date) FROM events").fetchall()
+    return Missing("Patient id", codes - owned, codes), Missing("Date", codes - dated, codes)
+
+
+def _without_number(connection: duckdb.DuckDBPyConnection) -> int:
+    ((count,),) = connection.sql("SELECT count(*) FROM events WHERE kind = 'lab' AND value IS NULL").fetchall()
+    return int(count)
+
+
+def _gaps(connection: duckdb.DuckDBPyConnection, held: Contents) -> tuple[Gap, ...]:
+    by_kind: dict[str, dict[date, int]] = defaultdict(dict)
+    for kind, month, count in connection.sql("""
+        SELECT kind, date_trunc('month', date)::DATE, sum(count)
+        FROM (SELECT kind, date, count(*) AS count FROM events GROUP BY ALL)
+        WHERE kind NOT IN ('enrollment', 'summary') GROUP BY ALL ORDER BY ALL""").fetchall():
+        by_kind[kind][month] = count
+    return find_gaps(held.monthly, by_kind)

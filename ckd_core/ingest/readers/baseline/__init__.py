@@ -1,0 +1,1 @@
+"""A baseline table: one row for each patient."""

@@ -1,0 +1,179 @@
+"""The reader for a baseline table: one row per patient, with or without outcomes and diagnosis codes."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.cells import counted, is_missing
+from ckd_core.ingest.columns.headers import looks_like_future
+from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.readers import diagnoses
+from ckd_core.ingest.readers.baseline import baseline_codes, derived, outcomes
+from ckd_core.ingest.readers.baseline.extras import read_extra
+from ckd_core.ingest.readers.baseline.measurements import read_measurement, stored_name
+from ckd_core.ingest.readers.baseline.patient_rows import Patients, one_row_each
+from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
+from ckd_core.ingest.roles import (
+    CARE_FLAGS,
+    CODE_ROLES,
+    EXTRA,
+    KIDNEY_TESTS,
+    RECORD_ROLES,
+    ROLES,
+    TEXT_ROLES,
+    VARIABLE_ROLES,
+    family,
+)
+from ckd_core.ingest.values.categories import read_dipstick, read_flag, read_sex
+from ckd_core.records.baseline import EXTRA_PREFIX, KIDNEY_FAILURE, VARIABLES
+from ckd_core.records.dataset import Contents, Dataset, ExtraColumn, Shape
+
+_FLAGS = [name for name, variable in VARIABLES.items() if variable.yes_no and name != "male"] + [*CARE_FLAGS]
+_TYPED = {"egfr": "egfr_typed", "acr_mg_g": "acr_typed"}
+
+
+def is_patient_table(matched: Matched) -> bool:
+    """Discharge records have an age and a sex too, and often an outcome of the stay."""
+    if not matched.first("code"):
+        return any(column.role in (*VARIABLE_ROLES, "event") for column in matched.columns)
+    has_outcome = any(c.chosen or "status" not in c.header.lower() for c in matched.all("event"))
+    return bool(matched.first(*KIDNEY_TESTS) or (has_outcome and not matched.first("encounter_id")))
+
+
+def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+    candidates = [table for table in tables if is_patient_table(table)] or tables[:1]
+    matched = pick_table(candidates, "table", "the patients", ledger)
+    if ledger.ignored and matched.first("birth_date") and not matched.first(*KIDNEY_TESTS, "event"):
+        # These are the patients of some records whose export failed.
+        raise Refused(f"{min(ledger.ignored)} has a header but no rows. Export the table again, with its rows.")
+    matched = outcomes.without_idle_outcomes(matched, ledger)
+    matched = matched.with_role(matched.all(*RECORD_ROLES), EXTRA)
+    if not matched.first("code"):
+        matched = matched.with_role(matched.all(*CODE_ROLES), EXTRA)
+    patients = one_row_each(matched, ledger)
+    outcome = outcomes.outcome_name(matched, ledger)
+    index_dates = patients.dates("index_date")
+    table = _patient_table(patients, outcome, index_dates)
+    extras = _add_extras(table, patients)
+    _check_usable(table, patients)
+
+    used = [matched]
+    code_parts = [baseline_codes.own_codes(patients)] if matched.first("code") else []
+    if code_tables := [other for other in tables if other.first("code") and not is_patient_table(other)]:
+        used.append(diagnoses.only_code_roles(pick_table(code_tables, "codes_table", "the diagnoses", ledger)))
+        code_parts += filter(None, [baseline_codes.joined_codes(used[1], patients, index_dates)])
+
+    def write(dataset: Dataset) -> Contents:
+        pq.write_table(_typed(table), dataset.baseline_path)
+        count = 0
+        if code_parts:
+            records = baseline_codes.as_known_at_baseline(code_parts)
+            count = diagnoses.write_events(records, dataset.events_path, ledger, dated=False)
+            ledger.note(f"Read {counted(count, 'diagnosis code')}, as known at baseline.")
+        return Contents(Shape.BASELINE, len(table), count, outcome, extras)
+
+    return Reading(tuple(used), write, outcome)
+
+
+def _patient_table(patients: Patients, outcome: str | None, index_dates: pd.Series) -> pd.DataFrame:
+    table = pd.DataFrame({"patient_id": patients.ids})
+    _add_characteristics(table, patients)
+    if outcome:
+        table = table.join(outcomes.read_outcomes(patients, index_dates))
+        patients.ledger.note(f'The outcome is named "{outcome}".')
+    if "prevalent" in table and (prevalent := table.pop("prevalent")).any() and outcome == KIDNEY_FAILURE:
+        table["on_krt"] = table.get("on_krt", prevalent.astype(float)).mask(prevalent, 1)
+    derived.add_age(table, patients, index_dates)
+    derived.add_egfr(table, patients.ledger)
+    derived.add_acr(table, patients.ledger)
+    if patients.unusable.notna().any():
+        table["unusable_reason"] = patients.unusable
+    return table
+
+
+def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
+    ledger = patients.ledger
+    for column in patients.matched.columns:
+        role, stored = column.role, stored_name(column.role)
+        if role in TEXT_ROLES:
+            texts = patients.texts(column)
+            # Na and Null are names too.
+            known = [text for text in ledger.texts(column) if role == "name" or not is_missing(text)]
+            table[role] = patients.counted(column, texts.where(texts.isin(known), None))
+        elif role in ("egfr_date", "acr_date"):
+            table[role] = patients.dates(role)
+        elif not ledger.has_values(column):
+            continue
+        elif family(role) == "sex":
+            table["male"] = patients.counted(column, patients.decoded(column, read_sex(column, ledger)))
+        elif role == "dipstick":
+            table[role] = patients.counted(column, patients.decoded(column, read_dipstick(column, ledger)))
+        elif role in _FLAGS:
+            flags = patients.counted(column, patients.flags(column, read_flag(column, ledger)))
+            table[role] = outcomes.any_of([table[role], flags]) if role in table else flags
+        elif stored in VARIABLES:
+            measured = read_measurement(patients, column)
+            unfilled = table.get(stored, patients.blank()).isna()
+            table.loc[unfilled, stored] = measured["value"]
+            if stored == "acr_mg_g":
+                table.loc[unfilled & measured["value"].notna(), "acr_unit"] = measured["unit"]
+            if stored in _TYPED and measured["typed"][unfilled].notna().any():
+                earlier = table.get(_TYPED[stored])
+                table[_TYPED[stored]] = measured["typed"].where(unfilled, earlier)
+
+
+def _add_extras(table: pd.DataFrame, patients: Patients) -> tuple[ExtraColumn, ...]:
+    extras = []
+    for column in patients.matched.all(EXTRA):
+        if not patients.ledger.has_values(column):
+            continue
+        extras.append(ExtraColumn(column.header, looks_like_future(column.header)))
+        table[EXTRA_PREFIX + column.header] = read_extra(patients, column)
+        if extras[-1].looks_like_future:
+            patients.ledger.note("Looks like the future or the outcome, so it is no fair predictor.", column)
+    return tuple(extras)
+
+
+def _check_usable(table: pd.DataFrame, patients: Patients) -> None:
+    """A column that is mostly unreadable has the wrong role or unit, and would quietly empty the model."""
+    ledger = patients.ledger
+    if patients.unusable.notna().all():
+        ledger.problems.append(
+            f"No row of {patients.matched.table.name} can be used. {patients.unusable.iloc[0]}. "
+            "Correct the file, or check which column has the role patient_id."
+        )
+    elif not table.filter([*VARIABLES, "event"]).notna().any(axis=None):
+        ledger.problems.append(
+            f"{patients.matched.table.name} has nothing that can be used: no age, sex, eGFR, creatinine, "
+            "ACR, PCR, dipstick, other known test or condition, outcome or diagnosis code. "
+            "Give its columns their roles."
+        )
+    for column in patients.matched.columns:
+        if column.role == EXTRA or column.place not in ledger.missing:
+            continue
+        ((count, value, reason),) = ledger.execute(
+            'SELECT count(*), arg_min(value, line), arg_min(reason, line) FROM set_aside WHERE "column" = ?',
+            column.header,
+        )
+        usable = len(table) - ledger.missing[column.place]
+        awaited = any(q.answer is None and f'"{column.header}"' in q.text for q in ledger.questions.values())
+        if count >= 3 and count > usable and not awaited:
+            ledger.problems.append(
+                f'Column "{column.header}" does not read as {ROLES[column.role]}: {counted(count, "value")} '
+                f'such as "{value}" cannot be used ({reason[0].lower()}{reason[1:]}). '
+                "Give it another role or unit."
+            )
+
+
+def _typed(table: pd.DataFrame) -> pa.Table:
+    kinds = {"f": pa.float64(), "M": pa.date32(), "O": pa.string()}
+    return pa.table(
+        {name: pa.array(values, from_pandas=True).cast(kinds[values.dtype.kind]) for name, values in table.items()}
+    )
+
+
+BASELINE = Reader(Shape.BASELINE, lambda tables: True, _read)

@@ -1,0 +1,1 @@
+"""A long table: one row for each visit or lab result."""

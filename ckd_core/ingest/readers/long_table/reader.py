@@ -1,0 +1,134 @@
+"""The reader for one long table: a row for each visit or lab result, dated or timed from baseline."""
+
+import re
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from ckd_core.ingest.columns.headers import title
+from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.columns.qualifiers import set_aside_withdrawn
+from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.staging import Staging
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.readers import diagnoses
+from ckd_core.ingest.readers.baseline.measurements import stored_name
+from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, names_test, rivals
+from ckd_core.ingest.readers.long_table.people import stage_people
+from ckd_core.ingest.readers.long_table.roles import with_changing_roles, with_long_roles
+from ckd_core.ingest.readers.long_table.times import date_rows, dated_cells
+from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
+from ckd_core.ingest.readers.record_tables import read_result, stage_codes, stage_labs, stage_tables
+from ckd_core.ingest.roles import IGNORE, QUANTITIES, family
+from ckd_core.ingest.values.categories import read_flag
+from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.records.baseline import VARIABLES
+from ckd_core.records.dataset import Shape
+from ckd_core.records.events import Kind, Setting, System
+from ckd_core.terminology.labs import LABS
+
+# The least specific code in each flag's code set. The event keeps the flag's own label as its name.
+_FLAG_CODES = {
+    "diabetes": (Kind.DIAGNOSIS, System.ICD10, "E14"),
+    "hypertension": (Kind.DIAGNOSIS, System.ICD10, "I10"),
+    "heart_failure": (Kind.DIAGNOSIS, System.ICD10, "I50.9"),
+    "acei_arb": (Kind.MEDICATION, System.ATC, "C09A"),
+    "sglt2_inhibitor": (Kind.MEDICATION, System.ATC, "A10BK"),
+    "statin": (Kind.MEDICATION, System.ATC, "C10AA"),
+    "finerenone": (Kind.MEDICATION, System.ATC, "C03DA05"),
+    "nsaid": (Kind.MEDICATION, System.ATC, "M01A"),
+    "metformin": (Kind.MEDICATION, System.ATC, "A10BA02"),
+}
+_VISIT = {"patient": "patient_key", "date": "visit_day"}
+
+
+def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+    # Whether a column changes between visits shows only in the whole table.
+    ledger.needs_all_rows = True
+    longs = [with_long_roles(long, ledger) for long in map(long_table, tables) if long]
+    # Beside a table of visits, one of results is a record table like any other.
+    longs = [matched for matched in longs if matched.picked or not matched.first("value")] or longs
+    candidates = [*longs, *rivals(tables)]
+    matched = pick_table(candidates, "table", "the patients", ledger)
+    diagnoses.set_aside_misshapen(matched, ledger)
+    set_aside_withdrawn(matched, ledger)
+    staging = Staging(ledger)
+    date_rows(matched, ledger)
+    staging.own_calendars = not matched.first("date", "index_date")
+    matched = with_changing_roles(matched, ledger)
+    stage_people(matched, staging)
+    _stage_rows(matched, staging)
+    taken = {candidate.table.relation for candidate in candidates}
+    others = [] if staging.own_calendars else [other for other in tables if other.table.relation not in taken]
+    used = (matched, *stage_tables(others, staging))
+    if len(used) == 1 and not (matched.first("code") and not matched.first("value")):
+        conditions = ("diabetes", "hypertension", "heart_failure", "cardiovascular_disease")
+        staging.unrecorded = tuple(name for name in conditions if not matched.first(name))
+    return Reading(used, finish(staging, used))
+
+
+def _stage_rows(matched: Matched, staging: Staging) -> None:
+    ledger = staging.ledger
+    cells = dated_cells(matched, ledger)
+    setting = "visit_setting"
+    if column := matched.first("under_nephrology"):
+        setting = f"coalesce({setting}, if({_is_set(column, cells)}, '{Setting.NEPHROLOGY}', NULL))"
+    visit = _VISIT | {"setting": setting, "encounter_id": cells.text(matched.first("encounter_id"))}
+    ended = cells.date(matched.first("visit_end"))
+
+    def own_cells() -> CellSql:
+        return CellSql(matched.table, ledger, list(cells.joins))
+
+    coded = matched.with_role(matched.all("name"), IGNORE)
+    if matched.first("value"):
+        of_tests = [column for column in matched.all("code") if names_test(column)]
+        results = coded.with_role([column for column in matched.all("code") if column not in of_tests], IGNORE)
+        stage_labs(results.with_role(matched.all("test"), "name"), own_cells(), staging, **visit)
+        coded = coded.with_role([*of_tests, *matched.all("system")], IGNORE)
+    else:
+        own = own_cells()
+        cost = own.amount(matched.first("cost"))
+        staging.add_events(Kind.ENCOUNTER, own.source, **visit, end_date=ended, cost=cost)
+    if coded.first("code", "procedure_code"):
+        known_on = f"greatest(visit_day, {ended})"
+        stage_codes(Kind.DIAGNOSIS, coded, own_cells(), staging, **visit | {"date": known_on})
+    for column in matched.columns:
+        if column.role in _FLAG_CODES:
+            _stage_flag(column, own_cells(), staging, visit)
+        elif column.role in ("other_test", "dipstick") or stored_name(column.role) in LABS:
+            _stage_test(matched, column, own_cells(), staging, visit)
+
+
+def _is_set(column: Column, cells: CellSql) -> str:
+    return f"{cells.looked_up(column, read_flag(column, cells.ledger), pa.int8())} = 1"
+
+
+def _stage_flag(column: Column, cells: CellSql, staging: Staging, visit: dict[str, str]) -> None:
+    kind, system, code = _FLAG_CODES[column.role]
+    is_set = _is_set(column, cells)
+    term = {"system": f"'{system}'", "code": f"'{code}'", "name": f"'{VARIABLES[column.role].label}'"}
+    staging.add_events(kind, f"{cells.source} WHERE {is_set}", **visit, **term)
+
+
+def _stage_test(matched: Matched, column: Column, cells: CellSql, staging: Staging, visit: dict[str, str]) -> None:
+    measure, name = stored_name(column.role) or column.role, family(column.role)
+    label = LABS[measure].label if measure in LABS else title(column.header)
+    unit = QUANTITIES[name].roles.get(column.role) if name in QUANTITIES else None
+    if not unit and (name in QUANTITIES or measure not in LABS):
+        bracketed = re.search(r"[(\[](.*/.*)[)\]]", column.header)
+        unit = find_unit(column.header)[0] or (bracketed[1] if bracketed else None)
+    # A header is the user's text, so it reaches the query through a table.
+    about = f"about_{column.field}"
+    staging.ledger.create(about, pa.table({"test_name": [label], "test_unit": pa.array([unit], pa.string())}))
+    cells.joins.append(f"CROSS JOIN {about}")
+    fields = visit | read_result(column, cells, f"coalesce({cells.text(matched.first(f'{name}_unit'))}, test_unit)")
+    if own_date := matched.first({"creatinine": "egfr_date"}.get(name, f"{name}_date")):
+        fields["date"] = f"coalesce({cells.date(own_date)}, visit_day)"
+    # A dipstick's "-" is a result.
+    given = column.field if name == "dipstick" else f"coalesce({fields['value']}::TEXT, {fields['typed']})"
+    filled = f"{given} NOT NULL AND ({cells.text(column)} NOT NULL OR {name == 'dipstick'})"
+    staging.add_events(Kind.LAB, f"{cells.source} WHERE {filled}", **fields, name="test_name")
+
+
+LONG_TABLE = Reader(Shape.RECORDS, holds_long_table, _read)

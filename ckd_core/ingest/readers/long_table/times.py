@@ -1,0 +1,120 @@
+"""The day of each row of a long table: its date, or its time from baseline placed on a calendar."""
+
+import re
+from datetime import date
+
+import pyarrow as pa
+
+from ckd_core.errors import Refused
+from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.columns.headers import words
+from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.readers.baseline.measurements import DAYS_IN
+from ckd_core.ingest.readers.long_table.layout import is_visit_label
+from ckd_core.ingest.readers.record_tables import read_setting
+from ckd_core.ingest.roles import QUANTITIES
+from ckd_core.ingest.values import dates, numbers
+from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.unit_names import find_unit
+
+NOMINAL_BASELINE = date(2000, 1, 1)
+
+_LONGEST_DAYS = 100 * DAYS_IN["years"]
+_UNIT = "(?P<unit>d|days?|w|wks?|weeks?|m|mos?|months?|y|yrs?|years?)"
+_COUNT = r"(?P<count>-?\d+([.,]\d+)?)"
+_LABELS = [
+    re.compile(rf"(?<![a-z\d]){form}(?![a-z\d])") for form in (f"{_COUNT}[ _-]?{_UNIT}", f"{_UNIT}[ _]?{_COUNT}")
+]
+_BASELINE = re.compile(r"\b(baseline|bl)\b")
+_BY_INITIAL = {unit[0]: days for unit, days in DAYS_IN.items()}
+
+
+def holds_dates(column: Column, ledger: Ledger) -> bool:
+    sample = [text for text in ledger.sample(column) if not is_missing(text)]
+    return 2 * sum(bool(dates.readings(text)) for text in sample) > len(sample)
+
+
+def date_rows(matched: Matched, ledger: Ledger) -> None:
+    """Make `row_days(id, patient_key, visit_day, baseline_day, visit_setting)`, without unplaceable rows."""
+    cells, relation = CellSql(matched.table, ledger), matched.table.relation
+    patient, when = matched.all("patient_id")[0], matched.all("date", "visit_time")[0]
+    of_patient = f"OVER (PARTITION BY {patient.field})"
+    baseline = f"min({cells.date(matched.first('index_date'))}) {of_patient}"
+    if when.role == "date":
+        day, lacking = cells.date(when), "Has no date"
+        baseline = f"coalesce({baseline}, min({day}) {of_patient})"
+    else:
+        if not matched.first("index_date"):
+            baseline = f"DATE '{NOMINAL_BASELINE}'"
+            _note_nominal(when, ledger)
+        day, lacking = f"{baseline} + {_visit_days(when, cells)}", "Has no time from baseline"
+    setting = read_setting(matched, cells)
+    ledger.execute(
+        f"CREATE TABLE row_days AS SELECT id, {patient.field} AS patient_key, {day} AS visit_day, "
+        f"{baseline} AS baseline_day, {setting}::TEXT AS visit_setting FROM {cells.source}"
+    )
+    unplaced = "FROM row_days WHERE patient_key IS NULL OR visit_day IS NULL"
+    reason = f"if(patient_key IS NULL, 'Has no patient id', '{lacking}')"
+    ledger.set_aside_rows(relation, f"SELECT id, {reason} AS reason {unplaced}", when)
+    ledger.execute(f"DELETE {unplaced}")
+    if not ledger.execute("FROM row_days LIMIT 1"):
+        ledger.problems.append(
+            f'Column "{when.header}" gives no row a date or a time from baseline. '
+            "Give the column that does the role date or visit_time."
+        )
+
+
+def dated_cells(matched: Matched, ledger: Ledger) -> CellSql:
+    """The table's cells, beside the columns of `row_days`."""
+    return CellSql(matched.table, ledger, ["JOIN row_days USING (id)"])
+
+
+def duration_days(column: Column, cells: CellSql, key: str) -> str:
+    """SQL for whole days. The unit is the cell's (`6M`, `Month 6`), else the header's, else it is asked."""
+    ledger = cells.ledger
+    texts = ledger.texts(column)
+    labelled = {text: told for text in texts if (told := _labelled_days(text)) is not None}
+    days = cells.looked_up(column, labelled, pa.float64())
+    if bare := [text for text in texts if text not in labelled and numbers.parse(text)]:
+        unit = QUANTITIES["followup"].roles.get(column.role) or find_unit(words(column.header))[0]
+        if unit not in DAYS_IN and set(bare) != {"0"}:
+            text = f'Column "{column.header}" holds times such as {bare[-1]}. Which unit is it in?'
+            unit = ledger.ask(key, text, {name: name for name in DAYS_IN})
+        count = cells.number(column).value
+        count = f"if({count} IN {tuple(sorted(numbers.NO_RESULT))}, NULL, {count})"
+        days = f"coalesce({days}, {count} * {DAYS_IN.get(unit or '', 1)})"
+    return _whole(days)
+
+
+def _whole(days: str) -> str:
+    return f"round(if(abs({days}) <= {_LONGEST_DAYS}, {days}, NULL))::INTEGER"
+
+
+def _visit_days(column: Column, cells: CellSql) -> str:
+    if is_visit_label(column):
+        # Visits 1, 2 and 3 are in order, but nothing says how far apart.
+        texts = cells.ledger.texts(column)
+        labelled = {text: _labelled_days(text) for text in texts}
+        return _whole(cells.looked_up(column, labelled if any(labelled.values()) else {}, pa.float64()))
+    return duration_days(column, cells, "time_unit")
+
+
+def _labelled_days(text: str) -> float | None:
+    text = plain(text)
+    if found := _LABELS[0].search(text) or _LABELS[1].search(text):
+        return float(found["count"].replace(",", ".")) * _BY_INITIAL[found["unit"][0]]
+    return 0 if _BASELINE.search(text) else None
+
+
+def _note_nominal(when: Column, ledger: Ledger) -> None:
+    if ledger.earlier and not ledger.earlier.contents.own_calendars:
+        raise Refused(
+            f'Column "{when.header}" gives times from baseline, so these rows cannot be added to dated records. '
+            "Add a column index_date, or give the dataset another name."
+        )
+    ledger.note(
+        f"With no calendar, every baseline is placed on 1 January {NOMINAL_BASELINE.year}, "
+        "and each patient's last contact stands for today.",
+        when,
+    )

@@ -1,0 +1,162 @@
+"""Which record table a file is, and its columns' roles there, from its name, its headers and its codes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from ckd_core.ingest.cells import is_missing
+from ckd_core.ingest.columns.headers import recognise, title, words
+from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.roles import EXTRA, IGNORE, SEX_ROLES, TEXT_ROLES
+from ckd_core.ingest.values.codes import named_system, split_codes
+from ckd_core.records.events import System
+from ckd_core.terminology.codes import describe, icd_system
+
+_EVENT = ("patient_id", "date", "code", "system", "name", "encounter_id")
+TABLE_ROLES = {
+    "patients": ("patient_id", "birth_date", "death_date", *SEX_ROLES, *TEXT_ROLES, "region", EXTRA),
+    "diagnoses": (*_EVENT, "position", "procedure_code"),
+    "procedures": (*_EVENT, "position", "cost"),
+    "medications": (*_EVENT, "days_supply", "cost"),
+    "labs": (*_EVENT, "value", "unit", "abnormal"),
+    "encounters": (
+        "patient_id",
+        "encounter_id",
+        "date",
+        "end_date",
+        "type",
+        "cost",
+        "code",
+        "system",
+        "procedure_code",
+    ),
+    "enrollment": ("patient_id", "start_date", "end_date"),
+    "drugs": ("code", "system", "ingredient", "atc"),
+}
+"""The roles that each table has a place for. `drugs` is the user's table of ingredients."""
+
+# "patient_labs" holds labs, and "encounter_diagnoses" diagnoses, so the more particular names come first.
+_FILE_NAMES = {
+    "diagnoses": "diagnos[ie]s|diag|dx|conditions?|problems?",
+    "procedures": "procedures?|procs?|px",
+    "medications": "medications?|medicines?|meds?|drugs?|prescriptions?|pharmacy|rx",
+    "labs": "labs?|laboratory|observations?|vitals?|measurements?",
+    "enrollment": "enroll?ments?|eligibility|coverage|membership",
+    "encounters": "encounters?|visits?|admissions?|stays?",
+    "patients": "patients?|persons?|people|members?|demographics?|beneficiar(y|ies)",
+}
+
+_WHEN = "(date|dt|datetime|time|day)"
+_DRUG = "(drug|medication|med|medicine|rx|product)"
+_TEST = "(lab|test|labtest|analyte|component|observation|item)"
+_PROCEDURE = "(procedure|proc|px|prcdr|pr|cpt4?|hcpcs|icd(9|10)(pcs|proc(edure)?))"
+_CODE = "(codes?|cd)?"
+_STARTS = "(start|begin|from|effective|eff|admit|admission)"
+_ENDS = "(end|stop|thru|through|to|term|termination|discharge|disch)"
+_SPAN = "(enroll?ment|coverage|eligibility|elig|encounter|visit|service|claim|clm)?"
+# Each is matched against a whole header, in lower case without spaces or punctuation.
+_SYNONYMS = {
+    "region": "region|state|county|district|area",
+    "start_date": f"{_SPAN}{_STARTS}{_WHEN}?|enroll?mentdate",
+    "end_date": f"{_SPAN}{_ENDS}{_WHEN}?|disenroll?mentdate",
+    "date": f"{_SPAN}{_STARTS}{_WHEN}?|dos|{_WHEN}|(date(of)?)?(collected|dispensed|performed|recorded)|"
+    f"({_DRUG}|{_TEST}|{_PROCEDURE}|result|collection|specimen|sample|fill|dispens(e|ed|ing)|prescription|order|"
+    f"event|onset|chart|performed|recorded){_WHEN}",
+    "procedure_code": f"(principal|primary|other)?{_PROCEDURE}{_CODE}\\d*",
+    "atc": f"atc{_CODE}",
+    "code": f"(ndc(11|10)?|rxnorm|rxcui|atc|loinc|snomed(ct)?){_CODE}|({_DRUG}|{_TEST})(code|id)",
+    "ingredient": "(active)?ingredients?(name)?|generic(name)?|substance",
+    "name": f"({_DRUG}|{_TEST}|generic|ingredient)(name)?|(diagnosis|dx|procedure)name|label|display|"
+    f"({_DRUG}|{_TEST}|diagnosis|dx|procedure|code)?desc(ription)?",
+    "value": f"({_TEST}|numeric)?(value|result|resultvalue)(num|numeric)?",
+    "unit": "(result|value)?(units?|uom)",
+    "abnormal": "(is)?abnormal(flag|yn)?|(result)?flag|interpretation",
+    "days_supply": "days?(of)?supp?l(y|ied)|supplydays",
+    "cost": "(total|claim)?(cost|paid|payment|charges?|allowed)(amount|amt)?|amountpaid",
+    "type": "(encounter|visit|claim|patient)?(type|class|setting)|caresetting",
+}
+_PATTERNS = {role: re.compile(pattern) for role, pattern in _SYNONYMS.items()}
+_SYSTEM_TABLES = {
+    **dict.fromkeys((System.ICD9, System.ICD10), "diagnoses"),
+    **dict.fromkeys((System.ICD9PROC, System.ICD10PCS, System.CPT), "procedures"),
+    **dict.fromkeys((System.ATC, System.NDC, System.RXNORM), "medications"),
+}
+
+
+def named_table(matched: Matched) -> str | None:
+    """The record table that a file's or sheet's name speaks of, or that its folder is named."""
+    path = PurePosixPath(matched.table.name)
+    name, folder = words(matched.table.tab or path.name), words(path.parent.name)
+    named = [table for table, pattern in _FILE_NAMES.items() if re.search(rf"\b({pattern})\b", name)]
+    named += [table for table, pattern in _FILE_NAMES.items() if re.fullmatch(pattern, folder)]
+    return next(iter(named), None)
+
+
+def table_of(matched: Matched) -> str | None:
+    """A key of `TABLE_ROLES`; `codes` for dated codes of a kind that only their values can tell; or None."""
+    roles = {role for column in matched.columns for role in possible_roles(column)}
+    named = named_table(matched)
+    signs = [named == "patients", not roles.isdisjoint({"birth_date", *SEX_ROLES}), "date" not in roles]
+    if "patient_id" in roles and "code" not in roles and sum(signs) >= 2:
+        return "patients"
+    if "patient_id" not in roles and {"ingredient", "atc"} & roles and "date" not in roles:
+        return "drugs"
+    if named and named != "patients":
+        return named
+    if "patient_id" not in roles:
+        return None
+    joined = " ".join(words(header) for header in matched.table.headers)
+    clues = {
+        "labs": {"value", "date"} <= roles,
+        "medications": "date" in roles and ("days_supply" in roles or re.search(rf"\b({_DRUG}|ndc|atc)\b", joined)),
+        "patients": {"birth_date", *SEX_ROLES} & roles and "code" not in roles,
+        "encounters": {"encounter_id", "date"} <= roles
+        and ("end_date" in roles or not {"code", "procedure_code", "name"} & roles),
+        "codes": {"code", "date"} <= roles,
+        "procedures": {"procedure_code", "date"} <= roles,
+        "enrollment": "start_date" in roles and "type" not in roles,
+    }
+    clues["encounters"] = clues["encounters"] or ({"date", "type"} <= roles and not clues["codes"])
+    return next((table for table, clue in clues.items() if clue), None)
+
+
+def table_of_codes(matched: Matched, ledger: Ledger) -> str:
+    """Diagnoses and procedures come under the same headers, so look at the systems named, then at the codes."""
+    stated = {named_system(text) for column in matched.all("system") for text in ledger.sample(column)}
+    tables = {_SYSTEM_TABLES[system] for system in stated if system in _SYSTEM_TABLES}
+    if len(tables) == 1 and tables != {"diagnoses"}:
+        return tables.pop()
+    columns = [column for column in matched.columns if "code" in possible_roles(column)]
+    texts = [text for column in columns for text in ledger.sample(column) if not is_missing(text)]
+    listed = [any(describe(icd_system(code), code) != code for code in split_codes(text)) for text in texts]
+    if sum(listed) >= 0.8 * len(listed) or re.search("dx|diag", " ".join(c.header.lower() for c in columns)):
+        return "diagnoses"
+    options = {table: table.capitalize() for table in ("diagnoses", "procedures", "medications")}
+    key = f"holds_{words(matched.table.name).replace(' ', '_')}"
+    return ledger.ask(key, f"What are the codes in {matched.table.name}?", options) or "diagnoses"
+
+
+def with_record_roles(matched: Matched, table: str) -> Matched:
+    """Give each column the first role that its header could mean and that this table has a place for."""
+    places = TABLE_ROLES[table]
+    columns = []
+    for column in matched.columns:
+        possible: Sequence[str] = possible_roles(column)
+        if table == "procedures":
+            possible = ["code" if role == "procedure_code" else role for role in possible]
+        elif table == "drugs" and "name" in possible:
+            possible = [*possible, "ingredient"]
+        otherwise = EXTRA if table == "patients" and column.role != IGNORE else IGNORE
+        columns.append(replace(column, role=next((role for role in possible if role in places), otherwise)))
+    return replace(matched, columns=tuple(columns))
+
+
+def possible_roles(column: Column) -> list[str]:
+    """The roles that a header could mean in a table of records, the more particular first."""
+    if column.chosen:
+        return ["name" if column.role == "test" else column.role]
+    joined = words(title(column.header)).replace(" ", "")
+    particular = [role for role, pattern in _PATTERNS.items() if pattern.fullmatch(joined)]
+    return [*particular, recognise(column.header) or EXTRA]

@@ -1,0 +1,1 @@
+"""Cells of text, read as numbers, dates, codes and categories."""

@@ -1,0 +1,228 @@
+"""Sex, yes/no flags, outcome statuses and dipstick grades, from words, legends or asked codings."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.columns.headers import legend, recognise
+from ckd_core.ingest.ledger import Column, Ledger
+
+DIED = 2
+"""In an outcome column, beside 0 for neither and 1 for the outcome."""
+
+
+@dataclass(frozen=True)
+class Coding:
+    """One way in which numbers may stand for categories."""
+
+    label: str
+    meanings: Mapping[str, int]
+
+
+def _vocabulary(*patterns: str) -> Callable[[str], int | None]:
+    """Read a label as the position of the first pattern that it fits."""
+    compiled = [re.compile(pattern) for pattern in patterns]
+    return lambda label: next((at for at, pattern in enumerate(compiled) if pattern.fullmatch(label)), None)
+
+
+_NO = "no|n|false|f|none|absent|not ?present|neg|negative|never|unchecked|nein|non"
+_YES = "yes|y|true|t|x|present|pos|positive|checked|ja|oui|s[ií]"
+_DEAD = "dead|death|died|deceased|expired|(death|died) (before|without) .*|competing (event|risk)"
+_FREE = "alive|living|survived|censored|censor|no event|event[- ]free|lost( to follow[- ]?up)?"
+_FAILED = (
+    "event|esrd|eskd|esrf|[kr]rt|(kidney|renal) (failure|replacement.*)|(ha?emo|peritoneal )?dialysis"
+    "|(kidney |renal )?transplant(ed|ation)?|progressed|progression"
+)
+yes_or_no = _vocabulary(_NO, _YES)
+_flag_word = _vocabulary(_NO, f"{_YES}|type ?[12i]+|t[12]dm?")
+_death_word = _vocabulary(f"{_NO}|{_FREE}", f"{_YES}|{_DEAD}")
+_status_word = _vocabulary(f"{_NO}|{_FREE}", f"{_YES}|{_FAILED}", _DEAD)
+_sex_word = _vocabulary("f|female|woman|women|w|girl|weiblich|femme", "m|male|man|men|boy|männlich|homme")
+_dipstick_word = _vocabulary(
+    r"neg|negative|nil|none|normal|-|\(-\)",
+    r"tr|trace|±|\+/?-",
+    r"\+|1 ?\+|\+ ?1",
+    r"\+\+|2 ?\+|\+ ?2",
+    r"\+{3,4}|(>=?|≥)?[34] ?\+|\+ ?[34]",
+)
+_NUMERAL = re.compile(r"-?\d+(\.\d+)?")
+_NEITHER_SEX = re.compile("u|x|o|i|other|non-?binary|intersex|indeterminate|not (stated|specified)")
+
+_ZERO_ONE = {"1yes": Coding("1 is yes, 0 is no", {"0": 0, "1": 1})}
+_ONE_TWO = {
+    "1yes2no": Coding("1 is yes, 2 is no", {"1": 1, "2": 0}),
+    "2yes1no": Coding("2 is yes, 1 is no", {"1": 0, "2": 1}),
+    "both": Coding("1 and 2 are both yes, 0 is no", {"0": 0, "1": 1, "2": 1}),
+}
+_STATUSES = {
+    "death2": Coding("1 is the outcome, 2 is death, 0 is neither", {"0": 0, "1": 1, "2": DIED}),
+    "death1": Coding("2 is the outcome, 1 is death, 0 is neither", {"0": 0, "1": DIED, "2": 1}),
+    "death3": Coding("1 and 2 are the outcome, 3 is death, 0 is neither", {"0": 0, "1": 1, "2": 1, "3": DIED}),
+}
+_SEXES = {
+    f"{male}m{female}f": Coding(f"{male} is male, {female} is female", {male: 1, female: 0})
+    for male, female in ("12", "21", "10", "01")
+}
+_NOT_DONE = -1
+_PLUSES = {"1": 2, "2": 3, "3": 4, "4": 4}
+_DIPSTICKS = {
+    "trace0": Coding("-1 is negative, 0 is trace, 1 to 4 are 1+ to 4+", {"-1": 0, "0": 1, **_PLUSES}),
+    "missing": Coding("-1 is not done, 0 is negative, 1 to 4 are 1+ to 4+", {"-1": _NOT_DONE, "0": 0, **_PLUSES}),
+    "plus": Coding("0 is negative, 0.5 is trace, 1 to 4 are 1+ to 4+", {"0": 0, "0.5": 1, **_PLUSES}),
+    "trace1": Coding("0 is negative, 1 is trace, 2 is 1+, and so on", {str(code): min(code, 4) for code in range(6)}),
+    "mgdl": Coding(
+        "mg/dL: 0 is negative, 10 to 20 trace, 30 is 1+, 100 is 2+, 300 or more 3+",
+        {"0": 0, "10": 1, "15": 1, "20": 1, "30": 2, "100": 3, "300": 4, "500": 4, "1000": 4, "2000": 4},
+    ),
+}
+
+
+def read_sex(column: Column, ledger: Ledger) -> dict[str, int]:
+    """1 for each text that means male, 0 for female."""
+    labels = _labels(column, ledger)
+    named = recognise(column.header) if column.role == "sex" else column.role
+    meanings = _known(labels, _sex_word)
+    if named in ("male", "female") and not meanings:
+        flags = read_flag(column, ledger)
+        return flags if named == "male" else {text: 1 - flag for text, flag in flags.items()}
+    sexes = {text: label for text, label in labels.items() if not _NEITHER_SEX.fullmatch(label)}
+    meanings = _either_of_two(column, sexes, meanings, "male", ledger) or meanings
+    meanings |= _by_coding(column, labels, meanings, _SEXES, ledger)
+    return _settled(column, labels, meanings, "Not male or female", ledger)
+
+
+def read_flag(column: Column, ledger: Ledger) -> dict[str, int]:
+    """1 for each text that means yes, 0 for no."""
+    word = _death_word if column.role == "death" else _flag_word
+    return _read_yes_no(column, word, _ONE_TWO, ledger)
+
+
+def read_status(column: Column, ledger: Ledger) -> dict[str, int]:
+    """1 for each text that means the outcome, `DIED` for death, and 0 for neither."""
+    # Where death is itself the outcome under study, it does not compete.
+    word = _death_word if recognise(column.header) == "death" else _status_word
+    return _read_yes_no(column, word, _STATUSES | _ONE_TWO, ledger)
+
+
+def read_dipstick(column: Column, ledger: Ledger) -> dict[str, int]:
+    """0 for negative, 1 for trace, and 2, 3 and 4 for 1+, 2+ and 3+ or more."""
+    # SNOMED CT words a grade as "Urine protein test = ++ (finding)".
+    wording = re.compile(r"^urine protein test\s*=?\s*|\s*\(finding\)$")
+    labels = {text: wording.sub("", label) for text, label in _labels(column, ledger).items()}
+    if "-" in ledger.texts(column) and "+" in labels and not {"neg", "negative"} & set(labels.values()):
+        labels["-"] = "-"
+    meanings = _known(labels, _dipstick_word)
+    # Beside words, a bare 2 is the +2 that a spreadsheet took for a number.
+    usual = "plus" if meanings else None
+    meanings |= _by_coding(column, labels, meanings, _DIPSTICKS, ledger, usual)
+    grades = _settled(column, labels, meanings, "Not a dipstick grade", ledger)
+    return {text: grade for text, grade in grades.items() if grade != _NOT_DONE}
+
+
+def means_only_death(texts: list[str]) -> bool:
+    """Whether a status column tells the dead from the living, and nothing else."""
+    return {_status_word(plain(text)) for text in texts if not is_missing(text)} == {0, DIED}
+
+
+def reads_as_outcome(texts: list[str]) -> bool:
+    """Whether a column with a vague name, such as `status`, holds what an outcome column would."""
+    labels = {_label(text) for text in texts}
+    known = all(label in ("0", "1", "2") or _status_word(label) is not None for label in labels)
+    return known or any(labels & _negated_by(label) for label in labels)
+
+
+def _negated_by(label: str) -> set[str]:
+    """The labels that this one could be the denial of."""
+    rests = [label.removeprefix(word) for word in ("no", "not", "non", "without") if label.startswith(word)]
+    return {*rests, *(rest[1:] for rest in rests if rest[:1] in ("-", "_", " "))}
+
+
+def _label(text: str) -> str:
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain(text)).replace("0,5", "0.5")
+
+
+def _read_yes_no(
+    column: Column, word: Callable[[str], int | None], codings: dict[str, Coding], ledger: Ledger
+) -> dict[str, int]:
+    labels = _labels(column, ledger)
+    meanings = _known(labels, word)
+    meanings = _either_of_two(column, labels, meanings, "yes", ledger) or meanings
+    meanings |= _by_coding(column, labels, meanings, _ZERO_ONE | codings, ledger, usual="1yes")
+    return _settled(column, labels, meanings, "Not yes or no", ledger)
+
+
+def _labels(column: Column, ledger: Ledger) -> dict[str, str]:
+    """Each text that is not missing, in plain form or as the header's legend words it."""
+    key = legend(column.header)
+    labels = {text: key.get(_label(text), _label(text)) for text in ledger.texts(column)}
+    return {text: label for text, label in labels.items() if not is_missing(label) and label != "-999"}
+
+
+def _known(labels: dict[str, str], word: Callable[[str], int | None]) -> dict[str, int]:
+    return {text: meaning for text, label in labels.items() if (meaning := word(label)) is not None}
+
+
+def _either_of_two(
+    column: Column, labels: dict[str, str], known: dict[str, int], positive: str, ledger: Ledger
+) -> dict[str, int]:
+    """Settle a column of just two labels, one of them new: `ckd` and `notckd`, or a half-given legend."""
+    pair = sorted(set(labels.values()), key=lambda label: (len(label), label))
+    if len(pair) != 2 or len(known) == len(labels) or DIED in known.values():
+        return {}
+    chosen: str | None
+    if any(map(_NUMERAL.fullmatch, pair)):
+        if not (known and legend(column.header)):
+            return {}
+        text, meaning = next(iter(known.items()))
+        chosen = labels[text] if meaning else pair[1 - pair.index(labels[text])]
+    elif pair[0] in _negated_by(pair[1]):
+        chosen = pair[0]
+    else:
+        options = {label: f'"{label}" means {positive}' for label in pair}
+        text = f'Column "{column.header}" holds "{pair[0]}" and "{pair[1]}". Which means {positive}?'
+        chosen = ledger.ask(f"{column.role}_coding", text, options) or pair[0]
+    ledger.note(f'Read "{chosen}" as {positive}.', column)
+    return {text: int(label == chosen) for text, label in labels.items()}
+
+
+def _by_coding(
+    column: Column,
+    labels: dict[str, str],
+    known: dict[str, int],
+    codings: dict[str, Coding],
+    ledger: Ledger,
+    usual: str | None = None,
+) -> dict[str, int]:
+    """Read the numerals of a column, by the `usual` coding where it covers them and otherwise by asking."""
+    numerals = {text: label for text, label in labels.items() if text not in known and _NUMERAL.fullmatch(label)}
+    held = sorted(set(numerals.values()), key=float)
+    uncovered = {name: [code for code in held if code not in coding.meanings] for name, coding in codings.items()}
+    fewest = min(map(len, uncovered.values()))
+    if fewest == len(held) or fewest > 3:
+        return {}
+    # A key names the codes that it leaves out, so an answer given for other codes is never replayed.
+    fitting = {"-not".join([name, *left]): name for name, left in uncovered.items() if len(left) == fewest}
+    key = f"{column.role}_coding"
+    # A remembered coding outranks the usual one: next month's file may hold only some of the codes.
+    # A stray 9 in a flag is set aside, but in an outcome it may stand for something that matters.
+    is_usual = usual in (fitting if column.role == "event" else fitting.values())
+    if is_usual and ledger.answers.choices.get(key) not in fitting:
+        coding = codings[usual or ""]
+    else:
+        options = {
+            option: "; ".join([codings[name].label, *(f"{code} is unknown" for code in uncovered[name])])
+            for option, name in fitting.items()
+        }
+        answer = ledger.ask(key, f'Column "{column.header}" holds {", ".join(held)}. How is it coded?', options)
+        coding = codings[fitting[answer or next(iter(fitting))]]
+        if answer:
+            ledger.note(f"Coding: {options[answer]}.", column)
+    return {text: coding.meanings[code] for text, code in numerals.items() if code in coding.meanings}
+
+
+def _settled(
+    column: Column, labels: dict[str, str], meanings: dict[str, int], reason: str, ledger: Ledger
+) -> dict[str, int]:
+    ledger.set_aside_texts(column, [text for text in labels if text not in meanings], reason)
+    return meanings

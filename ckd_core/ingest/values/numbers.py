@@ -1,0 +1,90 @@
+"""Numbers as people type them: `12,5`, `1 234.5`, `>60`, `45 mg/g`."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.values.unit_names import find_unit
+
+NO_RESULT = {-9999, -999, -99, 9999, 99999}
+_TYPED = re.compile(
+    r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+−])?(?P<digits>\d[\d.,]*|[.,]\d+|\d{1,3}([ '’]\d{3})+([.,]\d+)?)"
+    r"(?P<exponent>e[-+]?\d+)?(?P<or_more>\+)? ?(?P<unit>[a-zμ%].*)?",
+    re.ASCII,
+)
+_WRITTEN_WITH = {
+    ".": re.compile(r"\d*\.?\d+|\d+\.|[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
+    ",": re.compile(r"\d*,?\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
+}
+
+
+class Typed(NamedTuple):
+    """A cell that holds a number."""
+
+    values: dict[str, float]
+    """Its value under each decimal mark that it could have been written with."""
+    is_bound: bool
+    unit: str | None
+
+
+class Number(NamedTuple):
+    value: float
+    is_bound: bool = False
+    unit: str | None = None
+
+
+def parse(text: str) -> Typed | None:
+    found = _TYPED.fullmatch(text) or _TYPED.fullmatch(plain(text))
+    if not found:
+        return None
+    unit, rest = find_unit(found["unit"]) if found["unit"] else (None, "")
+    digits = re.sub("[ '’]", "", found["digits"])
+    sign = -1 if found["sign"] in ("-", "−") else 1
+    values = {
+        mark: sign * float(digits.replace(other, "").replace(mark, ".") + (found["exponent"] or ""))
+        for mark, other in (".,", ",.")
+        if _WRITTEN_WITH[mark].fullmatch(digits)
+    }
+    if rest.strip() or not values or not all(map(math.isfinite, values.values())):
+        return None
+    return Typed(values, bool(found["bound"] or found["or_more"]), unit)
+
+
+def marks_shown(cells: Iterable[Typed | None]) -> set[str]:
+    """The decimal marks that some cells can only have been written with."""
+    return {mark for cell in cells if cell and len(cell.values) == 1 for mark in cell.values}
+
+
+def read_numbers(column: Column, table_marks: set[str], ledger: Ledger) -> dict[str, Number]:
+    """The number in each of a column's texts. Others are missing, or are set aside as unreadable."""
+    typed = {text: parse(text) for text in ledger.texts(column)}
+    unreadable = [text for text, cell in typed.items() if cell is None and not is_missing(text)]
+    ledger.set_aside_texts(column, unreadable, "Not a number")
+    mark = decimal_mark(column, typed, table_marks, ledger)
+    numbers = {
+        text: Number(cell.values.get(mark, next(iter(cell.values.values()))), cell.is_bound, cell.unit)
+        for text, cell in typed.items()
+        if cell
+    }
+    if fillers := [text for text, number in numbers.items() if number.value in NO_RESULT]:
+        ledger.note(f"Read {' and '.join(fillers)} as missing.", column)
+    return {text: number for text, number in numbers.items() if text not in fillers}
+
+
+def decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: Ledger) -> str:
+    """Only a cell such as 1,234 needs one: the column settles it, else the table, else the user."""
+    unclear = [text for text, cell in typed.items() if cell and len(set(cell.values.values())) == 2]
+    marks = marks_shown(typed.values()) or table_marks
+    if len(marks) == 1:
+        return next(iter(marks))
+    if not unclear or not (marks or any("," in text for text in unclear)):
+        return "."
+    answer = ledger.ask(
+        "decimal_mark",
+        f'Column "{column.header}" holds {unclear[0]}. Which mark comes before the decimals in this file?',
+        {"point": "A point: 1,234.5", "comma": "A comma: 1.234,5"},
+    )
+    return "," if answer == "comma" else "."
