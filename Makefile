@@ -1,4 +1,6 @@
 PYTHON ?= python3
+OTHER_PYTHON ?= python3.13
+OTHER := build/other-python
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 2 --dist loadfile
 
@@ -9,7 +11,10 @@ SERVER := pg_virtualenv -t -o max_connections=400 env CKD_TEST_POSTGRESQL=postgr
 endif
 endif
 
-.PHONY: run test test-full lint
+# Every test that starts a server or a command would otherwise compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run test test-full test-wheel test-other-python lint
 
 run: .venv/installed
 	$(BIN)/ckd serve
@@ -20,6 +25,13 @@ test: .venv/installed-dev
 test-full: .venv/installed-spark
 	$(SERVER) $(PYTEST) -m ""
 	$(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser/test_team.py
+	$(MAKE) test-other-python
+
+test-wheel: .venv/installed-dev
+	$(BIN)/pytest -m full tests/install -k wheel
+
+test-other-python: $(OTHER)/installed
+	$(OTHER)/bin/pytest -n 2 --dist loadfile --without-shared
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
@@ -40,4 +52,9 @@ $(BIN)/python:
 
 .venv/installed-spark: .venv/installed-dev
 	$(BIN)/python -m pip install --quiet -e ".[spark]"
+	touch $@
+
+$(OTHER)/installed: requirements.txt pyproject.toml
+	$(OTHER_PYTHON) -m venv $(OTHER)
+	$(OTHER)/bin/python -m pip install --quiet -e ".[dev]"
 	touch $@

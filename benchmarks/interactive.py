@@ -1,7 +1,6 @@
 """Benchmarks of what people wait for, against a real server."""
 
 import json
-import shutil
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,12 +14,11 @@ import psutil
 from benchmarks.measuring import CKD, Figure, measured
 from benchmarks.populations import STATE_PATIENTS, STATE_YEARS, Population
 from benchmarks.visitor import Visitor
-from tests.browser.dashboard import Server
+from tests.browser.dashboard import Dashboard, Server, launch_chromium
 
 REPEATS = 7
 USERS = 20
 THINKING_SECONDS = (2, 8)
-_OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
 _PAINTED = """before => document.querySelector('.card').innerText !== before
     && document.querySelector('[data-testid="stApp"]').dataset.testScriptState === 'notRunning'"""
 
@@ -110,11 +108,9 @@ def _clicks(visitor: Visitor, random: Random) -> Iterator[tuple[str, float, int]
 def _repaints(server: Server) -> list[float]:
     from playwright.sync_api import sync_playwright
 
-    from tests.browser.dashboard import Dashboard
-
     times = []
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_OFFLINE)
+        browser = launch_chromium(playwright)
         dashboard = Dashboard(browser.new_page(viewport={"width": 1280, "height": 720}), server)
         dashboard.sign_in()
         dashboard.open("Cutoffs")

@@ -24,6 +24,7 @@ ON_BOTH_DATABASES = (
 
 def pytest_addoption(parser):
     parser.addoption("--postgresql", action="store_true", help="give every workspace a fresh PostgreSQL database")
+    parser.addoption("--without-shared", action="store_true", help="run as if ../shared were absent")
 
 
 def pytest_configure():
@@ -64,11 +65,11 @@ def databases():
 
 
 @pytest.fixture(scope="session")
-def shared():
+def shared(pytestconfig):
     """Give the path of a public reference file, or skip the test where that file is absent."""
 
     def path(relative):
-        if not (SHARED / relative).exists():
+        if pytestconfig.option.without_shared or not (SHARED / relative).exists():
             pytest.skip(f"../shared/{relative} is absent")
         return SHARED / relative
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.dashboard import Dashboard, Server
+from tests.browser.dashboard import CHROMIUM, Dashboard, Server, launch_chromium
 from tests.browser.provider import provider_of
 from tests.browser.team import PEOPLE, Visitor
 
@@ -15,13 +15,10 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if chromium is None:
+    if CHROMIUM is None:
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
-        # The sign-in provider's own page asks a CDN for its style sheet.
-        offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"]
-        yield playwright.chromium.launch(executable_path=chromium, args=offline)
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,6 +13,13 @@ import psutil
 from playwright.sync_api import expect
 
 CKD = str(Path(sys.executable).with_name("ckd"))
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+def launch_chromium(playwright):
+    # The sign-in provider's own page asks a CDN for its style sheet.
+    offline = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"]
+    return playwright.chromium.launch(executable_path=CHROMIUM, args=offline)
 
 
 def free_port():
