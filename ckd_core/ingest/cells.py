@@ -1,6 +1,7 @@
 """The spellings of a missing value, and the words for what was counted."""
 
 import unicodedata
+from collections.abc import Sequence
 
 _MISSING = {
     *("", ".", "?", "-", "--", "–", "—", "na", "n/a", "n.a", "nan", "nat", "<na>", "null", "(null)", "\\n"),
@@ -20,3 +21,8 @@ def is_missing(text: str) -> bool:
 def counted(count: int, noun: str) -> str:
     """`1 value`, `2,000 values`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    """`a, b, c`, or `a, b and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

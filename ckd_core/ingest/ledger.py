@@ -1,7 +1,7 @@
 """What one reading of some files asks, notes and sets aside, and the DuckDB in which it works."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ from ckd_core.records.dataset import Dataset
 
 LINE_BITS = 40
 """A row's id holds its line in these low bits, and above them its file's number, counted from 1."""
+GROUPED_REASON = "if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason)"
+"""SQL for why a row was set aside, without the line that would make every repeat a reason of its own."""
 
 
 @dataclass(frozen=True)
@@ -140,3 +142,7 @@ class Ledger:
         """A column's first cells that are not blank."""
         rows = self.execute(f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL LIMIT {size}")
         return [text for (text,) in rows]
+
+
+def table_of_rows(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
+    return pa.table([[row[at] for row in rows] for at in range(len(schema))], schema=schema)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.cells import counted
+from ckd_core.ingest.cells import counted, first_few
 from ckd_core.ingest.files.opening import open_sheets
 from ckd_core.ingest.files.sheets import NotData, Sheet
 from ckd_core.ingest.files.tables import Table, load_table
@@ -41,15 +41,10 @@ def load_tables(paths: Sequence[Path], scratch: Path, ledger: Ledger, most_rows:
             raise ignored[0]
         names += [sheet.name for sheet in documents]
         raise Refused(
-            f"There is no table to import{f' in {_listed(names)}' if names else ''}. "
+            f"There is no table to import{f' in {first_few(names, _MOST_NAMED)}' if names else ''}. "
             "Give CSV, Excel, Parquet, SAS, SPSS, Stata or FHIR files, or a folder or archive of them."
         )
     if names:
         ledger.ignored.update(rowless)
-        ledger.note(f"Ignored {counted(len(names), 'file')} with nothing to import: {_listed(names)}.")
+        ledger.note(f"Ignored {counted(len(names), 'file')} with nothing to import: {first_few(names, _MOST_NAMED)}.")
     return tables
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -4,10 +4,9 @@ The general equivalence mappings (GEMs) are approximate: good for counting, neve
 """
 
 import csv
-import json
 import re
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -75,14 +74,6 @@ def ccs_category(system: System | str, code: str) -> Group | None:
     return _commonest([_ccs()[relative] for relative in relatives]) if relatives else None
 
 
-def ccsr_category(system: System | str, code: str) -> Group | None:
-    """AHRQ's first CCSR category of an ICD-10 diagnosis. The table has no names, so the label gives an example."""
-    if system != System.ICD10 or not SHAPES[System.ICD10].fullmatch(code):
-        return None
-    keys = _ccsr().near(code)
-    return _ccsr_groups()[_commonest(keys)] if keys else None
-
-
 def disease_category(system: System | str, code: str) -> Group | None:
     """The three-character ICD-10 category of a diagnosis of either version. Any other code is its own group."""
     icd10 = to_icd10(code) if system == System.ICD9 else code if system == System.ICD10 else None
@@ -134,26 +125,6 @@ def _ccs() -> dict[str, Group]:
 @cache
 def _ccs_codes() -> _Lookup:
     return _Lookup({code: [code] for code in _ccs()}, sorted(_ccs()))
-
-
-@cache
-def _ccsr() -> _Lookup:
-    keys = json.loads("".join(mapping_lines("ICD10_CM_CCSR/dx_cat1_mapping.json")))
-    return _Lookup({code: [key] for code, key in keys.items()}, sorted(keys))
-
-
-@cache
-def _ccsr_groups() -> dict[str, Group]:
-    """Each category's example is the ICD-10 category that lies most wholly within it, then the largest."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for code, (key,) in _ccsr().targets.items():
-        counts[key][code[:3]] += 1
-    sizes = Counter(code[:3] for code in _ccsr().targets)
-    groups = {}
-    for key, within in counts.items():
-        *_, example = max((count / sizes[category], count, category) for category, count in within.items())
-        groups[key] = Group(key, f"CCSR {key}, for example: {_category_titles()[example]}")
-    return groups
 
 
 @cache

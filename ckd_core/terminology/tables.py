@@ -16,6 +16,9 @@ SHAPES = {
     System.ICD10: re.compile(r"[A-Z]\d[0-9A-Z]{1,5}", re.ASCII),
 }
 """What a diagnosis code of each version looks like."""
+SNOMED_SHAPE = re.compile(r"[1-9]\d{2,14}[01]0\d")
+CPT_SHAPE = re.compile(r"\d{4}[\dFTUAM]|[A-V]\d{4}")
+LOINC_SHAPE = re.compile(r"\d{1,6}-\d")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from ckd_core.records.events import System
-from ckd_core.terminology.groups import Group, ccs_category, ccsr_category, disease_category, to_icd9, to_icd10
+from ckd_core.terminology.groups import Group, ccs_category, disease_category, to_icd9, to_icd10
 
 ICD9, ICD10 = System.ICD9, System.ICD10
 
@@ -33,7 +33,6 @@ def test_groups_have_readable_labels():
     assert ccs_category(ICD9, "5853") == Group("158", "Chronic kidney disease")
     assert ccs_category(ICD9, "42731").label == "Cardiac dysrhythmias"
     assert disease_category(ICD9, "41071") == Group("I21", "Acute myocardial infarction")
-    assert ccsr_category(ICD10, "N1831") == Group("GEN003", "CCSR GEN003, for example: Chronic kidney disease (CKD)")
 
 
 def test_newer_codes_are_shortened_and_the_least_specific_equivalent_is_taken():
@@ -51,7 +50,7 @@ def test_what_cannot_be_mapped_is_its_own_disease_and_has_no_ccs_category():
     assert disease_category(ICD9, "36570") == Group("36570", "Glaucoma stage, unspecified")
     for system in (System.SNOMED, System.UNKNOWN, ICD9, ICD10):
         assert disease_category(system, "431855005") == Group("431855005", "431855005")
-        assert ccs_category(system, "431855005") is ccsr_category(system, "431855005") is None
+        assert ccs_category(system, "431855005") is None
     assert disease_category(System.LOCAL, "") is None
 
 

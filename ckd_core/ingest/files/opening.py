@@ -17,8 +17,6 @@ from ckd_core.ingest.files.delimited import open_csv
 from ckd_core.ingest.files.sheets import DOCUMENT, EMPTY, NotData, Sheet, damaged
 from ckd_core.ingest.files.workbooks import open_workbook
 
-__all__ = ["Sheet", "open_sheets"]
-
 _START_BYTES = 512
 _JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*(\[\s*)?\{")
 

@@ -1,32 +1,27 @@
 """A sheet's rows, streamed into a DuckDB table of text under the header that was found for them."""
 
-import re
 import unicodedata
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 from pathlib import Path
 from statistics import mode
 
 import pyarrow as pa
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.cells import is_missing
-from ckd_core.ingest.columns.headers import recognise
 from ckd_core.ingest.files import bulk
 from ckd_core.ingest.files.limits import MOST_COLUMNS, check_columns
+from ckd_core.ingest.files.margins import are_values, footer_reason, header_position, is_units_row, with_units
 from ckd_core.ingest.files.sheets import EMPTY, NotData, Row, Sheet
 from ckd_core.ingest.ledger import LINE_BITS, Ledger
-from ckd_core.ingest.values.unit_names import find_unit
 
 _HEAD_ROWS = 50
 _FOOT_ROWS = 10
 _BATCH_BYTES = 30_000_000
 _CELL_BYTES = 50
 _STACKED_AT_ONCE = 100
-_TOTALS = re.compile(r"((grand |sub ?-?)?totals?|sum|mean|median|average|count)( ?\(.*\))?:?", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+<>]?[\d.,]+")
 
 
 @dataclass(frozen=True)
@@ -63,20 +58,17 @@ def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Ta
         width = max(_filled_width(cells) for _, cells in head)
         rows = ((line, cells[: max(width, _filled_width(cells))]) for line, cells in chain(head, rows))
         head, sheet = list(islice(rows, len(head))), replace(sheet, as_utf8=None)
-    start = _header_position([cells for _, cells in head])
+    start = header_position([cells for _, cells in head])
     line, header = head[start]
     labels = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in header]
-    if not sheet.tab and 2 * sum(bool(_NUMBER.fullmatch(label)) for label in labels) >= len(labels):
+    if not sheet.tab and are_values(labels):
         raise Refused(f"{sheet.name} has no header: line {line} holds values. Add a row of column names.")
     name = ledger.add_file(sheet.name)
     if start:
         ledger.note(f"{name}: the header is on line {line}; the lines above it were skipped.")
     body = head[start + 1 :]
-    if len(body) > 1 and _is_units_row(body[0][1], body[1][1]):
-        units = [cell.strip(" ()[]") for cell in body.pop(0)[1]] + [""] * len(labels)
-        labels = [
-            f"{label} ({unit})" if _adds(unit, label) else label for label, unit in zip(labels, units, strict=False)
-        ]
+    if len(body) > 1 and is_units_row(body[0][1], body[1][1]):
+        labels = with_units(labels, body.pop(0)[1])
         ledger.note(f"{name}: the row under the header was read as the columns' units.")
     # Some exports end every row but the header with a delimiter.
     trailing = bool(body) and mode(cells[len(labels) :] == [""] for _, cells in body)
@@ -135,7 +127,7 @@ def _load_clean(table: Table, sheet: Sheet, header: list[str], first_line: int, 
         return False
     last_line = first_line + ledger.rows_read[table.name] - 1
     ((_, _, _, _, *cells),) = ledger.execute(f"FROM {table.relation} WHERE line = {last_line}")
-    if _footer_reason([cell or "" for cell in cells], table.width):
+    if footer_reason([cell or "" for cell in cells], table.width):
         ledger.execute(f"DROP TABLE {table.relation}")
         return False
     return True
@@ -155,37 +147,6 @@ def stack(tables: Sequence[Table], ledger: Ledger) -> None:
         ledger.execute("; ".join(f"CREATE OR REPLACE TABLE {table.relation} (id BIGINT)" for table in moved))
     if others:
         ledger.note(f"{len(tables)} tables with the same columns as {first.name} were read as one.")
-
-
-def _header_position(rows: list[list[str]]) -> int:
-    """The row with the most known column names or, failing that, the first that is nearly full."""
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    known = [
-        sum(recognise(cell) is not None for cell in set(row)) - sum(bool(_NUMBER.fullmatch(c)) for c in row)
-        for row in filled
-    ]
-    if max(known) >= 2:
-        return known.index(max(known))
-    fullest = max(map(len, filled))
-    return next(position for position, row in enumerate(filled) if len(row) > 0.6 * fullest)
-
-
-def _is_units_row(cells: list[str], below: list[str]) -> bool:
-    """Whether a row holds only units: known ones, or any words that stand above numbers."""
-    filled = [(cell.strip(" ()[]"), under.strip()) for cell, under in zip_longest(cells, below, fillvalue="")]
-    filled = [(cell, under) for cell, under in filled if not is_missing(cell)]
-    others = [(cell, under) for cell, under in filled if find_unit(cell)[1].strip()]
-    if any(re.search(r"\d", cell) for cell, _ in others):
-        return False
-    if len(others) < len(filled):
-        return 2 * len(others) < len(filled)
-    # One short word alone may be a patient's only value, unless dashes mark the columns that have no unit.
-    enough = len(others) > 1 or (bool(others) and "-" in map(str.strip, cells))
-    return enough and all(len(cell) <= 3 and _NUMBER.fullmatch(under) for cell, under in others)
-
-
-def _adds(unit: str, label: str) -> bool:
-    return not is_missing(unit) and find_unit(label)[0] is None
 
 
 def _distinct(labels: Sequence[str]) -> tuple[str, ...]:
@@ -210,7 +171,7 @@ def _data_rows(table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row
         if len(foot) > _FOOT_ROWS:
             yield foot.popleft()
     ledger.rows_read[table.name] = widths.total()
-    while foot and (reason := _footer_reason(foot[-1][1], table.width)):
+    while foot and (reason := footer_reason(foot[-1][1], table.width)):
         line, cells = foot.pop()
         ledger.set_aside_line(table.name, line, next(filter(None, cells)), reason)
         sheet = replace(sheet, ends_mid_line=False)
@@ -218,16 +179,6 @@ def _data_rows(table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row
     if foot and sheet.ends_mid_line and short == 1 and len(foot[-1][1]) < len(header):
         raise Refused(f"{table.name} is cut off: it ends in the middle of line {foot[-1][0]}. Upload the whole file.")
     yield from foot
-
-
-def _footer_reason(cells: list[str], width: int) -> str | None:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    words = [cell for cell in filled if not _NUMBER.fullmatch(cell)]
-    if (len(words) == 1 and _TOTALS.fullmatch(words[0])) or _TOTALS.fullmatch(filled[0]):
-        return "A totals row"
-    if width > 2 and filled == [cells[0].strip()] and re.search(r"\s.+\s|: |^```", filled[0]):
-        return "A note under the table"
-    return None
 
 
 def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:

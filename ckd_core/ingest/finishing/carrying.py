@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, Ledger
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.histories import PATIENTS
 
@@ -123,8 +123,7 @@ def store_unkept(dataset: Dataset, ledger: Ledger) -> None:
             f"Added to the earlier version's records of {counted(ledger.earlier.contents.patients, 'patient')}."
         )
         for reason, count in ledger.execute(
-            f"SELECT if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason), count(*) FROM not_carried "
-            f"WHERE {_CARRIED} GROUP BY 1 ORDER BY 1"
+            f"SELECT {GROUPED_REASON}, count(*) FROM not_carried WHERE {_CARRIED} GROUP BY 1 ORDER BY 1"
         ):
             ledger.note(f"Left out {counted(count, 'row')} of earlier extracts: {reason[0].lower()}{reason[1:]}.")
 

@@ -1,23 +1,19 @@
 """Which lab each result is of, and the unit that it is in: stated, shown by its median, or asked."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from ckd_core.clinical.units import UNITS
-from ckd_core.ingest.cells import counted, plain
+from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import located
-from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.roles import QUANTITIES
+from ckd_core.ingest.ledger import Column, Ledger, table_of_rows
 from ckd_core.ingest.values.categories import read_dipstick
-from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.ingest.values.units import ask_unit, unit_by_median, usual_unit
 from ckd_core.records.events import System
 from ckd_core.terminology.labs import LABS, lab_of
 
-_QUANTITIES = {quantity.stored_as: name for name, quantity in QUANTITIES.items()}
-_OTHER_SPELLINGS = {"lbs": "lb", "lb_av": "lb", "pounds": "lb", "kgs": "kg"}
 _ASSAYS = pa.schema(
     [(name, pa.string()) for name in ("stated", "written", "named", "written_unit", "measure", "given_unit")]
     + [(name, pa.float64()) for name in ("factor", "shift", "lowest", "highest")]
@@ -55,21 +51,8 @@ def settle_labs(ledger: Ledger) -> None:
         conversion = UNITS.get(assay.measure, {}).get(unit or "")
         scale = (conversion.factor, conversion.offset) if conversion else (None, None)
         conversions.append((*assay.key, assay.measure, unit, *scale, *LABS[assay.measure].plausible))
-    ledger.create("assays", pa.table([[row[at] for row in conversions] for at in range(len(_ASSAYS))], schema=_ASSAYS))
+    ledger.create("assays", table_of_rows(conversions, _ASSAYS))
     _grade_dipsticks(ledger)
-
-
-def usual_unit(measure: str, written: str, name: str) -> str | None:
-    """The unit under its usual spelling, or as written if it has none."""
-    if not written:
-        return find_unit(name)[0]
-    # UCUM writes mm[Hg], [lb_av] and mL/min/{1.73_m2}.
-    bare = plain(re.sub(r"[][]", "", written).replace("{", " ").replace("}", "").replace("_m2", "m2"))
-    unit, rest = find_unit(bare)
-    if unit and not re.search(r"\w", rest):
-        return unit
-    bare = _OTHER_SPELLINGS.get(bare, bare)
-    return next((known for known in UNITS.get(measure, ()) if plain(known) == bare), written)
 
 
 def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: Ledger) -> str | None:
@@ -80,22 +63,16 @@ def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: Ledger) -> str 
         return lab.unit
     # Whether results without a unit need a question shows only in the whole table.
     ledger.needs_all_rows = True
-    if name := _QUANTITIES.get(assay.measure):
-        fitting = [unit for unit, (low, high) in QUANTITIES[name].usual_medians.items() if low <= assay.median <= high]
-    else:
-        low, high = lab.plausible
-        fitting = [unit for unit, to in units.items() if low <= assay.median * to.factor + to.offset <= high]
-    if len(fitting) == 1:
+    if unit := unit_by_median(assay.measure, assay.median):
         ledger.note(
-            f"{lab.label}: read {counted(assay.results, 'result')} with no unit as {fitting[0]}, "
+            f"{lab.label}: read {counted(assay.results, 'result')} with no unit as {unit}, "
             f"the only unit that fits a median of {assay.median:.3g}."
         )
-        return fitting[0]
+        return unit
     if others_have_one:
         return None
-    options = {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in units}
     text = f"{lab.label} results have no unit, and their median is {assay.median:,.4g}. Which unit are they in?"
-    return options.get(ledger.ask(f"{name or assay.measure}_unit", text, options) or "")
+    return ask_unit(assay.measure, text, ledger)
 
 
 def _grade_dipsticks(ledger: Ledger) -> None:

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
-from ckd_core.clinical.egfr import ckd_epi_2021
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.finishing.staging import list_values
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.readers.baseline.derived import ADULT_AGE, note_disagreement
+from ckd_core.ingest.values.egfr import ADULT_AGE, egfr_from_creatinine, note_disagreement
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.labs import LABS
@@ -84,11 +83,10 @@ def _convert(ledger: Ledger) -> None:
 
 
 def _derive(ledger: Ledger) -> None:
-    low, high = LABS["egfr"].plausible
     adults = (
         f"JOIN people USING (person) WHERE measure = 'creatinine_mg_dl' AND male NOT NULL AND {_AGE} >= {ADULT_AGE}"
     )
-    _compute(ckd_epi_2021, f"value, {_AGE} AS age, male FROM daily {adults}", ledger)
+    _compute(egfr_from_creatinine, f"value, {_AGE} AS age, male FROM daily {adults}", ledger)
     ((ratio,),) = ledger.execute(
         "SELECT median(daily.value / computed.value) FROM daily JOIN computed USING (person, date, inpatient) "
         "WHERE measure = 'egfr' AND daily.bound = 0 AND computed.bound = 0"
@@ -96,7 +94,7 @@ def _derive(ledger: Ledger) -> None:
     if ratio:
         note_disagreement(ratio, ledger)
     # More creatinine means less filtration, so a bound turns round.
-    ledger.execute(f"UPDATE computed SET bound = -bound, value = least(greatest(value, {low}), {high})")
+    ledger.execute("UPDATE computed SET bound = -bound")
     _add_computed("egfr", "creatinine", ledger)
     for source, measure, equation in (("pcr", "pcr_mg_g", acr_from_pcr), ("dipstick", "dipstick", acr_from_dipstick)):
         _compute(equation, f"value FROM daily WHERE measure = '{measure}'", ledger)

@@ -7,7 +7,6 @@ from ckd_core.ingest.cells import counted, is_missing, plain
 from ckd_core.ingest.columns.headers import looks_like_future
 from ckd_core.ingest.finishing.staging import Staging, drop_repeats, list_values, located
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.readers.baseline.extras import is_numeric
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import yes_or_no
 from ckd_core.records.baseline import EXTRA_PREFIX
@@ -32,7 +31,7 @@ def read_extras(staging: Staging) -> Extras:
         if not (counts := {text: count for text, count in rows if text not in missing}):
             continue
         flags = {text: float(flag) for text in counts if (flag := yes_or_no(plain(text))) is not None}
-        if is_numeric(counts):
+        if numbers.is_numeric(counts):
             found = numbers.read_numbers(Column("patient_rows", field, header, "extra"), set(), ledger)
             extras[header] = {text: number.value for text, number in found.items()}
         else:

@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from ckd_core.ingest.ledger import LINE_BITS, Column, Ledger
+from ckd_core.ingest.ledger import LINE_BITS, Column, Ledger, table_of_rows
 from ckd_core.records.events import Kind, Setting
 
 _TABLES = {
@@ -88,7 +88,7 @@ class Staging:
             for place, code in enumerate(of_text)
         ]
         schema = pa.schema([("nth", pa.int64()), ("text", pa.string()), ("code", pa.string()), ("slot", pa.int32())])
-        self.ledger.create("cell_codes", pa.table([[row[at] for row in found] for at in range(4)], schema=schema))
+        self.ledger.create("cell_codes", table_of_rows(found, schema))
         if len(columns) > 1:
             cells = f"unnest([{', '.join(c.field for c in columns)}]) AS text, unnest(range({len(columns)})) AS nth"
             # A name beside several codes cannot be that of each.

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ckd_core.ingest.cells import counted
+from ckd_core.ingest.cells import counted, first_few
 from ckd_core.ingest.finishing.drugs import Drug, drug_code, read_drug_table
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.records.dataset import Dataset
@@ -17,19 +17,18 @@ from ckd_core.records.events import Kind, System
 from ckd_core.records.histories import TERMS
 from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set
 from ckd_core.terminology.codes import ICD10_START, icd_system, normalise
+from ckd_core.terminology.tables import CPT_SHAPE, LOINC_SHAPE, SNOMED_SHAPE
 
 SPELLING = "kind, stated, written, named, modern"
 """The columns of `placed` that settle a term. `modern` says whether the date falls in ICD-10's time."""
 
-_SNOMED = r"[1-9]\d{2,14}[01]0\d"
 _PROCEDURE_SHAPES = {
-    System.ICD9PROC: r"\d{3,4}",
-    System.CPT: r"\d{4}[\dFTUAM]|[A-V]\d{4}",
-    System.SNOMED: _SNOMED,
-    System.ICD10PCS: r"[\dA-HJ-NP-Z]{7}",
+    System.ICD9PROC: re.compile(r"\d{3,4}"),
+    System.CPT: CPT_SHAPE,
+    System.SNOMED: SNOMED_SHAPE,
+    System.ICD10PCS: re.compile(r"[\dA-HJ-NP-Z]{7}"),
 }
 _AS_PROCEDURES: dict[str, str] = {System.ICD9: System.ICD9PROC, System.ICD10: System.ICD10PCS}
-_EXAMPLES = 5
 
 
 class Term(NamedTuple):
@@ -66,16 +65,16 @@ def settle_terms(ledger: Ledger) -> list[Term]:
 def _system_and_code(kind: str, stated: str, code: str, day: date) -> tuple[str, str]:
     if kind == Kind.DIAGNOSIS:
         code = normalise(code)
-        return stated or (System.SNOMED if re.fullmatch(_SNOMED, code) else icd_system(code, day)), code
+        return stated or (System.SNOMED if SNOMED_SHAPE.fullmatch(code) else icd_system(code, day)), code
     if kind == Kind.PROCEDURE:
         code = code.replace(".", "").upper()
-        shaped = (system for system, shape in _PROCEDURE_SHAPES.items() if re.fullmatch(shape, code))
+        shaped = (system for system, shape in _PROCEDURE_SHAPES.items() if shape.fullmatch(code))
         if stated in _AS_PROCEDURES:
             # A claim's ICD version says nothing of its CPT codes.
             return System.CPT if next(shaped, None) is System.CPT else _AS_PROCEDURES[stated], code
         return stated or next(shaped, System.UNKNOWN), code
     if kind == Kind.LAB and not stated:
-        return System.LOINC if re.fullmatch(r"\d{1,6}-\d", code) else System.LOCAL, code.upper()
+        return System.LOINC if LOINC_SHAPE.fullmatch(code) else System.LOCAL, code.upper()
     return stated or System.LOCAL, code.upper()
 
 
@@ -106,7 +105,7 @@ def _note_unplaced(terms: pd.DataFrame, kind: Kind, ledger: Ledger) -> None:
     if codes := list(unplaced.sort_values("events", ascending=False, kind="stable")["code"].unique()):
         ledger.note(
             f"{counted(len(codes), f'distinct {kind} code')} in {counted(unplaced['events'].sum(), 'event')} could "
-            f"not be placed in a code system, and stayed as written: {_some(codes)}"
+            f"not be placed in a code system, and stayed as written: {first_few(codes)}."
         )
 
 
@@ -125,9 +124,5 @@ def _note_drug_coverage(drugs: pd.DataFrame, ledger: Ledger) -> None:
     if short := list(drugs["code"][(drugs["system"] == System.UNKNOWN) & drugs["code"].str.fullmatch(r"\d{8,10}")]):
         ledger.note(
             f"{counted(len(short), 'NDC')} with no hyphens and under 11 digits could be padded in several ways, "
-            f"and stayed as written: {_some(short)}"
+            f"and stayed as written: {first_few(short)}."
         )
-
-
-def _some(codes: list[str]) -> str:
-    return ", ".join(codes[:_EXAMPLES]) + ("..." if len(codes) > _EXAMPLES else ".")

@@ -3,7 +3,7 @@
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import drop_repeats, located
 from ckd_core.ingest.finishing.terms import SPELLING
-from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, Ledger
 from ckd_core.records.dataset import Dataset
 from ckd_core.terminology.codes import ICD10_START
 
@@ -155,7 +155,7 @@ def write_events(dataset: Dataset, ledger: Ledger) -> None:
 
 def note_dropped(ledger: Ledger) -> None:
     reasons = ledger.execute(
-        "SELECT if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason) AS why, count(*) "
+        f"SELECT {GROUPED_REASON} AS why, count(*) "
         """FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why"""
     )
     if reasons:

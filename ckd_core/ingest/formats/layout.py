@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.reader import stack_alike
+from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen
 from ckd_core.ingest.roles import IGNORE
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.codes import note_numbers
@@ -32,7 +32,7 @@ class Layout:
         """The files of one table, stacked where their headers are the same, without their misshapen rows."""
         for stacked in stack_alike([matched for matched in tables if self.table_of(matched) == name], ledger):
             matched = replace(stacked, columns=tuple(self._in_role(stacked, each, ledger) for each in stacked.columns))
-            diagnoses.set_aside_misshapen(matched, ledger)
+            set_aside_misshapen(matched, ledger)
             yield Part(matched, CellSql(matched.table, ledger))
 
     def _in_role(self, matched: Matched, column: Column, ledger: Ledger) -> Column:

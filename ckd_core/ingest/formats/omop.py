@@ -79,13 +79,12 @@ def _fits(tables: Sequence[Matched]) -> bool:
 
 
 def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
-    filled = [matched for matched in tables if ledger.rows_read[matched.table.name]]
-    if not ledger.earlier and not _LAYOUT.holds(filled, "person"):
+    if not ledger.earlier and not _LAYOUT.holds(tables, "person"):
         raise Refused("These are OMOP tables, but the table person is missing or has no rows. Add it to the others.")
     staging = Staging(ledger)
-    if _LAYOUT.holds(filled, "drug_exposure"):
-        filled = [matched for matched in filled if _LAYOUT.table_of(matched) != "drug_era"]
-    parts = {name: list(_LAYOUT.parts(filled, name, ledger)) for name in _LAYOUT.tables}
+    if _LAYOUT.holds(tables, "drug_exposure"):
+        tables = [matched for matched in tables if _LAYOUT.table_of(matched) != "drug_era"]
+    parts = {name: list(_LAYOUT.parts(tables, name, ledger)) for name in _LAYOUT.tables}
     _make_lookups(parts, ledger)
     _stage_people(parts, staging)
     for part in parts["observation_period"]:
@@ -103,7 +102,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     for part in parts["cost"]:
         _set_aside_unclaimed(part, ledger)
     # The import report advises a table of ingredients where drugs have no names.
-    drug_tables = [matched for matched in filled if not _LAYOUT.table_of(matched) and table_of(matched) == "drugs"]
+    drug_tables = [matched for matched in tables if not _LAYOUT.table_of(matched) and table_of(matched) == "drugs"]
     used = [part.matched for name in parts if name not in _LOOKUPS for part in parts[name]]
     used += stage_tables(drug_tables, staging)
     return Reading((*used, *(part.matched for name in _LOOKUPS for part in parts[name])), finish(staging, used))

@@ -9,7 +9,7 @@ from ckd_core.records.events import Kind, Setting, System
 from ckd_core.terminology.code_sets import CODE_SETS
 from ckd_core.terminology.codes import normalise
 from ckd_core.terminology.labs import lab_of
-from ckd_core.terminology.tables import SHAPES, code_table
+from ckd_core.terminology.tables import CPT_SHAPE, LOINC_SHAPE, SHAPES, SNOMED_SHAPE, code_table
 
 SYSTEMS = {
     "ICD9CM": System.ICD9,
@@ -33,10 +33,9 @@ _DIAGNOSIS = re.compile(r"(E\d{3}|[\dA-Z]\d[\dA-Z])(\.?[\dA-Z]{1,4})?")
 _DOTTED_DIAGNOSIS = re.compile(r"\w{3,4}\.\w+")
 _PROCEDURES = {
     System.ICD9PROC: re.compile(r"\d\d\.?\d\d?"),
-    System.CPT: re.compile(r"\d{4}[\dFTUAM]|[A-V]\d{4}"),
+    System.CPT: CPT_SHAPE,
     System.ICD10PCS: re.compile(r"[\dBCDFGHX][\dA-HJ-NP-Z]{6}(?<!\d{7})"),
 }
-_SNOMED = re.compile(r"[1-9]\d{2,14}[01]0\d")
 _SETTINGS = {
     Setting.INPATIENT: r"\b(inpatient|admitted|intensive care)\b|^(er)?ip$",
     Setting.EMERGENCY: r"\bemergency\b|^e[rd]$",
@@ -73,8 +72,8 @@ def term_of(home: Kind | None, written: str, source: Concept, standard: Concept,
         return billed
     name = standard.name or source.name
     known = [(concept.system, concept.code) for concept in (standard, source) if concept.system]
-    known += [(System.LOINC, shaped)] if re.fullmatch(r"\d{1,6}-\d", shaped) else []
-    known += [(System.SNOMED, shaped)] if _SNOMED.fullmatch(shaped) else []
+    known += [(System.LOINC, shaped)] if LOINC_SHAPE.fullmatch(shaped) else []
+    known += [(System.SNOMED, shaped)] if SNOMED_SHAPE.fullmatch(shaped) else []
     if known:
         system, code = min(known, key=lambda each: each[0] is not System.LOINC)
     else:

@@ -6,7 +6,7 @@ from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import Term
 from ckd_core.ingest.formats.layout import Part
 from ckd_core.ingest.formats.omop_concepts import Concept, result_fields, term_of
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import Ledger, table_of_rows
 from ckd_core.records.events import Kind, System
 
 CODED_TABLES = {
@@ -109,7 +109,7 @@ def _list_meanings(part: Part, home: Kind | None, keys: list[str], ledger: Ledge
     schema = pa.schema(
         list(zip(names, [pa.string(), pa.int64(), pa.int64(), pa.bool_()] + [pa.string()] * 4, strict=True))
     )
-    ledger.create("meanings", pa.table([[row[at] for row in meanings] for at in range(8)], schema=schema))
+    ledger.create("meanings", table_of_rows(meanings, schema))
     return unlisted
 
 

@@ -6,6 +6,7 @@ from datetime import date
 
 import duckdb
 
+from ckd_core.ingest.ledger import GROUPED_REASON
 from ckd_core.ingest.quality.gaps import Gap, find_gaps
 from ckd_core.ingest.quality.term_coverage import Coverage, measure_coverage
 from ckd_core.ingest.report import set_aside_path
@@ -76,8 +77,8 @@ def measure_quality(dataset: Dataset) -> Quality:
 
 
 def _reasons(connection: duckdb.DuckDBPyConnection) -> tuple[Reason, ...]:
-    rows = connection.sql("""
-        SELECT if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason) AS why, count(*)
+    rows = connection.sql(f"""
+        SELECT {GROUPED_REASON} AS why, count(*)
         FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why""")
     return tuple(Reason(*row) for row in rows.fetchall())
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ckd_core.ingest.cells import counted
+from ckd_core.ingest.cells import counted, first_few
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, Ledger, table_of_rows
 from ckd_core.ingest.roles import CODE_ROLES, IGNORE
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.codes import read_codes, read_systems
@@ -40,9 +40,7 @@ def read_diagnoses(matched: Matched, ledger: Ledger) -> Diagnoses:
     codes = [read_codes(column, column.header in matched.table.numeric_headers, ledger) for column in columns]
     cells = [(slot, text, found) for slot, of_column in enumerate(codes) for text, found in of_column.items()]
     schema = pa.schema([("slot", pa.int32()), ("text", pa.string()), ("codes", pa.list_(pa.string()))])
-    ledger.connection.register(
-        f"{relation}_codes", pa.table([[cell[at] for cell in cells] for at in range(3)], schema=schema)
-    )
+    ledger.connection.register(f"{relation}_codes", table_of_rows(cells, schema))
     fields = dict.fromkeys(("patient", "record", "stated"), "NULL::TEXT")
     fields |= {"day": "NULL::DATE", "rank": "NULL::DOUBLE"}
     if column := matched.first("patient_id"):
@@ -86,35 +84,6 @@ def _looked_up(column: Column, values: Mapping[str, object], kind: pa.DataType, 
     return f"(SELECT value FROM {name} WHERE {name}.text = {column.field})"
 
 
-def set_aside_repeats(matched: Matched, ledger: Ledger) -> None:
-    """Keep one of each set of identical rows."""
-    relation = matched.table.relation
-    cells = ", ".join(column.field for column in matched.columns)
-    ledger.set_aside_rows(
-        relation,
-        "SELECT id, 'Repeats line ' || earliest.line || if(earliest.file = file, '', ' of ' || earliest.file)"
-        f" AS reason FROM (SELECT id, file, min({{'id': id, 'line': line, 'file': file}}) "
-        f"OVER (PARTITION BY {cells}) AS earliest FROM {relation}) WHERE id > earliest.id",
-        matched.first("encounter_id") or matched.first("patient_id"),
-    )
-
-
-def set_aside_misshapen(matched: Matched, ledger: Ledger) -> None:
-    """Take out rows whose cells may have slid into the wrong columns."""
-    table = matched.table
-    ledger.set_aside_rows(
-        table.relation,
-        f"SELECT id, 'Has ' || cells || ' cells where the header has {table.width}' AS reason "
-        f"FROM {table.relation} WHERE cells NOT BETWEEN {fewest_cells(matched)} AND {table.width}",
-        matched.first("encounter_id") or matched.first("patient_id"),
-    )
-
-
-def fewest_cells(matched: Matched) -> int:
-    """A row may stop where its codes do; stopping earlier, it has lost a cell."""
-    return max((at for at, c in enumerate(matched.columns, start=1) if c.role != "code"), default=0)
-
-
 def set_aside_codeless(matched: Matched, diagnoses: Diagnoses, ledger: Ledger) -> None:
     relation = matched.table.relation
     ledger.set_aside_rows(
@@ -155,7 +124,7 @@ def _settle_systems(ledger: Ledger) -> None:
     if unsettled := sorted({code for (code, _), system in found.items() if system is System.UNKNOWN}):
         ledger.note(
             f"{counted(len(unsettled), 'distinct code')} could not be placed in ICD-9 or ICD-10 and kept as "
-            f"written: {', '.join(unsettled[:5])}{'...' if len(unsettled) > 5 else ''}. "
+            f"written: {first_few(unsettled)}. "
             "A column with each row's ICD version would settle codes that fit both."
         )
     systems = {

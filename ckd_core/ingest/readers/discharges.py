@@ -9,6 +9,7 @@ from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline.reader import is_patient_table
 from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
 from ckd_core.ingest.readers.record_layout import named_table
+from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen, set_aside_repeats
 from ckd_core.records.dataset import Contents, Dataset, Shape
 
 
@@ -21,7 +22,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     # Procedures and drugs come under the same headers as diagnoses.
     coded = [table for table in coded if named_table(table) not in ("procedures", "medications", "labs")] or coded
     matched = pick_table(coded, "table", "the diagnoses", ledger)
-    diagnoses.set_aside_misshapen(matched, ledger)
+    set_aside_misshapen(matched, ledger)
     matched = diagnoses.only_code_roles(matched)
     found = diagnoses.read_diagnoses(matched, ledger)
     has_record, has_patient = bool(matched.first("encounter_id")), bool(matched.first("patient_id"))
@@ -38,7 +39,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     def write(dataset: Dataset) -> Contents:
         # Without an id or a date, two identical rows may well be two discharges.
         if has_record or (has_patient and matched.first("date")):
-            diagnoses.set_aside_repeats(matched, ledger)
+            set_aside_repeats(matched, ledger)
         diagnoses.set_aside_codeless(matched, found, ledger)
         count = diagnoses.write_events(_with_records(found), dataset.events_path, ledger)
         ((patients, records),) = ledger.execute("SELECT count(DISTINCT patient), count(DISTINCT record) FROM coded")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched, settle_rivals
 from ckd_core.ingest.files.tables import stack
 from ckd_core.ingest.ledger import Ledger
@@ -32,22 +31,19 @@ class Reader:
 
 def pick_table(candidates: Sequence[Matched], key: str, holding: str, ledger: Ledger) -> Matched:
     """Files with the same columns are parts of one table. Between sheets, or unlike files, the user picks."""
-    filled = [matched for matched in candidates if ledger.rows_read[matched.table.name]]
-    if not filled:
-        name = candidates[0].table.name
-        raise Refused(f"{name} has a header but no rows. Export the table again, with its rows.")
-    alike = len({frozenset(matched.table.headers) for matched in filled}) == 1
-    if len(filled) > 1 and (not alike or any(matched.table.tab for matched in filled)):
-        tabs = [matched.table.tab for matched in filled]
+    picked = list(candidates)
+    alike = len({frozenset(matched.table.headers) for matched in picked}) == 1
+    if len(picked) > 1 and (not alike or any(matched.table.tab for matched in picked)):
+        tabs = [matched.table.tab for matched in picked]
         # A sheet's own name stays the same when next month's workbook has another.
-        names = tabs if all(tabs) and len(set(tabs)) == len(tabs) else [m.table.name for m in filled]
-        choices = {name: [matched] for name, matched in zip(names, filled, strict=True)}
+        names = tabs if all(tabs) and len(set(tabs)) == len(tabs) else [m.table.name for m in picked]
+        choices = {name: [matched] for name, matched in zip(names, picked, strict=True)}
         options = {name: name for name in names}
         if alike and "all" not in choices:
-            choices["all"], options["all"] = filled, "All of them, one under another"
-        filled = choices[ledger.ask(key, f"Which table holds {holding}?", options) or names[0]]
-    stack([matched.table for matched in filled], ledger)
-    return settle_rivals(filled[0], ledger)
+            choices["all"], options["all"] = picked, "All of them, one under another"
+        picked = choices[ledger.ask(key, f"Which table holds {holding}?", options) or names[0]]
+    stack([matched.table for matched in picked], ledger)
+    return settle_rivals(picked[0], ledger)
 
 
 def stack_alike(parts: Sequence[Matched], ledger: Ledger) -> list[Matched]:

@@ -91,7 +91,9 @@ class CellSql:
         )
         shown = typed | {text: numbers.parse(text) for (text,) in pointed}
         mark = numbers.decimal_mark(column, shown, {".", ","} if self.table.delimiter == ";" else set(), self.ledger)
-        meanings = {text: _meaning(text, cell, mark) for text, cell in typed.items()}
+        meanings = {
+            text: (cell.value(mark), cell.bound, cell.unit) if cell else (None, 0, None) for text, cell in typed.items()
+        }
         kind = pa.struct([("value", pa.float64()), ("bound", pa.int8()), ("unit", pa.string())])
         meant = self.looked_up(column, meanings, kind)
         return NumberSql(
@@ -100,10 +102,3 @@ class CellSql:
             f"{meant}.unit",
             f"if({meant} IS NULL, NULL, {column.field})",
         )
-
-
-def _meaning(text: str, cell: numbers.Typed | None, mark: str) -> dict[str, object]:
-    if not cell:
-        return {"bound": 0}
-    bound = -1 if text.startswith(("<", "≤", "＜")) else int(cell.is_bound)
-    return {"value": cell.values.get(mark, next(iter(cell.values.values()))), "bound": bound, "unit": cell.unit}

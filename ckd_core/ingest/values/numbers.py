@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.values.unit_names import find_unit
 
-NO_RESULT = {-9999, -999, -99, 9999, 99999}
+NO_RESULT = (-9999, -999, -99, 9999, 99999)
 _TYPED = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+−])?(?P<digits>\d[\d.,]*|[.,]\d+|\d{1,3}([ '’]\d{3})+([.,]\d+)?)"
     r"(?P<exponent>e[-+]?\d+)?(?P<or_more>\+)? ?(?P<unit>[a-zμ%].*)?",
@@ -19,6 +19,10 @@ _WRITTEN_WITH = {
     ".": re.compile(r"\d*\.?\d+|\d+\.|[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
     ",": re.compile(r"\d*,?\d+|[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
 }
+# A postcode's leading zero, or more digits than a float holds.
+_IDENTIFIER = re.compile(r"0\d+|\d{16,}")
+# One slip of the keyboard should not turn a lab into text.
+_NUMERIC_SHARE = 0.95
 
 
 class Typed(NamedTuple):
@@ -26,8 +30,12 @@ class Typed(NamedTuple):
 
     values: dict[str, float]
     """Its value under each decimal mark that it could have been written with."""
-    is_bound: bool
+    bound: int
+    """1 for `>60`, -1 for `<3`, else 0."""
     unit: str | None
+
+    def value(self, decimal_mark: str) -> float:
+        return self.values.get(decimal_mark, next(iter(self.values.values())))
 
 
 class Number(NamedTuple):
@@ -50,7 +58,8 @@ def parse(text: str) -> Typed | None:
     }
     if rest.strip() or not values or not all(map(math.isfinite, values.values())):
         return None
-    return Typed(values, bool(found["bound"] or found["or_more"]), unit)
+    bound = -1 if found["bound"] in ("<", "<=", "≤") else int(bool(found["bound"] or found["or_more"]))
+    return Typed(values, bound, unit)
 
 
 def marks_shown(cells: Iterable[Typed | None]) -> set[str]:
@@ -64,11 +73,7 @@ def read_numbers(column: Column, table_marks: set[str], ledger: Ledger) -> dict[
     unreadable = [text for text, cell in typed.items() if cell is None and not is_missing(text)]
     ledger.set_aside_texts(column, unreadable, "Not a number")
     mark = decimal_mark(column, typed, table_marks, ledger)
-    numbers = {
-        text: Number(cell.values.get(mark, next(iter(cell.values.values()))), cell.is_bound, cell.unit)
-        for text, cell in typed.items()
-        if cell
-    }
+    numbers = {text: Number(cell.value(mark), bool(cell.bound), cell.unit) for text, cell in typed.items() if cell}
     if fillers := [text for text, number in numbers.items() if number.value in NO_RESULT]:
         ledger.note(f"Read {' and '.join(fillers)} as missing.", column)
     return {text: number for text, number in numbers.items() if text not in fillers}
@@ -88,3 +93,9 @@ def decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: se
         {"point": "A point: 1,234.5", "comma": "A comma: 1.234,5"},
     )
     return "," if answer == "comma" else "."
+
+
+def is_numeric(counts: Mapping[str, int]) -> bool:
+    """Whether a column that has each text so many times holds numbers."""
+    numeric = sum(count for text, count in counts.items() if parse(text))
+    return numeric >= _NUMERIC_SHARE * sum(counts.values()) and not any(map(_IDENTIFIER.fullmatch, counts))

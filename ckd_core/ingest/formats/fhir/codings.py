@@ -136,9 +136,7 @@ def _result(part: Any) -> Item | None:
     cell = numbers.parse(typed)
     if not cell or (len(set(cell.values.values())) > 1 and "," in typed):
         return Item(typed=typed, abnormal=abnormal)
-    value = cell.values.get(".", next(iter(cell.values.values())))
-    bound = -1 if typed.startswith(("<", "≤")) else int(cell.is_bound)
-    return Item(value=value, bound=bound, typed=typed, unit=cell.unit or unit, abnormal=abnormal)
+    return Item(value=cell.value("."), bound=cell.bound, typed=typed, unit=cell.unit or unit, abnormal=abnormal)
 
 
 def _in_words(part: Any) -> str | None:

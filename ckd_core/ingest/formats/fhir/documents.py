@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ckd_core.errors import Refused
+from ckd_core.ingest.cells import first_few
 from ckd_core.ingest.files.sheets import Sheet
 from ckd_core.ingest.files.tables import Table
 from ckd_core.ingest.formats.fhir.elements import every, number, text
@@ -152,9 +153,9 @@ def _shown(kind: str, ledger: Ledger) -> Table:
 def _note_unread(loader: _Loader, ledger: Ledger) -> None:
     if loader.unread:
         counts = [f"{kind[:40]} ({count:,})" for kind, count in loader.unread.most_common()]
-        ledger.note(f"FHIR entries of other types were not read: {_some(counts)}.")
+        ledger.note(f"FHIR entries of other types were not read: {first_few(counts, _NAMED)}.")
     if loader.not_fhir:
-        ledger.note(f"Ignored, as JSON that is not FHIR: {_some(loader.not_fhir)}.")
+        ledger.note(f"Ignored, as JSON that is not FHIR: {first_few(loader.not_fhir, _NAMED)}.")
 
 
 def _nothing_to_read(loader: _Loader, first: str) -> Refused:
@@ -164,7 +165,3 @@ def _nothing_to_read(loader: _Loader, first: str) -> Refused:
             "Give FHIR R4 bundles or NDJSON, or save the table as CSV."
         )
     return Refused(f"{first} holds no FHIR resource that can be read. Export these types: {', '.join(RECORDS)}.")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")

@@ -7,6 +7,7 @@ import pandas as pd
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
+from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen, set_aside_repeats
 
 
 def own_codes(patients: Patients) -> str:
@@ -32,7 +33,7 @@ def joined_codes(matched: Matched, patients: Patients, index_dates: pd.Series) -
         )
         return None
     ledger.connection.register("cohort", pd.DataFrame({"known": patients.ids, "began": index_dates}))
-    diagnoses.set_aside_misshapen(matched, ledger)
+    set_aside_misshapen(matched, ledger)
     ledger.set_aside_rows(
         relation,
         "SELECT id, 'No patient in the baseline table has this id' AS reason "
@@ -44,7 +45,7 @@ def joined_codes(matched: Matched, patients: Patients, index_dates: pd.Series) -
             f'No id in column "{column.header}" of {matched.table.name} is in {patients.matched.table.name}. '
             "Check the role patient_id in both, and that neither has lost its ids' leading zeros."
         )
-    diagnoses.set_aside_repeats(matched, ledger)
+    set_aside_repeats(matched, ledger)
     diagnoses.set_aside_codeless(matched, found, ledger)
     if (dated := matched.first("date")) and index_dates.notna().any():
         ledger.set_aside_rows(

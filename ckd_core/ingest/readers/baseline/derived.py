@@ -7,16 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
-from ckd_core.clinical.egfr import ckd_epi_2021
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
+from ckd_core.ingest.values.egfr import ADULT_AGE, egfr_from_creatinine, note_disagreement
 from ckd_core.statistics.arrays import FloatArray
-
-ADULT_AGE = 18
-# CKD-EPI 2009 reads about 6% under 2021, which is no cause for remark.
-_DISAGREEMENT = 0.12
 
 
 def add_age(table: pd.DataFrame, patients: Patients, index_dates: pd.Series) -> None:
@@ -45,7 +41,7 @@ def add_age(table: pd.DataFrame, patients: Patients, index_dates: pd.Series) -> 
 def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
     supplied, age = _values(table, "egfr"), _values(table, "age")
     creatinine = _values(table, "creatinine_mg_dl")
-    computed = np.where(age >= ADULT_AGE, ckd_epi_2021(creatinine, age, _values(table, "male")), np.nan)
+    computed = egfr_from_creatinine(creatinine, age, _values(table, "male"))
     derived = np.isnan(supplied) & ~np.isnan(computed)
     if derived.any():
         table["egfr"] = np.where(derived, computed, supplied)
@@ -61,15 +57,6 @@ def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
     ratios = (supplied / computed)[exact & ~np.isnan(supplied + computed)]
     if len(ratios):
         note_disagreement(float(np.median(ratios)), ledger)
-
-
-def note_disagreement(median_ratio: float, ledger: Ledger) -> None:
-    """Say so if supplied eGFRs stand well apart from those that their creatinines give."""
-    if abs(gap := median_ratio - 1) > _DISAGREEMENT:
-        ledger.note(
-            f"The supplied eGFR is a median {abs(gap):.0%} {'above' if gap > 0 else 'below'} CKD-EPI 2021 "
-            "from the creatinine. The supplied eGFR is used; check its equation and the coding of sex."
-        )
 
 
 def add_acr(table: pd.DataFrame, ledger: Ledger) -> None:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ckd_core.ingest.cells import counted, is_missing
+from ckd_core.ingest.cells import counted, first_few, is_missing
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.readers.diagnoses import fewest_cells
+from ckd_core.ingest.readers.unsound_rows import fewest_cells
 from ckd_core.ingest.roles import CODE_ROLES, IGNORE, TEXT_ROLES
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.dates import read_dates
@@ -135,8 +135,7 @@ def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.
 
 
 def _conflict(places: pd.Series) -> str:
-    more = f" and {len(places) - _LINES_NAMED:,} more" if len(places) > _LINES_NAMED else ""
-    return f"Lines {', '.join(places.iloc[:_LINES_NAMED])}{more} give different values for this patient"
+    return f"Lines {first_few(list(places), _LINES_NAMED)} give different values for this patient"
 
 
 def _empty_unusable(matched: Matched, rows: pd.DataFrame, reasons: pd.Series, ledger: Ledger) -> None:

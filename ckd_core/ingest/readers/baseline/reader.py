@@ -14,7 +14,7 @@ from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline import baseline_codes, derived, outcomes
 from ckd_core.ingest.readers.baseline.extras import read_extra
-from ckd_core.ingest.readers.baseline.measurements import read_measurement, stored_name
+from ckd_core.ingest.readers.baseline.measurements import read_measurement
 from ckd_core.ingest.readers.baseline.patient_rows import Patients, one_row_each
 from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
 from ckd_core.ingest.roles import (
@@ -29,6 +29,7 @@ from ckd_core.ingest.roles import (
     family,
 )
 from ckd_core.ingest.values.categories import read_dipstick, read_flag, read_sex
+from ckd_core.ingest.values.units import stored_name
 from ckd_core.records.baseline import EXTRA_PREFIX, KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Dataset, ExtraColumn, Shape
 

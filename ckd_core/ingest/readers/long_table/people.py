@@ -9,12 +9,12 @@ from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.staging import Staging, list_values
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.readers.baseline.measurements import DAYS_PER_YEAR
 from ckd_core.ingest.readers.long_table.times import dated_cells, duration_days
 from ckd_core.ingest.roles import EXTRA, TEXT_ROLES
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import DIED, read_flag, read_sex, read_status
 from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.units import DAYS_PER_YEAR
 from ckd_core.records.events import Kind, Setting, System
 
 _AT_BASELINE = re.compile("base|entry|index|enrol", re.IGNORECASE)
@@ -133,7 +133,7 @@ def _find_births(matched: Matched, column: Column, ledger: Ledger) -> None:
     age = cells.number(column, list_unreadable=True).value
     ledger.execute(
         f"CREATE TABLE ages AS SELECT id, patient_key, visit_day, baseline_day, {age} AS age FROM {cells.source} "
-        f"WHERE {age} NOT IN {tuple(sorted(numbers.NO_RESULT))}"
+        f"WHERE {age} NOT IN {numbers.NO_RESULT}"
     )
     impossible = f"FROM ages WHERE age NOT BETWEEN {low} AND {high}"
     shown = f"format('{{:g}}', age) AS shown, 'Outside {low} to {high} years' AS reason"

@@ -8,12 +8,12 @@ from ckd_core.ingest.columns.headers import looks_like_future, recognise, title,
 from ckd_core.ingest.columns.matching import Matched, proposed_role
 from ckd_core.ingest.columns.qualifiers import is_qualifier
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.readers.baseline.extras import is_numeric
 from ckd_core.ingest.readers.baseline.outcomes import outcome_name
 from ckd_core.ingest.readers.long_table.layout import LongTable, names_test
 from ckd_core.ingest.readers.long_table.times import holds_dates
 from ckd_core.ingest.readers.record_layout import possible_roles
 from ckd_core.ingest.roles import EXTRA, IGNORE, OUTCOME_DATES
+from ckd_core.ingest.values.numbers import is_numeric
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.events import System
 from ckd_core.terminology.labs import lab_of

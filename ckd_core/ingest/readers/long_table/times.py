@@ -10,13 +10,13 @@ from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, Ledger
-from ckd_core.ingest.readers.baseline.measurements import DAYS_IN
 from ckd_core.ingest.readers.long_table.layout import is_visit_label
-from ckd_core.ingest.readers.record_tables import read_setting
+from ckd_core.ingest.readers.record_rows import read_setting
 from ckd_core.ingest.roles import QUANTITIES
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.ingest.values.units import DAYS_IN
 
 NOMINAL_BASELINE = date(2000, 1, 1)
 
@@ -82,7 +82,7 @@ def duration_days(column: Column, cells: CellSql, key: str) -> str:
             text = f'Column "{column.header}" holds times such as {bare[-1]}. Which unit is it in?'
             unit = ledger.ask(key, text, {name: name for name in DAYS_IN})
         count = cells.number(column).value
-        count = f"if({count} IN {tuple(sorted(numbers.NO_RESULT))}, NULL, {count})"
+        count = f"if({count} IN {numbers.NO_RESULT}, NULL, {count})"
         days = f"coalesce({days}, {count} * {DAYS_IN.get(unit or '', 1)})"
     return _whole(days)
 

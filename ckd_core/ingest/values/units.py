@@ -1,0 +1,57 @@
+"""The unit that a measured value is in: as written, else shown by the median, else asked.
+
+Baseline tables and lab results both settle it here, and convert by `clinical.units.UNITS`.
+"""
+
+import re
+
+from ckd_core.clinical.units import PLAUSIBLE, UNITS, Conversion
+from ckd_core.ingest.cells import plain
+from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.roles import QUANTITIES, family
+from ckd_core.ingest.values.unit_names import find_unit
+
+DAYS_PER_YEAR = 365.25
+DAYS_IN = {"days": 1, "weeks": 7, "months": DAYS_PER_YEAR / 12, "years": DAYS_PER_YEAR}
+
+CONVERSIONS = UNITS | {"followup_days": {unit: Conversion(days) for unit, days in DAYS_IN.items()}}
+POSSIBLE = PLAUSIBLE | {"followup_days": (0, 100 * DAYS_PER_YEAR)}
+
+_QUANTITY_OF = {quantity.stored_as: name for name, quantity in QUANTITIES.items()}
+_OTHER_SPELLINGS = {"lbs": "lb", "lb_av": "lb", "pounds": "lb", "kgs": "kg"}
+
+
+def stored_name(role: str) -> str | None:
+    """The stored column that a measured role fills; None for other roles."""
+    if family(role) in QUANTITIES:
+        return QUANTITIES[family(role)].stored_as
+    return role if role in UNITS else None
+
+
+def usual_unit(measure: str, written: str, name: str = "") -> str | None:
+    """The unit under its usual spelling, or as written if it has none. A blank one may be in the test's name."""
+    if not written:
+        return find_unit(name)[0]
+    # UCUM writes mm[Hg], [lb_av] and mL/min/{1.73_m2}.
+    bare = plain(re.sub(r"[][]", "", written).replace("{", " ").replace("}", "").replace("_m2", "m2"))
+    unit, rest = find_unit(bare)
+    if unit and not re.search(r"\w", re.sub(r"\(calc\w*\)", "", rest)):
+        return unit
+    bare = _OTHER_SPELLINGS.get(bare, bare)
+    return next((known for known in UNITS.get(measure, ()) if plain(known) == bare), written)
+
+
+def unit_by_median(measure: str, median: float) -> str | None:
+    """The only unit in which a cohort could have this median, if there is just one."""
+    if name := _QUANTITY_OF.get(measure):
+        fitting = [unit for unit, (low, high) in QUANTITIES[name].usual_medians.items() if low <= median <= high]
+    else:
+        low, high = POSSIBLE[measure]
+        fitting = [unit for unit, to in CONVERSIONS[measure].items() if low <= median * to.factor + to.offset <= high]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def ask_unit(measure: str, question: str, ledger: Ledger) -> str | None:
+    # The keys are typed on a command line.
+    options = {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in CONVERSIONS[measure]}
+    return options.get(ledger.ask(f"{_QUANTITY_OF.get(measure, measure)}_unit", question, options) or "")
