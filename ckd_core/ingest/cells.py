@@ -3,9 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 
+SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!")
 _MISSING = {
     *("", ".", "?", "-", "--", "–", "—", "na", "n/a", "n.a", "nan", "nat", "<na>", "null", "(null)", "\\n"),
-    *("#null!", "#n/a", "missing", "unknown", "unk", "not known", "not done", "not recorded", "nd"),
+    *("#null!", "missing", "unknown", "unk", "not known", "not done", "not recorded", "nd"),
+    *map(str.lower, SPREADSHEET_ERRORS),
 }
 
 

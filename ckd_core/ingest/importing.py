@@ -12,6 +12,7 @@ import duckdb
 from ckd_core.errors import Refused
 from ckd_core.ingest.accounts import Opened, proposal_of, report_of, write_set_aside
 from ckd_core.ingest.columns.matching import Matched, match_tables
+from ckd_core.ingest.columns.spreadsheet_damage import check_ids, clear_errors, list_errors
 from ckd_core.ingest.formats.fhir.reader import FHIR
 from ckd_core.ingest.formats.meds import MEDS
 from ckd_core.ingest.formats.mimic import MIMIC
@@ -83,6 +84,7 @@ def import_files(
         dataset = Dataset(folder)
         contents = opened.reading.write(dataset)
         dataset.write_contents(contents)
+        list_errors(opened.reading.tables, ledger)
         write_set_aside(dataset, ledger)
         report = report_of(opened, contents.patients)
         write_report(dataset, report)
@@ -115,8 +117,12 @@ def _opened(
         tables = load_tables(paths, Path(temporary), ledger, most_rows)
         progress(0.15, "Checking the values")
         matched = match_tables(tables, ledger)
+        for each in matched:
+            clear_errors(each, ledger)
         reader = _extending(matched) if earlier else next(reader for reader in READERS if reader.fits(matched))
-        yield Opened(reader.shape, matched, reader.read(matched, ledger), ledger)
+        reading = reader.read(matched, ledger)
+        check_ids(reading.tables, ledger)
+        yield Opened(reader.shape, matched, reading, ledger)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.files import limits
@@ -46,11 +46,11 @@ def _write_rows(name: str, sheet: CalamineSheet, path: Path) -> set[int]:
     """Gives the columns that hold numbers."""
     numeric: set[int] = set()
     with path.open("w", encoding="utf_8") as file:
-        for line, row in enumerate(sheet.iter_rows(), start=1):
+        for line, row in enumerate(sheet.iter_rows(preserve_errors=True), start=1):
             if row.count("") == len(row):
                 continue
             numeric.update(at for at, cell in enumerate(row) if isinstance(cell, int | float))
-            texts = list(map(as_text, row))
+            texts = [cell.value if isinstance(cell, CellError) else as_text(cell) for cell in row]
             if sum(map(len, texts)) > limits.LONGEST_ROW_CHARACTERS:
                 raise limits.row_too_long(name, line)
             file.write(json.dumps([line, texts], ensure_ascii=False) + "\n")

@@ -85,8 +85,6 @@ def _counted_with_gaps(ledger: Ledger) -> int:
     for known, what in ((born, "date of birth, and so no age"), (sexed, "sex")):
         if known < patients:
             ledger.note(f"The records give {counted(patients - known, 'patient')} no {what}.")
-    if ledger.execute("SELECT 1 FROM people WHERE regexp_full_match(patient, ?) LIMIT 1", r"\d[.,]\d+E\+\d+"):
-        ledger.note("A spreadsheet has rounded long patient ids (as in 1.2E+18). Export them again as text.")
     return int(patients)
 
 

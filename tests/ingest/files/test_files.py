@@ -237,6 +237,33 @@ def test_an_old_workbook_gives_its_sheets_and_its_dates(proposed, imported, tmp_
     assert (south["patient_id"], south["age"], south["egfr_date"]) == (["007"], [60], [date(2021, 3, 4)])
 
 
+def test_an_opendocument_workbook_gives_its_texts_numbers_and_dates(imported):
+    def cell(kind, attribute, value):
+        return f'<table:table-cell office:value-type="{kind}" office:{attribute}="{value}"/>'
+
+    def texts(*words):
+        return "".join(
+            f'<table:table-cell office:value-type="string"><text:p>{w}</text:p></table:table-cell>' for w in words
+        )
+
+    # LibreOffice fills each sheet to its edges with repeated empty cells and rows.
+    padding = '<table:table-cell table:number-columns-repeated="16000"/>'
+    rows = [
+        texts("id", "egfr", "egfr_date"),
+        texts("007") + cell("float", "value", 45.5) + cell("date", "date-value", "2021-03-04"),
+    ]
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
+    content = (
+        f'<office:document-content {spaces}><office:body><office:spreadsheet><table:table table:name="Data">'
+        + "".join(f"<table:table-row>{row}{padding}</table:table-row>" for row in rows)
+        + f'<table:table-row table:number-rows-repeated="1048000">{padding}</table:table-row>'
+        + "</table:table></office:spreadsheet></office:body></office:document-content>"
+    )
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    result = imported(zipped({"mimetype": kind, "META-INF/manifest.xml": "<manifest/>", "content.xml": content}))
+    assert (result["patient_id"], result["egfr"], result["egfr_date"]) == (["007"], [45.5], [date(2021, 3, 4)])
+
+
 def test_a_zip_of_several_tables_reads_like_the_tables_themselves(imported):
     codes = "patient_id,code\n007,N18.4\n7,I10\n"
     packed, loose = imported(zipped({"cohort.csv": CLEAN, "codes.csv": codes})), imported(CLEAN, codes)

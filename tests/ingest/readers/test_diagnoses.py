@@ -97,6 +97,23 @@ def test_a_second_file_supplies_only_codes_known_at_baseline(imported):
     ]
 
 
+def test_a_patients_own_rows_supply_only_codes_known_at_baseline(imported):
+    result = imported(
+        "id,egfr,index_date,date,dx1,dx2\nA,40,2020-01-01,2019-01-01,I10,\nA,40,2020-01-01,2021-01-01,N18.6,\n"
+    )
+    assert result.events("patient_id, code") == [("A", "I10")]
+    assert result.set_aside == [(3, "dx1", "N18.6", "Dated after follow-up began")]
+
+
+def test_dated_codes_beside_outcomes_with_no_index_date_are_asked_about(proposed, imported):
+    codes, cohort = "id,date,code\nA,2021-01-01,N18.6\n", "id,egfr,event,followup_days\nA,40,1,300\nB,50,0,900\n"
+    assert [question.key for question in proposed(cohort, codes).questions] == ["codes_timing"]
+    assert imported(cohort, codes, codes_timing="baseline").events("code") == [("N186",)]
+    left_out = imported(cohort, codes, codes_timing="later")
+    assert (left_out.events("code"), left_out.report.rows_set_aside) == ([], 1)
+    assert not proposed("id,egfr\nA,40\n", codes).questions
+
+
 def test_a_second_file_that_cannot_be_joined_is_a_problem(proposed):
     assert "has no patient id" in proposed("egfr,age\n40,70\n", "id,code\n1,I10\n").problems[0]
     assert "leading zeros" in proposed("id,egfr\n01,40\n", "id,code\n1,I10\n").problems[0]

@@ -5,19 +5,30 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
 from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen, set_aside_repeats
 
+_LATER = "Dated after follow-up began"
 
-def own_codes(patients: Patients) -> str:
-    """SQL like `Diagnoses.sql` for the codes in the patients' own rows."""
-    found = diagnoses.read_diagnoses(patients.matched, patients.ledger)
-    patients.ledger.connection.register("row_ids", patients.ids.rename("known").reset_index())
-    return (
+
+def own_codes(patients: Patients, index_dates: pd.Series) -> str:
+    """SQL like `Diagnoses.sql` for the codes in the patients' own rows, less those from after baseline."""
+    matched, ledger = patients.matched, patients.ledger
+    found = diagnoses.read_diagnoses(matched, ledger)
+    ledger.connection.register("own_rows", pd.DataFrame({"known": patients.ids, "began": index_dates}).reset_index())
+    named = (
         "SELECT * EXCLUDE (known) REPLACE (coalesce(known, patient) AS patient) "
-        f"FROM ({found.sql}) LEFT JOIN row_ids USING (id)"
+        f"FROM ({found.sql}) LEFT JOIN (SELECT id, known FROM own_rows) USING (id)"
     )
+    if not (matched.first("date") and index_dates.notna().any()):
+        return named
+    later = f"SELECT DISTINCT codes.id FROM ({named}) AS codes JOIN own_rows ON known = patient WHERE day > began"
+    for column in matched.all("code"):
+        rows = ledger.execute(f"SELECT id FROM {column.relation} WHERE {column.field} NOT NULL AND id IN ({later})")
+        ledger.set_aside_cells(column, [row_id for (row_id,) in rows], _LATER)
+    return f"FROM ({named}) WHERE id NOT IN ({later})"
 
 
 def joined_codes(matched: Matched, patients: Patients, index_dates: pd.Series) -> str | None:
@@ -50,13 +61,26 @@ def joined_codes(matched: Matched, patients: Patients, index_dates: pd.Series) -
     if (dated := matched.first("date")) and index_dates.notna().any():
         ledger.set_aside_rows(
             relation,
-            "SELECT DISTINCT id, 'Dated after follow-up began' AS reason "
+            f"SELECT DISTINCT id, '{_LATER}' AS reason "
             f"FROM ({found.sql}) JOIN cohort ON known = patient WHERE day > began",
             column,
         )
-    elif dated:
-        ledger.note("With no index date to compare them with, all codes count as known at baseline.", dated)
+    elif dated and patients.matched.first("event", "event_date") and not _all_at_baseline(matched, ledger):
+        ledger.set_aside_rows(
+            relation, f"SELECT id, 'May be from after follow-up began' AS reason FROM {relation}", column
+        )
     return found.sql
+
+
+def _all_at_baseline(matched: Matched, ledger: Ledger) -> bool:
+    """A code from during follow-up, such as one for dialysis, would give a model the outcome."""
+    answer = ledger.ask(
+        "codes_timing",
+        f"The diagnoses in {matched.table.name} have dates, but the patients have no index_date to compare them "
+        "with. Were all of them known when follow-up began?",
+        {"baseline": "Yes: use them", "later": "No, or not sure: leave them out"},
+    )
+    return answer == "baseline"
 
 
 def as_known_at_baseline(parts: Sequence[str]) -> str:

@@ -104,8 +104,6 @@ def _ids(matched: Matched, rows: pd.DataFrame, ledger: Ledger) -> pd.Series:
     ids = ids.mask(ids.isin([text for text in ids[ids.duplicated()].dropna().unique() if is_missing(text)]))
     if ids.isna().any():
         ledger.note(f"With no id, {counted(ids.isna().sum(), 'patient')} got a row number.", column)
-    if ids.str.fullmatch(r"\d[.,]\d+E\+\d+").eq(True).any():
-        ledger.note("A spreadsheet has rounded long ids (as in 1.2E+18). Export them again as text.", column)
     return ids.fillna("(row " + row_numbers + ")")
 
 

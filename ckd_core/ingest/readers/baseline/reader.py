@@ -63,7 +63,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     _check_usable(table, patients)
 
     used = [matched]
-    code_parts = [baseline_codes.own_codes(patients)] if matched.first("code") else []
+    code_parts = [baseline_codes.own_codes(patients, index_dates)] if matched.first("code") else []
     if code_tables := [other for other in tables if other.first("code") and not is_patient_table(other)]:
         used.append(diagnoses.only_code_roles(pick_table(code_tables, "codes_table", "the diagnoses", ledger)))
         code_parts += filter(None, [baseline_codes.joined_codes(used[1], patients, index_dates)])
