@@ -58,3 +58,22 @@ def test_the_gravest_case_is_not_certain():
 def test_an_unpublished_horizon_is_refused():
     with pytest.raises(Refused, match="2 and 5 years"):
         UK.risk(patient(), 36)
+
+
+WORKED_RISKS = {
+    "kfre-4-north-america": (0.342610, 0.730079),
+    "kfre-4-international": (0.244756, 0.662769),
+    "kfre-4-uk": (0.184111, 0.517402),
+    "kfre-6-north-america": (0.293393, 0.661835),
+    "kfre-6-international": (0.209580, 0.590403),
+    "kfre-8-north-america": (0.543845, 0.922449),
+    "kfre-8-international": (0.459771, 0.937332),
+}
+
+
+@pytest.mark.parametrize("name", EQUATIONS)
+def test_every_form_matches_the_published_equation_worked_separately(name):
+    labs = {"albumin_g_dl": 3.2, "phosphate_mg_dl": 5, "bicarbonate_mmol_l": 20, "calcium_mg_dl": 8.4}
+    unwell = patient(age=55, egfr=20, acr_mg_g=600, diabetes=1, hypertension=0, **labs)
+    risks = [EQUATIONS[name].risk(unwell, months)[0] for months in (24, 60)]
+    assert risks == pytest.approx(WORKED_RISKS[name], abs=1e-6)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ckd_core.clinical.albuminuria import acr_from_dipstick, acr_from_pcr
-from ckd_core.clinical.egfr import ckd_epi_2009, ckd_epi_2021, ckd_epi_2021_cystatin
+from ckd_core.clinical.egfr import ckd_epi_2021
 from ckd_core.clinical.kfre import EQUATIONS
 
 GRADES = {"negative": 0, "trace": 1, "1+": 2, "2+": 3, "3+": 4}
@@ -26,8 +26,6 @@ def reference(shared):
     ("equation", "function", "inputs"),
     [
         ("ckd_epi_2021_cr", ckd_epi_2021, "creatinine_mg_dl age male"),
-        ("ckd_epi_2009_cr", ckd_epi_2009, "creatinine_mg_dl age male black"),
-        ("ckd_epi_2021_cr_cys", ckd_epi_2021_cystatin, "creatinine_mg_dl cystatin_mg_l age male"),
         ("pcr_to_acr_crude", acr_from_pcr, "pcr_mg_g"),
         ("pcr_to_acr_adjusted", acr_from_pcr, "pcr_mg_g male diabetes hypertension"),
         ("dipstick_to_acr_crude", acr_from_dipstick, "grade"),

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ckd_core.clinical.staging import kdigo_categories, kdigo_counts
+from ckd_core.clinical.staging import KDIGO_RISK, kdigo_categories, kdigo_counts
 
 
 def test_each_boundary_falls_on_kdigos_side():
@@ -51,3 +51,9 @@ def test_an_acr_given_in_mg_mmol_is_graded_by_the_limits_in_that_unit():
     typed, unit = [None, "<3", None, None, None, None], ["mg/mmol"] * 5 + ["mg/g"]
     patients = pd.DataFrame({"acr_mg_g": acr, "acr_typed": typed, "acr_unit": unit})
     assert kdigo_categories(patients)["a"].tolist() == ["A1", "A1", "A2", "A2", "A3", "A1"]
+
+
+def test_kdigos_risk_rises_one_step_for_each_category_past_g2_and_a1():
+    steps, words = {"G1": 0, "G2": 0, "G3a": 1, "G3b": 2, "G4": 3, "G5": 3}, ("low", "moderate", "high", "very high")
+    expected = {(g, f"A{a + 1}"): words[min(step + a, 3)] for g, step in steps.items() for a in range(3)}
+    assert expected == KDIGO_RISK
