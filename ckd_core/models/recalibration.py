@@ -11,7 +11,7 @@ from ckd_core.models.fit import Fit
 from ckd_core.models.model import FINAL, Model, roster
 from ckd_core.models.predictions import Predictions
 from ckd_core.models.runner import FOLDS, assign_folds
-from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, LEAST_EVENTS_AT_EARLIER_HORIZON
+from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, LEAST_EVENTS_AT_EARLIER_HORIZON, reaches
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import Horizon
 
@@ -65,11 +65,7 @@ def _composed(fit: Fit, outer: Calibrator) -> Fit:
 
 
 def _supported(model: Model, follow_up: FollowUp) -> tuple[Horizon, ...]:
-    events = {
-        horizon: int(follow_up.event_by(horizon.days).sum())
-        for horizon in model.horizons
-        if (follow_up.followed_to(horizon.days) & ~follow_up.event_by(horizon.days)).sum() >= LEAST_EVENT_FREE
-    }
+    events = {each: int(follow_up.event_by(each.days).sum()) for each in model.horizons if reaches(follow_up, each)}
     if not events:
         raise Refused(
             f"Too little follow-up to recalibrate: fewer than {LEAST_EVENT_FREE} patients are known to be free of "

@@ -17,10 +17,11 @@ from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen
 from ckd_core.models.calibrator import fit_calibrator
 from ckd_core.models.fit import Fit, in_batches, too_wide
-from ckd_core.models.learners.learner import Examples, Learner, Sampling, Scorer
+from ckd_core.models.learners.learner import Examples, Learner, Scorer
+from ckd_core.models.sampling import draw_by_outcome
 from ckd_core.progress import Progress, silent
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
-from ckd_core.statistics.follow_up import FollowUp, censoring_weights
+from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.metrics import log_losses
 from ckd_core.studies.horizons import Horizon
 
@@ -166,16 +167,10 @@ def _subset_fit(task: Task, learner: Learner, kept: bool, without: int) -> Fit:
 def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Path:
     if task.training_share < 1:
         patients = patients & (np.random.default_rng(task.seed).random(len(patients)) < task.training_share)
-    if task.controls_per_case:
-        cases = patients & task.follow_up.event_by(task.horizons[-1].days)
-        others = np.random.default_rng(task.seed).permutation(np.flatnonzero(patients & ~cases))
-        patients = cases | np.isin(np.arange(len(cases)), others[: task.controls_per_case * cases.sum()])
     rows, follow_up, days = task.rows[patients], task.follow_up[patients], task.horizons[-1].days
-    sampling = None
-    if task.sample and len(rows) > task.sample:
-        drawn, sampling = _weighted_sample(follow_up, days, task.sample, task.seed)
-        rows, follow_up = rows[drawn], follow_up[drawn]
-    known = censoring_weights(follow_up, days) > 0
+    drawn, sampling = draw_by_outcome(follow_up, days, task.controls_per_case, task.sample, task.seed)
+    rows, follow_up = rows[drawn], follow_up[drawn]
+    known = ~follow_up.lost_before(days)
     features = task.screen.select(task.matrix, rows[known], follow_up.event_by(days)[known])
     if not features:
         raise Refused("No feature is both common enough and related to the outcome. Add the demographics block.")
@@ -187,16 +182,6 @@ def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Pa
     values = (task.matrix.compact if sparsely else task.matrix.dense)(rows, features)
     examples = Examples(values, features, follow_up, days, task.seed, kept, task.case_weight, sampling)
     return _Path(features, learner.fit(examples))
-
-
-def _weighted_sample(follow_up: FollowUp, horizon_days: float, size: int, seed: int) -> tuple[IntArray, Sampling]:
-    """Everyone with the event, and enough others to make up `size`, but never fewer of them than have the event."""
-    events = follow_up.event_by(horizon_days)
-    cases, others = np.flatnonzero(events), np.flatnonzero(~events)
-    controls = np.random.default_rng(seed).permutation(others)[: max(size - len(cases), len(cases))]
-    drawn = np.union1d(cases, controls)
-    stands_for = np.where(events[drawn], 1.0, len(others) / max(len(controls), 1))
-    return drawn, Sampling(stands_for, censoring_weights(follow_up, horizon_days)[drawn])
 
 
 def _in_parallel(

@@ -18,16 +18,16 @@ def default_horizons(follow_up: FollowUp) -> tuple[Horizon, ...]:
     """Two and five years, so far as the follow-up supports them; failing both, the longest that it does."""
     if not follow_up.timed:
         return (OVERALL,)
-    reached = [horizon for horizon in (TWO_YEARS, FIVE_YEARS) if _reaches(follow_up, horizon)]
+    reached = [horizon for horizon in (TWO_YEARS, FIVE_YEARS) if reaches(follow_up, horizon)]
     if not reached:
-        return (next((horizon for horizon in _SHORTER if _reaches(follow_up, horizon)), TWO_YEARS),)
+        return (next((horizon for horizon in _SHORTER if reaches(follow_up, horizon)), TWO_YEARS),)
     *earlier, longest = reached
     return (*(h for h in earlier if _events(follow_up, h) >= LEAST_EVENTS_AT_EARLIER_HORIZON), longest)
 
 
 def within_reach(follow_up: FollowUp, horizons: tuple[Horizon, ...]) -> tuple[Horizon, ...]:
     """Those to which enough patients were followed; if none, the shortest."""
-    return tuple(each for each in horizons if _reaches(follow_up, each)) or horizons[:1]
+    return tuple(each for each in horizons if reaches(follow_up, each)) or horizons[:1]
 
 
 def too_early(follow_up: FollowUp, horizons: Sequence[Horizon]) -> list[Horizon]:
@@ -49,7 +49,7 @@ def require_enough(follow_up: FollowUp, horizons: Sequence[Horizon], outcome: st
             f"{longest.within}, and at least {LEAST_EVENTS} are needed."
             + (equation if outcome == KIDNEY_FAILURE else "")
         )
-    if not _reaches(follow_up, longest):
+    if not reaches(follow_up, longest):
         raise Refused(
             f"Fewer than {LEAST_EVENT_FREE} patients are known to be free of {outcome} {longest.within}."
             + (" Choose a shorter horizon." if follow_up.timed else " A model needs both kinds of patient.")
@@ -65,6 +65,7 @@ def _events(follow_up: FollowUp, horizon: Horizon) -> int:
     return int(follow_up.event_by(horizon.days).sum())
 
 
-def _reaches(follow_up: FollowUp, horizon: Horizon) -> bool:
+def reaches(follow_up: FollowUp, horizon: Horizon) -> bool:
+    """Whether enough patients were seen to be free of the outcome at the horizon."""
     event_free = follow_up.followed_to(horizon.days) & ~follow_up.event_by(horizon.days)
     return bool(event_free.sum() >= LEAST_EVENT_FREE)

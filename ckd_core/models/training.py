@@ -24,7 +24,7 @@ from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.statistics.arrays import IntArray
-from ckd_core.statistics.follow_up import FollowUp, Status, censoring_weights
+from ckd_core.statistics.follow_up import FollowUp, Status
 from ckd_core.studies.horizons import Horizon
 
 AGE_AND_SEX = "age-sex"
@@ -102,7 +102,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     notes = [
         f"{each.label} was not trained: it needs follow-up times." for each in plan.learners if each not in learners
     ]
-    known = censoring_weights(follow_up, horizons[-1].days) > 0
+    known = ~follow_up.lost_before(horizons[-1].days)
     matrix = all_features(cohort, plan.predictors, levels, events)
     for feature, why in suspected_leaks(matrix, rows[known], follow_up.event_by(horizons[-1].days)[known])[:5]:
         notes.append(f"'{feature.label}' may give the outcome away, making these results too good to be true. {why}.")

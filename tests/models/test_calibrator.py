@@ -48,3 +48,13 @@ def test_links_and_their_inverses(link, risk_at_zero):
     linear = np.array([-8.0, 0.0, 1.0])
     assert link.risk(linear)[1] == pytest.approx(risk_at_zero)
     assert link.linear(link.risk(linear)) == pytest.approx(linear, abs=1e-9)
+
+
+def test_risk_never_falls_with_the_horizon_even_where_losses_would_pull_it_down():
+    """Nobody has the outcome after two years, and those with low scores are lost, so the sicker stand in for them."""
+    random = np.random.default_rng(0)
+    scores = random.normal(size=2000)
+    event = random.random(2000) < expit(2 * scores - 2)
+    follow_up = FollowUp(np.select([event, scores < 0], [100.0, 1000.0], 3000.0), event * 1)
+    risks = fit_calibrator(scores, follow_up, [TWO_YEARS, FIVE_YEARS]).risks(scores)
+    assert (risks[:, 1] >= risks[:, 0]).all()

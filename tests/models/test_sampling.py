@@ -7,7 +7,10 @@ import pytest
 from scipy.special import expit
 
 from ckd_core.evaluation.comparison import compare
+from ckd_core.features.feature import Feature
+from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.registry import LEARNERS
+from ckd_core.models.sampling import draw_by_outcome
 from ckd_core.models.training import Plan, train
 from ckd_core.models.variants import fit_for_today
 from ckd_core.statistics.follow_up import censoring_weights
@@ -30,6 +33,15 @@ def watched(cohort, sample):
     """A run, and what each of its fits learnt from."""
     seen = []
     return train(cohort, replace(PLAN, learners=(watching(LEARNERS["ridge"], seen),), sample=sample)), seen
+
+
+def final_fit(cohort, name, **design):
+    """What the fit to everyone learnt from, and its scorer."""
+    seen = []
+    plan = replace(PLAN, learners=(watching(LEARNERS[name], seen),), folds=2, **design)
+    scorer = fit_for_today(cohort, plan, None).final.scorer
+    (final,) = (examples for examples in seen if examples.kept)
+    return final, scorer
 
 
 def test_fits_see_a_sample_that_stands_for_everyone_and_risks_stay_calibrated(cohort):
@@ -60,12 +72,40 @@ def test_uncalibrated_scores_and_the_start_of_explanations_are_those_of_the_whol
     """Unweighted, this sample would raise the odds fourfold, and explanations would start from a sicker patient."""
     means = []
     for sample in (None, 1200):
-        seen = []
-        plan = replace(PLAN, learners=(watching(LEARNERS[name], seen),), folds=2, sample=sample)
-        scorer = fit_for_today(cohort, plan, None).final.scorer
-        (final,) = (examples for examples in seen if examples.kept)
+        final, scorer = final_fit(cohort, name, sample=sample)
         values = final.values.toarray() if LEARNERS[name].learns_sparsely else final.values
         means.append(np.average(expit(scorer.score(values)), weights=final.weights))
         reasons = scorer.contributions(values).sum(axis=1)
         assert np.average(reasons, weights=final.stands_for) == pytest.approx(0, abs=1e-3)
     assert means[1] == pytest.approx(means[0], rel=0.1)
+
+
+@pytest.mark.parametrize("sample", [None, 800])
+def test_a_studys_controls_keep_their_balance_and_the_whole_cohorts_censoring_weights(cohort, sample):
+    final, _ = final_fit(cohort, "ridge", controls_per_case=3, sample=sample)
+    events, weights = cohort.follow_up.event_by(TWO_YEARS.days), censoring_weights(cohort.follow_up, TWO_YEARS.days)
+    assert len(final.values) == (sample or 4 * events.sum()) <= 4 * events.sum()
+    assert final.weights[final.events] == pytest.approx(weights[events])
+    assert final.weights[~final.events].sum() == pytest.approx(3 * events.sum() * weights[~events].mean(), rel=0.1)
+    assert final.stands_for.sum() == pytest.approx(len(cohort))
+
+
+@pytest.mark.parametrize("design", [{"sample": 800}, {"controls_per_case": 2}], ids=["sample", "controls"])
+@pytest.mark.parametrize("name", ["lasso", "chained-ridge", "lightgbm"])
+def test_explanations_start_from_the_cohorts_typical_patient_and_not_the_samples(cohort, name, design, tmp_path):
+    final, scorer = final_fit(cohort, name, **design)
+    scorer.save(tmp_path)
+    scores, stored = scorer.score(final.values), LEARNERS[name].load(tmp_path)
+    starts = scores - stored.contributions(final.values).sum(axis=1)
+    assert starts == pytest.approx(np.average(scores, weights=final.stands_for), abs=0.01)
+    assert starts[0] < scores.mean() - 0.2
+
+
+def test_a_networks_explanations_start_from_the_cohorts_mean_input(cohort):
+    values = cohort.patients[["egfr"]].to_numpy()
+    drawn, sampling = draw_by_outcome(cohort.follow_up, TWO_YEARS.days, None, 800, seed=0)
+    features, follow_up = (Feature("egfr", "eGFR"),), cohort.follow_up[drawn]
+    examples = Examples(values[drawn], features, follow_up, TWO_YEARS.days, seed=0, sampling=sampling)
+    scorer = LEARNERS["dense-network"].fit(examples)[-1]
+    typical, in_sample = scorer.contributions(np.array([[values.mean()], [values[drawn].mean()]]))[:, 0]
+    assert abs(typical) < in_sample / 4

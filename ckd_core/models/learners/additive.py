@@ -82,7 +82,7 @@ class Design:
             rotation = _orthogonalising(centred, bends=max(len(curve.knots) - 2, 0))
             self._curves.append(curve)
             self._means.append(terms.mean(axis=0))
-            self._typical.append(np.average(terms, axis=0, weights=examples.stands_for))
+            self._typical.append(examples.typical(terms))
             self._rotations.append(rotation)
             blocks.append(centred @ rotation)
         self.columns: FloatArray = np.hstack(blocks)

@@ -103,9 +103,7 @@ def _thinned(values: FloatArray, sparse: list[bool]) -> NDArray[np.float32]:
     return thinned
 
 
-def _count_patients_in_nodes(
-    booster: "Booster", values: NDArray[np.float32], stands_for: FloatArray | None
-) -> "Booster":
+def _count_patients_in_nodes(booster: "Booster", values: NDArray[np.float32], stands_for: FloatArray) -> "Booster":
     """Make each node's cover its number of patients, leaving every prediction as it was.
 
     Tree SHAP averages over covers. XGBoost's are sums of Hessians, which lean heavily towards patients at
@@ -120,7 +118,7 @@ def _count_patients_in_nodes(
         rows = slice(start, start + _ROWS_AT_ONCE)
         leaves = booster.predict(xgboost.DMatrix(values[rows], nthread=_THREADS), pred_leaf=True)
         for cover, reached in zip(covers, leaves.reshape(-1, len(trees)).T.astype(np.int32, order="C"), strict=True):
-            cover += np.bincount(reached, None if stands_for is None else stands_for[rows], len(cover))
+            cover += np.bincount(reached, stands_for[rows], len(cover))
     for tree, cover in zip(trees, covers, strict=True):
         # A node comes after its parent.
         for node in range(len(cover) - 1, 0, -1):

@@ -46,10 +46,7 @@ def _available() -> bool:
 
 def _library() -> Any:
     if not _available():
-        raise Refused(
-            'CatBoost is not installed. In the folder that you installed from, run: pip install ".[catboost]". '
-            "Or choose another learner."
-        )
+        raise Refused("CatBoost is not installed. Choose another learner, or install it with: pip install catboost")
     import catboost
 
     return catboost

@@ -24,8 +24,7 @@ def _fit(examples: Examples) -> list[AdditiveScorer]:
     # Only the order of times matters. Moving each to the last event time at or before it keeps every risk
     # set as it was, and spares lifelines a step for each distinct censoring time.
     order = np.searchsorted(np.unique(days[events]), days, side="right")
-    table = pd.DataFrame(design.columns).add_prefix("x").assign(event=events, order=order)
-    table["weight"] = 1.0 if examples.stands_for is None else examples.stands_for
+    table = pd.DataFrame(design.columns).add_prefix("x").assign(event=events, order=order, weight=examples.stands_for)
     # A prior under which the features together explain a log-hazard variance of 2.
     precision = len(examples.features) / 2
     # lifelines has no line search, and from zero its first step overshoots when events are rare.

@@ -31,8 +31,7 @@ class Scaling:
     def learnt_from(cls, examples: Examples) -> "Scaling":
         skewed = skewed_features(examples.features)
         values = straightened(examples.values, skewed)
-        missing = np.isnan(values)
-        means = np.nansum(values, axis=0) / np.maximum(np.sum(~missing, axis=0), 1)
+        missing, means = np.isnan(values), examples.typical(values)
         spreads = np.nan_to_num(values - means).std(axis=0)
         flagged = (missing.mean(axis=0) >= _MISSING_SHARE_WITH_OWN_INPUT) & ~missing.all(axis=0)
         return cls(skewed, means, np.where(spreads > 1e-9, spreads, np.inf), flagged)
@@ -87,7 +86,7 @@ def _fit(examples: Examples) -> list[NetworkScorer]:
 
     scaling = Scaling.learnt_from(examples)
     inputs = scaling.inputs(examples.values)
-    mean_input = inputs.mean(axis=0)
+    mean_input = examples.typical(inputs)
     centred = inputs - mean_input
     return [NetworkScorer(scaling, mean_input, train_network(centred, examples, penalty)) for penalty in _PENALTIES]
 

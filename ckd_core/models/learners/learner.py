@@ -19,8 +19,8 @@ class Sampling:
 
     stands_for: FloatArray
     """How many patients: the inverse of the chance of being drawn."""
-    censoring: FloatArray
-    """The censoring weight among everyone. Estimated within the sample, it would be biased."""
+    weights: FloatArray
+    """In learning, with the allowance for censoring."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,8 @@ class Examples:
     sampling: Sampling | None = None
 
     @property
-    def stands_for(self) -> FloatArray | None:
-        return self.sampling.stands_for if self.sampling else None
+    def stands_for(self) -> FloatArray:
+        return self.sampling.stands_for if self.sampling else np.ones(len(self.follow_up))
 
     @property
     def events(self) -> BoolArray:
@@ -47,11 +47,13 @@ class Examples:
 
     @cached_property
     def weights(self) -> FloatArray:
-        if self.sampling:
-            weights = self.sampling.censoring * self.sampling.stands_for
-        else:
-            weights = censoring_weights(self.follow_up, self.horizon_days)
+        weights = self.sampling.weights if self.sampling else censoring_weights(self.follow_up, self.horizon_days)
         return weights * np.where(self.events, self.case_weight, 1)
+
+    def typical(self, columns: FloatArray) -> FloatArray:
+        """Each column's mean, skipping gaps, among all whom the examples stand for. Explanations start from it."""
+        patients = self.stands_for[:, None]
+        return np.asarray(np.nansum(columns * patients, axis=0) / np.maximum(self.stands_for @ ~np.isnan(columns), 1))
 
     def keeping_back(self, one_in: int, random: np.random.Generator) -> tuple[IntArray, IntArray]:
         """Of the patients whose outcome is known: a share, with its share of the events, to stop early by; the rest."""
@@ -77,8 +79,9 @@ class Scorer(Protocol):
     def contributions(self, values: FloatArray) -> FloatArray:
         """SHAP values: each row adds up to that patient's score less a constant.
 
-        The constant is the training patients' mean score (for CatBoost, weighted for censoring). For a forest it is
-        the score of their mean risk, and for a network the score of their mean input.
+        The constant is the mean score of the training patients, or of all whom a sample stands for. For a forest it
+        is the score of their mean risk, and for a network the score of their mean input. CatBoost and the forest
+        weight that mean as they do in learning.
         """
         ...
 

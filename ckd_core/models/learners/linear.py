@@ -56,7 +56,7 @@ class Regression:
     def __init__(self, examples: Examples, values: FloatArray, skewed: BoolArray) -> None:
         values, known = straightened(values, skewed), examples.weights > 0
         self._skewed, self._seed = skewed, examples.seed
-        self._means = np.nansum(values, axis=0) / np.maximum(np.sum(~np.isnan(values), axis=0), 1)
+        self._means = examples.typical(values)
         centred = np.nan_to_num(values - self._means)
         self._spread = np.where(centred.std(axis=0) > 1e-9, centred.std(axis=0), np.inf)
         self._design = (centred / self._spread)[known]

@@ -109,7 +109,8 @@ def _fit(examples: Examples, kind: str) -> list[SequenceScorer]:
     scaling, counts = Scaling.learnt_from(plain), layout.counts(values)
     others = scaling.inputs(plain.values)
     vectors, parameters = train_sequences(kind, counts, layout.length, others, examples)
-    return [SequenceScorer(kind, layout, scaling, vectors, parameters, counts.mean(axis=0), others.mean(axis=0))]
+    mean_counts = examples.stands_for @ counts / examples.stands_for.sum()
+    return [SequenceScorer(kind, layout, scaling, vectors, parameters, mean_counts, examples.typical(others))]
 
 
 def _load(folder: Path, kind: str) -> SequenceScorer:
