@@ -1,7 +1,7 @@
 """SHAP values on the scale where they add up to the calibrated risk."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 
 _LEAST_PATIENTS_AS_REFERENCE = 20
 _REFERENCE_SAMPLE = 50_000
+# Weak, so that a mean never keeps a cohort's patients in memory.
+_COHORT_MEANS: WeakKeyDictionary[Predictions, FloatArray] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +52,12 @@ def contributions_by_period(predictions: Predictions, rows: IntArray, fold: int)
     return Contributions(fit.features, values, fit.calibrator.slope * contributions)
 
 
-@lru_cache(maxsize=8)
 def _cohort_mean(predictions: Predictions) -> FloatArray:
-    fit = predictions.model.final
-    reference = predictions.matrix.dense(sample_rows(predictions, _REFERENCE_SAMPLE), fit.features)
-    return np.asarray(fit.scorer.contributions(reference).mean(axis=0))
+    if predictions not in _COHORT_MEANS:
+        fit = predictions.model.final
+        reference = predictions.matrix.dense(sample_rows(predictions, _REFERENCE_SAMPLE), fit.features)
+        _COHORT_MEANS[predictions] = fit.scorer.contributions(reference).mean(axis=0)
+    return _COHORT_MEANS[predictions]
 
 
 def sample_rows(predictions: Predictions, most: int) -> IntArray:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ckd_core.models.predictions import Predictions
 from ckd_core.studies.horizons import Horizon
@@ -34,7 +35,9 @@ def risk_range(predictions: Predictions, row: int, horizon: Horizon) -> RiskRang
         meaning = "if eGFR and ACR were repeated"
     else:
         estimates = link.linear(np.array([fit.risks(predictions.matrix, rows)[0, column] for fit in model.fold_fits]))
-        margin = 1.96 * np.sqrt((len(estimates) - 1) * estimates.var())
+        # With so few fits the spread is itself uncertain: 1.96 standard errors would cover only 88%.
+        degrees = len(estimates) - 1
+        margin = stdtrit(degrees, 0.975) * np.sqrt(degrees * estimates.var())
         meaning = "95% interval"
     low, high = link.risk(
         link.linear(np.minimum(predictions.risks[rows, column], 1 - 1e-12)) + np.array([-margin, margin])

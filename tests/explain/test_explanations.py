@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,3 +83,12 @@ def test_bounds_and_estimates_are_named_in_the_reasons():
 def test_a_patient_who_is_not_scored_is_refused_with_the_reason():
     with pytest.raises(Refused, match="eGFR is 60 or more"):
         explain_patient(one_patient(egfr=95.0), 0, FIVE_YEARS)
+
+
+def test_explaining_a_cohort_does_not_keep_its_patients_in_memory():
+    predictions = predict(KFRE, made_up.cohort(made_up.registry(50)))
+    assert explain_patient(predictions, 0, FIVE_YEARS).reference == "A typical patient"
+    held = weakref.ref(predictions)
+    del predictions
+    gc.collect()
+    assert held() is None
