@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import plotly.graph_objects as go
 
 from ckd_core.charts.theme import BLUE, GREEN, GREY, ORANGE, RAISES, plain, titled
-from ckd_core.evaluation.subgroups import Interval
+from ckd_core.evaluation.accuracy import Interval
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import Horizon
 

@@ -18,7 +18,8 @@ from ckd_core.charts.theme import (
 )
 from ckd_core.errors import Refused
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.statistics.curves import Counts, Curve, LogRank
+from ckd_core.statistics.curves import Counts, Curve
+from ckd_core.statistics.significance import Significance
 from ckd_core.studies.horizons import DAYS_PER_YEAR, Horizon
 from ckd_core.tiers.policy import percent
 from ckd_core.tiers.summary import TierCurves, TierSummary
@@ -185,7 +186,7 @@ def _draw_numbers_at_risk(
     )
 
 
-def _log_rank_note(test: LogRank | None) -> str:
+def _log_rank_note(test: Significance | None) -> str:
     if test is None:
         return ""
     p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"

@@ -6,7 +6,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from ckd_core.charts.theme import BLUE, ORANGE, plain, titled, wrapped
-from ckd_core.evaluation.subgroups import Interval
+from ckd_core.evaluation.accuracy import Interval
 
 
 def learning_curve(title: str, across: str, points: Mapping[str, Interval], subtitle: str) -> go.Figure:

@@ -20,7 +20,8 @@ from ckd_core.charts.theme import (
     titled,
     translucent,
 )
-from ckd_core.evaluation.subgroups import Interval, SubgroupResult
+from ckd_core.evaluation.accuracy import Interval
+from ckd_core.evaluation.subgroups import SubgroupResult
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import percent
 

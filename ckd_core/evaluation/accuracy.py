@@ -5,16 +5,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckd_core.evaluation.subgroups import Interval, why_unmeasurable
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.concordance import c_index
 from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.statistics.discrimination import auc_interval
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.influence import auc_figure, brier_figure, ipa_figure
+from ckd_core.statistics.proportions import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 
+TOO_FEW = "too few"
+TOO_SHORT = "not followed that long"
 _MOST_TIMES = 12
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure and its 95% interval, whose ends are NaN where there is no spread to measure."""
+
+    value: float
+    low: float
+    high: float
+
+    def text(self, places: int) -> str:
+        ends = "" if math.isnan(self.low) else f" ({self.low:,.{places}f} to {self.high:,.{places}f})"
+        return f"{self.value:,.{places}f}{ends}"
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,15 @@ class Difference:
 
     auc: Interval
     brier: Interval
+
+
+def why_unmeasurable(follow_up: FollowUp, horizon: Horizon) -> str:
+    """Empty where enough patients are known to have had the outcome, and enough not to, for a ranking to be judged."""
+    events = int(follow_up.event_by(horizon.days).sum())
+    known = ~follow_up.lost_before(horizon.days)
+    if len(follow_up) >= LEAST_EVENTS and not known.all() and not follow_up.followed_to(horizon.days).any():
+        return TOO_SHORT
+    return TOO_FEW if min(events, int(known.sum()) - events) < LEAST_EVENTS else ""
 
 
 def accuracy(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> Accuracy:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.results import numbers
-from ckd_core.evaluation.subgroups import Interval, why_unmeasurable
+from ckd_core.evaluation.accuracy import Interval, why_unmeasurable
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.discrimination import bootstrap_auc
 from ckd_core.statistics.flagging import Flagging

@@ -1,19 +1,17 @@
-"""Whether a model's inputs and scores have shifted, and whether its risks still come true."""
+"""Whether a model's inputs and scores have shifted."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from enum import StrEnum
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr, chdtrc, pdtr
 
+from ckd_core.evaluation.matured import Agreement, Matured
 from ckd_core.features.feature import Feature, Scale, figure
 from ckd_core.models.predictions import Predictions
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.statistics.curves import Timeline, risk_at
-from ckd_core.studies.horizons import Horizon
 from ckd_core.terminology.labs import LABS
 
 # A shift must be both large and beyond chance, at a level that allows for hundreds of inputs every month.
@@ -22,8 +20,6 @@ _LARGE_INDEX = 0.25
 _LARGE_CHANGE_IN_MISSING = 0.1
 _LARGE_RATIO = 1.5
 _FEW_RESULTS = 0.25
-_CLOSE_ENOUGH = (0.8, 1.25)
-_LEAST_EVENTS = 10
 _MOST_PATIENTS = 50_000
 _RISK = Feature("(risk)", "Predicted risk", "%")
 
@@ -48,27 +44,6 @@ class Shift:
     measure: str
     before: str
     now: str
-
-
-class Agreement(StrEnum):
-    TOO_FEW = "Too few events to judge"
-    AGREES = "No clear miscalibration"
-    TOO_HIGH = "Risks are too high"
-    TOO_LOW = "Risks are too low"
-
-
-@dataclass(frozen=True)
-class Matured:
-    """Observed over expected, with its 95% interval where there is one."""
-
-    horizon: Horizon
-    index_date: date | None
-    patients: int
-    events: int
-    observed: float
-    expected: float
-    interval: tuple[float, float] | None
-    verdict: Agreement
 
 
 @dataclass(frozen=True)
@@ -151,26 +126,6 @@ def lab_shifts(dataset: Dataset, since: date, through: date) -> list[Shift]:
         if now < _FEW_RESULTS * usual and pdtr(now, usual) < _CHANCE:
             found.append(Shift(LABS[measure].label, "Usable results in such a period", f"{usual:,.0f}", f"{now:,}"))
     return found
-
-
-def matured(predictions: Predictions, horizon: Horizon, index_date: date | None) -> Matured | None:
-    """None where no outcome is known at the horizon."""
-    rows, follow_up = predictions.past()
-    estimate = risk_at(Timeline.of(follow_up).count_all(), horizon.days) if follow_up else None
-    if follow_up is None or estimate is None:
-        return None
-    expected, events = float(predictions.risk(horizon)[rows].mean()), int(follow_up.event_by(horizon.days).sum())
-    ratio, interval = estimate.risk / expected, (estimate.low / expected, estimate.high / expected)
-    verdict = Agreement.AGREES
-    if max(events, expected * follow_up.followed_to(horizon.days).sum()) < _LEAST_EVENTS:
-        verdict = Agreement.TOO_FEW
-    elif ratio < _CLOSE_ENOUGH[0] and (not events or interval[1] < 1):
-        verdict = Agreement.TOO_HIGH
-    elif ratio > _CLOSE_ENOUGH[1] and interval[0] > 1:
-        verdict = Agreement.TOO_LOW
-    return Matured(
-        horizon, index_date, len(rows), events, estimate.risk, expected, interval if events else None, verdict
-    )
 
 
 def _columns(predictions: Predictions) -> dict[Feature, FloatArray]:

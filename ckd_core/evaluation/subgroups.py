@@ -6,30 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ckd_core.evaluation.accuracy import TOO_FEW, TOO_SHORT, Interval, observed_over_expected, why_unmeasurable
 from ckd_core.evaluation.strata import G_STAGE, NOT_RECORDED, strata
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.statistics.discrimination import Roc, auc_interval, roc_curve
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.proportions import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 
 EVERYONE = "Everyone"
-TOO_FEW = "too few"
-TOO_SHORT = "not followed that long"
-
-
-@dataclass(frozen=True)
-class Interval:
-    """A figure and its 95% interval, whose ends are NaN where there is no spread to measure."""
-
-    value: float
-    low: float
-    high: float
-
-    def text(self, places: int) -> str:
-        ends = "" if math.isnan(self.low) else f" ({self.low:,.{places}f} to {self.high:,.{places}f})"
-        return f"{self.value:,.{places}f}{ends}"
 
 
 @dataclass(frozen=True)
@@ -71,15 +56,6 @@ def by_subgroup(
     return tuple(results)
 
 
-def why_unmeasurable(follow_up: FollowUp, horizon: Horizon) -> str:
-    """Empty where enough patients are known to have had the outcome, and enough not to, for a ranking to be judged."""
-    events = int(follow_up.event_by(horizon.days).sum())
-    known = ~follow_up.lost_before(horizon.days)
-    if len(follow_up) >= LEAST_EVENTS and not known.all() and not follow_up.followed_to(horizon.days).any():
-        return TOO_SHORT
-    return TOO_FEW if min(events, int(known.sum()) - events) < LEAST_EVENTS else ""
-
-
 def _measure(family: str, label: str, risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> SubgroupResult:
     days = horizon.days
     events = int(follow_up.event_by(days).sum())
@@ -91,7 +67,7 @@ def _measure(family: str, label: str, risk: FloatArray, follow_up: FollowUp, hor
     if not why_not:
         auc, roc = Interval(*auc_interval(risk, follow_up, days)), roc_curve(risk, follow_up, days)
     # Few events where many were expected is a finding, so expected events count too.
-    if max(events, risk[known].sum()) >= LEAST_EVENTS and (expected := float(risk.mean())):
-        seen = risk_at(Timeline.of(follow_up).count_all(), days)
-        ratio = Interval(seen.risk / expected, seen.low / expected, seen.high / expected) if seen else None
+    if max(events, risk[known].sum()) >= LEAST_EVENTS:
+        found = observed_over_expected(risk, follow_up, horizon)
+        ratio = None if math.isnan(found.value) else found
     return SubgroupResult(family, label, len(risk), events, auc, ratio, roc, "" if auc and ratio else TOO_FEW)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.charts.classification import roc_curves
+from ckd_core.evaluation.accuracy import Interval, why_unmeasurable
 from ckd_core.evaluation.classification import Tested
 from ckd_core.evaluation.experiments import CellResult
-from ckd_core.evaluation.subgroups import Interval, why_unmeasurable
 from ckd_core.reports.document import Chart, Part, Section, Table
 from ckd_core.reports.experiment_sections import cautions, split_method
 from ckd_core.reports.suppression import any_small, masked

@@ -7,7 +7,7 @@ import numpy as np
 from ckd_core.charts.accuracy import decision_curves
 from ckd_core.charts.theme import patient_count, sentence
 from ckd_core.clinical.results import numbers
-from ckd_core.evaluation.subgroups import why_unmeasurable
+from ckd_core.evaluation.accuracy import why_unmeasurable
 from ckd_core.reports.document import Chart, Note, Part, Section, Text
 from ckd_core.reports.evidence import Evidence
 from ckd_core.reports.performance_sections import safe_cuts

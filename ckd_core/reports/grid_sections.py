@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from ckd_core.evaluation.accuracy import TOO_FEW, why_unmeasurable
 from ckd_core.evaluation.experiments import TOO_FEW_EVENTS, CellResult, Selection
-from ckd_core.evaluation.subgroups import TOO_FEW, why_unmeasurable
 from ckd_core.reports.document import Part, Section, Table, Text
 from ckd_core.reports.experiment_sections import MARKS, cautions, split_method
 from ckd_core.statistics.influence import Figure, auc_figure

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ckd_core.charts.experiments import learning_curve
+from ckd_core.evaluation.accuracy import Interval, why_unmeasurable
 from ckd_core.evaluation.experiments import CellResult
-from ckd_core.evaluation.subgroups import Interval, why_unmeasurable
 from ckd_core.reports.document import Chart, Part, Section, Table
 from ckd_core.reports.experiment_sections import cautions, split_method
 from ckd_core.statistics.influence import auc_figure

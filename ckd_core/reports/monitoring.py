@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from ckd_core.evaluation.drift import Agreement, Checks, Matured, Shift
+from ckd_core.evaluation.drift import Checks, Shift
+from ckd_core.evaluation.matured import Agreement, Matured
 from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.tiers.policy import percent
 

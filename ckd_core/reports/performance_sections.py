@@ -9,8 +9,15 @@ import pandas as pd
 from ckd_core.charts.accuracy import auc_by_time
 from ckd_core.charts.performance import calibration as calibration_chart
 from ckd_core.charts.theme import patient_count, sentence
-from ckd_core.evaluation.accuracy import accuracy, auc_over_time, difference, observed_over_expected
-from ckd_core.evaluation.subgroups import TOO_FEW, Interval, why_unmeasurable
+from ckd_core.evaluation.accuracy import (
+    TOO_FEW,
+    Interval,
+    accuracy,
+    auc_over_time,
+    difference,
+    observed_over_expected,
+    why_unmeasurable,
+)
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
 from ckd_core.reports.evidence import Evidence
 from ckd_core.reports.suppression import HIDDEN, LEFT_OUT, any_small

@@ -18,7 +18,6 @@ from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
 from ckd_core.reports.evidence import Evidence as Evidence
 from ckd_core.reports.tiers import ppv_tier_table, threshold_table, tier_table
 from ckd_core.reports.wording import NO_CURVES, share
-from ckd_core.statistics.curves import LogRank
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.proportions import LEAST_EVENTS
 from ckd_core.statistics.significance import Significance, p_value_text
@@ -220,7 +219,7 @@ def _tests_of_tiers(evidence: Evidence, follow_up: FollowUp, curves: TierCurves)
         return
     times = timing.times_by_tier(evidence.risk, follow_up, evidence.horizon, evidence.cutoffs)
     enough = sum(int(counts.events.sum()) for counts in curves.counts) >= LEAST_EVENTS
-    tests: dict[str, LogRank | Significance | None] = {
+    tests: dict[str, Significance | None] = {
         "Log-rank": curves.log_rank if enough else None,
         "Kruskal-Wallis": times.test,
     }

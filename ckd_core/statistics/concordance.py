@@ -3,9 +3,8 @@
 import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.statistics.follow_up import FollowUp, Status
+from ckd_core.statistics.follow_up import FollowUp, Status, weighted_outcomes
 from ckd_core.statistics.influence import UNKNOWN, Figure
-from ckd_core.statistics.metrics import weighted_outcomes
 
 
 def c_index(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:

@@ -11,6 +11,7 @@ import numpy as np
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp, Status, completing_day
 from ckd_core.statistics.proportions import Z_95, wilson_interval
+from ckd_core.statistics.significance import Significance
 
 
 @dataclass(frozen=True)
@@ -93,13 +94,6 @@ class Curve:
         return Estimate(float(self.risk[step]), float(self.low[step]), float(self.high[step]))
 
 
-@dataclass(frozen=True)
-class LogRank:
-    statistic: float
-    degrees: int
-    p_value: float
-
-
 def kaplan_meier(counts: Counts) -> Curve:
     """1 − Kaplan-Meier, with Greenwood's variance. Death censors, so this overstates the risk."""
     days, at_risk, events, _ = _steps(counts)
@@ -148,7 +142,7 @@ def risk_at(counts: Counts, horizon_days: float, cohort_reaches_horizon: bool = 
     return aalen_johansen(counts).at(horizon_days)
 
 
-def log_rank(groups: tuple[Counts, ...]) -> LogRank | None:
+def log_rank(groups: tuple[Counts, ...]) -> Significance | None:
     """Test that groups of one timeline share a hazard, over all follow-up and with death censoring.
 
     Empty groups are left out. None where there is nothing to compare.
@@ -170,7 +164,7 @@ def log_rank(groups: tuple[Counts, ...]) -> LogRank | None:
     if not weighted.any():
         return None
     statistic = float(excess @ np.linalg.solve(covariance, excess))
-    return LogRank(statistic, len(excess), float(chdtrc(len(excess), statistic)))
+    return Significance(statistic, len(excess), float(chdtrc(len(excess), statistic)))
 
 
 def _steps(counts: Counts) -> tuple[FloatArray, FloatArray, IntArray, IntArray]:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.statistics.follow_up import FollowUp
-from ckd_core.statistics.metrics import weighted_outcomes
+from ckd_core.statistics.follow_up import FollowUp, weighted_outcomes
 
 
 @dataclass(frozen=True)

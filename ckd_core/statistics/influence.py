@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.statistics.follow_up import FollowUp
-from ckd_core.statistics.metrics import weighted_outcomes
+from ckd_core.statistics.follow_up import FollowUp, weighted_outcomes
 from ckd_core.statistics.proportions import Z_95
 
 _EXTREME_RISK = 1e-9
@@ -70,17 +69,14 @@ def auc_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Fi
 
 def brier_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
     event, weights = weighted_outcomes(follow_up, horizon_days)
-    gaps = (event - risk) ** 2
-    score = float(np.mean(weights * gaps))
-    return Figure(score, weights * (gaps - score) / len(risk))
+    return _mean((event - risk) ** 2, weights) if len(risk) else UNKNOWN
 
 
 def ipa_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
     event, weights = weighted_outcomes(follow_up, horizon_days)
-    overall = np.full(len(risk), np.mean(weights * event))
-    model, null = (brier_figure(each, follow_up, horizon_days) for each in (risk, overall))
-    if not null.value > 0:
+    if not weights[event].sum() * weights[~event].sum() > 0:
         return UNKNOWN
+    model, null = (_mean((event - each) ** 2, weights) for each in (risk, np.mean(weights * event)))
     ratio = model.value / null.value
     return Figure(1 - ratio, (ratio * null.influence - model.influence) / null.value)
 
@@ -103,3 +99,8 @@ def calibration_slope(risk: FloatArray, follow_up: FollowUp, horizon_days: float
         if np.abs(step).max() < 1e-8:
             return Figure(float(fit[1]), influence[1])
     return UNKNOWN
+
+
+def _mean(losses: FloatArray, weights: FloatArray) -> Figure:
+    mean = float(np.mean(weights * losses))
+    return Figure(mean, weights * (losses - mean) / len(losses))

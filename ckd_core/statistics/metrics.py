@@ -9,9 +9,10 @@ import math
 import numpy as np
 import pandas as pd
 
-from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.statistics.curves import Timeline, risk_at
-from ckd_core.statistics.follow_up import FollowUp, Status, censoring_weights
+from ckd_core.statistics.follow_up import FollowUp, weighted_outcomes
+from ckd_core.statistics.influence import auc_figure, brier_figure, ipa_figure
 
 
 def observed_risk(follow_up: FollowUp, horizon_days: float) -> float:
@@ -22,28 +23,17 @@ def observed_risk(follow_up: FollowUp, horizon_days: float) -> float:
 
 def auc(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
     """The chance that a patient with the outcome has a higher risk than one without; a tie counts half."""
-    event, weights = weighted_outcomes(follow_up, horizon_days)
-    position = np.unique(risk, return_inverse=True)[1]
-    cases = np.bincount(position, weights * event)
-    controls = np.bincount(position, weights * ~event)
-    pairs = cases.sum() * controls.sum()
-    if np.isnan(risk).any() or not pairs > 0:
-        return math.nan
-    return float(cases @ (np.cumsum(controls) - controls / 2) / pairs)
+    return auc_figure(risk, follow_up, horizon_days).value
 
 
 def brier_score(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
     """The mean squared gap between risk and outcome (Graf 1999). Lower is better."""
-    event, weights = weighted_outcomes(follow_up, horizon_days)
-    return float(np.mean(weights * (event - risk) ** 2)) if len(risk) else math.nan
+    return brier_figure(risk, follow_up, horizon_days).value
 
 
 def index_of_prediction_accuracy(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
     """1 − Brier score / that of giving everyone the overall risk (Kattan and Gerds 2018). 0 is useless."""
-    overall = observed_risk(follow_up, horizon_days)
-    if not 0 < overall < 1:
-        return math.nan
-    return 1 - brier_score(risk, follow_up, horizon_days) / (overall * (1 - overall))
+    return ipa_figure(risk, follow_up, horizon_days).value
 
 
 def log_losses(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> FloatArray:
@@ -74,11 +64,3 @@ def calibration_groups(risk: FloatArray, follow_up: FollowUp, horizon_days: floa
             observed = (seen.risk, seen.low, seen.high) if seen else (math.nan,) * 3
             rows.append((counts.patients, risk[group == number].mean(), *observed))
     return pd.DataFrame(rows, columns=["n", "predicted", "observed", "low", "high"])
-
-
-def weighted_outcomes(follow_up: FollowUp, horizon_days: float) -> tuple[BoolArray, FloatArray]:
-    """The weights are NaN where patients were lost and nobody reached the horizon to stand in for them."""
-    event = follow_up.event_by(horizon_days)
-    if (follow_up.status == Status.CENSORED).any() and not follow_up.followed_to(horizon_days).any():
-        return event, np.full(len(follow_up), np.nan)
-    return event, censoring_weights(follow_up, horizon_days)

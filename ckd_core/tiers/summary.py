@@ -10,7 +10,6 @@ from ckd_core.statistics.curves import (
     Counts,
     Curve,
     Estimate,
-    LogRank,
     Timeline,
     aalen_johansen,
     kaplan_meier,
@@ -18,6 +17,7 @@ from ckd_core.statistics.curves import (
     risk_at,
 )
 from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.significance import Significance
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
 
@@ -88,7 +88,7 @@ class TierCurves:
     kaplan_meier: tuple[Curve, ...]
     cumulative_incidence: tuple[Curve, ...]
     deaths_known: bool
-    log_rank: LogRank | None
+    log_rank: Significance | None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from datetime import timedelta
 from functools import lru_cache
 
 from ckd_core.errors import Refused
-from ckd_core.evaluation.drift import Checks, Matured, Shift, lab_shifts, matured, profile, shifts
+from ckd_core.evaluation.drift import Checks, Shift, lab_shifts, profile, shifts
+from ckd_core.evaluation.matured import Matured, matured
 from ckd_core.models.predictions import predict
 from ckd_core.records.dataset import Dataset
 from ckd_core.workflows.actors import Actor

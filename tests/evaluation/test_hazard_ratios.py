@@ -60,6 +60,8 @@ def test_an_inestimable_variable_has_its_reason_and_the_rest_stands(data):
     assert list(table.note[3:]) == [f"Not estimable: {reason}" for reason in faulty]
     assert table.hazard_ratio[3:].isna().all()
     assert table.log_hazard_ratio[:3].to_numpy() == pytest.approx(reference(values, follow_up).params, abs=1e-3)
+    of_all_eight = multipletests([*table.p[:3], 1, 1, 1, 1, 1], method="fdr_bh")[1]
+    assert table.q[:3].to_numpy() == pytest.approx(of_all_eight[:3], rel=1e-6, abs=0)
 
 
 def test_too_few_events_for_a_joint_model_is_said_plainly(data):

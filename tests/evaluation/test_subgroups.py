@@ -4,7 +4,8 @@ import pytest
 from lifelines import KaplanMeierFitter
 from sklearn.metrics import roc_auc_score
 
-from ckd_core.evaluation.subgroups import TOO_FEW, TOO_SHORT, by_subgroup
+from ckd_core.evaluation.accuracy import TOO_FEW, TOO_SHORT
+from ckd_core.evaluation.subgroups import by_subgroup
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import OVERALL, Horizon
 

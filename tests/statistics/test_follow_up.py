@@ -25,3 +25,7 @@ def test_the_weighted_event_rate_is_the_aalen_johansen_estimate(rows, horizon):
     weights = censoring_weights(follow_up, horizon)
     assert weights.mean() == pytest.approx(1)
     assert np.mean(weights * follow_up.event_by(horizon)) == pytest.approx(observed_risk(follow_up, horizon))
+
+
+def test_five_years_are_complete_after_five_times_365_days():
+    assert FollowUp(np.array([1824.0, 1825]), np.array([0, 0])).lost_before(5 * 365.25).tolist() == [True, False]

@@ -11,8 +11,8 @@ from ckd_core.features.concepts import terms_of
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.statistics.arrays import FloatArray
+from ckd_core.studies.horizons import DAYS_PER_YEAR
 
-YEAR_DAYS = 365.25
 RECENT_DAYS = 182
 LEAST_DAYS = 90
 """No rate is over less time than this, or one visit in a first week would be 52 a year."""
@@ -36,7 +36,7 @@ class Observed:
 
 
 def _per_year(amounts: FloatArray, days: FloatArray) -> FloatArray:
-    return np.asarray(YEAR_DAYS * amounts / np.maximum(days, LEAST_DAYS))
+    return np.asarray(DAYS_PER_YEAR * amounts / np.maximum(days, LEAST_DAYS))
 
 
 def observed_time(context: Context) -> Observed:

@@ -6,7 +6,6 @@ from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS
 from ckd_core.features.blocks.block import Block, Context
 from ckd_core.features.blocks.rates import (
     RECENT_DAYS,
-    YEAR_DAYS,
     by_concept,
     load_concepts_of,
     observed_time,
@@ -15,6 +14,7 @@ from ckd_core.features.blocks.rates import (
 )
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.records.events import Kind
+from ckd_core.studies.horizons import DAYS_PER_YEAR
 from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set
 
 _COSTS = {
@@ -61,7 +61,7 @@ def _drug_use(context: Context) -> FeatureMatrix:
         FROM following_on GROUP BY place, concept""")
     filled, covered = (observed.per_year(by_concept(context, found, name, len(fills))) for name in ("fills", "covered"))
     # A supply can run on through a gap in enrolment, which is not observed time.
-    columns = dict(zip([*fills, *covers], [*filled, *np.minimum(covered, YEAR_DAYS)], strict=True))
+    columns = dict(zip([*fills, *covers], [*filled, *np.minimum(covered, DAYS_PER_YEAR)], strict=True))
     return FeatureMatrix.from_columns(columns, len(context.cohort))
 
 
