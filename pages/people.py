@@ -24,7 +24,8 @@ st.title("People")
 actor = selection.require(Permission.MANAGE_PEOPLE)
 if actor.person is None:
     st.info(
-        "This server is yours alone. For a team, start it with `ckd serve --sign-in FILE`, as `docs/team.md` shows.",
+        "This server is yours alone, so there is nobody to give roles to. For a team that signs in with your "
+        "organisation's accounts, start it with `ckd serve --sign-in FILE`; `ckd serve --help` shows that file.",
         icon=":material/info:",
     )
     st.stop()
@@ -127,7 +128,7 @@ def people_tab(everyone: list[Member]) -> None:
             ),
         )
         shared = member.through_groups
-        if wanted.clinics and Role.CLINICIAN in shared.roles and not shared.clinics:
+        if wanted.clinics and shared.cover_every_clinic:
             st.warning("One of their groups lets them see every clinic, so this limit has no effect.")
         if number == actor.person and Role.ADMINISTRATOR not in (*wanted.roles, *shared.roles):
             st.warning("Without the role administrator, you cannot come back to this page.")

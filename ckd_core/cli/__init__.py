@@ -8,7 +8,9 @@ import typer
 from ckd_core.cli import backups, data, datasets, models, people, serve, studies, updates
 
 app = typer.Typer(
-    help="Kidney-risk dashboard. Exit status: 0 on success, 2 for refused input, 3 if an update must be retried.",
+    help="Kidney-risk dashboard. Start with: ckd serve",
+    epilog="Data are kept in the folder that CKD_WORKSPACE names, else in your user data directory. "
+    "Exit status: 0 on success, 1 for an unexpected error, 2 for refused input, 3 if an update must be retried.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

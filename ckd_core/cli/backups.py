@@ -5,13 +5,17 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, print_json, progress_bar
+from ckd_core.cli.terminal import AsJson, print_json
+from ckd_core.progress import progress_bar
 
 
 def backup(
     file: Annotated[Path, typer.Argument(dir_okay=False, help="The new file to write.")], as_json: AsJson = False
 ) -> None:
-    """Save the whole workspace in one file, even while it is in use."""
+    """Save the whole workspace in one zip file.
+
+    It can be in use meanwhile. The file holds patient data, and is not encrypted.
+    """
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.backups import back_up
 
@@ -29,7 +33,10 @@ def restore(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file made by ckd backup.")],
     as_json: AsJson = False,
 ) -> None:
-    """Restore a backup into an empty workspace, on SQLite or PostgreSQL."""
+    """Restore a backup into an empty workspace.
+
+    Set CKD_WORKSPACE to a new folder first and, for PostgreSQL, CKD_DATABASE_URL to an empty database.
+    """
     from ckd_core.workflows import backups
 
     with progress_bar() as progress:

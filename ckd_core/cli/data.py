@@ -7,19 +7,20 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, pairs, print_json, progress_bar, write_out
+from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, date_option, in_a_folder, pairs, print_json, write_table
 from ckd_core.errors import Refused
+from ckd_core.progress import progress_bar
 
 _LISTED = 10
 
 
 def demo(
-    patients: Annotated[int | None, typer.Option(min=100, help="Default: 30,000.")] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-    out: Annotated[Path | None, typer.Option(file_okay=False, help="Write record tables here instead.")] = None,
+    patients: Annotated[int | None, typer.Option(min=100, metavar="N", help="How many. Default: 30,000.")] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same patients.")] = 0,
+    out: Annotated[Path | None, typer.Option(file_okay=False, help="Instead, write CSV files to this folder.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make the synthetic population, as the dataset `demo`."""
+    """Make synthetic patients, as the dataset demo."""
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.demo import PATIENTS, export_demo, make_demo
 
@@ -38,28 +39,38 @@ def demo(
 def import_files(
     paths: Annotated[list[Path], typer.Argument(exists=True, metavar="PATH...", help="Files, folders or zips.")],
     name: Annotated[str, typer.Option(help="The dataset's name. An existing name gets a new version.")],
-    column: Annotated[list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Say what a column is.")] = None,
-    answer: Annotated[list[str] | None, typer.Option(metavar="KEY=OPTION", help="Answer a question.")] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Such as egfr=GFR_VALUE. Repeatable.")
+    ] = None,
+    answer: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=OPTION", help="Settle what a refused import asked.")
+    ] = None,
     outcome: Annotated[str | None, typer.Option(help="The outcome's name, such as 'CKD onset'.")] = None,
     complete_through: Annotated[
-        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records: correct the proposed date.")
+        datetime | None, date_option("For dated records: the last day with complete data. Default: detected.")
     ] = None,
     set_aside_file: Annotated[
-        Path | None, typer.Option("--set-aside", dir_okay=False, help="Write what was set aside to this CSV file.")
+        Path | None,
+        typer.Option(
+            "--set-aside", dir_okay=False, callback=in_a_folder, help="List unused rows and values in this CSV file."
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import files as a dataset, and report what was read, its quality, and what it can be used for."""
+    """Import files as a dataset.
+
+    It reports what was read, its quality, and what it can be used for. To add to a dataset, use ckd update.
+    """
     from ckd_core.ingest.proposal import Answers
     from ckd_core.reports.quality_text import review_json, review_lines
-    from ckd_core.reports.spreadsheet import csv_bytes
+    from ckd_core.workflows import scripting
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.datasets import set_aside
     from ckd_core.workflows.importing import import_dataset
     from ckd_core.workflows.quality import review_dataset
 
-    if set_aside_file:
-        _check_destination(set_aside_file, paths)
+    if set_aside_file and any(set_aside_file.resolve().is_relative_to(path.resolve()) for path in paths):
+        raise Refused(f"{set_aside_file} would be among the files being imported. Give --set-aside a file elsewhere.")
     roles = {header: role for role, header in pairs("--column", column)}
     answers = Answers(roles, dict(pairs("--answer", answer)), outcome)
     with progress_bar() as progress:
@@ -67,7 +78,7 @@ def import_files(
             owner(), paths, name, answers, progress, complete_through.date() if complete_through else None
         )
     if set_aside_file:
-        write_out(set_aside_file, csv_bytes(set_aside(owner(), dataset)), "Rows set aside", dataset.name)
+        write_table(set_aside_file, scripting.set_aside(owner(), dataset))
     review = review_dataset(owner(), dataset)
     report = review.report
     if as_json:
@@ -87,23 +98,18 @@ def import_files(
             print(f"For all {count:,}, see the Datasets page or import with --set-aside FILE.csv.")
 
 
-def _check_destination(file: Path, sources: list[Path]) -> None:
-    """Before the import, so that a slip costs neither a new version nor one of the user's files."""
-    if not file.parent.is_dir():
-        raise Refused(f"There is no folder {file.parent} to write {file.name} in. Make it, or choose another.")
-    if any(file.resolve().is_relative_to(source.resolve()) for source in sources):
-        raise Refused(f"{file} would be among the files being imported. Give --set-aside a file elsewhere.")
-
-
 def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:
-    """Learn the disease map, and write each code's cluster, position and vector."""
-    from ckd_core.reports.spreadsheet import csv_bytes
+    """Learn the disease map, and write it as CSV.
+
+    Each diagnosis code has its cluster, position and vector.
+    """
+    from ckd_core.workflows import scripting
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.disease_maps import build_disease_map
 
     with progress_bar() as progress:
         embedding = build_disease_map(owner(), dataset, progress)
-    write_out(out, csv_bytes(embedding.table()), "The disease map", dataset)
+    write_table(out, scripting.disease_map(embedding, dataset))
     if as_json:
         print_json({"codes": len(embedding.codes), "clusters": embedding.default_k, "records": embedding.records})
     else:

@@ -13,7 +13,10 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", help="Delete it. Without this, only say what would go.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete a dataset for good, with everything that was made from it or holds its patients."""
+    """Delete a dataset for good.
+
+    Everything that was made from it, or holds its patients, goes too.
+    """
     from ckd_core.workflows import deletion
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.datasets import find_dataset

@@ -16,7 +16,7 @@ class Engine(StrEnum):
     SPARK = "spark"
 
 
-EngineName = Annotated[Engine, typer.Option("--engine", help="What builds cohorts and features, and scores.")]
+EngineName = Annotated[Engine, typer.Option("--engine", help="duckdb uses this machine; spark needs --master.")]
 Master = Annotated[
     str | None,
     typer.Option("--master", metavar="URL", help="For Spark: spark://HOST:PORT, sc://HOST:PORT or local[*]."),

@@ -6,29 +6,32 @@ from typing import Annotated
 import typer
 
 from ckd_core.cli.engines import Engine, EngineName, Master, owner_on
-from ckd_core.cli.studies import ArmName
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar, write_out
+from ckd_core.cli.studies import STUDIES, ArmName
+from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, date_option, print_json, write_table
+from ckd_core.progress import progress_bar
 
-AsOf = Annotated[
-    datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records. Default: the complete-through date.")
-]
-ModelName = Annotated[
-    str, typer.Option("--model", help="A trained model, NAME/LEARNER, or an equation such as kfre-4-uk.")
-]
+_MODELS = (
+    "A name from ckd train, NAME/LEARNER, or an equation: kfre-4-uk, "
+    "or kfre-4-, -6- or -8- with north-america or international."
+)
+AsOf = Annotated[datetime | None, date_option("For dated records. Default: the last day with complete data.")]
+ModelName = Annotated[str, typer.Option("--model", help=_MODELS)]
 
 
 def train(
     dataset: DatasetName,
     name: Annotated[str, typer.Option(help="The model's name.")],
-    study: Annotated[
-        str | None, typer.Option(help="For records: a preset or a TOML file. Default: kidney-failure.")
-    ] = None,
+    study: Annotated[str | None, typer.Option(help=f"For dated records. {STUDIES} Default: kidney-failure.")] = None,
     arm: ArmName = None,
     learner: Annotated[str | None, typer.Option(help="Such as xgboost, cox or logistic. Default: the best.")] = None,
-    horizon: Annotated[list[str] | None, typer.Option(help="Such as 6m or 2y. Default: 2y and 5y.")] = None,
-    predictor: Annotated[list[str] | None, typer.Option(help="A column to add to the recognised ones.")] = None,
-    leave_out: Annotated[list[str] | None, typer.Option(help="A recognised column not to use.")] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    horizon: Annotated[
+        list[str] | None, typer.Option(help="Such as 6m or 2y. Repeatable. Default: the study's, or 2y and 5y.")
+    ] = None,
+    predictor: Annotated[
+        list[str] | None, typer.Option(help="A column to add to the recognised ones. Repeatable.")
+    ] = None,
+    leave_out: Annotated[list[str] | None, typer.Option(help="A recognised column not to use. Repeatable.")] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same model.")] = 0,
     sample: Annotated[
         int | None,
         typer.Option(min=1, metavar="N", help="Fit to a weighted sample of about N patients. Default: everyone."),
@@ -37,23 +40,20 @@ def train(
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train on a dataset with outcomes, and compare with KFRE and with age and sex alone."""
+    """Train models on a dataset with outcomes.
+
+    They are compared with KFRE, and with age and sex alone, on held-out patients.
+    """
     from ckd_core.cli.results import run_json
     from ckd_core.evaluation.comparison import candidate_label
     from ckd_core.reports.run_sections import comparison_section, later_section
     from ckd_core.reports.text import as_text
-    from ckd_core.studies.files import DEFAULT, load_study
-    from ckd_core.studies.horizons import Horizon
+    from ckd_core.workflows import scripting
     from ckd_core.workflows.catalogue import card_of
     from ckd_core.workflows.preparing import train_and_prepare
-    from ckd_core.workflows.training import TrainingRequest
 
-    horizons, loaded = (
-        tuple(map(Horizon.parse, horizon or ())),
-        load_study(study or DEFAULT, arm) if study or arm else None,
-    )
-    request = TrainingRequest(
-        dataset, name, learner, horizons, tuple(predictor or ()), tuple(leave_out or ()), seed, loaded, sample=sample
+    request = scripting.training_request(
+        dataset, name, study, arm, learner, horizon or (), predictor or (), leave_out or (), seed, sample
     )
     with progress_bar() as progress:
         run = train_and_prepare(owner_on(engine, master), request, progress)
@@ -69,20 +69,23 @@ def train(
 
 
 def evaluate(
-    model: Annotated[str, typer.Argument(metavar="MODEL")],
-    on: Annotated[str | None, typer.Option(metavar="DATASET", help="Default: the training data, held out.")] = None,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=_MODELS)],
+    on: Annotated[
+        str | None, typer.Option(metavar="DATASET", help="One with outcomes. Default: the training data.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a model against what happened, on patients that it did not learn from."""
+    """Measure a model against what happened.
+
+    Each patient is scored by a fit that did not learn from them.
+    """
     from ckd_core.cli.results import later_json
     from ckd_core.reports.performance import performance_table
-    from ckd_core.workflows import performance
+    from ckd_core.workflows import performance, scripting
     from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.preparing import Needed, prepare
 
-    view = performance.evaluation_view(owner(), model, on)
     with progress_bar() as progress:
-        prepare(view, Needed.PAST, progress)
+        view = scripting.past_view(owner(), model, on, progress)
     measured = performance.evaluate(view)
     if as_json:
         about = {"model": view.model.name, "dataset": view.dataset.name, "outcome": view.model.outcome}
@@ -99,29 +102,29 @@ def score(
     dataset: DatasetName,
     model: ModelName,
     out: OutFile,
-    horizon: Annotated[str | None, typer.Option(help="Whose cutoffs give the tier. Default: the longest.")] = None,
+    horizon: Annotated[
+        str | None, typer.Option(help="The risk that sets the tier, such as 2y. Default: the longest.")
+    ] = None,
     as_of: AsOf = None,
     engine: EngineName = Engine.DUCKDB,
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write every patient's risks and tier, or why they have none."""
-    from ckd_core.reports.cutoffs import policy_in_words
-    from ckd_core.reports.spreadsheet import csv_bytes
-    from ckd_core.studies.horizons import Horizon
-    from ckd_core.workflows.preparing import Needed, prepare
-    from ckd_core.workflows.tiers import current_policy
-    from ckd_core.workflows.view import open_view
-    from ckd_core.workflows.worklist import score_table
+    """Write every patient's risks and tier as CSV.
 
-    actor = owner_on(engine, master)
-    view = open_view(
-        actor, dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
-    )
+    A patient who has no risk is listed with the reason.
+    """
+    from ckd_core.reports.cutoffs import policy_in_words
+    from ckd_core.workflows import scripting
+    from ckd_core.workflows.tiers import current_policy
+
     with progress_bar() as progress:
-        prepare(view, Needed.TODAY, progress)
-    table, policy = score_table(view), current_policy(view)
-    write_out(out, csv_bytes(table), f"Scores by {view.model.label}", dataset)
+        view = scripting.todays_view(
+            owner_on(engine, master), dataset, model, horizon, as_of.date() if as_of else None, progress
+        )
+    scores, policy = scripting.scores(view), current_policy(view)
+    write_table(out, scores)
+    table = scores.rows
     scored = int(table["not_scored_reason"].isna().sum())
     if as_json:
         tiers = {
@@ -140,24 +143,18 @@ def score(
 def explain(
     dataset: DatasetName,
     model: ModelName,
-    patient: Annotated[str, typer.Option(metavar="ID")],
-    horizon: Annotated[str | None, typer.Option(help="Default: the longest.")] = None,
+    patient: Annotated[str, typer.Option(metavar="ID", help="The patient's id.")],
+    horizon: Annotated[str | None, typer.Option(help="Such as 2y. Default: the longest.")] = None,
     as_of: AsOf = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give one patient's risk, and the reasons that add up to it."""
-    from ckd_core.studies.horizons import Horizon
+    """Give one patient's risk, and the reasons for it."""
     from ckd_core.tiers.policy import percent
-    from ckd_core.workflows import patients
+    from ckd_core.workflows import patients, scripting
     from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.preparing import Needed, prepare
-    from ckd_core.workflows.view import open_view
 
-    view = open_view(
-        owner(), dataset, model, Horizon.parse(horizon) if horizon else None, as_of.date() if as_of else None
-    )
     with progress_bar() as progress:
-        prepare(view, Needed.TODAY, progress)
+        view = scripting.todays_view(owner(), dataset, model, horizon, as_of.date() if as_of else None, progress)
     explanation = patients.explain(view, patient)
     if as_json:
         print_json(explanation)

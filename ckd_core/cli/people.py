@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, OutFile, print_json, write_out
+from ckd_core.cli.terminal import AsJson, OutFile, date_option, print_json, write_table
 from ckd_core.errors import Refused
 
-Day = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="A day in UTC, which is included.")]
+Day = Annotated[datetime | None, date_option("A day in UTC, which is included.")]
 
 
 def people(as_json: AsJson = False) -> None:
-    """List everyone who has signed in, and the groups that carry roles."""
+    """List a team's people and groups, with their roles."""
     from ckd_core.workflows.actors import owner
     from ckd_core.workflows.people import list_groups, list_people
 
@@ -23,13 +23,10 @@ def people(as_json: AsJson = False) -> None:
         return
     for each in members:
         inherited = f"; through groups: {each.through_groups}" * bool(each.through_groups.roles)
-        print(
-            _printable(
-                f"{each.person.id}  {each.person.label}: {each.own}{inherited}{'; suspended' * each.person.suspended}"
-            )
-        )
+        suspended = "; suspended" * each.person.suspended
+        print(_printable(f"{each.person.id}  {each.person.label}: {each.own}{inherited}{suspended}"))
     if not members:
-        print("Nobody has signed in yet.")
+        print("Nobody has signed in yet. People sign in to a server that was started with ckd serve --sign-in FILE.")
     for name, roles in groups.items():
         print(_printable(f"Group {name}: {roles}"))
 
@@ -37,8 +34,8 @@ def people(as_json: AsJson = False) -> None:
 def grant(
     person: Annotated[str | None, typer.Argument(help="A number or an e-mail address, from `ckd people`.")] = None,
     group: Annotated[str | None, typer.Option(help="Instead, a group of the sign-in provider.")] = None,
-    role: Annotated[list[str] | None, typer.Option(help="clinician, administrator or researcher.")] = None,
-    clinic: Annotated[list[str] | None, typer.Option(help="Limit a clinician to this clinic's patients.")] = None,
+    role: Annotated[list[str] | None, typer.Option(help="clinician, administrator or researcher. Repeatable.")] = None,
+    clinic: Annotated[list[str] | None, typer.Option(help="Limit a clinician to this clinic. Repeatable.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Replace the roles of a person or a group. With no --role, they are left with none."""
@@ -69,13 +66,12 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Write the audit log as CSV, newest first."""
-    from ckd_core.reports.spreadsheet import csv_bytes
     from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.audit import Search, search_log
+    from ckd_core.workflows.audit import Export, Search, search_log
 
     wanted = Search(search, (), since.date() if since else None, until.date() if until else None)
     count, entries = search_log(owner(), wanted, patient)
-    write_out(out, csv_bytes(entries), "The audit log", "")
+    write_table(out, Export(entries, "The audit log", ""))
     if as_json:
         print_json({"entries": count})
     else:

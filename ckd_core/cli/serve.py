@@ -23,7 +23,19 @@ def serve(
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open the link in a browser.")] = True,
 ) -> None:
-    """Run the dashboard: for one person, who gets a link with its secret, or for a team that signs in."""
+    """Run the dashboard.
+
+    One person gets a link with its secret. A team signs in with OpenID Connect, through a proxy that supplies TLS.
+    The file for --sign-in is:
+
+    \b
+    [auth]
+    redirect_uri = "https://kidney.example.org/oauth2callback"
+    cookie_secret = ""  # 32 or more random characters
+    client_id = ""      # from the provider
+    client_secret = ""  # from the provider
+    server_metadata_url = "https://login.example.org/.well-known/openid-configuration"
+    """
     if sign_in:
         _require_sign_in(sign_in)
     package = Path(__file__).parents[1]
@@ -45,4 +57,4 @@ def _require_sign_in(file: Path) -> None:
     except ValueError as error:
         raise Refused(f"{file} is not valid TOML in UTF-8: {error}.") from error
     if "auth" not in settings:
-        raise Refused(f"{file} has no [auth] table, which names the sign-in provider. See docs/team.md.")
+        raise Refused(f"{file} has no [auth] table, which names the sign-in provider. See ckd serve --help.")

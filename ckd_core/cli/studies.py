@@ -5,10 +5,15 @@ from typing import Annotated
 import typer
 
 from ckd_core.cli.engines import Engine, EngineName, Master, owner_on
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, progress_bar, write_out
+from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, write_out, write_table
+from ckd_core.progress import progress_bar
 
-StudyName = Annotated[str, typer.Option("--study", help="A preset, such as population-onset, or a TOML file.")]
-ArmName = Annotated[str | None, typer.Option("--arm", help="One of the study's arms.")]
+STUDIES = (
+    "A TOML file, or a preset: kidney-failure, population-onset, temporal-onset, claims-kidney-failure, "
+    "egfr-thresholds or disease-embedding."
+)
+StudyName = Annotated[str, typer.Option("--study", help=STUDIES)]
+ArmName = Annotated[str | None, typer.Option("--arm", help="A variant that the study names, such as as-published.")]
 
 
 def cohort(
@@ -20,16 +25,20 @@ def cohort(
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write who is eligible for a study, from when, and what became of them."""
+    """Write a study's cohort as CSV.
+
+    It says who is eligible, from when, and what became of them.
+    """
     from ckd_core.reports.run_sections import cohort_in_brief
-    from ckd_core.reports.spreadsheet import csv_bytes
     from ckd_core.studies.files import load_study
-    from ckd_core.workflows.cohorts import cohort_table, study_cohort
+    from ckd_core.workflows import scripting
+    from ckd_core.workflows.cohorts import study_cohort
 
     actor = owner_on(engine, master)
     sample = study_cohort(actor, dataset, load_study(study, arm))
-    table = cohort_table(actor, sample)
-    write_out(out, csv_bytes(table), f"The cohort of {sample.study.name}", dataset)
+    listed = scripting.cohort(actor, sample)
+    write_table(out, listed)
+    table = listed.rows
     if as_json:
         events = {
             h.key: int((table["event"] & (table["followup_days"] <= h.days)).sum()) for h in sample.study.horizons
@@ -43,12 +52,9 @@ def cohort(
             }
         )
         return
-    for step in sample.members.attrition:
-        print(
-            f"{step.remaining:>11,}  {step.rule}"
-            + f": {step.removed:,} removed" * (step is not sample.members.attrition[0])
-        )
-    print(cohort_in_brief(sample.members, sample.study.horizons))
+    for later, step in enumerate(sample.members.attrition):
+        print(f"{step.remaining:>11,}  {step.rule}" + f": {step.removed:,} removed" * bool(later))
+    print(cohort_in_brief(sample.members, sample.study.horizons), f"Wrote {out}.", sep="\n")
 
 
 def study(
@@ -61,7 +67,10 @@ def study(
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a study's whole experiment, and write it up as one self-contained HTML report."""
+    """Run a study, and write it up as an HTML report.
+
+    The report is one self-contained file. Neither it nor --json shows a count of 1 to 10 patients.
+    """
     from ckd_core.cli.results import run_json
     from ckd_core.reports.document import as_json as report_json
     from ckd_core.studies.files import load_study
@@ -78,12 +87,10 @@ def study(
             progress,
         )
     write_out(out, reporting.report_html(view), f"The report of {loaded.name}", dataset)
-    report = reporting.exported_report(view)
     assert view.model.run
     if as_json:
-        print_json(
-            {"study": loaded.name, **run_json(view.model.run, card_of(view.model.run)), "report": report_json(report)}
-        )
+        run = run_json(view.model.run, card_of(view.model.run), exported=True)
+        print_json({"study": loaded.name, **run, "report": report_json(reporting.exported_report(view))})
     else:
         print(card_of(view.model.run).comparison.reason)
         print(f"Wrote {out}, and kept the models as '{view.model.run.name}'.")

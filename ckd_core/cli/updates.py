@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, print_json, progress_bar
+from ckd_core.cli.terminal import AsJson, date_option, print_json
+from ckd_core.progress import progress_bar
 
 UNFINISHED = 3
 
@@ -19,13 +20,14 @@ def update(
         list[Path] | None, typer.Argument(exists=True, metavar="[PATH]...", help="Files, folders or zips.")
     ] = None,
     complete_through: Annotated[
-        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="For records: correct the proposed date.")
+        datetime | None, date_option("For dated records: the last day with complete data. Default: detected.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Add an extract to a dataset, rescore, raise alerts and send digests.
+    """Add an extract to a dataset, rescore and raise alerts.
 
-    Safe to run again. With no PATH, it only retries. Exit status 3: alerts or digests are left for the next run.
+    It also mails any digests. Safe to run again. With no PATH, it only retries.
+    Exit status 3: alerts or digests are left for the next run.
     """
     from ckd_core.reports.monitoring import data_verdict, outcome_verdict
     from ckd_core.reports.quality import concerns

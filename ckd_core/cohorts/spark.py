@@ -83,7 +83,7 @@ def _uri(path: Path) -> str:
 def session_at(url: str, dataset_folder: Path) -> "SparkSession":
     """Anything else about the session is set as for any Spark program, in `spark-defaults.conf`."""
     if not (find_spec("pyspark") and find_spec("sqlglot")):
-        raise Refused('Spark is not installed. In the product\'s folder, run: pip install ".[spark]"')
+        raise Refused('Spark is not installed. Install it with: pip install "pyspark[connect]>=4,<5" "sqlglot>=30"')
     from pyspark.sql import SparkSession
 
     with failures_explained():

@@ -109,13 +109,13 @@ def without_counts(section: Section) -> Section:
             rows = masked(part.rows, small_in_any(events, patients - events), part.rows.columns[1:])
             parts.append(Table(rows.drop(columns=["Patients", "Events"]), part.caption))
         elif isinstance(part, Text | Note):
-            parts.append(replace(part, text=_without_numbers(part.text)))
+            parts.append(replace(part, text=without_numbers(part.text)))
         else:
             parts.append(part)
     return Section(section.title, parts)
 
 
-def _without_numbers(text: str) -> str:
+def without_numbers(text: str) -> str:
     text = re.sub(r"^[\d,]+ of the patients", "Some patients", text)
     return re.sub(r"[\d,]+ of the [\d,]+ patients", "some of the patients", text)
 

@@ -21,6 +21,8 @@ from ckd_core.workspace.workspace import Workspace, open_workspace
 
 HOW_TO_GET_IN = "Open the link with the secret that the server printed in its terminal when it started."
 BROWSER = "browser"
+COMMAND_LINE = "command line"
+OWNER = "owner"
 _GUEST = "guest"
 
 
@@ -127,13 +129,17 @@ class Actor:
             self.record(action, detail, dataset, patient_id)
 
 
-def owner(root: Path | None = None, spark: str | None = None) -> Actor:
+def owner(root: Path | None = None, spark: str | None = None, via: str = COMMAND_LINE) -> Actor:
     """Whoever can read the workspace's folder."""
+    return Actor(open_workspace(root), OWNER, frozenset(Permission), with_account(via), spark=spark)
+
+
+def with_account(via: str) -> str:
+    """For the audit log: how the owner came, and from which of the machine's accounts."""
     try:
-        account = psutil.Process().username()
+        return f"{via}, as {psutil.Process().username()}"
     except (KeyError, psutil.Error):
-        account = "an unnamed account"
-    return Actor(open_workspace(root), "owner", frozenset(Permission), f"command line, as {account}", spark=spark)
+        return f"{via}, as an unnamed account"
 
 
 def guest(root: Path | None = None) -> Actor:
@@ -152,14 +158,13 @@ def member(workspace: Workspace, key: str) -> Actor:
     signed = people.sign_in(workspace.database, key)
     if signed is None or signed.expires <= datetime.now(UTC):
         return nobody(workspace)
-    held = [] if signed.person.suspended else people.granted(workspace.database, signed.holders)
-    roles, clinics = {grant.role for grant in held}, {grant.clinic for grant in held if grant.role is Role.CLINICIAN}
+    held = people.Roles.of([] if signed.person.suspended else people.granted(workspace.database, signed.holders))
     return Actor(
         workspace,
         signed.person.label,
-        frozenset(permission for role in roles for permission in PERMISSIONS[role]),
-        clinics=None if "" in clinics else frozenset(clinics),
-        roles=frozenset(roles),
+        frozenset(permission for role in held.roles for permission in PERMISSIONS[role]),
+        clinics=None if held.cover_every_clinic else frozenset(held.clinics),
+        roles=frozenset(held.roles),
         person=signed.person.id,
         sign_in=key,
     )

@@ -1,6 +1,8 @@
 """Search the audit log, and let files leave the product on the record."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
 
 import pandas as pd
 
@@ -8,9 +10,19 @@ from ckd_core.workflows.actors import Action, Actor, Permission
 from ckd_core.workflows.datasets import list_datasets
 from ckd_core.workspace import audit
 from ckd_core.workspace.audit import Search as Search
+from ckd_core.workspace.files import written_whole
 from ckd_core.workspace.pseudonyms import pseudonyms
 
 COLUMNS = ["at", "person", "actor", "via", "action", "dataset", "patient", "detail"]
+
+
+@dataclass(frozen=True)
+class Export:
+    """A table on its way out, with what the log will call it."""
+
+    rows: pd.DataFrame
+    what: str
+    dataset: str
 
 
 def search_log(
@@ -33,3 +45,23 @@ def export(
     made = content()
     actor.record(Action.EXPORT, what, dataset, patient_id)
     return made.encode() if isinstance(made, str) else made
+
+
+def export_to(actor: Actor, out: Path, what: str, content: bytes | str, dataset: str) -> None:
+    made = export(actor, what, lambda: content, dataset)
+    try:
+        if out.exists() and not out.is_file():
+            # A pipe or a terminal.
+            out.write_bytes(made)
+        else:
+            with written_whole(out.resolve()) as file:
+                file.write(made)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(out)) from error
+
+
+def hand_over(actor: Actor, table: Export) -> pd.DataFrame:
+    """To a program. It gets a copy, so that whatever it does to that cannot reach a cache."""
+    actor.require(Permission.EXPORT)
+    actor.record(Action.EXPORT, table.what, table.dataset)
+    return table.rows.reset_index(drop=True)

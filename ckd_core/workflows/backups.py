@@ -1,12 +1,12 @@
 """Back up the workspace to one file, and restore such a file into an empty workspace."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
-from ckd_core.workflows.actors import Action, Actor, Permission, owner
+from ckd_core.workflows.actors import COMMAND_LINE, OWNER, Action, Actor, Permission, with_account
 from ckd_core.workspace import audit, backup_restoring, backup_taking
 from ckd_core.workspace.backup_file import Manifest
 from ckd_core.workspace.workspace import locate
@@ -44,9 +44,12 @@ def back_up(actor: Actor, file: Path, progress: Progress = silent) -> Backup:
 def restore(file: Path, root: Path | None = None, progress: Progress = silent) -> Backup:
     """An empty workspace has no people yet, so the actor is its owner: whoever can write to the folder."""
     root, database_url = locate(root)
-    backup = _summary(file.resolve(), root, backup_restoring.restore(file, root, database_url, progress))
-    owner(root).record(Action.BACKUP, f"Restored {backup.file}, made {backup.created:%Y-%m-%d %H:%M} UTC")
-    return backup
+
+    def entry(manifest: Manifest) -> audit.Entry:
+        detail = f"Restored {file.resolve()}, made {manifest.created:%Y-%m-%d %H:%M} UTC"
+        return audit.Entry(datetime.now(UTC), None, OWNER, with_account(COMMAND_LINE), Action.BACKUP, "", "", detail)
+
+    return _summary(file.resolve(), root, backup_restoring.restore(file, root, database_url, entry, progress))
 
 
 def _summary(file: Path, root: Path, manifest: Manifest) -> Backup:

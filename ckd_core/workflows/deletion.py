@@ -90,13 +90,14 @@ def delete(actor: Actor, dataset: Artefact) -> None:
         _empty_caches()
 
 
-def catch_up(workspace: Workspace) -> None:
-    """Finish a deletion that was cut short, and heed one that another process has made."""
+def catch_up(workspace: Workspace) -> bool:
+    """Finish a deletion that was cut short, and heed one that another process has made. True if there was one."""
     erasure.resume(workspace)
     latest = workspace.datasets.last_withdrawal_ns()
-    if _last_deletion_ns.setdefault(workspace.root, latest) != latest:
+    if news := _last_deletion_ns.setdefault(workspace.root, latest) != latest:
         _last_deletion_ns[workspace.root] = latest
         _empty_caches()
+    return news
 
 
 def _empty_caches() -> None:

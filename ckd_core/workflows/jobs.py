@@ -1,7 +1,6 @@
 """Start long work in a process of its own, so that a click or a closed tab never kills it."""
 
 import os
-import shutil
 import subprocess
 import sys
 import threading
@@ -126,7 +125,7 @@ def _cut_short(job: Job) -> bool:
 def _cleared(actor: Actor, job: Job) -> Job:
     """A worker can outlive the server that would have cleared up after it."""
     if job.state is State.INTERRUPTED:
-        jobs.clear_up(actor.workspace.scratch, job)
+        jobs.clear_up(actor.workspace.scratch, job.id, job.pid)
     return job
 
 
@@ -183,5 +182,4 @@ def _launch(actor: Actor, job: int) -> subprocess.Popen[bytes]:
 def _see_off(worker: subprocess.Popen[bytes], scratch: Path, job: int) -> None:
     """However it ends, its uploaded files and half-made work go with it."""
     worker.wait()
-    shutil.rmtree(jobs.uploads_folder(scratch, job, worker.pid), ignore_errors=True)
-    jobs.sweep(scratch, f"{worker.pid}-*")
+    jobs.clear_up(scratch, job, worker.pid)

@@ -1,6 +1,6 @@
 """Grant roles to people and to their provider's groups, and suspend people."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,24 +10,7 @@ from ckd_core.workflows.datasets import list_datasets, open_dataset
 from ckd_core.workspace import people
 from ckd_core.workspace.people import Grant
 from ckd_core.workspace.people import Person as Person
-
-
-@dataclass(frozen=True)
-class Roles:
-    """`clinics` are the only ones whose patients a clinician sees; with none, they see all."""
-
-    roles: tuple[Role, ...] = ()
-    clinics: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, grants: Sequence[Grant]) -> "Roles":
-        clinics = sorted({grant.clinic for grant in grants if grant.role is Role.CLINICIAN})
-        held = {grant.role for grant in grants}
-        return cls(tuple(role for role in Role if role in held), () if "" in clinics else tuple(clinics))
-
-    def __str__(self) -> str:
-        only = f" ({', '.join(self.clinics)} only)" * bool(self.clinics)
-        return ", ".join(role + only * (role is Role.CLINICIAN) for role in self.roles) or "none"
+from ckd_core.workspace.people import Roles as Roles
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,11 @@ def team_of(settings: Mapping[str, Any], port: int) -> Team | None:
         raise Refused(f"The sign-in setting team.{fault['loc'][0]} is not valid: {fault['msg']}.") from error
 
 
+def asking_for_credentials(auth: Mapping[str, Any]) -> dict[str, Any]:
+    """`[auth]` with a safer default. With Streamlit's, the provider lets anyone at an idle desk straight back in."""
+    return {**auth, "client_kwargs": {"prompt": "login", **auth.get("client_kwargs", {})}}
+
+
 def signed_in(claims: Mapping[str, Any], rules: Rules, root: Path | None = None) -> Actor:
     """Call at each click, which keeps the sign-in from going idle. `claims` are those that Streamlit has verified.
 
@@ -95,7 +100,8 @@ def sign_out(actor: Actor) -> None:
 def _begin(workspace: Workspace, key: str, claims: Mapping[str, Any], rules: Rules) -> people.SignIn | None:
     """The idle time runs from when the provider vouched for the person, so an old cookie cannot start afresh."""
     started = min(datetime.fromtimestamp(float(claims["iat"]), UTC), datetime.now(UTC))
-    email = str(claims.get("email") or "")
+    # Roles can be granted by address, so one that the provider says is unproven must not pass for its owner's.
+    email = "" if claims.get("email_verified") is False else str(claims.get("email") or "")
     name = str(claims.get("name") or claims.get("preferred_username") or email or claims["sub"])
     groups = claims.get(rules.groups_claim) or []
     with workspace.database.writing():

@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-import os
 import re
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -18,7 +16,8 @@ from pydantic import TypeAdapter
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress
 from ckd_core.workspace import releases
-from ckd_core.workspace.shelf import STAMP, flush
+from ckd_core.workspace.files import written_whole
+from ckd_core.workspace.shelf import STAMP
 from ckd_core.workspace.workspace import SHELVES
 
 FORMAT = 1
@@ -58,20 +57,8 @@ def table_file(table: str) -> str:
 
 @contextmanager
 def writing(path: Path) -> Iterator[ZipFile]:
-    """The file is its owner's alone from the start, and takes its name only once it is whole and on the disk."""
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=f"{path.name}.", suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-                yield archive
-            file.flush()
-            os.fsync(descriptor)
-        Path(partial).replace(path)
-        # A drop box can be written to, but not opened.
-        with suppress(PermissionError):
-            flush(path.parent)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+    with written_whole(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        yield archive
 
 
 def add(archive: ZipFile, name: str, chunks: Iterable[bytes]) -> str:

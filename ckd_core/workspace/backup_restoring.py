@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ from sqlalchemy import Connection, MetaData, Table, Text, event, func, insert, s
 
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, portion
-from ckd_core.workspace import backup_file, pairing
+from ckd_core.workspace import audit, backup_file, pairing
 from ckd_core.workspace.backup_file import SITE_FILES, Manifest, table_file
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.engines import URL_VARIABLE
-from ckd_core.workspace.shelf import flush
+from ckd_core.workspace.files import flush
 from ckd_core.workspace.tables import metadata
 from ckd_core.workspace.text import AnyText
 from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE, RESTORING, SHELVES
@@ -26,8 +27,10 @@ _BATCH_ROWS = 2000
 _DATABASE_FILES = (pairing.SQLITE_FILE, f"{pairing.SQLITE_FILE}-journal", pairing.ID_FILE, pairing.PENDING_ID_FILE)
 
 
-def restore(path: Path, root: Path, database_url: str | None, progress: Progress) -> Manifest:
-    """What an interrupted restore left counts as empty, and is replaced."""
+def restore(
+    path: Path, root: Path, database_url: str | None, entry: Callable[[Manifest], audit.Entry], progress: Progress
+) -> Manifest:
+    """What an interrupted restore left counts as empty, and is replaced. `entry` is logged before the folder opens."""
     database = pairing.database_for(root, database_url)
     _check_empty(root, database)
     with backup_file.verified(path, portion(progress, 0, 0.4)) as (archive, manifest):
@@ -42,6 +45,7 @@ def restore(path: Path, root: Path, database_url: str | None, progress: Progress
                 _restore_files(archive, manifest, root, portion(progress, 0.4, 0.9))
                 progress(0.9, "Restoring the database")
                 _restore_tables(archive, manifest, root, database)
+                audit.append(database, entry(manifest))
                 progress(1.0, "Finishing")
                 (root / RESTORING).unlink()
                 flush(root)

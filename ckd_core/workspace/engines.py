@@ -17,6 +17,7 @@ DISK_FULL = f"The disk is full, so this was not saved. Nothing stored earlier is
 _DAMAGED = "The workspace's database is damaged. Restore a backup into an empty folder."
 _READ_ONLY = "The database cannot be written to. Check its permissions, and that its disk is not full or read-only."
 _DISK = "The database could not use its disk, so this change was not saved. Check that the disk is not full or failing."
+_UNPRIVILEGED = f"The PostgreSQL user in {URL_VARIABLE} lacks a privilege. Make that user the database's owner."
 _BAD_URL = (
     f"{URL_VARIABLE} must have the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE. "
     "In a password, write @ as %40 and % as %25."
@@ -28,10 +29,7 @@ _FAILURES = {
     ("SQLITE_BUSY", "55P03"): BUSY,
     ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002"): _DAMAGED,
     ("SQLITE_READONLY", "SQLITE_CANTOPEN", "25006"): _READ_ONLY,
-    (
-        "42501",
-        "3F000",
-    ): f"The PostgreSQL user in {URL_VARIABLE} lacks a privilege. Make that user the database's owner.",
+    ("42501", "3F000"): _UNPRIVILEGED,
     ("54000",): "A name is too long for the database to keep. Shorten it.",
 }
 _CAUSES = {
@@ -77,7 +75,7 @@ def postgresql_engine(address: str) -> Engine:
     except (ArgumentError, ValueError):
         raise Refused(_BAD_URL) from None
     except ImportError:
-        raise Refused("PostgreSQL needs its driver. Install it with: pip install 'ckd-dashboard[postgres]'") from None
+        raise Refused('PostgreSQL needs its driver. Install it with: pip install "psycopg[binary]"') from None
 
 
 def plain_failure(error: DBAPIError, connected: bool) -> str | None:

@@ -17,11 +17,12 @@ from sqlalchemy import delete, func, select
 from ckd_core.errors import Refused
 from ckd_core.ingest.report import read_report
 from ckd_core.records.dataset import Dataset
-from ckd_core.workspace import jobs, tables
+from ckd_core.workspace import jobs, processes, tables
 from ckd_core.workspace.database import Database
+from ckd_core.workspace.files import flush
 from ckd_core.workspace.models import read_recalibration
 from ckd_core.workspace.pseudonyms import key_setting
-from ckd_core.workspace.shelf import Artefact, Shelf, flush, versions_in
+from ckd_core.workspace.shelf import Artefact, Shelf, versions_in
 
 if TYPE_CHECKING:
     from ckd_core.workspace.workspace import Workspace
@@ -111,7 +112,7 @@ def _gather(workspace: "Workspace", versions: Sequence[Artefact], home: Path) ->
     for folder in list(workspace.scratch.glob(f"*-{home.name}-*")):
         with suppress(FileNotFoundError):
             folder.rename(gathered / folder.name)
-    jobs.sweep(workspace.scratch)
+    processes.sweep(workspace.scratch)
     for version in versions:
         version.folder.rename(gathered / version.id)
 

@@ -2,24 +2,21 @@
 
 import os
 import shutil
-import time
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-import psutil
 from sqlalchemy import Row, insert, select, update
 
+from ckd_core.workspace import processes
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import jobs
 
 IMPORT = "import"
 _LISTED = 50
-_DYING_SECONDS = 10
 _STARTER = "starter"
 """Marks a process that has yet to hand the job over. It is the server, and must never be killed for it."""
 
@@ -60,14 +57,19 @@ def uploads_folder(scratch: Path, job: int, worker_pid: int) -> Path:
 def create(database: Database, kind: str, subject: str, request: dict[str, Any], synthetic: bool, actor: str) -> int:
     """Record a job, held by this process until `hand_over`."""
     row = {"kind": kind, "subject": subject, "request": request, "synthetic": synthetic, "actor": actor}
-    start = {"state": State.RUNNING, "fraction": 0.0, "message": "Starting", "process": [*_identity(None), _STARTER]}
+    start = {
+        "state": State.RUNNING,
+        "fraction": 0.0,
+        "message": "Starting",
+        "process": [*processes.identity(), _STARTER],
+    }
     with database.writing() as connection:
         statement = insert(jobs).values(**row, **start, created=datetime.now(UTC).isoformat())
         return int(connection.execute(statement.returning(jobs.c.id)).scalar_one())
 
 
 def hand_over(database: Database, job: int, pid: int) -> None:
-    _update(database, job, process=_identity(pid))
+    _update(database, job, process=processes.identity(pid))
 
 
 def report(database: Database, job: int, fraction: float, message: str, state: State = State.RUNNING) -> None:
@@ -78,9 +80,9 @@ def cancel(database: Database, job: int) -> None:
     """Kill the worker. What it was writing is still in scratch, so nothing half made is left in view."""
     with database.writing() as connection:
         row = connection.execute(select(jobs).where(jobs.c.id == job)).one()
-        if row.state == State.RUNNING and _alive(row.process):
+        if row.state == State.RUNNING and processes.is_alive(row.process):
             if _STARTER not in row.process and row.process[0] != os.getpid():
-                _kill(row.process)
+                processes.kill(row.process)
             _update(database, job, state=State.CANCELLED, message="Cancelled.")
 
 
@@ -94,25 +96,17 @@ def forget(database: Database, scratch: Path, dataset: str, remaining: Collectio
     for job in [_job(database, row) for row in rows]:
         if job.subject == dataset or (job.kind == IMPORT and job.state is not State.RUNNING):
             cancel(database, job.id)
-            clear_up(scratch, get(database, job.id))
+            clear_up(scratch, job.id, get(database, job.id).pid)
             request = {"by": job.request.get("by", {})}
             blank = {"subject": "", "request": request, "state": State.CANCELLED, "message": "Cancelled."}
             with database.writing() as connection:
                 connection.execute(update(jobs).where(jobs.c.id == job.id).values(**blank))
 
 
-def clear_up(scratch: Path, job: Job) -> None:
+def clear_up(scratch: Path, job: int, worker_pid: int) -> None:
     """Remove the uploaded files of a job that is over, and whatever else its worker left."""
-    shutil.rmtree(job.uploads(scratch), ignore_errors=True)
-    sweep(scratch, f"{job.pid}-*")
-
-
-def sweep(scratch: Path, pattern: str = "*") -> None:
-    """Remove what killed processes left: a scratch folder's name starts with its process id."""
-    for folder in list(scratch.glob(pattern)):
-        owner = folder.name.partition("-")[0]
-        if owner.isdigit() and _identity(int(owner))[1] == -1:
-            shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(uploads_folder(scratch, job, worker_pid), ignore_errors=True)
+    processes.sweep(scratch, f"{worker_pid}-*")
 
 
 def get(database: Database, job: int) -> Job:
@@ -140,7 +134,7 @@ def _row(database: Database, job: int) -> Row[Any]:
 def _job(database: Database, row: Row[Any]) -> Job:
     """An interruption is seen and never written down, so that it shows on a full disk too."""
     state, message = State(row.state), row.message
-    if state is State.RUNNING and not _alive(row.process):
+    if state is State.RUNNING and not processes.is_alive(row.process):
         # It may have been finished, or handed over, since it was read.
         if (now := _row(database, row.id)) != row:
             return _job(database, now)
@@ -166,30 +160,3 @@ def _update(database: Database, job: int, **values: Any) -> None:
     """A job that is over stays as it ended."""
     with database.writing() as connection:
         connection.execute(update(jobs).where(jobs.c.id == job, jobs.c.state == State.RUNNING).values(**values))
-
-
-def _kill(process: list[Any]) -> None:
-    """With any reader that it has started, and wait, so that it writes nothing afterwards."""
-    with suppress(psutil.NoSuchProcess):
-        worker = psutil.Process(process[0])
-        for each in (worker, *worker.children(recursive=True)):
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
-    deadline = time.monotonic() + _DYING_SECONDS
-    while _alive(process) and time.monotonic() < deadline:
-        time.sleep(0.01)
-
-
-def _alive(process: list[Any]) -> bool:
-    return process[1] != -1 and _identity(process[0]) == process[:2]
-
-
-def _identity(pid: int | None) -> list[int]:
-    """A process's id and its start in seconds since boot, as ids are reused; -1 if it has gone."""
-    try:
-        process = psutil.Process(pid)
-        if process.status() != psutil.STATUS_ZOMBIE:
-            return [process.pid, round(process.create_time() - psutil.boot_time())]
-    except psutil.Error:
-        pass
-    return [pid or 0, -1]

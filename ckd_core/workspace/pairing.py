@@ -13,7 +13,7 @@ from ckd_core.errors import Refused
 from ckd_core.workspace import releases
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.engines import URL_VARIABLE, postgresql_engine, sqlite_engine
-from ckd_core.workspace.shelf import flush
+from ckd_core.workspace.files import flush
 from ckd_core.workspace.tables import REVISION, pairing
 
 SQLITE_FILE = "decisions.sqlite"

@@ -1,6 +1,6 @@
 """The people who have signed in, their sign-ins, and the roles granted to them or to their groups."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -56,6 +56,28 @@ class Grant:
     holder: str
     role: Role
     clinic: str = ""
+
+
+@dataclass(frozen=True)
+class Roles:
+    """`clinics` are the only ones whose patients a clinician sees; with none, they see all."""
+
+    roles: tuple[Role, ...] = ()
+    clinics: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, grants: Sequence[Grant]) -> "Roles":
+        clinics = sorted({grant.clinic for grant in grants if grant.role is Role.CLINICIAN})
+        held = {grant.role for grant in grants}
+        return cls(tuple(role for role in Role if role in held), () if "" in clinics else tuple(clinics))
+
+    @property
+    def cover_every_clinic(self) -> bool:
+        return Role.CLINICIAN in self.roles and not self.clinics
+
+    def __str__(self) -> str:
+        only = f" ({', '.join(self.clinics)} only)" * bool(self.clinics)
+        return ", ".join(role + only * (role is Role.CLINICIAN) for role in self.roles) or "none"
 
 
 def group_holder(group: str) -> str:

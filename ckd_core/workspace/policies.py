@@ -6,9 +6,8 @@ from datetime import UTC, datetime
 from sqlalchemy import insert, select
 from sqlalchemy.exc import IntegrityError
 
-from ckd_core.errors import Refused
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.tiers.site_policy import Local, Policy
+from ckd_core.tiers.site_policy import Local, Overtaken, Policy
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import policies
 
@@ -54,7 +53,7 @@ def append(database: Database, subject: Subject, draft: Policy, after_version: i
                 insert(policies).values(**asdict(subject), **row, reason=reason, actor=actor, created=now.isoformat())
             )
     except IntegrityError as error:
-        raise Refused(
+        raise Overtaken(
             f"Policy {policy.version} was published by someone else while you were working, so yours was not. "
             "Look at it under History; your draft is kept, and publishing again will follow theirs."
         ) from error

@@ -17,6 +17,7 @@ from filelock import BaseFileLock, FileLock
 from pydantic import TypeAdapter
 
 from ckd_core.errors import Refused
+from ckd_core.workspace.files import flush
 
 FORMAT = 1
 STAMP = "artefact.json"
@@ -152,17 +153,6 @@ class Shelf:
 
 def versions_in(home: Path) -> list[Artefact]:
     return _read(home.glob(f"*/{STAMP}"))
-
-
-def flush(*paths: Path) -> None:
-    """Make files, and the entries of folders, outlast a power cut. Windows cannot open a folder to do so."""
-    for path in paths:
-        if os.name == "posix" or path.is_file():
-            descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
 
 def _digest(name: str) -> str:

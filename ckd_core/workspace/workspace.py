@@ -11,8 +11,9 @@ from pathlib import Path
 import platformdirs
 
 from ckd_core.errors import Refused
-from ckd_core.workspace import jobs, pairing, releases
+from ckd_core.workspace import pairing, processes, releases
 from ckd_core.workspace.engines import URL_VARIABLE
+from ckd_core.workspace.files import written_whole
 from ckd_core.workspace.shelf import STAMP, Shelf
 
 ENVIRONMENT_VARIABLE = "CKD_WORKSPACE"
@@ -46,7 +47,7 @@ class Workspace:
         self.cache = Shelf(root / "cache", self.scratch)
         """Cohorts and features, which can be made again from their dataset."""
         pairing.settle(root, self.database)
-        jobs.sweep(self.scratch)
+        processes.sweep(self.scratch)
 
     @contextmanager
     def temporary_folder(self) -> Iterator[Path]:
@@ -57,11 +58,10 @@ class Workspace:
     def secret(self) -> str:
         """The owner's key to the dashboard. Deleting the file makes a new one and signs every browser out."""
         path = self.root / "secret"
-        if not path.exists():
-            with self.temporary_folder() as folder:
-                (folder / "secret").touch(0o600)
-                (folder / "secret").write_text(secrets.token_urlsafe(32))
-                (folder / "secret").replace(path)
+        # An empty one would match a browser that has none.
+        if not (path.exists() and path.read_text()):
+            with written_whole(path) as file:
+                file.write(secrets.token_urlsafe(32).encode())
         return path.read_text()
 
     def _check(self) -> None:

@@ -20,7 +20,7 @@ from ckd_core.errors import Forbidden, Refused
 from ckd_core.reports.spreadsheet import csv_bytes
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.audit import export
-from ckd_core.workflows.datasets import find_dataset
+from ckd_core.workflows.datasets import Artefact, find_dataset
 from ckd_core.workflows.faults import plain_message
 from pages.widgets import browsers, selection
 
@@ -35,7 +35,7 @@ class _Offer:
     file_name: str
     mime: str
     content: Callable[[], bytes | str]
-    dataset: str
+    dataset: Artefact | None
     patient_id: str | None
 
 
@@ -61,7 +61,7 @@ def download_file(
         st.button(label, disabled=True, icon=_ICON, help=actor.why_not(Permission.EXPORT))
         return
     dataset, token = selection.current().dataset if of_dataset else None, secrets.token_urlsafe()
-    offer = _OFFERS[token] = _Offer(actor, file_name, mime, content, dataset.name if dataset else "", patient_id)
+    offer = _OFFERS[token] = _Offer(actor, file_name, mime, content, dataset, patient_id)
     # A tab keeps its last few, since a link can be clicked while the page is being drawn again.
     st.session_state.setdefault("offers", deque(maxlen=_KEPT)).append(offer)
     st.link_button(label, f"/download/{token}", icon=_ICON)
@@ -80,9 +80,12 @@ def _serve(request: Request) -> Response:
             asking.refuse(
                 "use a download link from before a change of role", "Your roles have changed. Reload the page."
             )
+        name = ""
         if offer.dataset:
-            find_dataset(asking, offer.dataset)
-        content = export(asking, offer.file_name, offer.content, offer.dataset, offer.patient_id)
+            name = find_dataset(asking, offer.dataset.name).name
+            # The name may since have gone to other data.
+            offer.dataset.require_stored()
+        content = export(asking, offer.file_name, offer.content, name, offer.patient_id)
     except Exception as error:
         status = 403 if isinstance(error, Forbidden) else 409 if isinstance(error, Refused) else 500
         return PlainTextResponse(plain_message(error), status, _HEADERS)

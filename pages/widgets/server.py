@@ -1,13 +1,15 @@
 """The server's door: the secret link, the cookie that it sets, and the requests that are turned away."""
 
 import asyncio
+import gc
 import os
 import sys
 import tempfile
 import threading
+import time
 import webbrowser
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 import streamlit as st
@@ -22,14 +24,15 @@ from streamlit.errors import StreamlitSecretNotFoundError
 
 from ckd_core.cli.serve import OPEN_BROWSER
 from ckd_core.errors import Refused
-from ckd_core.workflows import actors, jobs
-from ckd_core.workflows.actors import Action, Permission
-from ckd_core.workflows.sign_ins import LOOPBACK
+from ckd_core.workflows import actors, deletion, jobs
+from ckd_core.workflows.actors import Action, Actor, Permission
+from ckd_core.workflows.sign_ins import LOOPBACK, asking_for_credentials
 from pages.widgets import browsers, downloads
 
 _HEALTH = "/_stcore/health"
 _UNREADABLE = "The sign-in file is not valid TOML. Check its quotation marks and brackets."
 _COOKIE_SECONDS = 30 * 24 * 3600
+_DELETION_CHECK_SECONDS = 5
 
 
 def _enter(request: Request) -> Response:
@@ -92,7 +95,9 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     # A large upload is spooled to a temporary file, which must be as private as the workspace.
     tempfile.tempdir = str(owner.workspace.scratch)
     jobs.start_demo(owner)
+    threading.Thread(target=_heed_deletions, args=[owner], daemon=True).start()
     if team:
+        st.secrets.merge_programmatic_secrets({"auth": asking_for_credentials(st.secrets.to_dict()["auth"])})
         print(f"\n  Kidney Risk is running for a team, at {team.address}\n", flush=True)
     else:
         link = f"http://localhost:{st.get_option('server.port')}/enter?secret={actors.owners_secret(owner)}"
@@ -100,6 +105,16 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
         if os.environ.get(OPEN_BROWSER):
             asyncio.get_running_loop().call_later(0.5, threading.Thread(target=_open, args=[link], daemon=True).start)
     yield
+
+
+def _heed_deletions(owner: Actor) -> None:
+    """Let go of the patients of a dataset that a command has deleted, even if nobody clicks."""
+    while True:
+        # A busy or full disk is for the next round.
+        with suppress(OSError, Refused):
+            if deletion.catch_up(owner.workspace):
+                gc.collect()
+        time.sleep(_DELETION_CHECK_SECONDS)
 
 
 def _open(link: str) -> None:

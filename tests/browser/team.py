@@ -37,7 +37,7 @@ class Team(Server):
         self.url, self.operator = url or self.url, actors.owner(self.workspace)
         file.write_text(
             f'[auth]\nredirect_uri = "{self.url}/oauth2callback"\ncookie_secret = "{"0123456789" * 4}"\n'
-            f'client_id = "kidney-risk"\nclient_secret = "any"\nclient_kwargs = {{ prompt = "login" }}\n'
+            f'client_id = "kidney-risk"\nclient_secret = "any"\n'
             f'server_metadata_url = "{provider}/.well-known/openid-configuration"\n[team]\n{rules}'
         )
 
@@ -59,6 +59,7 @@ class Visitor(Dashboard):
         if not self.page.url.startswith(self.server.url):
             self.page.goto(self.server.url)
         self.main.get_by_role("button", name="Sign in").click()
+        expect(self.page).to_have_url(re.compile("prompt=login"))
         self.run(self.page.get_by_role("button", name=subject, exact=True).first.click, self._is_signed_in)
         if roles is not None:
             self.server.grant(subject, roles)

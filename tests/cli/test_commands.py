@@ -72,7 +72,7 @@ def test_a_trained_model_is_evaluated_scored_and_explained_alike(ckd, files):
         ("score nope --model kfre-4-uk --out {}/o.csv", "no dataset"),
         ("score today --model nope --out {}/o.csv", "no model"),
         ("score today --model kfre-6-international --out {}/o.csv", "Diabetes, Hypertension"),
-        ("score today --model kfre-4-uk --out {}/no/o.csv", "No such file"),
+        ("score today --model kfre-4-uk --out {}/no/o.csv", "There is no folder"),
         ("evaluate kfre-4-uk", "--on DATASET"),
         ("evaluate kfre-4-uk --on today", "no recorded outcomes"),
         ("explain today --model kfre-4-uk --patient 7", "No patient"),

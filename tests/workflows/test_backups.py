@@ -21,7 +21,7 @@ from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.view import open_view
 from ckd_core.workspace import alerts, audit, backup_taking, jobs, services, settings, tables
 from ckd_core.workspace import reviews as stored_reviews
-from ckd_core.workspace.workspace import SHELVES
+from ckd_core.workspace.workspace import RESTORING, SHELVES
 from tests.team import with_roles
 
 pytestmark = pytest.mark.own_databases
@@ -253,6 +253,17 @@ def test_a_restore_never_overwrites_a_workspace(kind, use, tmp_path):
     assert rows(owner().workspace) == before
 
 
+def test_a_restore_is_in_the_log_before_the_workspace_can_open(tmp_path, workspace_folder):
+    def progress(_, step):
+        if step == "Finishing":
+            (workspace_folder / RESTORING).unlink()
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        backups.restore(written(tmp_path / "b.zip"), progress=progress)
+    assert [row.detail.split()[0] for row in rows(owner().workspace)["audit"]] == ["Restored"]
+
+
 @pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgresql", marks=pytest.mark.full)])
 def test_a_killed_restore_does_not_open_and_can_be_run_again(kind, use, tmp_path):
     old = use("old")
@@ -260,8 +271,8 @@ def test_a_killed_restore_does_not_open_and_can_be_run_again(kind, use, tmp_path
     backups.back_up(owner(), tmp_path / "b.zip")
     new = use("new", kind)
     script = (
-        "import os, sys, pathlib; from ckd_core.workspace import backup_restoring as b, workspace as w;"
-        "b.restore(pathlib.Path(sys.argv[1]), *w.locate(), lambda done, _: done >= float(sys.argv[2]) and os._exit(9))"
+        "import os, sys, pathlib; from ckd_core.workflows.backups import restore;"
+        "restore(pathlib.Path(sys.argv[1]), None, lambda done, _: done >= float(sys.argv[2]) and os._exit(9))"
     )
     # Among the files, then with everything in place, then with that cleared away again.
     for fraction in ("0.6", "1.0", "0.9"):

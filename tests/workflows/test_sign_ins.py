@@ -9,7 +9,7 @@ import pytest
 
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.workflows import audit, people, sign_ins
-from ckd_core.workflows.actors import Permission, Role, owner
+from ckd_core.workflows.actors import Permission, Role, holder_of, owner
 from ckd_core.workflows.people import Roles
 from ckd_core.workflows.sign_ins import Rules, signed_in
 from tests.team import RULES, claims_of, set_roles, with_roles
@@ -127,3 +127,23 @@ def test_the_command_line_grants_roles_and_exports_the_log_with_names_as_text(ck
     assert log["via"][0].startswith("command line") and log["actor"][2].startswith("'=1+1")
     assert audit.search_log(owner(), audit.Search("100%"))[0] == 0
     assert audit.search_log(owner(), audit.Search("o'neil"))[0] == 1
+
+
+def test_the_provider_asks_for_credentials_unless_the_file_says_otherwise():
+    scoped, silent = ({**AUTH, "client_kwargs": given} for given in ({"scope": "openid"}, {"prompt": "consent"}))
+    assert sign_ins.asking_for_credentials(AUTH) == AUTH | {"client_kwargs": {"prompt": "login"}}
+    assert sign_ins.asking_for_credentials(scoped)["client_kwargs"] == {"prompt": "login", "scope": "openid"}
+    assert sign_ins.asking_for_credentials(silent) == silent
+
+
+def test_an_address_that_the_provider_calls_unproven_finds_nobody():
+    signed_in(claims_of("impostor", email="chief@example.org", email_verified=False), RULES)
+    with pytest.raises(Refused, match="Nobody"):
+        people.find_person(owner(), "chief@example.org")
+
+
+def test_an_emptied_secret_lets_nobody_in(workspace_folder):
+    owner().workspace.secret()
+    (workspace_folder / "secret").write_text("")
+    assert holder_of(None).is_guest
+    assert not holder_of(owner().workspace.secret()).is_guest

@@ -209,7 +209,7 @@ def at_each_write(call):
 
     def audited(name, arguments):
         writes = name == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if writes or name in ("os.rename", "os.mkdir", "os.remove", "os.rmdir", "os.chmod"):
+        if writes or name in ("os.rename", "os.link", "os.mkdir", "os.remove", "os.rmdir", "os.chmod"):
             tell(name)
 
     def executed(connection, cursor, statement, *_):

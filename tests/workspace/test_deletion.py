@@ -1,7 +1,9 @@
 import gc
 import json
+import sys
 import tempfile
 import weakref
+from types import SimpleNamespace
 
 import psutil
 import pyarrow.parquet as pq
@@ -144,14 +146,18 @@ def test_work_under_way_cannot_publish_even_if_the_name_is_used_again(clinic, tm
     assert (workspace.models.everything(), len(workspace.datasets.everything())) == ([], 1)
 
 
-def test_a_server_lets_go_of_patients_that_another_process_deleted(clinic):
+def test_a_server_lets_go_of_patients_that_another_process_deleted(clinic, monkeypatch):
+    from pages.widgets import server
+
     held = weakref.ref(open_view(owner(), "clinic", KFRE).listed.cohort)
     # A workspace of its own, and the step that empties no cache, as another process would have it.
     erasure.erase(Workspace(owner().workspace.root), "clinic")
     gc.collect()
     assert held() is not None
-    assert datasets.list_datasets(guest()) == []
-    gc.collect()
+    # One round of the server's own watch, with no click.
+    monkeypatch.setattr(server, "time", SimpleNamespace(sleep=sys.exit))
+    with pytest.raises(SystemExit):
+        server._heed_deletions(owner())
     assert held() is None
 
 

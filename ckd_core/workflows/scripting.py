@@ -1,0 +1,79 @@
+"""The steps that a command and its function in the Python API share, from names as users write them."""
+
+from collections.abc import Iterable
+from datetime import date
+
+from ckd_core.clinical.kfre import EQUATIONS
+from ckd_core.embeddings.embedding import Embedding
+from ckd_core.progress import Progress
+from ckd_core.studies.files import DEFAULT, load_study
+from ckd_core.studies.horizons import Horizon
+from ckd_core.workflows import catalogue, datasets
+from ckd_core.workflows.actors import Actor
+from ckd_core.workflows.audit import Export
+from ckd_core.workflows.cohorts import Sample, cohort_table
+from ckd_core.workflows.performance import evaluation_view
+from ckd_core.workflows.preparing import Needed, prepare
+from ckd_core.workflows.region import region
+from ckd_core.workflows.training import TrainingRequest
+from ckd_core.workflows.view import View, open_view
+from ckd_core.workflows.worklist import score_table
+from ckd_core.workspace.shelf import Artefact
+
+
+def training_request(
+    dataset: str,
+    name: str,
+    study: str | None,
+    arm: str | None,
+    learner: str | None,
+    horizons: Iterable[str],
+    add: Iterable[str],
+    leave_out: Iterable[str],
+    seed: int,
+    sample: int | None,
+) -> TrainingRequest:
+    """`study` is a preset or a file. An arm without one is the default study's."""
+    loaded = load_study(study or DEFAULT, arm) if study or arm else None
+    parsed = tuple(map(Horizon.parse, horizons))
+    return TrainingRequest(dataset, name, learner, parsed, tuple(add), tuple(leave_out), seed, loaded, sample=sample)
+
+
+def models_for(actor: Actor, dataset: str) -> list[catalogue.Listing]:
+    """As the pages offer them. A script names its equation, so it need not wait for the site to choose a region."""
+    stored = datasets.find_dataset(actor, dataset)
+    offered = {each.name: each for each in catalogue.models_for(actor, stored)}
+    equations = [catalogue.find_model(actor, name) for name in EQUATIONS if name not in offered and not region(actor)]
+    return [*offered.values(), *(each for each in equations if not catalogue.lacks(actor, stored, each))]
+
+
+def todays_view(
+    actor: Actor, dataset: str, model: str, horizon: str | None, as_of: date | None, progress: Progress
+) -> View:
+    """Ready to score and explain."""
+    view = open_view(actor, dataset, model, Horizon.parse(horizon) if horizon else None, as_of)
+    prepare(view, Needed.TODAY, progress)
+    return view
+
+
+def past_view(actor: Actor, model: str, dataset: str | None, progress: Progress) -> View:
+    """Ready to evaluate."""
+    view = evaluation_view(actor, model, dataset)
+    prepare(view, Needed.PAST, progress)
+    return view
+
+
+def scores(view: View) -> Export:
+    return Export(score_table(view), f"Scores by {view.model.label}", view.dataset.name)
+
+
+def cohort(actor: Actor, sample: Sample) -> Export:
+    return Export(cohort_table(actor, sample), f"The cohort of {sample.study.name}", sample.records.dataset.name)
+
+
+def disease_map(embedding: Embedding, dataset: str) -> Export:
+    return Export(embedding.table(), "The disease map", dataset)
+
+
+def set_aside(actor: Actor, dataset: Artefact) -> Export:
+    return Export(datasets.set_aside(actor, dataset), "Rows set aside", dataset.name)
