@@ -1,0 +1,319 @@
+"""The Python API, for notebooks and scripts: `from ckd_core import api as ckd`. No other module is public.
+
+Functions do what the commands do, in the same workspace (`CKD_WORKSPACE`), with the same checks and audit entries.
+`kfre` and `egfr` need no workspace. Risks are fractions, horizons are written "6m" or "2y", and bad input is `Refused`.
+"""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from datetime import date, datetime
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from ckd_core.errors import Refused
+from ckd_core.evaluation.comparison import Result
+from ckd_core.evaluation.performance import Performance
+from ckd_core.explain.patient import Reason
+from ckd_core.ingest.proposal import Answers
+from ckd_core.ingest.report import SET_ASIDE
+from ckd_core.progress import progress_bar
+from ckd_core.reports.quality import concerns
+from ckd_core.studies.files import DEFAULT, load_study
+from ckd_core.workflows import catalogue, datasets, demo, frames, performance, scripting
+from ckd_core.workflows.actors import Actor, owner
+from ckd_core.workflows.audit import hand_over
+from ckd_core.workflows.cohorts import study_cohort
+from ckd_core.workflows.disease_maps import build_disease_map
+from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.names import DEMO
+from ckd_core.workflows.patients import explain as explain_patient
+from ckd_core.workflows.preparing import train_and_prepare
+from ckd_core.workflows.quality import review_dataset
+
+__all__ = [
+    "Explanation",
+    "Imported",
+    "Refused",
+    "Trained",
+    "cohort",
+    "egfr",
+    "embed",
+    "evaluate",
+    "explain",
+    "import_data",
+    "kfre",
+    "list_datasets",
+    "list_models",
+    "load_demo",
+    "score",
+    "train",
+]
+
+_Path = str | PathLike[str]
+_FIGURES = [each.name for each in fields(Performance)]
+
+
+@dataclass(frozen=True, eq=False)
+class Imported:
+    """One version of a dataset. `notes` say what was converted or assumed, and what could change a conclusion."""
+
+    dataset: str
+    version: int
+    patients: int
+    rows_read: int
+    rows_kept: int
+    notes: tuple[str, ...]
+    set_aside: pd.DataFrame = field(repr=False)
+    """The rows and values that were not used: `file, line, column, value, reason`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A training run. `model` stands for `learner`. Each table has `candidate`, then the columns of `evaluate`."""
+
+    model: str
+    version: int
+    learner: str
+    recommended: str
+    reason: str
+    predictors: tuple[str, ...]
+    notes: tuple[str, ...]
+    synthetic: bool
+    candidates: pd.DataFrame = field(repr=False)
+    """Each learner, and age and sex alone, on the same held-out patients."""
+    beside_equations: pd.DataFrame = field(repr=False)
+    """Those and KFRE, on the patients that KFRE scores. Empty where it does not apply."""
+    later_period: pd.DataFrame = field(repr=False)
+    """The candidates at the study's later index date. Empty where it has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """link(risk) = base + the sum of the contributions. `link` is "logit" or "cloglog"; `base` is for `reference`."""
+
+    risk: float
+    link: str
+    base: float
+    reference: str
+    contributions: pd.DataFrame = field(repr=False)
+    """`feature, label, value, contribution, text`, largest first."""
+
+
+def load_demo(patients: int | None = None, *, seed: int | None = None) -> Imported:
+    """Make synthetic patients (30,000 by default) as the dataset "demo". With no arguments, one that exists is kept."""
+    actor = _owner()
+    if patients is None and seed is None and any(each.name == DEMO for each in datasets.list_datasets(actor)):
+        return _imported(actor, datasets.find_dataset(actor, DEMO))
+    count = demo.PATIENTS if patients is None else _whole("patients", patients, 100)
+    with progress_bar() as progress:
+        return _imported(actor, demo.make_demo(actor, count, _whole("seed", seed or 0, 0), progress))
+
+
+def import_data(
+    source: _Path | Sequence[_Path] | pd.DataFrame | Mapping[str, pd.DataFrame],
+    name: str,
+    *,
+    columns: Mapping[str, str] | None = None,
+    answers: Mapping[str, str] | None = None,
+    outcome: str | None = None,
+    complete_through: date | str | None = None,
+) -> Imported:
+    """Store files, folders or zips, a DataFrame, or DataFrames by table name, as the next version of a dataset.
+
+    `columns` gives headers their roles, as in `{"GFR_VALUE": "egfr"}`. `answers` settles what a refusal asked:
+    `--answer acr_unit=mg/g` is `{"acr_unit": "mg/g"}`. It warns if any row or value was set aside.
+    """
+    actor, through = _owner(), _day(complete_through)
+    given = Answers(dict(columns or {}), dict(answers or {}), outcome)
+    with progress_bar() as progress:
+        if isinstance(source, pd.DataFrame | Mapping):
+            tables = source if isinstance(source, Mapping) else {"table": source}
+            stored = frames.import_frames(actor, tables, name, given, progress, through)
+        else:
+            stored = import_dataset(actor, _paths(source), name, given, progress, through)
+    imported = _imported(actor, stored)
+    if count := len(imported.set_aside):
+        warnings.warn(f"Rows or values set aside: {count:,}. The result's set_aside lists them.", stacklevel=2)
+    return imported
+
+
+def list_datasets() -> pd.DataFrame:
+    """Each one's newest version: `dataset, version, shape, patients, outcome, complete_through, synthetic`."""
+    actor, rows = _owner(), []
+    for each in datasets.list_datasets(actor):
+        held, through = datasets.contents(actor, each), datasets.complete_through(actor, each)
+        rows.append((each.name, each.version, str(held.shape), held.patients, held.outcome, through, each.synthetic))
+    columns = ["dataset", "version", "shape", "patients", "outcome", "complete_through", "synthetic"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def list_models(dataset: str) -> pd.DataFrame:
+    """Those that the dashboard offers for the dataset: `model, label, outcome, horizons, recommended, in_service`.
+
+    Until a KFRE region is chosen there, every form that the data support is listed.
+    """
+    actor = _owner()
+    rows = [
+        (each.name, each.label, each.outcome, tuple(h.key for h in each.horizons), each.recommended, each.in_service)
+        for each in scripting.models_for(actor, dataset)
+    ]
+    return pd.DataFrame(rows, columns=["model", "label", "outcome", "horizons", "recommended", "in_service"])
+
+
+def cohort(dataset: str, study: _Path = DEFAULT, *, arm: str | None = None) -> pd.DataFrame:
+    """Who is eligible for a study (a preset or a TOML file): `patient_id, index_date, followup_days, event, death`."""
+    actor = _owner()
+    return hand_over(actor, scripting.cohort(actor, study_cohort(actor, dataset, load_study(str(study), arm))))
+
+
+def train(
+    dataset: str,
+    name: str,
+    *,
+    study: _Path | None = None,
+    arm: str | None = None,
+    learner: str | None = None,
+    horizons: Sequence[str] = (),
+    predictors: Sequence[str] = (),
+    leave_out: Sequence[str] = (),
+    seed: int = 0,
+    sample: int | None = None,
+) -> Trained:
+    """Train on a dataset with outcomes, and keep the models under `name`. With no `learner`, the best is chosen.
+
+    `predictors` are columns to add to the recognised ones, and `leave_out` those not to use. `sample` fits to a
+    weighted sample of about that many patients. Dated records take a `study`, by default of kidney failure.
+    """
+    request = scripting.training_request(
+        dataset,
+        name,
+        None if study is None else str(study),
+        arm,
+        learner,
+        _texts(horizons),
+        _texts(predictors),
+        _texts(leave_out),
+        _whole("seed", seed, 0),
+        None if sample is None else _whole("sample", sample, 1),
+    )
+    with progress_bar() as progress:
+        run = train_and_prepare(_owner(), request, progress)
+    card = catalogue.card_of(run)
+    return Trained(
+        model=run.name,
+        version=run.version,
+        learner=card.chosen,
+        recommended=card.comparison.recommended,
+        reason=card.comparison.reason,
+        predictors=card.predictors,
+        notes=(*card.notes, *(card.later.cautions if card.later else ())),
+        synthetic=run.synthetic,
+        candidates=_results(card.comparison.results),
+        beside_equations=_results(card.comparison.beside_equations),
+        later_period=_results(card.later.results if card.later else ()),
+    )
+
+
+def evaluate(model: str, *, on: str | None = None) -> pd.DataFrame:
+    """Accuracy on patients that the model did not learn from: those of the dataset `on`, else its own, held out.
+
+    `horizon, n, events, auc, brier, ipa, log_loss, observed, expected, observed_over_expected`; NaN where unknown.
+    """
+    with progress_bar() as progress:
+        view = scripting.past_view(_owner(), model, on, progress)
+    return _results(Result(model, *each) for each in performance.evaluate(view).items()).drop(columns="candidate")
+
+
+def score(dataset: str, model: str, *, horizon: str | None = None, as_of: date | str | None = None) -> pd.DataFrame:
+    """`patient_id, risk_2y, ..., tier, not_scored_reason`. The tier is at `horizon`, by default the longest.
+
+    Dated records are scored as of their complete-through date, or `as_of`.
+    """
+    with progress_bar() as progress:
+        view = scripting.todays_view(_owner(), dataset, model, horizon and str(horizon), _day(as_of), progress)
+    return hand_over(view.actor, scripting.scores(view))
+
+
+def explain(
+    dataset: str, model: str, patient_id: str, *, horizon: str | None = None, as_of: date | str | None = None
+) -> Explanation:
+    """The risk that `score` gives one patient, and the reasons that add up to it."""
+    with progress_bar() as progress:
+        view = scripting.todays_view(_owner(), dataset, model, horizon and str(horizon), _day(as_of), progress)
+    found = explain_patient(view, str(patient_id))
+    reasons = pd.DataFrame(map(asdict, found.contributions), columns=[each.name for each in fields(Reason)])
+    return Explanation(found.risk, str(found.link), found.base, found.reference, reasons)
+
+
+def embed(dataset: str) -> pd.DataFrame:
+    """The disease map, learnt once for each version: `system, code, description, cluster, x, y, v0, v1, ...`."""
+    actor = _owner()
+    with progress_bar() as progress:
+        return hand_over(actor, scripting.disease_map(build_disease_map(actor, dataset, progress), dataset))
+
+
+def egfr(patients: pd.DataFrame) -> pd.Series:
+    """CKD-EPI 2021 in mL/min/1.73 m², from `age`, `sex` (F or M) and `creatinine_mg_dl` or `creatinine_umol_l`.
+
+    It has the table's index, and is NaN for a child or where an input is missing. Nothing is stored.
+    """
+    return frames.egfr_of(patients)
+
+
+def kfre(patients: pd.DataFrame, region: str, *, variables: int = 4) -> pd.DataFrame:
+    """The Kidney Failure Risk Equation: `risk_2y, risk_5y, not_scored_reason`, with the table's index.
+
+    `region` is "north-america", "international" or "uk". It reads `age`, `sex`, `egfr` (else as the function `egfr`
+    does), `acr_mg_g` or `acr_mg_mmol`, and `on_krt` if there is one. Six variables add `diabetes` and `hypertension`;
+    eight add `albumin_g_dl`, `phosphate_mg_dl`, `bicarbonate_mmol_l` and `calcium_mg_dl`. Nothing is stored.
+    """
+    return frames.kfre_risks(patients, region, variables)
+
+
+def _owner() -> Actor:
+    return owner(via="Python")
+
+
+def _imported(actor: Actor, stored: datasets.Artefact) -> Imported:
+    review = review_dataset(actor, stored)
+    report, aside = review.report, pd.DataFrame(columns=SET_ASIDE.names)
+    if report.rows_set_aside or report.values_set_aside:
+        aside = hand_over(actor, scripting.set_aside(actor, stored))
+    notes = (*report.notes, *concerns(review))
+    return Imported(stored.name, stored.version, report.patients, report.rows_read, report.rows_kept, notes, aside)
+
+
+def _results(results: Iterable[Result]) -> pd.DataFrame:
+    rows = [{"candidate": each.candidate, "horizon": each.horizon.key, **asdict(each.performance)} for each in results]
+    table = pd.DataFrame(rows, columns=["candidate", "horizon", *_FIGURES])
+    return table.astype(dict.fromkeys(_FIGURES, float) | {"n": int, "events": int})
+
+
+def _paths(source: object) -> list[Path]:
+    given = list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
+    # An empty path would stand for the whole working folder.
+    if not all(isinstance(each, str | PathLike) and each for each in given):
+        raise Refused("Give a path, a list of paths, a pandas DataFrame, or a dict of DataFrames by table name.")
+    return [Path(each).expanduser() for each in given]
+
+
+def _texts(given: object) -> list[str]:
+    """One text is one item, and not its letters."""
+    return list(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else [str(given)]
+
+
+def _whole(name: str, given: object, least: int) -> int:
+    if not isinstance(given, Integral) or int(given) < least:
+        raise Refused(f"{name} must be a whole number, {least} or more, not {given!r}.")
+    return int(given)
+
+
+def _day(given: date | str | None) -> date | None:
+    try:
+        return None if given is None else datetime.fromisoformat(str(given)).date()
+    except ValueError:
+        raise Refused(f"'{given}' is not a date. Write it as YYYY-MM-DD.") from None
