@@ -5,15 +5,14 @@ import math
 import pandas as pd
 import streamlit as st
 
-from ckd_core.ingest.cells import counted
 from ckd_core.reports.spreadsheet import csv_bytes
-from ckd_core.workflows.actors import Action, Permission
+from ckd_core.workflows.actors import BROWSER, Action, Permission
 from ckd_core.workflows.audit import Search, search_log
 from pages.widgets import selection
 from pages.widgets.downloads import download_file
+from pages.widgets.text import table
 
-PAGE_SIZE = 50
-HEADERS = {"actor": "Who", "action": "Action", "detail": "Detail", "dataset": "Dataset", "patient": "Patient"}
+PAGE_SIZE = 25
 
 heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Audit log")
@@ -45,18 +44,18 @@ with heading:
         of_dataset=False,
     )
 
-listing = st.container()
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    st.caption(f"{counted(count, 'record')}, newest first. Nobody can change or remove one here.")
+    st.caption(f"{count:,} {'entry' if count == 1 else 'entries'}, newest first. Nobody can change or remove one here.")
     page = st.pagination(math.ceil(count / PAGE_SIZE), max_visible_pages=5, key=f"audit:{hash((search, patient_id))}")
 
 _, entries = search_log(actor, search, patient_id, PAGE_SIZE, (page - 1) * PAGE_SIZE)
-shown = entries[list(HEADERS)].rename(columns=HEADERS).assign(Via=entries["via"])
-shown.insert(0, "When (UTC)", pd.to_datetime(entries["at"]).dt.strftime("%Y-%m-%d %H:%M:%S"))
-listing.dataframe(
-    shown,
-    hide_index=True,
-    height=422 if len(shown) > 11 else "auto",
-    column_config={"Detail": st.column_config.Column(width=300), "Patient": st.column_config.Column(width=140)},
-    alt="The audit log, newest first",
-)
+# Unlike a grid, a table wraps a long detail. No-break spaces keep the short cells on one line.
+shown = {
+    "When (UTC)": pd.to_datetime(entries["at"]).dt.strftime("%d\xa0%b\xa0%Y\xa0%H:%M:%S"),
+    "Who": entries["actor"].where(entries["via"] == BROWSER, entries["actor"] + " (" + entries["via"] + ")"),
+    "Action": entries["action"].str.replace(" ", "\xa0"),
+    "Detail": entries["detail"],
+    "Dataset": entries["dataset"],
+    "Patient": entries["patient"],
+}
+table(pd.DataFrame(shown))

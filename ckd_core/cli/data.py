@@ -37,7 +37,7 @@ def demo(
 
 
 def import_files(
-    paths: Annotated[list[Path], typer.Argument(exists=True, metavar="PATH...", help="Files, folders or zips.")],
+    paths: Annotated[list[Path], typer.Argument(exists=True, metavar="PATH", help="Files, folders or zips.")],
     name: Annotated[str, typer.Option(help="The dataset's name. An existing name gets a new version.")],
     column: Annotated[
         list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Such as egfr=GFR_VALUE. Repeatable.")

@@ -25,12 +25,15 @@ def train(
     arm: ArmName = None,
     learner: Annotated[str | None, typer.Option(help="Such as xgboost, cox or logistic. Default: the best.")] = None,
     horizon: Annotated[
-        list[str] | None, typer.Option(help="Such as 6m or 2y. Repeatable. Default: the study's, or 2y and 5y.")
+        list[str] | None,
+        typer.Option(metavar="H", help="Such as 6m or 2y. Repeatable. Default: the study's, or 2y and 5y."),
     ] = None,
     predictor: Annotated[
-        list[str] | None, typer.Option(help="A column to add to the recognised ones. Repeatable.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to add to the recognised ones. Repeatable.")
     ] = None,
-    leave_out: Annotated[list[str] | None, typer.Option(help="A recognised column not to use. Repeatable.")] = None,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A recognised column not to use. Repeatable.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same model.")] = 0,
     sample: Annotated[
         int | None,

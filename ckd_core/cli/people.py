@@ -32,10 +32,14 @@ def people(as_json: AsJson = False) -> None:
 
 
 def grant(
-    person: Annotated[str | None, typer.Argument(help="A number or an e-mail address, from `ckd people`.")] = None,
+    person: Annotated[str | None, typer.Argument(help="A number or an e-mail address, from ckd people.")] = None,
     group: Annotated[str | None, typer.Option(help="Instead, a group of the sign-in provider.")] = None,
-    role: Annotated[list[str] | None, typer.Option(help="clinician, administrator or researcher. Repeatable.")] = None,
-    clinic: Annotated[list[str] | None, typer.Option(help="Limit a clinician to this clinic. Repeatable.")] = None,
+    role: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="clinician, administrator or researcher. Repeatable.")
+    ] = None,
+    clinic: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Limit a clinician to this clinic. Repeatable.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Replace the roles of a person or a group. With no --role, they are left with none."""

@@ -17,7 +17,7 @@ UNFINISHED = 3
 def update(
     name: Annotated[str, typer.Option(help="The dataset's name.")],
     paths: Annotated[
-        list[Path] | None, typer.Argument(exists=True, metavar="[PATH]...", help="Files, folders or zips.")
+        list[Path] | None, typer.Argument(exists=True, metavar="PATH", help="Files, folders or zips.")
     ] = None,
     complete_through: Annotated[
         datetime | None, date_option("For dated records: the last day with complete data. Default: detected.")
