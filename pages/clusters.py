@@ -7,85 +7,92 @@ from ckd_core.charts.curves import Group, curves_by_group
 from ckd_core.charts.dendrogram import dendrogram
 from ckd_core.charts.disease_map import k_curve
 from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
+from ckd_core.charts.svg import forest_svg
 from ckd_core.charts.theme import GREY, RAISES, patient_count, sentence
 from ckd_core.errors import Refused
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
-from ckd_core.reports import cluster_findings, downloads
+from ckd_core.reports.cluster_findings import answer, stability_word, verdict
+from ckd_core.reports.downloads import record_counts
 from ckd_core.reports.wording import decimal, share
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.workflows import cluster_outcomes, disease_maps
 from ckd_core.workflows.actors import Permission
-from pages.widgets.disease_map import offer_stability, require_map
-from pages.widgets.downloads import download
+from pages.widgets import navigation
+from pages.widgets.disease_map import coverage_note, offer_stability, require_map, take_map_to
+from pages.widgets.downloads import download, download_file
 from pages.widgets.text import Card, cards, open_tab, plain, show
 
-COUNT = st.column_config.NumberColumn(format="localized")
+NUMBER = st.column_config.NumberColumn
 COLUMNS = {
-    "name": st.column_config.TextColumn("Name", width=270),
-    "codes": st.column_config.NumberColumn("Codes"),
-    "records": st.column_config.NumberColumn("Records", format="localized"),
-    "prevalence": st.column_config.NumberColumn("Prevalence", format="percent", step=0.001),
-    "hazard_ratio": st.column_config.NumberColumn("Hazard ratio", format="%.2f"),
-    "interval": st.column_config.TextColumn("95% interval"),
-    "q": st.column_config.NumberColumn("q", format="%.3f", help="The p-value, corrected for testing every cluster"),
-    "stability": st.column_config.NumberColumn("Stability", format="%.2f", help="1 if it always comes back whole"),
+    "name": st.column_config.TextColumn("Name", width=360),
+    "codes": NUMBER("Codes", width=55),
+    "records": NUMBER("Records"),
+    "prevalence": NUMBER("Patients", width=70, help="The share of the cohort with any of its codes at baseline"),
+    "hazard_ratio": NUMBER("Hazard ratio", width=95),
+    "interval": st.column_config.TextColumn("95% interval", width=105),
+    "q": NUMBER("q", width=65, help="The p-value, corrected for testing every cluster. Under 0.05 counts as a link"),
+    "stability": NUMBER("Stability", width=130, help="1 if it comes back whole whenever the map is learnt again"),
+}
+FORMATS = {
+    "records": "{:,}".format,
+    "prevalence": share,
+    "hazard_ratio": "{:.2f}".format,
+    "q": p_value_text,
+    "stability": lambda jaccard: f"{stability_word(jaccard)}, {jaccard:.2f}",
 }
 
-st.title("Clusters")
-view = require_map()
-clusters = view.table.sort_values("records", ascending=False).set_index("cluster")
-setting, ratios = None, None
-try:
-    with st.spinner("Estimating each cluster's hazard ratio", show_time=True):
-        setting, ratios = cluster_outcomes.setting(view), cluster_outcomes.hazard_ratios(view)
-    clusters = clusters.join(ratios.drop(columns="label")).sort_values("p", kind="stable")
-    clusters["interval"] = [
-        NOT_ESTIMABLE if pd.isna(low) else f"{low:.2f} to {high:.2f}"
-        for low, high in zip(clusters.low, clusters.high, strict=True)
-    ]
-except Refused as refusal:
-    st.info(plain(f"There are no hazard ratios. {refusal}"), icon=":material/info:")
-if (stability := disease_maps.stability(view)) is not None:
-    clusters["stability"] = stability
-st.caption(
-    "This page is exploratory: its map is learnt from all records, even those after baseline. To test clusters as "
-    "predictors, run the disease-embedding study."
-)
+heading = st.container(horizontal=True, vertical_alignment="center", gap="medium")
+heading.title("Clusters")
+view = require_map(heading)
+with st.spinner("Estimating each cluster's hazard ratio", show_time=True):
+    found = cluster_outcomes.findings(view)
+actor, clusters, setting = view.actor, found.table, found.setting
 
 
-def exported_clusters() -> pd.DataFrame:
-    if setting is None:
-        return downloads.record_counts(clusters.reset_index())
-    return downloads.cluster_ratios(clusters.reset_index(), setting.patients, setting.events)
+def offer_cohorts() -> None:
+    st.info(plain(f"Hazard ratios need a cohort with outcomes. {found.why_no_ratios}"), icon=":material/info:")
+    cohorts = cluster_outcomes.cohorts_for(view)
+    with st.container(horizontal=True):
+        for cohort in cohorts:
+            label = plain(f"Test these clusters in '{cohort.name}'")
+            st.button(label, key=f"test-in:{cohort.id}", type="primary", on_click=take_map_to, args=(view, cohort))
+        if not cohorts:
+            navigation.link("upload", "Upload a cohort with diagnoses and outcomes")
+
+
+def offer_files() -> None:
+    if setting and found.has_ratios:
+        about = (found.for_forest_plot(), setting.title, setting.size * setting.counts_may_leave)
+        download_file(actor, "Figure (SVG)", "hazard-ratios.svg", "image/svg+xml", lambda: forest_svg(*about))
+    download(actor, "Table (CSV)", "clusters.csv", found.exported)
+    download_file(
+        actor, "Methods (text)", "methods.txt", "text/plain", lambda: cluster_outcomes.methods_text(view, found)
+    )
 
 
 def all_clusters() -> None:
+    # With outcomes, the cohort's patients say more than the map's records, and there is no room for both.
+    shown = clusters.filter([column for column in COLUMNS if not (setting and column == "records")])
     st.dataframe(
-        clusters[[column for column in COLUMNS if column in clusters]],
-        column_config={"_index": "Cluster", **COLUMNS},
+        shown.style.format({column: form for column, form in FORMATS.items() if column in shown}, na_rep="–"),
+        column_config={"_index": NUMBER("Cluster", width=60), **COLUMNS},
         placeholder="–",
-        height=318,
+        height=283,
         alt="The clusters",
     )
     if setting:
-        st.caption(plain(f"{setting.description} Hazard ratios are adjusted for {setting.adjusted_for}."))
-    download(view.actor, "Download the clusters", "clusters.csv", exported_clusters)
-    offer_stability(view)
-    if setting and ratios is not None and ratios.hazard_ratio.notna().any():
-        title = f"{sentence(setting.outcome)} {setting.horizon.within}, with against without each cluster"
-        show(forest_plot(ratios, title, f"{patient_count(setting.patients)}, {setting.events:,} events"), HOW_TO_READ)
-    elif setting:
-        st.info(f"No cluster's hazard ratio can be estimated from {setting.events:,} events.", icon=":material/info:")
+        st.caption(plain(f"Adjusted for {setting.adjusted_for}. These are leads to confirm elsewhere, not causes."))
+    coverage_note(view)
+    if setting and found.has_ratios:
+        show(forest_plot(found.for_forest_plot(), setting.title, setting.size), HOW_TO_READ)
+
+
+def methods() -> None:
+    st.code(cluster_outcomes.methods_text(view, found), language=None, wrap_lines=True)
     show(
         k_curve(view.embedding, view.k),
-        "Lower means tighter, better separated clusters. It keeps falling, so its minimum is no guide.",
+        "Lower means tighter clusters, further apart. Lone codes lower it too, so its minimum is no guide.",
     )
-    st.subheader("Methods")
-    text = cluster_findings.methods(len(view.clusters), view.embedding.records, view.k, stability is not None)
-    if setting:
-        question = f"{setting.outcome} {setting.horizon.within}"
-        text += f" {setting.description} {cluster_findings.outcome_methods(question, setting.adjusted_for)}"
-    st.code(text, language=None, wrap_lines=True)
 
 
 def choose_cluster() -> int:
@@ -115,19 +122,16 @@ def choose_cluster() -> int:
             max_chars=disease_maps.MAX_NAME_CHARACTERS,
             key=key,
             on_change=rename,
-            disabled=not view.actor.may(Permission.TRAIN),
-            help=view.actor.why_not(Permission.TRAIN) or "Type your own name, or clear it for the automatic one.",
+            disabled=not actor.may(Permission.TRAIN),
+            help=actor.why_not(Permission.TRAIN) or "Type your own name, or clear it for the automatic one.",
             width=380,
         )
     return cluster
 
 
 def one_cluster(cluster: int) -> None:
-    row = clusters.xs(cluster)
-    assert isinstance(row, pd.Series)
-    jaccard = row.get("stability")
+    row = clusters.to_dict("index")[cluster]
     figures = [Card("Members", f"{row['codes']:,}", "codes", [f"In {row['records']:,} records"])]
-    verdict = cluster_findings.stability_in_words(jaccard)
     if setting:
         among = f"{row['patients']:,} of {patient_count(setting.patients)}"
         figures.append(Card("Prevalence", share(row["prevalence"]), lines=[among, f"Events: {row['events']:,}"]))
@@ -136,10 +140,10 @@ def one_cluster(cluster: int) -> None:
         else:
             lines = [f"95% interval {row['interval']}", f"q: {p_value_text(row['q'])}"]
             figures.append(Card("Adjusted hazard ratio", decimal(row["hazard_ratio"], 2), lines=lines))
-        verdict = f"{cluster_findings.association(row, setting.outcome, view.k)} {verdict}"
-    cards([*figures, Card("Stability", decimal(jaccard, 2), lines=["Jaccard index, from 0 to 1"])])
-    st.write(plain(verdict))
-    offer_stability(view)
+    jaccard = row.get("stability")
+    word = "not checked" if jaccard is None else stability_word(jaccard)
+    cards([*figures, Card("Stability", decimal(jaccard, 2), word, ["1 if it always comes back whole"])])
+    st.write(plain(verdict(found, cluster)))
     if setting and 0 < row["patients"] < setting.patients:
         groups = [Group("Without", "Without the cluster", GREY), Group("With", "With the cluster", RAISES)]
         title = f"{sentence(setting.outcome)} with and without {row['name']}"
@@ -150,16 +154,22 @@ def one_cluster(cluster: int) -> None:
     members = view.embedding.codes.loc[view.clusters == cluster, ["system", "code", "description", "records"]]
     st.dataframe(
         members.rename(columns=str.capitalize),
-        column_config={"Records": COUNT},
+        column_config={"Records": NUMBER(format="localized")},
         hide_index=True,
         alt="The cluster's codes",
     )
-    download(view.actor, "Download the members", f"cluster-{cluster}.csv", lambda: downloads.record_counts(members))
+    download(actor, "Its codes (CSV)", f"cluster-{cluster}.csv", lambda: record_counts(members))
     if len(members) > 1:
         show(dendrogram(view.embedding, view.k, cluster), "The sooner two codes join, the more alike their company.")
 
 
-if open_tab(["All clusters", "One cluster"], "clusters") == "All clusters":
-    all_clusters()
-else:
-    one_cluster(choose_cluster())
+if setting is None:
+    offer_cohorts()
+st.write(plain(answer(found)))
+buttons = st.container(horizontal=True)
+if not found.checked:
+    offer_stability(view, buttons)
+with buttons:
+    offer_files()
+tabs = {"All clusters": all_clusters, "One cluster": lambda: one_cluster(choose_cluster()), "Methods": methods}
+tabs[open_tab(list(tabs), "clusters")]()

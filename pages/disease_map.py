@@ -7,7 +7,7 @@ import streamlit as st
 
 from ckd_core.charts import map_colours
 from ckd_core.charts.disease_map import disease_map
-from ckd_core.charts.map_svg import map_svg
+from ckd_core.charts.svg import map_svg
 from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
 from ckd_core.reports.downloads import record_counts
@@ -15,7 +15,9 @@ from ckd_core.workflows import datasets
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.cluster_outcomes import hazard_ratios
 from ckd_core.workflows.coded_cohorts import patient_codes
-from pages.widgets.disease_map import require_map
+from ckd_core.workflows.disease_maps import membership
+from pages.widgets import navigation
+from pages.widgets.disease_map import coverage_note, require_map
 from pages.widgets.downloads import download, download_file
 from pages.widgets.text import CHART_CONFIG, plain, table
 
@@ -24,8 +26,9 @@ HOW_TO_READ = (
     "Click one for its neighbours, or take the lasso from the toolbar to list a region."
 )
 
-st.title("Disease map")
-view = require_map()
+heading = st.container(horizontal=True, vertical_alignment="center", gap="medium")
+heading.title("Disease map")
+view = require_map(heading)
 actor, embedding, codes = view.actor, view.embedding, view.embedding.codes
 names = view.table.set_index("cluster")["name"]
 # Rows differ between maps, so each has its own selection.
@@ -57,10 +60,8 @@ def colouring(colour_by: str) -> map_colours.Colouring | None:
         except Refused as refusal:
             inform(f"{refusal} Colour shows the clusters instead.")
             return None
-        if ratios is not None:
-            st.caption("These are estimates, and some differ from 1 by chance. The Clusters page has their intervals.")
-            return map_colours.by_hazard_ratio(view.clusters, ratios.hazard_ratio)
-        inform("This dataset gives no hazard ratios. Colour shows the clusters instead.")
+        st.caption("These are estimates, and some differ from 1 by chance. The Clusters page has their intervals.")
+        return map_colours.by_hazard_ratio(view.clusters, ratios.hazard_ratio)
     return None
 
 
@@ -76,19 +77,14 @@ def rows_of_patient(patient_id: str) -> list[int]:
     return sorted(set(rows[rows >= 0].tolist()))
 
 
-def membership() -> pd.DataFrame:
-    described = codes.assign(cluster=view.clusters, cluster_name=names.loc[view.clusters].to_numpy())
-    columns = ["system", "code", "description", "merged_codes", "chapter", "records", "cluster", "cluster_name"]
-    return described.rename(columns={"also": "merged_codes"}).filter(columns)
-
-
 def list_codes(title: str, rows: list[int]) -> None:
     st.subheader(title)
-    listed = membership().loc[np.sort(rows), ["code", "description", "cluster_name", "records"]]
+    listed = membership(view).loc[np.sort(rows), ["code", "description", "cluster_name", "records"]]
     st.dataframe(listed.set_axis(["Code", "Description", "Cluster", "Records"], axis=1), hide_index=True, alt=title)
 
 
-with st.container(horizontal=True, vertical_alignment="bottom"):
+controls = st.container(horizontal=True, vertical_alignment="bottom")
+with controls:
     colour_by = st.selectbox("Colour by", ["Cluster", "ICD chapter", "Prevalence", "Hazard ratio"], width=150)
     patient_id = ""
     if datasets.contents(actor, view.dataset).patients and actor.may(Permission.SEE_PATIENTS):
@@ -129,6 +125,7 @@ st.plotly_chart(
     alt=HOW_TO_READ,
 )
 st.caption(HOW_TO_READ)
+coverage_note(view)
 
 if region := st.session_state.get(lassoed):
     list_codes(f"Codes in the lasso: {len(region):,}", region)
@@ -139,7 +136,7 @@ if selected is not None:
             {
                 "Code": neighbours.code,
                 "Description": neighbours.description,
-                "Cosine similarity": neighbours.similarity.map("{:.2f}".format),
+                "Similarity (cosine, up to 1)": neighbours.similarity.map("{:.2f}".format),
                 "Records": neighbours.records.map("{:,}".format),
             }
         )
@@ -147,9 +144,11 @@ if selected is not None:
 if patient_rows:
     list_codes("This patient's codes", patient_rows)
 
-with st.container(horizontal=True):
+with controls:
     overlaid = patient_id.strip() if patient_rows else None
     download_file(actor, "Figure (SVG)", "disease-map.svg", "image/svg+xml", lambda: map_svg(figure), overlaid)
+    if not len(matches):
+        navigation.link("clusters", "Hazard ratios and stability")
+with st.container(horizontal=True):
     download_file(actor, "Vectors (word2vec)", "disease-vectors.txt", "text/plain", embedding.word2vec)
-    download(actor, "Membership (CSV)", "cluster-membership.csv", lambda: record_counts(membership()))
-    download(actor, "Clusters (CSV)", "clusters.csv", lambda: record_counts(view.table))
+    download(actor, "Codes by cluster (CSV)", "cluster-membership.csv", lambda: record_counts(membership(view)))

@@ -11,17 +11,21 @@ from ckd_core.workflows import patient_maps
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.preparing import Needed
 from pages.widgets import selection
-from pages.widgets.disease_map import require_map
+from pages.widgets.disease_map import coverage_note, require_map
 from pages.widgets.downloads import download
 from pages.widgets.text import CHART_CONFIG, plain, table
 
 SHOWN = 8
-HOW_TO_READ = "Nearby patients have like diagnoses; distances across the map mean little. Drag over a region."
+HOW_TO_READ = (
+    "Nearby patients have like diagnoses; distances across the map mean little. "
+    "Drag over a region to see what sets it apart."
+)
 
-st.title("Patient map")
+heading = st.container(horizontal=True, vertical_alignment="center", gap="medium")
+heading.title("Patient map")
 selection.require(Permission.SEE_PSEUDONYMS)
 view = selection.require_view(Needed.PAST)
-diseases = require_map()
+diseases = require_map(heading)
 try:
     with st.spinner("Laying out the patients. The first time can take a minute.", show_time=True):
         points = patient_maps.patient_map(view, diseases)
@@ -43,6 +47,7 @@ picked = st.plotly_chart(
 sampled = f" A fixed random sample of the {points.with_codes:,} patients with codes is shown."
 left_out = f" Left out, with no code on the disease map by baseline: {points.without_codes:,}."
 st.caption(HOW_TO_READ + sampled * (points.with_codes > len(points.places)) + left_out * bool(points.without_codes))
+coverage_note(diseases)
 
 if not (chosen := [point["customdata"][0] for point in picked.selection.points]):
     st.stop()

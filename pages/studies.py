@@ -55,12 +55,16 @@ if not runs:
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    run = st.selectbox("Results of", runs, format_func=lambda run: run.name, width=320)
+    in_use = runs.index(chosen.model.run) if chosen and chosen.model.run in runs else 0
+    run = st.selectbox("Results of", runs, in_use, lambda run: run.name, width=320)
     view = performance.evaluation_view(actor, run.name)
     download_file(actor, "Full report", "report.html", "text/html", lambda: reporting.report_html(view))
     if study := view.model.study:
-        download_file(actor, "Its study as TOML", "study.toml", "application/toml", partial(study_toml, study))
-    navigation.link("tiers", "See the tiers")
+        download_file(actor, "Study file (TOML)", "study.toml", "application/toml", partial(study_toml, study))
+    scores = view.model.name in {model.name for model in catalogue.models_for(actor, dataset)}
+    if scores and st.button("See its risk tiers", icon=":material/stacked_line_chart:"):
+        selection.select(dataset.name, view.model.name)
+        navigation.go_to("tiers")
 
 card = catalogue.card_of(run)
 report = reporting.stored_report(view)

@@ -14,13 +14,13 @@ from ckd_core.charts.map_colours import Colouring, by_cluster
 from ckd_core.charts.theme import BLUE, GREY, VERMILLION, plain, titled, translucent
 from ckd_core.embeddings.embedding import Embedding, code_label
 
-_HEIGHT_PX = 560
+_HEIGHT_PX = 490
 _NAMED_CLUSTERS = 14
 _LABELLED_CODES = 16
 _LABEL_CHARACTERS = 44
 # The browser decides the chart's width, so labels are spaced for the least that the page gives: about
-# 600 by 450 pixels of plot. These are a character's and a line's share of that.
-_CHARACTER, _LINE = 5.8 / 600, 16 / 450
+# 600 by 390 pixels of plot. These are a character's and a line's share of that.
+_CHARACTER, _LINE = 5.8 / 600, 16 / 390
 
 
 @dataclass(frozen=True)
@@ -115,11 +115,7 @@ def k_curve(embedding: Embedding, k: int) -> go.Figure:
     figure.update_layout(legend={"x": 1, "xanchor": "right", "y": 1, "bgcolor": translucent(GREY, 0.1)})
     figure.update_xaxes(title="Number of clusters (K)")
     figure.update_yaxes(title="Davies-Bouldin index")
-    subtitle = (
-        f"{len(embedding.codes):,} codes. A lower index means tighter clusters, further apart.\n"
-        "Lone codes lower it too, so we suggest the best silhouette from its elbow on."
-    )
-    return titled(figure, "Choosing the number of clusters", subtitle, 360)
+    return titled(figure, "Choosing the number of clusters", f"{len(embedding.codes):,} codes", 340)
 
 
 def _points(embedding: Embedding) -> pd.DataFrame:
@@ -212,6 +208,8 @@ def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, ta
         width, height = (max(map(len, lines)) + 2) * _CHARACTER, (len(lines) + 0.3) * _LINE
         # A cluster can lie in several pieces, so its name goes on a member, never in the gap between them.
         x, y = members.loc[(members - members.median()).pow(2).sum(axis=1).idxmin()]
+        if members.y.max() - members.y.min() < 2 * height:  # The name would hide so tight a cluster.
+            y = members.y.max() + 0.01 + height / 2
         box = _Box(np.clip(x, width / 2, 1 - width / 2), np.clip(y, height / 2, 1 - height / 2), width, height)
         if not any(box.overlaps(other) for other in boxes):
             boxes.append(box)

@@ -13,17 +13,25 @@ HOW_TO_READ = (
     "Right of the dotted line the outcome came sooner. Filled points survive the correction for testing so many "
     "(q < 0.05); hollow ones may well be chance."
 )
-_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
+TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
 _ROW_PIXELS = 22
 
 
-def forest_plot(table: pd.DataFrame, title: str, subtitle: str = "") -> go.Figure:
-    """The estimable rows of a table from `hazard_ratios`, highest first."""
+def forest_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """The estimable rows of `hazard_ratios`, highest first, with a `colour` and a `text` that ends in any `remark`."""
     rows = table.dropna(subset="hazard_ratio").sort_values("hazard_ratio", ascending=False).reset_index(drop=True)
-    texts = pd.Series(list(map(ratio_text, rows.hazard_ratio, rows.low, rows.high)), dtype=str)
-    colours = np.where(rows.q >= FALSE_DISCOVERY_RATE, GREY, np.where(rows.hazard_ratio > 1, RAISES, LOWERS))
+    ratios = map(ratio_text, rows.hazard_ratio, rows.low, rows.high)
+    remarks = rows.get("remark", [""] * len(rows))
+    return rows.assign(
+        text=[", ".join(filter(None, both)) for both in zip(ratios, remarks, strict=True)],
+        colour=np.where(rows.q >= FALSE_DISCOVERY_RATE, GREY, np.where(rows.hazard_ratio > 1, RAISES, LOWERS)),
+    )
+
+
+def forest_plot(table: pd.DataFrame, title: str, subtitle: str = "") -> go.Figure:
+    rows = forest_rows(table)
     figure = go.Figure()
-    for colour, part in rows.groupby(colours):
+    for colour, part in rows.groupby("colour"):
         bars = {"array": part.high - part.hazard_ratio, "arrayminus": part.hazard_ratio - part.low}
         figure.add_scatter(
             x=part.hazard_ratio,
@@ -31,7 +39,7 @@ def forest_plot(table: pd.DataFrame, title: str, subtitle: str = "") -> go.Figur
             error_x={**bars, "color": colour, "thickness": 1.5, "width": 0},
             mode="markers",
             marker={"color": colour, "size": 9, "symbol": "circle-open" if colour == GREY else "circle"},
-            hovertext=[plain(f"{rows.label[row]}: {texts[row]}, {rows.events[row]:,} events") for row in part.index],
+            hovertext=[plain(f"{row.label}: {row.text}, {row.events:,} events") for _, row in part.iterrows()],
             hoverinfo="text",
         )
     # An axis is drawn only if a trace uses it.
@@ -45,9 +53,9 @@ def forest_plot(table: pd.DataFrame, title: str, subtitle: str = "") -> go.Figur
         "fixedrange": True,
     }
     figure.update_layout(
-        xaxis={"title": "Hazard ratio (log scale)", "type": "log", "tickvals": _TICKS, "showgrid": True},
-        yaxis={"ticktext": [plain(textwrap.shorten(label, 52, placeholder="…")) + " " for label in rows.label], **axis},
-        yaxis2={"ticktext": list(texts), "overlaying": "y", "side": "right", **axis},
+        xaxis={"title": "Hazard ratio (log scale)", "type": "log", "tickvals": TICKS, "showgrid": True},
+        yaxis={"ticktext": [plain(textwrap.shorten(label, 64, placeholder="…")) + " " for label in rows.label], **axis},
+        yaxis2={"ticktext": list(rows.text), "overlaying": "y", "side": "right", **axis},
         showlegend=False,
     )
     left_out = f"; {len(table) - len(rows)} not estimable" if len(rows) < len(table) else ""

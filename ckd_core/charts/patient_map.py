@@ -31,12 +31,11 @@ def patient_scatter(xy: FloatArray, colouring: Colouring) -> go.Figure:
                 name=plain(f"{name} ({len(points):,})"),
                 hovertemplate=f"{plain(name)}<extra></extra>",
             )
-    axis = {"showticklabels": False, "showgrid": False, "zeroline": False}
     figure.update_layout(
-        xaxis={"title": "UMAP 1 (no unit)", **axis},
-        yaxis={"title": "UMAP 2 (no unit)", **axis},
+        xaxis_visible=False,  # UMAP's axes have no unit or meaning.
+        yaxis_visible=False,
         dragmode="select",
         showlegend=True,
         legend={"traceorder": "reversed", "itemsizing": "constant"},
     )
-    return titled(figure, "Patients by their diagnoses", patient_count(len(xy)), height=440)
+    return titled(figure, "Patients by their diagnoses", patient_count(len(xy)), height=420)

@@ -8,7 +8,7 @@ from platformdirs import user_cache_path
 
 from ckd_core.statistics.arrays import FloatArray
 
-_NEIGHBOURS = 15
+NEIGHBOURS = 15
 
 
 def lay_out(vectors: FloatArray, seed: int) -> FloatArray:
@@ -19,10 +19,10 @@ def lay_out(vectors: FloatArray, seed: int) -> FloatArray:
     from umap import UMAP
 
     # Exact neighbours of this many codes are found sooner than UMAP's approximate search compiles.
-    search = NearestNeighbors(n_neighbors=_NEIGHBOURS, metric="cosine").fit(vectors)
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS, metric="cosine").fit(vectors)
     distances, neighbours = search.kneighbors(vectors)
     umap = UMAP(
-        n_neighbors=_NEIGHBOURS,
+        n_neighbors=NEIGHBOURS,
         metric="cosine",
         precomputed_knn=(neighbours, distances.astype(np.float32)),
         min_dist=0.25,  # Room to point at one code.

@@ -11,8 +11,10 @@ from ckd_core.terminology.codes import NO_CHAPTER
 _BROAD_CODES = 50
 _LEADERS = 5
 _SHORT_CHARACTERS = 40
-_VAGUE_START = re.compile(r"^((other|and|unspecified|specified) )+", re.IGNORECASE)
+_VAGUE_START = re.compile(r"^((other|and|unspecified|specified|type of) )+", re.IGNORECASE)
 _QUALIFIERS = re.compile(r"(, | without | not elsewhere | of unspecified | with unspecified ).*")
+# In ICD-10, "of unspecified breast" leaves only the side unsaid, and the organ is the heart of the name.
+_SIDE_UNSAID = re.compile(r" of unspecified (?:\w+ of unspecified )?(?:\w*male )?(breast|bronchus|kidney|ovary)")
 _ASIDE = re.compile(r" ?(\(.*?\)|\[.*?\])")
 
 
@@ -38,5 +40,6 @@ def cluster_name(members: pd.DataFrame, centrality: FloatArray) -> str:
 
 def _condition(description: str) -> str:
     """The description without its qualifiers: "Anemia, unspecified" is "Anemia"."""
-    core = _VAGUE_START.sub("", _QUALIFIERS.sub("", _ASIDE.sub("", description))).strip() or description
+    sited = _SIDE_UNSAID.sub(r" of \1", _ASIDE.sub("", description))
+    core = _VAGUE_START.sub("", _QUALIFIERS.sub("", sited)).strip() or description
     return core[0].upper() + core[1:]

@@ -12,10 +12,8 @@ def without_reasons(ratios: pd.DataFrame) -> pd.DataFrame:
 
 
 def record_counts(table: pd.DataFrame) -> pd.DataFrame:
-    """For codes or clusters, by their `records` and any `prevalence`."""
-    others = (table.records / table.prevalence - table.records).fillna(0).round() if "prevalence" in table else None
-    counts = [table.records] if others is None else [table.records, others]
-    return masked(table, small_in_any(*counts), ["records", "prevalence"])
+    """For codes or clusters, by their `records`."""
+    return masked(table, small_in_any(table.records), ["records"])
 
 
 def region_shares(shares: pd.DataFrame, inside: int, outside: int) -> pd.DataFrame:
@@ -29,4 +27,4 @@ def cluster_ratios(table: pd.DataFrame, patients: int, events: int) -> pd.DataFr
     """For clusters joined to their hazard ratios, in a cohort with so many patients and events."""
     free = table.patients - table.events
     hide = small_in_any(table.events, free, events - table.events, patients - events - free)
-    return masked(record_counts(without_reasons(table)), hide, ["patients", "events"])
+    return masked(record_counts(without_reasons(table)), hide, ["patients", "prevalence", "events"])

@@ -1,6 +1,5 @@
-"""What became of patients with and without each cluster. Each function is Refused where there are no outcomes."""
+"""What became of patients with and without each cluster."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -8,42 +7,56 @@ import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.embeddings.embedding import Embedding
+from ckd_core.errors import Refused
 from ckd_core.evaluation import hazard_ratios as cox
 from ckd_core.explain.patient_map import carriers
+from ckd_core.records.dataset import Shape
+from ckd_core.reports.cluster_findings import Findings, Setting
+from ckd_core.reports.cluster_methods import methods
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.curves import Timeline, aalen_johansen, kaplan_meier, log_rank
 from ckd_core.statistics.follow_up import FollowUp
-from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.summary import TierCurves
 from ckd_core.workflows.coded_cohorts import CodedCohort, coded_cohort
-from ckd_core.workflows.disease_maps import MapView
+from ckd_core.workflows.datasets import Artefact, contents
+from ckd_core.workflows.disease_maps import MapView, alike, coverage, stability
 
 # Below what assays report, and a result of 0 has no logarithm.
 _LEAST_ACR_MG_G = 1.0
 
 
-@dataclass(frozen=True)
-class Setting:
-    """Whom the hazard ratios are about."""
+def findings(view: MapView) -> Findings:
+    """All that is known of each cluster: its hazard ratio where there are outcomes, and its stability once checked."""
+    table = view.table.sort_values("records", ascending=False).set_index("cluster")
+    about, why_not = None, ""
+    try:
+        ratios = hazard_ratios(view).drop(columns="label")
+    except Refused as refusal:
+        why_not = str(refusal)
+    else:
+        about, table = _setting(view), table.join(ratios).sort_values("p", kind="stable")
+        table["interval"] = [
+            cox.NOT_ESTIMABLE if np.isnan(low) else f"{low:.2f} to {high:.2f}"
+            for low, high in zip(table.low, table.high, strict=True)
+        ]
+    if (jaccard := stability(view)) is not None:
+        table["stability"] = jaccard
+    return Findings(table, about, why_not)
 
-    description: str
-    patients: int
-    events: int
-    outcome: str
-    horizon: Horizon
-    adjusted_for: str
+
+def methods_text(view: MapView, found: Findings) -> str:
+    share = coverage(view).share_of_diagnoses if view.borrowed else None
+    return methods(view.embedding, found, ckd_only=view.ckd_only, borrowed_share=share)
 
 
-def setting(view: MapView) -> Setting:
-    coded = coded_cohort(view.actor, view.dataset)
-    follow_up, names = _follow_up(coded), list(_covariates(coded.cohort))
-    adjusted_for = ", ".join(names) + " and " * bool(names) + "the number of other clusters present"
-    events = int(follow_up.event_by(coded.horizon.days).sum())
-    return Setting(coded.description, len(follow_up), events, str(coded.cohort.outcome), coded.horizon, adjusted_for)
+def cohorts_for(view: MapView) -> list[Artefact]:
+    """The other datasets with diagnoses and outcomes, in which this map's clusters can be tested."""
+    held = {other: contents(view.actor, other) for other in alike(view.actor, view.dataset)}
+    return [other for other, has in held.items() if has.diagnoses and (has.outcome or has.shape is Shape.RECORDS)]
 
 
 def hazard_ratios(view: MapView) -> pd.DataFrame:
-    """By cluster: the columns of `evaluation.hazard_ratios`, and its `prevalence` in the cohort."""
+    """By cluster: the columns of `evaluation.hazard_ratios`, and its `prevalence`. Refused without outcomes."""
     table = _hazard_ratios(coded_cohort(view.actor, view.dataset), view.embedding, view.k)
     return table.assign(label=view.table.set_index("cluster")["name"])
 
@@ -55,6 +68,21 @@ def curves(view: MapView, cluster: int) -> TierCurves:
     counts = Timeline.of(follow_up).count(has.astype(np.int64), 2)
     risks = tuple(map(kaplan_meier, counts)), tuple(map(aalen_johansen, counts))
     return TierCurves(counts, *risks, follow_up.deaths_known, log_rank(counts))
+
+
+def _setting(view: MapView) -> Setting:
+    coded = coded_cohort(view.actor, view.dataset)
+    follow_up, covariates = _follow_up(coded), _covariates(coded.cohort)
+    return Setting(
+        who=coded.who,
+        patients=len(follow_up),
+        events=int(follow_up.event_by(coded.horizon.days).sum()),
+        outcome=str(coded.cohort.outcome),
+        horizon=coded.horizon,
+        adjusted_for=", ".join(covariates) + " and " * bool(covariates) + "the number of other clusters present",
+        has_gaps=any(np.isnan(values).any() for values in covariates.values()),
+        deaths_known=follow_up.deaths_known,
+    )
 
 
 @lru_cache(maxsize=32)

@@ -10,9 +10,9 @@ from ckd_core.errors import Refused
 from ckd_core.features.blocks.recent_codes import comorbidities
 from ckd_core.features.blocks.registry import load_at_cutoff
 from ckd_core.models.sufficiency import default_horizons
-from ckd_core.reports.run_sections import cohort_in_brief
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Study
 from ckd_core.workflows.access import require_patient
 from ckd_core.workflows.actors import Action, Actor
 from ckd_core.workflows.cohorts import Sample, longest_sample
@@ -21,6 +21,9 @@ from ckd_core.workflows.records import Records, records_of
 from ckd_core.workflows.view import View, require_patients, table_cohort
 from ckd_core.workspace.shelf import Artefact
 
+# Claims often span only two or three years, too few for the study's own horizons.
+_SHORTER = (Horizon(6), Horizon(12))
+
 
 @dataclass(frozen=True, eq=False)
 class CodedCohort:
@@ -28,11 +31,12 @@ class CodedCohort:
     codes: pd.DataFrame
     """`place` (the patient's row), `system` and `code`."""
     horizon: Horizon
-    description: str
+    who: str
+    """Sentences that define the cohort."""
 
 
 def coded_cohort(actor: Actor, dataset: Artefact) -> CodedCohort:
-    """For records, the kidney-failure study's cohort; otherwise the baseline table's own."""
+    """For records, the kidney-failure study's cohort, as far ahead as they reach; else the table's own."""
     require_patients(actor, dataset)
     _require_codes(actor, dataset)
     return _coded_cohort(records_of(actor, dataset))
@@ -69,15 +73,26 @@ def _require_codes(actor: Actor, dataset: Artefact) -> None:
 @lru_cache(maxsize=4)
 def _coded_cohort(records: Records) -> CodedCohort:
     if records.through:
-        sample = longest_sample(records, load_study(DEFAULT))
-        cohort, horizon = sample.cohort, sample.study.horizons[-1]
+        study = load_study(DEFAULT)
+        sample = longest_sample(records, study.with_horizons((*_SHORTER, *study.horizons)))
+        cohort, horizon, who = sample.cohort, sample.study.horizons[-1], _who(sample.study)
     else:
         cohort = table_cohort(records.dataset)
         if cohort.follow_up is None or not cohort.follow_up.timed:
             raise Refused("This table has no follow-up times and outcomes to relate the clusters to.")
         horizon = default_horizons(cohort.follow_up[cohort.followed])[-1]
-    who = "Adults with CKD, and all their earlier diagnoses. " * bool(records.through)
-    return CodedCohort(cohort, _codes(records, cohort, 0, None), horizon, who + cohort_in_brief(cohort, [horizon]))
+        who = "The cohort was every patient in the table whose follow-up was known."
+    return CodedCohort(cohort, _codes(records, cohort, 0, None), horizon, who)
+
+
+def _who(study: Study) -> str:
+    baseline = f" ({study.index.date.day} {study.index.date:%B %Y})" if study.index.date else ""
+    return (
+        f"The cohort was every patient who at baseline{baseline} was aged {study.population.min_age} or more, had "
+        f"{study.population.history_days} days of history and CKD (by codes, results or an outpatient eGFR under 60), "
+        "and had no record of kidney failure: end-stage renal disease, a transplant or maintenance dialysis. "
+        "Every diagnosis up to baseline counted."
+    )
 
 
 @lru_cache(maxsize=4)

@@ -28,7 +28,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
 from ckd_core.workflows.access import among
 from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.datasets import find_dataset
+from ckd_core.workflows.datasets import Artefact, find_dataset
 from ckd_core.workflows.records import Records, records_of
 from ckd_core.workspace import cohorts
 
@@ -112,6 +112,15 @@ def longest_sample(records: Records, study: Study) -> Sample:
         with suppress(Refused):
             return past_sample(records, study.with_horizons(study.horizons[:count]))
     return past_sample(records, study.with_horizons(study.horizons[:1]))
+
+
+def supports(actor: Actor, dataset: Artefact, study: Study) -> bool:
+    """Whether it has the tables and the years for the study, at one of its horizons. No cohort is built."""
+    try:
+        study_cohort(actor, dataset.name, study)
+    except Refused:
+        return False
+    return True
 
 
 def later_sample(past: Sample) -> Sample | None:

@@ -15,11 +15,11 @@ from ckd_core.embeddings.own_names import OwnName, names_by_cluster
 from ckd_core.embeddings.stability import cluster_stability, replicate_trees
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
-from ckd_core.records.dataset import Dataset
+from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.workflows.actors import Action, Actor, Permission
-from ckd_core.workflows.datasets import find_dataset, list_datasets, open_dataset
+from ckd_core.workflows.datasets import contents, find_dataset, list_datasets, open_dataset
 from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
 
@@ -41,6 +41,10 @@ class MapView:
     clusters: IntArray = field(compare=False)
     table: pd.DataFrame = field(compare=False)
     key: Hashable
+
+    @property
+    def borrowed(self) -> bool:
+        return self.source.dataset_name != self.dataset.name
 
 
 @dataclass(frozen=True)
@@ -69,10 +73,26 @@ def build_disease_map(actor: Actor, dataset: str, progress: Progress = silent) -
     return _load(actor.workspace.embeddings.add(stored.name, embedding.save, source=stored))
 
 
+def alike(actor: Actor, dataset: Artefact) -> list[Artefact]:
+    """The other datasets with which this one may share a map. Synthetic and uploaded data never mix."""
+    return [each for each in list_datasets(actor) if each.synthetic == dataset.synthetic and each.name != dataset.name]
+
+
 def lenders(actor: Actor, dataset: Artefact) -> list[str]:
-    """The other datasets whose vectors can serve this one. Synthetic and uploaded data never mix."""
-    alike = [other for other in list_datasets(actor) if other.synthetic == dataset.synthetic]
-    return [other.name for other in alike if other.name != dataset.name and _stored_map(actor, other)]
+    """The other datasets whose vectors are ready to serve this one."""
+    return [other.name for other in alike(actor, dataset) if _stored_map(actor, other)]
+
+
+def map_sources(actor: Actor, dataset: Artefact) -> list[str]:
+    """The datasets whose map, built or not, can serve this one; the one to start with first.
+
+    Until a cohort has its own map, a discharge file comes first: its clusters owe nothing to the cohort's outcomes.
+    """
+    is_file = contents(actor, dataset).shape is Shape.DISCHARGES
+    files = [other for other in alike(actor, dataset) if contents(actor, other).shape is Shape.DISCHARGES]
+    files.sort(key=lambda other: _stored_map(actor, other) is None)
+    first = [dataset, *files] if is_file or _stored_map(actor, dataset) else [*files, dataset]
+    return list(dict.fromkeys([*(each.name for each in first), *lenders(actor, dataset)]))
 
 
 def open_map(
@@ -95,6 +115,14 @@ def open_map(
 
 def coverage(view: MapView) -> Coverage:
     return _coverage(open_dataset(view.actor, view.dataset), view.embedding)
+
+
+def membership(view: MapView) -> pd.DataFrame:
+    """Each code with its cluster, in the order of `embedding.codes`."""
+    names = view.table.set_index("cluster")["name"].loc[view.clusters].to_numpy()
+    described = view.embedding.codes.assign(cluster=view.clusters, cluster_name=names)
+    columns = ["system", "code", "description", "merged_codes", "chapter", "records", "cluster", "cluster_name"]
+    return described.rename(columns={"also": "merged_codes"}).filter(columns)
 
 
 def rename_cluster(view: MapView, cluster: int, name: str) -> None:

@@ -1,6 +1,7 @@
 """The patients that a model is judged by, on a map of their diagnoses."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -37,18 +38,13 @@ class Region:
 class _Key:
     """Users and horizons share a layout, so only the scoring tells views apart."""
 
-    view: View
-
-    def __hash__(self) -> int:
-        return hash(self.view.scoring)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Key) and other.view.scoring == self.view.scoring
+    scoring: Hashable
+    view: View = field(compare=False)
 
 
 def patient_map(view: View, diseases: MapView) -> PatientMap:
     view.actor.require(Permission.SEE_PSEUDONYMS)
-    return _patient_map(_Key(view), diseases.embedding)
+    return _patient_map(_Key(view.scoring, view), diseases.embedding)
 
 
 def by_tier(view: View, points: PatientMap) -> Colouring:

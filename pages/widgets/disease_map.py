@@ -3,6 +3,7 @@
 from typing import NoReturn
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.stability import REPLICATES
@@ -15,18 +16,17 @@ from pages.widgets.progress import running, watch
 from pages.widgets.text import plain
 
 
-def require_map() -> MapView:
-    """Draw the controls that the pages share, and give the map as they set it."""
+def require_map(heading: DeltaGenerator) -> MapView:
+    """Draw the controls that the pages share beside the title, and give the map as they set it."""
     actor, dataset = selection.require_dataset()
     if not datasets.contents(actor, dataset).diagnoses:
         selection.dead_end(
             "This dataset has no diagnosis codes, so it has no disease map.", "upload", "Upload a file of diagnoses"
         )
-    controls = st.container(horizontal=True, vertical_alignment="bottom", gap="medium")
-    with controls:
-        lender = _choose_vectors(actor, dataset)
-    embedding = disease_maps.disease_map(actor, lender) or _offer_to_build(actor, dataset)
-    with controls:
+    with heading:
+        source = _choose_source(actor, dataset)
+    embedding = disease_maps.disease_map(actor, source) or _offer_to_build(actor, source)
+    with heading:
         comorbidities = embedding.ckd_comorbidities()
         ckd_only = comorbidities is not None and st.toggle(
             "CKD comorbidities only",
@@ -34,53 +34,70 @@ def require_map() -> MapView:
             persist_state="session",
             help="Cluster only the codes that share a record with a CKD code.",
         )
-        k = _choose_k(comorbidities if comorbidities and ckd_only else embedding, f"k:{dataset.id}:{lender}:{ckd_only}")
-    view = disease_maps.open_map(actor, dataset.name, k, ckd_only=ckd_only, vectors_from=lender)
-    if lender != dataset.name:
-        covered = disease_maps.coverage(view)
+        k = _choose_k(comorbidities if comorbidities and ckd_only else embedding, f"k:{source}:{ckd_only}")
+    return disease_maps.open_map(actor, dataset.name, k, ckd_only=ckd_only, vectors_from=source)
+
+
+def coverage_note(view: MapView) -> None:
+    if view.borrowed:
+        covered, source = disease_maps.coverage(view), view.source.dataset_name
         st.caption(
             plain(
-                f"This map places {covered.codes_placed:,} of this dataset's {covered.codes:,} codes, "
-                f"{covered.share_of_diagnoses:.0%} of its diagnoses. Counts of records are those of {lender}."
+                f"The map of '{source}' places {covered.codes_placed:,} of this dataset's {covered.codes:,} codes, "
+                f"{covered.share_of_diagnoses:.0%} of its diagnoses. Counts of records are those of '{source}'."
             )
         )
-    return view
 
 
-def offer_stability(view: MapView) -> None:
-    """The button and its progress; nothing once stability has been checked."""
-    if disease_maps.stability(view) is not None:
-        return
+def take_map_to(view: MapView, cohort: Artefact) -> None:
+    """Choose that dataset, with this map as it is set."""
+    selection.select(cohort.name)
+    st.session_state[f"vectors:{cohort.id}"] = view.source.dataset_name
+    st.session_state[f"ckd-only:{cohort.id}"] = view.ckd_only
+
+
+def offer_stability(view: MapView, buttons: DeltaGenerator) -> None:
+    """The button, among `buttons`, and its progress here."""
     actor, dataset = view.actor, view.source.dataset_name
     if job := jobs.latest_job(actor, jobs.Kind.STABILITY, dataset):
         watch(actor, job, "Checking stability")
-    allowed = actor.may(Permission.TRAIN)
-    about = f"Learns the map {REPLICATES} more times, each with another seed on a resample of the records."
-    if not running(job) and st.button(
-        "Check stability", disabled=not allowed, help=actor.why_not(Permission.TRAIN) or about
+    about = (
+        f"Learns the map {REPLICATES} more times from resampled records, to see which clusters come back. "
+        "It takes a few times as long as the map did, and you can leave this page."
+    )
+    if not running(job) and buttons.button(
+        "Check stability",
+        type="primary",
+        disabled=not actor.may(Permission.TRAIN),
+        help=actor.why_not(Permission.TRAIN) or about,
     ):
         jobs.start_stability(actor, dataset)
         st.rerun()
 
 
-def _choose_vectors(actor: Actor, dataset: Artefact) -> str:
-    options, key = [dataset.name, *disease_maps.lenders(actor, dataset)], f"vectors:{dataset.id}"
+def _choose_source(actor: Actor, dataset: Artefact) -> str:
+    options, key = disease_maps.map_sources(actor, dataset), f"vectors:{dataset.id}"
     if len(options) == 1:
         return dataset.name
     if st.session_state.get(key) not in options:
-        st.session_state[key] = dataset.name
-    return st.selectbox("Vectors from", options, key=key, persist_state="session", width=200)
+        st.session_state[key] = options[0]
+    return st.selectbox("Map learnt from", options, key=key, persist_state="session", width=190)
 
 
-def _offer_to_build(actor: Actor, dataset: Artefact) -> NoReturn:
-    job = jobs.latest_job(actor, jobs.Kind.EMBED, dataset.name) or jobs.latest_job(actor, jobs.Kind.DEMO, dataset.name)
+def _offer_to_build(actor: Actor, dataset: str) -> NoReturn:
+    job = jobs.latest_job(actor, jobs.Kind.EMBED, dataset) or jobs.latest_job(actor, jobs.Kind.DEMO, dataset)
     if job:
         watch(actor, job, "Building the disease map")
     if not running(job):
-        st.write("The map places diseases near those with the same comorbidities. It takes a few minutes to build.")
+        st.write(
+            plain(
+                f"The disease map of '{dataset}' has not been built. It groups diseases that are recorded in similar "
+                "company into clusters. That takes a few minutes, and you can leave this page."
+            )
+        )
         selection.require(Permission.TRAIN)
         if st.button("Build the disease map", type="primary"):
-            jobs.start_disease_map(actor, dataset.name)
+            jobs.start_disease_map(actor, dataset)
             st.rerun()
     st.stop()
 
@@ -89,4 +106,6 @@ def _choose_k(embedding: Embedding, key: str) -> int:
     low, high = embedding.k_range
     if low == high:
         return low
-    return st.slider("Number of clusters", low, high, embedding.default_k, key=key, persist_state="session", width=260)
+    return st.slider(
+        "Number of clusters", low, high, embedding.default_k, key=f"{key}:{high}", persist_state="session", width=200
+    )

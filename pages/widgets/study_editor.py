@@ -52,7 +52,7 @@ def edited(study: Study, key: str) -> Study:
             "Features", COLUMN_BLOCKS | {name: block.label for name, block in BLOCKS.items()}, study.features.blocks
         )
         learners = several(
-            "Learners", {name: each.label for name, each in LEARNERS.items() if each.available()}, study.learners
+            "Models to try", {name: each.label for name, each in LEARNERS.items() if each.available()}, study.learners
         )
     return study.varied(
         {

@@ -10,7 +10,7 @@ from ckd_core.reports.wording import NO_CURVES
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study, study_toml
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
-from ckd_core.workflows import cohorts, datasets, disease_maps, predictors, training
+from ckd_core.workflows import cohorts, disease_maps, predictors, training
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.datasets import Artefact
 from ckd_core.workflows.names import run_name
@@ -45,11 +45,13 @@ def table_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
 
 
 def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest | None:
-    titles = {name: load_study(name).title for name in sorted(PRESETS, key=lambda name: name != DEFAULT)}
+    presets = {name: load_study(name) for name in sorted(PRESETS, key=lambda name: name != DEFAULT)}
+    usable = next((n for n, study in enumerate(presets.values()) if cohorts.supports(actor, dataset, study)), 0)
+    titles = {name: study.title for name, study in presets.items()}
     titles |= {_OWN_FILE: "My own study file"} if actor.may(Permission.IMPORT) else {}
     left, right = st.columns(2)
-    chosen = left.selectbox("Study", list(titles), format_func=titles.__getitem__)
-    study = _uploaded() if chosen == _OWN_FILE else load_study(chosen)
+    chosen = left.selectbox("Study", list(titles), usable, titles.__getitem__)
+    study = _uploaded() if chosen == _OWN_FILE else presets[chosen]
     if study is None:
         return None
     key = f"study:{dataset.id}:{hash(study)}"
@@ -57,15 +59,10 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         study = study.with_horizons(_horizons(study.horizons, key))
     st.caption(plain(study.description))
     try:
-        if st.toggle("Change the population, outcome, features or learners"):
+        if st.toggle("Change the population, outcome, features or models"):
             study = edited(study, key)
-        download_file(
-            actor,
-            "This study as TOML",
-            f"{run_name('my', study.name)}.toml",
-            "application/toml",
-            partial(study_toml, study),
-        )
+            file_name = f"{run_name('my', study.name)}.toml"
+            download_file(actor, "Save as a study file", file_name, "application/toml", partial(study_toml, study))
         with st.spinner("Finding the cohort"):
             sample = cohorts.study_cohort(actor, dataset.name, study)
             cohort = sample.members
@@ -81,7 +78,11 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         "Also run the paper's comparisons, which takes several minutes", True
     )
     longer = [arm for arm in study.arms if not study.varied({"arm": arm}).retrospective]
-    if whole and longer and (arm := st.selectbox("Arm", longer, None, placeholder="The usual one", width=360)):
+    if (
+        whole
+        and longer
+        and (arm := st.selectbox("Variant of the study", longer, None, placeholder="The usual one", width=360))
+    ):
         study = study.varied({"arm": arm})
     name = _name_and_button(actor, run_name(dataset.name, study.name), busy)
     if st.toggle("Show who is left out, and Table 1"):
@@ -90,15 +91,11 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
 
 
 def _with_vectors(actor: Actor, dataset: Artefact, study: Study) -> Study:
-    others = [
-        each.name
-        for each in datasets.list_datasets(actor)
-        if each != dataset and each.synthetic == dataset.synthetic and disease_maps.disease_map(actor, each.name)
-    ]
+    others = disease_maps.lenders(actor, dataset)
     if not others:
         return study
     chosen = st.selectbox(
-        "Disease vectors from", others, None, placeholder="This dataset, before the index dates", width=360
+        "Disease map learnt from", others, None, placeholder="This dataset, before the index dates", width=360
     )
     return study.varied({"features": {"clusters": {"vectors": chosen}}}) if chosen else study
 

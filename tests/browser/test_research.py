@@ -1,16 +1,68 @@
-"""The Clusters and Patient map pages, on the demo."""
+"""From a discharge file and a cohort to a figure and its methods; and the research pages on the demo."""
 
 import re
 
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
+
+FAMILIES = {
+    "liver": ["571.5", "571.2", "572.2", "572.3", "789.59", "456.1", "070.54", "287.5"],
+    "heart": ["428.0", "427.31", "414.01", "425.4", "424.0", "416.8", "426.3", "427.1"],
+    "lung": ["491.21", "518.81", "492.8", "493.22", "518.0", "511.9", "507.0", "494.0"],
+    "mind": ["300.00", "296.80", "298.9", "309.81", "301.9", "305.00", "295.70", "300.4"],
+    "joints": ["715.90", "733.00", "724.2", "714.0", "274.9", "729.1", "724.02", "721.3"],
+}
+
+
+def diagnosed(count):
+    """Each row has four codes of one family. Those with liver disease reach kidney failure four times as fast."""
+    random = np.random.default_rng(count)
+    family = random.choice(list(FAMILIES), count)
+    codes = pd.DataFrame([random.choice(FAMILIES[each], 4, replace=False) for each in family])
+    years = random.exponential(np.where(family == "liver", 5, 20))
+    patients = {"age": random.integers(40, 90, count), "sex": random.choice(["F", "M"], count)}
+    outcomes = {"followup_days": np.ceil(np.minimum(years, 6) * 365), "event": (years < 6).astype(int)}
+    return codes.set_axis(["dx1", "dx2", "dx3", "dx4"], axis=1), patients | outcomes
+
+
+def saved(dashboard, label):
+    with dashboard.page.expect_download() as started:
+        dashboard.click(label)
+    return started.value.path().read_text(encoding="utf-8")
+
+
+@pytest.mark.full
+def test_two_uploads_lead_to_hazard_ratios_stability_a_figure_and_methods(owner, tmp_path):
+    diagnosed(1000)[0].to_csv(tmp_path / "discharges.csv", index_label="discharge_id")
+    codes, patients = diagnosed(600)
+    codes.assign(**patients).to_csv(tmp_path / "cohort.csv", index_label="patient_id")
+    for name in ("discharges", "cohort"):
+        owner.upload(tmp_path / f"{name}.csv")
+        owner.click(re.compile("^Import$"))
+        owner.shows(f"Imported '{name}'")
+    owner.open("Clusters")
+    owner.shows("The disease map of 'discharges' has not been built")
+    owner.click("Build the disease map")
+    owner.shows("1 cluster goes with a higher rate of kidney failure within 5 years", timeout=400_000)
+    owner.click("Check stability")
+    owner.shows("Of all 5 clusters: 5 stable", timeout=200_000)
+    owner.settle()
+    assert re.search(r"\d\.\d\d \(.*\), stable", saved(owner, "Figure (SVG)"))
+    methods = saved(owner, "Methods (text)")
+    for fact in ("1,000 records in a separate dataset", "600 patients", "Poisson bootstrap", "Benjamini-Hochberg"):
+        assert fact in methods
+
+    owner.choose("Dataset", "discharges")
+    owner.click("Test these clusters in 'cohort'")
+    owner.chart("with against without each cluster")
 
 
 @pytest.mark.full
 def test_a_researcher_reads_and_renames_a_cluster(owner):
+    owner.choose("Dataset", "demo")
     owner.open("Clusters")
-    owner.shows("This page is exploratory")
-    owner.shows("Benjamini-Hochberg")
     owner.pick("One cluster")
     owner.shows("Adjusted hazard ratio")
     owner.type("Name", "My <b>own</b> name")
@@ -20,6 +72,7 @@ def test_a_researcher_reads_and_renames_a_cluster(owner):
 
 @pytest.mark.full
 def test_a_region_of_the_patient_map_is_set_against_the_rest(owner):
+    owner.choose("Dataset", "demo")
     owner.open("Patient map")
     chart = owner.chart("Patients by their diagnoses")
     owner.pick("Outcome")

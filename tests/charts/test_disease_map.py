@@ -8,7 +8,7 @@ from scipy.cluster.hierarchy import linkage
 from ckd_core.charts.dendrogram import dendrogram
 from ckd_core.charts.disease_map import disease_map, k_curve
 from ckd_core.charts.map_colours import by_chapter, by_hazard_ratio, by_prevalence
-from ckd_core.charts.map_svg import map_svg
+from ckd_core.charts.svg import map_svg
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.tree import davies_bouldin_curve, grow_tree
 

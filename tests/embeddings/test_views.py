@@ -6,6 +6,7 @@ import pytest
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.embeddings.stability import cluster_stability
 from ckd_core.errors import Refused
+from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.workflows import disease_maps as maps
 from ckd_core.workflows.actors import guest, owner
 
@@ -52,6 +53,22 @@ def test_borrowed_vectors_state_their_coverage(actor):
     view = maps.open_map(actor, "small", vectors_from="large")
     assert maps.lenders(actor, view.dataset) == ["large"]
     assert maps.coverage(view) == maps.Coverage(3, 2, 0.75)
+
+
+def test_a_cohort_starts_from_a_discharge_files_map_until_it_has_its_own(tmp_path):
+    actor = owner(tmp_path)
+
+    def add(name, shape, synthetic=False):
+        def write(folder):
+            Dataset(folder).write_contents(Contents(shape, 0))
+
+        return actor.workspace.datasets.add(name, write, synthetic=synthetic)
+
+    file, cohort = add("file", Shape.DISCHARGES), add("cohort", Shape.RECORDS)
+    add("made up", Shape.DISCHARGES, synthetic=True)
+    assert maps.map_sources(actor, cohort) == ["file", "cohort"]
+    actor.workspace.embeddings.add("cohort", lambda folder: None, source=cohort)
+    assert maps.map_sources(actor, cohort) == maps.map_sources(actor, file)[::-1] == ["cohort", "file"]
 
 
 def test_synthetic_vectors_never_serve_uploaded_data(actor):

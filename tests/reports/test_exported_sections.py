@@ -76,10 +76,11 @@ def test_exported_hazard_ratios_hold_no_count_even_in_the_figure():
 
 
 def test_cluster_downloads_hide_small_counts_and_small_remainders():
-    table = RATIOS.assign(records=[4, 500, 995], prevalence=[0.004, 0.5, 0.995])
+    table = RATIOS.assign(records=[900, 4, 995], prevalence=RATIOS.patients / 1000)
     safe = downloads.cluster_ratios(table, patients=1000, events=100)
     assert safe.events.tolist() == ["*", 40, "*"]
-    assert safe.prevalence.tolist() == ["*", 0.5, "*"]
+    assert safe.prevalence.tolist() == ["*", 0.2, "*"], "a share of the cohort gives a hidden count away"
+    assert safe.records.tolist() == [900, "*", 995]
 
 
 def test_a_share_of_a_region_is_hidden_where_it_gives_a_small_count():

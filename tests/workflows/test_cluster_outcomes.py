@@ -1,3 +1,6 @@
+import shutil
+from datetime import timedelta
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +9,7 @@ from ckd_core.evaluation.hazard_ratios import hazard_ratios
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import FIVE_YEARS
-from ckd_core.workflows import cluster_outcomes
+from ckd_core.workflows import cluster_outcomes, datasets
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.coded_cohorts import baseline_codes
 from ckd_core.workflows.cohorts import past_sample
@@ -17,12 +20,25 @@ from ckd_core.workflows.records import records_of
 
 def test_a_clusters_curves_count_the_patients_and_events_of_its_row(demo_workspace):
     view = open_map(owner(demo_workspace), "demo")
-    setting, table = cluster_outcomes.setting(view), cluster_outcomes.hazard_ratios(view)
+    setting, table = cluster_outcomes.findings(view).setting, cluster_outcomes.hazard_ratios(view)
     assert list(table.index) == list(range(1, view.k + 1))
     cluster = table.events.idxmax()
     without, having = cluster_outcomes.curves(view, cluster).counts
     assert having.patients == table.patients[cluster] == setting.patients - without.patients
     assert having.events_by(setting.horizon.days) == table.events[cluster] > 0
+
+
+def test_records_too_short_for_the_studys_horizons_give_one_year(demo_workspace, tmp_path):
+    actor = owner(shutil.copytree(demo_workspace, tmp_path / "short"))
+    demo = datasets.find_dataset(actor, "demo")
+    datasets.set_complete_through(actor, demo, datasets.contents(actor, demo).first_date + timedelta(900))
+    view = open_map(actor, "demo", 6)
+    found = cluster_outcomes.findings(view)
+    assert found.setting.horizon.key == "1y"
+    methods = cluster_outcomes.methods_text(view, found)
+    assert "censored at 1 year" in methods
+    assert "was set by the investigators" in methods
+    assert "learnt from all records of the same dataset" in methods
 
 
 @pytest.mark.full

@@ -1,0 +1,51 @@
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.charts.svg import forest_svg
+from ckd_core.reports.cluster_findings import Findings, Setting, answer, verdict
+from ckd_core.studies.horizons import TWO_YEARS
+
+SETTING = Setting("Adults.", 900, 80, "kidney failure", TWO_YEARS, "age", has_gaps=False, deaths_known=True)
+TABLE = pd.DataFrame(
+    {
+        "name": ["Liver <b>$x^$", "Skin", "Heart", "Rare"],
+        "hazard_ratio": [3.0, 0.5, 1.6, np.nan],
+        "low": [2.0, 0.3, 1.1, np.nan],
+        "high": [4.5, 0.8, 2.4, np.nan],
+        "p": [0.0001, 0.01, 0.04, np.nan],
+        "q": [0.0004, 0.02, 0.053, np.nan],
+        "note": ["", "", "", "Not estimable: no patient has it"],
+        "stability": [0.75, 0.5, 0.6, 0.1],
+    },
+    index=[7, 2, 5, 1],
+)
+
+
+def test_the_answer_names_only_clusters_that_survive_the_correction_with_their_stability():
+    assert answer(Findings(TABLE, SETTING)) == (
+        "1 cluster goes with a higher rate of kidney failure within 2 years: “Liver <b>$x^$”, 3.00 (2.00 to 4.50), "
+        "stable. 1 cluster goes with a lower rate of kidney failure within 2 years: “Skin”, 0.50 (0.30 to 0.80), "
+        "unstable. 1 of the 4 could not be estimated. Of all 4 clusters: 1 stable, 1 partly stable, 2 unstable."
+    )
+
+
+def test_an_interval_that_leaves_out_1_is_no_finding_after_the_correction():
+    found = Findings(TABLE.loc[[5, 1]].drop(columns="stability"), SETTING)
+    assert answer(found).startswith("No cluster goes with kidney failure")
+    assert answer(found).endswith("has not been checked.")
+    assert "Not a finding" in verdict(found, 5)
+    assert "no evidence for or against" in verdict(found, 1)
+
+
+def test_small_counts_of_events_stay_inside():
+    assert [replace(SETTING, events=count).counts_may_leave for count in (10, 11, 895)] == [False, True, False]
+
+
+def test_the_forest_plot_for_a_paper_has_each_estimable_cluster_as_text():
+    svg = ElementTree.fromstring(forest_svg(Findings(TABLE, SETTING).for_forest_plot(), "Title", ""))
+    texts = set(svg.itertext())
+    assert {"Liver <b>$x^$", "3.00 (2.00 to 4.50), stable", "1.60 (1.10 to 2.40), partly stable"} <= texts
+    assert "Rare" not in texts
