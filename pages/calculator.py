@@ -5,11 +5,13 @@ import streamlit as st
 from ckd_core.clinical.units import UNITS
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.assessment import summary_html
+from ckd_core.reports.trust import trust_section
 from ckd_core.workflows import calculator, catalogue, region
 from ckd_core.workflows.calculator import Entry
 from pages.widgets import assessment as parts
 from pages.widgets import selection
-from pages.widgets.text import open_tab
+from pages.widgets.text import open_tab, section
+from pages.widgets.trust import QUESTION
 
 EITHER = {"Kidney function": ("egfr", "creatinine_mg_dl"), "Urine test": ("acr_mg_g", "pcr_mg_g")}
 entries: dict[str, Entry] = {}
@@ -37,11 +39,14 @@ def ask_either(label: str, names: tuple[str, ...]) -> None:
         forms,
         0 if names[0] == "egfr" else None,
         lambda form: f"{VARIABLES[form[0]].label}, {form[1]}",
+        placeholder="Choose test and unit",
         width=215,
     )
     value = st.number_input(f"{label} result", value=None, format="%g", key=f"typed:{label}", width=150)
     if form and value is not None:
         entries[form[0]] = Entry(value, form[1])
+    elif value is not None:
+        st.badge("Choose its unit", color="orange")
 
 
 heading = st.container(horizontal=True, vertical_alignment="center")
@@ -79,7 +84,9 @@ with (
             ask(name)
 
 if model is None or not {"age", "male"} <= set(entries) or not set(entries) & set(EITHER["Kidney function"]):
-    st.caption("Choose a model, and give at least age, sex and kidney function. Nothing that you type is stored.")
+    st.caption(
+        "Give a model, age, sex and kidney function; KFRE also needs a urine test. Nothing that you type is stored."
+    )
     st.stop()
 
 equation = model.name if model.is_equation else models[0].name if site else None
@@ -87,10 +94,12 @@ assessment, predictions = calculator.calculate(actor, model, entries, equation, 
 if heading.button("Print summary", icon=":material/print:", type="primary"):
     parts.print_summary(summary_html(assessment, None))
 parts.first_screen(assessment)
-tab = open_tab(["Why this risk", "Action plan", "What if"], "calculator")
+tab = open_tab(["Why this risk", "Action plan", "What if", QUESTION], "calculator")
 if tab == "Why this risk":
     parts.reasons(assessment)
 elif tab == "Action plan":
     parts.actions(assessment)
+elif tab == QUESTION:
+    section(trust_section(model.is_equation, model.synthetic))
 else:
     parts.what_if_form(assessment, predictions, 0, "what-if:calculator")

@@ -13,29 +13,31 @@ from pages.widgets.tiers import not_scored_note, provenance, tier_cards
 
 st.title("Kidney risk at a glance")
 view = selection.require_view(Needed.TODAY)
+if view.dataset.synthetic and view.actor.may(Permission.IMPORT):
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.info(f"This is the demo. {SYNTHETIC}", icon=":material/experiment:")
+        if st.button("Upload your own patients", icon=":material/upload_file:", type="primary"):
+            navigation.go_to("upload")
+elif view.dataset.synthetic:
+    st.info(f"This is the demo. {SYNTHETIC} To use your own data: {HOW_TO_GET_IN}", icon=":material/lock:")
 provenance(view, view.listed, per_patient=True)
 tier_cards(tiers.listed_tiers(view))
 not_scored_note(view.listed)
 
 clinician, administrator, researcher = st.columns(3)
-with clinician, st.card("Clinicians"):
-    st.write("Who is at highest risk, and why?")
+with clinician, st.card("Clinicians", height="stretch"):
+    st.write("Who should be referred, and why?")
     if view.actor.may(Permission.SEE_PATIENTS):
         navigation.link("worklist", "Open the worklist")
     else:
         st.caption("This needs the role clinician.")
-with administrator, st.card("Administrators"):
-    st.write("Where should each tier begin?")
-    navigation.link("cutoffs", "Move the cutoffs")
-with researcher, st.card("Researchers"):
+with administrator, st.card("Administrators", height="stretch"):
+    st.write("Which cutoff fits our capacity? Whom does it miss, is it fair, and what will it cost?")
+    navigation.link("cutoffs", "Choose a cutoff")
+with researcher, st.card("Researchers", height="stretch"):
     st.write("Which diseases occur together?")
     navigation.link("disease_map", "Explore the disease map")
 
-if view.dataset.synthetic:
-    if view.actor.may(Permission.IMPORT):
-        st.info(f"This is the demo. {SYNTHETIC}", icon=":material/experiment:")
-        navigation.link("upload", "Upload your own cohort")
-    else:
-        st.info(f"This is the demo. {SYNTHETIC} To use your own data: {HOW_TO_GET_IN}", icon=":material/lock:")
-    if running(building := jobs.latest_job(view.actor, jobs.Kind.DEMO, DEMO)) and building:
-        watch(view.actor, building, "The rest of the demo is on its way")
+building = jobs.latest_job(view.actor, jobs.Kind.DEMO, DEMO) if view.dataset.synthetic else None
+if building and running(building):
+    watch(view.actor, building, "The rest of the demo is on its way")

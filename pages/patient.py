@@ -1,26 +1,24 @@
 """One patient: how high the risk is, why, and what to consider."""
 
-import math
 from functools import partial
 
 import pandas as pd
 import streamlit as st
 
-from ckd_core.care.plan import State
 from ckd_core.charts.codes_over_time import code_heat_map
 from ckd_core.charts.trajectory import trajectory
-from ckd_core.reports.assessment import name_of
+from ckd_core.reports.assessment import change_section, name_of
 from ckd_core.reports.next_stages import next_stages_section
 from ckd_core.reports.patients import identity
-from ckd_core.tiers.policy import percent
 from ckd_core.workflows import patients, reviews, stages
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.preparing import Needed
 from pages.widgets import assessment as parts
-from pages.widgets import navigation, selection
+from pages.widgets import navigation, selection, trust
 from pages.widgets.downloads import download_file
 from pages.widgets.review import review_button
-from pages.widgets.text import open_tab, plain, section, show, table
+from pages.widgets.text import open_tab, plain, section, show
+from pages.widgets.worklist_filters import next_on_list
 
 heading = st.container(horizontal=True, vertical_alignment="center")
 title = heading.empty()
@@ -34,6 +32,8 @@ reviewed = reviews.reviews_of(view.actor, view.dataset, patient_id)
 title.title(plain(name_of(assessment)))
 with heading:
     navigation.link("worklist", "Worklist")
+    if (following := next_on_list(view, patient_id)) and st.button("Next", icon=":material/arrow_forward:"):
+        selection.open_patient(view, following)
     review_button(view, patient_id, reviewed)
     if assessment.risks:
         fhir = partial(patients.fhir, view, patient_id)
@@ -47,17 +47,16 @@ parts.first_screen(assessment)
 if view.model.study and view.model.study.caution and assessment.risks:
     st.warning(plain(view.model.study.caution), icon=":material/warning:")
 
-to_consider = sum(action.state is State.CONSIDER for action in assessment.actions)
 dated = ["Results over time", "Timeline"] * bool(view.scoring.as_of)
 dated += ["Next stages"] * bool(stages.run_for(view))
-tab = open_tab(["Why this risk", f"Action plan ({to_consider})", *dated, "What if"], "patient")
+tab = open_tab(["Why this risk", "Action plan", *dated, "What if", trust.QUESTION], "patient")
 if tab == "Why this risk":
     parts.reasons(assessment)
     if over_time := patients.explain_over_time(view, patient_id):
         show(code_heat_map(over_time), "A row adds up to that code's bar above. A month without the code counts too.")
     if assessment.explanation and view.scoring.as_of:
         reason = st.selectbox(
-            "The records behind", assessment.explanation.contributions[:30], format_func=lambda each: each.text
+            "The records behind a reason", assessment.explanation.contributions[:30], format_func=lambda each: each.text
         )
         behind = patients.records_behind(view, patient_id, reason.feature)
         if len(behind):
@@ -65,26 +64,13 @@ if tab == "Why this risk":
         else:
             st.caption("No dated record lies behind this.")
     if assessment.explanation and (change := patients.change(view, patient_id)):
-        st.subheader(f"Since {change.since:%d %b %Y}" if change.since else "Since the last scoring")
-        if math.isnan(change.risk):
-            st.write("This patient had no risk then.")
-        elif percent(change.risk) == percent(assessment.explanation.risk):
-            st.write("The risk has not changed.")
-        else:
-            st.write(plain(f"The risk went from {percent(change.risk)} to {percent(assessment.explanation.risk)}."))
-        if change.shifts:
-            table(
-                pd.DataFrame(
-                    {
-                        "Then": each.before,
-                        "Now": each.after,
-                        "Effect": "Raises the risk" if each.effect > 0 else "Lowers the risk",
-                    }
-                    for each in change.shifts[:6]
-                )
-            )
-elif tab.startswith("Action plan"):
+        since = change_section(change, assessment.explanation.risk)
+        st.subheader(since.title)
+        section(since)
+elif tab == "Action plan":
     parts.actions(assessment)
+elif tab == trust.QUESTION:
+    trust.answer(view)
 elif tab == "Next stages":
     section(next_stages_section(stages.next_stages(view, patient_id)))
 elif tab == "What if":

@@ -1,10 +1,7 @@
 """Upload files, settle what cannot be known from them, and see what was read."""
 
-from pathlib import PurePath
-
 import streamlit as st
 
-from ckd_core.ingest.files.clutter import has_other_suffix, is_document
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.ingest.template import baseline_template
 from ckd_core.records.dataset import Shape
@@ -53,8 +50,10 @@ if not files:
         import_report(actor, dataset)
     else:
         st.markdown(
+            "**For risks, a spreadsheet needs age, sex, eGFR (or creatinine) and urine ACR.** Keep your own headers; "
+            "blanks and results such as >90 are fine.\n\n"
             "The layout is recognised from the files:\n"
-            "- **One row a patient**, as registries and cohorts come. The template shows one.\n"
+            "- **One row a patient**, as clinic lists and registries come. The template shows one.\n"
             "- **One long table** of visits, lab results or discharge diagnoses.\n"
             "- **Record tables**: patients, with their dated diagnoses, procedures, drugs, labs and visits.\n"
             "- **Published formats**: OMOP, FHIR, MEDS, Synthea, MIMIC-IV and DE-SynPUF."
@@ -68,13 +67,12 @@ if not files:
 state = "answers:" + ":".join(file.file_id for file in files)
 answers = st.session_state.setdefault(state, NO_ANSWERS)
 uploads = [importing.Upload(file.name, file.getvalue()) for file in files]
-tables = [file for file in files if not (is_document(file.name) or has_other_suffix(file.name))] or files
 
 # The name comes first, since files that add to a dataset are read differently: they need no table of patients.
 with st.container(horizontal=True, vertical_alignment="bottom"):
     name = st.text_input(
         "Dataset name",
-        PurePath(tables[0].name).name.split(".")[0],
+        importing.suggested_name(uploads),
         width=260,
         help="An existing name gets a new version.",
     )
@@ -102,6 +100,7 @@ for problem in proposal.problems:
 column_roles.questions(proposal, state)
 if proposal.shape is not Shape.DISCHARGES and region.region(actor) is None and actor.may(Permission.SET_POLICY):
     selection.choose_region(actor)
+    st.caption("The Kidney Failure Risk Equation (KFRE) is calibrated by region. Say once where your patients live.")
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
     column_roles.outcome_name(proposal, state)
@@ -109,4 +108,6 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     if st.button("Import", type="primary", disabled=unanswered or bool(proposal.problems) or running(job)):
         st.session_state["importing"] = jobs.start_import(actor, uploads, name, draft.answers, add=bool(onto)).id
         st.rerun()
+    if unanswered:
+        st.caption("Answer the questions above first.")
 column_roles.roles(proposal, state)

@@ -6,16 +6,15 @@ import streamlit as st
 
 from ckd_core.charts.theme import tier_colours, translucent
 from ckd_core.reports.patients import worklist_table
-from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.workflows import alerts, tiers, worklist
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.preparing import Needed
-from pages.widgets import selection
+from pages.widgets import selection, trust
 from pages.widgets.downloads import download, download_file
 from pages.widgets.inbox import inbox
 from pages.widgets.text import plain
 from pages.widgets.tiers import provenance
-from pages.widgets.worklist_filters import MEANINGS, worklist_filters
+from pages.widgets.worklist_filters import remember_list, what_is_listed, worklist_filters
 
 PAGE_SIZE = 50
 EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -32,29 +31,32 @@ if heading.toggle(f"Alerts ({waiting:,})", key="alerts"):
 provenance(view, view.listed, per_patient=True)
 
 with st.spinner("Preparing the list"):
-    filters = worklist_filters(view)
+    counts = {listed: int(members.sum()) for listed, members in worklist.members(view).items()}
+    filters = worklist_filters(view, counts)
     rows = worklist.find_patients(view, filters)
 with heading:
+    trust.ask_button(view)
     download(view.actor, "CSV", "worklist.csv", lambda: worklist.export_table(view, rows))
-    download_file(view.actor, "Excel", "worklist.xlsx", EXCEL, lambda: excel_bytes(worklist.export_table(view, rows)))
+    download_file(view.actor, "Excel", "worklist.xlsx", EXCEL, lambda: worklist.export_workbook(view, rows))
 if not len(rows):
     nobody = (
         "No patient has that id or name."
         if filters.search
-        else "Nobody is left here. Try another view, or clear a filter."
+        else "Nobody is left here. Try another view, clear a filter, or untick Hide reviewed."
     )
     st.info(nobody, icon=":material/info:")
     st.stop()
 
 listing = st.container()
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    meaning = "Searching everyone." if filters.search else MEANINGS[filters.listed]
-    st.caption(plain(f"{len(rows):,} shown, highest risk first; click one to open. {meaning}"))
+    st.caption(plain(what_is_listed(filters, counts, len(rows))))
     page = st.pagination(
         math.ceil(len(rows) / PAGE_SIZE), max_visible_pages=5, key=f"page:{view.dataset.id}:{hash(filters)}"
     )
 
-shown = worklist.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])
+# An equation's main reason would only repeat the eGFR or the ACR beside it.
+shown = worklist.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], not view.model.is_equation)
+remember_list(view, shown["patient_id"])
 names = tiers.current_policy(view).cutoffs.names
 shades = {
     name: f"background-color: {translucent(colour, 0.28)}"
@@ -63,7 +65,7 @@ shades = {
 clicked = listing.dataframe(
     worklist_table(shown).style.map(lambda tier: shades.get(tier, ""), subset="Tier"),
     hide_index=True,
-    height=388 if len(shown) > 10 else "auto",
+    height=353 if len(shown) > 9 else "auto",
     on_select="rerun",
     selection_mode="single-cell",
     alt="Patients ranked by risk",

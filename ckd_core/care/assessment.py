@@ -6,6 +6,8 @@ from datetime import date
 import pandas as pd
 
 from ckd_core.care.plan import Action
+from ckd_core.care.referral import ReferralAdvice
+from ckd_core.explain.changes import Shift
 from ckd_core.explain.patient import Explanation
 from ckd_core.explain.uncertainty import RiskRange
 from ckd_core.studies.horizons import Horizon
@@ -26,6 +28,15 @@ class HorizonRisk:
     death: float | None = None
 
 
+@dataclass(frozen=True)
+class Change:
+    """Since the last scoring, which has a date only for records. `risk` is NaN if the patient had none then."""
+
+    since: date | None
+    risk: float
+    shifts: tuple[Shift, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Assessment:
     """`facts` has the cohort's columns, and `g` and `a`. A patient who is not scored has no risks or explanation."""
@@ -41,6 +52,7 @@ class Assessment:
     not_scored: str | None
     explanation: Explanation | None
     actions: tuple[Action, ...]
+    referral: ReferralAdvice | None
     equation: str | None = None
     equation_risks: tuple[tuple[Horizon, float], ...] = ()
     """KFRE, beside another model; empty where it gives no number."""

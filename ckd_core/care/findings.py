@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.rules import TERMS, TESTS_A_YEAR, Condition
+from ckd_core.care.rules import EXCLUDED, TERMS, TESTS_A_YEAR, Condition
 from ckd_core.clinical.results import numbers, possible_range
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.statistics.arrays import BoolArray, FloatArray
@@ -55,11 +55,22 @@ class Findings:
 
     def lacks(self, test: str) -> BoolArray:
         """No result, and no sign of a test in the past year, in data that would show one."""
-        today = self._today
-        return np.asarray(self._no_result(test) & ~(self._days_since(test, today) <= _YEAR_DAYS))
+        return np.asarray(self._no_result(test) & ~(self._days_since(self.last_tested(test)) <= _YEAR_DAYS))
 
     def can_show(self, test: str) -> bool:
         return RESULT_COLUMNS[test] in self.facts or f"{test}_tested" in self.facts
+
+    @cached_property
+    def excluded(self) -> BoolArray:
+        """Those to whom no rule applies."""
+        unusable = self.facts["unusable_reason"].notna().to_numpy() if "unusable_reason" in self.facts else False
+        return np.asarray(self.holds(*EXCLUDED) | unusable)
+
+    @property
+    def has_old_result(self) -> BoolArray:
+        """Whose eGFR or ACR is known to be over a year old."""
+        dates = self.facts.reindex(columns=[f"{test}_date" for test in RESULT_COLUMNS])
+        return np.any([self._days_since(pd.to_datetime(dates[each])) > _YEAR_DAYS for each in dates], axis=0)
 
     @cached_property
     def tests_a_year(self) -> FloatArray:
@@ -70,13 +81,13 @@ class Findings:
         # A dipstick is no ACR test.
         return np.asarray((self.missing(test) | self._is(f"{test}_source", "dipstick")) & self.can_show(test))
 
-    def _days_since(self, test: str, today: pd.Timestamp | pd.Series) -> FloatArray:
-        return np.asarray((today - self.last_tested(test)).dt.days, dtype=float)
+    def _days_since(self, dates: pd.Series) -> FloatArray:
+        return np.asarray((self._today - dates).dt.days, dtype=float)
 
     def _overdue(self, test: str) -> FloatArray:
         if self.on is None:
             return np.zeros(len(self.facts))
-        days = self._days_since(test, self._today)
+        days = self._days_since(self.last_tested(test))
         undated = np.where(self._no_result(test), 1.0, np.nan)
         return np.where(np.isnan(days), undated, days > _YEAR_DAYS / self.tests_a_year)
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.care.findings import RESULT_COLUMNS, Findings
-from ckd_core.care.values import acr_text, egfr_text
 from ckd_core.statistics.arrays import BoolArray
 
 Flag = Callable[[pd.DataFrame, date | None], BoolArray]
@@ -31,19 +30,6 @@ def needs_screening(facts: pd.DataFrame, on: date | None) -> BoolArray:
     """At risk of CKD or known to have it, and lacking an eGFR or an ACR."""
     findings = Findings(facts, on)
     return np.asarray(_raised(findings, "at_risk_of_ckd") & (findings.lacks("egfr") | findings.lacks("acr")))
-
-
-def referral_reasons(facts: pd.DataFrame) -> list[str]:
-    """Which criteria each patient meets, with their results; empty if none."""
-    findings = Findings(facts, None)
-    low, heavy = _raised(findings, "low_egfr"), _raised(findings, "heavy_albuminuria")
-    reasons = [""] * len(facts)
-    rows = np.flatnonzero(low | heavy)
-    for row, (_, patient) in zip(rows, facts.iloc[rows].iterrows(), strict=True):
-        met = [f"eGFR under 30 ({egfr_text(patient)})"] if low[row] else []
-        met += [f"Heavy albuminuria (ACR {acr_text(patient)})"] if heavy[row] else []
-        reasons[row] = "; ".join(met)
-    return reasons
 
 
 def possible(flag: Flag, facts: pd.DataFrame) -> bool:

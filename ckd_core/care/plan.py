@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.care.findings import NO, UNSURE, YES, Findings
-from ckd_core.care.rules import EXCLUDED, RULES, Rule
+from ckd_core.care.rules import RULES, Rule
 from ckd_core.care.values import described
 from ckd_core.statistics.arrays import IntArray
 
@@ -38,6 +38,11 @@ class Action:
     cautions: tuple[str, ...]
     source: str
 
+    @property
+    def pressing(self) -> bool:
+        """Whether it asks something of the clinician now: it is open, barred, or in place against a caution."""
+        return bool(self.cautions) if self.state is State.IN_PLACE else self.state is not State.UNKNOWN
+
 
 def gaps(facts: pd.DataFrame, on: date | None) -> pd.DataFrame:
     """A column for each rule: its action is known to be open, and no contraindication is on record."""
@@ -57,10 +62,7 @@ def action_plan(facts: pd.DataFrame, row: int, on: date | None) -> tuple[Action,
 
 
 def _states(findings: Findings) -> dict[str, IntArray]:
-    excluded = findings.holds(*EXCLUDED)
-    if "unusable_reason" in findings.facts:
-        excluded = excluded | findings.facts["unusable_reason"].notna().to_numpy()
-    return {name: np.where(excluded, _NOT_APPLICABLE, _state(rule, findings)) for name, rule in RULES.items()}
+    return {name: np.where(findings.excluded, _NOT_APPLICABLE, _state(rule, findings)) for name, rule in RULES.items()}
 
 
 def _state(rule: Rule, findings: Findings) -> IntArray:

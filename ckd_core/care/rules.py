@@ -32,4 +32,5 @@ RULES: Mapping[str, Rule] = {name: Rule(**entry) for name, entry in _FILE["rules
 """Most urgent first."""
 EXCLUDED: Condition = _FILE["excluded"]
 TERMS: Mapping[str, Condition] = _FILE["terms"]
+REFERRAL_CRITERIA: Mapping[str, str] = _FILE["referral_criteria"]
 TESTS_A_YEAR: Mapping[str, Sequence[int]] = _FILE["tests_a_year"]

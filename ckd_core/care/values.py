@@ -1,4 +1,4 @@
-"""One patient's values in words, as an action shows them."""
+"""One patient's values in words, the same on every page and on paper."""
 
 import pandas as pd
 
@@ -16,7 +16,7 @@ _SHOWN = VARIABLES | {
     }.items()
 }
 _RISKS = {"kidney_failure_2y": "Two-year risk", "kidney_failure_5y": "Five-year risk"}
-_ESTIMATED_FROM = {"pcr": "PCR", "dipstick": "a dipstick"}
+ESTIMATED_FROM = {"pcr": "PCR", "dipstick": "a dipstick"}
 
 
 def described(name: str, patient: Findings) -> str:
@@ -30,7 +30,7 @@ def described(name: str, patient: Findings) -> str:
     if name in _RISKS:
         return f"{_RISKS[name]}: " + ("unknown" if pd.isna(row.get(name)) else f"{row[name]:.1%}")
     if name == "acr":
-        return f"Urine ACR: {acr_text(row)}"
+        return "Urine ACR: " + ", ".join(filter(None, [acr_text(row) or "unknown", acr_origin(row)]))
     variable = _SHOWN[name]
     if pd.isna(row.get(name)):
         return f"{variable.label}: unknown"
@@ -40,17 +40,24 @@ def described(name: str, patient: Findings) -> str:
 
 
 def egfr_text(row: pd.Series) -> str:
-    return _sign(row.get("egfr_typed")) + _number(row["egfr"])
+    """Empty if there is none."""
+    return "" if pd.isna(row.get("egfr")) else _sign(row.get("egfr_typed")) + _number(row["egfr"])
 
 
-def acr_text(row: pd.Series) -> str:
-    """In the unit that it was given in."""
-    if pd.isna(row.get("acr_mg_g")):
-        return "unknown"
-    unit, factor = ("mg/mmol", MG_G_PER_MG_MMOL) if str(row.get("acr_unit")) == "mg/mmol" else ("mg/g", 1)
-    source = _ESTIMATED_FROM.get(str(row.get("acr_source")))
-    estimated = f", estimated from {source}" if source else ""
-    return f"{_sign(row.get('acr_typed'))}{_number(row['acr_mg_g'] / factor)} {unit}{estimated}"
+def acr_text(row: pd.Series, both_units: bool = False) -> str:
+    """In the unit that it was given in, with the other in brackets if asked for. Empty if there is none."""
+    if pd.isna(acr := row.get("acr_mg_g")):
+        return ""
+    sign = _sign(row.get("acr_typed"))
+    mg_g, mg_mmol = f"{sign}{_number(acr)} mg/g", f"{sign}{_number(acr / MG_G_PER_MG_MMOL)} mg/mmol"
+    given, other = (mg_mmol, mg_g) if str(row.get("acr_unit")) == "mg/mmol" else (mg_g, mg_mmol)
+    return f"{given} ({other})" if both_units else given
+
+
+def acr_origin(row: pd.Series) -> str:
+    """Empty for an ACR that was measured."""
+    source = ESTIMATED_FROM.get(str(row.get("acr_source")))
+    return f"estimated from {source}" if source else ""
 
 
 def _sign(typed: object) -> str:
@@ -58,5 +65,5 @@ def _sign(typed: object) -> str:
 
 
 def _number(value: float) -> str:
-    """To one decimal, or two where one would land on a whole number: an eGFR of 29.96 is not 30."""
-    return f"{round(value, 2 if round(value, 1) % 5 == 0 else 1):,g}"
+    """To one decimal, or two where one would land on a round figure: an eGFR of 29.96 is not 30."""
+    return f"{round(value, 0 if value >= 1000 else 2 if round(value, 1) % 5 == 0 else 1):,g}"

@@ -1,27 +1,29 @@
 """An assessment in words, for the page, the printed summary and FHIR."""
 
+from collections.abc import Iterator
 from datetime import date
 
 import pandas as pd
 
-from ckd_core.care.assessment import Assessment, HorizonRisk
+from ckd_core.care.assessment import Assessment, Change, HorizonRisk
 from ckd_core.care.plan import Action, State
+from ckd_core.care.referral import ReferralAdvice, Verdict
+from ckd_core.care.rules import REFERRAL_CRITERIA
+from ckd_core.care.values import acr_origin, acr_text, egfr_text
 from ckd_core.charts.theme import sentence
 from ckd_core.clinical.staging import KDIGO_RISK
 from ckd_core.features.history import History
 from ckd_core.reports import patients as words
+from ckd_core.reports.document import Section, Table, Text
 from ckd_core.reports.fhir import risk_assessment
 from ckd_core.reports.referral import Referral, referral_html
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
 
-_ESTIMATES = {
-    "creatinine": "computed from creatinine",
-    "pcr": "estimated from PCR",
-    "dipstick": "estimated from a dipstick",
-}
+MAY_APPLY = "May apply, but the data cannot say"
 _OLD_DAYS = 365
 _REASONS_PRINTED = 5
+_SHIFTS_SHOWN = 6
 
 
 def name_of(assessment: Assessment) -> str:
@@ -30,14 +32,37 @@ def name_of(assessment: Assessment) -> str:
 
 
 def risk_lines(risk: HorizonRisk) -> list[str]:
-    lines = [
-        sentence(in_people(risk.risk)),
-        f"{percent(risk.range.low)} to {percent(risk.range.high)} ({risk.range.meaning})",
-    ]
+    lines = [sentence(in_people(risk.risk))]
     if risk.relative is not None:
         times = f"{risk.relative:.0f}" if risk.relative >= 9.95 else f"{risk.relative:.2g}"
-        lines[1] += f"; {times if risk.relative >= 0.01 else 'under 0.01'} times the average here"
+        lines[0] += f"; {times if risk.relative >= 0.01 else 'under 0.01'} times this cohort's average"
+    if (low := percent(risk.range.low)) != (high := percent(risk.range.high)):
+        lines.append(f"Could be {low} to {high} ({risk.range.meaning})")
     return lines + ([f"Risk of dying first: {percent(risk.death)}"] if risk.death is not None else [])
+
+
+def referral_line(advice: ReferralAdvice) -> str:
+    """What lies behind the verdict."""
+    if advice.criteria:
+        return f"Meets: {advice.criteria}"
+    if advice.verdict is Verdict.UNKNOWN:
+        return "A result or the risk is missing, so a criterion could not be checked"
+    return f"Checked: {'; '.join(REFERRAL_CRITERIA.values())}"
+
+
+def change_section(change: Change, risk_now: float) -> Section:
+    if pd.isna(change.risk):
+        said = "This patient was not scored then."
+    elif percent(change.risk) == percent(risk_now):
+        said = "The risk has not changed."
+    else:
+        said = f"The risk went from {percent(change.risk)} to {percent(risk_now)}."
+    shifts = pd.DataFrame(
+        {"Then": each.before, "Now": each.after, "Effect": "Raises the risk" if each.effect > 0 else "Lowers the risk"}
+        for each in change.shifts[:_SHIFTS_SHOWN]
+    )
+    title = f"Since {change.since:%d %b %Y}" if change.since else "Since the last extract"
+    return Section(title, [Text(said), Table(shifts)] if change.shifts else [Text(said)])
 
 
 def stage_line(assessment: Assessment) -> str:
@@ -49,15 +74,26 @@ def stage_line(assessment: Assessment) -> str:
 def data_notes(assessment: Assessment) -> list[str]:
     """Each kidney test's value and age, and what is missing or estimated."""
     facts, notes = assessment.facts, []
-    for label, short, text in (("eGFR", "egfr", words.egfr_text(facts)), ("ACR", "acr", words.acr_with_units(facts))):
+    tests = (
+        (
+            "eGFR",
+            "egfr",
+            egfr_text(facts),
+            "computed from creatinine" * (str(facts.get("egfr_source")) == "creatinine"),
+        ),
+        ("ACR", "acr", acr_text(facts, both_units=True), acr_origin(facts)),
+    )
+    for label, short, text, origin in tests:
         if not text:
             notes.append(f"No {label}" + " in the past two years" * ("person" in facts))
             continue
-        parts = [f"{label} {text}", _ESTIMATES.get(facts.get(f"{short}_source"))]
+        parts = [f"{label} {text}", origin]
+        if assessment.risks and pd.notna(facts.get(f"{short}_typed")):
+            parts.append("taken as that limit")
         if pd.notna(taken := facts.get(f"{short}_date")):
             days = (assessment.on - pd.Timestamp(taken).date()).days if assessment.on else 0
-            parts.append(f"{pd.Timestamp(taken):%d %b %Y}" + f" ({days // 30} months old)" * (days >= 60))
-            parts.append("over a year old" * (days > _OLD_DAYS))
+            age = " (over a year old)" if days > _OLD_DAYS else f" ({days // 30} months old)" * (days >= 60)
+            parts.append(f"{pd.Timestamp(taken):%d %b %Y}{age}")
         elif facts.get("patient_id"):
             parts.append("date not given")
         notes.append(", ".join(filter(None, parts)))
@@ -101,15 +137,21 @@ def summary_html(assessment: Assessment, history: History | None, note: str = ""
         stage=stage_line(assessment),
         data_notes=tuple(data_notes(assessment)),
         reasons=tuple((reason.text, reason.contribution) for reason in reasons),
-        actions=tuple(
-            (f"{action.title} ({action.state.value})", " ".join(action_words(action)), action.source)
-            for action in assessment.actions
-            if action.state is not State.IN_PLACE
-        ),
+        actions=tuple(_printed_actions(assessment.actions)),
         history=history,
         note=note,
     )
     return referral_html(referral)
+
+
+def _printed_actions(actions: tuple[Action, ...]) -> Iterator[tuple[str, str, str]]:
+    """A rule that could not be checked is only named: on paper its advice would read as if it applied."""
+    for action in actions:
+        if action.pressing:
+            title = action.title if action.state is State.CONSIDER else f"{action.title} ({action.state.value})"
+            yield title, " ".join(action_words(action)), action.source
+    if unknown := [action.title for action in actions if action.state is State.UNKNOWN]:
+        yield MAY_APPLY, "; ".join(unknown) + ".", ""
 
 
 def fhir_json(assessment: Assessment) -> bytes:

@@ -4,31 +4,9 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from ckd_core.clinical.units import MG_G_PER_MG_MMOL
-from ckd_core.features.feature import figure
+from ckd_core.care.values import acr_origin, acr_text, egfr_text
+from ckd_core.charts.theme import sentence
 from ckd_core.tiers.policy import percent
-
-
-def egfr_text(patient: pd.Series) -> str:
-    if _has(patient, "egfr_typed"):
-        return str(patient["egfr_typed"])
-    # Rounding up would show 59.6, which is G3a, as 60.
-    return f"{int(patient['egfr'] * 10) / 10:g}" if _has(patient, "egfr") else ""
-
-
-def acr_text(patient: pd.Series) -> str:
-    """In mg/g and then mg/mmol, since clinicians think in one or the other."""
-    if not _has(patient, "acr_mg_g"):
-        return ""
-    sign = patient["acr_typed"].strip().rstrip("0123456789.,").strip() if _has(patient, "acr_typed") else ""
-    estimated = " estimated" if patient.get("acr_source") in ("pcr", "dipstick") else ""
-    acr = patient["acr_mg_g"]
-    return f"{sign}{figure(acr)} ({sign}{figure(acr / MG_G_PER_MG_MMOL)}){estimated}"
-
-
-def acr_with_units(patient: pd.Series) -> str:
-    text = acr_text(patient).removesuffix(" estimated")
-    return text and text.replace(" (", " mg/g (").replace(")", " mg/mmol)")
 
 
 def change_text(patient: pd.Series) -> str:
@@ -67,20 +45,22 @@ def identity(patient: pd.Series) -> str:
 
 
 def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
-    """From `describe_rows`. A column that is empty for all of these patients is left out."""
+    """From `describe_rows`, with what decides a referral first. A column that is empty for them all is left out."""
     columns: dict[str, Callable[[pd.Series], str]] = {
         "Patient": _stored("patient_id"),
         "Name": _stored("name"),
+        "Age": age_text,
         "Risk": _stored("risk_text"),
         "Tier": _stored("tier"),
         "Change": change_text,
         "eGFR": trend_text,
-        "Main reason": lambda patient: _stored("reason")(patient) or _stored("not_scored_reason")(patient),
-        "Referral criterion": _stored("referral"),
-        "Age": age_text,
+        "Urine ACR": lambda patient: acr_text(patient) + " (est.)" * bool(acr_origin(patient)),
+        "Referral criteria met": lambda patient: sentence(_stored("referral")(patient)),
+        "Why not scored": _stored("not_scored_reason"),
+        "Main reason": _stored("reason"),
         "KDIGO": kdigo_text,
-        "Provider": _stored("provider"),
         "Review": _stored("review"),
+        "Provider": _stored("provider"),
     }
     table = pd.DataFrame(
         {header: text(patient) for header, text in columns.items()} for _, patient in patients.iterrows()

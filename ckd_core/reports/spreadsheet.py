@@ -1,6 +1,6 @@
 """Tables as files in which a spreadsheet finds no formula."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from io import BytesIO
 
 import pandas as pd
@@ -20,8 +20,8 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     return str(safe.to_csv(index=False, lineterminator="\n")).encode()
 
 
-def excel_bytes(table: pd.DataFrame) -> bytes:
-    """A workbook in which text is always text, never a formula or a link."""
+def excel_bytes(table: pd.DataFrame, percentages: Sequence[str] = ()) -> bytes:
+    """A workbook in which text is always text, never a formula or a link. Fractions can show as `percentages`."""
     if len(table) >= _EXCEL_ROWS:
         raise Refused(f"An Excel sheet holds under {_EXCEL_ROWS:,} rows. Narrow the list, or download it as CSV.")
     buffer, options = BytesIO(), {"strings_to_formulas": False, "strings_to_urls": False}
@@ -31,6 +31,9 @@ def excel_bytes(table: pd.DataFrame) -> bytes:
         # Without this, text in the form {=...} would still become an array formula.
         for (row, column), text in _braced(table):
             sheet.write_string(row + 1, column, text)
+        as_percentage = workbook.book.add_format({"num_format": "0.0%"})
+        for column in map(table.columns.get_loc, percentages):
+            sheet.set_column(column, column, None, as_percentage)
         sheet.autofit(max_width=350)
     return buffer.getvalue()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,6 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.baseline import VARIABLES
-from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.actors import Actor, Permission
 from ckd_core.workflows.care import with_risks
 from ckd_core.workflows.catalogue import Listing, load_model
@@ -37,17 +37,14 @@ def calculate(
     entries: Mapping[str, Entry],
     equation: str | None,
     synthetic: bool,
-    horizon: Horizon | None = None,
 ) -> tuple[Assessment, Predictions]:
     """`entries` are by column of `records.baseline`. `synthetic` chooses the demo's policies over the site's."""
     actor.require(Permission.SEE_DEMO)
     patient = _patient(entries)
     predictions = predict(load_model(model), Cohort(patient))
     facts = with_risks(patient, predictions, equation)
-    shown = horizon if horizon in model.horizons else model.horizons[-1]
-    return assess(
-        predictions, 0, facts, model, shown, lambda each: policy_for(actor, model, each, synthetic), equation, None
-    ), predictions
+    policy_at = partial(policy_for, actor, model, synthetic=synthetic)
+    return assess(predictions, 0, facts, model, model.horizons[-1], policy_at, equation, None), predictions
 
 
 def _patient(entries: Mapping[str, Entry]) -> pd.DataFrame:

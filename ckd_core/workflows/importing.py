@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path, PureWindowsPath
 
 from ckd_core.ingest import importing
+from ckd_core.ingest.files.clutter import has_other_suffix, is_document
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, Proposal
 from ckd_core.ingest.roles import EXTRA, IGNORE
 from ckd_core.progress import Progress, silent
@@ -62,6 +63,12 @@ def draft_uploads(
     actor.require(Permission.IMPORT)
     with actor.workspace.temporary_folder() as folder:
         return draft(actor, write_uploads(uploads, folder), answers, onto)
+
+
+def suggested_name(uploads: Sequence[Upload]) -> str:
+    """That of the first file that may hold data, without its endings."""
+    tables = [each for each in uploads if not (is_document(each.name) or has_other_suffix(each.name))] or uploads
+    return PureWindowsPath(tables[0].name).name.split(".")[0]
 
 
 def require_name(actor: Actor, name: str) -> None:

@@ -1,21 +1,22 @@
 """One patient: their risks, the reasons and records behind them, and what guidelines suggest."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.assessment import Assessment, HorizonRisk
+from ckd_core.care.assessment import Assessment, Change, HorizonRisk
 from ckd_core.care.plan import action_plan
+from ckd_core.care.referral import referral_advice
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.staging import kdigo_categories
 from ckd_core.cohorts.cohort import DIED, Cohort
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
-from ckd_core.explain.changes import Shift, shifts
+from ckd_core.explain.changes import shifts
 from ckd_core.explain.cohort import Drivers, cohort_drivers
 from ckd_core.explain.patient import Explanation, explain_patient
 from ckd_core.explain.periods import CodesOverTime, codes_over_time
@@ -35,14 +36,7 @@ from ckd_core.workflows.reviews import reviews_of
 from ckd_core.workflows.tiers import Policy, current_policy
 from ckd_core.workflows.view import Scoring, View
 
-
-@dataclass(frozen=True)
-class Change:
-    """Since the last scoring, which has a date only for records. `risk` is NaN if the patient had none then."""
-
-    since: date | None
-    risk: float
-    shifts: tuple[Shift, ...]
+_LEAST_FOR_AN_AVERAGE = 20
 
 
 def open_patient(view: View, patient_id: str) -> Assessment:
@@ -58,14 +52,15 @@ def open_patient(view: View, patient_id: str) -> Assessment:
         _day(view, patient_id) if view.scoring.as_of else care.today(view),
     )
     deaths = _death_risks(view, row)
+    # Nobody can have both first, at any horizon. KFRE ignores death, so its risk leaves this one unbounded.
+    most_death = 1.0 if view.model.is_equation else 1 - max((each.risk for each in found.risks), default=0)
     risks = tuple(
         replace(
             each,
             relative=each.risk / _mean_risk(view.scoring, each.horizon)
             if view.listed.scored.sum() >= _LEAST_FOR_AN_AVERAGE
             else None,
-            # The two come from separate models, and nobody can have both first.
-            death=min(deaths[each.horizon], 1 - each.risk) if each.horizon in deaths else None,
+            death=min(deaths[each.horizon], most_death) if each.horizon in deaths else None,
         )
         for each in found.risks
     )
@@ -84,12 +79,12 @@ def assess(
 ) -> Assessment:
     """What can be said without the rest of the cohort. `facts` is aligned with the predictions."""
     patient, scored = facts.iloc[[row]], bool(predictions.scored[row])
-    risks = []
+    died, risks = predictions.not_scored[row] == DIED, []
     for each in model.horizons if scored else ():
         risk, (cutoffs, policy) = predictions.risk(each)[[row]], policy_at(each).applied_to(patient)[0]
         tier = int(cutoffs.assign(risk)[0])
         risks.append(HorizonRisk(each, float(risk[0]), risk_range(predictions, row, each), cutoffs, tier, policy))
-    beside = EQUATIONS[equation] if equation and not model.is_equation and predictions.not_scored[row] != DIED else None
+    beside = EQUATIONS[equation] if equation and not model.is_equation and not died else None
     by_equation = [(each, float(beside.risk(patient, each.months)[0])) for each in KFRE_HORIZONS] if beside else []
     return Assessment(
         facts=patient.join(kdigo_categories(patient)).iloc[0],
@@ -102,7 +97,8 @@ def assess(
         risks=tuple(risks),
         not_scored=predictions.not_scored[row],
         explanation=explain_patient(predictions, row, horizon) if scored else None,
-        actions=() if predictions.not_scored[row] == DIED else action_plan(facts, row, on),
+        actions=() if died else action_plan(facts, row, on),
+        referral=None if died else referral_advice(patient),
         equation=beside.label if beside else None,
         equation_risks=tuple((each, risk) for each, risk in by_equation if not np.isnan(risk)),
     )
@@ -178,9 +174,6 @@ def row_of(view: View, patient_id: str) -> int:
         raise Refused(f"No patient in '{view.dataset.name}' has that id{when}.")
     view.actor.record(Action.PATIENT, dataset=view.dataset.name, patient_id=patient_id)
     return int(ids.get_loc(patient_id))
-
-
-_LEAST_FOR_AN_AVERAGE = 20
 
 
 def _person(view: View, patient_id: str) -> int:

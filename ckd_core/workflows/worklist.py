@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ckd_core.care import flags
+from ckd_core.care import flags, referral
 from ckd_core.care.rules import RULES
+from ckd_core.care.values import acr_text
 from ckd_core.clinical.results import numbers
 from ckd_core.clinical.staging import kdigo_categories
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.explain.patient import main_reasons
+from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.statistics.arrays import BoolArray, IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.moves import NOT_SCORED as NOT_SCORED
@@ -37,6 +39,7 @@ class Listed(StrEnum):
     """The worklist's views."""
 
     ATTENTION = "Needs attention"
+    OTHER_REFERRALS = "Other possible referrals"
     UNDER_NEPHROLOGY = "Already under nephrology"
     NEW_IN_TOP = "New in the top tier"
     NEAR_CUTOFF = "Near a cutoff"
@@ -138,7 +141,7 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
         policy=[label for _, label in applied],
         not_scored_reason=predictions.not_scored.iloc[rows],
         reason=main_reasons(predictions, rows) if explained else "",
-        referral=np.where(predictions.cohort.died[rows], "", flags.referral_reasons(patients)),
+        referral=np.where(predictions.cohort.died[rows], "", referral.criteria_met(patients)),
         review=_review_states(view, rows),
     )
 
@@ -158,7 +161,15 @@ def export_table(view: View, rows: IntArray) -> pd.DataFrame:
         model=view.model.label + " (synthetic data)" * view.dataset.synthetic,
         as_of=described["index_date"].dt.date if view.scoring.as_of else None,
     )
+    if "acr_typed" in described:
+        # `acr_mg_g` holds the limit of a result such as "<3", which must not pass for a measurement.
+        for row, patient in described[described["acr_typed"].notna()].iterrows():
+            described.loc[row, "acr_source"] = f"reported as {acr_text(patient)}"
     return described.filter(_EXPORTED)
+
+
+def export_workbook(view: View, rows: IntArray) -> bytes:
+    return excel_bytes(export_table(view, rows), percentages=("risk", "earlier_risk"))
 
 
 def score_table(view: View) -> pd.DataFrame:
@@ -188,6 +199,8 @@ def _members(shared: _Shared, policy: tiers.Policy, *_: object) -> dict[Listed, 
     in_top = tiers.assigned_tiers(view, risk, facts) == top
     flagged, referred = in_top | flags.meets_referral_criterion(facts, on), numbers(facts, "under_nephrology") == 1
     found = {Listed.ATTENTION: flagged & ~referred}
+    if (others := referral.suggested(facts) & ~flagged).any():
+        found[Listed.OTHER_REFERRALS] = others
     if referred.any():
         found[Listed.UNDER_NEPHROLOGY] = flagged & referred
     if (earlier := changes.earlier_risk(view)) is not None:

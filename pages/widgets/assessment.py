@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 
 from ckd_core.care.assessment import Assessment
-from ckd_core.care.plan import State
+from ckd_core.care.plan import Action, State
 from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.charts.waterfall import waterfall
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES, KDIGO_RISK
@@ -13,7 +13,7 @@ from ckd_core.cohorts.cohort import DIED
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import measured_inputs, what_if
 from ckd_core.models.predictions import Predictions
-from ckd_core.reports.assessment import action_words, data_notes, risk_lines, stage_line
+from ckd_core.reports.assessment import MAY_APPLY, action_words, data_notes, referral_line, risk_lines, stage_line
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
 from pages.widgets.text import Card, cards, plain, show
@@ -39,7 +39,9 @@ def first_screen(assessment: Assessment) -> None:
         ]
     )
     stage, _, grade = stage_line(assessment).partition(", ")
-    row = [Card("KDIGO category", stage, grade, data_notes(assessment), picture=_grid(assessment))]
+    advice = assessment.referral
+    row = [Card("Referral, by KDIGO and NICE", advice.verdict, lines=[referral_line(advice)])] if advice else []
+    row.append(Card("KDIGO category", stage, grade, data_notes(assessment), picture=_grid(assessment)))
     if assessment.equation and assessment.equation_risks:
         (early, first), (late, last) = assessment.equation_risks
         lines = [f"{percent(first)} {early.within}", KFRE_IGNORES_DEATH]
@@ -66,25 +68,35 @@ def _grid(assessment: Assessment) -> str:
 
 def reasons(assessment: Assessment) -> None:
     if assessment.explanation is None:
-        st.write("There is no risk to explain.")
+        st.write("This patient is not scored, so there are no reasons to show.")
         return
     (cutoffs,) = (each.cutoffs for each in assessment.risks if each.horizon == assessment.horizon)
     show(
         waterfall(assessment.explanation, cutoffs, f"{assessment.outcome} {assessment.horizon.within}"),
-        "Each bar is a SHAP value: how far one factor moves the model's estimate, not the effect of treating it.",
+        "Each bar is how far one factor moves the estimate (its SHAP value). It is not the effect of treating it.",
     )
 
 
 def actions(assessment: Assessment) -> None:
-    if not assessment.actions:
-        st.write("No guideline rule applies to this patient, so far as these data show.")
-    for action in assessment.actions:
-        with st.container(border=True, gap="xsmall"):
-            badge = f":{_BADGES[action.state]}-badge[{sentence(action.state.value)}]"
-            advice, values = action_words(action)
-            st.markdown(f"{badge} **{plain(action.title)}.** {plain(advice)}")
-            st.caption(plain(f"{values} Source: {action.source.rstrip('.')}."))
+    pressing = [action for action in assessment.actions if action.pressing]
+    if not pressing:
+        st.write("Guidelines suggest nothing for this patient, so far as these data show.")
+    for action in pressing:
+        _action(action)
+    for state, label in ((State.UNKNOWN, MAY_APPLY), (State.IN_PLACE, "Already in place")):
+        if folded := [action for action in assessment.actions if action.state is state and not action.pressing]:
+            with st.expander(plain(f"{label}: {'; '.join(action.title for action in folded)}")):
+                for action in folded:
+                    _action(action)
     st.caption("These are suggestions from guidelines. You decide; nothing is ordered.")
+
+
+def _action(action: Action) -> None:
+    with st.container(border=True, gap="xsmall"):
+        badge = f":{_BADGES[action.state]}-badge[{sentence(action.state.value)}]"
+        advice, values = action_words(action)
+        st.markdown(f"{badge} **{plain(action.title)}.** {plain(advice)}")
+        st.caption(plain(f"{values} Source: {action.source.rstrip('.')}."))
 
 
 def what_if_form(assessment: Assessment, predictions: Predictions, row: int, key: str) -> None:

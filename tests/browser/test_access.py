@@ -95,4 +95,4 @@ def test_a_first_start_with_streamlit_run_prints_the_link_and_builds_the_demo(br
         dashboard = Dashboard(context.new_page(), server)
         dashboard.sign_in()
         dashboard.shows("High: 5% or more", timeout=240_000)
-        dashboard.shows("Upload your own cohort")
+        dashboard.shows("Upload your own patients")

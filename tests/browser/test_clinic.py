@@ -2,10 +2,12 @@
 
 import re
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 from ckd_core.workflows import actors, region
+from tests import made_up
 from tests.browser.dashboard import Dashboard
 
 
@@ -41,25 +43,6 @@ def test_two_tabs_on_two_patients_never_mix(owner):
     assert owner.page.url == other.page.url
 
 
-def test_a_referred_patient_leaves_the_list_and_keeps_the_note(owner):
-    owner.open("Worklist")
-    owner.click_row()
-    name = heading(owner)
-    owner.main.get_by_role("button", name="Review").click()
-    owner.page.get_by_text("Referred", exact=True).click()
-    owner.settle()
-    owner.page.get_by_label("Note").fill("**Letter** sent")
-    owner.page.get_by_label("Note").blur()
-    owner.settle()
-    owner.page.get_by_role("button", name="Save the review").click()
-    expect(owner.main.get_by_role("button", name="Referred")).to_be_visible()
-    expect(owner.page.get_by_test_id("stCaptionContainer").filter(has_text="**Letter** sent")).to_be_visible()
-    owner.page.keyboard.press("Escape")
-    owner.open("Worklist")
-    owner.click_row()
-    assert heading(owner) != name
-
-
 def test_the_calculator_gives_the_same_view_to_a_guest(guest):
     guest.visit("calculator")
     guest.choose("Calculate with", "KFRE 4-variable, North America")
@@ -72,6 +55,66 @@ def test_the_calculator_gives_the_same_view_to_a_guest(guest):
     guest.pick("What if")
     guest.type("eGFR (mL/min/1.73 m²)", 45)
     guest.shows(re.compile(r"the model would say.*4\.6%", re.S))
+
+
+def clinic_list(path):
+    """300 patients under everyday headers, of whom the first is the gravest and the next three cannot be scored."""
+    table = made_up.registry(300).iloc[:, :5].astype(object)
+    table.columns = ["Hospital No", "Age", "Gender", "Latest eGFR", "Urine ACR"]
+    table["Gender"], table["Urine ACR"] = table["Gender"].map({0: "F", 1: "M"}), table["Urine ACR"] / 8.84
+    table.iloc[:5, 1:] = [
+        [30, "M", 10, 900],
+        [70, "F", ">90", 2],
+        [70, "F", 50, None],
+        [70, "F", None, 5],
+        [85, "F", 25, "<3"],
+    ]
+    table.to_excel(path, index=False)
+    return path
+
+
+def test_from_a_spreadsheet_to_whom_to_refer_why_and_whether_to_trust_it(owner, tmp_path):
+    owner.upload(clinic_list(tmp_path / "clinic list.xlsx"))
+    owner.pick("mg/mmol")
+    owner.pick("UK")
+    owner.click("Import")
+    owner.click("See the risks")
+    owner.shows(re.compile(r"See also: other possible referrals \(\d+\), not scored \(3\)"))
+    owner.click("Can I trust it?")
+    for words in ("have not been checked on your patients", "35,539", "ignores death", "eGFR is 60 or more (1)"):
+        expect(owner.page.get_by_role("dialog")).to_contain_text(words)
+    owner.page.keyboard.press("Escape")
+    owner.settle()
+
+    owner.click_row()
+    owner.shows("Meets: 5-year risk ≥3%; eGFR <30; heavy albuminuria")
+    expect(owner.chart("Why this risk")).to_contain_text("eGFR: 10")
+    owner.pick("Action plan")
+    owner.shows("Consider referral to nephrology")
+    owner.click("Review")
+    owner.page.get_by_text("Referred", exact=True).click()
+    owner.settle()
+    owner.page.get_by_label("Note").fill("**Letter** sent")
+    owner.page.get_by_label("Note").blur()
+    owner.settle()
+    owner.page.get_by_role("button", name="Save the review").click()
+    expect(owner.page.get_by_test_id("stCaptionContainer").filter(has_text="**Letter** sent")).to_be_visible()
+    owner.page.keyboard.press("Escape")
+    owner.click("Print summary")
+    summary = owner.page.get_by_role("dialog").frame_locator("iframe").locator("body")
+    expect(summary).to_contain_text(re.compile(r"Patient P00000.*\*\*Letter\*\* sent", re.S))
+    owner.page.keyboard.press("Escape")
+    owner.click("Next")
+    expect(owner.main.get_by_role("heading", level=1)).not_to_contain_text("P00000")
+    second = heading(owner)
+
+    owner.open("Worklist")
+    owner.shows("(1 reviewed or filtered out)")
+    with owner.page.expect_download() as download:
+        owner.click("Excel")
+    exported = pd.read_excel(download.value.path()).set_index("patient_id")
+    assert second == f"Patient {exported.index[0]}"
+    assert exported["acr_source"]["P00004"] == "reported as <3 mg/mmol"
 
 
 @pytest.mark.full

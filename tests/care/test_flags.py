@@ -19,14 +19,6 @@ def test_the_referral_criterion_is_a_low_egfr_or_heavy_albuminuria_off_dialysis(
     assert raised(flags.meets_referral_criterion, **columns) == [1, 0, 1, 0]
 
 
-def test_the_referral_reason_gives_results_as_they_were_given():
-    row = pd.Series({"egfr": 15, "egfr_typed": "<15", "acr_mg_g": 70 * 8.84, "acr_unit": "mg/mmol"})
-    assert flags.referral_reasons(pd.DataFrame([row.to_dict()])) == [
-        "eGFR under 30 (<15); Heavy albuminuria (ACR 70 mg/mmol)"
-    ]
-    assert flags.referral_reasons(pd.DataFrame({"egfr": [30, 29]})) == ["", "eGFR under 30 (29)"]
-
-
 def test_rapid_decline_is_a_loss_of_more_than_five_a_year():
     assert raised(flags.rapid_decline, egfr_slope=[-5.1, -5, None]) == [1, 0, 0]
 

@@ -1,6 +1,7 @@
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -17,8 +18,8 @@ from ckd_core.reports.assessment import data_notes, fhir_json, summary_html
 from ckd_core.reports.patients import worklist_table
 from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.studies.files import load_study
-from ckd_core.studies.horizons import FIVE_YEARS, Horizon
-from ckd_core.workflows import calculator, catalogue, patients, region, reviews, worklist
+from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
+from ckd_core.workflows import calculator, catalogue, patients, region, reviews, trust, worklist
 from ckd_core.workflows.actors import guest, owner
 from ckd_core.workflows.calculator import Entry
 from ckd_core.workflows.importing import import_dataset
@@ -85,6 +86,41 @@ def test_an_excel_export_keeps_text_as_text_and_names_the_policy(view):
     sheet = openpyxl.load_workbook(io.BytesIO(excel_bytes(worklist.export_table(view, np.arange(2))))).active
     assert [(cell.value, cell.data_type) for cell in sheet["B"][1:]] == [("=1+1", "s"), ("{=2}", "s")]
     assert "default cutoffs" in [cell.value for cell in sheet[2]]
+
+
+def test_an_export_gives_a_bound_as_reported_and_a_risk_as_a_percentage(tmp_path):
+    view = opened(tmp_path, "patient_id,age,sex,egfr,acr_mg_mmol\na,60,F,25,<3\nb,60,F,25,3\n")
+    sheet = openpyxl.load_workbook(io.BytesIO(worklist.export_workbook(view, np.arange(2)))).active
+    columns = {header.value: cells for header, *cells in sheet.columns}
+    assert [cell.value for cell in columns["acr_source"]] == ["reported as <3 mg/mmol", "measured"]
+    assert columns["risk"][0].number_format == "0.0%"
+
+
+@pytest.mark.parametrize("horizon", [TWO_YEARS, FIVE_YEARS])
+def test_everyone_whose_plan_suggests_referral_is_in_one_of_two_views(tmp_path, horizon):
+    view = replace(opened(tmp_path, made_up.registry(200).iloc[:, :5].to_csv(index=False)), horizon=horizon)
+    first, others = ids(view, Listed.ATTENTION), ids(view, Listed.OTHER_REFERRALS)
+    assert first and others
+    assert sorted(first + others) == sorted(ids(view, gaps=("referral",)))
+
+
+def test_the_risk_of_dying_first_is_not_cut_down_by_kfre_which_ignores_death(tmp_path, monkeypatch):
+    view = opened(tmp_path, "patient_id,age,sex,egfr,acr_mg_g\np,76,M,8,7000\n")
+    monkeypatch.setattr(patients, "_death_risks", lambda *_: {TWO_YEARS: 0.1, FIVE_YEARS: 0.25})
+    assert [each.death for each in patients.open_patient(view, "p").risks] == [0.1, 0.25]
+
+
+def test_the_summary_gives_no_advice_about_a_drug_that_is_not_known_to_be_taken(tmp_path):
+    table = "patient_id,age,sex,egfr,acr_mg_g,diabetes,potassium,acei_arb\np,60,F,25,500,1,5.8,1\n"
+    summary = summary_html(patients.open_patient(opened(tmp_path, table), "p"), None)
+    assert "Metformin at eGFR under 30" in summary and "Consider stopping metformin" not in summary
+    assert "Review, given: potassium over 5.0" in summary
+
+
+def test_trust_counts_the_patients_whose_risk_needs_a_second_look(view):
+    said = trust.in_dataset(view).parts
+    assert "have not been checked on your patients" in said[0].text
+    assert said[2].rows.iloc[:, :2].to_numpy().tolist() == [["Not scored", "2"], ["A result over a year old", "1"]]
 
 
 def test_a_spreadsheets_patient_gets_a_plan_a_summary_and_fhir(view):
@@ -160,6 +196,7 @@ def test_the_demo_supports_every_view(demo_workspace, workspace_folder):
     view = open_view(owner(), "demo", "demo-kidney-failure/xgboost")
     assert {listed for listed, members in worklist.members(view).items() if members.any()} == set(Listed)
     open_everyone(view, [ids(view, listed)[-1] for listed in Listed])
+    assert trust.in_dataset(view).parts[-2].rows.iloc[0, 0] == "Not scored"
 
 
 def test_on_the_uk_cohort_heavy_albuminuria_is_listed_from_the_lowest_tier_too(shared):

@@ -38,6 +38,7 @@ from ckd_core.workflows import (
     service,
     stages,
     tiers,
+    trust,
     updates,
     worklist,
 )
@@ -102,6 +103,7 @@ WORKFLOWS = {
     "find_patients": (CLINICIANS, lambda s, v: worklist.find_patients(v, worklist.Filters(search="canary"))),
     "describe_rows": (CLINICIANS, lambda s, v: worklist.describe_rows(v, ROWS)),
     "export_table": (CLINICIANS, lambda s, v: worklist.export_table(v, ROWS)),
+    "trust": (CLINICIANS, lambda s, v: trust.in_dataset(v)),
     "score_table": (CLINICIANS, lambda s, v: worklist.score_table(v)),
     "alerts_of": (CLINICIANS, lambda s, v: alerts.alerts_of(v.actor, s.dataset)),
     "mark_alerts": (CLINICIANS, lambda s, v: alerts.mark_alerts(v.actor, s.dataset, [], alerts.AlertState.SEEN)),
