@@ -3,7 +3,8 @@
 import plotly.graph_objects as go
 
 from ckd_core.charts.theme import GREY, VERMILLION, patient_count, plain, titled
-from ckd_core.tiers.lead_time import DAYS_PER_MONTH, LeadTime
+from ckd_core.studies.horizons import DAYS_PER_MONTH
+from ckd_core.tiers.lead_time import LeadTime
 from ckd_core.tiers.policy import percent
 
 

@@ -7,6 +7,7 @@ from ckd_core.errors import Refused
 from ckd_core.statistics.follow_up import YES_NO_DAYS
 
 DAYS_PER_YEAR = 365.25
+DAYS_PER_MONTH = DAYS_PER_YEAR / 12
 
 
 @dataclass(frozen=True, order=True)

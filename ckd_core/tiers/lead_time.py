@@ -9,10 +9,9 @@ from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights, completing_day
 from ckd_core.statistics.proportions import LEAST_EVENTS
 from ckd_core.statistics.significance import Significance, kruskal_wallis
-from ckd_core.studies.horizons import DAYS_PER_YEAR, Horizon
+from ckd_core.studies.horizons import DAYS_PER_MONTH, Horizon
 from ckd_core.tiers.policy import Cutoffs
 
-DAYS_PER_MONTH = DAYS_PER_YEAR / 12
 _EARLY = Horizon(6)
 _MOST_PERIODS = 12
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from ckd_core.records.baseline import OLDEST_SHOWN_AGE, VARIABLES
 from ckd_core.statistics.follow_up import Status
+from ckd_core.studies.horizons import DAYS_PER_MONTH
 from ckd_core.workflows.actors import Permission
 from ckd_core.workflows.view import View
 from ckd_core.workspace.pseudonyms import pseudonyms
@@ -29,7 +30,7 @@ def pseudonymised_cohort(view: View) -> pd.DataFrame:
     if (follow_up := judged.cohort.follow_up) is not None:
         known = judged.cohort.followed
         # With one index date for everyone, days of follow-up would be the date of an outcome or a death.
-        table["followup_months"] = np.ceil(follow_up.days / (365.25 / 12)) if follow_up.timed else np.nan
+        table["followup_months"] = np.ceil(follow_up.days / DAYS_PER_MONTH) if follow_up.timed else np.nan
         table["event"] = np.where(known, follow_up.status == Status.EVENT, np.nan)
         table["death"] = np.where(known & follow_up.deaths_known, follow_up.status == Status.DEATH, np.nan)
     risks = {f"risk_{horizon.key}": judged.risk(horizon) for horizon in view.model.horizons}
