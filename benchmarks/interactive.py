@@ -114,7 +114,7 @@ def _repaints(server: Server) -> list[float]:
         dashboard = Dashboard(browser.new_page(viewport={"width": 1280, "height": 720}), server)
         dashboard.sign_in()
         dashboard.open("Cutoffs")
-        field = dashboard.main.get_by_test_id("stNumberInputField").first
+        field = dashboard.main.get_by_role("spinbutton", name="from (%)").first
         for repeat in range(REPEATS):
             field.fill(f"0.{repeat + 11}")
             before, began = dashboard.cards()[0], time.perf_counter()

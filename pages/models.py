@@ -5,6 +5,8 @@ from typing import NoReturn
 import pandas as pd
 import streamlit as st
 
+from ckd_core.charts.theme import sentence
+from ckd_core.reports.cutoffs import moves_table
 from ckd_core.reports.monitoring import monitoring_section, shift_table
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows import catalogue, monitoring, recalibration, service, tiers
@@ -32,11 +34,11 @@ st.session_state[subject] = (standing.version, policy.version)
 
 
 def card(each: service.Standing) -> Card:
-    title, decision = each.outcome[:1].upper() + each.outcome[1:], each.decision
+    title, decision = sentence(each.outcome), each.decision
     if decision is None and each.model is None:
         state, note = "None chosen", "No model raises alerts for this question."
     elif decision is None:
-        state, note = "Standing in", "Nobody has chosen yet, so this default raises the alerts."
+        state, note = "In use by default", "Nobody has chosen yet, so this default raises the alerts."
     elif each.model:
         state, note = "In service", f"Since {decision.created:%d %b %Y}: {decision.reason}"
     else:
@@ -64,9 +66,8 @@ if tab == "Monitoring":
     with st.spinner("Checking the extract"):
         checks = monitoring.monitor(view)
     section(monitoring_section(checks))
-    if st.button(
-        "Recalibrate to these outcomes", disabled=not actor.may(Permission.TRAIN), help=actor.why_not(Permission.TRAIN)
-    ):
+    cannot = view.judged.why_no_outcomes or actor.why_not(Permission.TRAIN)
+    if st.button("Recalibrate to these outcomes", disabled=bool(cannot), help=cannot and plain(cannot)):
         with st.spinner("Recalibrating"):
             made = recalibration.recalibrate(view)
         done(f"Made {made.label}. It is not in service yet.", made)
@@ -79,8 +80,7 @@ elif tab == "Put in service" and standing.decision and standing.decision.model =
 elif tab == "Put in service":
     cutoffs = Cutoffs(cutoff_inputs(policy.cutoffs, f"{subject}:{seen_policy}"), policy.cutoffs.names)
     st.write("Who would change tier: each row is a tier now, and each column a tier with this model and these cutoffs.")
-    counts = service.tier_changes(view, cutoffs)
-    table(counts.map("{:,}".format).rename_axis("Now").reset_index())
+    table(moves_table(service.tier_changes(view, cutoffs), "Now", "After"))
     why = reason()
     if st.button("Put this model in service", type="primary", disabled=not may_change, help=why_not):
         service.put_in_service(view, cutoffs, why, seen_version, seen_policy)

@@ -9,13 +9,13 @@ from ckd_core.reports.tiers import tier_table
 from ckd_core.workflows import reporting, tiers
 from ckd_core.workflows.preparing import Needed
 from pages.widgets import selection
-from pages.widgets.text import open_tab, plain, section, show, table
+from pages.widgets.text import open_tab, section, show, table
 from pages.widgets.tiers import curves, not_scored_note, provenance
 
 ANALYSES = {
     "Who is in each tier": sections.tier_profiles,
     "Lead time": sections.lead_time,
-    "PPV score": sections.ppv_score,
+    "Tiers by share of cases": sections.ppv_score,
 }
 
 st.title("Risk tiers")
@@ -28,7 +28,7 @@ if tab == "Outcomes":
     curves(view, summary)
     table(tier_table(summary))
     if summary.curves:
-        st.caption(plain(reporting.tests_between_tiers(view)))
+        section(reporting.analyse(view, sections.tests_of_tiers))
     not_scored_note(view.judged)
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))

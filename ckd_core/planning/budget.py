@@ -1,4 +1,4 @@
-"""What a policy would cost: tests for every tier above the lowest, and specialist visits for the top one."""
+"""What a policy would cost: tests for those at raised risk, and specialist visits for those referred."""
 
 import math
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ LABELS = {
     "tests_each": "Tests per patient tested",
     "visits_each": "Visits per patient seen",
     "uptake_pct": "Uptake (%)",
-    "effect_pct": "Cases prevented in those seen (%)",
-    "dialysis_pct": "Failures that start dialysis (%)",
+    "effect_pct": "Cases prevented if seen (%)",
+    "dialysis_pct": "Cases on dialysis (%)",
 }
 
 
@@ -39,6 +39,10 @@ class Assumptions:
             value, is_share = getattr(self, name), name.endswith("_pct")
             if not math.isfinite(value) or value < 0 or (is_share and value > 100):
                 raise Refused(f"{label} must be {'from 0 to 100' if is_share else '0 or more'}; {value:g} is not.")
+
+    @property
+    def placeholders(self) -> bool:
+        return self == Assumptions()
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Budget:
 def budget(
     policy: str, risk: FloatArray, tested: BoolArray, seen: BoolArray, assumed: Assumptions, dialysis: bool
 ) -> Budget:
-    """For scored patients. A case is found if the patient was offered tests and took them up."""
+    """A case is found if the patient was offered tests and took them up."""
     uptake = assumed.uptake_pct / 100
     offered_tests, offered_visits = int(np.sum(tested)), int(np.sum(seen))
     tests, visits = offered_tests * uptake * assumed.tests_each, offered_visits * uptake * assumed.visits_each

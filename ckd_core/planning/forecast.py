@@ -30,6 +30,8 @@ class Forecast:
     """Only the horizons that the data support."""
     basis: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
+    no_prevalence: tuple[str, ...] = ()
+    """Why, for each horizon that `prevalent` lacks."""
 
 
 @dataclass(frozen=True)

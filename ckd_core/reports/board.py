@@ -1,6 +1,6 @@
-"""Forecasts and budgets as sections. With `public`, small counts are hidden, and so is whatever would reveal them."""
+"""Forecasts and the board report. With `public`, small counts are hidden, and so is whatever would reveal them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,17 +8,14 @@ import pandas as pd
 
 from ckd_core.charts.forecast import expected_by_group
 from ckd_core.charts.theme import sentence
-from ckd_core.planning.budget import LABELS, Assumptions, Budget
-from ckd_core.planning.chances import Chances, Expected
+from ckd_core.planning.chances import Chances, Expected, Level
 from ckd_core.planning.forecast import CLINIC, REGION, Forecast, Outlook
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text, html
 from ckd_core.reports.suppression import HIDDEN, SMALL, WHAT_IS_HIDDEN, any_small, count_text, hidden_parts
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.statistics.arrays import BoolArray
+from ckd_core.studies.horizons import Horizon
 
-PLACEHOLDERS = (
-    "Costs, uptake and effect are assumptions, not findings. The figures first shown are placeholders from no source."
-)
 _MOST_BARS = 20
 
 
@@ -34,6 +31,35 @@ def total(chances: Chances) -> Expected:
     return chances.among(np.ones(len(chances.values), dtype=bool))
 
 
+def grounds(
+    levels: Mapping[Horizon, Level | None], lowered: Sequence[Horizon] | None
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What a forecast rests on, and its cautions. `lowered` has KFRE's horizons that allow for death; else None."""
+    basis = [
+        f"In past patients, cases {horizon.within} were {level.observed_to_expected:.2f} times the number expected. "
+        "The interval is widened for that gap and for its uncertainty."
+        for horizon, level in levels.items()
+        if level
+    ]
+    cautions = []
+    if unchecked := " or ".join(horizon.label for horizon, level in levels.items() if not level):
+        cautions.append(
+            f"These data have too few outcomes to check the model at {unchecked}. "
+            "The intervals assume that it is right within a factor of two."
+        )
+    if lowered is None:
+        basis.append("Risks are of the outcome before death, as far as the training data recorded deaths.")
+    elif too_high := " or ".join(horizon.label for horizon in levels if horizon not in lowered):
+        cautions.append(
+            f"KFRE ignores death, and no model of death within {too_high} has been trained on these data, "
+            "so this forecast is too high, most of all in the old."
+        )
+    if lowered:
+        spans = " and ".join(horizon.label for horizon in lowered)
+        basis.append(f"KFRE at {spans} is lowered for the risk of dying first, where that can be scored.")
+    return tuple(basis), tuple(cautions)
+
+
 def forecast_section(forecast: Forecast, splits: list[str], public: bool) -> Section:
     parts: list[Part] = [*map(Note, forecast.cautions)]
     horizon, chances = list(forecast.new.items())[-1]
@@ -47,6 +73,7 @@ def forecast_section(forecast: Forecast, splits: list[str], public: bool) -> Sec
                 reading += " Some groups in the table are not drawn."
             parts.append(Chart(figure, reading))
     parts += [Text(_not_covered(forecast, public)), Text(" ".join([f"Model: {forecast.model}.", *forecast.basis]))]
+    parts += map(Text, forecast.no_prevalence)
     if forecast.prevalent:
         parts.append(
             Text(
@@ -55,69 +82,6 @@ def forecast_section(forecast: Forecast, splits: list[str], public: bool) -> Sec
             )
         )
     return Section(f"Forecast of {forecast.outcome}", parts)
-
-
-def budget_section(question: str, first: Budget, second: Budget, assumed: Assumptions, public: bool) -> Section:
-    # Two policies that differ by a few patients reveal those patients.
-    close = any_small(
-        *(abs(a - b) for a in _offered(first) for b in _offered(second)),
-    )
-    columns = {
-        "A": _budget_column(first, assumed.currency, public, hide_people=False),
-        "B": _budget_column(second, assumed.currency, public, hide_people=public and close),
-    }
-    rows = pd.DataFrame(columns).rename_axis("Expected").reset_index()
-    said = "; ".join(
-        f"{label}: {getattr(assumed, name):,.10g}"
-        for name, label in LABELS.items()
-        if first.dialysis_starts is not None or not name.startswith("dialysis")
-    )
-    return Section(
-        f"Budget for {question}",
-        [
-            Table(rows, f"A: {first.policy}. B: {second.policy}."),
-            Note(PLACEHOLDERS),
-            Text(
-                "Every tier above the lowest is offered tests, and the top tier visits too; a clinic with cutoffs of "
-                "its own keeps them. A case is found if the patient was tested beforehand. Only visits prevent cases. "
-                "Tests and visits are totals for the whole period, and count those already under nephrology. "
-                "Costs are not discounted, and carry the forecast's uncertainty."
-            ),
-            *[Text(f"Assumed. {said}.")] * public,
-        ],
-    )
-
-
-def _offered(budget: Budget) -> tuple[int, int]:
-    return budget.offered_tests, budget.offered_visits
-
-
-def _budget_column(budget: Budget, currency: str, public: bool, hide_people: bool) -> dict[str, str]:
-    def small(*counts: float | None) -> bool:
-        return public and any_small([round(count or 0) for count in counts])
-
-    tested, seen = _offered(budget)
-    people = hide_people or small(seen, tested - seen, budget.scored - tested, budget.tests, budget.visits)
-    found = small(budget.cases_found, budget.cases)
-    cases = small(budget.cases, budget.dialysis_starts)
-    money = f" ({currency})" if currency else ""
-    rows = {
-        "Patients offered tests": (tested, people),
-        "Patients offered visits": (seen, people),
-        "Tests": (budget.tests, people),
-        "Visits": (budget.visits, people),
-        f"Cost of tests and visits{money}": (budget.programme_cost, people),
-        "Cases found in advance": (budget.cases_found, found),
-        f"Cost per case found{money}": (budget.cost_per_case_found, people or found),
-        "Cases, after those prevented": (budget.cases, cases),
-    }
-    if budget.dialysis_starts is not None:
-        rows |= {
-            "Dialysis starts": (budget.dialysis_starts, cases),
-            f"Cost of dialysis starts{money}": (budget.dialysis_cost, cases),
-            f"Total cost{money}": (budget.total_cost, people or cases),
-        }
-    return {name: HIDDEN if hide else "–" if value is None else f"{value:,.0f}" for name, (value, hide) in rows.items()}
 
 
 def _table(forecast: Forecast, split: str, public: bool) -> pd.DataFrame:

@@ -1,36 +1,87 @@
-"""The evidence for a draft's cutoffs, and the history of policies, as tables of text."""
+"""The evidence for a draft's cutoffs, and the history of policies, in words and tables."""
 
 import math
 from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from ckd_core.tiers.consequences import Consequences, Range
+from ckd_core.evaluation import characteristics
+from ckd_core.reports.document import Note, Part, Section, Table, Text
+from ckd_core.reports.wording import share
+from ckd_core.tiers.consequences import Consequences, Misses, Range
+from ckd_core.tiers.fairness import Fairness
 from ckd_core.tiers.goals import Demand
 from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy
 
-HOW_TO_READ = (
+_HOW_TO_READ = (
     "Brackets hold 95% intervals, and counts allow for those lost to follow-up. Sensitivity is the share of cases "
     "flagged, specificity the share of others not flagged, and PPV the share of those flagged who were cases. Net "
     "benefit is cases found, less false alarms weighted by the cutoff's odds; above 0 beats flagging nobody."
 )
 
 
-def consequences_table(found: Sequence[Consequences]) -> pd.DataFrame:
-    whole, share = "{:,.0f}".format, "{:.1%}".format
+def misses_section(misses: Misses, found: Sequence[Consequences]) -> Section:
+    said = "No past case was seen below the top tier."
+    if misses.below_cutoff:
+        said = (
+            f"Missed cases on record, before allowing for those lost to follow-up: {misses.below_cutoff:,}. "
+            f"A guideline's criterion would still have referred {misses.by_guideline or 'none'} of them."
+        )
+    if misses.not_scored:
+        said += f" Cases that no cutoff could catch, having no risk score: {misses.not_scored:,}."
+    parts: list[Part] = [Text(said)]
+    if misses.profile is not None:
+        parts.append(Table(misses.profile, f"Who they were. {characteristics.HOW_TO_READ}"))
+    elif misses.below_cutoff:
+        parts.append(Text("The missed or the caught are too few to describe."))
+    return Section("Whom it misses", [*parts, Table(_consequences_table(found)), Text(_HOW_TO_READ)])
+
+
+def fairness_section(found: Fairness, cutoffs: Cutoffs, why_no_outcomes: str | None) -> Section:
+    if not found.groups:
+        return Section("Fairness", [Text("These data record no age, sex or race.")])
+    unknown = "No outcomes" if why_no_outcomes else "Too few cases"
+    rows = pd.DataFrame(
+        {
+            "Group": each.name,
+            "Past cases caught (95% interval)": _ranged(each.sensitivity, "{:.0%}".format, unknown),
+            "Patients scored": f"{each.patients:,}",
+            f"Share in the {cutoffs.names[-1]} tier": share(each.flagged),
+        }
+        for each in (found.everyone, *found.groups)
+    )
+    reading = (
+        "A group is named above when its whole interval lies below everyone's figure. Shares in the top tier differ "
+        "where risks do, which is not in itself unfair. Cases caught go by the site-wide cutoff."
+    )
+    return Section("Fairness", [_verdict(found, why_no_outcomes), Table(rows), Text(reading)])
+
+
+def _verdict(found: Fairness, why_no_outcomes: str | None) -> Part:
+    overall, unjudged = found.everyone.sensitivity, len(found.unjudged)
+    if overall is None or unjudged == len(found.groups):
+        return Text(f"Fairness cannot be judged. {why_no_outcomes or 'There are too few past cases.'}")
+    rest = f" Too few cases to tell for {unjudged} of the {len(found.groups)} groups." * bool(unjudged)
+    if worse := "; ".join(each.name for each in found.served_worse):
+        return Note(f"Caught clearly less often than everyone's {overall.value:.0%}: {worse}.{rest}")
+    return Text(f"No group's cases are caught clearly less often than everyone's {overall.value:.0%}.{rest}")
+
+
+def _consequences_table(found: Sequence[Consequences]) -> pd.DataFrame:
+    whole, tenths = "{:,.0f}".format, "{:.1%}".format
     return pd.DataFrame(
         {
             f"Flag at {exact_percent(each.cutoff)} or more": {
                 "Patients flagged": f"{each.flagged:,}",
-                "Cases caught": ranged(each.caught, whole),
-                "Cases missed": ranged(each.missed, whole),
-                "False alarms": ranged(each.false_alarms, whole),
-                "Sensitivity": ranged(each.sensitivity, share),
-                "Specificity": ranged(each.specificity, share),
-                "PPV": ranged(each.ppv, share),
-                "Reviewed for each case found": ranged(each.needed_to_review, "{:,.1f}".format),
-                "Net benefit, per 1,000 patients": ranged(
+                "Cases caught": _ranged(each.caught, whole),
+                "Cases missed": _ranged(each.missed, whole),
+                "False alarms": _ranged(each.false_alarms, whole),
+                "Sensitivity": _ranged(each.sensitivity, tenths),
+                "Specificity": _ranged(each.specificity, tenths),
+                "PPV": _ranged(each.ppv, tenths),
+                "Flagged for each case caught": _ranged(each.needed_to_review, "{:,.1f}".format),
+                "Net benefit, per 1,000 patients": _ranged(
                     each.net_benefit and each.net_benefit.times(1000), "{:,.1f}".format
                 ),
             }
@@ -39,8 +90,8 @@ def consequences_table(found: Sequence[Consequences]) -> pd.DataFrame:
     ).reset_index(names="In the past cohort")
 
 
-def ranged(found: Range | None, written: Callable[[float], str]) -> str:
-    return "–" if found is None else f"{written(found.value)} ({written(found.low)} to {written(found.high)})"
+def _ranged(found: Range | None, written: Callable[[float], str], unknown: str = "–") -> str:
+    return unknown if found is None else f"{written(found.value)} ({written(found.low)} to {written(found.high)})"
 
 
 def clearing_time(demand: Demand, places_a_month: float) -> str:

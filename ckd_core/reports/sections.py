@@ -85,6 +85,12 @@ def tier_outcomes(evidence: Evidence) -> Section:
     return Section(title, (table, *charts, *_tests_of_tiers(evidence, evidence.follow_up, summary.curves)))
 
 
+def tests_of_tiers(evidence: Evidence) -> Section:
+    curves, follow_up = summarise(evidence.basis, evidence.cutoffs).curves, evidence.follow_up
+    parts = [Text(NO_CURVES)] if curves is None or follow_up is None else _tests_of_tiers(evidence, follow_up, curves)
+    return Section("Do the tiers differ?", tuple(parts))
+
+
 def accuracy_by_cutoff(evidence: Evidence) -> Section:
     title = "Accuracy by cutoff"
     if why := _why_not(evidence, estimating=True):

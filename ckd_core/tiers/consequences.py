@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ckd_core.statistics.curves import risk_at
 from ckd_core.statistics.proportions import LEAST_EVENTS, wilson_interval
@@ -37,6 +38,18 @@ class Consequences:
     needed_to_review: Range | None = None
     net_benefit: Range | None = None
     """Cases found for each patient, less false alarms weighted by the cutoff's odds (Vickers 2006)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Misses:
+    """Plain counts of the past cases who were seen, and were not in the top tier."""
+
+    below_cutoff: int
+    by_guideline: int
+    """Of those below the cutoff, how many a guideline's criterion would have referred all the same."""
+    not_scored: int
+    profile: pd.DataFrame | None
+    """The missed beside the caught; None where either are too few."""
 
 
 def consequences(basis: TierBasis, cutoff: float) -> Consequences | None:

@@ -8,7 +8,7 @@ import numpy as np
 from ckd_core.errors import Refused
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
-from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
+from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs, from_percent
 from ckd_core.tiers.summary import TierBasis, by_cutoff
 
@@ -69,7 +69,7 @@ def presets(outcome: str, basis: TierBasis) -> dict[str, Cutoffs]:
         if each.sensitivity is not None and each.specificity is not None
     ]
     if youden:
-        found["Youden: the best sum of sensitivity and specificity"] = Cutoffs.of([max(youden)[1]])
+        found["Best balance of sensitivity and specificity (Youden)"] = Cutoffs.of([max(youden)[1]])
     return found
 
 
@@ -82,6 +82,13 @@ def for_capacity(queue: Queue, places_a_month: float, months: float, taken: floa
         raise Refused(_TAKEN)
     fits = [each.over(months) + taken <= months * places_a_month for each in queue.demand(STEPS)]
     return _lowest(np.array(fits), "Even a cutoff of 99% flags more patients than that. Allow more places or months.")
+
+
+def least_for_referral(outcome: str, horizon: Horizon) -> float:
+    """Spare places are no reason to refer below KDIGO's threshold. 0 where it gives none."""
+    return (
+        default_cutoffs(outcome, horizon, None).values[0] if (outcome, horizon) == (KIDNEY_FAILURE, FIVE_YEARS) else 0
+    )
 
 
 def for_top_share(risk: FloatArray, share: float, others: int = 0, taken: int = 0) -> float:
@@ -109,6 +116,13 @@ def with_top(cutoffs: Cutoffs, top: float) -> Cutoffs:
     if lower and lower[-1] >= top:
         lower = tuple(float(f"{top * place / len(cutoffs.values):.2g}") for place in range(1, len(cutoffs.values)))
     return Cutoffs((*lower, top), cutoffs.names)
+
+
+def with_preset(cutoffs: Cutoffs, preset: Cutoffs) -> Cutoffs:
+    """A preset of one cutoff moves the highest. The names are kept if the number of tiers is."""
+    if len(preset.values) == 1:
+        return with_top(cutoffs, preset.values[0])
+    return Cutoffs(preset.values, cutoffs.names) if len(cutoffs.values) == len(preset.values) else preset
 
 
 def with_tiers(cutoffs: Cutoffs, count: int) -> Cutoffs:

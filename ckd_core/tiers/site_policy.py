@@ -13,6 +13,13 @@ from ckd_core.tiers.policy import Cutoffs
 SCOPES = ("clinic", "provider")
 """A provider's own cutoffs come before their clinic's."""
 
+Scope = tuple[str, str] | None
+"""A column and a name, such as one clinic; None for the whole site."""
+
+
+class Overtaken(Refused):
+    """Someone else has published since the draft was begun."""
+
 
 @dataclass(frozen=True, order=True)
 class Local:
@@ -57,6 +64,20 @@ class Policy:
         others = [each for each in self.local if (each.column, each.name) != (column, name)]
         return replace(self, local=tuple(sorted([*others, *([Local(column, name, values)] if values else [])])))
 
+    def has_own(self, scope: Scope) -> bool:
+        return any((each.column, each.name) == scope for each in self.local)
+
+    def cutoffs_for(self, scope: Scope) -> Cutoffs:
+        own = [each.values for each in self.local if (each.column, each.name) == scope]
+        return Cutoffs(own[0], self.cutoffs.names) if own else self.cutoffs
+
+    def with_cutoffs(self, scope: Scope, cutoffs: Cutoffs) -> "Policy":
+        return replace(self, cutoffs=cutoffs) if scope is None else self.with_local(*scope, cutoffs.values)
+
+    def flags(self, risk: FloatArray, patients: pd.DataFrame) -> BoolArray:
+        """Who is in the top tier."""
+        return np.asarray(self.assign(risk, patients) == len(self.cutoffs.values))
+
     def assign(self, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
         """Each patient's tier by the cutoffs that apply to them, from 0; −1 for no risk."""
         tiers, applying = self.cutoffs.assign(risk), self._applying(patients)
@@ -69,7 +90,7 @@ class Policy:
         own = [(Cutoffs(each.values, self.cutoffs.names), f"{self.label}, for {each.name}") for each in self.local]
         return [[*own, (self.cutoffs, self.label)][number] for number in self._applying(patients)]
 
-    def governed(self, scope: tuple[str, str] | None, patients: pd.DataFrame) -> BoolArray:
+    def governed(self, scope: Scope, patients: pd.DataFrame) -> BoolArray:
         """Whose tiers would follow the cutoffs of a clinic or provider or, with None, of the site."""
         if scope is None:
             return np.asarray(self._applying(patients) == -1)

@@ -97,12 +97,11 @@ class TierSummary:
     horizon: Horizon
     patients: int
     tiers: tuple[Tier, ...]
-    thresholds: tuple[Threshold, ...]
     curves: TierCurves | None
 
 
 def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None = None) -> TierSummary:
-    """`tiers_given` are the patients' tiers where some have other cutoffs; there are then no thresholds."""
+    """`tiers_given` are the patients' tiers where some have other cutoffs."""
     group, groups = cutoffs.assign(basis.risk) if tiers_given is None else tiers_given, len(cutoffs.names)
     sizes = np.bincount(group, minlength=groups).tolist()
     risk_totals = np.bincount(group, basis.risk, minlength=groups).tolist()
@@ -133,8 +132,7 @@ def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None =
             basis.deaths_known,
             log_rank(counts),
         )
-    thresholds = _thresholds(basis, cutoffs.values, counts) if counts and tiers_given is None else ()
-    return TierSummary(cutoffs, basis.horizon, basis.patients, tuple(tiers), thresholds, curves)
+    return TierSummary(cutoffs, basis.horizon, basis.patients, tuple(tiers), curves)
 
 
 def by_cutoff(basis: TierBasis, cutoffs: Sequence[float]) -> tuple[Threshold, ...]:

@@ -15,10 +15,11 @@ from ckd_core.planning.forecast import Forecast, Outlook, groups_of
 from ckd_core.planning.prevalence import alive_with, has_condition, lives_until
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports import board
+from ckd_core.reports.budget import budget_section
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.studies.horizons import OVERALL, Horizon
-from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import service, tiers
+from ckd_core.tiers.policy import exact_percent
+from ckd_core.workflows import capacity, service, tiers
 from ckd_core.workflows.actors import Action, Permission
 from ckd_core.workflows.catalogue import death_model
 from ckd_core.workflows.tiers import Policy
@@ -26,6 +27,7 @@ from ckd_core.workflows.view import Scoring, View
 from ckd_core.workspace import settings
 
 _ONSET = "CKD onset"
+_AS_IF_TODAY = "These are past patients, costed as if they were today's."
 
 
 def outlook(view: View) -> Outlook:
@@ -46,34 +48,32 @@ def outlook(view: View) -> Outlook:
 
 
 def forecast(view: View) -> Forecast:
-    if view.scoring.as_of is None and view.listed.cohort.followed.any():
+    if _is_history(view):
         raise Refused(
             "This table holds past patients, whose outcomes are known, so there is nothing to forecast. "
-            "Upload today's patients, without outcomes."
+            "Upload today's patients, without outcomes. The budget works on these patients as they are."
         )
-    if OVERALL in view.model.horizons:
-        raise Refused("This model says whether, but not when, so it cannot forecast. Choose one with a horizon.")
-    if not view.listed.scored.any():
-        raise Refused(f"{view.model.label} can score none of these patients. The worklist gives the reasons.")
-    death = death_model(view.actor, view.dataset, view.model) if view.model.is_equation else None
-    return _forecast(view.scoring, death)
+    return _expected(view)
 
 
-def cost_policy(view: View, policy: Policy | Cutoffs, assumed: Assumptions) -> Budget:
+def cost_policy(view: View, policy: Policy, assumed: Assumptions) -> Budget:
     """Over the view's horizon. Tiers go by the risks on the worklist, and cases by the forecast."""
-    risk, scored = view.listed.risk(view.horizon), view.listed.scored
-    if isinstance(policy, Cutoffs):
-        name, cutoffs, tier = "typed cutoffs", policy, policy.assign(risk)
-    else:
-        name, cutoffs, tier = policy.label, policy.cutoffs, policy.assign(risk, view.listed.cohort.patients)
+    tier = policy.assign(view.listed.risk(view.horizon), view.listed.cohort.patients)
+    seen = capacity.referred(view, policy)
+    covered = view.listed.scored | seen
+    name = policy.label if policy in tiers.policy_history(view) else "draft"
     return budget(
-        f"{name} (tests from {cutoffs.ranges[0].removeprefix('under ')}, visits at {cutoffs.ranges[-1]})",
-        forecast(view).new[view.horizon].values[scored],
-        tested=tier[scored] > 0,
-        seen=tier[scored] == len(cutoffs.values),
+        f"{name} ({', '.join(map(exact_percent, policy.cutoffs.values))})",
+        _expected(view).new[view.horizon].values[covered],
+        tested=((tier > 0) | seen)[covered],
+        seen=seen[covered],
         assumed=assumed,
         dialysis=view.model.outcome == KIDNEY_FAILURE,
     )
+
+
+def budget_cautions(view: View) -> tuple[str, ...]:
+    return (*[_AS_IF_TODAY] * _is_history(view), *_expected(view).cautions)
 
 
 def assumptions(view: View) -> Assumptions:
@@ -87,17 +87,31 @@ def remember_assumptions(view: View, assumed: Assumptions) -> None:
         settings.remember(view.actor.workspace.database, _key(view), asdict(assumed))
 
 
-def board_report(view: View, first: Policy | Cutoffs, second: Policy | Cutoffs, assumed: Assumptions) -> str:
+def board_report(view: View, first: Policy, second: Policy, assumed: Assumptions) -> str:
+    """Placeholder prices never reach a report on real patients, which may be read far from the page's warning."""
     view.actor.require(Permission.EXPORT)
     day = view.scoring.common_day or view.dataset.created.date()
+    budgets = [cost_policy(view, policy, assumed) for policy in (first, second)]
+    priced = view.dataset.synthetic or not assumed.placeholders
     return board.report(
         f"{view.dataset.name}, as of {day} · {view.model.label} · {tiers.current_policy(view).label} in force",
         view.dataset.synthetic,
-        outlook(view),
-        board.budget_section(
-            view.question, cost_policy(view, first, assumed), cost_policy(view, second, assumed), assumed, public=True
-        ),
+        Outlook((), budget_cautions(view)) if _is_history(view) else outlook(view),
+        budget_section(view.question, budgets[0], budgets[1], assumed, public=True, priced=priced),
     )
+
+
+def _is_history(view: View) -> bool:
+    return view.scoring.as_of is None and bool(view.listed.cohort.followed.any())
+
+
+def _expected(view: View) -> Forecast:
+    if OVERALL in view.model.horizons:
+        raise Refused("This model says whether, but not when, so it cannot forecast. Choose one with a horizon.")
+    if not view.listed.scored.any():
+        raise Refused(f"{view.model.label} can score none of these patients. The worklist gives the reasons.")
+    death = death_model(view.actor, view.dataset, view.model) if view.model.is_equation else None
+    return _forecast(view.scoring, death)
 
 
 def _key(view: View) -> str:
@@ -107,29 +121,14 @@ def _key(view: View) -> str:
 
 @lru_cache(maxsize=6)
 def _forecast(scoring: Scoring, death: Model | None) -> Forecast:
-    listed, new, basis, cautions = scoring.listed, {}, [], []
-    for horizon in scoring.model.horizons:
-        level = _level(scoring, death, horizon)
-        new[horizon] = Chances.of(_risk(listed, death, horizon), level.log_odds_error if level else ASSUMED_ERROR)
-        if level:
-            basis.append(
-                f"In past patients, cases {horizon.within} were {level.observed_to_expected:.2f} times the number "
-                "expected. The interval is widened for that gap and for its uncertainty."
-            )
-        else:
-            cautions.append(
-                f"These data have too few outcomes to check the model's level at {horizon.label}. The interval "
-                "assumes that its odds are right within a factor of two."
-            )
-        if scoring.model.is_equation and not _corrects(death, listed, horizon):
-            cautions.append(
-                f"KFRE ignores death, and no model of death within {horizon.label} has been trained on these data, "
-                "so this forecast is too high, most of all in the old."
-            )
-        elif scoring.model.is_equation:
-            basis.append(f"KFRE at {horizon.label} is lowered for the risk of dying first, where that can be scored.")
-    if not scoring.model.is_equation:
-        basis.append("Risks are of the outcome before death, as far as the training data recorded deaths.")
+    listed, horizons, is_equation = scoring.listed, scoring.model.horizons, scoring.model.is_equation
+    levels = {horizon: _level(scoring, death, horizon) for horizon in horizons}
+    new = {
+        horizon: Chances.of(_risk(listed, death, horizon), level.log_odds_error if level else ASSUMED_ERROR)
+        for horizon, level in levels.items()
+    }
+    lowered = [horizon for horizon in horizons if _corrects(death, listed, horizon)] if is_equation else None
+    basis, cautions = board.grounds(levels, lowered)
     has_it, prevalent, why_not = _prevalence(scoring, new)
     return Forecast(
         scoring.model.outcome,
@@ -139,8 +138,9 @@ def _forecast(scoring: Scoring, death: Model | None) -> Forecast:
         has_it,
         new,
         prevalent,
-        tuple(basis),
-        (*cautions, *why_not),
+        basis,
+        cautions,
+        tuple(why_not),
     )
 
 

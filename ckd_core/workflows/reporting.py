@@ -69,10 +69,6 @@ def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
     return performance_table("Run", rows)
 
 
-def tests_between_tiers(view: View) -> str:
-    return " ".join(part.text for part in analyse(view, sections.tier_outcomes).parts if isinstance(part, Text))
-
-
 def training_cohort(view: View) -> Cohort:
     """For a view of a run on the data that it was trained on."""
     study = card_of(view.model.run).study if view.model.run else None

@@ -1,73 +1,85 @@
-"""What a draft would do today, to whom, and how it compares with earlier policies."""
+"""The tabs that answer an administrator's questions about a draft."""
 
-import pandas as pd
 import streamlit as st
 
-from ckd_core.reports.cutoffs import clearing_time, history_table, moves_table, ranged
-from ckd_core.reports.wording import share
-from ckd_core.tiers.site_policy import Policy
-from ckd_core.workflows import cutoffs, tiers
+from ckd_core.charts.tiers import risk_distribution
+from ckd_core.reports import cutoffs as wording
+from ckd_core.tiers.goals import least_for_referral
+from ckd_core.tiers.policy import Cutoffs, exact_percent
+from ckd_core.tiers.site_policy import Policy, Scope
+from ckd_core.workflows import capacity, cutoffs, tiers
 from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.cutoffs import Scope
 from ckd_core.workflows.view import View
 from pages.widgets.draft import Draft, confirm
-from pages.widgets.text import Card, cards, plain, table
+from pages.widgets.selection import dead_end
+from pages.widgets.text import Card, cards, plain, section, show, table
+from pages.widgets.tiers import curves, not_scored_note, tier_cards
 
 
-def capacity(view: View, scope: Scope, draft: Policy, places: float) -> None:
-    demand, top = cutoffs.demand(view, scope, draft), draft.cutoffs.names[-1]
-    row = [Card("Backlog", f"{demand.backlog:,}", "patients", [f"In the {top} tier, and not under nephrology"])]
-    if demand.monthly is not None:
-        row.append(Card("New entrants", f"{demand.monthly:,.1f}", "a month", ["On average, over the last quarter"]))
-        row.append(
-            Card("Time to clear the backlog", clearing_time(demand, places), lines=[f"Seeing {places:,} a month"])
-        )
-    cards(row)
-    undated = " Without dated history, new entrants cannot be counted, so leave room for them." * (
-        demand.monthly is None
+def outcomes(view: View, shown: Cutoffs) -> None:
+    summary = tiers.preview_tiers(view, shown)
+    tier_cards(summary)
+    curves(view, summary)
+    not_scored_note(view.judged)
+    if summary.patients:
+        show(risk_distribution(tiers.tier_basis(view), shown), "Each bar counts the patients with about that risk.")
+
+
+def referrals(view: View, scope: Scope, draft: Policy, places_a_month: int) -> None:
+    with st.spinner("Counting referrals"):
+        everyone = capacity.demand(view, scope, draft)
+        by_risk = capacity.demand(view, scope, draft, with_guidelines=False)
+    shown = draft.cutoffs_for(scope)
+    top, further = shown.names[-1], everyone.backlog - by_risk.backlog
+    waiting = [f"{by_risk.backlog:,} in the {top} tier", f"{further:,} more by a guideline's criterion"]
+    if everyone.monthly is None:
+        new = Card("New each month", "Unknown", lines=["This needs dated records, so keep some places free"])
+    else:
+        new = Card("New each month", f"{everyone.monthly:,.1f}", "patients", ["On average, over the last quarter"])
+    pace = [f"Seeing {places_a_month:,} a month", f"{top} tier alone: {wording.clearing_time(by_risk, places_a_month)}"]
+    cards(
+        [
+            Card("To refer now", f"{everyone.backlog:,}", "patients", waiting),
+            new,
+            Card("Time to see them all", wording.clearing_time(everyone, places_a_month), lines=pace),
+        ]
     )
-    further = cutoffs.referred_by_guideline(view, scope, draft)
-    st.caption(f"Apart from these, {further:,} meet a guideline's criterion for referral whatever their tier.{undated}")
+    note = "The criteria are an eGFR under 30 or heavy albuminuria. Patients under nephrology are not counted."
+    if shown.values[-1] == least_for_referral(view.model.outcome, view.horizon):
+        note += f" Fitting stops at {exact_percent(shown.values[-1])}, where KDIGO's referral begins, even with room."
+    st.caption(plain(note))
+    _changes(view, draft)
 
 
-def changes(view: View, draft: Policy) -> None:
-    now = tiers.current_policy(view)
-    left, right = st.columns(2)
-    with left:
-        st.subheader("Who moves")
-        table(moves_table(cutoffs.who_moves(view, now, draft), f"Now, by {now.label}", "Draft"))
-    if (load := cutoffs.workload(view, now, draft)) is not None:
-        with right:
-            st.subheader("Top tier by provider")
-            named = load.rename(columns={"patients": "Patients", "before": "Now", "after": "Draft"})
-            st.dataframe(named.reset_index(names="Provider"), hide_index=True, height=min(320, 37 + 35 * len(load)))
+def misses(view: View, shown: Cutoffs) -> None:
+    found = cutoffs.past_consequences(view, shown)
+    if not found:
+        why = view.judged.why_no_outcomes
+        dead_end(f"Only patients with outcomes can show who is missed. {why}", "upload", "Upload a past cohort")
+    top, name, missed = found[-1], shown.names[-1], cutoffs.misses(view, shown)
+    if top.sensitivity and top.caught and top.missed and top.needed_to_review:
+        caught = top.sensitivity.value
+        cards(
+            [
+                Card(
+                    "Caught", f"{caught:.0%}", "of past cases", [f"About {top.caught.value:,.0f}, in the {name} tier"]
+                ),
+                Card(
+                    "Missed", f"{1 - caught:.0%}", "of past cases", [f"About {top.missed.value:,.0f}, in lower tiers"]
+                ),
+                Card("Flagged for each case caught", f"{top.needed_to_review.value:,.1f}", "patients"),
+            ]
+        )
+    section(wording.misses_section(missed, found))
 
 
 def fairness(view: View, draft: Policy) -> None:
-    groups = cutoffs.fairness(view, draft)
-    if not groups:
-        st.write("These data record no age, sex or race.")
-        return
-    unknown = "No outcomes" if view.judged.why_no_outcomes else "Too few cases"
-    table(
-        pd.DataFrame(
-            {
-                "Group": f"{each.family}: {each.label}",
-                "Patients scored": f"{each.patients:,}",
-                f"Share in the {draft.cutoffs.names[-1]} tier": share(each.flagged),
-                "Past cases caught (95% interval)": ranged(each.sensitivity, "{:.0%}".format)
-                if each.sensitivity
-                else unknown,
-            }
-            for each in groups
-        )
-    )
-    st.caption("Shares flagged differ where risks do. Look for a group whose cases are caught less often.")
+    section(wording.fairness_section(cutoffs.fairness(view, draft), draft.cutoffs, view.judged.why_no_outcomes))
 
 
 def history(view: View, draft: Draft) -> None:
     now, *earlier = tiers.policy_history(view)
-    table(history_table([now, *earlier]))
+    table(wording.history_table([now, *earlier]))
     if not earlier:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -75,4 +87,17 @@ def history(view: View, draft: Draft) -> None:
         allowed = view.actor.may(Permission.SET_POLICY) and other.rules != now.rules
         if st.button(plain(f"Roll back to {other.label}"), disabled=not allowed):
             confirm(view, draft, other, tiers.roll_back)
-    table(moves_table(cutoffs.who_moves(view, now, other), f"Now, by {now.label}", other.label.capitalize()))
+    table(wording.moves_table(capacity.who_moves(view, now, other), f"Now, by {now.label}", other.label.capitalize()))
+
+
+def _changes(view: View, draft: Policy) -> None:
+    now = tiers.current_policy(view)
+    left, right = st.columns(2)
+    with left:
+        st.subheader("Who changes tier")
+        table(wording.moves_table(capacity.who_moves(view, now, draft), f"Now, by {now.label}", "Draft"))
+    if (load := capacity.workload(view, now, draft)) is not None:
+        with right:
+            st.subheader("Top tier by provider")
+            named = load.rename(columns={"patients": "Patients", "before": "Now", "after": "Draft"})
+            st.dataframe(named.reset_index(names="Provider"), hide_index=True, height=min(320, 37 + 35 * len(load)))

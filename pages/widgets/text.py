@@ -72,7 +72,10 @@ def section(drawn: Section, skip: int = 0) -> None:
             st.write(plain(part.text))
 
 
-def open_tab(labels: Sequence[str], key: str) -> str:
+def open_tab(labels: Sequence[str], key: str, turn_to: str | None = None) -> str:
     """A row of tabs, of which the caller draws only the one that is open."""
-    tabs = st.tabs(labels, key=f"tab:{key}:{len(labels)}", on_change="rerun")
+    key = f"tab:{key}:{len(labels)}"
+    if turn_to:
+        st.session_state[key] = turn_to
+    tabs = st.tabs(labels, key=key, on_change="rerun")
     return next((label for label, tab in zip(labels, tabs, strict=True) if tab.open), labels[0])

@@ -69,15 +69,9 @@ def curves(view: View, summary: TierSummary) -> None:
         return
     if not summary.patients:
         return
-    competing = (
-        st.toggle(
-            "Count death as competing (cumulative incidence)",
-            disabled=not summary.curves.deaths_known,
-            help=None if summary.curves.deaths_known else "These data do not record deaths.",
-            key="competing",
-            persist_state="session",
-        )
-        and summary.curves.deaths_known
+    # A risk is the chance of the outcome before death, so that curve comes first: it ends at the cards' figures.
+    competing = summary.curves.deaths_known and not st.toggle(
+        "Show Kaplan-Meier curves, as if nobody died first", key="kaplan-meier", persist_state="session"
     )
     how_to_read = (
         "Each line is the share of a tier who had the outcome before death; the band is its 95% interval."

@@ -14,24 +14,30 @@ def needing_attention(dashboard):
 
 
 @pytest.mark.full
-def test_from_a_capacity_goal_to_a_policy_and_back_across_a_restart(owner):
+def test_a_draft_fitted_to_capacity_answers_each_question_and_is_published_and_rolled_back(owner):
     at_first = needing_attention(owner)
-    owner.open("Cutoffs")
-    owner.click("From a goal")
-    places = owner.page.get_by_label("New patients we can see a month")
-    places.fill("3")
-    places.press("Enter")
-    owner.settle()
-    owner.page.get_by_role("button", name="Fit our capacity").click()
-    owner.settle()
-    owner.pick("Workload")
-    owner.shows("Seeing 3 a month")
+    owner.open("Home")
+    owner.click("Choose a cutoff")
+    owner.type("Referrals a month", 6)
+    owner.click("Fit our capacity")
+    owner.shows("Seeing 6 a month")
     assert float(re.search(r"([\d.]+) months", owner.cards()[-1])[1]) <= 12
+    cutoff = owner.main.get_by_role("spinbutton", name="High from (%)").input_value()
+    assert float(cutoff) > 5
+    owner.pick("Whom does it miss?")
+    owner.shows(f"Flag at {cutoff}% or more")
+    owner.pick("Is it fair?")
+    owner.shows("less often than everyone's")
+    owner.pick("What will it cost?")
+    owner.shows(f"Draft (3%, {cutoff}%)")
+    owner.open("Planning")
+    owner.pick("Budget and board report")
+    owner.shows(f"Draft (3%, {cutoff}%)")
     assert needing_attention(owner) == at_first
 
     owner.open("Cutoffs")
     owner.click("Publish")
-    owner.confirm("Three places a month")
+    owner.confirm("Six places a month")
     fewer = needing_attention(owner)
     owner.shows("policy 1")
     assert fewer < at_first
@@ -46,7 +52,7 @@ def test_from_a_capacity_goal_to_a_policy_and_back_across_a_restart(owner):
     owner.shows("policy 2")
     owner.open("Cutoffs")
     owner.pick("History")
-    owner.shows("Three places a month")
+    owner.shows("Six places a month")
     owner.shows("Back to default cutoffs: A locum has joined")
 
 

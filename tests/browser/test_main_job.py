@@ -11,10 +11,10 @@ from tests import made_up
 def see_curves_by_tier(dashboard):
     dashboard.open("Risk tiers")
     chart = dashboard.chart("by risk tier")
-    for part in ("Kaplan-Meier", "log-rank", "Number at risk"):
+    for part in ("Cumulative incidence", "log-rank", "Number at risk"):
         expect(chart).to_contain_text(part)
-    dashboard.pick("Count death as competing (cumulative incidence)")
-    expect(dashboard.chart("by risk tier")).to_contain_text("Cumulative incidence")
+    dashboard.pick("Show Kaplan-Meier curves, as if nobody died first")
+    expect(dashboard.chart("by risk tier")).to_contain_text("Kaplan-Meier")
 
 
 def explain_a_patient(dashboard):
@@ -60,6 +60,7 @@ def find_the_neighbours_of_stage_3(dashboard, code):
     expect(dashboard.main.get_by_test_id("stTable")).to_contain_text(re.compile("kidney", re.I))
     dashboard.chart("clusters")
     dashboard.open("Clusters")
+    dashboard.pick("Methods")
     dashboard.chart("Choosing the number of clusters")
 
 

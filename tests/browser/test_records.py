@@ -11,7 +11,7 @@ def see_every_analysis(dashboard):
         "Risk tiers": {
             "Who is in each tier": "Age",
             "Lead time": "months",
-            "PPV score": "at or above",
+            "Tiers by share of cases": "at or above",
             "Outcomes": "Number at risk",
         },
         "Performance": {
@@ -52,7 +52,7 @@ def test_medicare_claims_go_from_upload_to_an_explained_patient(owner, shared):
     owner.click("Import")
     owner.shows("version 1", timeout=300_000)
     owner.click("Train models on its outcomes")
-    owner.shows("Add more years")
+    owner.shows("judging by their claims alone")
     owner.choose("Study", "CKD onset")
     owner.shows("patients are eligible on 2008-12-31")
     owner.click(re.compile("^Train$"))

@@ -20,29 +20,30 @@ def test_a_hand_worked_cohort_allows_for_censoring():
     assert (summary.patients, high.patients, high.share, high.events) == (8, 4, 0.5, 2)
     assert (low.observed, high.observed, high.mean_risk) == pytest.approx((1 / 4, 2 / 3, 0.7))
     assert high.relative_risk == pytest.approx((2 / 3) / (3 / 7))
-    assert astuple(summary.thresholds[0]) == pytest.approx((0.5, 4, 8 / 11, 9 / 13, 2 / 3, 3 / 4))
+    assert astuple(by_cutoff(BASIS, [0.5])[0]) == pytest.approx((0.5, 4, 8 / 11, 9 / 13, 2 / 3, 3 / 4))
 
 
 def test_an_empty_tier_has_no_figures_and_spoils_no_others():
     summary = summarise(BASIS, Cutoffs.of([0.5, 0.9]))
     top = summary.tiers[2]
     assert (top.patients, top.mean_risk, top.observed, top.relative_risk) == (0, None, None, None)
-    assert astuple(summary.thresholds[1]) == pytest.approx((0.9, 0, 0, 1, None, 4 / 7))
+    assert astuple(by_cutoff(BASIS, [0.9])[0]) == pytest.approx((0.9, 0, 0, 1, None, 4 / 7))
     assert summary.curves.log_rank.degrees == 1
 
 
 def test_a_tier_not_followed_to_the_horizon_has_no_observed_risk():
     follow_up = FollowUp(np.array([900.0, 10, 20]), np.array([0, 1, 0]))
-    summary = summarise(TierBasis.build(np.array([0.1, 0.6, 0.6]), follow_up, TWO_YEARS), Cutoffs.of([0.5]))
+    basis = TierBasis.build(np.array([0.1, 0.6, 0.6]), follow_up, TWO_YEARS)
+    summary = summarise(basis, Cutoffs.of([0.5]))
     assert (summary.tiers[1].events, summary.tiers[1].observed) == (1, None)
-    assert astuple(summary.thresholds[0]) == (0.5, 2, None, None, None, 1)
+    assert astuple(by_cutoff(basis, [0.5])[0]) == (0.5, 2, None, None, None, 1)
 
 
 def test_without_outcomes_there_are_only_sizes():
     basis = TierBasis.build(RISK, None, TWO_YEARS)
     summary = summarise(basis, Cutoffs.of([0.5]))
     assert [(tier.patients, tier.events, tier.observed) for tier in summary.tiers] == [(4, None, None)] * 2
-    assert (summary.thresholds, summary.curves, by_cutoff(basis, [0.5])) == ((), None, ())
+    assert (summary.curves, by_cutoff(basis, [0.5])) == (None, ())
 
 
 def test_nobody_scored_gives_empty_tiers():
@@ -59,7 +60,7 @@ def test_a_yes_no_outcome_gets_wilson_intervals_and_no_curves():
 
 
 def test_a_cutoffs_accuracy_does_not_depend_on_the_other_cutoffs():
-    first, second = summarise(BASIS, Cutoffs.of([0.5, 0.7])).thresholds
+    first, second = by_cutoff(BASIS, [0.5, 0.7])
     assert by_cutoff(BASIS, [0.7, 0.2, 0.5, 0.7])[::2] == (second, first)
 
 

@@ -9,7 +9,7 @@ from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.metrics import auc, index_of_prediction_accuracy, observed_risk
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.tiers.summary import TierBasis, summarise
+from ckd_core.tiers.summary import TierBasis, by_cutoff, summarise
 
 
 @pytest.fixture(scope="module")
@@ -54,4 +54,4 @@ def test_the_tiers_are_reproduced(cohort):
     assert [tier.patients for tier in summary.tiers] == [13_354, 547, 1_002]
     risks = [round(curve.at(FIVE_YEARS.days).risk, 5) for curve in summary.curves.kaplan_meier]
     assert risks == [0.00436, 0.02623, 0.20530]
-    assert summary.thresholds[1].ppv == summary.tiers[2].observed
+    assert by_cutoff(basis, [0.05])[0].ppv == summary.tiers[2].observed

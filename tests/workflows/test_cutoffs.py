@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 
 from ckd_core.errors import Refused
+from ckd_core.tiers.consequences import Range
+from ckd_core.tiers.fairness import Fairness, GroupShare
 from ckd_core.tiers.goals import with_top
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import cutoffs, patients, tiers, worklist
+from ckd_core.tiers.site_policy import Overtaken
+from ckd_core.workflows import capacity, cutoffs, patients, tiers, worklist
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.view import open_view
@@ -28,6 +31,8 @@ def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
     with pytest.raises(Refused, match="Give a reason"):
         tiers.publish_policy(view, draft, 0, " ")
     tiers.publish_policy(view, draft, 0, "Fewer clinics")
+    with pytest.raises(Overtaken):
+        tiers.publish_policy(view, draft, 0, "Too late")
     tiers.roll_back(view, default, 1, "Clinics restored")
     assert [(each.version, each.cutoffs, each.reason) for each in tiers.policy_history(view)[:2]] == [
         (2, default.cutoffs, "Back to default cutoffs: Clinics restored"),
@@ -46,37 +51,69 @@ def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
 
 def test_a_table_has_only_a_backlog_and_it_leaves_out_those_under_nephrology(view):
     table, risk = view.listed.cohort.patients, view.listed.risks[:, -1]
-    demand = cutoffs.demand(view, ("clinic", "South"), tiers.current_policy(view))
+    demand = capacity.demand(view, ("clinic", "South"), tiers.current_policy(view), with_guidelines=False)
     assert (demand.backlog, demand.monthly) == (
         np.sum((risk >= 0.05) & (table["under_nephrology"] == 0) & (table["clinic"] == "South")),
         None,
     )
-    shares = {each.label: each for each in cutoffs.fairness(view, tiers.current_policy(view))}
+    shares = {
+        each.name.removeprefix("Sex: "): each for each in cutoffs.fairness(view, tiers.current_policy(view)).groups
+    }
     assert shares["Male"].flagged == pytest.approx(np.mean(risk[table["male"] == 1] >= 0.05))
     assert shares["Male"].sensitivity.low < shares["Male"].sensitivity.value <= 1
 
 
 def test_a_goal_leaves_room_for_a_clinic_with_its_own_cutoffs(view):
     now = tiers.current_policy(view).with_local("clinic", "North", (0.01, 0.02))
-    north = cutoffs.demand(view, ("clinic", "North"), now).backlog
-    draft = replace(now, cutoffs=with_top(now.cutoffs, cutoffs.cutoff_for_capacity(view, None, now, north + 10, 1)))
-    assert north < cutoffs.demand(view, None, draft).backlog <= north + 10
+    north = capacity.demand(view, ("clinic", "North"), now, False).backlog
+    draft = replace(
+        now, cutoffs=with_top(now.cutoffs, capacity.cutoff_for_capacity(view, None, now, north + 10, 1, False))
+    )
+    assert north < capacity.demand(view, None, draft, False).backlog <= north + 10
     with pytest.raises(Refused, match="cutoffs of their own"):
-        cutoffs.cutoff_for_capacity(view, None, now, north - 1, 1)
+        capacity.cutoff_for_capacity(view, None, now, north - 1, 1, False)
 
     def flagged(policy):
         return np.sum(policy.assign(view.listed.risk(view.horizon), view.listed.cohort.patients) == 2)
 
     most = flagged(replace(now, cutoffs=Cutoffs.of([0.98, 0.99]))) + 10
-    top = cutoffs.cutoff_for_top_share(view, None, now, most / view.listed.scored.sum())
+    top = capacity.cutoff_for_top_share(view, None, now, most / view.listed.scored.sum())
     assert most - 10 < flagged(replace(now, cutoffs=with_top(now.cutoffs, top))) <= most
+
+
+def test_guideline_referrals_take_their_places_first_and_spare_places_refer_nobody_below_kdigos_threshold(view):
+    now, table, risk = tiers.current_policy(view), view.listed.cohort.patients, view.listed.risk(view.horizon)
+    free, met = table["under_nephrology"] == 0, (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
+    certain = int(np.sum(free & met))
+    top = capacity.cutoff_for_capacity(view, None, now, certain + 2, 1)
+    assert certain <= np.sum(free & (met | (risk >= top))) <= certain + 2 < np.sum(free & (met | (risk >= 0.03)))
+    with pytest.raises(Refused, match=f"{certain} patients meet a guideline"):
+        capacity.cutoff_for_capacity(view, None, now, certain - 1, 1)
+    assert capacity.cutoff_for_capacity(view, None, now, 600, 12) == 0.03
+
+
+def test_the_missed_are_the_cases_below_the_top_tier_and_a_handful_are_not_described(view):
+    table, risk = view.judged.cohort.patients, view.judged.risk(view.horizon)
+    missed = view.judged.cohort.follow_up.event_by(view.horizon.days) & (risk < 0.4)
+    found = cutoffs.misses(view, Cutoffs.of([0.01, 0.4]))
+    met = (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
+    assert (found.below_cutoff, found.by_guideline) == (missed.sum(), np.sum(missed & met))
+    assert found.profile.columns[1] == f"Missed (n={missed.sum()})"
+    assert cutoffs.misses(view, Cutoffs.of([0.001])).profile is None
+
+
+def test_a_group_is_served_worse_only_if_its_whole_interval_is_below_everyones_figure():
+    caught = {"All": Range(0.7, 0.6, 0.8), "Worse": Range(0.5, 0.3, 0.69), "Unsure": Range(0.5, 0.3, 0.71), "Few": None}
+    everyone, *groups = (GroupShare(name, 100, 0.1, each) for name, each in caught.items())
+    found = Fairness(everyone, tuple(groups))
+    assert (found.served_worse, found.unjudged) == ([groups[0]], [groups[2]])
 
 
 def test_on_records_a_capacity_goal_covers_the_backlog_and_the_new_entrants(demo_workspace, workspace_folder):
     shutil.copytree(demo_workspace, workspace_folder)
     view = open_view(owner(), "demo", "kfre-4-north-america")
     now = tiers.current_policy(view)
-    draft = replace(now, cutoffs=with_top(now.cutoffs, cutoffs.cutoff_for_capacity(view, None, now, 5, 12)))
-    before, after = (cutoffs.demand(view, None, policy) for policy in (now, draft))
+    draft = replace(now, cutoffs=with_top(now.cutoffs, capacity.cutoff_for_capacity(view, None, now, 5, 12)))
+    before, after = (capacity.demand(view, None, policy) for policy in (now, draft))
     assert before.monthly > 0
     assert after.months_to_clear(5) <= 12 < before.months_to_clear(5)

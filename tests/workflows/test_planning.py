@@ -14,6 +14,7 @@ from ckd_core.planning.budget import Assumptions, budget
 from ckd_core.planning.chances import Chances
 from ckd_core.planning.forecast import Forecast, groups_of
 from ckd_core.reports import board
+from ckd_core.reports.budget import budget_section
 from ckd_core.reports.document import Chart, Table
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.studies.files import load_study
@@ -47,18 +48,33 @@ def test_a_table_of_todays_patients_says_what_it_cannot_support(view):
     outlook = planning.outlook(view)
     (forecast,) = outlook.forecasts
     assert board.total(forecast.new[FIVE_YEARS]).count == pytest.approx(np.nansum(view.listed.risk(FIVE_YEARS)))
-    said = " ".join([*outlook.lacking, *forecast.cautions])
+    said = " ".join([*outlook.lacking, *forecast.cautions, *forecast.no_prevalence])
     for lack in ("No forecast of new CKD cases", "KFRE ignores death", "No forecast of prevalence", "factor of two"):
         assert lack in said
 
 
-def test_past_patients_have_no_forecast(tmp_path):
+def test_past_patients_have_no_forecast_but_a_budget_for_those_who_would_be_referred(tmp_path):
+    table = made_up.registry(400).assign(under_nephrology=[0, 1] * 200)
+    view = opened(tmp_path, table)
     with pytest.raises(Refused, match="past patients"):
-        planning.outlook(opened(tmp_path, made_up.registry(200)))
+        planning.outlook(view)
+    draft = tiers.Policy(Cutoffs.of([0.1, 0.3]))
+    found = planning.cost_policy(view, draft, Assumptions())
+    referred = (view.listed.risk(FIVE_YEARS) >= 0.3) | (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
+    assert (found.policy, found.offered_visits) == ("draft (10%, 30%)", referred[::2].sum())
+    assert "costed as if" in planning.board_report(view, tiers.current_policy(view), draft, Assumptions())
+
+
+def test_placeholder_prices_stay_out_of_a_report_on_real_patients(view):
+    now = tiers.current_policy(view)
+    assert "Total cost" not in planning.board_report(view, now, now, Assumptions())
+    assert "Total cost" in planning.board_report(view, now, now, Assumptions(visit_cost=150))
 
 
 def test_the_report_names_its_model_and_policy_and_has_no_small_cell(view):
-    page = planning.board_report(view, tiers.current_policy(view), Cutoffs.of([0.1, 0.97]), Assumptions("EUR"))
+    page = planning.board_report(
+        view, tiers.current_policy(view), tiers.Policy(Cutoffs.of([0.1, 0.97])), Assumptions("EUR")
+    )
     assert view.model.label in page
     assert "default cutoffs in force" in page
     assert "<b>Tiny" not in page
@@ -87,8 +103,10 @@ def test_a_small_clinic_does_not_follow_from_its_region_or_a_chart():
 
 def test_two_policies_a_few_patients_apart_do_not_reveal_them():
     place, risk = np.arange(500), np.full(500, 0.4)
-    first, second = (budget("", risk, place < 200, place < top, Assumptions(), True) for top in (100, 103))
-    rows = board.budget_section("", first, second, Assumptions(), public=True).parts[0].rows.set_index("Expected")
+    first, second = (
+        budget(name, risk, place < 200, place < top, Assumptions(), True) for name, top in [("A", 100), ("B", 103)]
+    )
+    rows = budget_section("x", first, second, Assumptions(test_cost=1), public=True).parts[0].rows.set_index("X")
     assert rows.loc["Patients offered visits"].tolist() == ["100", "*"]
     assert set(rows.loc[["Visits", "Cost of tests and visits", "Cost per case found", "Total cost"], "B"]) == {"*"}
 

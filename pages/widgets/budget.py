@@ -1,0 +1,59 @@
+"""Two policies costed side by side, with the assumptions that the costs rest on."""
+
+import streamlit as st
+
+from ckd_core.planning.budget import LABELS, Assumptions
+from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.reports.budget import budget_section
+from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows import planning
+from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.view import View
+from pages.widgets.downloads import download_file
+from pages.widgets.text import plain, section
+
+
+def compare_costs(view: View, first: Policy, second: Policy) -> None:
+    results, inputs = st.columns([3, 2], gap="large")
+    with inputs:
+        assumed = _assumptions(view)
+    with results, st.spinner("Costing"):
+        budgets = [planning.cost_policy(view, policy, assumed) for policy in (first, second)]
+        cautions = planning.budget_cautions(view)
+    with results:
+        section(budget_section(view.question, budgets[0], budgets[1], assumed, public=False))
+        st.caption(plain(" ".join(cautions)))
+    with inputs, st.container(horizontal=True):
+        why_not = view.actor.why_not(Permission.SET_POLICY)
+        if st.button("Save assumptions", disabled=not view.actor.may(Permission.SET_POLICY), help=why_not):
+            planning.remember_assumptions(view, assumed)
+            st.toast("Saved")
+        download_file(
+            view.actor,
+            "Board report",
+            "board-report.html",
+            "text/html",
+            lambda: planning.board_report(view, first, second, assumed),
+        )
+
+
+def _assumptions(view: View) -> Assumptions:
+    saved, key = planning.assumptions(view), f"assumed:{view.dataset.synthetic}:{view.question}"
+    names = [name for name in LABELS if view.model.outcome == KIDNEY_FAILURE or not name.startswith("dialysis")]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        values = {
+            name: st.number_input(
+                LABELS[name],
+                value=float(getattr(saved, name)),
+                step=1.0,
+                format="%g",
+                key=f"{key}:{name}",
+                width=170,
+                persist_state="session",
+            )
+            for name in names
+        }
+        currency = st.text_input(
+            "Currency", saved.currency, 12, key=f"{key}:currency", width=170, persist_state="session"
+        )
+    return Assumptions(currency.strip(), **values)
