@@ -296,9 +296,10 @@ def _results(results: Iterable[Result]) -> pd.DataFrame:
 def _paths(source: object) -> list[Path]:
     given = list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
     # An empty path would stand for the whole working folder.
-    if not all(isinstance(each, str | PathLike) and each for each in given):
+    paths = [Path(each).expanduser() for each in given if isinstance(each, str | PathLike) and each]
+    if len(paths) < len(given):
         raise Refused("Give a path, a list of paths, a pandas DataFrame, or a dict of DataFrames by table name.")
-    return [Path(each).expanduser() for each in given]
+    return paths
 
 
 def _texts(given: object) -> list[str]:

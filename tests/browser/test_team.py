@@ -175,7 +175,7 @@ def test_an_administrator_maps_a_group_suspends_a_member_and_finds_who_saw_a_pat
 
     administrator.go("audit")
     administrator.type("Patient id", "SOUTHCANARY21")
-    administrator.shows("1 record,")
+    administrator.shows("1 entry,")
     assert (
         "Grouped (grouped@example.org),browser,Viewed a patient"
         in saved(administrator.fetch(administrator.link_to("CSV")))[1]

@@ -161,6 +161,18 @@ def test_a_server_lets_go_of_patients_that_another_process_deleted(clinic, monke
     assert held() is None
 
 
+def test_an_old_download_link_gives_nothing_once_the_name_has_gone_to_other_data(clinic, tmp_path, monkeypatch):
+    from pages.widgets import browsers, downloads
+
+    offer = downloads._OFFERS["token"] = downloads._Offer(owner(), "a.csv", "text/csv", lambda: CANARY, clinic, None)
+    monkeypatch.setattr(browsers, "actor_with", lambda cookies: offer.actor)
+    request = SimpleNamespace(path_params={"token": "token"}, cookies={})
+    assert downloads._serve(request).body == CANARY.encode()
+    deletion.delete(owner(), clinic)
+    import_dataset(owner(), canaries(tmp_path), "clinic")
+    assert downloads._serve(request).body == b"'clinic' has been deleted."
+
+
 def test_a_name_is_not_used_again_until_its_deletion_has_finished(clinic, workspace_folder):
     shelf = owner().workspace.datasets
     shelf.withdraw("clinic")
