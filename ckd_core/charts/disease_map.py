@@ -14,13 +14,13 @@ from ckd_core.charts.map_colours import Colouring, by_cluster
 from ckd_core.charts.theme import BLUE, GREY, VERMILLION, plain, titled, translucent
 from ckd_core.embeddings.embedding import Embedding, code_label
 
-_HEIGHT_PX = 490
+_HEIGHT_PX = 460
 _NAMED_CLUSTERS = 14
 _LABELLED_CODES = 16
 _LABEL_CHARACTERS = 44
 # The browser decides the chart's width, so labels are spaced for the least that the page gives: about
-# 600 by 390 pixels of plot. These are a character's and a line's share of that.
-_CHARACTER, _LINE = 5.8 / 600, 16 / 390
+# 600 by 360 pixels of plot. These are a character's and a line's share of that.
+_CHARACTER, _LINE = 5.8 / 600, 16 / 360
 
 
 @dataclass(frozen=True)
@@ -219,7 +219,9 @@ def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, ta
                 x=box.x,
                 y=box.y,
                 showarrow=False,
-                font={"size": 12, "shadow": "auto", "weight": 600},
+                # Its own ground, since the points behind it are of every colour.
+                font={"size": 11, "color": "#1B2730"},
+                bgcolor=translucent("#FFFFFF", 0.85),
             )
 
 

@@ -53,7 +53,7 @@ def map_svg(drawn: go.Figure) -> str:
             ha=label.xanchor or "center",
             va="center",
             fontsize=8,
-            fontweight="normal" if leads else "bold",
+            bbox={"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1},
             parse_math=False,
         )
     if any(trace.showlegend for trace in drawn.data):

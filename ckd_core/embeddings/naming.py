@@ -11,6 +11,7 @@ from ckd_core.terminology.codes import NO_CHAPTER
 _BROAD_CODES = 50
 _LEADERS = 5
 _SHORT_CHARACTERS = 40
+_PAIR_CHARACTERS = 60
 _VAGUE_START = re.compile(r"^((other|and|unspecified|specified|type of) )+", re.IGNORECASE)
 _QUALIFIERS = re.compile(r"(, | without | not elsewhere | of unspecified | with unspecified ).*")
 # In ICD-10, "of unspecified breast" leaves only the side unsaid, and the organ is the heart of the name.
@@ -22,7 +23,8 @@ def cluster_name(members: pd.DataFrame, centrality: FloatArray) -> str:
     """Name a cluster for its two leading conditions, or for its chapter and one where a chapter dominates.
 
     A code leads by being both common and near the centre: the commonest alone is often a bystander such as
-    hypertension, and the most central alone is often obscure. Among the leaders, short names come first.
+    hypertension, and the most central alone is often obscure. Among the leaders, short names come first,
+    and a second is added only if the two fit a table's column.
     """
     weight = np.log(members.records) * centrality
     shares = members.chapter.value_counts(normalize=True)
@@ -35,7 +37,7 @@ def cluster_name(members: pd.DataFrame, centrality: FloatArray) -> str:
         example = first[0].lower() + first[1:] if first.split()[0][1:].islower() else first
         return f"{shares.index[0]}, e.g. {example}"
     distinct = [text for text in others if text.lower() not in first.lower() and first.lower() not in text.lower()]
-    return "; ".join([first, *distinct[:1]])
+    return next((pair for text in distinct if len(pair := f"{first}; {text}") <= _PAIR_CHARACTERS), first)
 
 
 def _condition(description: str) -> str:

@@ -138,4 +138,6 @@ def _links(found: Findings, setting: Setting) -> str:
             said.append(f"{count} with a {rate} rate of {setting.question}: {named}{more}.")
     if not said:
         said.append(f"No cluster goes with {setting.question} by more than chance would explain ({setting.size}).")
-    return " ".join([*said, *[f"{untested} of the {len(table)} could not be estimated."] * bool(untested)])
+    if untested:
+        said.append(f"{untested} of the {len(table)} could not be estimated, which usually means too few events.")
+    return " ".join(said)

@@ -15,7 +15,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows.access import require_patient
 from ckd_core.workflows.actors import Action, Actor
-from ckd_core.workflows.cohorts import Sample, longest_sample
+from ckd_core.workflows.cohorts import Sample, horizons_with_patients, longest_sample
 from ckd_core.workflows.datasets import contents, open_dataset
 from ckd_core.workflows.records import Records, records_of
 from ckd_core.workflows.view import View, require_patients, table_cohort
@@ -74,7 +74,8 @@ def _require_codes(actor: Actor, dataset: Artefact) -> None:
 def _coded_cohort(records: Records) -> CodedCohort:
     if records.through:
         study = load_study(DEFAULT)
-        sample = longest_sample(records, study.with_horizons((*_SHORTER, *study.horizons)))
+        horizons = horizons_with_patients(records, study.with_horizons((*_SHORTER, *study.horizons)))
+        sample = longest_sample(records, study.with_horizons(horizons))
         cohort, horizon, who = sample.cohort, sample.study.horizons[-1], _who(sample.study)
     else:
         cohort = table_cohort(records.dataset)

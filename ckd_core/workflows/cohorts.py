@@ -114,13 +114,21 @@ def longest_sample(records: Records, study: Study) -> Sample:
     return past_sample(records, study.with_horizons(study.horizons[:1]))
 
 
-def supports(actor: Actor, dataset: Artefact, study: Study) -> bool:
-    """Whether it has the tables and the years for the study, at one of its horizons. No cohort is built."""
+def horizons_with_patients(records: Records, study: Study) -> tuple[Horizon, ...]:
+    """Without the longest, where making room for them puts the index date before anyone is eligible."""
+    for count in range(len(study.horizons), 0, -1):
+        if len(longest_sample(records, study.with_horizons(study.horizons[:count])).members):
+            return study.horizons[:count]
+    raise Refused(f"No patient is eligible for the study '{study.title or study.name}'.")
+
+
+def starting_horizons(actor: Actor, dataset: Artefact, study: Study) -> tuple[Horizon, ...]:
+    """For a form: those with patients, or none if the dataset cannot serve the study."""
+    records = records_of(actor, find_dataset(actor, dataset.name))
     try:
-        study_cohort(actor, dataset.name, study)
+        return horizons_with_patients(records, study)
     except Refused:
-        return False
-    return True
+        return ()
 
 
 def later_sample(past: Sample) -> Sample | None:

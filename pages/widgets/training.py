@@ -46,7 +46,9 @@ def table_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
 
 def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest | None:
     presets = {name: load_study(name) for name in sorted(PRESETS, key=lambda name: name != DEFAULT)}
-    usable = next((n for n, study in enumerate(presets.values()) if cohorts.supports(actor, dataset, study)), 0)
+    starting = partial(cohorts.starting_horizons, actor, dataset)
+    with st.spinner("Finding the cohort"):
+        usable = next((place for place, study in enumerate(presets.values()) if starting(study)), 0)
     titles = {name: study.title for name, study in presets.items()}
     titles |= {_OWN_FILE: "My own study file"} if actor.may(Permission.IMPORT) else {}
     left, right = st.columns(2)
@@ -56,7 +58,9 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         return None
     key = f"study:{dataset.id}:{hash(study)}"
     with right:
-        study = study.with_horizons(_horizons(study.horizons, key))
+        with st.spinner("Finding the cohort"):
+            usual = starting(study) or study.horizons
+        study = study.with_horizons(_horizons(usual, key))
     st.caption(plain(study.description))
     try:
         if st.toggle("Change the population, outcome, features or models"):
@@ -71,6 +75,12 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         return None
     if sample.study.horizons != study.horizons:
         st.caption(f"These records are too short for a risk at {study.horizons[-1].label}.")
+    if not len(cohort):
+        st.warning(
+            "No patient is eligible. Try a shorter horizon, or change the population.", icon=":material/warning:"
+        )
+        section(cohort_section(sample.cohort, sample.study.horizons), skip=1)
+        return None
     st.write(plain(cohort_in_brief(cohort, sample.study.horizons)))
     if "clusters" in study.features.used:
         study = _with_vectors(actor, dataset, study)

@@ -28,7 +28,8 @@ def test_the_answer_names_only_clusters_that_survive_the_correction_with_their_s
     assert answer(Findings(TABLE, SETTING)) == (
         "1 cluster goes with a higher rate of kidney failure within 2 years: “Liver <b>$x^$”, 3.00 (2.00 to 4.50), "
         "stable. 1 cluster goes with a lower rate of kidney failure within 2 years: “Skin”, 0.50 (0.30 to 0.80), "
-        "unstable. 1 of the 4 could not be estimated. Of all 4 clusters: 1 stable, 1 partly stable, 2 unstable."
+        "unstable. 1 of the 4 could not be estimated, which usually means too few events. "
+        "Of all 4 clusters: 1 stable, 1 partly stable, 2 unstable."
     )
 
 

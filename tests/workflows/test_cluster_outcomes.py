@@ -1,5 +1,5 @@
 import shutil
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,10 @@ from ckd_core.studies.horizons import FIVE_YEARS
 from ckd_core.workflows import cluster_outcomes, datasets
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.coded_cohorts import baseline_codes
-from ckd_core.workflows.cohorts import past_sample
+from ckd_core.workflows.cohorts import past_sample, starting_horizons, study_cohort
 from ckd_core.workflows.demo import make_demo
 from ckd_core.workflows.disease_maps import open_map
+from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.records import records_of
 
 
@@ -39,6 +40,17 @@ def test_records_too_short_for_the_studys_horizons_give_one_year(demo_workspace,
     assert "censored at 1 year" in methods
     assert "was set by the investigators" in methods
     assert "learnt from all records of the same dataset" in methods
+
+
+@pytest.mark.full
+def test_a_horizon_that_leaves_nobody_eligible_is_not_offered_first(shared, tmp_path):
+    actor = owner(tmp_path)
+    claims = import_dataset(actor, sorted(shared("data/synpuf-inpatient").glob("*_Sample_1.csv.gz")), "claims")
+    study = load_study("claims-kidney-failure")
+    datasets.set_complete_through(actor, claims, date(2010, 5, 31))
+    assert not len(study_cohort(actor, "claims", study).members)
+    assert starting_horizons(actor, claims, study) == study.horizons[:1]
+    assert starting_horizons(actor, claims, load_study(DEFAULT)) == ()
 
 
 @pytest.mark.full
