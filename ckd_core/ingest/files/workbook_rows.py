@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,9 @@ def _write_sheets(name: str, path: Path, folder: Path) -> list[dict[str, Any]]:
 def _write_rows(name: str, sheet: CalamineSheet, path: Path) -> set[int]:
     """Gives the columns that hold numbers."""
     numeric: set[int] = set()
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
     with path.open("w", encoding="utf_8") as file:
-        for line, row in enumerate(sheet.iter_rows(preserve_errors=True), start=1):
+        for line, row in enumerate(rows, start=1):
             if row.count("") == len(row):
                 continue
             numeric.update(at for at, cell in enumerate(row) if isinstance(cell, int | float))

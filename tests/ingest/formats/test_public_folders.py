@@ -35,7 +35,7 @@ def test_the_route_visits_keep_every_timed_result_age_and_outcome(shared, import
         (2_957, pytest.approx(timed["eGFR"].sum()))
     ]
     assert [reason for *_, reason in result.set_aside] == ["Has no time from baseline"] * 431
-    assert result.events("count(*) FILTER (code = 'N186')") == [(162,)]
+    assert result.query("SELECT count(*) FROM events WHERE code = 'N186'") == [(162,)]
     ages = dict(
         result.query("SELECT patient_id::INTEGER, date_sub('year', birth_date, DATE '2000-01-01') FROM patients")
     )

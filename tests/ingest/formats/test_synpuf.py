@@ -75,9 +75,7 @@ def test_every_claim_type_is_read(shared, imported):
     assert result.query(f"SELECT {counts} FROM events WHERE kind = 'diagnosis'") == [
         (has_ckd.index.nunique(), has_ckd[has_ckd].index.nunique())
     ]
-    assert result.events("count(*) FILTER (system = 'NDC'), count(DISTINCT code) FILTER (system = 'NDC')") == [
-        (22_474, 20_756)
-    ]
+    assert result.query("SELECT count(*), count(DISTINCT code) FROM events WHERE system = 'NDC'") == [(22_474, 20_756)]
 
 
 @pytest.mark.full
