@@ -24,17 +24,17 @@ provenance(view, view.listed, per_patient=True)
 tier_cards(tiers.listed_tiers(view))
 not_scored_note(view.listed)
 
-clinician, administrator, researcher = st.columns(3)
-with clinician, st.card("Clinicians", height="stretch"):
+ways_in = st.container(horizontal=True)
+with ways_in, st.card("Clinicians"):
     st.write("Who should be referred, and why?")
     if view.actor.may(Permission.SEE_PATIENTS):
         navigation.link("worklist", "Open the worklist")
     else:
         st.caption("This needs the role clinician.")
-with administrator, st.card("Administrators", height="stretch"):
+with ways_in, st.card("Administrators"):
     st.write("Which cutoff fits our capacity? Whom does it miss, is it fair, and what will it cost?")
     navigation.link("cutoffs", "Choose a cutoff")
-with researcher, st.card("Researchers", height="stretch"):
+with ways_in, st.card("Researchers"):
     st.write("Which diseases occur together?")
     navigation.link("disease_map", "Explore the disease map")
 

@@ -140,7 +140,11 @@ class Dashboard:
 
     def click_row(self, number=0):
         """The list is drawn on a canvas, with rows 35 pixels high under a header."""
-        self.main.get_by_test_id("stDataFrame").first.click(position={"x": 50, "y": 52 + 35 * number})
+        grid, row = self.main.get_by_test_id("stDataFrame").first, {"x": 50, "y": 52 + 35 * number}
+        # Once the pointer has left the grid, it takes no click until it has seen the pointer return.
+        grid.hover(position=row)
+        self.page.wait_for_timeout(200)
+        grid.click(position=row)
         self.settle()
 
     def cards(self):
