@@ -70,7 +70,8 @@ class Findings:
     def has_old_result(self) -> BoolArray:
         """Whose eGFR or ACR is known to be over a year old."""
         dates = self.facts.reindex(columns=[f"{test}_date" for test in RESULT_COLUMNS])
-        return np.any([self._days_since(pd.to_datetime(dates[each])) > _YEAR_DAYS for each in dates], axis=0)
+        ages_days = np.array([self._days_since(pd.to_datetime(dates[each])) for each in dates])
+        return np.asarray((ages_days > _YEAR_DAYS).any(axis=0))
 
     @cached_property
     def tests_a_year(self) -> FloatArray:
