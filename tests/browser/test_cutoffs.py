@@ -18,9 +18,9 @@ def test_a_draft_fitted_to_capacity_answers_each_question_and_is_published_and_r
     at_first = needing_attention(owner)
     owner.open("Home")
     owner.click("Choose a cutoff")
-    owner.type("Referrals a month", 6)
+    owner.type("Referrals a month", 8)
     owner.click("Fit our capacity")
-    owner.shows("Seeing 6 a month")
+    owner.shows("Seeing 8 a month")
     assert float(re.search(r"([\d.]+) months", owner.cards()[-1])[1]) <= 12
     cutoff = owner.main.get_by_role("spinbutton", name="High from (%)").input_value()
     assert float(cutoff) > 5
@@ -37,7 +37,7 @@ def test_a_draft_fitted_to_capacity_answers_each_question_and_is_published_and_r
 
     owner.open("Cutoffs")
     owner.click("Publish")
-    owner.confirm("Six places a month")
+    owner.confirm("Eight places a month")
     fewer = needing_attention(owner)
     owner.shows("policy 1")
     assert fewer < at_first
@@ -52,7 +52,7 @@ def test_a_draft_fitted_to_capacity_answers_each_question_and_is_published_and_r
     owner.shows("policy 2")
     owner.open("Cutoffs")
     owner.pick("History")
-    owner.shows("Six places a month")
+    owner.shows("Eight places a month")
     owner.shows("Back to default cutoffs: A locum has joined")
 
 

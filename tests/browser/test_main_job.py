@@ -13,6 +13,7 @@ def see_curves_by_tier(dashboard):
     chart = dashboard.chart("by risk tier")
     for part in ("Cumulative incidence", "log-rank", "Number at risk"):
         expect(chart).to_contain_text(part)
+    dashboard.shows("Kruskal-Wallis")
     dashboard.pick("Show Kaplan-Meier curves, as if nobody died first")
     expect(dashboard.chart("by risk tier")).to_contain_text("Kaplan-Meier")
 

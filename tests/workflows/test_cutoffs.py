@@ -113,7 +113,7 @@ def test_on_records_a_capacity_goal_covers_the_backlog_and_the_new_entrants(demo
     shutil.copytree(demo_workspace, workspace_folder)
     view = open_view(owner(), "demo", "kfre-4-north-america")
     now = tiers.current_policy(view)
-    draft = replace(now, cutoffs=with_top(now.cutoffs, capacity.cutoff_for_capacity(view, None, now, 5, 12)))
+    draft = replace(now, cutoffs=with_top(now.cutoffs, capacity.cutoff_for_capacity(view, None, now, 8, 12)))
     before, after = (capacity.demand(view, None, policy) for policy in (now, draft))
     assert before.monthly > 0
-    assert after.months_to_clear(5) <= 12 < before.months_to_clear(5)
+    assert after.months_to_clear(8) <= 12 < before.months_to_clear(8)
