@@ -17,7 +17,7 @@ def cutoff_inputs(start: Cutoffs, key: str) -> tuple[float, ...]:
         value = st.session_state.setdefault(typed, to_percent(start.values[place]))
         st.session_state[slid] = value
         label = plain(f"{start.names[place + 1]} from")
-        with column, st.container(horizontal=True, vertical_alignment="center", gap="medium", wrap=False):
+        with column, st.container(horizontal=True, vertical_alignment="center", gap="medium"):
             st.select_slider(
                 label,
                 sorted({*_STEPS, value}),
