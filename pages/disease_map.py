@@ -78,7 +78,7 @@ def rows_of_patient(patient_id: str) -> list[int]:
 
 
 def list_codes(title: str, rows: list[int]) -> None:
-    st.subheader(title)
+    st.header(title)
     listed = membership(view).loc[np.sort(rows), ["code", "description", "cluster_name", "records"]]
     st.dataframe(listed.set_axis(["Code", "Description", "Cluster", "Records"], axis=1), hide_index=True, alt=title)
 
@@ -130,7 +130,7 @@ coverage_note(view)
 if region := st.session_state.get(lassoed):
     list_codes(f"Codes in the lasso: {len(region):,}", region)
 if selected is not None:
-    st.subheader(plain(f"Nearest to {code_label(codes.code[selected], codes.description[selected])}"))
+    st.header(plain(f"Nearest to {code_label(codes.code[selected], codes.description[selected])}"))
     table(
         pd.DataFrame(
             {

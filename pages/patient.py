@@ -65,7 +65,7 @@ if tab == "Why this risk":
             st.caption("No dated record lies behind this.")
     if assessment.explanation and (change := patients.change(view, patient_id)):
         since = change_section(change, assessment.explanation.risk)
-        st.subheader(since.title)
+        st.header(since.title)
         section(since)
 elif tab == "Action plan":
     parts.actions(assessment)

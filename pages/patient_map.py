@@ -70,7 +70,7 @@ def widest_gaps(kind: str, shares: pd.DataFrame) -> None:
     )
 
 
-st.subheader("What sets the selection apart")
+st.header("What sets the selection apart")
 table(region.profile)
 st.caption("The map is drawn from diagnoses, so any region differs in them. These are descriptions, not tests.")
 left, right = st.columns(2)

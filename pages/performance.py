@@ -45,7 +45,7 @@ elif name := st.selectbox("Validate on", list(others), index=None, placeholder="
     view = others[name]
     st.write("The model is applied as it stands, with no refitting. This is a test only if the patients are new to it.")
     for each in performance.accuracy_sections(view):
-        st.subheader(each.title)
+        st.header(each.title)
         section(each)
     not_scored_note(view.judged)
 if view.dataset.synthetic:

@@ -151,7 +151,7 @@ def _exclusions(source: Source, study: Study, timeline: Timeline) -> Iterator[tu
     for rule in population.exclude:
         yield rule.label, onset(source, rule.any) <= index
     for rule in population.include:
-        yield f"Does not meet: {rule.label}", ~(onset(source, rule.any) <= index)
+        yield f"Outside the study, which needs: {rule.label}", ~(onset(source, rule.any) <= index)
     if population.min_age:
         age = ages(source.lives["born"].to_numpy(), index)
         yield f"Under {population.min_age}, or age unknown", ~(age >= population.min_age)

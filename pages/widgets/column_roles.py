@@ -43,7 +43,7 @@ def outcome_name(proposal: Proposal, state: str) -> None:
 
 
 def roles(proposal: Proposal, state: str) -> None:
-    st.subheader("How each column will be read")
+    st.header("How each column will be read")
     held = {column.header: column.role for column in proposal.columns}
     with st.container(horizontal=True):
         header = st.selectbox(

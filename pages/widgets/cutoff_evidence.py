@@ -94,10 +94,10 @@ def _changes(view: View, draft: Policy) -> None:
     now = tiers.current_policy(view)
     left, right = st.columns(2)
     with left:
-        st.subheader("Who changes tier")
+        st.header("Who changes tier")
         table(wording.moves_table(capacity.who_moves(view, now, draft), f"Now, by {now.label}", "Draft"))
     if (load := capacity.workload(view, now, draft)) is not None:
         with right:
-            st.subheader("Top tier by provider")
+            st.header("Top tier by provider")
             named = load.rename(columns={"patients": "Patients", "before": "Now", "after": "Draft"})
             st.dataframe(named.reset_index(names="Provider"), hide_index=True, height=min(320, 37 + 35 * len(load)))

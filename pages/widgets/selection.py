@@ -19,6 +19,9 @@ from pages.widgets import navigation
 from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import plain
 
+_PAGES_WITHOUT = ("people", "audit")
+"""Those on which a choice would change nothing."""
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -27,8 +30,11 @@ class Selection:
     view: View | None
 
 
-def draw(actor: Actor) -> None:
+def draw(actor: Actor, page: str) -> None:
     st.session_state.update(st.session_state.pop("wanted", {}))
+    if page in _PAGES_WITHOUT:
+        st.session_state["selection"] = Selection(actor, None, None)
+        return
     stored = {dataset.name: dataset for dataset in datasets.list_datasets(actor)}
     dataset = view = None
     with st.container(horizontal=True, vertical_alignment="bottom", key="selection"):
@@ -149,9 +155,9 @@ def _choose_view(actor: Actor, dataset: Artefact) -> View | None:
         name: model.label + (" · in service" if model.in_service else " · recommended" * model.recommended)
         for name, model in models.items()
     }
-    model = models[_choose("Model", labels, f"model:{dataset.name}", 350)]
+    model = models[_choose("Model", labels, f"model:{dataset.name}", 480)]
     horizons = {horizon.label: horizon for horizon in reversed(model.horizons)}
-    horizon = horizons[_choose("Horizon", {label: label for label in horizons}, "horizon", 150)]
+    horizon = horizons[_choose("Horizon", {label: label for label in horizons}, "horizon", 130)]
     return open_view(actor, dataset.name, model.name, horizon)
 
 

@@ -18,7 +18,7 @@ def main() -> None:
         actor = account.identify()
         page = navigation.menu(actor)
         if account.admit(actor, page.title):
-            selection.draw(actor)
+            selection.draw(actor, page.url_path)
             page.run()
     except Forbidden as refusal:
         st.info(plain(refusal), icon=":material/lock:")

@@ -129,7 +129,8 @@ class History:
         population = study.population
         failed = [f"Already on record: {study.outcome.name}"] * (self.first(*study.outcome.any) <= on)
         failed += [rule.label for rule in population.exclude if self.first(*rule.any) <= on]
-        failed += [f"Does not meet: {rule.label}" for rule in population.include if self.first(*rule.any) > on]
+        unmet = [rule.label for rule in population.include if self.first(*rule.any) > on]
+        failed += [f"Outside the study, which needs: {label}" for label in unmet]
         if self.age(on) < population.min_age:
             failed.append(f"Under {population.min_age}, or age unknown")
         if (on - self.observed(on)[0]).days + 1 < population.history_days:

@@ -158,7 +158,7 @@ def test_an_empty_cohort_says_which_rule_emptied_it(dataset):
         matrix = event_features(source, cohort, study.features)
         nobody_yet = todays_cohort(source, study, date(2000, 1, 1))
     assert (len(cohort), len(cohort.follow_up), matrix.values.shape[0], len(nobody_yet)) == (0, 0, 0, 0)
-    assert next(step.rule for step in cohort.attrition if not step.remaining) == "Does not meet: Gout"
+    assert next(step.rule for step in cohort.attrition if not step.remaining) == "Outside the study, which needs: Gout"
 
 
 def test_an_unknown_condition_is_refused_with_the_choices(dataset):

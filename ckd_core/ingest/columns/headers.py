@@ -86,7 +86,7 @@ _SYNONYMS = {
     "|(neph|nephrology|renal)(known|care)",
     "name": "(patient|full)?name",
     "provider": "(provider|doctor|physician|clinician|gp|pcp)(name|id)?",
-    "clinic": "(clinic|practice|site|cent(re|er)|facility)(name|id|code)?",
+    "clinic": "(clinic|(gp)?practice|site|cent(re|er)|facility)(name|id|code)?",
     "race": "race|ethnicity|ethnicgroup|raceethnicity",
     "system": f"(code|coding)?system|({_DIAGNOSIS}|code)(version|ver)|vocabulary(id)?",
     "code": f"(principal|primary|prin|main|secondary|other|additional|admitting|discharge|i10)?"

@@ -34,7 +34,8 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
     typed = patients.texts(column).where(bounds, None)
     if bounds.any():
         example = typed.dropna().iloc[0]
-        patients.ledger.note(f"Kept {counted(bounds.sum(), 'bound')} such as {example} at the limit.", column)
+        kept = f"Kept {counted(bounds.sum(), 'result')} typed like {example}. The number is used, and shown as typed."
+        patients.ledger.note(kept, column)
     return pd.DataFrame({"value": patients.counted(column, values), "typed": typed, "unit": units})
 
 
