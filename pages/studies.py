@@ -34,6 +34,7 @@ runs = catalogue.runs_on(actor, dataset)
 job = jobs.latest_job(actor, jobs.Kind.TRAIN, dataset.name) or jobs.latest_job(actor, jobs.Kind.DEMO, dataset.name)
 if job and job.state is jobs.State.DONE and st.session_state.get("training") == job.id:
     del st.session_state["training"]
+    st.session_state["just-trained"] = runs[0]
     selection.select(dataset.name, catalogue.find_model(actor, runs[0].name).name)
     st.rerun()
 if job:
@@ -55,8 +56,10 @@ if not runs:
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    in_use = runs.index(chosen.model.run) if chosen and chosen.model.run in runs else 0
-    run = st.selectbox("Results of", runs, in_use, lambda run: run.name, width=320)
+    # A retrospective run has no model that can be chosen, and its results must still come up once it is trained.
+    wanted = st.session_state.get("just-trained"), chosen.model.run if chosen else None
+    first = next((runs.index(each) for each in wanted if each and each in runs), 0)
+    run = st.selectbox("Results of", runs, first, lambda run: run.name, width=320)
     view = performance.evaluation_view(actor, run.name)
     download_file(actor, "Full report", "report.html", "text/html", lambda: reporting.report_html(view))
     if study := view.model.study:

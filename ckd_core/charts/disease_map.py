@@ -18,6 +18,8 @@ _HEIGHT_PX = 460
 _NAMED_CLUSTERS = 14
 _LABELLED_CODES = 16
 _LABEL_CHARACTERS = 44
+# A ground of its own, since the points behind a label are of every colour.
+_LABEL_STYLE = {"font": {"size": 11, "color": "#1B2730"}, "bgcolor": translucent("#FFFFFF", 0.85)}
 # The browser decides the chart's width, so labels are spaced for the least that the page gives: about
 # 600 by 360 pixels of plot. These are a character's and a line's share of that.
 _CHARACTER, _LINE = 5.8 / 600, 16 / 360
@@ -191,8 +193,7 @@ def _label_codes(figure: go.Figure, marked: pd.DataFrame, selected: int | None) 
             arrowcolor=translucent(GREY, 0.7),
             arrowwidth=1,
             standoff=6,
-            font={"size": 12, "shadow": "auto"},
-            bgcolor=translucent(GREY, 0.2),
+            **_LABEL_STYLE,
         )
     column = _Box(edge + side * width / 2, middle, width, height)
     return [column, *(_Box(x, y, 0.04, 0.05) for x, y in zip(marked.x, marked.y, strict=True))]
@@ -219,9 +220,7 @@ def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, ta
                 x=box.x,
                 y=box.y,
                 showarrow=False,
-                # Its own ground, since the points behind it are of every colour.
-                font={"size": 11, "color": "#1B2730"},
-                bgcolor=translucent("#FFFFFF", 0.85),
+                **_LABEL_STYLE,
             )
 
 

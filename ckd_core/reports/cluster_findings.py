@@ -122,10 +122,8 @@ def _links(found: Findings, setting: Setting) -> str:
     table = found.for_forest_plot()
     untested = int(table.hazard_ratio.isna().sum())
     if untested == len(table):
-        return (
-            f"No cluster's link with {setting.question} can be estimated from {setting.size}. "
-            "That takes a larger cohort, or fewer clusters."
-        )
+        why = table.note.mode()[0].partition(": ")[2]
+        return f"No cluster's link with {setting.question} can be estimated ({setting.size}). Usual reason: {why}."
     said = []
     for rate, side in (("higher", table.hazard_ratio > 1), ("lower", table.hazard_ratio < 1)):
         if len(linked := table[side & (table.q < FALSE_DISCOVERY_RATE)]):

@@ -30,7 +30,7 @@ def findings(view: MapView) -> Findings:
     table = view.table.sort_values("records", ascending=False).set_index("cluster")
     about, why_not = None, ""
     try:
-        ratios = hazard_ratios(view).drop(columns="label")
+        ratios = hazard_ratios(view)
     except Refused as refusal:
         why_not = str(refusal)
     else:
@@ -57,8 +57,7 @@ def cohorts_for(view: MapView) -> list[Artefact]:
 
 def hazard_ratios(view: MapView) -> pd.DataFrame:
     """By cluster: the columns of `evaluation.hazard_ratios`, and its `prevalence`. Refused without outcomes."""
-    table = _hazard_ratios(coded_cohort(view.actor, view.dataset), view.embedding, view.k)
-    return table.assign(label=view.table.set_index("cluster")["name"])
+    return _hazard_ratios(coded_cohort(view.actor, view.dataset), view.embedding, view.k).drop(columns="label")
 
 
 def curves(view: MapView, cluster: int) -> TierCurves:

@@ -16,15 +16,22 @@ FAMILIES = {
 }
 
 
-def diagnosed(count):
-    """Each row has four codes of one family. Those with liver disease reach kidney failure four times as fast."""
-    random = np.random.default_rng(count)
-    family = random.choice(list(FAMILIES), count)
-    codes = pd.DataFrame([random.choice(FAMILIES[each], 4, replace=False) for each in family])
-    years = random.exponential(np.where(family == "liver", 5, 20))
+def discharges(random, count=1000):
+    """Each has four codes of one family."""
+    rows = [random.choice(FAMILIES[family], 4, replace=False) for family in random.choice(list(FAMILIES), count)]
+    return pd.DataFrame(rows, columns=["dx1", "dx2", "dx3", "dx4"]).rename_axis("discharge_id")
+
+
+def cohort(random, count=600):
+    """Each may have a code of any family. Those with liver disease reach kidney failure four times as fast."""
+    codes = {
+        f"dx{place}": np.where(random.random(count) < 0.4, random.choice(family, count), "")
+        for place, family in enumerate(FAMILIES.values(), 1)
+    }
+    years = random.exponential(np.where(codes["dx1"] != "", 5, 20))
     patients = {"age": random.integers(40, 90, count), "sex": random.choice(["F", "M"], count)}
     outcomes = {"followup_days": np.ceil(np.minimum(years, 6) * 365), "event": (years < 6).astype(int)}
-    return codes.set_axis(["dx1", "dx2", "dx3", "dx4"], axis=1), patients | outcomes
+    return pd.DataFrame(patients | outcomes | codes).rename_axis("patient_id")
 
 
 def saved(dashboard, label):
@@ -35,19 +42,18 @@ def saved(dashboard, label):
 
 @pytest.mark.full
 def test_two_uploads_lead_to_hazard_ratios_stability_a_figure_and_methods(owner, tmp_path):
-    diagnosed(1000)[0].to_csv(tmp_path / "discharges.csv", index_label="discharge_id")
-    codes, patients = diagnosed(600)
-    codes.assign(**patients).to_csv(tmp_path / "cohort.csv", index_label="patient_id")
-    for name in ("discharges", "cohort"):
+    for name, table in (("discharges", discharges), ("cohort", cohort)):
+        table(np.random.default_rng(0)).to_csv(tmp_path / f"{name}.csv")
         owner.upload(tmp_path / f"{name}.csv")
         owner.click(re.compile("^Import$"))
         owner.shows(f"Imported '{name}'")
     owner.open("Clusters")
     owner.shows("The disease map of 'discharges' has not been built")
     owner.click("Build the disease map")
-    owner.shows("1 cluster goes with a higher rate of kidney failure within 5 years", timeout=400_000)
+    owner.shows("has not been checked", timeout=400_000)
+    owner.shows(re.compile("1 cluster goes with a higher rate of kidney failure within 5 years: “[^”]*(liver|Ascites)"))
     owner.click("Check stability")
-    owner.shows("Of all 5 clusters: 5 stable", timeout=200_000)
+    owner.shows("Of all 5 clusters: 5 stable", timeout=120_000)
     owner.settle()
     assert re.search(r"\d\.\d\d \(.*\), stable", saved(owner, "Figure (SVG)"))
     methods = saved(owner, "Methods (text)")

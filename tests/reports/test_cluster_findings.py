@@ -41,6 +41,10 @@ def test_an_interval_that_leaves_out_1_is_no_finding_after_the_correction():
     assert "no evidence for or against" in verdict(found, 1)
 
 
+def test_with_no_estimate_the_answer_gives_the_reason():
+    assert "Usual reason: no patient has it." in answer(Findings(TABLE.loc[[1]], SETTING))
+
+
 def test_small_counts_of_events_stay_inside():
     assert [replace(SETTING, events=count).counts_may_leave for count in (10, 11, 895)] == [False, True, False]
 
