@@ -14,7 +14,7 @@ endif
 # Every test that starts a server or a command would otherwise compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-full test-wheel test-other-python lint
+.PHONY: run test test-full test-slow test-postgresql test-wheel test-other-python lint
 
 run: .venv/installed
 	$(BIN)/ckd serve
@@ -22,10 +22,13 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(SERVER) $(PYTEST)
 
-test-full: .venv/installed-spark
-	$(SERVER) $(PYTEST) -m ""
+test-full: test test-slow test-postgresql test-other-python
+
+test-slow: .venv/installed-spark
+	$(SERVER) $(PYTEST) -m full
+
+test-postgresql: .venv/installed-dev
 	$(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser/test_team.py
-	$(MAKE) test-other-python
 
 test-wheel: .venv/installed-dev
 	$(BIN)/pytest -m full tests/install -k wheel

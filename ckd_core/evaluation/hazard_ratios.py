@@ -14,9 +14,9 @@ from ckd_core.statistics.proportions import Z_95
 
 NOT_ESTIMABLE = "Not estimable"
 FALSE_DISCOVERY_RATE = 0.05
-_LEAST_PATIENTS = 10
+LEAST_PATIENTS = 10
 # Wald's interval is too narrow with fewer events than this on either side of a comparison.
-_LEAST_EVENTS = 5
+LEAST_EVENTS = 5
 # For a joint model (Vittinghoff and McCulloch 2007).
 _EVENTS_PER_VARIABLE = 5
 # A standard error above this, per standard deviation, marks a coefficient on its way to infinity.
@@ -111,10 +111,10 @@ def _why_not(column: FloatArray, event: BoolArray) -> str:
         # A measurement is compared along its scale, however few of its values are 0.
         if side == "without" and len(np.unique(column)) > 2:
             continue
-        if 0 < rows.sum() < _LEAST_PATIENTS:
-            return f"fewer than {_LEAST_PATIENTS} patients {side} it"
-        if rows.any() and (events := event[rows].sum()) < _LEAST_EVENTS:
-            return f"{f'fewer than {_LEAST_EVENTS}' if events else 'no'} events in patients {side} it"
+        if 0 < rows.sum() < LEAST_PATIENTS:
+            return f"fewer than {LEAST_PATIENTS} patients {side} it"
+        if rows.any() and (events := event[rows].sum()) < LEAST_EVENTS:
+            return f"{f'fewer than {LEAST_EVENTS}' if events else 'no'} events in patients {side} it"
     return "" if _bounded(column, event) else "every event is at one end of its range"
 
 

@@ -4,7 +4,7 @@ from ckd_core.embeddings import layout, skip_gram
 from ckd_core.embeddings.corpus import MIN_RECORDS_PER_CODE
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.stability import REPLICATES
-from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE
+from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, LEAST_EVENTS, LEAST_PATIENTS
 from ckd_core.reports.cluster_findings import DISSOLVED, STABLE, Findings, Setting
 
 
@@ -53,7 +53,8 @@ def _outcomes(setting: Setting, borrowed: bool) -> str:
         f"adjusted for {setting.adjusted_for}. Follow-up was censored at {setting.horizon.label}"
         f"{' and at death, so the hazard ratios are cause-specific' * setting.deaths_known}. Codes for stage 3 CKD "
         f"did not count towards a cluster.{gaps} A covariate with every event at one end of its range was left out. "
-        "No ratio was estimated with fewer than 10 patients or 5 events on either side. Wald p-values were corrected "
+        f"No ratio was estimated with fewer than {LEAST_PATIENTS} patients or {LEAST_EVENTS} events on either side. "
+        "Wald p-values were corrected "
         f"over all clusters by the Benjamini-Hochberg method, and q < {FALSE_DISCOVERY_RATE} was taken as evidence of "
         f"an association. The analysis was exploratory{same_data * (not borrowed)}."
     )

@@ -19,8 +19,9 @@ from pages.widgets import navigation
 from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import plain
 
-_PAGES_WITHOUT = ("people", "audit")
-"""Those on which a choice would change nothing."""
+# A choice is left off the pages on which it would change nothing.
+_WITHOUT_DATASET = ("people", "audit")
+_WITHOUT_MODEL = ("calculator", "disease_map", "clusters")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Selection:
 
 def draw(actor: Actor, page: str) -> None:
     st.session_state.update(st.session_state.pop("wanted", {}))
-    if page in _PAGES_WITHOUT:
+    if page in _WITHOUT_DATASET:
         st.session_state["selection"] = Selection(actor, None, None)
         return
     stored = {dataset.name: dataset for dataset in datasets.list_datasets(actor)}
@@ -40,7 +41,7 @@ def draw(actor: Actor, page: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom", key="selection"):
         if stored:
             dataset = stored[_choose("Dataset", {name: name for name in stored}, "dataset", 170)]
-            view = _choose_view(actor, dataset)
+            view = None if page in _WITHOUT_MODEL else _choose_view(actor, dataset)
         if dataset and dataset.synthetic:
             st.badge("Synthetic data", icon=":material/experiment:", color="orange", help=SYNTHETIC)
     st.session_state["selection"] = Selection(actor, dataset, view)

@@ -34,4 +34,4 @@ def runs_in_process(command):
 
 def runs_tests(command):
     """Such a command is its own test."""
-    return command.words[:1] == ["pytest"] or str(command) in ("make test-full", "make test-other-python", ".ci/run")
+    return bool(re.fullmatch(r"pytest\b.*|make test-(full|slow|postgresql|other-python)|\.ci/run", str(command)))
