@@ -35,7 +35,8 @@ with ways_in, st.card("Administrators"):
     st.write("Which cutoff fits our capacity? Whom does it miss, is it fair, and what will it cost?")
     navigation.link("cutoffs", "Choose a cutoff")
 with ways_in, st.card("Researchers"):
-    st.write("Which diseases occur together?")
+    st.write("Which diseases occur together, and which go with progression?")
+    navigation.link("clusters", "Test the clusters")
     navigation.link("disease_map", "Explore the disease map")
 
 building = jobs.latest_job(view.actor, jobs.Kind.DEMO, DEMO) if view.dataset.synthetic else None

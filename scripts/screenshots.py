@@ -20,7 +20,8 @@ def take_screenshots(workspace: Path, out: Path) -> None:
         page = launch_chromium(playwright).new_page(viewport={"width": 1280, "height": 720})
         dashboard = Dashboard(page, server)
 
-        def save(name: str) -> None:
+        def save(name: str, height: int = 720) -> None:
+            page.set_viewport_size({"width": 1280, "height": height})
             page.mouse.move(0, 0)
             dashboard.settle()
             page.screenshot(path=out / f"{name}.png")
@@ -28,11 +29,11 @@ def take_screenshots(workspace: Path, out: Path) -> None:
         dashboard.sign_in()
         dashboard.open("Worklist")
         save("worklist")
-        dashboard.click_row(9)
+        dashboard.click_row(5)
         dashboard.chart("Why this risk")
-        save("patient")
+        save("patient", 1040)
         dashboard.open("Cutoffs")
-        save("cutoffs")
+        save("cutoffs", 1040)
         dashboard.open("Disease map")
         dashboard.chart("clusters")
         save("disease-map")

@@ -6,6 +6,7 @@ import pandas as pd
 
 from ckd_core.care.values import acr_origin, acr_text, egfr_text
 from ckd_core.charts.theme import sentence
+from ckd_core.records.baseline import VARIABLES
 from ckd_core.tiers.policy import percent
 
 
@@ -57,7 +58,7 @@ def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
         "Urine ACR": lambda patient: acr_text(patient) + " (est.)" * bool(acr_origin(patient)),
         "Referral criteria met": lambda patient: sentence(_stored("referral")(patient)),
         "Why not scored": _stored("not_scored_reason"),
-        "Main reason": _stored("reason"),
+        "Main reason": lambda patient: _stored("reason")(patient).replace(f" {VARIABLES['egfr'].unit}", ""),
         "KDIGO": kdigo_text,
         "Review": _stored("review"),
         "Provider": _stored("provider"),

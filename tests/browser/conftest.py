@@ -4,13 +4,11 @@ import shutil
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
 from tests.browser.dashboard import CHROMIUM, Dashboard, Server, launch_chromium
 from tests.browser.provider import provider_of
 from tests.browser.team import PEOPLE, Visitor
-
-expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")

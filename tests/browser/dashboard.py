@@ -15,6 +15,8 @@ from playwright.sync_api import expect
 CKD = str(Path(sys.executable).with_name("ckd"))
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
+expect.set_options(timeout=60_000)
+
 
 def launch_chromium(playwright):
     # The sign-in provider's own page asks a CDN for its style sheet.

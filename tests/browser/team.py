@@ -60,7 +60,7 @@ class Visitor(Dashboard):
             self.page.goto(self.server.url)
         self.main.get_by_role("button", name="Sign in").click()
         expect(self.page).to_have_url(re.compile("prompt=login"))
-        self.run(self.page.get_by_role("button", name=subject, exact=True).first.click, self._is_signed_in)
+        self.run(self.page.locator(f'button[name="sub"][value="{subject}"]').first.click, self._is_signed_in)
         if roles is not None:
             self.server.grant(subject, roles)
             self.go("")

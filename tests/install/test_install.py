@@ -15,7 +15,7 @@ from tests.browser.dashboard import Dashboard, Server
 
 pytestmark = pytest.mark.full
 ROOT = Path(__file__).parents[2]
-PRIMARY = "rgb(11, 107, 122)"
+THEMES_SIDEBAR = "rgb(241, 245, 247)"
 browser = conftest.browser
 
 
@@ -55,14 +55,12 @@ def test_an_installed_copy_does_the_main_job(install, browser, tmp_path, workspa
         owner.sign_in()
         expect(owner.page.get_by_test_id("stSidebarLogo")).to_be_visible()
         expect(owner.main.locator(".card").first).to_have_css("border-left-width", "5px")
+        expect(owner.page.get_by_test_id("stSidebar")).to_have_css("background-color", THEMES_SIDEBAR)
         owner.open("Disease map")
         owner.chart("clusters")
         owner.upload(tmp_path / "registry.csv")
         owner.pick("UK")
-        importing = owner.main.get_by_role("button", name="Import", exact=True)
-        owner.page.mouse.move(0, 0)
-        expect(importing).to_have_css("background-color", PRIMARY)
-        importing.click()
+        owner.click("Import")
         owner.shows("Imported 'registry'")
         owner.click("See the risks")
         owner.open("Worklist")
