@@ -54,8 +54,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         math.ceil(len(rows) / PAGE_SIZE), max_visible_pages=5, key=f"page:{view.dataset.id}:{hash(filters)}"
     )
 
-# An equation's main reason would only repeat the eGFR or the ACR beside it.
-shown = worklist.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], not view.model.is_equation)
+shown = worklist.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])
 remember_list(view, shown["patient_id"])
 names = tiers.current_policy(view).cutoffs.names
 shades = {

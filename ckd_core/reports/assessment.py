@@ -101,7 +101,9 @@ def data_notes(assessment: Assessment) -> list[str]:
     if missing := [
         r.label for r in reasons if r.text.endswith("not recorded") and r.feature not in ("egfr", "acr_mg_g")
     ]:
-        notes.append(f"Scored without: {', '.join(missing[:4])}" + f", and {len(missing) - 4} more" * (len(missing) > 4))
+        notes.append(
+            f"Scored without: {', '.join(missing[:4])}" + f", and {len(missing) - 4} more" * (len(missing) > 4)
+        )
     return notes
 
 

@@ -21,7 +21,11 @@ _HOW_TO_READ = (
 )
 
 
-def misses_section(misses: Misses, found: Sequence[Consequences]) -> Section:
+def consequences_section(found: Sequence[Consequences]) -> Section:
+    return Section("Caught and missed", [Table(_consequences_table(found)), Text(_HOW_TO_READ)])
+
+
+def misses_section(misses: Misses) -> Section:
     said = "No past case was seen below the top tier."
     if misses.below_cutoff:
         said = (
@@ -35,7 +39,7 @@ def misses_section(misses: Misses, found: Sequence[Consequences]) -> Section:
         parts.append(Table(misses.profile, f"Who they were. {characteristics.HOW_TO_READ}"))
     elif misses.below_cutoff:
         parts.append(Text("The missed or the caught are too few to describe."))
-    return Section("Whom it misses", [*parts, Table(_consequences_table(found)), Text(_HOW_TO_READ)])
+    return Section("Whom it misses", parts)
 
 
 def fairness_section(found: Fairness, cutoffs: Cutoffs, why_no_outcomes: str | None) -> Section:

@@ -19,7 +19,14 @@ from pages.widgets.tiers import curves, not_scored_note, tier_cards
 def outcomes(view: View, shown: Cutoffs) -> None:
     summary = tiers.preview_tiers(view, shown)
     tier_cards(summary)
-    curves(view, summary)
+    found = cutoffs.past_consequences(view, shown)
+    side_by_side = summary.curves and 0 < len(found) < 3
+    chart, figures = st.columns([6, 5]) if side_by_side else (st.container(), st.container())
+    with chart:
+        curves(view, summary)
+    if found:
+        with figures:
+            section(wording.consequences_section(found))
     not_scored_note(view.judged)
     if summary.patients:
         show(risk_distribution(tiers.tier_basis(view), shown), "Each bar counts the patients with about that risk.")
@@ -70,7 +77,7 @@ def misses(view: View, shown: Cutoffs) -> None:
                 Card("Flagged for each case caught", f"{top.needed_to_review.value:,.1f}", "patients"),
             ]
         )
-    section(wording.misses_section(missed, found))
+    section(wording.misses_section(missed))
 
 
 def fairness(view: View, draft: Policy) -> None:

@@ -69,13 +69,11 @@ def curves(view: View, summary: TierSummary) -> None:
         return
     if not summary.patients:
         return
-    # A risk is the chance of the outcome before death, so that curve comes first: it ends at the cards' figures.
-    competing = summary.curves.deaths_known and not st.toggle(
-        "Show Kaplan-Meier curves, as if nobody died first", key="kaplan-meier", persist_state="session"
+    competing = summary.curves.deaths_known and st.toggle(
+        "Count death as competing (cumulative incidence)", key="competing", persist_state="session"
     )
-    how_to_read = (
-        "Each line is the share of a tier who had the outcome before death; the band is its 95% interval."
-        if competing
-        else "Each line is the share of a tier with the outcome if nobody died first; the band is its 95% interval."
-    )
+    when = "who had the outcome before death" if competing else "with the outcome if nobody died first"
+    how_to_read = f"Each line is the share of a tier {when}; the band is its 95% interval."
+    if summary.curves.deaths_known and not competing:
+        how_to_read += " The cards' observed risks allow for those who died first, and so are lower."
     show(curves_by_tier(summary, view.model.outcome, competing), how_to_read)

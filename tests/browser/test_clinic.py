@@ -28,6 +28,14 @@ def test_from_the_start_page_to_a_printed_summary_in_four_clicks(owner):
     summary.wait_for_function("window.printed")
 
 
+def test_the_chosen_model_and_horizon_outlast_pages_that_do_not_show_them(owner):
+    owner.choose("Model", "KFRE 6-variable")
+    owner.choose("Horizon", "2 years")
+    for page in ("Clusters", "People", "Home"):
+        owner.open(page)
+    owner.shows("Kidney failure within 2 years · KFRE 6-variable")
+
+
 def test_two_tabs_on_two_patients_never_mix(owner):
     other = Dashboard(owner.page.context.new_page(), owner.server)
     other.visit()

@@ -24,8 +24,10 @@ def test_a_draft_fitted_to_capacity_answers_each_question_and_is_published_and_r
     assert float(re.search(r"([\d.]+) months", owner.cards()[-1])[1]) <= 12
     cutoff = owner.main.get_by_role("spinbutton", name="High from (%)").input_value()
     assert float(cutoff) > 5
-    owner.pick("Whom does it miss?")
+    owner.pick("Outcomes")
     owner.shows(f"Flag at {cutoff}% or more")
+    owner.pick("Whom does it miss?")
+    owner.shows("Missed cases on record")
     owner.pick("Is it fair?")
     owner.shows("less often than everyone's")
     owner.pick("What will it cost?")

@@ -11,11 +11,11 @@ from tests import made_up
 def see_curves_by_tier(dashboard):
     dashboard.open("Risk tiers")
     chart = dashboard.chart("by risk tier")
-    for part in ("Cumulative incidence", "log-rank", "Number at risk"):
+    for part in ("Kaplan-Meier", "log-rank", "Number at risk"):
         expect(chart).to_contain_text(part)
     dashboard.shows("Kruskal-Wallis")
-    dashboard.pick("Show Kaplan-Meier curves, as if nobody died first")
-    expect(dashboard.chart("by risk tier")).to_contain_text("Kaplan-Meier")
+    dashboard.pick("Count death as competing (cumulative incidence)")
+    expect(dashboard.chart("by risk tier")).to_contain_text("Cumulative incidence")
 
 
 def explain_a_patient(dashboard):
@@ -41,6 +41,7 @@ def move_and_save_the_cutoffs(dashboard):
     dashboard.shows("Intermediate: 3.5% to under 29%")
     dashboard.settle()
     expect(dashboard.chart("by risk tier")).to_contain_text("29% or more")
+    expect(dashboard.main.get_by_test_id("stTable")).to_contain_text(re.compile("Flag at 29%.*Sensitivity", re.S))
     after = dashboard.cards()
     assert after != before
     dashboard.click("Publish")
