@@ -108,7 +108,7 @@ def test_a_network_says_that_it_needs_sequences():
 @pytest.mark.full
 def test_the_papers_size_trains_and_scores_in_four_gigabytes():
     code = """
-import resource, numpy as np
+import re, numpy as np
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.runner import Task, split_fit
@@ -121,7 +121,9 @@ matrix = FeatureMatrix.from_entries(series(1500, 24), 90_000, rows, columns, np.
 case = FollowUp.yes_no(np.bincount(rows, columns < 48) > 0)
 task = Task(matrix, np.arange(90_000), case, np.arange(90_000) % 3 - 1, (OVERALL,), 0)
 risks = split_fit(task, LEARNERS["cnn"])[1][::3, 0]
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, np.corrcoef(risks, case.status[::3])[0, 1])
+# ru_maxrss would start from the peak of the process that runs the tests.
+peak_kb = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(peak_kb / 2**20, np.corrcoef(risks, case.status[::3])[0, 1])
 """
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert said.returncode == 0, said.stderr
