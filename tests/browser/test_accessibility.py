@@ -28,7 +28,18 @@ def is_streamlits(page, rule, node):
     return rule in STREAMLITS and page.evaluate(matches, [node["target"][0], STREAMLITS[rule]])
 
 
-@pytest.mark.parametrize("scheme", ["light", pytest.param("dark", marks=pytest.mark.full)])
+def test_the_way_to_a_patient_passes(owner):
+    assert violations(owner) == []
+    owner.open("Worklist")
+    assert violations(owner) == []
+    owner.click_row()
+    assert violations(owner) == []
+    owner.page.evaluate("document.querySelector('.card').append(new Image(9, 9))")
+    assert [each.partition(":")[0] for each in violations(owner)] == ["image-alt"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_every_page_and_tab_passes(browser, server, scheme):
     with browser.new_context(viewport={"width": 1280, "height": 720}, color_scheme=scheme) as context:
         owner, found = Dashboard(context.new_page(), server), {}
