@@ -213,7 +213,7 @@ def _events(sample: Sample) -> FeatureMatrix:
 
     # A folder's path can be used again after a deletion, but not its time.
     folders = [sample.learnt_by(block.name) for block in event_blocks(settings) if block.learn]
-    key = (_cohort_rules(sample), sample.as_of, settings, [(folder, folder.stat().st_mtime_ns) for folder in folders])
+    key = (sample.cohort_key, settings, [(folder, folder.stat().st_mtime_ns) for folder in folders])
     return sample.records.recalled(key, build, cohorts.write_features, cohorts.read_features)
 
 

@@ -10,9 +10,9 @@ from ckd_core.ingest.cells import plain
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.roles import QUANTITIES, family
 from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.studies.horizons import DAYS_PER_MONTH, DAYS_PER_YEAR
 
-DAYS_PER_YEAR = 365.25
-DAYS_IN = {"days": 1, "weeks": 7, "months": DAYS_PER_YEAR / 12, "years": DAYS_PER_YEAR}
+DAYS_IN = {"days": 1, "weeks": 7, "months": DAYS_PER_MONTH, "years": DAYS_PER_YEAR}
 
 CONVERSIONS = UNITS | {"followup_days": {unit: Conversion(days) for unit, days in DAYS_IN.items()}}
 POSSIBLE = PLAUSIBLE | {"followup_days": (0, 100 * DAYS_PER_YEAR)}

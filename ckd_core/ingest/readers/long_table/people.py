@@ -14,8 +14,8 @@ from ckd_core.ingest.roles import EXTRA, TEXT_ROLES
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import DIED, read_flag, read_sex, read_status
 from ckd_core.ingest.values.cell_sql import CellSql
-from ckd_core.ingest.values.units import DAYS_PER_YEAR
 from ckd_core.records.events import Kind, Setting, System
+from ckd_core.studies.horizons import DAYS_PER_YEAR
 
 _AT_BASELINE = re.compile("base|entry|index|enrol", re.IGNORECASE)
 _HALF_YEAR_DAYS = 182
