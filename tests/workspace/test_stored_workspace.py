@@ -19,7 +19,7 @@ from tests.workspace.stored.make import HERE, SEQUENCES, risks, stage_risks
 pytestmark = pytest.mark.own_databases
 
 EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("*.json"))}
-EVERY_KIND = "schema-0003"
+RELEASE = "release-5bdddf0"
 # Networks and trees work in single precision, whose last digits vary with the processor.
 TOLERANCE = 1e-5
 
@@ -40,7 +40,7 @@ def opened(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "dataset", "model"),
     [
-        pytest.param(name, dataset, model, marks=[pytest.mark.full] * (model in SEQUENCES))
+        pytest.param(name, dataset, model, marks=pytest.mark.full if model in SEQUENCES or name != RELEASE else ())
         for name, expected in EXPECTED.items()
         for dataset, models in expected["risks"].items()
         for model in models
@@ -58,7 +58,7 @@ def test_every_learner_that_needs_no_extra_has_a_stored_model():
     assert set(LEARNERS) - stored == {"catboost"}
 
 
-@pytest.mark.parametrize("name", ["schema-0001", EVERY_KIND])
+@pytest.mark.parametrize("name", EXPECTED)
 def test_decisions_are_migrated_and_kept(opened, name):
     actor = opened(name)
     clinic = datasets.find_dataset(actor, "clinic")
@@ -73,15 +73,15 @@ def test_decisions_are_migrated_and_kept(opened, name):
 
 
 def test_stage_models_give_the_risks_that_they_gave(opened):
-    expected = EXPECTED[EVERY_KIND]["stages"]
+    expected = EXPECTED[RELEASE]["stages"]
     assert any(expected.values())
-    assert stage_risks(opened(EVERY_KIND)) == {
+    assert stage_risks(opened(RELEASE)) == {
         patient: pytest.approx(values, abs=TOLERANCE) for patient, values in expected.items()
     }
 
 
 def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened):
-    actor = opened(EVERY_KIND)
+    actor = opened(RELEASE)
     view = disease_maps.open_map(actor, "records")
     assert "Our own name" in set(view.table["name"])
     assert len(disease_maps.stability(view)) == view.k

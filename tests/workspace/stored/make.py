@@ -1,9 +1,7 @@
-"""Make a stored workspace of synthetic patients: `python -m tests.workspace.stored.make NAME [--basic]`.
+"""Make a stored workspace of synthetic patients: `python -m tests.workspace.stored.make NAME`.
 
 A stored workspace is never remade, and nor are the risks beside it: they are the evidence that what an earlier
 release wrote still opens. When a release stores something new, add it here and store another under a new name.
-
-`--basic` keeps to what commit 3ce0a69 could do. `schema-0001` was made by that commit's code, from `git archive`.
 """
 
 import json
@@ -19,12 +17,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.studies.study import validated
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import disease_maps, reviews, service
+from ckd_core.workflows import catalogue, datasets, disease_maps, reviews, service, tiers
 from ckd_core.workflows.actors import owner
+from ckd_core.workflows.demo import make_demo
 from ckd_core.workflows.importing import import_dataset
 from ckd_core.workflows.recalibration import recalibrate
 from ckd_core.workflows.region import set_region
@@ -33,7 +32,7 @@ from ckd_core.workflows.training import TrainingRequest, train_model
 from ckd_core.workflows.updates import import_and_alert
 from ckd_core.workflows.view import open_view
 from ckd_core.workflows.worklist import score_table
-from ckd_core.workspace import alerts
+from ckd_core.workspace import alerts, backup_taking
 from tests import made_up
 
 HERE = Path(__file__).parent
@@ -110,6 +109,49 @@ def the_rest(actor, folder):
     return {"records": ["staged", *SEQUENCES]}
 
 
+def publish(actor, dataset, model, cutoffs, reason, provider=None):
+    view = open_view(actor, dataset, model)
+    now = tiers.current_policy(view)
+    draft = now.with_cutoffs(("provider", provider) if provider else None, Cutoffs.of(cutoffs))
+    tiers.publish_policy(view, draft, now.version, reason)
+
+
+def undecided(actor, folder):
+    """Datasets for which nobody has put a model in service."""
+    make_demo(actor, 150)
+    publish(actor, "demo", "kfre-4-north-america", [0.01, 0.5], "Trying the demo")
+    table = made_up.registry(260, seed=1)
+    table.drop(columns="patient_id").to_csv(folder / "unnumbered.csv", index=False)
+    import_dataset(actor, [folder / "unnumbered.csv"], "unnumbered")
+    for cutoffs in ([0.2, 0.4], [0.15, 0.45]):
+        train_model(actor, TrainingRequest("unnumbered", "twice", "logistic"))
+        publish(actor, "unnumbered", "twice/logistic", cutoffs, "Fits this version")
+    today = made_up.registry(60, seed=2).drop(columns=["followup_days", "event", "death"])
+    today = today.rename(columns={"acr_mg_g": "ACR"}).assign(provider=["East", "West"] * 30)
+    for name, unit, ratio in (("metric", "mg/mmol", 8.84), ("customary", "mg/g", 1)):
+        today.assign(ACR=(today["ACR"] / ratio).round(2)).to_csv(folder / f"{name}.csv", index=False)
+        import_dataset(actor, [folder / f"{name}.csv"], name, Answers({}, {"acr_unit": unit}))
+    publish(actor, "metric", "kfre-4-north-america", [0.04, 0.2], "Fits our places")
+    publish(actor, "metric", "kfre-4-north-america", [0.02, 0.1], "East has more places", "East")
+    return {"unnumbered": ["twice/logistic@1", "twice/logistic"]}
+
+
+def clinics(actor):
+    """What pages open on: the datasets in order, each with its first model and its models in service."""
+    return {
+        dataset.name: {
+            "opens_with": catalogue.models_for(actor, dataset)[0].name,
+            "in_service": {view.model.name: clinic(view) for view in service.views_in_service(actor, dataset)},
+        }
+        for dataset in datasets.list_datasets(actor)
+    }
+
+
+def clinic(view):
+    policies = [[each.version, list(each.cutoffs.values), each.reason] for each in tiers.policy_history(view)]
+    return {"policies": policies, "scores": json.loads(score_table(view).to_json(orient="split", index=False))}
+
+
 def risks(actor, dataset, model):
     """Of every tenth patient in the newest version, which has some that the model never saw."""
     table = score_table(open_view(actor, dataset, model)).set_index("patient_id")
@@ -128,29 +170,27 @@ def anonymous(entry):
     return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def main(name, basic):
+def main(name):
     archive = HERE / f"{name}.tar.xz"
     if archive.exists():
         sys.exit(f"{archive.name} exists, and is never remade. Choose a new name.")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         os.environ.update(CKD_WORKSPACE=str(folder / "workspace"), CKD_DATABASE_URL="")
-        if basic:
-            actor = owner()
-            models, expected = basics(actor, folder, ("logistic", "cox", "xgboost")), {}
-        else:
-            actor = replace(owner(), via="command line")
-            learners = [each for each in LEARNERS if each not in ("catboost", *SEQUENCES)]
-            models = basics(actor, folder, learners) | the_rest(actor, folder)
-            expected = {"stages": stage_risks(actor)}
+        actor = replace(owner(), via="command line")
+        learners = [each for each in LEARNERS if each not in ("catboost", *SEQUENCES)]
+        models = basics(actor, folder, learners) | the_rest(actor, folder) | undecided(actor, folder)
+        expected = {"stages": stage_risks(actor), "clinics": clinics(actor)}
         expected["risks"] = {
             dataset: {model: json.loads(risks(actor, dataset, model).to_json()) for model in names}
             for dataset, names in models.items()
         }
+        backup_taking.take(actor.workspace, folder / "backup.zip", lambda *_: None)
         with tarfile.open(archive, "w:xz", preset=9 | lzma.PRESET_EXTREME) as packed:
-            packed.add(actor.workspace.root, "workspace", filter=anonymous)
+            for each in ("workspace", "backup.zip"):
+                packed.add(folder / each, each, filter=anonymous)
     (HERE / f"{name}.json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], "--basic" in sys.argv)
+    main(sys.argv[1])
