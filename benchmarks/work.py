@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.populations import DATASET, MODEL
+from ckd_core.access.actors import owner
 from ckd_core.cohorts.records import past_members
 from ckd_core.cohorts.source import day_numbers
 from ckd_core.features.blocks.registry import event_features
 from ckd_core.features.concepts import family_concepts
 from ckd_core.records.dataset import Dataset, connect
+from ckd_core.scoring.cohorts import Sample, study_cohort
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.files import load_study
 from ckd_core.studies.study import Features, Study
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.cohorts import Sample, study_cohort
 
 Said = dict[str, float]
 _FEATURES = Features(blocks=("codes", "labs"), lookback_days=365)
@@ -40,7 +40,7 @@ def _after_diabetes() -> Sample:
 
 
 def demo(_: Path) -> Said:
-    from ckd_core.workflows.demo import complete_demo, make_demo
+    from ckd_core.workflows.data.demo import complete_demo, make_demo
 
     make_demo(owner(), 6000)
     complete_demo(owner())
@@ -116,8 +116,8 @@ def explanation(out: Path) -> Said:
     import shap  # noqa: F401
     import xgboost  # noqa: F401
 
-    from ckd_core.workflows import patients
-    from ckd_core.workflows.view import open_view
+    from ckd_core.scoring.view import open_view
+    from ckd_core.workflows.clinic import patients
 
     began = time.perf_counter()
     view = open_view(owner(), DATASET, f"{MODEL}/xgboost")
@@ -153,8 +153,8 @@ def discharges(out: Path, records: str) -> Said:
 def embedding(_: Path) -> Said:
     import gensim  # noqa: F401
 
+    from ckd_core.access.datasets import find_dataset
     from ckd_core.embeddings.learning import learn_embedding
-    from ckd_core.workflows.datasets import find_dataset
 
     dataset, began = Dataset(find_dataset(owner(), DATASET).folder), time.perf_counter()
     learn_embedding(dataset, with_map=False)
@@ -162,9 +162,9 @@ def embedding(_: Path) -> Said:
 
 
 def for_gensim(out: Path) -> Said:
+    from ckd_core.access.datasets import find_dataset
     from ckd_core.embeddings.corpus import write_corpus
     from ckd_core.embeddings.skip_gram import epochs_for
-    from ckd_core.workflows.datasets import find_dataset
 
     corpus = write_corpus(Dataset(find_dataset(owner(), DATASET).folder), out)
     corpus.path.rename(out / "corpus.txt")

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Actor, owner
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import Result
 from ckd_core.evaluation.performance import Performance
@@ -21,18 +23,20 @@ from ckd_core.explain.patient import Reason
 from ckd_core.ingest.proposal import Answers
 from ckd_core.ingest.report import SET_ASIDE
 from ckd_core.progress import progress_bar
-from ckd_core.reports.quality import concerns
+from ckd_core.reports.data.quality import concerns
+from ckd_core.scoring import catalogue
+from ckd_core.scoring.cohorts import study_cohort
 from ckd_core.studies.files import DEFAULT, load_study
-from ckd_core.workflows import catalogue, datasets, demo, frames, performance, scripting
-from ckd_core.workflows.actors import Actor, owner
-from ckd_core.workflows.audit import hand_over
-from ckd_core.workflows.cohorts import study_cohort
-from ckd_core.workflows.disease_maps import build_disease_map
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.names import DEMO
-from ckd_core.workflows.patients import explain as explain_patient
-from ckd_core.workflows.preparing import train_and_prepare
-from ckd_core.workflows.quality import review_dataset
+from ckd_core.workflows import scripting
+from ckd_core.workflows.clinic.patients import explain as explain_patient
+from ckd_core.workflows.data import demo, frames
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.names import DEMO
+from ckd_core.workflows.data.quality import review_dataset
+from ckd_core.workflows.models import performance
+from ckd_core.workflows.models.training import train_and_prepare
+from ckd_core.workflows.research.disease_maps import build_disease_map
+from ckd_core.workflows.site.audit import hand_over
 
 __all__ = [
     "Explanation",

@@ -5,9 +5,9 @@ import math
 import pandas as pd
 import streamlit as st
 
+from ckd_core.access.actors import BROWSER, Action, Permission
 from ckd_core.reports.spreadsheet import csv_bytes
-from ckd_core.workflows.actors import BROWSER, Action, Permission
-from ckd_core.workflows.audit import Search, search_log
+from ckd_core.workflows.site.audit import Search, search_log
 from pages.widgets import selection
 from pages.widgets.downloads import download_file
 from pages.widgets.text import table

@@ -2,12 +2,14 @@
 
 import streamlit as st
 
+from ckd_core.access import site as region
 from ckd_core.clinical.units import UNITS
 from ckd_core.records.baseline import VARIABLES
-from ckd_core.reports.assessment import summary_html
-from ckd_core.reports.trust import trust_section
-from ckd_core.workflows import calculator, catalogue, region
-from ckd_core.workflows.calculator import Entry
+from ckd_core.reports.clinic.assessment import summary_html
+from ckd_core.reports.clinic.trust import trust_section
+from ckd_core.scoring import catalogue
+from ckd_core.workflows.clinic import calculator
+from ckd_core.workflows.clinic.calculator import Entry
 from pages.widgets import assessment as parts
 from pages.widgets import selection
 from pages.widgets.text import open_tab, section

@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.charts.curves import Group, curves_by_group
 from ckd_core.charts.dendrogram import dendrogram
 from ckd_core.charts.disease_map import k_curve
@@ -11,12 +12,11 @@ from ckd_core.charts.svg import forest_svg
 from ckd_core.charts.theme import GREY, RAISES, patient_count, sentence
 from ckd_core.errors import Refused
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
-from ckd_core.reports.cluster_findings import answer, stability_word, verdict
-from ckd_core.reports.downloads import record_counts
+from ckd_core.reports.research.cluster_findings import answer, stability_word, verdict
+from ckd_core.reports.research.downloads import record_counts
 from ckd_core.reports.wording import decimal, share
 from ckd_core.statistics.significance import p_value_text
-from ckd_core.workflows import cluster_outcomes, disease_maps
-from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.research import cluster_outcomes, disease_maps
 from pages.widgets import navigation
 from pages.widgets.disease_map import coverage_note, offer_stability, require_map, take_map_to
 from pages.widgets.downloads import download, download_file

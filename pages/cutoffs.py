@@ -3,8 +3,8 @@
 import streamlit as st
 
 from ckd_core.errors import Refused
-from ckd_core.workflows import tiers
-from ckd_core.workflows.preparing import Needed
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.preparing import Needed
 from pages.widgets import cutoff_evidence, selection
 from pages.widgets.budget import compare_costs
 from pages.widgets.draft import current_draft, publish_buttons
@@ -43,6 +43,6 @@ elif tab == MISSES:
 elif tab == FAIRNESS:
     cutoff_evidence.fairness(view, draft.policy)
 elif tab == COST:
-    compare_costs(view, tiers.current_policy(view), draft.policy)
+    compare_costs(view, current_policy(view), draft.policy)
 else:
     cutoff_evidence.history(view, draft)

@@ -3,8 +3,11 @@
 import pandas as pd
 import streamlit as st
 
-from ckd_core.workflows import datasets, jobs
-from ckd_core.workflows.actors import Permission
+from ckd_core.access import datasets
+from ckd_core.access.actors import Permission
+from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.records import set_complete_through
+from ckd_core.workflows.jobs import jobs
 from pages.widgets import selection
 from pages.widgets.import_report import VOLUME, import_report
 from pages.widgets.progress import offer_to_run_again
@@ -40,7 +43,7 @@ if tab == VOLUME and through and not held.own_calendars:
         help="Today's patients are as of this day, and follow-up ends on it.",
     )
     if corrected and corrected != through:
-        datasets.set_complete_through(actor, dataset, corrected)
+        set_complete_through(actor, dataset, corrected)
         st.rerun()
 
 with st.expander("Versions"):
@@ -59,12 +62,12 @@ if not dataset.synthetic and actor.may(Permission.MANAGE_DATA):
     with st.expander("KFRE region, for every dataset"):
         selection.choose_region(actor)
     with st.expander("Delete this dataset"):
-        also = datasets.dependants(actor, dataset.name)
+        also = deletion.dependants_of(actor, dataset.name).in_words
         ending = ", along with:" if also else "."
         st.write(plain(f"Every version of '{dataset.name}' will be deleted for good{ending}"))
         if also:
             st.markdown("\n".join(f"- {plain(each)}" for each in also))
         sure = st.checkbox("I understand that this cannot be undone", key=f"delete:{dataset.id}")
         if st.button("Delete", type="primary", disabled=not sure):
-            datasets.delete_dataset(actor, dataset.name)
+            deletion.delete_dataset(actor, dataset.name)
             st.rerun()

@@ -5,17 +5,17 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Permission
 from ckd_core.charts import map_colours
 from ckd_core.charts.disease_map import disease_map
 from ckd_core.charts.svg import map_svg
 from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
-from ckd_core.reports.downloads import record_counts
-from ckd_core.workflows import datasets
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.cluster_outcomes import hazard_ratios
-from ckd_core.workflows.coded_cohorts import patient_codes
-from ckd_core.workflows.disease_maps import membership
+from ckd_core.reports.research.downloads import record_counts
+from ckd_core.scoring.coded_cohorts import patient_codes
+from ckd_core.workflows.research.cluster_outcomes import hazard_ratios
+from ckd_core.workflows.research.disease_maps import membership
 from pages.widgets import navigation
 from pages.widgets.disease_map import coverage_note, require_map
 from pages.widgets.downloads import download, download_file

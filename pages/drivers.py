@@ -3,8 +3,8 @@
 import streamlit as st
 
 from ckd_core.charts.drivers import beeswarm, dependence, importance
-from ckd_core.workflows import patients
-from ckd_core.workflows.preparing import Needed
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.clinic import patients
 from pages.widgets import selection
 from pages.widgets.text import show
 from pages.widgets.tiers import provenance

@@ -2,11 +2,12 @@
 
 import streamlit as st
 
+from ckd_core.access.actors import HOW_TO_GET_IN, Permission
 from ckd_core.reports.wording import SYNTHETIC
-from ckd_core.workflows import jobs, tiers
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Permission
-from ckd_core.workflows.names import DEMO
-from ckd_core.workflows.preparing import Needed
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.data.names import DEMO
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.population import tiers
 from pages.widgets import navigation, selection
 from pages.widgets.progress import running, watch
 from pages.widgets.tiers import not_scored_note, provenance, tier_cards

@@ -5,14 +5,17 @@ from typing import NoReturn
 import pandas as pd
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.charts.theme import sentence
-from ckd_core.reports.cutoffs import moves_table
-from ckd_core.reports.monitoring import monitoring_section, shift_table
+from ckd_core.reports.models.monitoring import monitoring_section, shift_table
+from ckd_core.reports.population.cutoffs import moves_table
+from ckd_core.scoring import catalogue
+from ckd_core.scoring.in_service import Standing, standings
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.preparing import Needed
+from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import catalogue, monitoring, recalibration, service, tiers
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.preparing import Needed
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.models import monitoring, recalibration, service
 from pages.widgets import selection
 from pages.widgets.cutoffs import cutoff_inputs
 from pages.widgets.text import Card, cards, open_tab, plain, section, table
@@ -21,19 +24,19 @@ st.title("Models in service")
 chosen = selection.require_view(Needed.TODAY)
 actor, dataset = chosen.actor, chosen.dataset
 view = open_view(actor, dataset, chosen.model.name)
-standings = service.standings(actor, dataset)
-standing = next(each for each in standings if each.outcome == view.model.outcome)
+serving = standings(actor, dataset)
+standing = next(each for each in serving if each.outcome == view.model.outcome)
 may_change = actor.may(Permission.SET_POLICY)
 why_not = actor.why_not(Permission.SET_POLICY)
 
 # A button acts on what its user last saw, so that it cannot undo a newer change unseen.
 subject = f"service:{dataset.name}:{view.model.key}"
-policy = tiers.current_policy(view)
+policy = current_policy(view)
 seen_version, seen_policy = st.session_state.get(subject, (standing.version, policy.version))
 st.session_state[subject] = (standing.version, policy.version)
 
 
-def card(each: service.Standing) -> Card:
+def card(each: Standing) -> Card:
     title, decision = sentence(each.outcome), each.decision
     if decision is None and each.model is None:
         state, note = "None chosen", "No model raises alerts for this question."
@@ -56,7 +59,7 @@ def reason() -> str:
     return st.text_input("Reason", key=f"reason:{subject}:{seen_version}", disabled=not may_change, max_chars=500)
 
 
-cards([card(each) for each in standings])
+cards([card(each) for each in serving])
 if message := st.session_state.pop("service-changed", None):
     st.toast(plain(message), icon=":material/check_circle:")
 st.caption(plain(f"Below: {view.model.label}, for {view.question}. Choose another model at the top of the page."))

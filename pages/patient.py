@@ -5,14 +5,14 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.charts.codes_over_time import code_heat_map
 from ckd_core.charts.trajectory import trajectory
-from ckd_core.reports.assessment import change_section, name_of
-from ckd_core.reports.next_stages import next_stages_section
-from ckd_core.reports.patients import identity
-from ckd_core.workflows import patients, reviews, stages
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.preparing import Needed
+from ckd_core.reports.clinic.assessment import change_section, name_of
+from ckd_core.reports.clinic.next_stages import next_stages_section
+from ckd_core.reports.clinic.patients import identity
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.clinic import patients, reviews, stages
 from pages.widgets import assessment as parts
 from pages.widgets import navigation, selection, trust
 from pages.widgets.downloads import download_file

@@ -3,13 +3,13 @@
 import pandas as pd
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.charts.patient_map import patient_scatter
 from ckd_core.errors import Refused
-from ckd_core.reports.downloads import region_shares
+from ckd_core.reports.research.downloads import region_shares
 from ckd_core.reports.wording import share
-from ckd_core.workflows import patient_maps
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.preparing import Needed
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.research import patient_maps
 from pages.widgets import selection
 from pages.widgets.disease_map import coverage_note, require_map
 from pages.widgets.downloads import download

@@ -6,10 +6,10 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from ckd_core.access.actors import Permission, Role
 from ckd_core.errors import Refused
-from ckd_core.workflows import people
-from ckd_core.workflows.actors import Permission, Role
-from ckd_core.workflows.people import Member, Person, Roles
+from ckd_core.workflows.site import people
+from ckd_core.workflows.site.people import Member, Person, Roles
 from pages.widgets import selection
 from pages.widgets.text import open_tab, plain
 

@@ -2,10 +2,11 @@
 
 import streamlit as st
 
-from ckd_core.reports import run_sections, sections
+from ckd_core.reports.models import run_sections, sections
 from ckd_core.reports.wording import SYNTHETIC
-from ckd_core.workflows import performance, reporting
-from ckd_core.workflows.preparing import Needed
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.models import performance
+from ckd_core.workflows.research import reporting
 from pages.widgets import selection
 from pages.widgets.text import open_tab, plain, section
 from pages.widgets.tiers import not_scored_note, provenance

@@ -4,9 +4,10 @@ import streamlit as st
 
 from ckd_core.charts.theme import sentence
 from ckd_core.errors import Refused
-from ckd_core.reports import board
-from ckd_core.workflows import planning, tiers
-from ckd_core.workflows.preparing import Needed
+from ckd_core.reports.population import board
+from ckd_core.scoring.policies import policy_history
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.population import planning
 from pages.widgets import navigation, selection
 from pages.widgets.budget import compare_costs
 from pages.widgets.draft import current_draft
@@ -17,7 +18,7 @@ view = selection.require_view(Needed.EVERYTHING)
 
 if open_tab(["Forecast", "Budget and board report"], "planning") != "Forecast":
     draft = current_draft(view)
-    policies = {sentence(policy.label): policy for policy in tiers.policy_history(view)}
+    policies = {sentence(policy.label): policy for policy in policy_history(view)}
     in_force = next(iter(policies))
     policies = {"Your draft": draft.policy, **policies} if draft.changed else policies
     names = [in_force, *(name for name in policies if name != in_force)]

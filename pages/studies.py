@@ -4,13 +4,18 @@ from functools import partial
 
 import streamlit as st
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Permission
 from ckd_core.features.columns import column_label
 from ckd_core.records.dataset import Shape
-from ckd_core.reports import run_sections
+from ckd_core.reports.models import run_sections
 from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.scoring import catalogue
 from ckd_core.studies.files import study_toml
-from ckd_core.workflows import catalogue, datasets, jobs, model_cards, performance, reporting, research
-from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.models import model_cards, performance
+from ckd_core.workflows.research import pseudonymised as research
+from ckd_core.workflows.research import reporting
 from pages.widgets import navigation, selection
 from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch

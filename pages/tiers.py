@@ -4,10 +4,11 @@ import streamlit as st
 
 from ckd_core.charts.kdigo import kdigo_grid
 from ckd_core.charts.tiers import risk_distribution
-from ckd_core.reports import sections
-from ckd_core.reports.tiers import tier_table
-from ckd_core.workflows import reporting, tiers
-from ckd_core.workflows.preparing import Needed
+from ckd_core.reports.models import sections
+from ckd_core.reports.population.tiers import tier_table
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.population import tiers
+from ckd_core.workflows.research import reporting
 from pages.widgets import selection
 from pages.widgets.text import open_tab, section, show, table
 from pages.widgets.tiers import curves, not_scored_note, provenance

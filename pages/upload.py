@@ -2,11 +2,14 @@
 
 import streamlit as st
 
+from ckd_core.access import datasets
+from ckd_core.access import site as region
+from ckd_core.access.actors import Permission
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.ingest.template import baseline_template
 from ckd_core.records.dataset import Shape
-from ckd_core.workflows import datasets, importing, jobs, region
-from ckd_core.workflows.actors import Permission
+from ckd_core.workflows.data import importing
+from ckd_core.workflows.jobs import jobs
 from pages.widgets import column_roles, navigation, selection
 from pages.widgets.downloads import download_file
 from pages.widgets.import_report import import_report

@@ -4,11 +4,12 @@ import math
 
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.charts.theme import tier_colours, translucent
-from ckd_core.reports.patients import worklist_table
-from ckd_core.workflows import alerts, tiers, worklist
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.preparing import Needed
+from ckd_core.reports.clinic.patients import worklist_table
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.clinic import alerts, worklist
 from pages.widgets import selection, trust
 from pages.widgets.downloads import download, download_file
 from pages.widgets.inbox import inbox
@@ -56,7 +57,7 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
 
 shown = worklist.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])
 remember_list(view, shown["patient_id"])
-names = tiers.current_policy(view).cutoffs.names
+names = current_policy(view).cutoffs.names
 shades = {
     name: f"background-color: {translucent(colour, 0.28)}"
     for name, colour in zip(names, tier_colours(len(names)), strict=True)

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
 
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.demo import complete_demo
+from ckd_core.access.actors import owner
+from ckd_core.workflows.data.demo import complete_demo
 from tests.browser.dashboard import Dashboard, Server, launch_chromium
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"

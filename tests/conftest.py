@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
+from ckd_core.access.actors import owner
 from ckd_core.cli import main
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.demo import complete_demo, make_demo
+from ckd_core.workflows.data.demo import complete_demo, make_demo
 from tests import postgresql
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -4,11 +4,11 @@ import csv
 from collections import defaultdict, namedtuple
 from datetime import date, timedelta
 
+from ckd_core.access.actors import owner
 from ckd_core.ingest.importing import import_files
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.records.dataset import Dataset
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
+from ckd_core.workflows.data.importing import import_dataset
 
 INDEX = date(2019, 12, 31)
 

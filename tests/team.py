@@ -3,9 +3,10 @@
 import time
 from itertools import count
 
-from ckd_core.workflows import people, sign_ins
-from ckd_core.workflows.actors import Role, member, owner
-from ckd_core.workflows.people import Roles
+from ckd_core.access import sign_ins
+from ckd_core.access.actors import Role, member, owner
+from ckd_core.workflows.site import people
+from ckd_core.workflows.site.people import Roles
 
 RULES = sign_ins.Rules()
 _NONCES = count()

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from ckd_core import api
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.audit import Search, search_log
+from ckd_core.access.actors import owner
+from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 
 DOC = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")

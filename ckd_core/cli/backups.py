@@ -16,8 +16,8 @@ def backup(
 
     It can be in use meanwhile. The file holds patient data, and is not encrypted.
     """
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.backups import back_up
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.site.backups import back_up
 
     with progress_bar() as progress:
         made = back_up(owner(), file, progress)
@@ -37,7 +37,7 @@ def restore(
 
     Set CKD_WORKSPACE to a new folder first and, for PostgreSQL, CKD_DATABASE_URL to an empty database.
     """
-    from ckd_core.workflows import backups
+    from ckd_core.workflows.site import backups
 
     with progress_bar() as progress:
         made = backups.restore(file, progress=progress)

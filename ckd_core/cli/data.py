@@ -21,8 +21,8 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Make synthetic patients, as the dataset demo."""
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.demo import PATIENTS, export_demo, make_demo
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.data.demo import PATIENTS, export_demo, make_demo
 
     patients = patients or PATIENTS
     with progress_bar() as progress:
@@ -61,13 +61,13 @@ def import_files(
 
     It reports what was read, its quality, and what it can be used for. To add to a dataset, use ckd update.
     """
+    from ckd_core.access.actors import owner
     from ckd_core.ingest.proposal import Answers
-    from ckd_core.reports.quality_text import review_json, review_lines
+    from ckd_core.reports.data.quality_text import review_json, review_lines
     from ckd_core.workflows import scripting
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.datasets import set_aside
-    from ckd_core.workflows.importing import import_dataset
-    from ckd_core.workflows.quality import review_dataset
+    from ckd_core.workflows.data.importing import import_dataset
+    from ckd_core.workflows.data.quality import review_dataset
+    from ckd_core.workflows.data.records import set_aside
 
     if set_aside_file and any(set_aside_file.resolve().is_relative_to(path.resolve()) for path in paths):
         raise Refused(f"{set_aside_file} would be among the files being imported. Give --set-aside a file elsewhere.")
@@ -103,9 +103,9 @@ def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:
 
     Each diagnosis code has its cluster, position and vector.
     """
+    from ckd_core.access.actors import owner
     from ckd_core.workflows import scripting
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.disease_maps import build_disease_map
+    from ckd_core.workflows.research.disease_maps import build_disease_map
 
     with progress_bar() as progress:
         embedding = build_disease_map(owner(), dataset, progress)

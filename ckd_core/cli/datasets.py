@@ -17,14 +17,14 @@ def delete(
 
     Everything that was made from it, or holds its patients, goes too.
     """
-    from ckd_core.workflows import deletion
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.datasets import find_dataset
+    from ckd_core.access.actors import owner
+    from ckd_core.access.datasets import find_dataset
+    from ckd_core.workflows.data import deletion
 
     stored = find_dataset(owner(), dataset)
-    dependants = deletion.dependants_of(owner(), stored)
+    dependants = deletion.dependants_of(owner(), dataset)
     if yes:
-        deletion.delete(owner(), stored)
+        deletion.delete_dataset(owner(), dataset)
     if as_json:
         print_json({"dataset": stored.name, "deleted": yes, **asdict(dependants)})
         return

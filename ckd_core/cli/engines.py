@@ -8,7 +8,7 @@ import typer
 from ckd_core.errors import Refused
 
 if TYPE_CHECKING:
-    from ckd_core.workflows.actors import Actor
+    from ckd_core.access.actors import Actor
 
 
 class Engine(StrEnum):
@@ -24,7 +24,7 @@ Master = Annotated[
 
 
 def owner_on(engine: Engine, master: str | None) -> "Actor":
-    from ckd_core.workflows.actors import owner
+    from ckd_core.access.actors import owner
 
     if (engine is Engine.SPARK) != bool(master):
         raise Refused("--engine spark and --master URL go together. To use this machine alone, give neither.")

@@ -49,11 +49,11 @@ def train(
     """
     from ckd_core.cli.results import run_json
     from ckd_core.evaluation.comparison import candidate_label
-    from ckd_core.reports.run_sections import comparison_section, later_section
+    from ckd_core.reports.models.run_sections import comparison_section, later_section
     from ckd_core.reports.text import as_text
+    from ckd_core.scoring.catalogue import card_of
     from ckd_core.workflows import scripting
-    from ckd_core.workflows.catalogue import card_of
-    from ckd_core.workflows.preparing import train_and_prepare
+    from ckd_core.workflows.models.training import train_and_prepare
 
     request = scripting.training_request(
         dataset, name, study, arm, learner, horizon or (), predictor or (), leave_out or (), seed, sample
@@ -82,10 +82,11 @@ def evaluate(
 
     Each patient is scored by a fit that did not learn from them.
     """
+    from ckd_core.access.actors import owner
     from ckd_core.cli.results import later_json
-    from ckd_core.reports.performance import performance_table
-    from ckd_core.workflows import performance, scripting
-    from ckd_core.workflows.actors import owner
+    from ckd_core.reports.models.performance import performance_table
+    from ckd_core.workflows import scripting
+    from ckd_core.workflows.models import performance
 
     with progress_bar() as progress:
         view = scripting.past_view(owner(), model, on, progress)
@@ -117,9 +118,9 @@ def score(
 
     A patient who has no risk is listed with the reason.
     """
-    from ckd_core.reports.cutoffs import policy_in_words
+    from ckd_core.reports.population.cutoffs import policy_in_words
+    from ckd_core.scoring.policies import current_policy
     from ckd_core.workflows import scripting
-    from ckd_core.workflows.tiers import current_policy
 
     with progress_bar() as progress:
         view = scripting.todays_view(
@@ -152,9 +153,10 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Give one patient's risk, and the reasons for it."""
+    from ckd_core.access.actors import owner
     from ckd_core.tiers.policy import percent
-    from ckd_core.workflows import patients, scripting
-    from ckd_core.workflows.actors import owner
+    from ckd_core.workflows import scripting
+    from ckd_core.workflows.clinic import patients
 
     with progress_bar() as progress:
         view = scripting.todays_view(owner(), dataset, model, horizon, as_of.date() if as_of else None, progress)

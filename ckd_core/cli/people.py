@@ -14,8 +14,8 @@ Day = Annotated[datetime | None, date_option("A day in UTC, which is included.")
 
 def people(as_json: AsJson = False) -> None:
     """List a team's people and groups, with their roles."""
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.people import list_groups, list_people
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.site.people import list_groups, list_people
 
     members, groups = list_people(owner()), list_groups(owner())
     if as_json:
@@ -43,8 +43,8 @@ def grant(
     as_json: AsJson = False,
 ) -> None:
     """Replace the roles of a person or a group. With no --role, they are left with none."""
-    from ckd_core.workflows.actors import Role, owner
-    from ckd_core.workflows.people import Roles, find_person, known_clinics, set_roles
+    from ckd_core.access.actors import Role, owner
+    from ckd_core.workflows.site.people import Roles, find_person, known_clinics, set_roles
 
     if (person is None) == (group is None):
         raise Refused("Give either a person or --group.")
@@ -70,8 +70,8 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Write the audit log as CSV, newest first."""
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.audit import Export, Search, search_log
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.site.audit import Export, Search, search_log
 
     wanted = Search(search, (), since.date() if since else None, until.date() if until else None)
     count, entries = search_log(owner(), wanted, patient)

@@ -5,12 +5,12 @@ from dataclasses import asdict
 
 import numpy as np
 
+from ckd_core.access.datasets import Artefact
 from ckd_core.evaluation.comparison import Result
 from ckd_core.evaluation.validation import LaterPeriod
-from ckd_core.reports.run_sections import without_numbers
+from ckd_core.reports.models.run_sections import without_numbers
 from ckd_core.reports.suppression import any_small
-from ckd_core.workflows.catalogue import Card
-from ckd_core.workflows.datasets import Artefact
+from ckd_core.scoring.catalogue import Card
 
 
 def run_json(run: Artefact, card: Card, exported: bool = False) -> dict[str, object]:

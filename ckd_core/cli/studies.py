@@ -29,10 +29,10 @@ def cohort(
 
     It says who is eligible, from when, and what became of them.
     """
-    from ckd_core.reports.run_sections import cohort_in_brief
+    from ckd_core.reports.models.run_sections import cohort_in_brief
+    from ckd_core.scoring.cohorts import study_cohort
     from ckd_core.studies.files import load_study
     from ckd_core.workflows import scripting
-    from ckd_core.workflows.cohorts import study_cohort
 
     actor = owner_on(engine, master)
     sample = study_cohort(actor, dataset, load_study(study, arm))
@@ -73,11 +73,11 @@ def study(
     """
     from ckd_core.cli.results import run_json
     from ckd_core.reports.document import as_json as report_json
+    from ckd_core.scoring.catalogue import card_of
     from ckd_core.studies.files import load_study
-    from ckd_core.workflows import reporting
-    from ckd_core.workflows.catalogue import card_of
-    from ckd_core.workflows.names import run_name
-    from ckd_core.workflows.training import TrainingRequest
+    from ckd_core.workflows.data.names import run_name
+    from ckd_core.workflows.models.training import TrainingRequest
+    from ckd_core.workflows.research import reporting
 
     loaded = load_study(study, arm)
     with progress_bar() as progress:

@@ -8,7 +8,7 @@ import typer
 from ckd_core.errors import Refused
 
 if TYPE_CHECKING:
-    from ckd_core.workflows.audit import Export
+    from ckd_core.workflows.site.audit import Export
 
 
 def in_a_folder(file: Path | None) -> Path | None:
@@ -28,8 +28,8 @@ def date_option(meaning: str) -> Any:
 
 
 def write_out(out: Path, content: bytes | str, what: str, dataset: str) -> None:
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.audit import export_to
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.site.audit import export_to
 
     export_to(owner(), out, what, content, dataset)
 

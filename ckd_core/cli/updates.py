@@ -29,13 +29,13 @@ def update(
     It also mails any digests. Safe to run again. With no PATH, it only retries.
     Exit status 3: alerts or digests are left for the next run.
     """
-    from ckd_core.reports.monitoring import data_verdict, outcome_verdict
-    from ckd_core.reports.quality import concerns
-    from ckd_core.reports.quality_text import review_json
-    from ckd_core.workflows.actors import owner
-    from ckd_core.workflows.datasets import complete_through as through
-    from ckd_core.workflows.quality import review_dataset
-    from ckd_core.workflows.updates import update_dataset
+    from ckd_core.access.actors import owner
+    from ckd_core.access.datasets import complete_through as through
+    from ckd_core.reports.data.quality import concerns
+    from ckd_core.reports.data.quality_text import review_json
+    from ckd_core.reports.models.monitoring import data_verdict, outcome_verdict
+    from ckd_core.workflows.data.quality import review_dataset
+    from ckd_core.workflows.data.updates import update_dataset
 
     actor = owner()
     with progress_bar() as progress:

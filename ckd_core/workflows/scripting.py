@@ -3,21 +3,23 @@
 from collections.abc import Iterable
 from datetime import date
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Actor
+from ckd_core.access.site import region
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.progress import Progress
+from ckd_core.scoring import catalogue
+from ckd_core.scoring.cohorts import Sample, cohort_table
+from ckd_core.scoring.preparing import Needed, prepare
+from ckd_core.scoring.view import View, open_view
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
-from ckd_core.workflows import catalogue, datasets
-from ckd_core.workflows.actors import Actor
-from ckd_core.workflows.audit import Export
-from ckd_core.workflows.cohorts import Sample, cohort_table
-from ckd_core.workflows.performance import evaluation_view
-from ckd_core.workflows.preparing import Needed, prepare
-from ckd_core.workflows.region import region
-from ckd_core.workflows.training import TrainingRequest
-from ckd_core.workflows.view import View, open_view
-from ckd_core.workflows.worklist import score_table
+from ckd_core.workflows.clinic.worklist import score_table
+from ckd_core.workflows.data.records import set_aside as rows_set_aside
+from ckd_core.workflows.models.performance import evaluation_view
+from ckd_core.workflows.models.training import TrainingRequest
+from ckd_core.workflows.site.audit import Export
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -76,4 +78,4 @@ def disease_map(embedding: Embedding, dataset: str) -> Export:
 
 
 def set_aside(actor: Actor, dataset: Artefact) -> Export:
-    return Export(datasets.set_aside(actor, dataset), "Rows set aside", dataset.name)
+    return Export(rows_set_aside(actor, dataset), "Rows set aside", dataset.name)

@@ -14,8 +14,8 @@ from ckd_core.errors import Refused
 from ckd_core.progress import Progress
 from ckd_core.workspace import backup_file, erasure
 from ckd_core.workspace.backup_file import CHUNK_BYTES, FORMAT, SITE_FILES, TABLES, Manifest, table_file
-from ckd_core.workspace.database import Database
-from ckd_core.workspace.tables import REVISION, audit, metadata, pairing
+from ckd_core.workspace.database import REVISION, Database
+from ckd_core.workspace.tables import audit, metadata, pairing
 from ckd_core.workspace.workspace import SHELVES, Workspace
 
 _AUDIT_PAGE_IDS = 5000

@@ -13,6 +13,8 @@ from ckd_core.errors import Refused
 from ckd_core.workspace.engines import BUSY, WAIT_SECONDS, plain_failure
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+_REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("*.py"))
+REVISION = _REVISIONS[-1]
 _MIGRATING = threading.Lock()
 _ADVISORY_LOCK = int.from_bytes(b"ckd")
 _TAKE_TURN = {
@@ -22,7 +24,9 @@ _TAKE_TURN = {
 
 
 class Database:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, root: Path) -> None:
+        """A migration is told the workspace's `root`, since decisions are about what is stored there."""
+        self._root = root
         self._engine = engine
         self._held: ContextVar[Connection | None] = ContextVar("transaction", default=None)
         # This process's writers queue here, so that they do not use up the connections that readers need.
@@ -74,7 +78,7 @@ class Database:
 
         # Alembic keeps its context in module globals, so a process migrates one database at a time.
         with self.writing() as connection, _MIGRATING:
-            config = Config(attributes={"connection": connection})
+            config = Config(attributes={"connection": connection, "root": self._root})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, revision)
 
@@ -92,5 +96,5 @@ class Database:
 
 
 def is_known(revision: str) -> bool:
-    """Whether this release has that migration. Its file's name starts with it."""
-    return any(path.name.partition("_")[0] == revision for path in (MIGRATIONS / "versions").glob("*.py"))
+    """Whether this release has that migration."""
+    return revision in _REVISIONS

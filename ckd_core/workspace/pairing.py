@@ -11,10 +11,10 @@ from sqlalchemy import insert, select, text
 
 from ckd_core.errors import Refused
 from ckd_core.workspace import releases
-from ckd_core.workspace.database import Database
+from ckd_core.workspace.database import REVISION, Database
 from ckd_core.workspace.engines import URL_VARIABLE, postgresql_engine, sqlite_engine
 from ckd_core.workspace.files import flush
-from ckd_core.workspace.tables import REVISION, pairing
+from ckd_core.workspace.tables import pairing
 
 SQLITE_FILE = "decisions.sqlite"
 ID_FILE = "postgresql.id"
@@ -26,7 +26,7 @@ _TO_MOVE = "To move a workspace to another database, use ckd backup and then ckd
 
 def database_for(root: Path, url: str | None) -> Database:
     """Not yet connected."""
-    return Database(postgresql_engine(url) if url else sqlite_engine(root / SQLITE_FILE))
+    return Database(postgresql_engine(url) if url else sqlite_engine(root / SQLITE_FILE), root)
 
 
 def check(root: Path, database: Database, has_artefacts: bool) -> None:

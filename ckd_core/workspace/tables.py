@@ -4,8 +4,6 @@ from sqlalchemy import JSON, Boolean, Column, Float, Integer, MetaData, Table, U
 
 from ckd_core.workspace.text import AnyText
 
-REVISION = "0003"
-
 metadata = MetaData()
 
 settings = Table(

@@ -4,9 +4,9 @@ from html import escape
 
 import streamlit as st
 
-from ckd_core.workflows import sign_ins
-from ckd_core.workflows.actors import HOW_TO_GET_IN, Action, Actor, Role
-from ckd_core.workflows.people import Roles
+from ckd_core.access import sign_ins
+from ckd_core.access.actors import HOW_TO_GET_IN, Action, Actor, Role
+from ckd_core.workflows.site.people import Roles
 from pages.widgets import browsers
 from pages.widgets.text import plain
 

@@ -13,7 +13,14 @@ from ckd_core.cohorts.cohort import DIED
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import measured_inputs, what_if
 from ckd_core.models.predictions import Predictions
-from ckd_core.reports.assessment import MAY_APPLY, action_words, data_notes, referral_line, risk_lines, stage_line
+from ckd_core.reports.clinic.assessment import (
+    MAY_APPLY,
+    action_words,
+    data_notes,
+    referral_line,
+    risk_lines,
+    stage_line,
+)
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
 from pages.widgets.text import Card, cards, plain, show

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 import streamlit as st
 
-from ckd_core.workflows import actors, sign_ins
-from ckd_core.workflows.actors import Actor
-from ckd_core.workflows.sign_ins import Team
+from ckd_core.access import actors, sign_ins
+from ckd_core.access.actors import Actor
+from ckd_core.access.sign_ins import Team
 
 # Streamlit's signed cookie, which it splits into several if the claims are long.
 _SIGN_IN_COOKIE = re.compile(r"_streamlit_user(_\d+)?")

@@ -2,14 +2,15 @@
 
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.charts.tiers import risk_distribution
-from ckd_core.reports import cutoffs as wording
+from ckd_core.reports.population import cutoffs as wording
+from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.view import View
 from ckd_core.tiers.goals import least_for_referral
 from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy, Scope
-from ckd_core.workflows import capacity, cutoffs, tiers
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.view import View
+from ckd_core.workflows.population import capacity, cutoffs, tiers
 from pages.widgets.draft import Draft, confirm
 from pages.widgets.selection import dead_end
 from pages.widgets.text import Card, cards, plain, section, show, table
@@ -85,7 +86,7 @@ def fairness(view: View, draft: Policy) -> None:
 
 
 def history(view: View, draft: Draft) -> None:
-    now, *earlier = tiers.policy_history(view)
+    now, *earlier = policy_history(view)
     table(wording.history_table([now, *earlier]))
     if not earlier:
         return
@@ -98,7 +99,7 @@ def history(view: View, draft: Draft) -> None:
 
 
 def _changes(view: View, draft: Policy) -> None:
-    now = tiers.current_policy(view)
+    now = current_policy(view)
     left, right = st.columns(2)
     with left:
         st.header("Who changes tier")

@@ -5,12 +5,14 @@ from typing import NoReturn
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.datasets import Artefact
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.stability import REPLICATES
-from ckd_core.workflows import datasets, disease_maps, jobs
-from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.datasets import Artefact
-from ckd_core.workflows.disease_maps import MapView
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.research import disease_maps
+from ckd_core.workflows.research.disease_maps import MapView
 from pages.widgets import selection
 from pages.widgets.progress import running, watch
 from pages.widgets.text import plain

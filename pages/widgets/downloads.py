@@ -16,12 +16,12 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.datasets import Artefact, find_dataset
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.reports.spreadsheet import csv_bytes
-from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.audit import export
-from ckd_core.workflows.datasets import Artefact, find_dataset
-from ckd_core.workflows.faults import plain_message
+from ckd_core.workflows.jobs.faults import plain_message
+from ckd_core.workflows.site.audit import export
 from pages.widgets import browsers, selection
 
 _ICON = ":material/download:"

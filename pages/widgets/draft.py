@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.errors import Refused
-from ckd_core.reports.cutoffs import policy_in_words
+from ckd_core.reports.population.cutoffs import policy_in_words
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import View
 from ckd_core.tiers.site_policy import Overtaken, Policy
-from ckd_core.workflows import tiers
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.view import View
+from ckd_core.workflows.population import tiers
 from pages.widgets.text import plain
 
 
@@ -38,7 +39,7 @@ class Draft:
 
 def current_draft(view: View) -> Draft:
     """One for each policy, so it follows its user between pages, and between datasets that share the model."""
-    policy, key = tiers.current_policy(view), f"draft:{view.model.key}:{view.horizon.key}:{view.dataset.synthetic}"
+    policy, key = current_policy(view), f"draft:{view.model.key}:{view.horizon.key}:{view.dataset.synthetic}"
     draft: Draft = st.session_state.setdefault(key, Draft(key, policy, policy))
     if not draft.changed and draft.began_from != policy:
         draft.start_again(policy)
@@ -51,7 +52,7 @@ def publish_buttons(view: View, draft: Draft, valid: bool) -> None:
     st.button(
         "Discard draft",
         disabled=valid and not draft.changed,
-        on_click=lambda: draft.start_again(tiers.current_policy(view)),
+        on_click=lambda: draft.start_again(current_policy(view)),
     )
     allowed = view.actor.may(Permission.SET_POLICY)
     why_not = view.actor.why_not(Permission.SET_POLICY)
@@ -70,7 +71,7 @@ def confirm(view: View, draft: Draft, policy: Policy, publish: Callable[[View, P
         published = publish(view, policy, draft.began_from.version, reason)
     except Refused as refusal:
         if isinstance(refusal, Overtaken):
-            draft.began_from = tiers.current_policy(view)
+            draft.began_from = current_policy(view)
         st.error(plain(refusal))
         return
     draft.start_again(published)

@@ -8,11 +8,12 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from ckd_core.errors import Refused
+from ckd_core.scoring.view import View
 from ckd_core.tiers import goals
 from ckd_core.tiers.policy import Cutoffs, from_percent
 from ckd_core.tiers.site_policy import SCOPES, Scope
-from ckd_core.workflows import capacity, cutoffs, worklist
-from ckd_core.workflows.view import View
+from ckd_core.workflows.clinic import worklist
+from ckd_core.workflows.population import capacity, cutoffs
 from pages.widgets.cutoffs import cutoff_inputs
 from pages.widgets.draft import Draft
 from pages.widgets.text import plain

@@ -5,15 +5,15 @@ from collections import defaultdict
 import pandas as pd
 import streamlit as st
 
+from ckd_core.access.actors import Actor
+from ckd_core.access.datasets import Artefact
+from ckd_core.access.patients import sees_everyone
 from ckd_core.ingest.cells import counted
 from ckd_core.records.dataset import Shape
-from ckd_core.reports import quality_sections as sections
-from ckd_core.reports.quality import NO_CONCERNS, STUDY_CAVEAT, Review, Support, Use, concerns, part
-from ckd_core.workflows import datasets
-from ckd_core.workflows.access import sees_everyone
-from ckd_core.workflows.actors import Actor
-from ckd_core.workflows.datasets import Artefact
-from ckd_core.workflows.quality import review_dataset
+from ckd_core.reports.data import quality_sections as sections
+from ckd_core.reports.data.quality import NO_CONCERNS, STUDY_CAVEAT, Review, Support, Use, concerns, part
+from ckd_core.workflows.data.quality import review_dataset
+from ckd_core.workflows.data.records import set_aside
 from pages.widgets.downloads import download
 from pages.widgets.text import Card, cards, open_tab, plain, section, table
 
@@ -115,7 +115,7 @@ def _set_aside(actor: Actor, dataset: Artefact, review: Review) -> None:
     if not sees_everyone(actor):
         st.caption("Only a clinician who sees every clinic can list these rows, since they hold ids and dates.")
     elif count := review.report.rows_set_aside + review.report.values_set_aside:
-        download(actor, "Everything set aside", "set-aside.csv", lambda: datasets.set_aside(actor, dataset))
+        download(actor, "Everything set aside", "set-aside.csv", lambda: set_aside(actor, dataset))
         if st.toggle(f"Show the first {_LISTED} of {count:,}" if count > _LISTED else "Show them"):
-            listed = datasets.set_aside(actor, dataset, limit=_LISTED)
+            listed = set_aside(actor, dataset, limit=_LISTED)
             st.dataframe(listed.rename(columns=str.capitalize), hide_index=True, placeholder="")

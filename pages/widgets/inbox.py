@@ -5,12 +5,12 @@ import math
 import pandas as pd
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.errors import Refused
+from ckd_core.scoring.view import View
 from ckd_core.tiers.policy import percent
-from ckd_core.workflows import alerts
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.alerts import Alert, AlertState
-from ckd_core.workflows.view import View
+from ckd_core.workflows.clinic import alerts
+from ckd_core.workflows.clinic.alerts import Alert, AlertState
 from pages.widgets.text import plain
 
 _PAGE = 25

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import streamlit as st
 
-from ckd_core.workflows.actors import Actor, Permission
+from ckd_core.access.actors import Actor, Permission
 
 ROOT = Path(__file__).parents[2]
 

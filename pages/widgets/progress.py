@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 import streamlit as st
 
+from ckd_core.access.actors import Actor, Permission
 from ckd_core.progress import Progress, time_left
-from ckd_core.workflows import jobs
-from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.jobs import Job, State
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.jobs.jobs import Job, State
 from pages.widgets.text import plain
 
 _CAN_CANCEL = (jobs.Kind.TRAIN, jobs.Kind.EMBED, jobs.Kind.STABILITY)

@@ -4,11 +4,11 @@ from datetime import date, timedelta
 
 import streamlit as st
 
+from ckd_core.access.actors import Permission
 from ckd_core.errors import Refused
-from ckd_core.workflows import reviews
-from ckd_core.workflows.actors import Permission
-from ckd_core.workflows.reviews import Review, ReviewState
-from ckd_core.workflows.view import View
+from ckd_core.scoring.view import View
+from ckd_core.workflows.clinic import reviews
+from ckd_core.workflows.clinic.reviews import Review, ReviewState
 from pages.widgets.text import plain
 
 

@@ -5,16 +5,19 @@ from typing import NoReturn
 
 import streamlit as st
 
+from ckd_core.access import datasets
+from ckd_core.access import site as region
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.datasets import Artefact
 from ckd_core.clinical.kfre import REGIONS
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.wording import SYNTHETIC
-from ckd_core.workflows import catalogue, datasets, jobs, region
-from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.datasets import Artefact
-from ckd_core.workflows.names import DEMO
-from ckd_core.workflows.preparing import Needed, prepare
-from ckd_core.workflows.view import View, open_view
+from ckd_core.scoring import catalogue
+from ckd_core.scoring.preparing import Needed, prepare
+from ckd_core.scoring.view import View, open_view
+from ckd_core.workflows.data.names import DEMO
+from ckd_core.workflows.jobs import jobs
 from pages.widgets import navigation
 from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import plain

@@ -22,11 +22,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from streamlit.errors import StreamlitSecretNotFoundError
 
+from ckd_core.access import actors, datasets
+from ckd_core.access.actors import Action, Actor, Permission
+from ckd_core.access.sign_ins import LOOPBACK, asking_for_credentials
 from ckd_core.cli.serve import OPEN_BROWSER
 from ckd_core.errors import Refused
-from ckd_core.workflows import actors, deletion, jobs
-from ckd_core.workflows.actors import Action, Actor, Permission
-from ckd_core.workflows.sign_ins import LOOPBACK, asking_for_credentials
+from ckd_core.workflows.jobs import jobs
 from pages.widgets import browsers, downloads
 
 _HEALTH = "/_stcore/health"
@@ -112,7 +113,7 @@ def _heed_deletions(owner: Actor) -> None:
     while True:
         # A busy or full disk is for the next round.
         with suppress(OSError, Refused):
-            if deletion.catch_up(owner.workspace):
+            if datasets.catch_up(owner.workspace):
                 gc.collect()
         time.sleep(_DELETION_CHECK_SECONDS)
 

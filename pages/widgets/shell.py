@@ -3,7 +3,7 @@
 import streamlit as st
 
 from ckd_core.errors import Forbidden
-from ckd_core.workflows.faults import plain_message
+from ckd_core.workflows.jobs.faults import plain_message
 from pages.widgets import account, navigation, selection
 from pages.widgets.text import plain
 

@@ -6,9 +6,9 @@ from ckd_core.charts.curves import curves_by_tier
 from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.models.predictions import Predictions
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, NO_CURVES, share
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import View
 from ckd_core.tiers.summary import Tier, TierSummary
-from ckd_core.workflows import tiers
-from ckd_core.workflows.view import View
 from pages.widgets.text import Card, cards, plain, show
 
 
@@ -19,7 +19,7 @@ def provenance(view: View, predictions: Predictions, per_patient: bool = False) 
     whose = f"patients as of {view.scoring.common_day}" if view.scoring.common_day else whose
     if cohort.follow_up is not None:
         whose = "past patients" + ", each scored by a fit that never saw them" * (not view.model.is_equation)
-    policy = tiers.current_policy(view)
+    policy = current_policy(view)
     applied = policy.label
     if policy.local:
         own = ", ".join(each.name for each in policy.local[:3]) + ", and others" * (len(policy.local) > 3)

@@ -4,17 +4,19 @@ from functools import partial
 
 import streamlit as st
 
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.datasets import Artefact
 from ckd_core.errors import Refused
-from ckd_core.reports.run_sections import cohort_in_brief, cohort_section
+from ckd_core.reports.models.run_sections import cohort_in_brief, cohort_section
 from ckd_core.reports.wording import NO_CURVES
+from ckd_core.scoring import cohorts
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study, study_toml
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
-from ckd_core.workflows import cohorts, disease_maps, predictors, training
-from ckd_core.workflows.actors import Actor, Permission
-from ckd_core.workflows.datasets import Artefact
-from ckd_core.workflows.names import run_name
-from ckd_core.workflows.training import TrainingRequest
+from ckd_core.workflows.data.names import run_name
+from ckd_core.workflows.models import predictors, training
+from ckd_core.workflows.models.training import TrainingRequest
+from ckd_core.workflows.research import disease_maps
 from pages.widgets.downloads import download_file
 from pages.widgets.study_editor import edited
 from pages.widgets.text import plain, section

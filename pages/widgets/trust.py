@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from ckd_core.workflows import trust
-from ckd_core.workflows.view import View
+from ckd_core.scoring.view import View
+from ckd_core.workflows.clinic import trust
 from pages.widgets import navigation
 from pages.widgets.text import section
 

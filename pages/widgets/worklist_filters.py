@@ -8,10 +8,11 @@ import streamlit as st
 
 from ckd_core.care.rules import RULES
 from ckd_core.clinical.staging import G_CATEGORIES
-from ckd_core.workflows import tiers, worklist
-from ckd_core.workflows.reviews import ReviewState
-from ckd_core.workflows.view import View
-from ckd_core.workflows.worklist import NOT_SCORED, TO_REVIEW, Filters, Listed
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import View
+from ckd_core.workflows.clinic import worklist
+from ckd_core.workflows.clinic.reviews import ReviewState
+from ckd_core.workflows.clinic.worklist import NOT_SCORED, TO_REVIEW, Filters, Listed
 
 _LEFT_OUT = (Listed.OTHER_REFERRALS, Listed.NOT_SCORED, Listed.UNDER_NEPHROLOGY)
 _MEANINGS = {
@@ -61,7 +62,7 @@ def worklist_filters(view: View, counts: Mapping[Listed, int]) -> Filters:
             search.strip(),
             several("Provider", worklist.choices(view, "provider")),
             several("Clinic", worklist.choices(view, "clinic")),
-            several("Tier", [*reversed(tiers.current_policy(view).cutoffs.names), NOT_SCORED]),
+            several("Tier", [*reversed(current_policy(view).cutoffs.names), NOT_SCORED]),
             several("Stage", G_CATEGORIES),
             several("Care gap", list(RULES), lambda rule: RULES[rule].title),
             several("Review state", [TO_REVIEW, *(state.label for state in ReviewState)]),

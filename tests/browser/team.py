@@ -10,9 +10,10 @@ import pyarrow as pa
 from playwright.sync_api import expect
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
-from ckd_core.workflows import actors, people
-from ckd_core.workflows.actors import Role
-from ckd_core.workflows.people import Roles
+from ckd_core.access import actors
+from ckd_core.access.actors import Role
+from ckd_core.workflows.site import people
+from ckd_core.workflows.site.people import Roles
 from tests.browser.dashboard import CKD, Dashboard, Server
 
 CLINICIAN, ADMINISTRATOR, RESEARCHER = (Roles((role,)) for role in Role)

@@ -14,7 +14,9 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from ckd_core.workflows import actors, importing, region
+from ckd_core.access import actors
+from ckd_core.access import site as region
+from ckd_core.workflows.data import importing
 from tests import made_up
 from tests.browser.dashboard import Dashboard, Server
 

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from ckd_core.workflows import actors, region
+from ckd_core.access import actors
+from ckd_core.access import site as region
 from tests import made_up
 from tests.browser.dashboard import Dashboard
 

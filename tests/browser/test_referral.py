@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ckd_core.features.history import History
-from ckd_core.reports.referral import Referral, referral_html
+from ckd_core.reports.clinic.referral import Referral, referral_html
 from tests.record_tables import INDEX, day
 
 RESULTS = pd.DataFrame(

@@ -7,9 +7,12 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from ckd_core.workflows import actors, audit, datasets, importing, people, region
-from ckd_core.workflows.actors import Action, Role
-from ckd_core.workflows.people import Roles
+from ckd_core.access import actors
+from ckd_core.access import site as region
+from ckd_core.access.actors import Action, Role
+from ckd_core.workflows.data import deletion, importing
+from ckd_core.workflows.site import audit, people
+from ckd_core.workflows.site.people import Roles
 from tests.browser.canaries import clinics_in, write_table
 from tests.browser.dashboard import CKD
 from tests.browser.team import ADMINISTRATOR, CLINICIAN, MARKUP, NORTH, RESEARCHER, Team, Visitor, saved
@@ -107,7 +110,7 @@ def test_an_upload_needs_a_role_and_its_downloads_go_with_the_dataset(team, visi
     researcher.shows("Imported 'mine', version 1")
     researcher.go("studies")
     card = researcher.link_to("The chosen model's card")
-    datasets.delete_dataset(team.operator, "mine")
+    deletion.delete_dataset(team.operator, "mine")
     assert "no dataset called 'mine'" in researcher.fetch(card).text()
 
     refused = nobody.page.request.put(sent.value.url, data="a,b")

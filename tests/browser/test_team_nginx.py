@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ckd_core.workflows import region
+from ckd_core.access import site as region
 from tests.browser.canaries import clinics_in, write_table
 from tests.browser.dashboard import free_port, listening
 from tests.browser.team import CLINICIAN, Team

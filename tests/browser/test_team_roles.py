@@ -6,10 +6,14 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from ckd_core.access import site as region
+from ckd_core.access.actors import Role
 from ckd_core.studies.files import load_study
-from ckd_core.workflows import disease_maps, importing, people, region, training
-from ckd_core.workflows.actors import Role
-from ckd_core.workflows.people import Roles
+from ckd_core.workflows.data import importing
+from ckd_core.workflows.models import training
+from ckd_core.workflows.research import disease_maps
+from ckd_core.workflows.site import people
+from ckd_core.workflows.site.people import Roles
 from tests.browser.canaries import clinics_in, write_records, write_table
 from tests.browser.team import ADMINISTRATOR, CLINICIAN, NORTH, RESEARCHER, Team, elements, saved, text_of
 

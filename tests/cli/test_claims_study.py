@@ -7,12 +7,14 @@ import time
 import psutil
 import pytest
 
+from ckd_core.access.actors import owner
+from ckd_core.scoring import catalogue, cohorts
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import PRESETS, load_study, parse_study, study_toml
-from ckd_core.workflows import catalogue, cohorts, jobs, model_cards
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.training import TrainingRequest
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.models import model_cards
+from ckd_core.workflows.models.training import TrainingRequest
 from tests import made_up
 from tests.record_tables import Diagnosis, day, imported_workspace
 
@@ -72,7 +74,7 @@ def test_a_stopped_run_leaves_no_model(how, tmp_path):
     while "Training" not in (now := jobs.find_job(owner(), job.id)).message:
         assert now.state is jobs.State.RUNNING, now.message
         time.sleep(0.05)
-    (worker,) = (child for child in psutil.Process().children() if "ckd_core.workflows.worker" in child.cmdline())
+    (worker,) = (child for child in psutil.Process().children() if "ckd_core.workflows.jobs.worker" in child.cmdline())
     jobs.cancel_job(owner(), job.id) if how == "cancelled" else worker.kill()
     psutil.wait_procs([worker], timeout=30)
     assert jobs.find_job(owner(), job.id).state == how

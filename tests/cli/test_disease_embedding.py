@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.access.actors import owner
+from ckd_core.scoring import cohorts
 from ckd_core.studies.files import PRESETS, load_study
-from ckd_core.workflows import cohorts
-from ckd_core.workflows.actors import owner
 from tests import made_up
 from tests.record_tables import Diagnosis, Patient, day, imported_workspace
 

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from ckd_core.access.actors import owner
 from ckd_core.explain.stages import in_order
-from ckd_core.reports.next_stages import next_stages_section
+from ckd_core.reports.clinic.next_stages import next_stages_section
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study, study_toml
-from ckd_core.workflows import model_cards, patients, stages
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.clinic import patients, stages
+from ckd_core.workflows.models import model_cards
 from tests import made_up
 from tests.record_tables import Diagnosis, Patient, day, egfr, imported_workspace
 

@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.access.actors import owner
 from ckd_core.evaluation.comparison import compare
 from ckd_core.features.screening import Screen
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.training import Plan, train
+from ckd_core.scoring import cohorts
+from ckd_core.scoring.catalogue import card_of
+from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
 from ckd_core.statistics.metrics import auc
 from ckd_core.studies.files import load_study
-from ckd_core.workflows import cohorts, patients, performance, worklist
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.catalogue import card_of
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.clinic import patients, worklist
+from ckd_core.workflows.models import performance
 
 ONSET = "demo-population-onset"
 

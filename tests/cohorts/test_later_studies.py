@@ -1,8 +1,8 @@
 """Hand-worked cohorts and features for the temporal-onset and egfr-thresholds studies."""
 
+from ckd_core.access.actors import owner
+from ckd_core.scoring import cohorts
 from ckd_core.studies.files import load_study
-from ckd_core.workflows import cohorts
-from ckd_core.workflows.actors import owner
 from tests.cohorts.built import features_of, follow_up_of, removed_by
 from tests.record_tables import Diagnosis, Medication, day, egfr, imported_workspace
 

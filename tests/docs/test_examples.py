@@ -14,11 +14,12 @@ import pandas as pd
 import pytest
 from sqlalchemy import make_url
 
+from ckd_core.access import sign_ins
+from ckd_core.access.actors import owner
+from ckd_core.access.site import set_region
 from ckd_core.studies.files import parse_study
-from ckd_core.workflows import digests, sign_ins
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.region import set_region
+from ckd_core.workflows.clinic import digests
+from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workspace import pairing
 from tests import made_up, postgresql
 from tests.docs.manual import PAGES

@@ -5,14 +5,14 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from ckd_core.access.actors import owner
+from ckd_core.scoring import cohorts
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.terminology.code_sets import code_set
-from ckd_core.workflows import cohorts
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.demo import export_demo
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.data.demo import export_demo
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.models.training import TrainingRequest, train_model
 
 PATIENTS = 1500
 _STUDY = {"horizons": ["5y"], "learners": ["ridge"], "tiers": [], "validation": {"later_period": False}}

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.charts.svg import forest_svg
-from ckd_core.reports.cluster_findings import Findings, Setting, answer, verdict
+from ckd_core.reports.research.cluster_findings import Findings, Setting, answer, verdict
 from ckd_core.studies.horizons import TWO_YEARS
 
 SETTING = Setting("Adults.", 900, 80, "kidney failure", TWO_YEARS, "age", has_gaps=False, deaths_known=True)

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 from ckd_core.cohorts.cohort import Step
-from ckd_core.reports import downloads, exported_sections, run_sections, sections
-from ckd_core.reports.association_sections import hazard_ratio_section
+from ckd_core.replication.association_sections import hazard_ratio_section
 from ckd_core.reports.document import Chart, Note, Section, Table
-from ckd_core.reports.evidence import Evidence
+from ckd_core.reports.models import exported_sections, run_sections, sections
+from ckd_core.reports.models.evidence import Evidence
+from ckd_core.reports.research import downloads
 from ckd_core.reports.suppression import LEFT_OUT
 from ckd_core.studies.horizons import FIVE_YEARS
 from ckd_core.tiers.policy import Cutoffs

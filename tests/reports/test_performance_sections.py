@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ckd_core.reports.decision_sections import decision_section
 from ckd_core.reports.document import Chart
-from ckd_core.reports.evidence import Evidence
-from ckd_core.reports.performance_sections import accuracy_section, calibration_section, paired_section
+from ckd_core.reports.models.decision_sections import decision_section
+from ckd_core.reports.models.evidence import Evidence
+from ckd_core.reports.models.performance_sections import accuracy_section, calibration_section, paired_section
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import OVERALL
 from ckd_core.tiers.policy import Cutoffs

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ckd_core.reports import sections
 from ckd_core.reports.document import Chart, Note, Section, Table, as_json, html
-from ckd_core.reports.sections import Evidence
+from ckd_core.reports.models import sections
+from ckd_core.reports.models.sections import Evidence
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, Horizon
 from ckd_core.tiers.policy import Cutoffs

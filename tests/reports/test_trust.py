@@ -1,9 +1,9 @@
+from ckd_core.access.actors import owner
 from ckd_core.evaluation.accuracy import observed_over_expected
 from ckd_core.ingest.proposal import Answers
-from ckd_core.reports.trust import KFRE_EVIDENCE
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.view import open_view
+from ckd_core.reports.clinic.trust import KFRE_EVIDENCE
+from ckd_core.scoring.view import open_view
+from ckd_core.workflows.data.importing import import_dataset
 
 
 def test_the_quoted_calibration_of_kfre_is_what_the_uk_cohort_gives(shared):

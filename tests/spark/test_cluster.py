@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.access.actors import owner
 from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.cohorts.engine import DuckDb
 from ckd_core.cohorts.records import past_cohort
@@ -18,13 +19,12 @@ from ckd_core.cohorts.source import Source
 from ckd_core.cohorts.spark import Spark
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.blocks.registry import BLOCKS, event_features, load_at_cutoff
+from ckd_core.scoring import spark as spark_scoring
+from ckd_core.scoring.cohorts import study_cohort
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import PRESETS, load_study
-from ckd_core.workflows import spark_scoring
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.cohorts import study_cohort
-from ckd_core.workflows.demo import make_demo
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.data.demo import make_demo
+from ckd_core.workflows.models.training import TrainingRequest, train_model
 from tests.browser.dashboard import free_port
 from tests.cohorts.built import case_of
 from tests.cohorts.messy import END, STUDIES, WORLDS

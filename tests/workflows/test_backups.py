@@ -13,14 +13,20 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import select
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Action, owner
 from ckd_core.errors import Forbidden, Refused
+from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import backups, datasets, reviews, tiers
-from ckd_core.workflows.actors import Action, owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.view import open_view
+from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows.clinic import reviews
+from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.population import tiers
+from ckd_core.workflows.site import backups
 from ckd_core.workspace import alerts, audit, backup_taking, jobs, services, settings, tables
 from ckd_core.workspace import reviews as stored_reviews
+from ckd_core.workspace.database import REVISION
 from ckd_core.workspace.workspace import RESTORING, SHELVES
 from tests.team import with_roles
 
@@ -52,7 +58,7 @@ def fill(folder):
     """Put a row in every table."""
     clinic, actor = imported(folder), with_roles("Zoë", "clinician", "administrator")
     reviews.review_patient(actor, clinic, "a", REVIEWED, "NUL \0, \uffff0 and\r\n腎")
-    tiers.publish_policy(open_view(actor, clinic, KFRE), tiers.Policy(Cutoffs.of([0.1 + 0.2])), 0, "Capacity")
+    tiers.publish_policy(open_view(actor, clinic, KFRE), Policy(Cutoffs.of([0.1 + 0.2])), 0, "Capacity")
     database = actor.workspace.database
     alerts.add(database, "clinic", 1, [alerts.Rise("a", "", "failure", "High", True, 1 / 3, None, KFRE)])
     decision = services.Decision("o", 1, services.Action.RETIRED, None, None, "", "", "", "", datetime.now(UTC))
@@ -125,7 +131,7 @@ def test_backups_taken_amid_imports_reviews_and_deletions_are_consistent(kind, u
                 passing = imported(tmp_path, "passing")
                 actor.workspace.reports.add("made", lambda folder: (folder / "x").write_text("x"), source=passing)
                 reviews.review_patient(actor, passing, "b", REVIEWED)
-                datasets.delete_dataset(actor, "passing")
+                deletion.delete_dataset(actor, "passing")
         finally:
             stop.set()
 
@@ -156,7 +162,7 @@ def test_a_deletion_while_the_file_is_written_neither_waits_nor_spoils_it(use, t
 
     def progress(_, step):
         if step == "Writing the backup" and datasets.list_datasets(owner()):
-            datasets.delete_dataset(owner(), "clinic")
+            deletion.delete_dataset(owner(), "clinic")
 
     backups.back_up(owner(), tmp_path / "b.zip", progress)
     assert list(old.rglob("*.parquet")) == []
@@ -206,7 +212,7 @@ def test_a_backup_from_an_earlier_release_is_restored_and_migrated(kind, use, tm
     backups.restore(written(tmp_path / "b.zip"), use("new", kind))
     database = owner().workspace.database
     ((patient, review),) = stored_reviews.history(database, "clinic", [""])
-    assert (database.revision(), patient, review.note) == (tables.REVISION, "a", "Kept")
+    assert (database.revision(), patient, review.note) == (REVISION, "a", "Kept")
     stored_reviews.append(database, "clinic", "", "a", replace(review, note="New"))
     assert [row.id for row in rows(owner().workspace)["reviews"]] == [7, 8]
 

@@ -8,24 +8,26 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from ckd_core.access import site as region
+from ckd_core.access.actors import guest, owner
 from ckd_core.care.plan import State
 from ckd_core.charts.trajectory import trajectory
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import what_if
 from ckd_core.ingest.proposal import Answers
-from ckd_core.reports.assessment import data_notes, fhir_json, summary_html
-from ckd_core.reports.patients import worklist_table
+from ckd_core.reports.clinic.assessment import data_notes, fhir_json, summary_html
+from ckd_core.reports.clinic.patients import worklist_table
 from ckd_core.reports.spreadsheet import excel_bytes
+from ckd_core.scoring import catalogue
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
-from ckd_core.workflows import calculator, catalogue, patients, region, reviews, trust, worklist
-from ckd_core.workflows.actors import guest, owner
-from ckd_core.workflows.calculator import Entry
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.view import open_view
-from ckd_core.workflows.worklist import TO_REVIEW, Filters, Listed
+from ckd_core.workflows.clinic import calculator, patients, reviews, trust, worklist
+from ckd_core.workflows.clinic.calculator import Entry
+from ckd_core.workflows.clinic.worklist import TO_REVIEW, Filters, Listed
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.models.training import TrainingRequest, train_model
 from tests import made_up
 
 KFRE = "kfre-4-north-america"

@@ -5,18 +5,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import owner
 from ckd_core.evaluation.hazard_ratios import hazard_ratios
+from ckd_core.scoring.coded_cohorts import baseline_codes
+from ckd_core.scoring.cohorts import past_sample, starting_horizons, study_cohort
+from ckd_core.scoring.sources import records_of
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import FIVE_YEARS
-from ckd_core.workflows import cluster_outcomes, datasets
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.coded_cohorts import baseline_codes
-from ckd_core.workflows.cohorts import past_sample, starting_horizons, study_cohort
-from ckd_core.workflows.demo import make_demo
-from ckd_core.workflows.disease_maps import open_map
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.records import records_of
+from ckd_core.workflows.data.demo import make_demo
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.records import set_complete_through
+from ckd_core.workflows.research import cluster_outcomes
+from ckd_core.workflows.research.disease_maps import open_map
 
 
 def test_a_clusters_curves_count_the_patients_and_events_of_its_row(demo_workspace):
@@ -32,7 +34,7 @@ def test_a_clusters_curves_count_the_patients_and_events_of_its_row(demo_workspa
 def test_records_too_short_for_the_studys_horizons_give_one_year(demo_workspace, tmp_path):
     actor = owner(shutil.copytree(demo_workspace, tmp_path / "short"))
     demo = datasets.find_dataset(actor, "demo")
-    datasets.set_complete_through(actor, demo, datasets.contents(actor, demo).first_date + timedelta(900))
+    set_complete_through(actor, demo, datasets.contents(actor, demo).first_date + timedelta(900))
     view = open_map(actor, "demo", 6)
     found = cluster_outcomes.findings(view)
     assert found.setting.horizon.key == "1y"
@@ -47,7 +49,7 @@ def test_a_horizon_that_leaves_nobody_eligible_is_not_offered_first(shared, tmp_
     actor = owner(tmp_path)
     claims = import_dataset(actor, sorted(shared("data/synpuf-inpatient").glob("*_Sample_1.csv.gz")), "claims")
     study = load_study("claims-kidney-failure")
-    datasets.set_complete_through(actor, claims, date(2010, 5, 31))
+    set_complete_through(actor, claims, date(2010, 5, 31))
     assert not len(study_cohort(actor, "claims", study).members)
     assert starting_horizons(actor, claims, study) == study.horizons[:1]
     assert starting_horizons(actor, claims, load_study(DEFAULT)) == ()

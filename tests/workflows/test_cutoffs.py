@@ -4,16 +4,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from ckd_core.access.actors import owner
 from ckd_core.errors import Refused
+from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.view import open_view
 from ckd_core.tiers.consequences import Range
 from ckd_core.tiers.fairness import Fairness, GroupShare
 from ckd_core.tiers.goals import with_top
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.tiers.site_policy import Overtaken
-from ckd_core.workflows import capacity, cutoffs, patients, tiers, worklist
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.view import open_view
+from ckd_core.tiers.site_policy import Overtaken, Policy
+from ckd_core.workflows.clinic import patients, worklist
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.population import capacity, cutoffs, tiers
 from tests import made_up
 
 
@@ -26,22 +28,22 @@ def view(tmp_path):
 
 
 def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
-    default = tiers.current_policy(view)
-    draft = tiers.Policy(Cutoffs((0.29,), ("Watch", "Refer")))
+    default = current_policy(view)
+    draft = Policy(Cutoffs((0.29,), ("Watch", "Refer")))
     with pytest.raises(Refused, match="Give a reason"):
         tiers.publish_policy(view, draft, 0, " ")
     tiers.publish_policy(view, draft, 0, "Fewer clinics")
     with pytest.raises(Overtaken):
         tiers.publish_policy(view, draft, 0, "Too late")
     tiers.roll_back(view, default, 1, "Clinics restored")
-    assert [(each.version, each.cutoffs, each.reason) for each in tiers.policy_history(view)[:2]] == [
+    assert [(each.version, each.cutoffs, each.reason) for each in policy_history(view)[:2]] == [
         (2, default.cutoffs, "Back to default cutoffs: Clinics restored"),
         (1, draft.cutoffs, "Fewer clinics"),
     ]
 
 
 def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
-    tiers.publish_policy(view, tiers.current_policy(view).with_local("clinic", "North", (0.2, 0.5)), 0, "No room")
+    tiers.publish_policy(view, current_policy(view).with_local("clinic", "North", (0.2, 0.5)), 0, "No room")
     listed = worklist.export_table(view, view.listed.ranking)
     assert ((listed["tier"] == "High") == (listed["risk"] >= np.where(listed["clinic"] == "North", 0.5, 0.05))).all()
     assert listed.groupby("clinic")["policy"].unique().map(list).tolist() == [["policy 1, for North"], ["policy 1"]]
@@ -51,20 +53,18 @@ def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
 
 def test_a_table_has_only_a_backlog_and_it_leaves_out_those_under_nephrology(view):
     table, risk = view.listed.cohort.patients, view.listed.risks[:, -1]
-    demand = capacity.demand(view, ("clinic", "South"), tiers.current_policy(view), with_guidelines=False)
+    demand = capacity.demand(view, ("clinic", "South"), current_policy(view), with_guidelines=False)
     assert (demand.backlog, demand.monthly) == (
         np.sum((risk >= 0.05) & (table["under_nephrology"] == 0) & (table["clinic"] == "South")),
         None,
     )
-    shares = {
-        each.name.removeprefix("Sex: "): each for each in cutoffs.fairness(view, tiers.current_policy(view)).groups
-    }
+    shares = {each.name.removeprefix("Sex: "): each for each in cutoffs.fairness(view, current_policy(view)).groups}
     assert shares["Male"].flagged == pytest.approx(np.mean(risk[table["male"] == 1] >= 0.05))
     assert shares["Male"].sensitivity.low < shares["Male"].sensitivity.value <= 1
 
 
 def test_a_goal_leaves_room_for_a_clinic_with_its_own_cutoffs(view):
-    now = tiers.current_policy(view).with_local("clinic", "North", (0.01, 0.02))
+    now = current_policy(view).with_local("clinic", "North", (0.01, 0.02))
     north = capacity.demand(view, ("clinic", "North"), now, False).backlog
     draft = replace(
         now, cutoffs=with_top(now.cutoffs, capacity.cutoff_for_capacity(view, None, now, north + 10, 1, False))
@@ -82,7 +82,7 @@ def test_a_goal_leaves_room_for_a_clinic_with_its_own_cutoffs(view):
 
 
 def test_guideline_referrals_take_their_places_first_and_spare_places_refer_nobody_below_kdigos_threshold(view):
-    now, table, risk = tiers.current_policy(view), view.listed.cohort.patients, view.listed.risk(view.horizon)
+    now, table, risk = current_policy(view), view.listed.cohort.patients, view.listed.risk(view.horizon)
     free, met = table["under_nephrology"] == 0, (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
     certain = int(np.sum(free & met))
     top = capacity.cutoff_for_capacity(view, None, now, certain + 2, 1)
@@ -112,7 +112,7 @@ def test_a_group_is_served_worse_only_if_its_whole_interval_is_below_everyones_f
 def test_on_records_a_capacity_goal_covers_the_backlog_and_the_new_entrants(demo_workspace, workspace_folder):
     shutil.copytree(demo_workspace, workspace_folder)
     view = open_view(owner(), "demo", "kfre-4-north-america")
-    now = tiers.current_policy(view)
+    now = current_policy(view)
     draft = replace(now, cutoffs=with_top(now.cutoffs, capacity.cutoff_for_capacity(view, None, now, 8, 12)))
     before, after = (capacity.demand(view, None, policy) for policy in (now, draft))
     assert before.monthly > 0

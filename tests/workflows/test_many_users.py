@@ -2,12 +2,15 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from ckd_core.access.actors import Action, owner
 from ckd_core.errors import Refused
+from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import reviews, tiers
-from ckd_core.workflows.actors import Action, owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.view import open_view
+from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows.clinic import reviews
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.population import tiers
 from ckd_core.workspace import audit
 from tests.team import with_roles
 
@@ -27,13 +30,11 @@ def test_twenty_users_reviewing_and_publishing_at_once_lose_no_write(tmp_path):
         view = open_view(actor, clinic, KFRE)
         for turn in range(ROUNDS):
             # All follow the same policy, so that in each round one must win and nineteen be told.
-            seen = tiers.current_policy(view).version
+            seen = current_policy(view).version
             together.wait()
             reviews.review_patient(actor, clinic, str(turn), reviews.ReviewState.REVIEWED, f"Seen by {actor.name}")
             try:
-                published.append(
-                    tiers.publish_policy(view, tiers.Policy(Cutoffs.of([0.1 + number / 100])), seen, "Why")
-                )
+                published.append(tiers.publish_policy(view, Policy(Cutoffs.of([0.1 + number / 100])), seen, "Why"))
             except Refused as refusal:
                 refused.append(str(refusal))
             together.wait()
@@ -49,7 +50,7 @@ def test_twenty_users_reviewing_and_publishing_at_once_lose_no_write(tmp_path):
         assert kept == sorted((actor.name, f"Seen by {actor.name}") for actor in actors)
     assert Counter(entry.person for entry in logged(Action.REVIEW)) == {actor.person: ROUNDS for actor in actors}
     assert [policy.version for policy in published] == [1, 2, 3]
-    assert tiers.policy_history(open_view(owner(), clinic, KFRE))[:-1] == published[::-1]
+    assert policy_history(open_view(owner(), clinic, KFRE))[:-1] == published[::-1]
     assert [entry.actor for entry in logged(Action.POLICY)] == [policy.actor for policy in published[::-1]]
     assert len(refused) == ROUNDS * (USERS - 1)
     assert all("published by someone else" in message for message in refused)

@@ -1,9 +1,9 @@
+from ckd_core.access.actors import owner
+from ckd_core.access.site import set_region
 from ckd_core.ingest.proposal import NO_ANSWERS
-from ckd_core.workflows import performance
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.region import set_region
-from ckd_core.workflows.view import open_view
+from ckd_core.scoring.view import open_view
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.models import performance
 from tests import made_up
 
 

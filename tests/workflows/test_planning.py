@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.access import site as region
+from ckd_core.access.actors import guest, owner
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.records import timeline_at
 from ckd_core.cohorts.source import day_number
@@ -13,19 +15,21 @@ from ckd_core.errors import Refused
 from ckd_core.planning.budget import Assumptions, budget
 from ckd_core.planning.chances import Chances
 from ckd_core.planning.forecast import Forecast, groups_of
-from ckd_core.reports import board
-from ckd_core.reports.budget import budget_section
 from ckd_core.reports.document import Chart, Table
+from ckd_core.reports.population import board
+from ckd_core.reports.population.budget import budget_section
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import open_view
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import datasets, planning, region, tiers
-from ckd_core.workflows.actors import guest, owner
-from ckd_core.workflows.demo import make_demo
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.view import open_view
+from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows.data.demo import make_demo
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.records import set_complete_through
+from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.population import planning
 from tests import made_up
 
 KFRE = "kfre-4-north-america"
@@ -58,23 +62,21 @@ def test_past_patients_have_no_forecast_but_a_budget_for_those_who_would_be_refe
     view = opened(tmp_path, table)
     with pytest.raises(Refused, match="past patients"):
         planning.outlook(view)
-    draft = tiers.Policy(Cutoffs.of([0.1, 0.3]))
+    draft = Policy(Cutoffs.of([0.1, 0.3]))
     found = planning.cost_policy(view, draft, Assumptions())
     referred = (view.listed.risk(FIVE_YEARS) >= 0.3) | (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
     assert (found.policy, found.offered_visits) == ("draft (10%, 30%)", referred[::2].sum())
-    assert "costed as if" in planning.board_report(view, tiers.current_policy(view), draft, Assumptions())
+    assert "costed as if" in planning.board_report(view, current_policy(view), draft, Assumptions())
 
 
 def test_placeholder_prices_stay_out_of_a_report_on_real_patients(view):
-    now = tiers.current_policy(view)
+    now = current_policy(view)
     assert "Total cost" not in planning.board_report(view, now, now, Assumptions())
     assert "Total cost" in planning.board_report(view, now, now, Assumptions(visit_cost=150))
 
 
 def test_the_report_names_its_model_and_policy_and_has_no_small_cell(view):
-    page = planning.board_report(
-        view, tiers.current_policy(view), tiers.Policy(Cutoffs.of([0.1, 0.97])), Assumptions("EUR")
-    )
+    page = planning.board_report(view, current_policy(view), Policy(Cutoffs.of([0.1, 0.97])), Assumptions("EUR"))
     assert view.model.label in page
     assert "default cutoffs in force" in page
     assert "<b>Tiny" not in page
@@ -116,7 +118,7 @@ def test_forecasts_from_records_cut_off_at_an_earlier_date_cover_what_then_happe
     then, actor, covered = date(2019, 12, 31), owner(), []
     demo = make_demo(actor, 12_000)
     whole = open_view(actor, "demo", KFRE).scoring.records
-    datasets.set_complete_through(actor, demo, then)
+    set_complete_through(actor, demo, then)
     onsets = load_study("population-onset").varied({"validation": {"later_period": False}})
     train_model(actor, TrainingRequest("demo", "failure", "logistic", (TWO_YEARS,)))
     train_model(actor, TrainingRequest("demo", "onset", study=onsets))

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.access.actors import owner
 from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.models.predictions import predict
 from ckd_core.progress import time_left
+from ckd_core.scoring import care
+from ckd_core.scoring.cohorts import study_cohort
+from ckd_core.scoring.preparing import Needed, prepare
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
-from ckd_core.workflows import care
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.cohorts import study_cohort
-from ckd_core.workflows.preparing import Needed, prepare
-from ckd_core.workflows.view import open_view
 
 MODEL = "demo-population-onset/xgboost"
 OPEN_THE_PAGES = """

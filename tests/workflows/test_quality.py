@@ -4,18 +4,18 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from ckd_core.access.actors import guest, owner
+from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
 from ckd_core.ingest.quality.measuring import LeftOut, Reason
 from ckd_core.ingest.quality.term_coverage import Coverage, Unrecognised
 from ckd_core.ingest.report import FileReport
 from ckd_core.records.dataset import Dataset
-from ckd_core.reports.quality import OWN_CALENDARS, concerns, part
-from ckd_core.reports.quality_sections import volume_section
-from ckd_core.reports.quality_text import review_json, review_lines
-from ckd_core.workflows.actors import guest, owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.quality import review_dataset
-from ckd_core.workflows.region import set_region
+from ckd_core.reports.data.quality import OWN_CALENDARS, concerns, part
+from ckd_core.reports.data.quality_sections import volume_section
+from ckd_core.reports.data.quality_text import review_json, review_lines
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.quality import review_dataset
 from tests import made_up
 from tests.record_tables import Diagnosis, Lab, Medication, Patient, day, egfr, imported_workspace
 

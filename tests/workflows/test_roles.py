@@ -15,37 +15,25 @@ import pandas as pd
 import pytest
 
 import ckd_core.workflows
+from ckd_core.access import site as region
+from ckd_core.access.actors import Action, Role, nobody, owner
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.planning.budget import Assumptions
-from ckd_core.workflows import (
-    alerts,
-    audit,
-    catalogue,
-    coded_cohorts,
-    datasets,
-    importing,
-    jobs,
-    patients,
-    people,
-    planning,
-    predictors,
-    quality,
-    recalibration,
-    region,
-    research,
-    reviews,
-    service,
-    stages,
-    tiers,
-    trust,
-    updates,
-    worklist,
-)
-from ckd_core.workflows.actors import Action, Role, nobody, owner
-from ckd_core.workflows.people import Roles
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.view import open_view
+from ckd_core.scoring import catalogue, coded_cohorts
+from ckd_core.scoring.in_service import standings
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import open_view
+from ckd_core.workflows.clinic import alerts, patients, reviews, stages, trust, worklist
+from ckd_core.workflows.data import deletion, importing, quality, updates
+from ckd_core.workflows.data.records import set_aside, set_complete_through
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.models import predictors, recalibration, service
+from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.population import planning, tiers
+from ckd_core.workflows.research import pseudonymised as research
+from ckd_core.workflows.site import audit, people
+from ckd_core.workflows.site.people import Roles
 from tests import made_up
 from tests.team import set_roles, with_roles
 
@@ -88,7 +76,7 @@ def site(tmp_path_factory):
 
 
 def publish(view):
-    now = tiers.current_policy(view)
+    now = current_policy(view)
     return tiers.publish_policy(view, now, now.version, "Why")
 
 
@@ -108,12 +96,12 @@ WORKFLOWS = {
     "alerts_of": (CLINICIANS, lambda s, v: alerts.alerts_of(v.actor, s.dataset)),
     "mark_alerts": (CLINICIANS, lambda s, v: alerts.mark_alerts(v.actor, s.dataset, [], alerts.AlertState.SEEN)),
     "current_reviews": (CLINICIANS, lambda s, v: reviews.current_reviews(v.actor, s.dataset)),
-    "set_aside": ({"clinician"}, lambda s, v: datasets.set_aside(v.actor, s.dataset)),
+    "set_aside": ({"clinician"}, lambda s, v: set_aside(v.actor, s.dataset)),
     "pseudonymised_cohort": (CLINICIANS | {"researcher"}, lambda s, v: research.pseudonymised_cohort(v)),
     "publish_policy": (ADMINISTRATOR, lambda s, v: publish(v)),
     "put_in_service": (
         ADMINISTRATOR,
-        lambda s, v: service.put_in_service(v, tiers.current_policy(v).cutoffs, "Why", 0, 0),
+        lambda s, v: service.put_in_service(v, current_policy(v).cutoffs, "Why", 0, 0),
     ),
     "set_region": (ADMINISTRATOR, lambda s, v: region.set_region(v.actor, "uk")),
     "remember_assumptions": (ADMINISTRATOR, lambda s, v: planning.remember_assumptions(v, Assumptions())),
@@ -126,10 +114,10 @@ WORKFLOWS = {
 }
 # With these arguments, whoever is allowed is refused for another reason, so that nothing is changed.
 HARMLESS = {
-    "delete": (ADMINISTRATOR, lambda s, v: datasets.delete_dataset(v.actor, "absent")),
+    "delete": (ADMINISTRATOR, lambda s, v: deletion.delete_dataset(v.actor, "absent")),
     "set_complete_through": (
         ADMINISTRATOR,
-        lambda s, v: datasets.set_complete_through(v.actor, s.dataset, date.today()),
+        lambda s, v: set_complete_through(v.actor, s.dataset, date.today()),
     ),
     "retire": (ADMINISTRATOR, lambda s, v: service.retire(v.actor, s.dataset, "absent", "", 0)),
     "roll_back": (ADMINISTRATOR, lambda s, v: service.roll_back(v.actor, s.dataset, "absent", "", 0)),
@@ -190,7 +178,7 @@ def test_a_patient_is_seen_only_by_clinicians_of_their_clinic(site, name):
 
 def test_no_workflow_that_takes_a_patients_id_is_missing_from_that_test():
     modules = (
-        import_module(f"ckd_core.workflows.{each.name}") for each in pkgutil.iter_modules(ckd_core.workflows.__path__)
+        import_module(each.name) for each in pkgutil.walk_packages(ckd_core.workflows.__path__, "ckd_core.workflows.")
     )
     taking = {
         name
@@ -263,7 +251,7 @@ def test_a_researchers_model_neither_stands_in_nor_replaces_an_administrators(tm
     dataset = importing.import_dataset(owner(), registry(tmp_path / "t.csv"), "site")
     researcher = with_roles("r", "researcher")
     train_model(researcher, TrainingRequest("site", "theirs", "logistic"))
-    assert [each.model.name for each in service.standings(owner(), dataset)] == [KFRE]
+    assert [each.model.name for each in standings(owner(), dataset)] == [KFRE]
     assert catalogue.models_for(owner(), dataset)[0].name == KFRE
     train_model(owner(), TrainingRequest("site", "ours", "logistic"))
     assert catalogue.models_for(owner(), dataset)[0].name == "ours/logistic"

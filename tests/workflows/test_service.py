@@ -7,23 +7,28 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
+from ckd_core.access.actors import guest, owner
+from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import contributions_in_fold
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.models.calibrator import Link, fit_calibrator
+from ckd_core.scoring import catalogue
+from ckd_core.scoring.in_service import views_in_service
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import load_study
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import catalogue, datasets, patients, service, tiers
-from ckd_core.workflows.actors import guest, owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.monitoring import monitor
-from ckd_core.workflows.performance import evaluate
-from ckd_core.workflows.recalibration import recalibrate
-from ckd_core.workflows.region import set_region
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.updates import update_dataset
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.clinic import patients
+from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.updates import update_dataset
+from ckd_core.workflows.models import service
+from ckd_core.workflows.models.monitoring import monitor
+from ckd_core.workflows.models.performance import evaluate
+from ckd_core.workflows.models.recalibration import recalibrate
+from ckd_core.workflows.models.training import TrainingRequest, train_model
 from tests import made_up
 
 KFRE, FAILURE = "kfre-4-north-america", "kidney failure"
@@ -45,7 +50,7 @@ def train(seed=0):
 
 
 def serving(dataset):
-    return [view.model.key for view in service.views_in_service(owner(), dataset)]
+    return [view.model.key for view in views_in_service(owner(), dataset)]
 
 
 def test_a_model_stays_in_service_through_retraining_until_retired_or_rolled_back(tmp_path):
@@ -53,7 +58,7 @@ def test_a_model_stays_in_service_through_retraining_until_retired_or_rolled_bac
     train()
     old = open_view(owner(), clinic, "own/logistic")
     service.put_in_service(old, CUTOFFS, "Beats KFRE", 0, 0)
-    assert tiers.current_policy(old).cutoffs == CUTOFFS
+    assert current_policy(old).cutoffs == CUTOFFS
     train(seed=1)
     first = catalogue.models_for(owner(), clinic)[0]
     assert (first.name, first.in_service, serving(clinic)) == ("own/logistic@1", True, [old.model.key])
@@ -70,7 +75,7 @@ def test_a_model_stays_in_service_through_retraining_until_retired_or_rolled_bac
     ):
         with pytest.raises(Refused, match=message):
             service.put_in_service(view, CUTOFFS, reason, version, 0)
-    assert tiers.current_policy(kfre).version == 0
+    assert current_policy(kfre).version == 0
 
     service.put_in_service(kfre, CUTOFFS, "Simpler", 1, 0)
     assert serving(clinic) == [KFRE]
@@ -131,7 +136,7 @@ def test_a_recalibration_is_listed_explained_and_served(tmp_path, name):
     assert recalibrate(view).name.endswith("@2")
     assert serving(clinic) == [made.key]
     assert not monitor(view).alarms
-    datasets.delete_dataset(owner(), "clinic")
+    deletion.delete_dataset(owner(), "clinic")
     assert owner().workspace.recalibrations.everything() == []
 
 

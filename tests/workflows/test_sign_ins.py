@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pytest
 
+from ckd_core.access import sign_ins
+from ckd_core.access.actors import Permission, Role, holder_of, owner
+from ckd_core.access.sign_ins import Rules, signed_in
 from ckd_core.errors import Forbidden, Refused
-from ckd_core.workflows import audit, people, sign_ins
-from ckd_core.workflows.actors import Permission, Role, holder_of, owner
-from ckd_core.workflows.people import Roles
-from ckd_core.workflows.sign_ins import Rules, signed_in
+from ckd_core.workflows.site import audit, people
+from ckd_core.workflows.site.people import Roles
 from tests.team import RULES, claims_of, set_roles, with_roles
 
 AUTH = {
@@ -34,7 +35,7 @@ def later(monkeypatch):
                 return datetime.now(UTC) + timedelta(**span)
 
         for module in ("sign_ins", "actors"):
-            monkeypatch.setattr(f"ckd_core.workflows.{module}.datetime", Clock)
+            monkeypatch.setattr(f"ckd_core.access.{module}.datetime", Clock)
 
     return move
 

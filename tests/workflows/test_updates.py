@@ -10,20 +10,25 @@ import pytest
 from aiosmtpd.controller import Controller
 from streamlit.testing.v1 import AppTest
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import guest, owner
+from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
+from ckd_core.scoring import changes
+from ckd_core.scoring.in_service import views_in_service
+from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import alerts, changes, datasets, digests, reviews, tiers
-from ckd_core.workflows.actors import guest, owner
-from ckd_core.workflows.alerts import AlertState
-from ckd_core.workflows.demo import make_demo
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.region import set_region
-from ckd_core.workflows.reviews import ReviewState
-from ckd_core.workflows.service import views_in_service
-from ckd_core.workflows.updates import update_dataset
-from ckd_core.workflows.view import open_view
+from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows.clinic import alerts, digests, reviews
+from ckd_core.workflows.clinic.alerts import AlertState
+from ckd_core.workflows.clinic.reviews import ReviewState
+from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.demo import make_demo
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.updates import update_dataset
+from ckd_core.workflows.population import tiers
 
 PATIENTS = "patient_id,birth_date,sex,death_date,provider"
 LABS = "patient_id,date,name,value,unit"
@@ -168,7 +173,7 @@ def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_d
         with pytest.raises(Refused):
             look(guest(), latest)
 
-    datasets.delete_dataset(owner(), "clinic")
+    deletion.delete_dataset(owner(), "clinic")
     again = update_dataset(owner(), [months[0]], "clinic").dataset
     assert raised() == reviews.reviews_of(owner(), again, "pt-stays") == []
 
@@ -182,7 +187,7 @@ def table(tmp_path, egfrs, ids=True):
 def test_new_cutoffs_alone_raise_no_alert(tmp_path):
     set_region(owner(), "north-america")
     (view,) = views_in_service(owner(), table(tmp_path, [MIDDLE, NEAR, 90]).dataset)
-    tiers.publish_policy(view, tiers.Policy(Cutoffs.of((0.01, 0.02))), 0, "Capacity")
+    tiers.publish_policy(view, Policy(Cutoffs.of((0.01, 0.02))), 0, "Capacity")
     table(tmp_path, [MIDDLE, NEAR, MIDDLE])
     assert raised() == [(2, "p2", "Unassigned", "High", True, "new")]
 
@@ -261,8 +266,8 @@ def test_extracts_added_at_once_keep_every_result_once_and_later_details_win(tmp
 
 def test_the_inbox_lists_alerts_by_state(tmp_path):
     def page():
-        from ckd_core.workflows.actors import owner
-        from ckd_core.workflows.view import open_view
+        from ckd_core.access.actors import owner
+        from ckd_core.scoring.view import open_view
         from pages.widgets.inbox import inbox
 
         inbox(open_view(owner(), "clinic", "kfre-4-uk"))

@@ -21,19 +21,26 @@ from types import SimpleNamespace
 
 from sqlalchemy import Engine, event
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Action, owner
+from ckd_core.access.site import set_region
 from ckd_core.cli.models import score
 from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import datasets, jobs, reviews, service, tiers, training
-from ckd_core.workflows.actors import Action, owner
-from ckd_core.workflows.audit import Search, search_log
-from ckd_core.workflows.faults import plain_message
-from ckd_core.workflows.importing import Upload, import_dataset
-from ckd_core.workflows.region import set_region
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.view import open_view
-from ckd_core.workflows.worker import work
-from ckd_core.workflows.worklist import score_table
+from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows.clinic import reviews
+from ckd_core.workflows.clinic.worklist import score_table
+from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.importing import Upload, import_dataset
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.jobs.faults import plain_message
+from ckd_core.workflows.jobs.worker import work
+from ckd_core.workflows.models import service, training
+from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.population import tiers
+from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 
 PAGE_BYTES = 4096
@@ -162,7 +169,7 @@ class Publishing:
         view = open_view(owner(), "clinic", "first")
         changes = (
             lambda: service.put_in_service(view, Cutoffs.of([0.11, 0.33]), "Local", 0, 0),
-            lambda: tiers.publish_policy(view, tiers.Policy(Cutoffs.of([0.12, 0.34])), 1, "Capacity"),
+            lambda: tiers.publish_policy(view, Policy(Cutoffs.of([0.12, 0.34])), 1, "Capacity"),
             lambda: reviews.review_patient(owner(), clinic(), "CANARY002", reviews.ReviewState.REFERRED, "Sent"),
         )
         for change in changes[start:]:
@@ -170,21 +177,21 @@ class Publishing:
             acknowledge()
 
     def check(self, acknowledged):
-        policy = tiers.current_policy(open_view(owner(), "clinic", "first"))
+        policy = current_policy(open_view(owner(), "clinic", "first"))
         served, reviewed = service.service_history(owner(), clinic()), reviews.current_reviews(owner(), clinic())
         counts = (len(served), policy.version, len(reviewed) - 1)
         assert counts == (logged(Action.MODEL) - 1, logged(Action.POLICY), logged(Action.REVIEW) - 1)
         made = [(0, 0, 0), (1, 1, 0), (1, 2, 0), (1, 2, 1)].index(counts)
         assert made in (acknowledged, acknowledged + 1)
         self.run(lambda: None, made)
-        return tiers.current_policy(open_view(owner(), "clinic", "first")).cutoffs, logged(Action.REVIEW)
+        return current_policy(open_view(owner(), "clinic", "first")).cutoffs, logged(Action.REVIEW)
 
 
 class Deleting:
     decisive = "os.rename"
 
     def run(self, acknowledge):
-        datasets.delete_dataset(owner(), "clinic")
+        deletion.delete_dataset(owner(), "clinic")
         acknowledge()
 
     def check(self, acknowledged):

@@ -10,14 +10,14 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ckd_core.access.actors import guest, owner
 from ckd_core.cli.terminal import write_out
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import NO_ANSWERS
-from ckd_core.workflows import jobs
-from ckd_core.workflows.actors import guest, owner
-from ckd_core.workflows.faults import DISK_FULL, plain_message
-from ckd_core.workflows.importing import Upload, import_dataset
-from ckd_core.workflows.training import TrainingRequest
+from ckd_core.workflows.data.importing import Upload, import_dataset
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.jobs.faults import DISK_FULL, plain_message
+from ckd_core.workflows.models.training import TrainingRequest
 from tests import made_up
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")

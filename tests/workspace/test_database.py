@@ -9,8 +9,8 @@ import pytest
 from sqlalchemy import delete, select, text, update
 from sqlalchemy.exc import DBAPIError
 
+from ckd_core.access.actors import Action, owner
 from ckd_core.errors import Refused
-from ckd_core.workflows.actors import Action, owner
 from ckd_core.workspace import audit, reviews, settings, tables
 from ckd_core.workspace.workspace import Workspace
 

@@ -10,19 +10,24 @@ import pyarrow.parquet as pq
 import pytest
 from sqlalchemy import select
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Action, guest, owner
+from ckd_core.access.site import set_region
 from ckd_core.cli.datasets import delete
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
+from ckd_core.scoring.in_service import standings
+from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import datasets, deletion, jobs, reviews, service
-from ckd_core.workflows.actors import Action, guest, owner
-from ckd_core.workflows.audit import Search, search_log
-from ckd_core.workflows.importing import Upload, import_dataset
-from ckd_core.workflows.recalibration import recalibrate
-from ckd_core.workflows.region import set_region
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.clinic import reviews
+from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.importing import Upload, import_dataset
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.models import service
+from ckd_core.workflows.models.recalibration import recalibrate
+from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.site.audit import Search, search_log
 from ckd_core.workspace import erasure, settings, tables
 from ckd_core.workspace import jobs as job_rows
 from ckd_core.workspace.alerts import Rise
@@ -125,14 +130,14 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
     assert jobs.find_job(actor, running.id).state is jobs.State.CANCELLED
     assert len(rows(tables.audit)) == entries + 1
     assert [each.note for each in reviews.reviews_of(actor, other, "P00001")] == ["Theirs"]
-    assert service.standings(actor, other)[0].deleted
+    assert standings(actor, other)[0].deleted
 
 
 def test_work_under_way_cannot_publish_even_if_the_name_is_used_again(clinic, tmp_path):
     workspace = owner().workspace
 
     def write(folder):
-        datasets.delete_dataset(owner(), "clinic")
+        deletion.delete_dataset(owner(), "clinic")
         assert not folder.exists()
         import_dataset(owner(), canaries(tmp_path), "clinic")
         folder.mkdir(parents=True)

@@ -8,12 +8,19 @@ import tarfile
 import pandas as pd
 import pytest
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import Action, owner
 from ckd_core.models.learners.registry import LEARNERS
-from ckd_core.workflows import alerts, datasets, disease_maps, jobs, people, reporting, reviews, service, tiers
-from ckd_core.workflows.actors import Action, owner
-from ckd_core.workflows.audit import Search, search_log
-from ckd_core.workflows.view import open_view
-from ckd_core.workspace.tables import REVISION
+from ckd_core.scoring.in_service import views_in_service
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import open_view
+from ckd_core.workflows.clinic import alerts, reviews
+from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.models import service
+from ckd_core.workflows.research import disease_maps, reporting
+from ckd_core.workflows.site import people
+from ckd_core.workflows.site.audit import Search, search_log
+from ckd_core.workspace.database import REVISION
 from tests.workspace.stored.make import HERE, SEQUENCES, risks, stage_risks
 
 pytestmark = pytest.mark.own_databases
@@ -64,9 +71,9 @@ def test_decisions_are_migrated_and_kept(opened, name):
     clinic = datasets.find_dataset(actor, "clinic")
     assert actor.workspace.database.revision() == REVISION
     assert [datasets.contents(actor, each).patients for each in datasets.versions(actor, "clinic")] == [200, 220]
-    (view,) = service.views_in_service(actor, clinic)
+    (view,) = views_in_service(actor, clinic)
     assert view.model.name == "logistic/logistic"
-    assert tiers.current_policy(view).cutoffs.values == (0.1, 0.3)
+    assert current_policy(view).cutoffs.values == (0.1, 0.3)
     assert [each.reason for each in service.service_history(actor, clinic)] == ["Fits our patients"]
     assert [each.note for each in reviews.reviews_of(actor, clinic, "P00001")] == ["Letter sent"]
     assert {each.version for each in alerts.alerts_of(actor, clinic)} == {2}

@@ -10,7 +10,8 @@ from ckd_core.errors import Refused
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workspace import jobs, policies
-from ckd_core.workspace.tables import REVISION, metadata
+from ckd_core.workspace.database import REVISION
+from ckd_core.workspace.tables import metadata
 from ckd_core.workspace.workspace import Workspace
 
 SUBJECT = policies.Subject("kfre-4-uk", "5y", synthetic=False)

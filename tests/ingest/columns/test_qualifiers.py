@@ -5,9 +5,11 @@ import json
 import pandas as pd
 import pytest
 
-from ckd_core.workflows import datasets, quality
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
+from ckd_core.access import datasets
+from ckd_core.access.actors import owner
+from ckd_core.workflows.data import quality
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.records import set_aside
 from tests.team import with_roles
 
 RESULTS = [
@@ -41,7 +43,7 @@ def test_other_fluids_and_withdrawn_rows_are_not_blood_results(long, tmp_path):
     assert measured(dataset) == {("creatinine_mg_dl", 2.5), ("acr_mg_g", 300)}
     report = datasets.import_report(owner(), dataset)
     assert report.rows_read == report.rows_kept + 2
-    assert datasets.set_aside(owner(), dataset)["reason"].tolist().count("Marked entered in error") == 2
+    assert set_aside(owner(), dataset)["reason"].tolist().count("Marked entered in error") == 2
     assert "Mary" in repr(quality.review_dataset(owner(), dataset))
     assert "Mary" not in repr(quality.review_dataset(with_roles("r", "researcher"), dataset))
 

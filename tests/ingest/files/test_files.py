@@ -8,13 +8,13 @@ from datetime import date, datetime
 import pytest
 import xlwt
 
+from ckd_core.access.actors import owner
 from ckd_core.errors import Refused
 from ckd_core.ingest.files import tables
 from ckd_core.ingest.files.opening import open_sheets
 from ckd_core.ingest.importing import import_files, propose
 from ckd_core.ingest.proposal import Answers
-from ckd_core.workflows import importing
-from ckd_core.workflows.actors import owner
+from ckd_core.workflows.data import importing
 from tests.ingest.packing import CODECS, tarred, workbook, zipped
 
 CLEAN = "patient_id,name,age,egfr\n007,José Núñez,70,45.5\n7,Ann Lee,61,20.25\n"

@@ -5,15 +5,18 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import owner
 from ckd_core.charts.trajectory import trajectory
 from ckd_core.cohorts.conditions import onset
 from ckd_core.errors import Refused
-from ckd_core.reports.assessment import summary_html
+from ckd_core.reports.clinic.assessment import summary_html
+from ckd_core.scoring import cohorts
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
-from ckd_core.workflows import cohorts, datasets, patients, worklist
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.view import open_view
+from ckd_core.workflows.clinic import patients, worklist
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.records import set_aside
 from tests.cohorts.built import follow_up_of
 from tests.record_tables import Diagnosis, Lab, Patient, imported_workspace
 
@@ -29,7 +32,7 @@ def test_the_demo_has_its_published_counts_and_accounts_for_every_creatinine(mim
         assert [pd.notna(onset(source, [name])).sum() for name in ("ckd", "esrd")] == [26, 4]
         kept = set(source.query("SELECT source_row FROM events WHERE code = '2160-0'")["source_row"])
         assert source.contents.patients == 100 and source.contents.own_calendars
-    labs, aside = pd.read_csv(shared("data/mimic-iv-demo/hosp/labevents.csv.gz")), datasets.set_aside(*mimic)
+    labs, aside = pd.read_csv(shared("data/mimic-iv-demo/hosp/labevents.csv.gz")), set_aside(*mimic)
     lines = set(labs.index[labs["itemid"] == 50912] + 2)
     listed = lines & set(aside["line"][aside["file"].str.contains("labevents") & (aside["column"] == "")])
     assert len(lines) == 3003 and kept == lines - listed

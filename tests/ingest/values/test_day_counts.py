@@ -3,11 +3,12 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import owner
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import Answers
-from ckd_core.workflows import catalogue, datasets
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.importing import import_dataset
+from ckd_core.scoring import catalogue
+from ckd_core.workflows.data.importing import import_dataset
 
 
 def test_dates_that_may_count_from_1960_are_asked_about(tmp_path):

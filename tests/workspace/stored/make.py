@@ -17,21 +17,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ckd_core.access import datasets
+from ckd_core.access.actors import owner
+from ckd_core.access.site import set_region
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.models.learners.registry import LEARNERS
+from ckd_core.scoring import catalogue
+from ckd_core.scoring.in_service import views_in_service
+from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.view import open_view
 from ckd_core.studies.study import validated
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows import catalogue, datasets, disease_maps, reviews, service, tiers
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.demo import make_demo
-from ckd_core.workflows.importing import import_dataset
-from ckd_core.workflows.recalibration import recalibrate
-from ckd_core.workflows.region import set_region
-from ckd_core.workflows.reporting import run_study
-from ckd_core.workflows.training import TrainingRequest, train_model
-from ckd_core.workflows.updates import import_and_alert
-from ckd_core.workflows.view import open_view
-from ckd_core.workflows.worklist import score_table
+from ckd_core.workflows.clinic import reviews
+from ckd_core.workflows.clinic.worklist import score_table
+from ckd_core.workflows.data.demo import make_demo
+from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.data.updates import import_and_alert
+from ckd_core.workflows.models import service
+from ckd_core.workflows.models.recalibration import recalibrate
+from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.population import tiers
+from ckd_core.workflows.research import disease_maps
+from ckd_core.workflows.research.reporting import run_study
 from ckd_core.workspace import alerts, backup_taking
 from tests import made_up
 
@@ -88,8 +95,10 @@ def basics(actor, folder, learners):
 
 
 def the_rest(actor, folder):
-    from ckd_core.workflows import jobs, people, sign_ins
-    from ckd_core.workflows.actors import Role
+    from ckd_core.access import sign_ins
+    from ckd_core.access.actors import Role
+    from ckd_core.workflows.jobs import jobs
+    from ckd_core.workflows.site import people
 
     write_records(folder / "records")
     import_dataset(actor, [folder / "records"], "records")
@@ -111,7 +120,7 @@ def the_rest(actor, folder):
 
 def publish(actor, dataset, model, cutoffs, reason, provider=None):
     view = open_view(actor, dataset, model)
-    now = tiers.current_policy(view)
+    now = current_policy(view)
     draft = now.with_cutoffs(("provider", provider) if provider else None, Cutoffs.of(cutoffs))
     tiers.publish_policy(view, draft, now.version, reason)
 
@@ -141,14 +150,14 @@ def clinics(actor):
     return {
         dataset.name: {
             "opens_with": catalogue.models_for(actor, dataset)[0].name,
-            "in_service": {view.model.name: clinic(view) for view in service.views_in_service(actor, dataset)},
+            "in_service": {view.model.name: clinic(view) for view in views_in_service(actor, dataset)},
         }
         for dataset in datasets.list_datasets(actor)
     }
 
 
 def clinic(view):
-    policies = [[each.version, list(each.cutoffs.values), each.reason] for each in tiers.policy_history(view)]
+    policies = [[each.version, list(each.cutoffs.values), each.reason] for each in policy_history(view)]
     return {"policies": policies, "scores": json.loads(score_table(view).to_json(orient="split", index=False))}
 
 
@@ -159,7 +168,7 @@ def risks(actor, dataset, model):
 
 
 def stage_risks(actor):
-    from ckd_core.workflows.stages import next_stages
+    from ckd_core.workflows.clinic.stages import next_stages
 
     view = open_view(actor, "records", "staged")
     scored = score_table(view).dropna(subset="tier")["patient_id"][:3]

@@ -1,0 +1,1 @@
+"""Who is acting, and which datasets and patients they may see."""

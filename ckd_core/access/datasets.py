@@ -1,0 +1,87 @@
+"""The datasets that an actor may know of, and what each holds."""
+
+import sys
+from datetime import date
+from pathlib import Path
+
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.errors import Refused
+from ckd_core.ingest.report import ImportReport, read_report
+from ckd_core.records.dataset import Contents, Dataset, Shape
+from ckd_core.workspace import erasure, settings
+from ckd_core.workspace.shelf import Artefact as Artefact
+from ckd_core.workspace.workspace import Workspace
+
+_last_deletion_ns: dict[Path, int] = {}
+"""By workspace: the latest that this process has emptied its caches for."""
+
+ROW_ID_PREFIX = "(row "
+"""Starts the id of a patient whose row in a table had none."""
+
+
+def list_datasets(actor: Actor) -> list[Artefact]:
+    """Uploads, newest first, and then the demo."""
+    catch_up(actor.workspace)
+    return sorted(actor.visible(actor.workspace.datasets), key=lambda dataset: dataset.synthetic)
+
+
+def find_dataset(actor: Actor, name: str) -> Artefact:
+    """The newest version. One that the actor may not see is refused like one that does not exist."""
+    known = {dataset.name: dataset for dataset in list_datasets(actor)}
+    if name not in known:
+        advice = f"Choose from: {', '.join(known)}." if known else "Import one first."
+        raise Refused(f"There is no dataset called '{name}'. {advice}")
+    return known[name]
+
+
+def open_dataset(actor: Actor, dataset: Artefact) -> Dataset:
+    if not actor.sees(dataset.synthetic):
+        actor.require(Permission.SEE_DEMO if dataset.synthetic else Permission.SEE_UPLOADS)
+    dataset.require_stored()
+    return Dataset(dataset.folder)
+
+
+def contents(actor: Actor, dataset: Artefact) -> Contents:
+    return open_dataset(actor, dataset).contents
+
+
+def complete_through(actor: Actor, dataset: Artefact) -> date | None:
+    """For records: the user's correction, else the date proposed at import."""
+    proposed = contents(actor, dataset).complete_through
+    corrected = settings.recall(actor.workspace.database, f"complete-through:{dataset.id}")
+    return date.fromisoformat(corrected) if corrected else proposed
+
+
+def import_report(actor: Actor, dataset: Artefact) -> ImportReport:
+    return read_report(open_dataset(actor, dataset))
+
+
+def has_patient_ids(actor: Actor, dataset: Artefact) -> bool:
+    """Whether the files gave ids, which name the same patients in the next version as row numbers do not."""
+    if contents(actor, dataset).shape is Shape.RECORDS:
+        return True
+    report = import_report(actor, dataset)
+    return any(column.role == "patient_id" and column.missing < report.patients for column in report.columns)
+
+
+def versions(actor: Actor, name: str) -> list[Artefact]:
+    return actor.workspace.datasets.versions(find_dataset(actor, name).name)
+
+
+def catch_up(workspace: Workspace) -> bool:
+    """Finish a deletion that was cut short, and heed one that another process has made. True if there was one."""
+    erasure.resume(workspace)
+    latest = workspace.datasets.last_withdrawal_ns()
+    if news := _last_deletion_ns.setdefault(workspace.root, latest) != latest:
+        _last_deletion_ns[workspace.root] = latest
+        empty_caches()
+    return news
+
+
+def empty_caches() -> None:
+    """Found by looking, so that a new one cannot be forgotten. Those without a limit hold only reference tables."""
+    for name, module in sys.modules.copy().items():
+        if name.startswith("ckd_core."):
+            for value in vars(module).copy().values():
+                if hasattr(type(value), "cache_clear") and value.cache_parameters()["maxsize"] is not None:
+                    value.cache_clear()

@@ -1,0 +1,1 @@
+"""One patient, or a list of them, in words and files."""

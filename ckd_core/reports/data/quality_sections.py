@@ -1,0 +1,129 @@
+"""The detail of a dataset's quality, as sections that the page and the command both show."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from ckd_core.charts.volume import monthly_volume
+from ckd_core.ingest.cells import counted
+from ckd_core.ingest.quality.term_coverage import Vocabulary
+from ckd_core.records.dataset import Shape
+from ckd_core.reports.data.quality import OWN_CALENDARS, Review, gap_sentence, part
+from ckd_core.reports.document import Chart, Part, Section, Table, Text
+
+MOST_ROWS = 20
+
+_VOCABULARIES = {
+    Vocabulary.DIAGNOSES: ("Diagnosis codes", "In ICD-9-CM, ICD-10-CM or a code set"),
+    Vocabulary.PROCEDURES: ("Procedure codes", "In the ICD procedure tables or a code set"),
+    Vocabulary.DRUGS: ("Drugs", "Has a name or an ATC code"),
+    Vocabulary.DRUG_CLASSES: ("Drug classes", "In a class that care rules or studies use"),
+    Vocabulary.TESTS: ("Tests", "One of the tests that the product uses"),
+    Vocabulary.UNITS: ("Units of those tests", "Can be converted"),
+}
+
+
+def uses_table(review: Review) -> pd.DataFrame:
+    rows = [(use.title, use.support.capitalize(), use.detail) for use in review.uses]
+    return pd.DataFrame(rows, columns=["Use", "Supported", "What it gives, or lacks"])
+
+
+def rows_section(review: Review) -> Section:
+    report = review.report
+    total = (
+        f"{counted(report.rows_read, 'row')} read = {report.rows_kept:,} kept + {report.rows_set_aside:,} set aside, "
+        f"from {counted(len(report.files), 'file')}."
+    )
+    reasons = [(each.reason, f"{each.rows:,}", part(each.rows, report.rows_read)) for each in review.quality.reasons]
+    return Section("Rows", [Text(total), *_commonest(("Why set aside", "Rows", "Of rows read"), reasons)])
+
+
+def files_table(review: Review) -> pd.DataFrame:
+    """Every file, those that lost most rows first."""
+    files = sorted(review.report.files, key=lambda file: (-file.rows_set_aside, -file.rows_read))
+    rows = [(file.name, file.rows_read, file.rows_kept, file.rows_set_aside) for file in files]
+    return pd.DataFrame(rows, columns=["File", "Read", "Kept", "Set aside"])
+
+
+def columns_table(review: Review) -> pd.DataFrame:
+    """A header that is read alike in several files is listed once."""
+    missing: Counter[tuple[str, str]] = Counter()
+    for column in review.report.columns:
+        missing[column.header, column.label] += column.missing
+    rows = [(header, label, f"{count:,}") for (header, label), count in missing.items()]
+    return pd.DataFrame(rows, columns=["Column", "Read as", "Missing"])
+
+
+def values_section(review: Review) -> Section:
+    parts: list[Part] = []
+    for implausible, what in ((True, "implausible"), (False, "unreadable or unusable")):
+        values = [each for each in review.quality.values_left_out if each.implausible == implausible]
+        count = sum(each.values for each in values)
+        parts.append(Text(f"Left out as {what}: {counted(count, 'value')}." if count else f"No value was {what}."))
+        rows = [(each.column, each.reason, f"{each.values:,}", each.example[:40]) for each in values]
+        parts += _commonest(("Test or column", "Why", "Values", "Example"), rows)
+    return Section("Values", parts)
+
+
+def missing_section(review: Review) -> Section:
+    whose, meaning = {
+        Shape.BASELINE: ("Patients", "Values computed from others count as present; those left out, as missing."),
+        Shape.RECORDS: ("Patients", "Missing means never on record. A computed eGFR or an estimated ACR counts."),
+        Shape.DISCHARGES: ("Diagnoses", "The disease map needs neither a patient id nor a date."),
+    }[review.contents.shape]
+    rows = [(each.label, f"{each.missing:,}", part(each.missing, each.of)) for each in review.quality.missing]
+    parts: list[Part] = [Text(meaning), _table(("What", f"{whose} without it", "Share"), rows)]
+    if count := review.quality.results_without_number:
+        parts.append(Text(f"No number in {counted(count, 'lab result')}: blank, in words, or a code such as 9999."))
+    return Section("Missing", parts)
+
+
+def coverage_section(review: Review) -> Section:
+    coverage = review.quality.coverage
+    if not coverage:
+        return Section("Codes", [Text("These data have no codes, drugs or coded tests.")])
+    rows = [
+        (
+            *_VOCABULARIES[each.vocabulary],
+            f"{part(each.events_recognised, each.events)} of {each.events:,}",
+            f"{part(each.terms_recognised, each.terms)} of {each.terms:,}",
+        )
+        for each in coverage
+    ]
+    parts: list[Part] = [_table(("What", "Recognised if", "Records", "Distinct terms"), rows)]
+    if any(each.commonest_unrecognised for each in coverage):
+        kept = (
+            "An unrecognised code, drug or test is kept as written. CPT and SNOMED codes are recognised only where "
+            "a code set lists them, as for dialysis, so a low share of those is usual."
+        )
+        parts.append(Text(kept))
+    # Drugs that have no name have no class either, and need listing only once.
+    lists = {each.commonest_unrecognised: each.vocabulary for each in reversed(coverage)}
+    for each in coverage:
+        if each.commonest_unrecognised and lists[each.commonest_unrecognised] is each.vocabulary:
+            named = (f"{f'{it.term} {it.name}'.strip()} ({it.events:,})" for it in each.commonest_unrecognised)
+            parts.append(Text(f"{_VOCABULARIES[each.vocabulary][0]}, commonest unrecognised: {'; '.join(named)}."))
+    return Section("Codes", parts)
+
+
+def volume_section(review: Review) -> Section:
+    """For records."""
+    if review.complete_through is None:
+        return Section("Volume", [Text(OWN_CALENDARS)])
+    gaps = review.quality.gaps
+    figure = monthly_volume(review.contents.monthly, review.complete_through, gaps)
+    how = "Late records leave the last months thin. In a gap, all records or one kind fall under half their volume."
+    named = [gap_sentence(gap) for gap in gaps] or ["No gap was found, in the whole or in any one kind of record."]
+    return Section("Volume", [Chart(figure, how), *map(Text, named)])
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    return Table(pd.DataFrame(list(rows), columns=list(headers)))
+
+
+def _commonest(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Part]:
+    shown: list[Part] = [_table(headers, rows[:MOST_ROWS])] if rows else []
+    if rarer := len(rows[MOST_ROWS:]):
+        shown.append(Text(f"The list of what was set aside has {counted(rarer, 'rarer reason')} too."))
+    return shown

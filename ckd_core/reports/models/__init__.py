@@ -1,0 +1,1 @@
+"""How a model was made, and how well it does."""

@@ -1,0 +1,1 @@
+"""Tiers, cutoffs, forecasts and budgets."""

@@ -1,0 +1,141 @@
+"""Words and tables for the clusters' results that keep an accident from being taken for a finding."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ckd_core.charts.theme import patient_count, sentence
+from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, ratio_text
+from ckd_core.reports.research import downloads
+from ckd_core.reports.suppression import any_small
+from ckd_core.studies.horizons import Horizon
+
+# Hennig's (2008) guides to the mean Jaccard index.
+STABLE, DISSOLVED = 0.75, 0.5
+_NAMED = 3
+_STABILITY_MEANS = {
+    "stable": "Much the same codes group together when the map is learnt again.",
+    "partly stable": "Only part of it comes back when the map is learnt again, so do not rely on its exact members.",
+    "unstable": "It falls apart when the map is learnt again: treat it, and any result for it, as an accident.",
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Whom the hazard ratios are about."""
+
+    who: str
+    """Sentences that define the cohort."""
+    patients: int
+    events: int
+    outcome: str
+    horizon: Horizon
+    adjusted_for: str
+    has_gaps: bool
+    """Whether something that was adjusted for is missing for some patients."""
+    deaths_known: bool
+
+    @property
+    def question(self) -> str:
+        return f"{self.outcome} {self.horizon.within}"
+
+    @property
+    def title(self) -> str:
+        return f"{sentence(self.question)}, with against without each cluster"
+
+    @property
+    def size(self) -> str:
+        return f"{patient_count(self.patients)}, {self.events:,} events"
+
+    @property
+    def counts_may_leave(self) -> bool:
+        return not any_small(self.events, self.patients - self.events)
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    table: pd.DataFrame
+    """By cluster, the strongest evidence first. It has hazard ratios if there is a `setting`, and any `stability`."""
+    setting: Setting | None
+    why_no_ratios: str = ""
+
+    @property
+    def checked(self) -> bool:
+        return "stability" in self.table
+
+    @property
+    def has_ratios(self) -> bool:
+        return self.setting is not None and bool(self.table.hazard_ratio.notna().any())
+
+    def for_forest_plot(self) -> pd.DataFrame:
+        remarks = self.table.stability.map(stability_word) if self.checked else ""
+        return self.table.assign(label=self.table["name"], remark=remarks)
+
+    def exported(self) -> pd.DataFrame:
+        if self.setting is None:
+            return downloads.record_counts(self.table.reset_index())
+        return downloads.cluster_ratios(self.table.reset_index(), self.setting.patients, self.setting.events)
+
+
+def answer(found: Findings) -> str:
+    """Which clusters go with the outcome, and whether the clusters are stable."""
+    table = found.table
+    said = [_links(found, found.setting)] if found.setting else []
+    if found.checked:
+        words = table.stability.map(stability_word)
+        stable, partly, unstable = (int((words == word).sum()) for word in _STABILITY_MEANS)
+        said.append(f"Of all {len(table)} clusters: {stable} stable, {partly} partly stable, {unstable} unstable.")
+    else:
+        said.append("Whether the clusters are stable has not been checked.")
+    return " ".join(said)
+
+
+def verdict(found: Findings, cluster: int) -> str:
+    """The same, for one cluster."""
+    row = found.table.to_dict("index")[cluster]
+    stability = "Its stability has not been checked, so the grouping itself may be an accident."
+    if found.checked:
+        stability = _STABILITY_MEANS[stability_word(row["stability"])]
+    if found.setting is None:
+        return stability
+    outcome, tested = found.setting.outcome, len(found.table)
+    if pd.isna(row["hazard_ratio"]):
+        link = f"{row['note']}. That is no evidence for or against a link."
+    elif row["q"] < FALSE_DISCOVERY_RATE:
+        link = (
+            f"Patients with this cluster had a {'higher' if row['hazard_ratio'] > 1 else 'lower'} rate of {outcome}, "
+            f"even allowing for testing {tested} clusters. That is a lead to confirm in other patients; it does not "
+            "show a cause."
+        )
+    elif row["p"] < FALSE_DISCOVERY_RATE:
+        link = f"The interval leaves out 1, but among {tested} clusters that often happens by chance. Not a finding."
+    else:
+        link = f"These data show no link with {outcome}, though any ratio within the interval remains possible."
+    return f"{link} {stability}"
+
+
+def stability_word(jaccard: float) -> str:
+    return "stable" if jaccard >= STABLE else "partly stable" if jaccard > DISSOLVED else "unstable"
+
+
+def _links(found: Findings, setting: Setting) -> str:
+    table = found.for_forest_plot()
+    untested = int(table.hazard_ratio.isna().sum())
+    if untested == len(table):
+        why = table.note.mode()[0].partition(": ")[2]
+        return f"No cluster's link with {setting.question} can be estimated ({setting.size}). Usual reason: {why}."
+    said = []
+    for rate, side in (("higher", table.hazard_ratio > 1), ("lower", table.hazard_ratio < 1)):
+        if len(linked := table[side & (table.q < FALSE_DISCOVERY_RATE)]):
+            named = ", ".join(
+                f"“{row.label}”, {ratio_text(row.hazard_ratio, row.low, row.high)}{row.remark and ', '}{row.remark}"
+                for _, row in linked.head(_NAMED).iterrows()
+            )
+            count = "1 cluster goes" if len(linked) == 1 else f"{len(linked)} clusters go"
+            more = f", and {len(linked) - _NAMED} more" * (len(linked) > _NAMED)
+            said.append(f"{count} with a {rate} rate of {setting.question}: {named}{more}.")
+    if not said:
+        said.append(f"No cluster goes with {setting.question} by more than chance would explain ({setting.size}).")
+    if untested:
+        said.append(f"{untested} of the {len(table)} could not be estimated, which usually means too few events.")
+    return " ".join(said)

@@ -1,0 +1,1 @@
+"""Bring data in, look them over, and delete them."""

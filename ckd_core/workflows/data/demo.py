@@ -1,0 +1,70 @@
+"""The synthetic population, with its models and map."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ckd_core.access.actors import Action, Actor, Permission
+from ckd_core.access.datasets import find_dataset
+from ckd_core.errors import Refused
+from ckd_core.ingest.importing import import_files
+from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.progress import Progress, portion, silent
+from ckd_core.scoring.catalogue import runs_on
+from ckd_core.scoring.preparing import prepare_dataset
+from ckd_core.simulate.population import write_population
+from ckd_core.studies.files import DEFAULT, load_study
+from ckd_core.workflows.data.names import DEMO, run_name
+from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.research.disease_maps import build_disease_map, disease_map
+from ckd_core.workspace.shelf import Artefact
+
+PATIENTS = 30_000
+_STUDIES = (DEFAULT, "population-onset")
+
+
+def make_demo(actor: Actor, patients: int = PATIENTS, seed: int = 0, progress: Progress = silent) -> Artefact:
+    actor.require(Permission.MANAGE_DATA)
+    with actor.workspace.temporary_folder() as scratch:
+        write_population(scratch, patients, seed, file_format="parquet", progress=portion(progress, 0, 0.3))
+
+        def write(folder: Path) -> None:
+            import_files([scratch], NO_ANSWERS, folder, portion(progress, 0.3, 1))
+            actor.record(Action.IMPORT, f"{patients:,} synthetic patients", DEMO)
+
+        return actor.workspace.datasets.add(DEMO, write, synthetic=True)
+
+
+def export_demo(
+    actor: Actor, folder: Path, patients: int = PATIENTS, seed: int = 0, progress: Progress = silent
+) -> None:
+    """Write the population's record tables as CSV, never over files that are already there."""
+    actor.require(Permission.EXPORT)
+    if any(folder.glob("*.csv")):
+        raise Refused(f"{folder} already holds CSV files. Choose an empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    actor.record(Action.EXPORT, f"{patients:,} synthetic patients")
+    write_population(folder, patients, seed, progress=progress)
+
+
+def demo_is_complete(actor: Actor) -> bool:
+    return bool(actor.workspace.datasets.versions(DEMO)) and not _untrained(actor) and bool(disease_map(actor, DEMO))
+
+
+def complete_demo(actor: Actor, progress: Progress = silent) -> None:
+    """Make whatever the demo lacks, quickest first: KFRE gives tiers as soon as there are patients."""
+    if not actor.workspace.datasets.versions(DEMO):
+        make_demo(actor, progress=portion(progress, 0, 0.15))
+    for done, study in enumerate(untrained := _untrained(actor)):
+        share = 0.5 / len(untrained)
+        request = TrainingRequest(DEMO, run_name(DEMO, study), study=load_study(study))
+        # A very small demo has too few events to learn from, and still deserves its map.
+        with suppress(Refused):
+            train_model(actor, request, portion(progress, 0.15 + done * share, 0.15 + (done + 1) * share))
+    prepare_dataset(actor, find_dataset(actor, DEMO), portion(progress, 0.65, 0.7))
+    build_disease_map(actor, DEMO, portion(progress, 0.7, 1))
+
+
+def _untrained(actor: Actor) -> list[str]:
+    demo = find_dataset(actor, DEMO)
+    trained = {run.name for run in runs_on(actor, demo) if run.dataset_id == demo.id}
+    return [study for study in _STUDIES if run_name(DEMO, study) not in trained]

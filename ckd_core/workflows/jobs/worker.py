@@ -1,0 +1,67 @@
+"""The process that does one job: `python -m ckd_core.workflows.jobs.worker JOB`."""
+
+import shutil
+import sys
+from dataclasses import replace
+from functools import partial
+
+from pydantic import TypeAdapter
+
+from ckd_core.access.actors import Actor, Permission, owner
+from ckd_core.ingest.proposal import Answers
+from ckd_core.progress import Progress
+from ckd_core.workflows.data.demo import complete_demo
+from ckd_core.workflows.data.updates import import_and_alert
+from ckd_core.workflows.jobs.faults import plain_message
+from ckd_core.workflows.jobs.jobs import Kind
+from ckd_core.workflows.models.training import TrainingRequest, train_and_prepare
+from ckd_core.workflows.research.disease_maps import build_disease_map, check_stability
+from ckd_core.workflows.research.reporting import run_study
+from ckd_core.workspace import jobs
+
+
+def work(actor: Actor, job_id: int) -> None:
+    report = partial(jobs.report, actor.workspace.database, job_id)
+    try:
+        job = jobs.get(actor.workspace.database, job_id)
+        if job.state is not jobs.State.RUNNING:
+            return
+        _do(_starter(actor, job), job, report)
+    except Exception as error:
+        report(1.0, plain_message(error), jobs.State.FAILED)
+    else:
+        report(1.0, "Done", jobs.State.DONE)
+
+
+def _starter(actor: Actor, job: jobs.Job) -> Actor:
+    """With the rights that they had when they started it, which outlast their sign-in."""
+    by = job.request["by"]
+    permissions = frozenset(Permission[name] for name in by["permissions"])
+    return replace(actor, name=job.actor, person=by["person"], via=by["via"], permissions=permissions)
+
+
+def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
+    match Kind(job.kind):
+        case Kind.IMPORT:
+            folder = job.uploads(actor.workspace.scratch)
+            try:
+                paths = sorted(folder.glob("*/*"), key=lambda path: int(path.parent.name))
+                answers = Answers(**job.request["answers"])
+                import_and_alert(actor, paths, job.subject, answers, job.request["add"], progress)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+        case Kind.TRAIN:
+            request = TypeAdapter(TrainingRequest).validate_python(job.request)
+            (run_study if request.experiments else train_and_prepare)(actor, request, progress)
+        case Kind.EMBED:
+            build_disease_map(actor, job.subject, progress)
+        case Kind.STABILITY:
+            check_stability(actor, job.subject, progress)
+        case Kind.DEMO:
+            complete_demo(actor, progress)
+
+
+if __name__ == "__main__":
+    # Until the starter has handed the job over, or has died.
+    sys.stdin.read()
+    work(owner(), int(sys.argv[1]))

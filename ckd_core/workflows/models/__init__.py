@@ -1,0 +1,1 @@
+"""Train a model, judge it, and put it in service."""

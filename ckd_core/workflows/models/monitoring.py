@@ -1,0 +1,103 @@
+"""Check an extract against what a model was trained on and against the extract before, and its risks against events."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import lru_cache
+
+from ckd_core.access.actors import Actor
+from ckd_core.access.datasets import versions
+from ckd_core.errors import Refused
+from ckd_core.evaluation.drift import Checks, Shift, lab_shifts, profile, shifts
+from ckd_core.evaluation.matured import Matured, matured
+from ckd_core.models.predictions import predict
+from ckd_core.records.dataset import Dataset
+from ckd_core.scoring.catalogue import load_model
+from ckd_core.scoring.changes import LOOK_BACK
+from ckd_core.scoring.cohorts import past_sample
+from ckd_core.scoring.in_service import standings
+from ckd_core.scoring.view import Scoring, View, open_view
+from ckd_core.workspace.models import read_profile
+from ckd_core.workspace.shelf import Artefact
+
+_LAST_MONTH = timedelta(days=31)
+
+
+@dataclass(frozen=True)
+class Monitored:
+    """A model in service has either checks, or the reason why it could not be checked."""
+
+    outcome: str
+    model: str
+    checks: Checks | None
+    why_not: str | None = None
+
+
+def monitor_service(actor: Actor, dataset: Artefact) -> list[Monitored]:
+    found = []
+    for standing in standings(actor, dataset):
+        if model := standing.model:
+            try:
+                found.append(Monitored(model.outcome, model.label, monitor(open_view(actor, dataset, model.name))))
+            except Refused as refusal:
+                found.append(Monitored(model.outcome, model.label, None, str(refusal)))
+    return found
+
+
+def monitor(view: View) -> Checks:
+    every = [each for each in versions(view.actor, view.dataset.name) if each.version <= view.dataset.version]
+    made = view.model.recalibration or view.model.run
+    start = next((each for each in every if made and each.id == made.dataset_id), None if made else every[0])
+    return _checks(view.scoring, _on(view, start), _on(view, every[-2] if len(every) > 1 else None))
+
+
+def _on(view: View, dataset: Artefact | None) -> Scoring | None:
+    with suppress(Refused):
+        return open_view(view.actor, dataset, view.model.name).scoring if dataset else None
+    return None
+
+
+@lru_cache(maxsize=8)
+def _checks(scoring: Scoring, start: Scoring | None, previous: Scoring | None) -> Checks:
+    """`start` is the version that the model was fitted to or, for an equation, the first."""
+    model = scoring.model
+    folder = model.recalibration.folder if model.recalibration else model.run and model.run.folder / model.candidate
+    stored = read_profile(folder) if folder else None
+    reference = stored or (profile(start.listed) if start else ())
+    # Today's patients differed from the past cohort from the outset, which is no news about this extract.
+    known = {(each.subject, each.measure) for each in shifts(reference, start.listed)} if start else set()
+    drifted = shifts(reference, scoring.listed)
+    return Checks(
+        reference="the patients that it was fitted to" if stored else "the first extract",
+        drifted=tuple(each for each in drifted if (each.subject, each.measure) not in known),
+        from_the_outset=tuple(each for each in drifted if (each.subject, each.measure) in known),
+        since_previous=tuple(shifts(profile(previous.listed), scoring.listed)) if previous else (),
+        recent_results=_recent_results(scoring, previous),
+        outcomes=_outcomes(scoring),
+    )
+
+
+def _recent_results(scoring: Scoring, previous: Scoring | None) -> tuple[Shift, ...]:
+    """Since the previous extract, and in the last month alone, lest a long extract dilute a late change."""
+    if (through := scoring.common_day) is None:
+        return ()
+    since = previous.as_of if previous and previous.as_of else through - LOOK_BACK
+    dataset = Dataset(scoring.dataset.folder)
+    found = [each for day in sorted({since, through - _LAST_MONTH}) for each in lab_shifts(dataset, day, through)]
+    return tuple({(each.subject, each.measure): each for each in found}.values())
+
+
+def _outcomes(scoring: Scoring) -> tuple[Matured, ...]:
+    """In records, each horizon takes the latest cohort that the complete-through date has let mature."""
+    found = []
+    for horizon in scoring.model.horizons:
+        if scoring.as_of is None:
+            found.append(matured(scoring.judged, horizon, None))
+            continue
+        with suppress(Refused):
+            sample = scoring.sample(
+                past_sample(scoring.records, scoring.study.on(None).with_horizons((horizon,))).study
+            )
+            predictions = predict(load_model(scoring.model), sample.cohort, sample.events, scoring.same_ids)
+            found.append(matured(predictions, horizon, sample.study.index.date))
+    return tuple(filter(None, found))

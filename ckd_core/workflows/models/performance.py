@@ -1,0 +1,152 @@
+"""How well a model's risks match what happened to a dataset's patients."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.access.actors import Actor
+from ckd_core.access.datasets import contents, list_datasets, versions
+from ckd_core.errors import Refused
+from ckd_core.evaluation.performance import Performance, measure
+from ckd_core.evaluation.validation import LaterPeriod
+from ckd_core.models.predictions import predict
+from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.records.dataset import Shape
+from ckd_core.reports.document import Section
+from ckd_core.reports.models import performance_sections
+from ckd_core.reports.models.decision_sections import decision_section
+from ckd_core.reports.models.evidence import Evidence
+from ckd_core.scoring.care import equation_beside
+from ckd_core.scoring.catalogue import Listing, card_of, find_model, load_model, models_for
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import Scoring, View, open_view
+from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.studies.horizons import Horizon
+from ckd_core.tiers.policy import Cutoffs
+
+
+def evaluation_view(actor: Actor, model: str, dataset: str | None = None) -> View:
+    """The model on the named dataset, or else on the version that it was trained on."""
+    if dataset is None:
+        listing = find_model(actor, model)
+        run = listing.recalibration or listing.run
+        if run is None:
+            raise Refused("An equation has no data of its own. Name a dataset with outcomes: --on DATASET.")
+        return open_view(
+            actor, next(each for each in versions(actor, run.dataset_name) if each.id == run.dataset_id), model
+        )
+    return open_view(actor, dataset, model)
+
+
+def evaluate(view: View) -> dict[Horizon, Performance]:
+    rows, follow_up = _past(view.scoring)
+    return {h: measure(view.judged.risk(h)[rows], follow_up, h) for h in view.model.horizons}
+
+
+def later_period(view: View) -> LaterPeriod | None:
+    """The validation that the model's own study made on these data, if any."""
+    as_trained = view.scoring.own_data and not view.model.recalibration
+    return card_of(view.model.run).later if view.model.run and as_trained else None
+
+
+def accuracy_sections(view: View, exported: bool = False) -> list[Section]:
+    """Accuracy with intervals, calibration, and decision curves."""
+    return [accuracy(view, exported), calibration(view, exported), decisions(view, exported)]
+
+
+def accuracy(view: View, exported: bool = False) -> Section:
+    return _accuracy(view.scoring, view.horizon, current_policy(view).cutoffs, exported)
+
+
+def calibration(view: View, exported: bool = False) -> Section:
+    return _calibration(view.scoring, view.horizon, current_policy(view).cutoffs, exported)
+
+
+def decisions(view: View, exported: bool = False) -> Section:
+    name = equation_beside(view)
+    equation = find_model(view.actor, name) if name else None
+    if equation and (not _is_rival(view, equation) or view.model.is_equation):
+        equation = None
+    return _decisions(view.scoring, view.horizon, current_policy(view).cutoffs, equation, exported)
+
+
+def against_other_models(view: View) -> Section:
+    rivals = tuple(each for each in models_for(view.actor, view.dataset) if _is_rival(view, each))
+    return _against(view.scoring, view.horizon, current_policy(view).cutoffs, rivals)
+
+
+def other_datasets(view: View) -> dict[str, View]:
+    """The model on each other dataset that it can score and that has its outcome, by name.
+
+    Records give any outcome. Whether they run for long enough is known only once a cohort is built from them.
+    """
+    found = {}
+    for dataset in list_datasets(view.actor):
+        if dataset.name != view.dataset.name and not (view.model.study and view.model.study.retrospective):
+            with suppress(Refused):
+                other = open_view(view.actor, dataset, view.model.name, view.horizon)
+                if contents(view.actor, dataset).shape is Shape.RECORDS or not other.judged.why_no_outcomes:
+                    found[dataset.name] = other
+    return found
+
+
+@lru_cache(maxsize=16)
+def _accuracy(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, exported: bool) -> Section:
+    rows, _ = _past(scoring)
+    risks = {each: scoring.judged.risk(each)[rows] for each in scoring.model.horizons}
+    return performance_sections.accuracy_section(_evidence(scoring, horizon, cutoffs), risks, exported)
+
+
+@lru_cache(maxsize=16)
+def _calibration(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, exported: bool) -> Section:
+    return performance_sections.calibration_section(_evidence(scoring, horizon, cutoffs), exported)
+
+
+@lru_cache(maxsize=16)
+def _decisions(
+    scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, equation: Listing | None, exported: bool
+) -> Section:
+    rivals = {equation.label: _risk_by(equation, scoring, horizon)} if equation else {}
+    by_egfr = scoring.model.outcome == KIDNEY_FAILURE
+    return decision_section(_evidence(scoring, horizon, cutoffs), rivals, by_egfr, exported)
+
+
+@lru_cache(maxsize=16)
+def _against(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, rivals: tuple[Listing, ...]) -> Section:
+    risks = {each.label: _risk_by(each, scoring, horizon) for each in rivals}
+    return performance_sections.paired_section(_evidence(scoring, horizon, cutoffs), risks)
+
+
+def _is_rival(view: View, other: Listing) -> bool:
+    return other.key != view.model.key and other.outcome == view.model.outcome and view.horizon in other.horizons
+
+
+def _risk_by(rival: Listing, scoring: Scoring, horizon: Horizon) -> FloatArray:
+    """Another model's risks for the patients that this one is judged on, as of the same dates; else NaN."""
+    cohort, theirs = scoring.judged.cohort, replace(scoring, model=rival)
+    rows, _ = _past(scoring)
+    if not rival.kinds:
+        return predict(load_model(rival), cohort, same_ids=theirs.same_ids).risk(horizon)[rows]
+    # Features made from codes exist only for the cohort of the rival's own study.
+    keys = list(cohort.patients.columns.intersection(["patient_id", "index_date"]))
+    their_rows, our_rows = (pd.MultiIndex.from_frame(each.patients[keys]) for each in (theirs.judged.cohort, cohort))
+    return np.asarray(np.append(theirs.judged.risk(horizon), np.nan)[their_rows.get_indexer(our_rows[rows])])
+
+
+def _evidence(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs) -> Evidence:
+    judged, (rows, follow_up) = scoring.judged, _past(scoring)
+    patients = judged.cohort.patients.iloc[rows].reset_index(drop=True)
+    return Evidence(patients, judged.risk(horizon)[rows], follow_up, horizon, judged.model.outcome, cutoffs)
+
+
+def _past(scoring: Scoring) -> tuple[IntArray, FollowUp]:
+    rows, follow_up = scoring.judged.past()
+    if follow_up is None:
+        raise Refused(f"Performance cannot be measured. {scoring.judged.why_no_outcomes}")
+    if not len(rows):
+        raise Refused("Performance cannot be measured: no patient here has both a risk and a known outcome.")
+    return rows, follow_up

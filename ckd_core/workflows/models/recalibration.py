@@ -1,0 +1,32 @@
+"""Recalibrate a model or an equation to a dataset's outcomes, as a new version beside it."""
+
+from ckd_core.access.actors import Action, Permission
+from ckd_core.errors import Refused
+from ckd_core.evaluation.drift import profile
+from ckd_core.models.predictions import rescored
+from ckd_core.models.recalibration import corrected, fit_correction
+from ckd_core.reports.wording import RETROSPECTIVE
+from ckd_core.scoring.catalogue import Listing, find_model, original_of
+from ckd_core.scoring.view import View, open_view
+from ckd_core.workspace.models import Recalibration, write_recalibration
+
+
+def recalibrate(view: View) -> Listing:
+    """One that is already recalibrated starts again from its original. Nothing in service changes."""
+    actor = view.actor
+    actor.require(Permission.TRAIN)
+    if view.model.study and view.model.study.retrospective:
+        raise Refused(RETROSPECTIVE)
+    view = open_view(actor, view.dataset, original_of(actor, view.model).name)
+    original, before = view.model, view.judged
+    correction, fitted_to = fit_correction(before)
+    model = corrected(before.model, correction, fitted_to, view.scoring.own_data)
+    after = profile(rescored(before, model))
+    stem = f"{original.run.name}/{original.candidate}" if original.run else original.candidate
+    actor.record(Action.MODEL, f"Recalibrated {original.label}", view.dataset.name)
+    stored = actor.workspace.recalibrations.add(
+        f"{stem}/recalibrated/{view.dataset.name}",
+        lambda folder: write_recalibration(folder, Recalibration(original.key, correction), fitted_to, after),
+        source=view.dataset,
+    )
+    return find_model(actor, f"{stored.name}@{stored.version}")

@@ -1,0 +1,1 @@
+"""What an administrator does: tiers, cutoffs, capacity and plans."""

@@ -1,0 +1,114 @@
+"""The referrals that a policy makes among today's patients, and the cutoff that fits the places for them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.care.flags import meets_referral_criterion
+from ckd_core.clinical.results import numbers
+from ckd_core.cohorts.cohort import Cohort
+from ckd_core.errors import Refused
+from ckd_core.scoring import changes
+from ckd_core.scoring.view import View
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.studies.horizons import DAYS_PER_MONTH
+from ckd_core.tiers import goals, moves
+from ckd_core.tiers.goals import Demand, Queue
+from ckd_core.tiers.site_policy import Policy, Scope
+
+_LOOK_BACK_MONTHS = changes.LOOK_BACK.days / DAYS_PER_MONTH
+
+
+@dataclass(frozen=True, eq=False)
+class _Risks:
+    """Now and, with dated history, a quarter ago. 1 stands for a patient who is referred at any cutoff."""
+
+    now: FloatArray
+    earlier: FloatArray | None
+
+
+def referred(view: View, policy: Policy) -> BoolArray:
+    """Those not under nephrology who are in the top tier or meet a guideline's criterion, as on the worklist."""
+    cohort = view.listed.cohort
+    top = policy.flags(view.listed.risk(view.horizon), cohort.patients)
+    return np.asarray(_referable(view, None) & (top | by_guideline(cohort)))
+
+
+def demand(view: View, scope: Scope, policy: Policy, with_guidelines: bool = True) -> Demand:
+    """Each patient goes by the cutoffs that apply to them. Without guidelines, only the top tier counts."""
+    return _demand(view, _risks(view, with_guidelines), _referable(view, scope), policy)
+
+
+def cutoff_for_capacity(
+    view: View, scope: Scope, draft: Policy, places_a_month: float, months: float, with_guidelines: bool = True
+) -> float:
+    """Patients whom a guideline refers, or who have another's cutoffs, take their places first."""
+    risks, referable = _risks(view, with_guidelines), _referable(view, scope)
+    governed = draft.governed(scope, view.listed.cohort.patients)
+    (certain,) = Queue.of(risks.now, risks.earlier, _LOOK_BACK_MONTHS, referable).demand(np.ones(1))
+    if with_guidelines and certain.over(months) > places_a_month * months:
+        raise Refused(
+            f"No cutoff fits: {certain.over(months):,.0f} patients meet a guideline's criterion (eGFR under 30, or "
+            f"heavy albuminuria) whatever their risk, and you have {places_a_month * months:,.0f} places. "
+            "Allow more places or months, or give the places to the highest risks first."
+        )
+    queue = Queue.of(risks.now, risks.earlier, _LOOK_BACK_MONTHS, referable & governed)
+    taken = _demand(view, risks, referable & ~governed, draft).over(months)
+    fitted = goals.for_capacity(queue, places_a_month, months, taken)
+    return max(fitted, goals.least_for_referral(view.model.outcome, view.horizon))
+
+
+def cutoff_for_top_share(view: View, scope: Scope, draft: Policy, share: float) -> float:
+    risk, patients = view.listed.risk(view.horizon), view.listed.cohort.patients
+    governed = draft.governed(scope, patients)
+    others = draft.flags(risk, patients)[_within(view, scope) & view.listed.scored & ~governed]
+    return goals.for_top_share(risk[governed], share, len(others), int(others.sum()))
+
+
+def who_moves(view: View, before: Policy, after: Policy) -> pd.DataFrame:
+    risk, patients = view.listed.risk(view.horizon)[view.listed.scored], view.listed.cohort.patients[view.listed.scored]
+    return moves.moves(
+        before.assign(risk, patients), before.cutoffs.names, after.assign(risk, patients), after.cutoffs.names
+    )
+
+
+def workload(view: View, before: Policy, after: Policy) -> pd.DataFrame | None:
+    """Each provider's patients in the top tier; None where no provider is named."""
+    risk, patients = view.listed.risk(view.horizon), view.listed.cohort.patients
+    if "provider" not in patients:
+        return None
+    return moves.workload(patients["provider"], before.flags(risk, patients), after.flags(risk, patients))
+
+
+@lru_cache(maxsize=6)
+def by_guideline(cohort: Cohort) -> BoolArray:
+    return meets_referral_criterion(cohort.patients, None)
+
+
+def _risks(view: View, with_guidelines: bool) -> _Risks:
+    """A quarter ago whenever the last extract came, so that new entrants are a rate."""
+    now = np.where(by_guideline(view.listed.cohort) & with_guidelines, 1.0, view.listed.risk(view.horizon))
+    if (earlier := changes.quarter_earlier(view.scoring)) is None:
+        return _Risks(now, None)
+    met = np.append(by_guideline(earlier.listed.cohort), False)[changes.earlier_rows(view.scoring, earlier)]
+    return _Risks(now, np.where(met & with_guidelines, 1.0, changes.risk_at(view, earlier)))
+
+
+def _demand(view: View, risks: _Risks, among: BoolArray, policy: Policy) -> Demand:
+    patients = view.listed.cohort.patients
+    waiting = among & policy.flags(risks.now, patients)
+    if risks.earlier is None:
+        return Demand(int(waiting.sum()), None)
+    entered = waiting & ~policy.flags(risks.earlier, patients)
+    return Demand(int(waiting.sum()), float(entered.sum()) / _LOOK_BACK_MONTHS)
+
+
+def _within(view: View, scope: Scope) -> BoolArray:
+    patients = view.listed.cohort.patients
+    return np.ones(len(patients), dtype=bool) if scope is None else np.asarray(patients[scope[0]].isin([scope[1]]))
+
+
+def _referable(view: View, scope: Scope) -> BoolArray:
+    return np.asarray(_within(view, scope) & (numbers(view.listed.cohort.patients, "under_nephrology") != 1))

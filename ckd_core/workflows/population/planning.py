@@ -1,0 +1,183 @@
+"""Forecast cases and prevalence for today's patients, and cost a policy."""
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import lru_cache
+
+import numpy as np
+
+from ckd_core.access.actors import Action, Permission
+from ckd_core.errors import Refused
+from ckd_core.models.model import Model
+from ckd_core.models.predictions import Predictions, predict
+from ckd_core.planning.budget import Assumptions, Budget, budget
+from ckd_core.planning.chances import ASSUMED_ERROR, Chances, Level, before_death, measured_level
+from ckd_core.planning.forecast import Forecast, Outlook, groups_of
+from ckd_core.planning.prevalence import alive_with, has_condition, lives_until
+from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.reports.population import board
+from ckd_core.reports.population.budget import budget_section
+from ckd_core.scoring.catalogue import death_model
+from ckd_core.scoring.in_service import views_in_service
+from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.view import Scoring, View
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.studies.horizons import OVERALL, Horizon
+from ckd_core.tiers.policy import exact_percent
+from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows.population import capacity
+from ckd_core.workspace import settings
+
+_ONSET = "CKD onset"
+_AS_IF_TODAY = "These are past patients, costed as if they were today's."
+
+
+def outlook(view: View) -> Outlook:
+    """By the view's model for its own outcome, and by the models in service for the others."""
+    found, lacking = [forecast(view)], []
+    others = views_in_service(view.actor, view.dataset)
+    for other in others:
+        if other.model.outcome != view.model.outcome:
+            try:
+                found.append(forecast(replace(other, scoring=replace(view.scoring, model=other.model))))
+            except Refused as refusal:
+                lacking.append(f"No forecast of {other.model.outcome}. {refusal}")
+    outcomes = {each.model.outcome for each in (view, *others)}
+    for outcome, cases in ((_ONSET, "new CKD cases"), (KIDNEY_FAILURE, "kidney failures")):
+        if outcome not in outcomes:
+            lacking.append(f"No forecast of {cases}: no model of {outcome} is in service for these data.")
+    return Outlook(tuple(found), tuple(lacking))
+
+
+def forecast(view: View) -> Forecast:
+    if _is_history(view):
+        raise Refused(
+            "This table holds past patients, whose outcomes are known, so there is nothing to forecast. "
+            "Upload today's patients, without outcomes. The budget works on these patients as they are."
+        )
+    return _expected(view)
+
+
+def cost_policy(view: View, policy: Policy, assumed: Assumptions) -> Budget:
+    """Over the view's horizon. Tiers go by the risks on the worklist, and cases by the forecast."""
+    tier = policy.assign(view.listed.risk(view.horizon), view.listed.cohort.patients)
+    seen = capacity.referred(view, policy)
+    covered = view.listed.scored | seen
+    name = policy.label if policy in policy_history(view) else "draft"
+    return budget(
+        f"{name} ({', '.join(map(exact_percent, policy.cutoffs.values))})",
+        _expected(view).new[view.horizon].values[covered],
+        tested=((tier > 0) | seen)[covered],
+        seen=seen[covered],
+        assumed=assumed,
+        dialysis=view.model.outcome == KIDNEY_FAILURE,
+    )
+
+
+def budget_cautions(view: View) -> tuple[str, ...]:
+    return (*[_AS_IF_TODAY] * _is_history(view), *_expected(view).cautions)
+
+
+def assumptions(view: View) -> Assumptions:
+    """The demo keeps its own, so a guest never sees a site's costs."""
+    return Assumptions(**settings.recall(view.actor.workspace.database, _key(view)) or {})
+
+
+def remember_assumptions(view: View, assumed: Assumptions) -> None:
+    view.actor.require(Permission.SET_POLICY)
+    with view.actor.recording(Action.SETTING, f"Budget assumptions for {view.question}", view.dataset.name):
+        settings.remember(view.actor.workspace.database, _key(view), asdict(assumed))
+
+
+def board_report(view: View, first: Policy, second: Policy, assumed: Assumptions) -> str:
+    """Placeholder prices never reach a report on real patients, which may be read far from the page's warning."""
+    view.actor.require(Permission.EXPORT)
+    day = view.scoring.common_day or view.dataset.created.date()
+    budgets = [cost_policy(view, policy, assumed) for policy in (first, second)]
+    priced = view.dataset.synthetic or not assumed.placeholders
+    return board.report(
+        f"{view.dataset.name}, as of {day} · {view.model.label} · {current_policy(view).label} in force",
+        view.dataset.synthetic,
+        Outlook((), budget_cautions(view)) if _is_history(view) else outlook(view),
+        budget_section(view.question, budgets[0], budgets[1], assumed, public=True, priced=priced),
+    )
+
+
+def _is_history(view: View) -> bool:
+    return view.scoring.as_of is None and bool(view.listed.cohort.followed.any())
+
+
+def _expected(view: View) -> Forecast:
+    if OVERALL in view.model.horizons:
+        raise Refused("This model says whether, but not when, so it cannot forecast. Choose one with a horizon.")
+    if not view.listed.scored.any():
+        raise Refused(f"{view.model.label} can score none of these patients. The worklist gives the reasons.")
+    death = death_model(view.actor, view.dataset, view.model) if view.model.is_equation else None
+    return _forecast(view.scoring, death)
+
+
+def _key(view: View) -> str:
+    site = "demo" if view.dataset.synthetic else "site"
+    return f"budget:{site}:{view.model.outcome}:{view.horizon.key}"
+
+
+@lru_cache(maxsize=6)
+def _forecast(scoring: Scoring, death: Model | None) -> Forecast:
+    listed, horizons, is_equation = scoring.listed, scoring.model.horizons, scoring.model.is_equation
+    levels = {horizon: _level(scoring, death, horizon) for horizon in horizons}
+    new = {
+        horizon: Chances.of(_risk(listed, death, horizon), level.log_odds_error if level else ASSUMED_ERROR)
+        for horizon, level in levels.items()
+    }
+    lowered = [horizon for horizon in horizons if _corrects(death, listed, horizon)] if is_equation else None
+    basis, cautions = board.grounds(levels, lowered)
+    has_it, prevalent, why_not = _prevalence(scoring, new)
+    return Forecast(
+        scoring.model.outcome,
+        scoring.model.label,
+        groups_of(listed.cohort.patients),
+        listed.scored,
+        has_it,
+        new,
+        prevalent,
+        basis,
+        cautions,
+        tuple(why_not),
+    )
+
+
+def _prevalence(
+    scoring: Scoring, new: dict[Horizon, Chances]
+) -> tuple[BoolArray | None, dict[Horizon, Chances], list[str]]:
+    if scoring.as_of is None or scoring.common_day is None:
+        return None, {}, ["No forecast of prevalence: it needs dated records with deaths, on a common calendar."]
+    cohort, prevalent, why_not = scoring.listed.cohort, {}, []
+    with scoring.records.open() as source:
+        has_it = has_condition(source, scoring.study, scoring.as_of)[cohort.patients["person"].to_numpy()]
+        for horizon, chances in new.items():
+            try:
+                past = lives_until(source, scoring.study, scoring.as_of, horizon)
+                prevalent[horizon] = alive_with(chances, has_it, cohort.column("age"), past, horizon.days)
+            except Refused as refusal:
+                why_not.append(f"No forecast of prevalence in {horizon.label}: {refusal}.")
+    return has_it, prevalent, why_not
+
+
+def _level(scoring: Scoring, death: Model | None, horizon: Horizon) -> Level | None:
+    with suppress(Refused):
+        rows, follow_up = scoring.judged.past()
+        if follow_up is not None:
+            return measured_level(_risk(scoring.judged, death, horizon)[rows], follow_up, horizon.days)
+    return None
+
+
+def _corrects(death: Model | None, predictions: Predictions, horizon: Horizon) -> bool:
+    return death is not None and horizon in death.horizons and set(death.predictors) <= set(predictions.cohort.patients)
+
+
+def _risk(predictions: Predictions, death: Model | None, horizon: Horizon) -> FloatArray:
+    risk = predictions.risk(horizon)
+    if death is None or not _corrects(death, predictions, horizon):
+        return risk
+    dying = predict(death, predictions.cohort, same_ids=True).risk(horizon)
+    return np.where(predictions.scored, before_death(np.nan_to_num(risk), dying), np.nan)

@@ -1,0 +1,1 @@
+"""What a researcher does: disease maps, clusters and whole studies."""

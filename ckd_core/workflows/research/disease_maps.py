@@ -1,0 +1,204 @@
+"""Learn a dataset's disease map, open it as the researcher has set it, and check its stability."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from ckd_core.access.actors import Action, Actor, Permission
+from ckd_core.access.datasets import contents, find_dataset, list_datasets, open_dataset
+from ckd_core.embeddings.embedding import Embedding, told_apart
+from ckd_core.embeddings.learning import learn_embedding
+from ckd_core.embeddings.own_names import OwnName, names_by_cluster
+from ckd_core.embeddings.stability import cluster_stability, replicate_trees
+from ckd_core.errors import Refused
+from ckd_core.progress import Progress, silent
+from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.records.events import Kind
+from ckd_core.statistics.arrays import IntArray
+from ckd_core.workspace import settings
+from ckd_core.workspace.shelf import Artefact
+
+MAX_NAME_CHARACTERS = 80
+_NAMES = TypeAdapter(list[OwnName])
+
+
+@dataclass(frozen=True)
+class MapView:
+    """A map as the researcher has set it. Views compare and hash by `key`."""
+
+    actor: Actor = field(compare=False)
+    dataset: Artefact = field(compare=False)
+    source: Artefact = field(compare=False)
+    """The stored map. Where the vectors are borrowed, its `dataset_name` and the record counts are the lender's."""
+    ckd_only: bool = field(compare=False)
+    embedding: Embedding = field(compare=False)
+    k: int = field(compare=False)
+    clusters: IntArray = field(compare=False)
+    table: pd.DataFrame = field(compare=False)
+    key: Hashable
+
+    @property
+    def borrowed(self) -> bool:
+        return self.source.dataset_name != self.dataset.name
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of a dataset has a place on a map."""
+
+    codes: int
+    codes_placed: int
+    share_of_diagnoses: float
+
+
+def disease_map(actor: Actor, dataset: str) -> Embedding | None:
+    """The map of the dataset's newest version, if it has been built."""
+    stored = _stored_map(actor, find_dataset(actor, dataset))
+    return _load(stored) if stored else None
+
+
+def build_disease_map(actor: Actor, dataset: str, progress: Progress = silent) -> Embedding:
+    """The same data give the same map, so one that exists is returned as it is."""
+    actor.require(Permission.TRAIN)
+    if existing := disease_map(actor, dataset):
+        return existing
+    stored = find_dataset(actor, dataset)
+    embedding = learn_embedding(open_dataset(actor, stored), progress=progress)
+    actor.record(Action.MODEL, "Built the disease map", stored.name)
+    return _load(actor.workspace.embeddings.add(stored.name, embedding.save, source=stored))
+
+
+def alike(actor: Actor, dataset: Artefact) -> list[Artefact]:
+    """The other datasets with which this one may share a map. Synthetic and uploaded data never mix."""
+    return [each for each in list_datasets(actor) if each.synthetic == dataset.synthetic and each.name != dataset.name]
+
+
+def lenders(actor: Actor, dataset: Artefact) -> list[str]:
+    """The other datasets whose vectors are ready to serve this one."""
+    return [other.name for other in alike(actor, dataset) if _stored_map(actor, other)]
+
+
+def map_sources(actor: Actor, dataset: Artefact) -> list[str]:
+    """The datasets whose map, built or not, can serve this one; the one to start with first.
+
+    Until a cohort has its own map, a discharge file comes first: its clusters owe nothing to the cohort's outcomes.
+    """
+    is_file = contents(actor, dataset).shape is Shape.DISCHARGES
+    files = [other for other in alike(actor, dataset) if contents(actor, other).shape is Shape.DISCHARGES]
+    files.sort(key=lambda other: _stored_map(actor, other) is None)
+    first = [dataset, *files] if is_file or _stored_map(actor, dataset) else [*files, dataset]
+    return list(dict.fromkeys([*(each.name for each in first), *lenders(actor, dataset)]))
+
+
+def open_map(
+    actor: Actor, dataset: str, k: int | None = None, *, ckd_only: bool = False, vectors_from: str | None = None
+) -> MapView:
+    stored, lender = find_dataset(actor, dataset), find_dataset(actor, vectors_from or dataset)
+    if lender.synthetic != stored.synthetic:
+        raise Refused("Synthetic and uploaded data cannot share vectors. Choose a dataset of the same kind.")
+    source = _built_map(actor, lender)
+    embedding = _load(source).ckd_comorbidities() if ckd_only else _load(source)
+    if embedding is None:
+        raise Refused("Too few codes share a record with a CKD code to be clustered alone. Show all codes.")
+    k = embedding.default_k if k is None else k
+    clusters, table = _clustered(embedding, k)
+    own = names_by_cluster(_own_names(actor, source), embedding, clusters)
+    table = told_apart(table.assign(name=[own.get(n, name) for n, name in zip(table.cluster, table.name, strict=True)]))
+    key = (stored.id, source.id, ckd_only, k, tuple(sorted(own.items())))
+    return MapView(actor, stored, source, ckd_only, embedding, k, clusters, table, key)
+
+
+def coverage(view: MapView) -> Coverage:
+    return _coverage(open_dataset(view.actor, view.dataset), view.embedding)
+
+
+def membership(view: MapView) -> pd.DataFrame:
+    """Each code with its cluster, in the order of `embedding.codes`."""
+    names = view.table.set_index("cluster")["name"].loc[view.clusters].to_numpy()
+    described = view.embedding.codes.assign(cluster=view.clusters, cluster_name=names)
+    columns = ["system", "code", "description", "merged_codes", "chapter", "records", "cluster", "cluster_name"]
+    return described.rename(columns={"also": "merged_codes"}).filter(columns)
+
+
+def rename_cluster(view: MapView, cluster: int, name: str) -> None:
+    """A blank name brings back the automatic one."""
+    view.actor.require(Permission.TRAIN)
+    name, members = " ".join(name.split()), view.embedding.codes[view.clusters == cluster]
+    if members.empty:
+        raise Refused(f"There is no cluster {cluster}. Choose from 1 to {view.k}.")
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise Refused(f"That name has {len(name)} characters. Use at most {MAX_NAME_CHARACTERS}.")
+    given = OwnName(name, tuple(zip(members.system, members.code, strict=True)))
+    with view.actor.recording(Action.SETTING, "A cluster's name", view.source.dataset_name):
+        names = _own_names(view.actor, view.source)
+        if name:
+            names = [*(own for own in names if own.members != given.members), given]
+        else:
+            names = [own for own in names if cluster not in names_by_cluster([own], view.embedding, view.clusters)]
+        stored = _NAMES.dump_python(names, mode="json")
+        settings.remember(view.actor.workspace.database, f"cluster-names:{view.source.id}", stored)
+
+
+def check_stability(actor: Actor, dataset: str, progress: Progress = silent) -> None:
+    """Learn the map again on resamples and keep the trees, which serve every K."""
+    actor.require(Permission.TRAIN)
+    stored = find_dataset(actor, dataset)
+    source, shelf = _built_map(actor, stored), actor.workspace.embeddings
+    if shelf.versions(f"stability:{source.id}"):
+        return
+    trees = replicate_trees(open_dataset(actor, stored), _load(source), progress)
+
+    def write(folder: Path) -> None:
+        for scope, linkages in trees.items():
+            np.save(folder / f"{scope}.npy", linkages)
+
+    shelf.add(f"stability:{source.id}", write, source=stored)
+
+
+def stability(view: MapView) -> pd.Series | None:
+    """By cluster, the mean best-match Jaccard index at the view's K; None until it has been checked."""
+    checked = view.actor.workspace.embeddings.versions(f"stability:{view.source.id}")
+    if not checked:
+        return None
+    return cluster_stability(view.clusters, np.load(checked[-1].folder / ("ckd.npy" if view.ckd_only else "all.npy")))
+
+
+def _stored_map(actor: Actor, dataset: Artefact) -> Artefact | None:
+    built = [each for each in actor.workspace.embeddings.versions(dataset.name) if each.dataset_id == dataset.id]
+    return built[-1] if built else None
+
+
+def _built_map(actor: Actor, dataset: Artefact) -> Artefact:
+    if stored := _stored_map(actor, dataset):
+        return stored
+    raise Refused(f"The dataset '{dataset.name}' has no disease map yet. Build it first.")
+
+
+def _own_names(actor: Actor, source: Artefact) -> list[OwnName]:
+    return _NAMES.validate_python(settings.recall(actor.workspace.database, f"cluster-names:{source.id}") or [])
+
+
+@lru_cache(maxsize=4)
+def _load(stored: Artefact) -> Embedding:
+    return Embedding.load(stored.folder)
+
+
+@lru_cache(maxsize=16)
+def _clustered(embedding: Embedding, k: int) -> tuple[IntArray, pd.DataFrame]:
+    return embedding.clusters(k), embedding.cluster_table(k)
+
+
+@lru_cache(maxsize=8)
+def _coverage(dataset: Dataset, embedding: Embedding) -> Coverage:
+    with dataset.connect() as connection:
+        counts = connection.execute(
+            "SELECT system, code, count(*) AS uses FROM events WHERE kind = ? AND code <> '' GROUP BY ALL",
+            [Kind.DIAGNOSIS.value],
+        ).df()
+    placed = embedding.rows_of(counts.system, counts.code) >= 0
+    return Coverage(len(counts), int(placed.sum()), counts.uses[placed].sum() / max(counts.uses.sum(), 1))

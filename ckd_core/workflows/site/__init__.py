@@ -1,0 +1,1 @@
+"""Look after the site: its people, audit log and backups."""

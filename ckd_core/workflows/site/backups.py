@@ -1,0 +1,56 @@
+"""Back up the workspace to one file, and restore such a file into an empty workspace."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ckd_core.access.actors import COMMAND_LINE, OWNER, Action, Actor, Permission, with_account
+from ckd_core.errors import Refused
+from ckd_core.progress import Progress, silent
+from ckd_core.workspace import audit, backup_restoring, backup_taking
+from ckd_core.workspace.backup_file import Manifest
+from ckd_core.workspace.workspace import locate
+
+
+@dataclass(frozen=True)
+class Backup:
+    """`artefacts` counts the versions of datasets, models, maps and reports; `rows` is by table."""
+
+    file: Path
+    size_bytes: int
+    workspace: Path
+    created: datetime
+    artefacts: int
+    rows: dict[str, int]
+
+
+def back_up(actor: Actor, file: Path, progress: Progress = silent) -> Backup:
+    actor.require(Permission.BACK_UP)
+    workspace, file = actor.workspace, file.resolve()
+    if file.exists():
+        raise Refused(f"{file} already exists, and a backup replaces nothing. Choose a new name.")
+    if file.is_relative_to(workspace.root):
+        raise Refused("A backup inside the workspace would be lost with it. Choose a place outside it.")
+    if not file.parent.is_dir():
+        raise Refused(f"There is no folder {file.parent}. Make it, or choose another.")
+    # A scheduled job that lacks CKD_WORKSPACE would otherwise succeed every night, and save nothing.
+    if not workspace.datasets.everything() and not audit.find(workspace.database, audit.Search(), None, 1, 0)[0]:
+        raise Refused(f"The workspace {workspace.root} holds nothing to back up. Check that it is the right folder.")
+    # First, so that no copy of the data leaves unrecorded, and the backup's log has its own entry.
+    actor.record(Action.BACKUP, f"Began a backup to {file}")
+    return _summary(file, workspace.root, backup_taking.take(workspace, file, progress))
+
+
+def restore(file: Path, root: Path | None = None, progress: Progress = silent) -> Backup:
+    """An empty workspace has no people yet, so the actor is its owner: whoever can write to the folder."""
+    root, database_url = locate(root)
+
+    def entry(manifest: Manifest) -> audit.Entry:
+        detail = f"Restored {file.resolve()}, made {manifest.created:%Y-%m-%d %H:%M} UTC"
+        return audit.Entry(datetime.now(UTC), None, OWNER, with_account(COMMAND_LINE), Action.BACKUP, "", "", detail)
+
+    return _summary(file.resolve(), root, backup_restoring.restore(file, root, database_url, entry, progress))
+
+
+def _summary(file: Path, root: Path, manifest: Manifest) -> Backup:
+    return Backup(file, file.stat().st_size, root, manifest.created, len(manifest.stamps), manifest.rows)
