@@ -4,10 +4,8 @@ One rename takes every version out of view, into `deleting/`. Whoever next finds
 step of the rest can be done twice.
 """
 
-import hashlib
-import json
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,8 +13,6 @@ from typing import TYPE_CHECKING
 from sqlalchemy import delete, func, select
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.report import read_report
-from ckd_core.records.dataset import Dataset
 from ckd_core.workspace import jobs, processes, tables
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.files import flush
@@ -26,9 +22,6 @@ from ckd_core.workspace.shelf import Artefact, Shelf, versions_in
 
 if TYPE_CHECKING:
     from ckd_core.workspace.workspace import Workspace
-
-LAYOUT = "layout.txt"
-"""In a dataset's folder: the signature of its files' headers, under which the user's answers are remembered."""
 
 _GATHERED = "gathered"
 _BY_DATASET = (tables.reviews, tables.alerts, tables.services)
@@ -101,8 +94,7 @@ def _gather(workspace: "Workspace", versions: Sequence[Artefact], home: Path) ->
     name, gathered = versions[0].name, home / _GATHERED
     made = [each for found in made_from(workspace, name).values() for each in found]
     jobs.forget(workspace.database, workspace.scratch, name, {each.name for each in workspace.datasets.latest()})
-    layouts = _layouts(versions) - _layouts(workspace.datasets.everything())
-    _forget(workspace.database, name, {each.id for each in (*versions, *made)}, layouts)
+    _forget(workspace.database, name, {each.id for each in (*versions, *made)})
     gathered.mkdir(exist_ok=True)
     for artefact in made:
         artefact.folder.rename(gathered / artefact.id)
@@ -117,31 +109,17 @@ def _gather(workspace: "Workspace", versions: Sequence[Artefact], home: Path) ->
         version.folder.rename(gathered / version.id)
 
 
-def _forget(database: Database, name: str, ids: set[str], layouts: set[str]) -> None:
+def _forget(database: Database, name: str, ids: set[str]) -> None:
     """A setting about one artefact has a key that ends with its id."""
-    named = {key_setting(name), *(f"answers:{layout}" for layout in layouts)}
     with database.writing() as connection:
         for table in _BY_DATASET:
             connection.execute(delete(table).filter_by(dataset=name))
         for key in connection.scalars(select(tables.settings.c.key)).all():
-            if key in named or key.rpartition(":")[2] in ids:
+            if key == key_setting(name) or key.rpartition(":")[2] in ids:
                 connection.execute(delete(tables.settings).filter_by(key=key))
         for model in connection.scalars(select(tables.policies.c.model).distinct()).all():
             if maker_id(model) in ids:
                 connection.execute(delete(tables.policies).filter_by(model=model))
-
-
-def _layouts(versions: Iterable[Artefact]) -> set[str]:
-    """For a version that did not note its layout, that of one table with the columns in its report."""
-    found = set()
-    for version in versions:
-        with suppress(FileNotFoundError):
-            if (version.folder / LAYOUT).exists():
-                found.add((version.folder / LAYOUT).read_text())
-            else:
-                headers = sorted(column.header for column in read_report(Dataset(version.folder)).columns)
-                found.add(hashlib.sha256(json.dumps([headers]).encode()).hexdigest())
-    return found
 
 
 def _compact(database: Database) -> None:

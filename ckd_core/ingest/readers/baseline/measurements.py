@@ -61,4 +61,4 @@ def _unstated_unit(patients: Patients, column: Column, stored: str, median: floa
         patients.ledger.note(f"Read as {unit}, the only unit that fits a median of {median:.3g}.", column)
         return unit
     question = f'Column "{column.header}" has no unit, and its median is {median:,.4g}. Which unit is it in?'
-    return ask_unit(stored, question, patients.ledger) or next(iter(CONVERSIONS[stored]))
+    return ask_unit(stored, question, patients.ledger, column.header) or next(iter(CONVERSIONS[stored]))

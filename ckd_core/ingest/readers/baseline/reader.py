@@ -161,7 +161,7 @@ def _check_usable(table: pd.DataFrame, patients: Patients) -> None:
             column.header,
         )
         usable = len(table) - ledger.missing[column.place]
-        awaited = any(q.answer is None and f'"{column.header}"' in q.text for q in ledger.questions.values())
+        awaited = any(q.answer is None and q.header == column.header for q in ledger.questions.values())
         if count >= 3 and count > usable and not awaited:
             ledger.problems.append(
                 f'Column "{column.header}" does not read as {ROLES[column.role]}: {counted(count, "value")} '
