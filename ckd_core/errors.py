@@ -10,3 +10,7 @@ class Refused(Exception):
 
 class Forbidden(Refused):
     """A refusal because of who is asking."""
+
+
+class DiskFull(Refused):
+    """The request was sound, and can be made again once there is room."""

@@ -9,8 +9,8 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine, inspect, text
 from sqlalchemy.exc import DBAPIError
 
-from ckd_core.errors import Refused
-from ckd_core.workspace.engines import BUSY, WAIT_SECONDS, plain_failure
+from ckd_core.errors import DiskFull, Refused
+from ckd_core.workspace.engines import BUSY, DISK_FULL, WAIT_SECONDS, plain_failure
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 _REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("*.py"))
@@ -91,7 +91,7 @@ class Database:
                 yield connection
         except DBAPIError as error:
             if message := plain_failure(error, connected):
-                raise Refused(message) from None
+                raise (DiskFull if message is DISK_FULL else Refused)(message) from None
             raise
 
 

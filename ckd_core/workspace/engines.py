@@ -12,8 +12,7 @@ from ckd_core.errors import Refused
 URL_VARIABLE = "CKD_DATABASE_URL"
 WAIT_SECONDS = 60
 BUSY = "The database has been busy with another change for a minute, so this one was not saved. Try again."
-MAKE_ROOM = "Free some space, then try again."
-DISK_FULL = f"The disk is full, so this was not saved. Nothing stored earlier is lost. {MAKE_ROOM}"
+DISK_FULL = "The disk is full, so this was not saved. Nothing stored earlier is lost. Free some space, then try again."
 _DAMAGED = "The workspace's database is damaged. Restore a backup into an empty folder."
 _READ_ONLY = "The database cannot be written to. Check its permissions, and that its disk is not full or read-only."
 _DISK = "The database could not use its disk, so this change was not saved. Check that the disk is not full or failing."
