@@ -25,6 +25,7 @@ class State(StrEnum):
     RUNNING = "running"
     DONE = "done"
     FAILED = "failed"
+    DISK_FULL = "disk full"
     INTERRUPTED = "interrupted"
     CANCELLED = "cancelled"
 

@@ -6,7 +6,9 @@ import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from ckd_core.errors import Refused
+from ckd_core.errors import DiskFull, Refused
+from ckd_core.workspace import jobs
+from ckd_core.workspace.database import Database
 from ckd_core.workspace.engines import DISK_FULL
 from ckd_core.workspace.workspace import open_workspace
 
@@ -17,8 +19,7 @@ def plain_message(error: Exception) -> str:
     """A refusal's own words. Anything else is logged by type and place only: its text may quote patients."""
     if isinstance(error, Refused):
         return str(error)
-    # Arrow and DuckDB pass on the system's words, but not always its number.
-    if any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT)):
+    if _filled_the_disk(error):
         return DISK_FULL
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else f"{error.strerror}."
@@ -26,3 +27,15 @@ def plain_message(error: Exception) -> str:
         log.write(f"{datetime.now(UTC).isoformat()} {type(error).__name__}\n")
         log.writelines(traceback.format_tb(error.__traceback__))
     return f"Something went wrong in the product. The place is recorded in {LOG}, in the workspace."
+
+
+def report_failure(database: Database, job: int, error: Exception) -> None:
+    state = jobs.State.DISK_FULL if _filled_the_disk(error) else jobs.State.FAILED
+    jobs.report(database, job, 1.0, plain_message(error), state)
+
+
+def _filled_the_disk(error: Exception) -> bool:
+    if isinstance(error, Refused):
+        return isinstance(error, DiskFull)
+    # Arrow and DuckDB pass on the system's words, but not always its number.
+    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))

@@ -21,10 +21,9 @@ from ckd_core.ingest.proposal import Answers
 from ckd_core.workflows.data.demo import demo_is_complete
 from ckd_core.workflows.data.importing import Upload, require_name, write_uploads
 from ckd_core.workflows.data.names import DEMO, checked_name
-from ckd_core.workflows.jobs.faults import plain_message
+from ckd_core.workflows.jobs.faults import report_failure
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workspace import jobs
-from ckd_core.workspace.engines import MAKE_ROOM
 from ckd_core.workspace.jobs import Job as Job
 from ckd_core.workspace.jobs import State as State
 from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE
@@ -119,7 +118,7 @@ def cancel_job(actor: Actor, job: int) -> None:
 
 
 def _cut_short(job: Job) -> bool:
-    return job.state is State.INTERRUPTED or (job.state is State.FAILED and job.message.endswith(MAKE_ROOM))
+    return job.state in (State.INTERRUPTED, State.DISK_FULL)
 
 
 def _cleared(actor: Actor, job: Job) -> Job:
@@ -154,7 +153,7 @@ def _start(
             worker.kill()
             _see_off(worker, scratch, job)
         with suppress(Refused):
-            jobs.report(database, job, 1.0, plain_message(error), State.FAILED)
+            report_failure(database, job, error)
         raise
     threading.Thread(target=_see_off, args=(worker, scratch, job), daemon=True).start()
     assert worker.stdin

@@ -12,7 +12,7 @@ from ckd_core.ingest.proposal import Answers
 from ckd_core.progress import Progress
 from ckd_core.workflows.data.demo import complete_demo
 from ckd_core.workflows.data.updates import import_and_alert
-from ckd_core.workflows.jobs.faults import plain_message
+from ckd_core.workflows.jobs.faults import report_failure
 from ckd_core.workflows.jobs.jobs import Kind
 from ckd_core.workflows.models.training import TrainingRequest, train_and_prepare
 from ckd_core.workflows.research.disease_maps import build_disease_map, check_stability
@@ -28,7 +28,7 @@ def work(actor: Actor, job_id: int) -> None:
             return
         _do(_starter(actor, job), job, report)
     except Exception as error:
-        report(1.0, plain_message(error), jobs.State.FAILED)
+        report_failure(actor.workspace.database, job_id, error)
     else:
         report(1.0, "Done", jobs.State.DONE)
 
