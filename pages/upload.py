@@ -90,17 +90,21 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         )
         onto = onto if adding else None
 
-if st.session_state.get("draft", [None])[0] != (state, answers, onto):
+reading = (state, answers, onto, importing.newest_version(actor, name))
+if st.session_state.get("draft", [None])[0] != reading:
     with st.spinner("Reading the file"):
-        st.session_state["draft"] = ((state, answers, onto), importing.draft_uploads(actor, uploads, answers, onto))
+        st.session_state["draft"] = (reading, importing.draft_uploads(actor, uploads, answers, onto, name))
 draft: importing.Draft = st.session_state["draft"][1]
 proposal = draft.proposal
 
-if draft.remembered:
-    st.caption("Your answers for the last file with these columns are filled in.")
+if draft.changes_an_answer:
+    st.warning(plain(f"This changes an answer that '{name}' was read with before."), icon=":material/warning:")
+elif draft.kept:
+    st.caption(plain(f"The earlier answers for '{name}' are filled in."))
 for problem in proposal.problems:
     st.error(plain(problem), icon=":material/error:")
 column_roles.questions(proposal, state)
+column_roles.offers(draft.offers, state)
 if proposal.shape is not Shape.DISCHARGES and region.region(actor) is None and actor.may(Permission.SET_POLICY):
     selection.choose_region(actor)
     st.caption("The Kidney Failure Risk Equation (KFRE) is calibrated by region. Say once where your patients live.")
@@ -109,7 +113,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     column_roles.outcome_name(proposal, state)
     unanswered = any(question.answer is None for question in proposal.questions)
     if st.button("Import", type="primary", disabled=unanswered or bool(proposal.problems) or running(job)):
-        st.session_state["importing"] = jobs.start_import(actor, uploads, name, draft.answers, add=bool(onto)).id
+        st.session_state["importing"] = jobs.start_import(actor, uploads, name, answers, add=bool(onto)).id
         st.rerun()
     if unanswered:
         st.caption("Answer the questions above first.")

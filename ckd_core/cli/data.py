@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,26 @@ from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, date_option, in_
 from ckd_core.errors import Refused
 from ckd_core.progress import progress_bar
 
+if TYPE_CHECKING:
+    from ckd_core.ingest.proposal import Answers
+
+ColumnRoles = Annotated[
+    list[str] | None, typer.Option("--column", metavar="ROLE=HEADER", help="Such as egfr=GFR_VALUE. Repeatable.")
+]
+Choices = Annotated[
+    list[str] | None, typer.Option("--answer", metavar="KEY=OPTION", help="Settle what a refused import asked.")
+]
+CompleteThrough = Annotated[
+    datetime | None, date_option("For dated records: the last day with complete data. Default: detected.")
+]
 _LISTED = 10
+
+
+def given_answers(column: list[str] | None, answer: list[str] | None, outcome: str | None = None) -> "Answers":
+    from ckd_core.ingest.proposal import Answers
+
+    roles = {header: role for role, header in pairs("--column", column)}
+    return Answers(roles, dict(pairs("--answer", answer)), outcome)
 
 
 def demo(
@@ -39,16 +58,10 @@ def demo(
 def import_files(
     paths: Annotated[list[Path], typer.Argument(exists=True, metavar="PATH", help="Files, folders or zips.")],
     name: Annotated[str, typer.Option(help="The dataset's name. An existing name gets a new version.")],
-    column: Annotated[
-        list[str] | None, typer.Option(metavar="ROLE=HEADER", help="Such as egfr=GFR_VALUE. Repeatable.")
-    ] = None,
-    answer: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=OPTION", help="Settle what a refused import asked.")
-    ] = None,
+    column: ColumnRoles = None,
+    answer: Choices = None,
     outcome: Annotated[str | None, typer.Option(help="The outcome's name, such as 'CKD onset'.")] = None,
-    complete_through: Annotated[
-        datetime | None, date_option("For dated records: the last day with complete data. Default: detected.")
-    ] = None,
+    complete_through: CompleteThrough = None,
     set_aside_file: Annotated[
         Path | None,
         typer.Option(
@@ -62,7 +75,6 @@ def import_files(
     It reports what was read, its quality, and what it can be used for. To add to a dataset, use ckd update.
     """
     from ckd_core.access.actors import owner
-    from ckd_core.ingest.proposal import Answers
     from ckd_core.reports.data.quality_text import review_json, review_lines
     from ckd_core.workflows import scripting
     from ckd_core.workflows.data.importing import import_dataset
@@ -71,8 +83,7 @@ def import_files(
 
     if set_aside_file and any(set_aside_file.resolve().is_relative_to(path.resolve()) for path in paths):
         raise Refused(f"{set_aside_file} would be among the files being imported. Give --set-aside a file elsewhere.")
-    roles = {header: role for role, header in pairs("--column", column)}
-    answers = Answers(roles, dict(pairs("--answer", answer)), outcome)
+    answers = given_answers(column, answer, outcome)
     with progress_bar() as progress:
         dataset = import_dataset(
             owner(), paths, name, answers, progress, complete_through.date() if complete_through else None

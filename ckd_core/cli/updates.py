@@ -2,13 +2,13 @@
 
 import sys
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, date_option, print_json
+from ckd_core.cli.data import Choices, ColumnRoles, CompleteThrough, given_answers
+from ckd_core.cli.terminal import AsJson, print_json
 from ckd_core.progress import progress_bar
 
 UNFINISHED = 3
@@ -19,9 +19,9 @@ def update(
     paths: Annotated[
         list[Path] | None, typer.Argument(exists=True, metavar="PATH", help="Files, folders or zips.")
     ] = None,
-    complete_through: Annotated[
-        datetime | None, date_option("For dated records: the last day with complete data. Default: detected.")
-    ] = None,
+    column: ColumnRoles = None,
+    answer: Choices = None,
+    complete_through: CompleteThrough = None,
     as_json: AsJson = False,
 ) -> None:
     """Add an extract to a dataset, rescore and raise alerts.
@@ -37,9 +37,9 @@ def update(
     from ckd_core.workflows.data.quality import review_dataset
     from ckd_core.workflows.data.updates import update_dataset
 
-    actor = owner()
+    actor, given_day = owner(), complete_through.date() if complete_through else None
     with progress_bar() as progress:
-        done = update_dataset(actor, paths or [], name, complete_through.date() if complete_through else None, progress)
+        done = update_dataset(actor, paths or [], name, given_day, progress, given_answers(column, answer))
     dataset, digests = done.dataset, done.digests
     review, day = review_dataset(actor, dataset) if done.imported else None, through(actor, dataset)
     monitoring = [

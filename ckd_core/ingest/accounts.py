@@ -1,7 +1,5 @@
 """What the user is told of a reading: the proposal before an import, and the report after it."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 
 import pyarrow.parquet as pq
@@ -55,10 +53,9 @@ def proposal_of(opened: Opened) -> Proposal:
         for c in matched.columns
         if c.header not in listed
     ]
-    headers = sorted({tuple(sorted(matched.table.headers)) for matched in opened.tables})
     return Proposal(
         shape=opened.shape,
-        signature=hashlib.sha256(json.dumps(headers).encode()).hexdigest(),
+        kept=ledger.kept,
         columns=tuple(columns),
         questions=tuple(ledger.questions.values()),
         roles=dict(ROLES),

@@ -27,10 +27,7 @@ from ckd_core.ingest.readers.discharges import DISCHARGES
 from ckd_core.ingest.readers.long_table.reader import LONG_TABLE
 from ckd_core.ingest.readers.reader import Reader
 from ckd_core.ingest.readers.record_tables import RECORD_TABLES, extends_records
-from ckd_core.ingest.report import (
-    ImportReport,
-    write_report,
-)
+from ckd_core.ingest.report import ImportReport, write_answers, write_report
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape, connect
 
@@ -88,6 +85,7 @@ def import_files(
         write_set_aside(dataset, ledger)
         report = report_of(opened, contents.patients)
         write_report(dataset, report)
+        write_answers(dataset, ledger.kept)
         progress(1, "Imported")
         return report
 

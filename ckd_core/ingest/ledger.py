@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from ckd_core.ingest.cells import is_missing
-from ckd_core.ingest.proposal import Answers, Question
+from ckd_core.ingest.proposal import Answers, Question, kept_under
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset
 
@@ -53,6 +53,10 @@ class Ledger:
     ) -> None:
         self.connection = connection
         self.answers = answers
+        self.kept = {header: dict(answers) for header, answers in answers.kept.items()}
+        """The dataset's answers, with those of this reading. A column that is absent this time keeps its own."""
+        self.unitless_headers: dict[str, str] = {}
+        """In a long table, the column of each test that has one to itself and states no unit."""
         self.progress = progress
         self.earlier = earlier
         """The records that these files add to, if any."""
@@ -85,12 +89,19 @@ class Ledger:
         self.rows_read[name] = 0
         return name
 
-    def ask(self, key: str, text: str, options: Mapping[str, str]) -> str | None:
-        """Put a question, and give its answer if the user has chosen one of these options."""
-        choice = self.answers.choices.get(key)
+    def ask(self, key: str, text: str, options: Mapping[str, str], header: str = "") -> str | None:
+        """Put a question, about the column with any `header`, and give its answer if it is one of these options."""
+        choice = self.answers.choice(key, header)
         answer = choice if choice in options else None
-        self.questions[key] = Question(key, text, dict(options), answer)
+        if answer:
+            self.keep(key, header, answer)
+        # Two columns can raise the same key, and the answer kept for one does not settle the other.
+        if key not in self.questions or self.questions[key].answer:
+            self.questions[key] = Question(key, text, dict(options), answer, header)
         return answer
+
+    def keep(self, key: str, header: str, answer: str) -> None:
+        self.kept.setdefault(kept_under(key, header), {})[key] = answer
 
     def note(self, text: str, column: Column | None = None) -> None:
         """Say in the report, and beside the column, what was done."""

@@ -4,10 +4,17 @@ from dataclasses import dataclass, field
 
 from ckd_core.records.dataset import Shape
 
+KeptAnswers = dict[str, dict[str, str]]
+"""A dataset's answers, by header and then by `ROLE`, `OUTCOME` or a question's key. Header "" is for whole files."""
+ROLE, OUTCOME = "role", "outcome"
+
+# Any one column may raise these, but they are about how the files were written.
+_ABOUT_THE_FILES = ("decimal_mark", "day_count")
+
 
 @dataclass(frozen=True)
 class Answers:
-    """The user's decisions. They can be replayed on any files with the same `Proposal.signature`."""
+    """What the user says now, which outranks what was `kept` from earlier imports."""
 
     roles: dict[str, str] = field(default_factory=dict)
     """Header to role, overriding the proposal."""
@@ -15,6 +22,24 @@ class Answers:
     """`Question.key` to the key of the chosen option."""
     outcome: str | None = None
     """The outcome's name, overriding the proposed one."""
+    kept: KeptAnswers = field(default_factory=dict)
+
+    def choice(self, key: str, header: str = "") -> str | None:
+        return self.choices.get(key) or self.kept.get(kept_under(key, header), {}).get(key)
+
+
+def kept_under(key: str, header: str) -> str:
+    return "" if key in _ABOUT_THE_FILES else header
+
+
+def changed_answers(before: KeptAnswers, after: KeptAnswers) -> list[tuple[str, str, str]]:
+    """The key, and the earlier and later answer, of each that differs. One that is absent is ""."""
+    return [
+        (key, earlier, later)
+        for header in before | after
+        for key in before.get(header, {}) | after.get(header, {})
+        if (earlier := before.get(header, {}).get(key, "")) != (later := after.get(header, {}).get(key, ""))
+    ]
 
 
 NO_ANSWERS = Answers()
@@ -29,6 +54,8 @@ class Question:
     options: dict[str, str]
     """Option key to label."""
     answer: str | None = None
+    header: str = ""
+    """Of the column that raised it, if one did."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +74,8 @@ class Proposal:
     """How the files will be read, given the answers so far."""
 
     shape: Shape
-    signature: str
-    """A digest of the headers alone, independent of answers and file names."""
+    kept: KeptAnswers
+    """What the dataset's answers would be afterwards."""
     columns: tuple[ColumnProposal, ...]
     questions: tuple[Question, ...]
     roles: dict[str, str]

@@ -1,5 +1,6 @@
 """The account of an import: what was read, converted and set aside. It is stored with the dataset."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import TypeAdapter
 
+from ckd_core.ingest.proposal import KeptAnswers
 from ckd_core.records.dataset import Dataset, connect
 
+_ANSWERS = "answers.json"
 # A whole row that was set aside has an empty `column`.
 SET_ASIDE = pa.schema(
     [
@@ -62,6 +65,16 @@ def write_report(dataset: Dataset, report: ImportReport) -> None:
 
 def read_report(dataset: Dataset) -> ImportReport:
     return TypeAdapter(ImportReport).validate_json(_report_path(dataset).read_bytes())
+
+
+def write_answers(dataset: Dataset, answers: KeptAnswers) -> None:
+    (dataset.folder / _ANSWERS).write_text(json.dumps(answers))
+
+
+def read_answers(dataset: Dataset) -> KeptAnswers | None:
+    """None for a version that the first release stored."""
+    path = dataset.folder / _ANSWERS
+    return json.loads(path.read_text()) if path.exists() else None
 
 
 def read_set_aside(dataset: Dataset, limit: int | None = None) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 
-from ckd_core.ingest.proposal import Answers, Proposal
+from ckd_core.ingest.proposal import Answers, KeptAnswers, Proposal
 from pages.widgets.text import plain, table
 
 
@@ -22,6 +22,26 @@ def questions(proposal: Proposal, state: str) -> None:
             key=key,
             on_change=_set,
             args=(state, "choices", question.key, key),
+        )
+
+
+def offers(offered: dict[str, KeptAnswers], state: str) -> None:
+    """Other datasets' answers for the same headers. None is used until it is picked."""
+    key = f"{state}:offer"
+
+    def borrow() -> None:
+        st.session_state[state] = replace(st.session_state[state], kept=offered.get(st.session_state[key], {}))
+
+    if offered:
+        borrowed = st.session_state[state].kept
+        if offered.get(st.session_state.get(key, "")) != borrowed:
+            st.session_state[key] = next((name for name in offered if offered[name] == borrowed), None)
+        st.pills(
+            "From the same source as another dataset? Use its answers",
+            list(offered),
+            format_func=plain,
+            key=key,
+            on_change=borrow,
         )
 
 

@@ -91,13 +91,6 @@ def test_any_role_on_any_column_gives_a_result_or_a_plain_refusal(imported):
     assert "name" not in refused
 
 
-def test_the_signature_depends_on_the_headers_alone(proposed):
-    first = proposed("age,acr\n70,3\n")
-    again = proposed("Title\n\nage,acr\n60,9\n", roles={"age": "ignore"}, acr_unit="mg/g")
-    assert first.signature == again.signature != proposed("age,pcr\n70,3\n").signature
-    assert [question.answer for question in first.questions + again.questions] == [None, "mg/g"]
-
-
 def test_answers_survive_json():
     answers, adapter = Answers({"ACR": "acr"}, {"acr_unit": "mg/g"}, "CKD onset"), TypeAdapter(Answers)
     assert adapter.validate_json(adapter.dump_json(answers)) == answers

@@ -86,17 +86,9 @@ def test_no_equation_is_offered_until_the_region_is_chosen(clinic):
     assert [model.name for model in catalogue.models_for(owner(), clinic)] == ["kfre-4-international"]
 
 
-def test_answers_are_remembered_for_the_next_file_with_those_headers():
-    def upload(row):
-        return [importing.Upload("../../a.csv", f"age,sex,egfr,ACR\n{row}\n".encode())]
-
-    with owner().workspace.temporary_folder() as folder:
-        paths = importing.write_uploads(upload("60,F,30,10"), folder)
-        assert paths[0].resolve().is_relative_to(folder)
-        importing.import_dataset(owner(), paths, "first", Answers(choices={"acr_unit": "mg/mmol"}))
-    draft = importing.draft_uploads(owner(), upload("70,M,40,3"))
-    assert draft.remembered
-    assert [question.answer for question in draft.proposal.questions] == ["mg/mmol"]
+def test_an_uploads_name_never_leads_out_of_its_folder(tmp_path):
+    (path,) = importing.write_uploads([importing.Upload("../../a.csv", b"age")], tmp_path)
+    assert path.resolve().is_relative_to(tmp_path)
 
 
 def test_the_list_is_ranked_searchable_and_filtered_by_tier(clinic):

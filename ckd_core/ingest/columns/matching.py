@@ -9,6 +9,7 @@ from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import is_latest, recognise, words
 from ckd_core.ingest.files.tables import Table
 from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.proposal import OUTCOME, ROLE
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome
@@ -55,17 +56,43 @@ def match_tables(tables: Sequence[Table], ledger: Ledger) -> list[Matched]:
         if not named:
             raise Refused(f'There is no column "{typed}". The columns are: {", ".join(sorted(headers))}.')
         chosen |= dict.fromkeys(named, role)
-    matched = [_match(table, chosen, ledger) for table in tables]
+    matched = [_match(table, _given_roles(table, chosen, ledger), ledger) for table in tables]
+    _settle_outcome_name(matched, ledger)
     varying: dict[tuple[object, ...], frozenset[str]] = {}
     for each in matched:
         if _parts_key(each.table) not in varying:
             parts = [table for table in tables if _parts_key(table) == _parts_key(each.table)]
             varying[_parts_key(each.table)] = _varying(each, parts, ledger)
-    pick = ledger.answers.choices.get("table")
+    pick = ledger.answers.choice("table")
     return [
         replace(each, varying=varying[_parts_key(each.table)], picked=pick in (each.table.tab, each.table.name))
         for each in matched
     ]
+
+
+def _given_roles(table: Table, chosen: dict[str, str], ledger: Ledger) -> dict[str, str]:
+    """A role chosen now takes over from the column that held it, unless many columns can share it."""
+    taken = {family(chosen[header]) for header in table.headers if header in chosen} - set(_REPEATABLE)
+    roles = {}
+    for header in table.headers:
+        earlier = ledger.answers.kept.get(header, {}).get(ROLE)
+        if header in chosen:
+            roles[header] = chosen[header]
+            ledger.keep(ROLE, header, chosen[header])
+        elif earlier and family(earlier) in taken:
+            ledger.kept[header].pop(ROLE, None)
+        elif earlier:
+            roles[header] = earlier
+    return roles
+
+
+def _settle_outcome_name(tables: Sequence[Matched], ledger: Ledger) -> None:
+    """The name stays with the column that it was given for."""
+    given = ledger.answers
+    for column in filter(None, (each.first("event") or each.first("event_date") for each in tables)):
+        if name := given.outcome or given.choice(OUTCOME, column.header):
+            ledger.keep(OUTCOME, column.header, name)
+            ledger.answers = replace(given, outcome=name)
 
 
 def _parts_key(table: Table) -> tuple[object, ...]:
@@ -205,5 +232,6 @@ def _settle_krt(matched: Matched, ledger: Ledger) -> Matched:
         "krt_timing",
         f'Does column "{unclear[0].header}" record what happened later, or the state at baseline?',
         {"later": "Later: it is the outcome", "baseline": "At baseline: already on dialysis or transplanted"},
+        unclear[0].header,
     )
     return matched.with_role(unclear, "on_krt") if answer == "baseline" else matched

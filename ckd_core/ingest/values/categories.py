@@ -181,7 +181,7 @@ def _either_of_two(
     else:
         options = {label: f'"{label}" means {positive}' for label in pair}
         text = f'Column "{column.header}" holds "{pair[0]}" and "{pair[1]}". Which means {positive}?'
-        chosen = ledger.ask(f"{column.role}_coding", text, options) or pair[0]
+        chosen = ledger.ask(f"{column.role}_coding", text, options, column.header) or pair[0]
     ledger.note(f'Read "{chosen}" as {positive}.', column)
     return {text: int(label == chosen) for text, label in labels.items()}
 
@@ -207,14 +207,15 @@ def _by_coding(
     # A remembered coding outranks the usual one: next month's file may hold only some of the codes.
     # A stray 9 in a flag is set aside, but in an outcome it may stand for something that matters.
     is_usual = usual in (fitting if column.role == "event" else fitting.values())
-    if is_usual and ledger.answers.choices.get(key) not in fitting:
+    if is_usual and ledger.answers.choice(key, column.header) not in fitting:
         coding = codings[usual or ""]
     else:
         options = {
             option: "; ".join([codings[name].label, *(f"{code} is unknown" for code in uncovered[name])])
             for option, name in fitting.items()
         }
-        answer = ledger.ask(key, f'Column "{column.header}" holds {", ".join(held)}. How is it coded?', options)
+        text = f'Column "{column.header}" holds {", ".join(held)}. How is it coded?'
+        answer = ledger.ask(key, text, options, column.header)
         coding = codings[fitting[answer or next(iter(fitting))]]
         if answer:
             ledger.note(f"Coding: {options[answer]}.", column)

@@ -69,11 +69,14 @@ def read_dates(column: Column, ledger: Ledger) -> dict[str, date]:
         ledger.note("Read five-digit numbers as spreadsheet dates (44197 is 1 January 2021).", column)
     shown = {order for either in days.values() if len(either) == 1 for order in either}
     unclear = [text for text, either in days.items() if len(set(either.values())) == 2]
-    order = min(shown, default="dmy")
+    order, key = min(shown, default="dmy"), f"{column.role}_order"
+    if ledger.answers.choices.get(key) == order and shown:
+        # Next month's rows may not show it.
+        ledger.keep(key, column.header, order)
     if len(shown) == 2 or (unclear and not shown):
         example = f"holds {unclear[0]}" if not shown else "has dates in both orders"
         text = f'Column "{column.header}" {example}. Does the day or the month come first?'
-        order = ledger.ask(f"{column.role}_order", text, _ORDERS) or order
+        order = ledger.ask(key, text, _ORDERS, column.header) or order
     elif unclear:
         ledger.note(f"Read with the {'day' if order == 'dmy' else 'month'} first, as its rows show.", column)
     ledger.set_aside_texts(column, [text for text in days if order not in days[text]], "Not a date")
@@ -86,10 +89,10 @@ def _counts_from_1960(column: Column, texts: list[str], ledger: Ledger) -> bool:
     if not counts or max(counts) >= _LATEST_COUNT_FROM_1960:
         return False
     in_doubt = min(counts) < -999 if column.role == "birth_date" else max(counts) >= 10_000
-    if not in_doubt and "day_count" not in ledger.answers.choices:
+    if not in_doubt and not ledger.answers.choice("day_count"):
         return False
     text = f'Column "{column.header}" holds counts of days, such as {max(counts)}. From when do they count?'
-    return ledger.ask("day_count", text, _ORIGINS) == "1960"
+    return ledger.ask("day_count", text, _ORIGINS, column.header) == "1960"
 
 
 def _since_1960(text: str) -> dict[str, date]:

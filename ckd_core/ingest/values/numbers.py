@@ -91,6 +91,7 @@ def decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: se
         "decimal_mark",
         f'Column "{column.header}" holds {unclear[0]}. Which mark comes before the decimals in this file?',
         {"point": "A point: 1,234.5", "comma": "A comma: 1.234,5"},
+        column.header,
     )
     return "," if answer == "comma" else "."
 

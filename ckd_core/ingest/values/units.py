@@ -51,7 +51,8 @@ def unit_by_median(measure: str, median: float) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def ask_unit(measure: str, question: str, ledger: Ledger) -> str | None:
+def ask_unit(measure: str, question: str, ledger: Ledger, header: str = "") -> str | None:
     # The keys are typed on a command line.
     options = {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in CONVERSIONS[measure]}
-    return options.get(ledger.ask(f"{_QUANTITY_OF.get(measure, measure)}_unit", question, options) or "")
+    header = header or ledger.unitless_headers.get(measure, "")
+    return options.get(ledger.ask(f"{_QUANTITY_OF.get(measure, measure)}_unit", question, options, header) or "")

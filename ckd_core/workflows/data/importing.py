@@ -1,8 +1,8 @@
-"""Bring files in as a dataset, remembering what the user said about their columns."""
+"""Bring files in as a dataset. What the user says about their columns serves that dataset's later versions."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path, PureWindowsPath
 
@@ -10,13 +10,13 @@ from ckd_core.access import datasets
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.ingest import importing
 from ckd_core.ingest.files.clutter import has_other_suffix, is_document
-from ckd_core.ingest.proposal import NO_ANSWERS, Answers, Proposal
-from ckd_core.ingest.roles import EXTRA, IGNORE
+from ckd_core.ingest.proposal import NO_ANSWERS, ROLE, Answers, KeptAnswers, Proposal, changed_answers
+from ckd_core.ingest.report import read_answers
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.data.records import check_complete_through
-from ckd_core.workspace import erasure, settings
+from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
 
 _EXTRACTS = "extracts.txt"
@@ -32,38 +32,39 @@ class Upload:
 
 @dataclass(frozen=True)
 class Draft:
-    """How some files would be read. `answers` are the remembered ones, overlaid with the user's latest."""
+    """How some files would be read."""
 
     proposal: Proposal
-    answers: Answers
-    remembered: bool
+    kept: KeptAnswers
+    """The named dataset's own answers, which the proposal uses."""
+    offers: dict[str, KeptAnswers]
+    """For a new dataset: what others answered for the same headers, by name. One serves only as `Answers.kept`."""
+
+    @property
+    def changes_an_answer(self) -> bool:
+        return any(earlier for _, earlier, _ in changed_answers(self.kept, self.proposal.kept))
 
 
-def draft(actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS, onto: Artefact | None = None) -> Draft:
+def draft(
+    actor: Actor, paths: Sequence[Path], answers: Answers = NO_ANSWERS, onto: Artefact | None = None, name: str = ""
+) -> Draft:
     actor.require(Permission.MANAGE_DATA if onto else Permission.IMPORT)
-
-    def propose(given: Answers) -> Proposal:
-        with actor.workspace.temporary_folder() as scratch:
-            return importing.propose(paths, given, Dataset(onto.folder) if onto else None, scratch)
-
-    proposal = propose(answers)
-    stored = settings.recall(actor.workspace.database, _memory(proposal))
-    if stored is None:
-        return Draft(proposal, answers, remembered=False)
-    earlier = Answers(**stored)
-    # A role given now takes over from the column that held it last time, unless many columns can share it.
-    taken = set(answers.roles.values()) - {EXTRA, IGNORE, "code"}
-    kept = {header: role for header, role in earlier.roles.items() if role not in taken}
-    merged = Answers(kept | answers.roles, earlier.choices | answers.choices, answers.outcome or earlier.outcome)
-    return Draft(proposal if merged == answers else propose(merged), merged, remembered=earlier != NO_ANSWERS)
+    existing = newest_version(actor, name)
+    kept = _answers_of(actor, existing) if existing else {}
+    with actor.workspace.temporary_folder() as scratch:
+        given = replace(answers, kept=kept) if existing else answers
+        proposal = importing.propose(paths, given, Dataset(onto.folder) if onto else None, scratch)
+    others = [] if existing else datasets.list_datasets(actor)
+    offers = {other.name: offer for other in others if (offer := _offer(_answers_of(actor, other), proposal))}
+    return Draft(proposal, kept, offers)
 
 
 def draft_uploads(
-    actor: Actor, uploads: Sequence[Upload], answers: Answers = NO_ANSWERS, onto: Artefact | None = None
+    actor: Actor, uploads: Sequence[Upload], answers: Answers = NO_ANSWERS, onto: Artefact | None = None, name: str = ""
 ) -> Draft:
     actor.require(Permission.IMPORT)
     with actor.workspace.temporary_folder() as folder:
-        return draft(actor, write_uploads(uploads, folder), answers, onto)
+        return draft(actor, write_uploads(uploads, folder), answers, onto, name)
 
 
 def suggested_name(uploads: Sequence[Upload]) -> str:
@@ -80,12 +81,16 @@ def require_name(actor: Actor, name: str) -> None:
         actor.refuse(Permission.MANAGE_DATA.value, why)
 
 
+def newest_version(actor: Actor, name: str) -> Artefact | None:
+    """Of the upload with this name, if there is one."""
+    uploads = (each for each in datasets.list_datasets(actor) if not each.synthetic)
+    return next((each for each in uploads if each.name == " ".join(name.split())), None)
+
+
 def extendable(actor: Actor, name: str) -> Artefact | None:
     """The newest version of the records with this name, which an extract can add to; else None."""
-    named = (
-        each for each in datasets.list_datasets(actor) if each.name == " ".join(name.split()) and not each.synthetic
-    )
-    return next((each for each in named if datasets.contents(actor, each).shape is Shape.RECORDS), None)
+    found = newest_version(actor, name)
+    return found if found and datasets.contents(actor, found).shape is Shape.RECORDS else None
 
 
 def fingerprint(paths: Sequence[Path]) -> str:
@@ -116,14 +121,15 @@ def import_dataset(
     """Store the files as the next version of the named dataset, added to any `onto`. A refusal stores nothing."""
     name = checked_name(name, "dataset")
     require_name(actor, name)
-    agreed = draft(actor, paths, answers, onto)
+    existing = newest_version(actor, name)
+    kept = _answers_of(actor, existing) if existing else {}
+    given = replace(answers, kept=kept) if existing else answers
 
     def write(folder: Path) -> None:
         earlier = Dataset(onto.folder) if onto else None
         with actor.workspace.temporary_folder() as scratch:
-            importing.import_files(paths, agreed.answers, folder, progress, earlier, scratch)
+            importing.import_files(paths, given, folder, progress, earlier, scratch)
         (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), fingerprint(paths)]))
-        (folder / erasure.LAYOUT).write_text(agreed.proposal.signature)
         stored, through = Dataset(folder), complete_through
         if through:
             check_complete_through(stored.contents, through)
@@ -133,10 +139,10 @@ def import_dataset(
             stored.write_contents(replace(stored.contents, complete_through=through))
         # Before the version appears, so that a crash cannot leave one that the log does not know of.
         actor.record(Action.IMPORT, "Added an extract" if onto else "A whole version", name)
+        if changes := [_for_the_log(*change) for change in changed_answers(kept, read_answers(stored) or {})]:
+            actor.record(Action.SETTING, f"Answers about columns: {'; '.join(changes)}", name)
 
-    dataset = actor.workspace.datasets.add(name, write)
-    settings.remember(actor.workspace.database, _memory(agreed.proposal), asdict(agreed.answers))
-    return dataset
+    return actor.workspace.datasets.add(name, write)
 
 
 def write_uploads(uploads: Sequence[Upload], folder: Path) -> list[Path]:
@@ -150,5 +156,23 @@ def write_uploads(uploads: Sequence[Upload], folder: Path) -> list[Path]:
     return paths
 
 
-def _memory(proposal: Proposal) -> str:
-    return f"answers:{proposal.signature}"
+def _answers_of(actor: Actor, dataset: Artefact) -> KeptAnswers:
+    """A version holds its own. Folders never change, so a migration put the first release's among the settings."""
+    held = read_answers(datasets.open_dataset(actor, dataset))
+    return held or settings.recall(actor.workspace.database, f"answers:{dataset.id}") or {}
+
+
+def _offer(kept: KeptAnswers, proposal: Proposal) -> KeptAnswers:
+    """Those about these files' headers, and those about whole files that settle one of their questions."""
+    offer = {column.header: kept[column.header] for column in proposal.columns if kept.get(column.header)}
+    asked = {question.key for question in proposal.questions}
+    if about_files := {key: answer for key, answer in kept.get("", {}).items() if key in asked}:
+        offer[""] = about_files
+    return offer
+
+
+def _for_the_log(key: str, earlier: str, later: str) -> str:
+    """The log outlives the dataset, so it holds no header, file name or cell, as other answers may."""
+    if key.startswith("holds_"):
+        return "what a table's codes are"
+    return f"{key} from {earlier or 'none'} to {later or 'none'}" if key == ROLE or key.endswith("_unit") else key

@@ -15,7 +15,7 @@ from ckd_core.progress import Progress, portion, silent
 from ckd_core.scoring.preparing import prepare_dataset
 from ckd_core.workflows.clinic.alerts import Raised, raise_alerts
 from ckd_core.workflows.clinic.digests import Deliveries, send_digests
-from ckd_core.workflows.data.importing import extendable, extracts_in, fingerprint, import_dataset
+from ckd_core.workflows.data.importing import draft, extendable, extracts_in, fingerprint, import_dataset
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.monitoring import Monitored, monitor_service
 from ckd_core.workspace.shelf import Artefact
@@ -33,17 +33,27 @@ class Update:
 
 
 def update_dataset(
-    actor: Actor, paths: Sequence[Path], name: str, complete_through: date | None = None, progress: Progress = silent
+    actor: Actor,
+    paths: Sequence[Path],
+    name: str,
+    complete_through: date | None = None,
+    progress: Progress = silent,
+    answers: Answers = NO_ANSWERS,
 ) -> Update:
     """Each step does only what is still undone, so a rerun finishes an interrupted run and repeats nothing."""
     name = checked_name(name, "dataset")
-    if complete_through and not paths:
-        raise Refused("A complete-through date belongs to an extract. Give its files too.")
+    if (complete_through or answers != NO_ANSWERS) and not paths:
+        raise Refused("A complete-through date, or an answer, belongs to an extract. Give its files too.")
     actor.require(Permission.MANAGE_DATA)
     with _turn(actor):
+        onto = extendable(actor, name)
         if imported := bool(paths) and _is_news(actor, paths, name, complete_through):
-            onto = extendable(actor, name)
-            import_dataset(actor, paths, name, NO_ANSWERS, portion(progress, 0, 0.7), complete_through, onto)
+            import_dataset(actor, paths, name, answers, portion(progress, 0, 0.7), complete_through, onto)
+        elif answers != NO_ANSWERS and (again := draft(actor, paths, answers, onto, name)).kept != again.proposal.kept:
+            raise Refused(
+                f"These files are already part of '{name}', and were read with other answers. "
+                "To read them afresh, replace the dataset with ckd import."
+            )
         dataset = datasets.find_dataset(actor, name)
         progress(0.7, "Looking for alerts")
         raised = raise_alerts(actor, dataset)

@@ -174,5 +174,6 @@ def _day_of_age(matched: Matched, column: Column, ledger: Ledger) -> str:
         "age_timing",
         f'Column "{column.header}" stays the same from year to year. When was the patient that age?',
         {"first": "At baseline, or their first visit", "last": "At their last visit", "export": "When the data end"},
+        column.header,
     )
     return days[answer or "first"]

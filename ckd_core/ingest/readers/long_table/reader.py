@@ -119,6 +119,9 @@ def _stage_test(matched: Matched, column: Column, cells: CellSql, staging: Stagi
     if not unit and (name in QUANTITIES or measure not in LABS):
         bracketed = re.search(r"[(\[](.*/.*)[)\]]", column.header)
         unit = find_unit(column.header)[0] or (bracketed[1] if bracketed else None)
+    if not unit and not matched.first(f"{name}_unit"):
+        staging.ledger.unitless_headers[measure] = column.header
+        _require_own_unit(column, f"{name}_unit", staging.ledger)
     # A header is the user's text, so it reaches the query through a table.
     about = f"about_{column.field}"
     staging.ledger.create(about, pa.table({"test_name": [label], "test_unit": pa.array([unit], pa.string())}))
@@ -130,6 +133,17 @@ def _stage_test(matched: Matched, column: Column, cells: CellSql, staging: Stagi
     given = column.field if name == "dipstick" else f"coalesce({fields['value']}::TEXT, {fields['typed']})"
     filled = f"{given} NOT NULL AND ({cells.text(column)} NOT NULL OR {name == 'dipstick'})"
     staging.add_events(Kind.LAB, f"{cells.source} WHERE {filled}", **fields, name="test_name")
+
+
+def _require_own_unit(column: Column, key: str, ledger: Ledger) -> None:
+    """A test's results without a unit are all read alike, so a new header would take the earlier extracts' unit."""
+    earlier = {answers[key] for answers in ledger.answers.kept.values() if key in answers}
+    is_new = key not in ledger.answers.kept.get(column.header, {})
+    if ledger.earlier and earlier and is_new and {ledger.answers.choices.get(key)} != earlier:
+        ledger.problems.append(
+            f'Column "{column.header}" has no unit, and earlier extracts had this test under another header. '
+            "Give it a role that names its unit."
+        )
 
 
 LONG_TABLE = Reader(Shape.RECORDS, holds_long_table, _read)

@@ -80,7 +80,7 @@ def duration_days(column: Column, cells: CellSql, key: str) -> str:
         unit = QUANTITIES["followup"].roles.get(column.role) or find_unit(words(column.header))[0]
         if unit not in DAYS_IN and set(bare) != {"0"}:
             text = f'Column "{column.header}" holds times such as {bare[-1]}. Which unit is it in?'
-            unit = ledger.ask(key, text, {name: name for name in DAYS_IN})
+            unit = ledger.ask(key, text, {name: name for name in DAYS_IN}, column.header)
         count = cells.number(column).value
         count = f"if({count} IN {numbers.NO_RESULT}, NULL, {count})"
         days = f"coalesce({days}, {count} * {DAYS_IN.get(unit or '', 1)})"
