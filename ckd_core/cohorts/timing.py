@@ -22,6 +22,14 @@ TABLES = {
 _START_SLACK = timedelta(31)
 
 
+class UnmetNeed(Refused):
+    """What a study needs and the records lack, with any `more` sentences about it."""
+
+    def __init__(self, study: Study, need: str, *more: str) -> None:
+        super().__init__(" ".join([f"Study '{study.name}' needs {need}.", *more]))
+        self.need, self.more = need, more
+
+
 def require_tables(study: Study, contents: Contents) -> None:
     """Refuse a study whose outcome, index or inclusion rules could never be seen in these tables."""
     outcome = study.outcome
@@ -33,7 +41,7 @@ def require_tables(study: Study, contents: Contents) -> None:
         if not any(contents.kinds.get(kind) for kind in kinds):
             usual = kinds - {Kind.SUMMARY} or kinds
             tables = " or ".join(table for kind, table in TABLES.items() if kind in usual)
-            raise Refused(f"Study '{study.name}' needs a table of {tables} for {purpose}, and these data have none.")
+            raise UnmetNeed(study, f"a table of {tables} for {purpose}, and these data have none")
 
 
 def scheduled(study: Study, contents: Contents, complete_through: date) -> Study:
@@ -50,11 +58,12 @@ def scheduled(study: Study, contents: Contents, complete_through: date) -> Study
     earliest, latest = contents.first_date + history - _START_SLACK, complete_through - follow_up
     if latest < earliest:
         held, needed = complete_through - contents.first_date, history + follow_up
-        raise Refused(
-            f"Study '{study.name}' needs {_years(needed)} years of records ({_years(history)} of history and "
-            f"{_years(follow_up)} of follow-up). These are complete for {_years(held)}, from {contents.first_date} to "
-            f"{complete_through}, so they lack {_years(needed - held)}. "
-            "Too few events can be followed that long. Add more years, or choose a shorter horizon."
+        raise UnmetNeed(
+            study,
+            f"{_years(needed)} years of records ({_years(history)} of history and {_years(follow_up)} of follow-up)",
+            f"These are complete for {_years(held)}, from {contents.first_date} to {complete_through}, so they lack "
+            f"{_years(needed - held)}. Too few events can be followed that long.",
+            "Add more years, or choose a shorter horizon.",
         )
     if study.index.date and not earliest <= study.index.date <= latest:
         raise Refused(

@@ -228,3 +228,21 @@ def _shuffle(connection: duckdb.DuckDBPyConnection, source: Path, target: Path) 
         SELECT line FROM (SELECT line, unnest(range(count(*))) AS copy FROM lines GROUP BY line)
         ORDER BY md5_number(line || '/' || copy)
     """).write_csv(str(target), header=False)
+
+
+def recorded_together(dataset: Dataset, most: int) -> tuple[int, int]:
+    """Among the first `most` diagnoses: the records with two or more, and the codes that recur in them."""
+    with dataset.connect() as connection:
+        ((records, codes),) = connection.sql(f"""
+            WITH coded AS (
+                SELECT DISTINCT system, code, CASE
+                    WHEN encounter_id NOT NULL THEN hash(patient_id, encounter_id)
+                    WHEN patient_id NOT NULL THEN hash(patient_id, date)
+                    ELSE hash(source_file, source_row) END AS record
+                FROM (FROM events WHERE kind = 'diagnosis' AND code <> '' LIMIT {most})
+            ), several AS (SELECT record FROM coded GROUP BY record HAVING count(*) > 1)
+            SELECT (SELECT count(*) FROM several), count(*) FROM (
+                SELECT code FROM coded JOIN several USING (record)
+                GROUP BY system, code HAVING count(*) >= {MIN_RECORDS_PER_CODE}
+            )""").fetchall()
+    return records, codes

@@ -11,7 +11,7 @@ RETROSPECTIVE = (
 NO_CURVES = "This table records only whether the outcome happened, not when, so there are no curves to draw."
 
 
-def in_people(risk: float) -> str:
+def in_people(risk: float, like: str = "this patient") -> str:
     """A risk as a count of people: "about 12 in 100 people like this patient"."""
     if risk < 0.0005:
         count = "fewer than 1 in 1,000"
@@ -21,7 +21,7 @@ def in_people(risk: float) -> str:
         count = "more than 99 in 100"
     else:
         count = f"about {risk * 100:.0f} in 100"
-    return f"{count} people like this patient"
+    return f"{count} people like {like}"
 
 
 def share(value: float | None) -> str:

@@ -24,7 +24,7 @@ from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
 from ckd_core.workflows.clinic import calculator, patients, reviews, trust, worklist
-from ckd_core.workflows.clinic.calculator import Entry
+from ckd_core.workflows.clinic.calculator import TypedValue
 from ckd_core.workflows.clinic.worklist import TO_REVIEW, Filters, Listed
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.training import TrainingRequest, train_model
@@ -175,12 +175,17 @@ def test_a_trained_model_has_kfre_beside_it_an_honest_interval_and_a_risk_of_dea
 def test_the_calculator_matches_the_reference_value_and_stores_nothing(workspace_folder):
     model = catalogue.find_model(guest(), KFRE)
     before = {path: path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file()}
-    entries = {"age": Entry(65), "male": Entry(1), "egfr": Entry(25), "acr_mg_g": Entry(300 / 8.84, "mg/mmol")}
+    entries = {
+        "age": TypedValue(65),
+        "male": TypedValue(1),
+        "egfr": TypedValue(25),
+        "acr_mg_g": TypedValue(300 / 8.84, "mg/mmol"),
+    }
     found, _ = calculator.calculate(guest(), model, entries, KFRE, synthetic=False)
     assert [each.risk for each in found.risks] == pytest.approx([0.131614, 0.356335], abs=1e-6)
     assert {path: path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file()} == before
     with pytest.raises(Refused, match="eGFR must be from"):
-        calculator.calculate(guest(), model, entries | {"egfr": Entry(900)}, KFRE, synthetic=False)
+        calculator.calculate(guest(), model, entries | {"egfr": TypedValue(900)}, KFRE, synthetic=False)
 
 
 def open_everyone(view, patient_ids):

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
+from ckd_core.clinical.egfr import ADULT_AGE, egfr_from_creatinine
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.finishing.staging import list_values
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.values.egfr import ADULT_AGE, egfr_from_creatinine, note_disagreement
+from ckd_core.ingest.values.units import note_disagreement
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.labs import LABS

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ckd_core.ingest.cells import counted, first_few
+from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.drugs import Drug, drug_code, read_drug_table
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.records.dataset import Dataset
@@ -105,7 +105,8 @@ def _note_unplaced(terms: pd.DataFrame, kind: Kind, ledger: Ledger) -> None:
     if codes := list(unplaced.sort_values("events", ascending=False, kind="stable")["code"].unique()):
         ledger.note(
             f"{counted(len(codes), f'distinct {kind} code')} in {counted(unplaced['events'].sum(), 'event')} could "
-            f"not be placed in a code system, and stayed as written: {first_few(codes)}."
+            "not be placed in a code system, and stayed as written",
+            quoting=codes,
         )
 
 
@@ -124,5 +125,6 @@ def _note_drug_coverage(drugs: pd.DataFrame, ledger: Ledger) -> None:
     if short := list(drugs["code"][(drugs["system"] == System.UNKNOWN) & drugs["code"].str.fullmatch(r"\d{8,10}")]):
         ledger.note(
             f"{counted(len(short), 'NDC')} with no hyphens and under 11 digits could be padded in several ways, "
-            f"and stayed as written: {first_few(short)}."
+            "and stayed as written",
+            quoting=short,
         )

@@ -9,7 +9,7 @@ from ckd_core.care.assessment import Assessment, Change, HorizonRisk
 from ckd_core.care.plan import Action, State
 from ckd_core.care.referral import ReferralAdvice, Verdict
 from ckd_core.care.rules import REFERRAL_CRITERIA
-from ckd_core.care.values import acr_origin, acr_text, egfr_text
+from ckd_core.care.values import NO_EGFR_FOR_A_CHILD, acr_origin, acr_text, egfr_text, is_child
 from ckd_core.charts.theme import sentence
 from ckd_core.clinical.staging import KDIGO_RISK
 from ckd_core.features.history import History
@@ -84,6 +84,9 @@ def data_notes(assessment: Assessment) -> list[str]:
         ("ACR", "acr", acr_text(facts, both_units=True), acr_origin(facts)),
     )
     for label, short, text, origin in tests:
+        if not text and short == "egfr" and is_child(facts):
+            notes.append(NO_EGFR_FOR_A_CHILD)
+            continue
         if not text:
             notes.append(f"No {label}" + " in the past two years" * ("person" in facts))
             continue
