@@ -9,14 +9,14 @@ from ckd_core.reports.clinic.assessment import summary_html
 from ckd_core.reports.clinic.trust import trust_section
 from ckd_core.scoring import catalogue
 from ckd_core.workflows.clinic import calculator
-from ckd_core.workflows.clinic.calculator import Entry
+from ckd_core.workflows.clinic.calculator import TypedValue
 from pages.widgets import assessment as parts
 from pages.widgets import selection
 from pages.widgets.text import open_tab, section
 from pages.widgets.trust import QUESTION
 
 EITHER = {"Kidney function": ("egfr", "creatinine_mg_dl"), "Urine test": ("acr_mg_g", "pcr_mg_g")}
-entries: dict[str, Entry] = {}
+entries: dict[str, TypedValue] = {}
 
 
 def ask(name: str) -> None:
@@ -24,13 +24,13 @@ def ask(name: str) -> None:
     if variable.yes_no:
         options = ("Female", "Male") if name == "male" else ("No", "Yes")
         if answer := st.segmented_control(variable.label, options, key=f"typed:{name}"):
-            entries[name] = Entry(options.index(answer))
+            entries[name] = TypedValue(options.index(answer))
     elif (
         value := st.number_input(
             f"{variable.label} ({variable.unit})", value=None, format="%g", key=f"typed:{name}", width=190
         )
     ) is not None:
-        entries[name] = Entry(value)
+        entries[name] = TypedValue(value)
 
 
 def ask_either(label: str, names: tuple[str, ...]) -> None:
@@ -46,7 +46,7 @@ def ask_either(label: str, names: tuple[str, ...]) -> None:
     )
     value = st.number_input(f"{label} result", value=None, format="%g", key=f"typed:{label}", width=150)
     if form and value is not None:
-        entries[form[0]] = Entry(value, form[1])
+        entries[form[0]] = TypedValue(value, form[1])
     elif value is not None:
         st.badge("Choose its unit", color="orange")
 

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from ckd_core.care.findings import Findings
+from ckd_core.clinical.egfr import ADULT_AGE
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.records.baseline import VARIABLES, Variable
 
@@ -16,6 +17,7 @@ _SHOWN = VARIABLES | {
     }.items()
 }
 _RISKS = {"kidney_failure_2y": "Two-year risk", "kidney_failure_5y": "Five-year risk"}
+NO_EGFR_FOR_A_CHILD = "No eGFR or G category: the equation (CKD-EPI) is for adults. Use one for children"
 ESTIMATED_FROM = {"pcr": "PCR", "dipstick": "a dipstick"}
 
 
@@ -42,6 +44,10 @@ def described(name: str, patient: Findings) -> str:
 def egfr_text(row: pd.Series) -> str:
     """Empty if there is none."""
     return "" if pd.isna(row.get("egfr")) else _sign(row.get("egfr_typed")) + _number(row["egfr"])
+
+
+def is_child(row: pd.Series) -> bool:
+    return bool(pd.notna(age := row.get("age")) and age < ADULT_AGE)
 
 
 def acr_text(row: pd.Series, both_units: bool = False) -> str:

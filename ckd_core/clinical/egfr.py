@@ -2,7 +2,15 @@
 
 import numpy as np
 
+from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.statistics.arrays import FloatArray
+
+ADULT_AGE = 18
+
+
+def egfr_from_creatinine(creatinine_mg_dl: FloatArray, age: FloatArray, male: FloatArray) -> FloatArray:
+    """CKD-EPI 2021, within the range that a supplied eGFR must lie in; NaN for a child."""
+    return np.where(age >= ADULT_AGE, np.clip(ckd_epi_2021(creatinine_mg_dl, age, male), *PLAUSIBLE["egfr"]), np.nan)
 
 
 def ckd_epi_2021(creatinine_mg_dl: FloatArray, age: FloatArray, male: FloatArray) -> FloatArray:

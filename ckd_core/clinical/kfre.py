@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G
+from ckd_core.clinical.egfr import ADULT_AGE
 from ckd_core.clinical.results import numbers, possible_range
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.errors import Refused
@@ -121,7 +122,7 @@ def _outside_population(patients: pd.DataFrame) -> dict[str, BoolArray]:
     return {
         "eGFR is given only as a bound": (most >= 60) | (numbers(patients, "egfr") >= 60),
         "eGFR is 60 or more": least >= 60,
-        "Under 18": numbers(patients, "age") < 18,
+        "Under 18": numbers(patients, "age") < ADULT_AGE,
         "On dialysis or has a transplant": numbers(patients, "on_krt") == 1,
     }
 

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ckd_core.errors import Refused
 from ckd_core.records.baseline import VARIABLES
-from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.labs import LABS
 
 MG_G_PER_MG_MMOL = 8.84
@@ -54,6 +56,14 @@ UNITS: dict[str, dict[str, Conversion]] = {"age": {"years": _STORED}} | {
 
 PLAUSIBLE: dict[str, tuple[float, float]] = {"age": (0, 120), **{name: lab.plausible for name, lab in LABS.items()}}
 """Lowest and highest believable value, both included, in the stored unit."""
+
+
+def is_plausible(variable: str, values: FloatArray) -> BoolArray:
+    """For values in the stored unit. A variable with no range is a flag."""
+    if variable not in PLAUSIBLE:
+        return np.isin(values, (0, 1))
+    low, high = PLAUSIBLE[variable]
+    return (low <= values) & (values <= high)
 
 
 def convert(variable: str, values: FloatArray, unit: str) -> FloatArray:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from math import isnan
 
 import numpy as np
+import pandas as pd
 
+from ckd_core.clinical.results import derive_acr, derive_egfr
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import Contributions, over_periods
@@ -54,6 +56,7 @@ def what_if(predictions: Predictions, row: int, horizon: Horizon, changed: Mappi
     """The risk of a patient like this one but for the changed tests. Outside the model's population, a refusal."""
     model, fit = predictions.model, predictions.model.fit_of(int(predictions.folds[row]))
     patient = predictions.cohort.patients.iloc[[row]].drop(columns=["egfr_typed", "acr_typed"], errors="ignore")
+    changed = _with_derived(patient, changed)
     if why := model.population.why_not(patient.assign(**changed).reset_index(drop=True))[0]:
         raise Refused(f"The model gives no risk for such a patient. {why}.")
     values = predictions.matrix.dense(np.array([row]), fit.features)
@@ -73,6 +76,22 @@ def shifts(now: Predictions, row: int, then: Predictions, row_then: int) -> list
     )
     moved = [shift for shift in found if shift.before != shift.after and abs(shift.effect) >= _LEAST_SHIFT]
     return sorted(moved, key=lambda shift: -abs(shift.effect))
+
+
+def _with_derived(patient: pd.DataFrame, changed: Mapping[str, float]) -> dict[str, float]:
+    """An eGFR that was computed, or an ACR that was estimated, follows the test that it came from."""
+    other, follows = patient.assign(**changed), {}
+    for test, source, (column, value), derive in (
+        ("egfr", "creatinine_mg_dl", ("egfr_source", "creatinine"), derive_egfr),
+        ("acr_mg_g", "pcr_mg_g", ("acr_source", "pcr"), derive_acr),
+    ):
+        if source in changed and test not in changed and str(patient.iloc[0].get(column)) == value:
+            other[test] = np.nan
+        elif test not in changed:
+            continue
+        derive(other)
+        follows[test] = float(other[test].iloc[0])
+    return {**changed, **follows}
 
 
 def _test_of(feature: Feature) -> str:

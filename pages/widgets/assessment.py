@@ -5,6 +5,7 @@ import streamlit as st
 
 from ckd_core.care.assessment import Assessment
 from ckd_core.care.plan import Action, State
+from ckd_core.care.values import is_child
 from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.charts.waterfall import waterfall
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES, KDIGO_RISK
@@ -19,8 +20,8 @@ from ckd_core.reports.clinic.assessment import (
     data_notes,
     referral_line,
     risk_lines,
-    stage_line,
 )
+from ckd_core.reports.clinic.patients import kdigo_text
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
 from pages.widgets.text import Card, cards, plain, show
@@ -45,10 +46,11 @@ def first_screen(assessment: Assessment) -> None:
             for each in assessment.headline_risks
         ]
     )
-    stage, _, grade = stage_line(assessment).partition(", ")
-    advice = assessment.referral
+    stage = kdigo_text(assessment.facts) or "No category"
+    grade = KDIGO_RISK.get((assessment.facts["g"], assessment.facts["a"]))
+    advice, graded = assessment.referral, f"{grade} risk" if grade else ""
     row = [Card("Referral, by KDIGO and NICE", advice.verdict, lines=[referral_line(advice)])] if advice else []
-    row.append(Card("KDIGO category", stage, grade, data_notes(assessment), picture=_grid(assessment)))
+    row.append(Card("KDIGO category", stage, graded, data_notes(assessment), picture=_grid(assessment)))
     if assessment.equation and assessment.equation_risks:
         (early, first), (late, last) = assessment.equation_risks
         lines = [f"{percent(first)} {early.within}", KFRE_IGNORES_DEATH]
@@ -65,7 +67,8 @@ def _grid(assessment: Assessment) -> str:
     rows = (
         f"<tr><th>{g}</th>"
         + "".join(
-            f'<td class="{KDIGO_RISK[g, a].replace(" ", "-")}">{"●" * ((g, a) == own)}</td>' for a in A_CATEGORIES
+            f'<td class="{KDIGO_RISK[g, a].replace(" ", "-")}">{"●" if (g, a) == own else ""}</td>'
+            for a in A_CATEGORIES
         )
         + "</tr>"
         for g in G_CATEGORIES
@@ -85,6 +88,9 @@ def reasons(assessment: Assessment) -> None:
 
 
 def actions(assessment: Assessment) -> None:
+    if is_child(assessment.facts):
+        st.write("These guidelines are for adults, so nothing was checked for this child.")
+        return
     pressing = [action for action in assessment.actions if action.pressing]
     if not pressing:
         st.write("Guidelines suggest nothing for this patient, so far as these data show.")
@@ -142,16 +148,7 @@ def what_if_form(assessment: Assessment, predictions: Predictions, row: int, key
         return
     now = percent(float(predictions.risk(assessment.horizon)[row]))
     title = f"For such a patient, the model would say: {assessment.outcome} {assessment.horizon.within}"
-    cards(
-        [
-            Card(
-                title,
-                percent(risk),
-                f"where this patient has {now}",
-                [sentence(in_people(risk).replace("this patient", "that"))],
-            )
-        ]
-    )
+    cards([Card(title, percent(risk), f"where this patient has {now}", [sentence(in_people(risk, "that"))])])
     st.caption("This compares two different patients. It is not what treatment would achieve for this one.")
 
 

@@ -19,6 +19,8 @@ POSSIBLE = PLAUSIBLE | {"followup_days": (0, 100 * DAYS_PER_YEAR)}
 
 _QUANTITY_OF = {quantity.stored_as: name for name, quantity in QUANTITIES.items()}
 _OTHER_SPELLINGS = {"lbs": "lb", "lb_av": "lb", "pounds": "lb", "kgs": "kg"}
+# CKD-EPI 2009 reads about 6% under 2021, which is no cause for remark.
+_DISAGREEMENT = 0.12
 
 
 def stored_name(role: str) -> str | None:
@@ -56,3 +58,12 @@ def ask_unit(measure: str, question: str, ledger: Ledger, header: str = "") -> s
     options = {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in CONVERSIONS[measure]}
     header = header or ledger.unitless_headers.get(measure, "")
     return options.get(ledger.ask(f"{_QUANTITY_OF.get(measure, measure)}_unit", question, options, header) or "")
+
+
+def note_disagreement(median_ratio: float, ledger: Ledger) -> None:
+    """Say so if supplied eGFRs stand well apart from those that their creatinines give."""
+    if abs(gap := median_ratio - 1) > _DISAGREEMENT:
+        ledger.note(
+            f"The supplied eGFR is a median {abs(gap):.0%} {'above' if gap > 0 else 'below'} CKD-EPI 2021 "
+            "from the creatinine. The supplied eGFR is used; check its equation and the coding of sex."
+        )

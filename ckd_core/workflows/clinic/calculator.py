@@ -9,10 +9,8 @@ import pandas as pd
 
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.care.assessment import Assessment
-from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_pcr
-from ckd_core.clinical.egfr import ckd_epi_2021
-from ckd_core.clinical.results import numbers
-from ckd_core.clinical.units import PLAUSIBLE, convert
+from ckd_core.clinical.results import derive_acr, derive_egfr, numbers
+from ckd_core.clinical.units import PLAUSIBLE, convert, is_plausible
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.models.predictions import Predictions, predict
@@ -24,7 +22,7 @@ from ckd_core.workflows.clinic.patients import assess
 
 
 @dataclass(frozen=True)
-class Entry:
+class TypedValue:
     """A value as typed; without a unit it is in the stored one."""
 
     value: float
@@ -34,7 +32,7 @@ class Entry:
 def calculate(
     actor: Actor,
     model: Listing,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, TypedValue],
     equation: str | None,
     synthetic: bool,
 ) -> tuple[Assessment, Predictions]:
@@ -47,28 +45,18 @@ def calculate(
     return assess(predictions, 0, facts, model, model.horizons[-1], policy_at, equation, None), predictions
 
 
-def _patient(entries: Mapping[str, Entry]) -> pd.DataFrame:
+def _patient(entries: Mapping[str, TypedValue]) -> pd.DataFrame:
     patient = pd.DataFrame({"patient_id": [""]})
     for name, entry in entries.items():
         values = np.array([float(entry.value)])
         patient[name] = convert(name, values, entry.unit) if entry.unit else values
-        low, high = PLAUSIBLE.get(name, (0, 1))
-        if not low <= patient[name][0] <= high:
-            variable = VARIABLES[name]
+        if not is_plausible(name, numbers(patient, name))[0]:
+            variable, (low, high) = VARIABLES[name], PLAUSIBLE.get(name, (0, 1))
             raise Refused(
                 f"{variable.label} must be from {low:g} to {high:g} {variable.unit}. Check the value and its unit."
             )
-    if "egfr" not in patient and "creatinine_mg_dl" in patient:
-        patient["egfr"] = ckd_epi_2021(*(numbers(patient, name) for name in ("creatinine_mg_dl", "age", "male")))
-        patient["egfr_source"] = "creatinine"
-    if "acr_mg_g" in patient:
-        patient["acr_mg_g"], patient["acr_unit"] = (
-            patient["acr_mg_g"].clip(lower=ACR_FLOOR_MG_G),
-            entries["acr_mg_g"].unit,
-        )
-    elif "pcr_mg_g" in patient:
-        patient["acr_mg_g"] = acr_from_pcr(
-            *(numbers(patient, name) for name in ("pcr_mg_g", "male", "diabetes", "hypertension"))
-        )
-        patient["acr_source"] = "pcr"
+    if "acr_mg_g" in entries:
+        patient["acr_unit"] = entries["acr_mg_g"].unit
+    derive_egfr(patient)
+    derive_acr(patient)
     return patient
