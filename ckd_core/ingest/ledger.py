@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from ckd_core.ingest.cells import is_missing
+from ckd_core.ingest.cells import first_few, is_missing
 from ckd_core.ingest.proposal import Answers, Question, kept_under
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset
@@ -65,6 +65,7 @@ class Ledger:
         self.questions: dict[str, Question] = {}
         self.problems: list[str] = []
         self.notes: list[str] = []
+        self.unquoted_notes: list[str] = []
         self.column_notes: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.missing: dict[tuple[str, str], int] = {}
         self.rows_read: dict[str, int] = {}
@@ -103,11 +104,16 @@ class Ledger:
     def keep(self, key: str, header: str, answer: str) -> None:
         self.kept.setdefault(kept_under(key, header), {})[key] = answer
 
-    def note(self, text: str, column: Column | None = None) -> None:
-        """Say in the report, and beside the column, what was done."""
-        self.notes.append(f'Column "{column.header}": {text[0].lower()}{text[1:]}' if column else text)
+    def note(self, text: str, column: Column | None = None, quoting: Sequence[str] = ()) -> None:
+        """Say in the report, and beside the column, what was done.
+
+        Cells that were not understood may hold anything, even a name. They go in `quoting`, to end the sentence.
+        """
+        whole, unquoted = (f"{text}: {first_few(quoting)}.", f"{text}.") if quoting else (text, text)
+        for notes, said in ((self.notes, whole), (self.unquoted_notes, unquoted)):
+            notes.append(f'Column "{column.header}": {said[0].lower()}{said[1:]}' if column else said)
         if column:
-            self.column_notes[column.place].append(text)
+            self.column_notes[column.place].append(whole)
 
     def set_aside_line(self, file: str, line: int, value: str, reason: str) -> None:
         """List a row that never enters its table."""

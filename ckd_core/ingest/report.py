@@ -57,6 +57,8 @@ class ImportReport:
     columns: tuple[ColumnReport, ...]
     notes: tuple[str, ...]
     """Plain sentences: what was converted, derived, estimated or assumed."""
+    unquoted_notes: tuple[str, ...] | None = None
+    """The same, without the cells that were not understood. The first release did not store them."""
 
 
 def write_report(dataset: Dataset, report: ImportReport) -> None:

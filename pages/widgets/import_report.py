@@ -36,10 +36,12 @@ def import_report(actor: Actor, dataset: Artefact) -> str:
     """Draw the report, and give the name of its open tab."""
     with st.spinner("Checking the data"):
         review = review_dataset(actor, dataset)
-    held = review.contents
     tabs = ["Overview", "Studies and equations", "Rows", "Implausible values", "Missing"]
-    tabs += ["Codes"] * bool(review.quality.coverage) + [VOLUME] * (held.shape is Shape.RECORDS) + ["Columns"]
-    tab = open_tab(tabs, "quality")
+    if review.quality.coverage:
+        tabs.append("Codes")
+    if review.contents.shape is Shape.RECORDS:
+        tabs.append(VOLUME)
+    tab = open_tab([*tabs, "Columns"], "quality")
     if tab == "Overview":
         _overview(review)
     elif tab == "Studies and equations":

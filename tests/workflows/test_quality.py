@@ -4,12 +4,12 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from ckd_core.access.actors import guest, owner
+from ckd_core.access.actors import Permission, guest, owner
 from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
 from ckd_core.ingest.quality.measuring import LeftOut, Reason
 from ckd_core.ingest.quality.term_coverage import Coverage, Unrecognised
-from ckd_core.ingest.report import FileReport
+from ckd_core.ingest.report import FileReport, write_report
 from ckd_core.records.dataset import Dataset
 from ckd_core.reports.data.quality import OWN_CALENDARS, concerns, part
 from ckd_core.reports.data.quality_sections import volume_section
@@ -153,3 +153,26 @@ def test_a_wrong_destination_is_refused_before_anything_is_written(ckd, tmp_path
     (tmp_path / "t.csv").write_text(TABLE)
     assert ckd("import", tmp_path / "t.csv", "--name", "t", "--set-aside", tmp_path / destination).status == 2
     assert ((tmp_path / "t.csv").read_text(), owner().workspace.datasets.latest()) == (TABLE, [])
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"stays.csv": "discharge_id,dx1,dx2\n1,N18.3,I10\n2,5853,4019\n3,E11.9,ZYZZYX9\n4,I10,I50.9\n"},
+        {
+            "patients.csv": "patient_id,birth_date,sex\na,1950-01-01,F\n",
+            "encounters.csv": "patient_id,date,type\na,2020-01-01,ZYZZYX\na,2020-02-01,inpatient\n",
+            "procedures.csv": "patient_id,date,code\na,2020-01-01,ZYZZYX99\n",
+        },
+    ],
+)
+def test_cells_that_notes_quote_reach_only_those_who_see_every_patient(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    dataset = import_dataset(owner(), [tmp_path / name for name in files], "quoted")
+    outsider = replace(owner(), permissions=owner().permissions - {Permission.SEE_PATIENTS})
+    whole, shown = review_dataset(owner(), dataset).report, review_dataset(outsider, dataset).report
+    assert "ZYZZYX" in repr(whole) and "ZYZZYX" not in repr(shown) and len(shown.notes) == len(whole.notes)
+    # As the first release stored it.
+    write_report(Dataset(dataset.folder), replace(whole, unquoted_notes=None))
+    assert "ZYZZYX" not in repr(review_dataset(outsider, dataset))

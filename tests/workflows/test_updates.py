@@ -21,7 +21,7 @@ from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
-from ckd_core.workflows.clinic import alerts, digests, reviews
+from ckd_core.workflows.clinic import alerts, reviews
 from ckd_core.workflows.clinic.alerts import AlertState
 from ckd_core.workflows.clinic.reviews import ReviewState
 from ckd_core.workflows.data import deletion
@@ -209,7 +209,7 @@ def test_alerts_wait_for_a_model(tmp_path):
 
 
 def test_a_host_that_is_not_loopback_gets_no_mail_without_tls(tmp_path, mail, monkeypatch):
-    monkeypatch.setattr(digests, "_is_loopback", lambda host: False)
+    monkeypatch.setattr("ckd_core.workspace.mail._is_loopback", lambda host: False)
     table(tmp_path, [LOW, LOW])
     with mail:
         (failure,) = table(tmp_path, [LOW, HIGH]).digests.failures

@@ -76,6 +76,19 @@ def measure_quality(dataset: Dataset) -> Quality:
         )
 
 
+def count_tested(dataset: Dataset, tests: list[str]) -> tuple[int, int]:
+    """All patients, and those with a date of birth, a sex and an outpatient result of each of the tests."""
+    with dataset.connect() as connection:
+        ((patients, measured),) = connection.execute(
+            """SELECT count(*), count(*) FILTER (birth_date NOT NULL AND male NOT NULL AND person IN (
+                SELECT person FROM measurements WHERE NOT inpatient AND measure IN $1
+                GROUP BY person HAVING count(DISTINCT measure) = len($1)
+            )) FROM patients""",
+            [tests],
+        ).fetchall()
+    return patients, measured
+
+
 def _reasons(connection: duckdb.DuckDBPyConnection) -> tuple[Reason, ...]:
     rows = connection.sql(f"""
         SELECT {GROUPED_REASON} AS why, count(*)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ckd_core.ingest.cells import counted, first_few
+from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, Ledger, table_of_rows
 from ckd_core.ingest.roles import CODE_ROLES, IGNORE
@@ -123,10 +123,10 @@ def _settle_systems(ledger: Ledger) -> None:
         found |= {key: version for key in found if re.match(r"[EV]\d", key[0])}
     if unsettled := sorted({code for (code, _), system in found.items() if system is System.UNKNOWN}):
         ledger.note(
-            f"{counted(len(unsettled), 'distinct code')} could not be placed in ICD-9 or ICD-10 and kept as "
-            f"written: {first_few(unsettled)}. "
-            "A column with each row's ICD version would settle codes that fit both."
+            f"{counted(len(unsettled), 'distinct code')} could not be placed in ICD-9 or ICD-10 and kept as written",
+            quoting=unsettled,
         )
+        ledger.note("A column with each row's ICD version would settle codes that fit both.")
     systems = {
         "known": pa.array([code for code, _, _ in rows], pa.string()),
         "on_day": pa.array([day for _, _, day in rows], pa.date32()),

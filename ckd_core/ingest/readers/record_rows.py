@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from ckd_core.ingest.cells import first_few, is_missing, plain
+from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.columns.qualifiers import with_specimen
@@ -91,7 +91,7 @@ def read_setting(matched: Matched, cells: CellSql) -> str:
         return "NULL"
     settings = {text: _setting(text) for text in cells.ledger.texts(column) if not is_missing(text)}
     if others := [text for text, known in settings.items() if not known]:
-        cells.ledger.note(f"Read as neither inpatient, emergency nor outpatient: {first_few(others)}.", column)
+        cells.ledger.note("Read as neither inpatient, emergency nor outpatient", column, quoting=others)
     return cells.looked_up(column, settings, pa.string())
 
 

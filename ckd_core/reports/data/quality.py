@@ -1,12 +1,12 @@
 """What a dataset can be used for, and what to know before trusting it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 
 from ckd_core.cohorts.timing import TABLES
-from ckd_core.ingest.cells import counted
+from ckd_core.ingest.cells import counted, first_few
 from ckd_core.ingest.quality.gaps import Gap
 from ckd_core.ingest.quality.measuring import Quality
 from ckd_core.ingest.quality.term_coverage import Vocabulary
@@ -45,12 +45,13 @@ class Use:
     name: str
     title: str
     support: Support
-    detail: str
-    """What it gives, or what is lacking. The first sentence stands alone."""
+    brief: str
+    """What it gives, or what is lacking, in one sentence."""
+    more: str = ""
 
     @property
-    def brief(self) -> str:
-        return self.detail.split(". ")[0].removesuffix(".") + "."
+    def detail(self) -> str:
+        return f"{self.brief} {self.more}".strip()
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def concerns(review: Review) -> list[str]:
     labels = (gone.label for gone in quality.missing if gone.essential and gone.missing == gone.of)
     if absent := [label[0].lower() + label[1:] for label in labels]:
         found.append(f"Missing for every patient: {', '.join(absent)}.")
-    return found + [OWN_CALENDARS] * held.own_calendars
+    return [*found, OWN_CALENDARS] if held.own_calendars else found
 
 
 def _losses(review: Review) -> Iterator[str]:
@@ -104,7 +105,7 @@ def _losses(review: Review) -> Iterator[str]:
         )
     for implausible, what in ((True, "implausible"), (False, "unreadable or unusable")):
         if values := [each for each in quality.values_left_out if each.implausible == implausible]:
-            columns = _some(list(dict.fromkeys(each.column for each in values)))
+            columns = first_few(list(dict.fromkeys(each.column for each in values)), 3)
             yield f"Left out as {what}: {counted(sum(each.values for each in values), 'value')}, of {columns}."
 
 
@@ -116,7 +117,3 @@ def gap_sentence(gap: Gap) -> str:
     return (
         f"A gap in {what} {when}: {f'{gap.events:,}' if gap.events else 'none'}, where about {usual:,} were expected."
     )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")

@@ -18,7 +18,9 @@ def review_json(review: Review) -> dict[str, Any]:
         "own_calendars": review.contents.own_calendars,
         "complete_through": review.complete_through,
         "monthly": [{"month": month, "events": events} for month, events in monthly],
-        "uses": [asdict(use) for use in review.uses],
+        "uses": [
+            {"name": use.name, "title": use.title, "support": use.support, "detail": use.detail} for use in review.uses
+        ],
         "concerns": concerns(review),
     }
 
@@ -35,7 +37,9 @@ def review_lines(review: Review) -> Iterator[str]:
         yield f"  {header}: {label}" + (f", {missing} missing" if missing != "0" else "")
     yield from review.report.notes
     makers = [sections.rows_section, sections.values_section, sections.missing_section, sections.coverage_section]
-    for make in makers + [sections.volume_section] * (review.contents.shape is Shape.RECORDS):
+    if review.contents.shape is Shape.RECORDS:
+        makers.append(sections.volume_section)
+    for make in makers:
         section = make(review)
         yield f"\n{section.title.upper()}"
         for part in section.parts:
