@@ -5,8 +5,8 @@ import streamlit as st
 from ckd_core.access import datasets
 from ckd_core.access import site as region
 from ckd_core.access.actors import Permission
+from ckd_core.ingest.importing import baseline_template
 from ckd_core.ingest.proposal import NO_ANSWERS
-from ckd_core.ingest.template import baseline_template
 from ckd_core.records.dataset import Shape
 from ckd_core.workflows.data import importing
 from ckd_core.workflows.jobs import jobs

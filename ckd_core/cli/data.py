@@ -75,7 +75,7 @@ def import_files(
     It reports what was read, its quality, and what it can be used for. To add to a dataset, use ckd update.
     """
     from ckd_core.access.actors import owner
-    from ckd_core.reports.data.quality_text import review_json, review_lines
+    from ckd_core.reports.data.quality_sections import review_json, review_lines
     from ckd_core.workflows import scripting
     from ckd_core.workflows.data.importing import import_dataset
     from ckd_core.workflows.data.quality import review_dataset

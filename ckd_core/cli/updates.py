@@ -32,7 +32,7 @@ def update(
     from ckd_core.access.actors import owner
     from ckd_core.access.datasets import complete_through as through
     from ckd_core.reports.data.quality import concerns
-    from ckd_core.reports.data.quality_text import review_json
+    from ckd_core.reports.data.quality_sections import review_json
     from ckd_core.reports.models.monitoring import data_verdict, outcome_verdict
     from ckd_core.workflows.data.quality import review_dataset
     from ckd_core.workflows.data.updates import update_dataset

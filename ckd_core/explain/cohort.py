@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ckd_core.errors import Refused
-from ckd_core.explain.contributions import Contributions, contributions_in_fold, sample_rows
-from ckd_core.explain.vectors import fold_vectors
+from ckd_core.explain.contributions import Contributions, contributions_in_fold, fold_vectors, sample_rows
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.models.calibrator import Link
 from ckd_core.models.predictions import Predictions

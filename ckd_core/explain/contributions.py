@@ -1,11 +1,11 @@
 """SHAP values on the scale where they add up to the calibrated risk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ckd_core.features.feature import Feature
+from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import series_totals
 from ckd_core.models.predictions import Predictions
 from ckd_core.statistics.arrays import FloatArray, IntArray
@@ -64,3 +64,17 @@ def sample_rows(predictions: Predictions, most: int) -> IntArray:
     """Scored patients, always the same ones for the same cohort."""
     rows = np.flatnonzero(predictions.scored)
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def fold_vectors(found: Contributions) -> Contributions:
+    """Coordinates mean nothing singly: a vector's contribution is the sum of theirs, and its value is its length."""
+    groups = np.array([each.group if each.scale is Scale.VECTOR else "" for each in found.features], dtype=object)
+    single = np.flatnonzero(groups == "")
+    features = [found.features[place] for place in single]
+    values, contributions = [found.values[:, single]], [found.contributions[:, single]]
+    for group in dict.fromkeys(filter(None, groups)):
+        places = np.flatnonzero(groups == group)
+        features.append(replace(found.features[places[0]], label=group, unit="strength"))
+        values.append(np.linalg.norm(found.values[:, places], axis=1, keepdims=True))
+        contributions.append(found.contributions[:, places].sum(axis=1, keepdims=True))
+    return Contributions(tuple(features), np.hstack(values), np.hstack(contributions))

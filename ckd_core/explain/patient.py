@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.errors import Refused
-from ckd_core.explain.contributions import contributions_in_fold, uses_cohort_reference
-from ckd_core.explain.vectors import fold_vectors
+from ckd_core.explain.contributions import contributions_in_fold, fold_vectors, uses_cohort_reference
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.models.calibrator import Link
 from ckd_core.models.predictions import Predictions

@@ -11,8 +11,13 @@ import duckdb
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.accounts import Opened, proposal_of, report_of, write_set_aside
+from ckd_core.ingest.cells import counted, first_few
 from ckd_core.ingest.columns.matching import Matched, match_tables
 from ckd_core.ingest.columns.spreadsheet_damage import check_ids, clear_errors, list_errors
+from ckd_core.ingest.files.opening import open_sheets
+from ckd_core.ingest.files.sheets import NotData, Sheet
+from ckd_core.ingest.files.tables import Table, load_table
+from ckd_core.ingest.formats.fhir.documents import load_documents
 from ckd_core.ingest.formats.fhir.reader import FHIR
 from ckd_core.ingest.formats.meds import MEDS
 from ckd_core.ingest.formats.mimic import MIMIC
@@ -20,7 +25,6 @@ from ckd_core.ingest.formats.omop import OMOP
 from ckd_core.ingest.formats.synpuf import SYNPUF
 from ckd_core.ingest.formats.synthea import SYNTHEA
 from ckd_core.ingest.ledger import Ledger
-from ckd_core.ingest.loading import load_tables
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, Proposal, Question
 from ckd_core.ingest.readers.baseline.reader import BASELINE
 from ckd_core.ingest.readers.discharges import DISCHARGES
@@ -40,6 +44,14 @@ _SAMPLE_ROWS = 1000
 _MEMORY_MB = "least(4000, greatest(2000, parse_formatted_bytes(current_setting('memory_limit')) // 3000000))"
 # Each thread needs its share of the memory.
 _MOST_THREADS = 8
+_MOST_NAMED = 40
+_TEMPLATE = """\
+patient_id,age,sex,egfr,acr_mg_g,diabetes,hypertension,albumin_g_dl,phosphate_mg_dl,bicarbonate_mmol_l,\
+calcium_mg_dl,followup_days,event,death
+EXAMPLE-1,70,female,45,30,no,yes,4.2,3.5,26,9.4,1825,no,no
+EXAMPLE-2,60,male,20,900,yes,yes,3.6,4.5,21,9.0,600,yes,no
+EXAMPLE-3,80,male,35,100,yes,no,,,,,1000,no,yes
+"""
 
 
 def propose(
@@ -112,7 +124,7 @@ def _opened(
         # A checkpoint would spend seconds compressing tables that are about to be dropped.
         ledger.execute("SET checkpoint_threshold = '1TB'")
         progress(0, "Reading the files")
-        tables = load_tables(paths, Path(temporary), ledger, most_rows)
+        tables = _load_tables(paths, Path(temporary), ledger, most_rows)
         progress(0.15, "Checking the values")
         matched = match_tables(tables, ledger)
         for each in matched:
@@ -153,3 +165,44 @@ def _extending(tables: Sequence[Matched]) -> Reader:
 def _how_to_answer(question: Question) -> str:
     ways = [f"--answer {shlex.quote(f'{question.key}={key}')} ({label})" for key, label in question.options.items()]
     return f"{question.text} Choose {' or '.join(ways)}."
+
+
+def _load_tables(paths: Sequence[Path], scratch: Path, ledger: Ledger, most_rows: int | None) -> list[Table]:
+    """The tables that have rows. Other files are named in a note or, if there is nothing else, in a refusal."""
+    ignored: list[NotData] = []
+    documents: list[Sheet] = []
+    tables, rowless = [], []
+    for sheet in open_sheets(paths, scratch, ignored):
+        if sheet.json_path:
+            documents.append(sheet)
+            continue
+        try:
+            table = load_table(sheet, ledger, most_rows)
+        except NotData as file:
+            ignored.append(file)
+            continue
+        if ledger.rows_read[table.name]:
+            tables.append(table)
+        else:
+            rowless.append(table.name)
+    tables += load_documents(documents, ledger, most_rows)
+    names = [file.name for file in ignored] + [f"{name} (no rows)" for name in rowless]
+    if not tables:
+        if rowless:
+            raise Refused(f"{rowless[0]} has a header but no rows. Export the table again, with its rows.")
+        if len(ignored) == 1 and not documents:
+            raise ignored[0]
+        names += [sheet.name for sheet in documents]
+        raise Refused(
+            f"There is no table to import{f' in {first_few(names, _MOST_NAMED)}' if names else ''}. "
+            "Give CSV, Excel, Parquet, SAS, SPSS, Stata or FHIR files, or a folder or archive of them."
+        )
+    if names:
+        ledger.ignored.update(rowless)
+        ledger.note(f"Ignored {counted(len(names), 'file')} with nothing to import: {first_few(names, _MOST_NAMED)}.")
+    return tables
+
+
+def baseline_template() -> bytes:
+    """A CSV file with three made-up patients, which imports with no questions."""
+    return _TEMPLATE.encode()

@@ -2,10 +2,10 @@ import pytest
 from pydantic import TypeAdapter
 
 from ckd_core.errors import Refused
+from ckd_core.ingest.importing import baseline_template
 from ckd_core.ingest.proposal import Answers
 from ckd_core.ingest.report import read_report, read_set_aside
 from ckd_core.ingest.roles import ROLES
-from ckd_core.ingest.template import baseline_template
 
 
 def test_the_template_imports_with_no_questions(proposed, imported):

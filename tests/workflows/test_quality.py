@@ -12,8 +12,7 @@ from ckd_core.ingest.quality.term_coverage import Coverage, Unrecognised
 from ckd_core.ingest.report import FileReport, write_report
 from ckd_core.records.dataset import Dataset
 from ckd_core.reports.data.quality import OWN_CALENDARS, concerns, part
-from ckd_core.reports.data.quality_sections import volume_section
-from ckd_core.reports.data.quality_text import review_json, review_lines
+from ckd_core.reports.data.quality_sections import review_json, review_lines, volume_section
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.quality import review_dataset
 from tests import made_up

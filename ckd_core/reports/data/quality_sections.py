@@ -1,7 +1,9 @@
-"""The detail of a dataset's quality, as sections that the page and the command both show."""
+"""The detail of a dataset's quality, as sections that the page and the command both show, and as JSON."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
@@ -9,7 +11,7 @@ from ckd_core.charts.volume import monthly_volume
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.quality.term_coverage import Vocabulary
 from ckd_core.records.dataset import Shape
-from ckd_core.reports.data.quality import OWN_CALENDARS, Review, gap_sentence, part
+from ckd_core.reports.data.quality import NO_CONCERNS, OWN_CALENDARS, STUDY_CAVEAT, Review, concerns, gap_sentence, part
 from ckd_core.reports.document import Chart, Part, Section, Table, Text
 
 MOST_ROWS = 20
@@ -127,3 +129,46 @@ def _commonest(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Pa
     if rarer := len(rows[MOST_ROWS:]):
         shown.append(Text(f"The list of what was set aside has {counted(rarer, 'rarer reason')} too."))
     return shown
+
+
+def review_json(review: Review) -> dict[str, Any]:
+    monthly = review.contents.monthly if review.complete_through else ()
+    return {
+        **asdict(review.quality),
+        "own_calendars": review.contents.own_calendars,
+        "complete_through": review.complete_through,
+        "monthly": [{"month": month, "events": events} for month, events in monthly],
+        "uses": [
+            {"name": use.name, "title": use.title, "support": use.support, "detail": use.detail} for use in review.uses
+        ],
+        "concerns": concerns(review),
+    }
+
+
+def review_lines(review: Review) -> Iterator[str]:
+    """The verdict comes last, where a terminal leaves it in view."""
+    files = files_table(review)
+    for name, read, kept, aside in files.head(MOST_ROWS).itertuples(index=False):
+        yield f"{name}: {read:,} rows read, {kept:,} kept, {aside:,} set aside."
+    if len(rest := files.iloc[MOST_ROWS:]):
+        read, kept, aside = rest.drop(columns="File").sum()
+        yield f"{counted(len(rest), 'more file')}: {read:,} rows read, {kept:,} kept, {aside:,} set aside."
+    for header, label, missing in columns_table(review).itertuples(index=False):
+        yield f"  {header}: {label}" + (f", {missing} missing" if missing != "0" else "")
+    yield from review.report.notes
+    makers = [rows_section, values_section, missing_section, coverage_section]
+    if review.contents.shape is Shape.RECORDS:
+        makers.append(volume_section)
+    for make in makers:
+        section = make(review)
+        yield f"\n{section.title.upper()}"
+        for each in section.parts:
+            if isinstance(each, Table | Text):
+                yield each.text if isinstance(each, Text) else each.rows.to_string(index=False)
+    yield "\nWHAT THESE DATA SUPPORT"
+    for title, support, detail in uses_table(review).itertuples(index=False):
+        yield f"{support:8} {title}: {detail}"
+    if review.contents.shape is Shape.RECORDS:
+        yield STUDY_CAVEAT
+    yield "\nBEFORE YOU TRUST THEM"
+    yield from concerns(review) or [NO_CONCERNS]
