@@ -15,6 +15,7 @@ from ckd_core.errors import Refused
 from ckd_core.workflows.data.deletion import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.site.backups import restore
 from ckd_core.workspace import settings
 from ckd_core.workspace.engines import DISK_FULL
 from tests.workspace.stored.make import HERE
@@ -51,6 +52,14 @@ def test_each_dataset_keeps_the_unit_that_it_was_read_in(released):
         assert next_version(released, "customary")["acr_mg_g"] == 10
     with pytest.raises(Refused, match="has no unit"):
         next_version(released, "clinic")
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_restored_backup_keeps_each_unit_too(released, kind, tmp_path, request, monkeypatch):
+    monkeypatch.setenv("CKD_DATABASE_URL", request.getfixturevalue("databases").new() if kind == "postgresql" else "")
+    root = restore(released.with_name("backup.zip"), tmp_path / "restored").workspace
+    assert owner(root).workspace.database.is_sqlite == (kind == "sqlite")
+    assert [next_version(root, name)["acr_mg_g"] for name in ("metric", "customary")] == pytest.approx([88.4, 10])
 
 
 def test_a_deleted_datasets_answer_is_not_taken_for_the_survivors(released):

@@ -18,13 +18,14 @@ from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.records.dataset import Shape
 
 _BASELINE_ROLES = (*KIDNEY_TESTS, "event", "followup")
+_EVENTS_NEED: list[tuple[str, ...]] = [("patient_id",), ("date", "encounter_id"), ("code", "name")]
 _NEEDED: dict[str, list[tuple[str, ...]]] = {
     "patients": [("patient_id",)],
     "enrollment": [("patient_id",), ("start_date",)],
     "encounters": [("patient_id",), ("date",)],
+    "labs": [*_EVENTS_NEED, ("value",)],
     "drugs": [("code",), ("ingredient", "atc")],
 }
-_EVENTS_NEED: list[tuple[str, ...]] = [("patient_id",), ("date", "encounter_id"), ("code", "name")]
 
 
 def _fits(tables: Sequence[Matched]) -> bool:
@@ -97,7 +98,7 @@ def _one_column_a_role(matched: Matched, table: str, ledger: Ledger) -> Matched:
 
 
 def _has_needed_columns(matched: Matched, table: str, ledger: Ledger) -> bool:
-    needed = _NEEDED.get(table, _EVENTS_NEED + [("value",)] * (table == "labs"))
+    needed = _NEEDED.get(table, _EVENTS_NEED)
     lacking = [roles for roles in needed if not matched.first(*roles)]
     if lacking:
         role = lacking[0][0]
