@@ -108,7 +108,7 @@ def report_of(opened: Opened, patients: int) -> ImportReport:
             for column, missing in zip(matched.columns, _missing(matched, ledger), strict=True)
         ),
         notes=tuple(ledger.notes),
-        unquoted_notes=tuple(ledger.unquoted_notes),
+        unquoted_notes=tuple(ledger.unquoted.get(note, note) for note in ledger.notes),
     )
 
 

@@ -65,7 +65,8 @@ class Ledger:
         self.questions: dict[str, Question] = {}
         self.problems: list[str] = []
         self.notes: list[str] = []
-        self.unquoted_notes: list[str] = []
+        self.unquoted: dict[str, str] = {}
+        """For each note that quotes cells, the same without them."""
         self.column_notes: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.missing: dict[tuple[str, str], int] = {}
         self.rows_read: dict[str, int] = {}
@@ -109,9 +110,13 @@ class Ledger:
 
         Cells that were not understood may hold anything, even a name. They go in `quoting`, to end the sentence.
         """
-        whole, unquoted = (f"{text}: {first_few(quoting)}.", f"{text}.") if quoting else (text, text)
-        for notes, said in ((self.notes, whole), (self.unquoted_notes, unquoted)):
-            notes.append(f'Column "{column.header}": {said[0].lower()}{said[1:]}' if column else said)
+        whole = f"{text}: {first_few(quoting)}." if quoting else text
+        note, unquoted = (
+            f'Column "{column.header}": {said[0].lower()}{said[1:]}' if column else said for said in (whole, f"{text}.")
+        )
+        self.notes.append(note)
+        if quoting:
+            self.unquoted[note] = unquoted
         if column:
             self.column_notes[column.place].append(whole)
 
