@@ -5,6 +5,7 @@ import pandas as pd
 
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.cohorts.cohort import Cohort
+from ckd_core.records.identity import identify
 from ckd_core.statistics.follow_up import FollowUp
 
 
@@ -31,8 +32,9 @@ def registry(patients=1500, seed=0, frailty_effect=1.5, death_rate=0.05, loss_ra
     return table
 
 
-def cohort(table):
+def cohort(table, real_ids=True, dataset=1):
     status = (table["event"] + 2 * table["death"]).to_numpy(dtype=np.int64)
-    patients = table.copy()
+    patients = table.reset_index(drop=True)
     patients.attrs = {}
+    patients = patients.join(identify(patients, np.full(len(table), real_ids))).assign(dataset_key=dataset)
     return Cohort(patients, "kidney failure", FollowUp(table["followup_days"].to_numpy(), status))

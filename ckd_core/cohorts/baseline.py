@@ -4,12 +4,13 @@ import numpy as np
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.records.dataset import Dataset
+from ckd_core.records.identity import identities
 from ckd_core.statistics.follow_up import YES_NO_DAYS, FollowUp, Status
 
 
 def baseline_cohort(dataset: Dataset) -> Cohort:
     """Every row of the table: history if it has outcomes, otherwise today's patients."""
-    today = Cohort(dataset.baseline())
+    today = Cohort(dataset.baseline().join(identities(dataset)))
     if dataset.contents.outcome is None:
         return today
     event = today.column("event")

@@ -39,7 +39,7 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """One row per patient, with the columns of `records.baseline`.
+    """One row per patient, with the columns of `records.baseline` and `records.identity`.
 
     One made from records also has `person`, `index_date`, `outside_study` and the columns of `HISTORY`.
 
@@ -66,12 +66,6 @@ class Cohort:
     def ids(self) -> pd.Index:
         """For finding a patient's row."""
         return pd.Index(self.patients["patient_id"])
-
-    @cached_property
-    def numbered(self) -> bool:
-        """Whether the ids may be mere row numbers, which stand for nobody in another file."""
-        ids = self.patients["patient_id"]
-        return "person" not in self.patients and ids.tolist() == [str(row + 1) for row in range(len(ids))]
 
     @property
     def followed(self) -> BoolArray:

@@ -11,6 +11,7 @@ from ckd_core.cohorts.tallies import SUPPLY_LASTS, load_cohort, tally, use_of_ca
 from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
 from ckd_core.records.dataset import Contents
 from ckd_core.records.events import Kind
+from ckd_core.records.identity import identities
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS
 
@@ -61,6 +62,7 @@ def snapshot(source: Source, people: IntArray, index_days: FloatArray, gap_days:
         WHERE kind = 'encounter' AND setting = 'nephrology' AND {within(_NEPHROLOGY_DAYS)}""")
     if len(seen):
         patients["under_nephrology"] = patients.index.isin(seen["place"]).astype(float)
+    parts.append(identities(source.dataset).iloc[people].reset_index(drop=True))
     return pd.concat([patients, *(part.reindex(patients.index) for part in parts)], axis=1)
 
 

@@ -69,7 +69,7 @@ class Source:
 
     def __init__(self, dataset: Dataset, complete_through: date | None, engine: Engine | None = None) -> None:
         self.contents = dataset.contents
-        self._folder = dataset.folder
+        self.dataset = dataset
         self._complete_through = complete_through
         self.dated = self.contents.shape is Shape.RECORDS
         self.kinds: dict[str, int] = self.contents.kinds if self.dated else {Kind.DIAGNOSIS: self.contents.diagnoses}
@@ -108,7 +108,7 @@ class Source:
     @contextmanager
     def written(self, sql: str) -> Iterator[list[Path]]:
         """Temporary Parquet files that hold a query's rows in its order, for a result too long to keep in memory."""
-        with scratch_folder(self._folder) as folder:
+        with scratch_folder(self.dataset.folder) as folder:
             self._engine.write(sql, folder)
             yield sorted(folder.glob("*.parquet"))
 

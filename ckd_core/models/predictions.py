@@ -11,6 +11,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.features.columns import Levels, column_features, unfamiliar_values
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.model import Model
+from ckd_core.models.roster import FINAL
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import OVERALL, Horizon
@@ -63,6 +64,11 @@ class Predictions:
             )
         return None
 
+    @property
+    def in_training(self) -> int:
+        """How many of the `past` patients the model's roster knew."""
+        return int(np.sum(self.folds[self.past()[0]] != FINAL))
+
     def past(self) -> tuple[IntArray, FollowUp | None]:
         """The scored patients with known follow-up, and that follow-up; without outcomes, all scored."""
         if self.why_no_outcomes or self.cohort.follow_up is None:
@@ -77,11 +83,7 @@ def all_features(cohort: Cohort, columns: Iterable[str], levels: Levels, events:
 
 
 def predict(
-    model: Model,
-    cohort: Cohort,
-    events: FeatureMatrix | None = None,
-    same_ids: bool = False,
-    risks_by: Risks | None = None,
+    model: Model, cohort: Cohort, events: FeatureMatrix | None = None, risks_by: Risks | None = None
 ) -> Predictions:
     """Score everyone in the model's population; a past patient by a fit that never saw them."""
     matrix, not_scored = all_features(cohort, model.predictors, model.levels, events), cohort.ineligible
@@ -90,24 +92,19 @@ def predict(
         unfamiliar_values(cohort, model.predictors, model.levels),
     ):
         not_scored = not_scored.where(not_scored.notna(), reasons)
-    return _scored(model, cohort, matrix, not_scored, same_ids, risks_by)
+    return _scored(model, cohort, matrix, not_scored, risks_by)
 
 
 def rescored(predictions: Predictions, model: Model) -> Predictions:
     """The same patients and inputs, by a model that has been recalibrated to them."""
-    return _scored(model, predictions.cohort, predictions.matrix, predictions.not_scored, same_ids=True)
+    return _scored(model, predictions.cohort, predictions.matrix, predictions.not_scored)
 
 
 def _scored(
-    model: Model,
-    cohort: Cohort,
-    matrix: FeatureMatrix,
-    not_scored: pd.Series,
-    same_ids: bool,
-    risks_by: Risks | None = None,
+    model: Model, cohort: Cohort, matrix: FeatureMatrix, not_scored: pd.Series, risks_by: Risks | None = None
 ) -> Predictions:
     rows = np.flatnonzero(not_scored.isna())
-    folds = model.held_out_folds(cohort, same_ids)
+    folds = model.held_out_folds(cohort)
     risks = np.full((len(cohort), len(model.horizons)), np.nan)
     if len(rows):
         risks[rows] = (risks_by or model.risks)(matrix, rows, folds[rows])

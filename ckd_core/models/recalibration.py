@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from ckd_core.errors import Refused
 from ckd_core.models.calibrator import Calibrator, fit_calibrator
 from ckd_core.models.fit import Fit
-from ckd_core.models.model import FINAL, Model, roster
+from ckd_core.models.model import Model
 from ckd_core.models.predictions import Predictions
+from ckd_core.models.roster import FINAL, Roster, first_rows
 from ckd_core.models.runner import FOLDS, assign_folds
 from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, LEAST_EVENTS_AT_EARLIER_HORIZON, reaches
 from ckd_core.statistics.follow_up import FollowUp
@@ -25,13 +25,15 @@ class Correction:
     without_fold: tuple[Calibrator, ...]
 
 
-def fit_correction(predictions: Predictions) -> tuple[Correction, pd.DataFrame]:
+def fit_correction(predictions: Predictions) -> tuple[Correction, Roster]:
     """Also gives who was in which fold. A patient that the model learnt from keeps their fold."""
     model, (rows, follow_up) = predictions.model, predictions.past()
     if follow_up is None:
         raise Refused(f"The model cannot be recalibrated here. {predictions.why_no_outcomes}")
     horizons = _supported(model, follow_up)
-    folds = np.where(predictions.folds[rows] == FINAL, assign_folds(follow_up, horizons, 0), predictions.folds[rows])
+    patients = predictions.cohort.patients.iloc[rows]
+    dealt = assign_folds(follow_up, horizons, 0)[first_rows(patients)]
+    folds = np.where(predictions.folds[rows] == FINAL, dealt, predictions.folds[rows])
     # From the scores, since a risk that has rounded to 1 has no linear predictor.
     linear = np.empty(len(rows))
     for fold in np.unique(predictions.folds[rows]):
@@ -41,20 +43,16 @@ def fit_correction(predictions: Predictions) -> tuple[Correction, pd.DataFrame]:
     final, *others = (
         fit_calibrator(linear[folds != fold], follow_up[folds != fold], horizons) for fold in range(FINAL, FOLDS)
     )
-    return Correction(horizons, final, tuple(others)), roster(predictions.cohort).iloc[rows].assign(fold=folds)
+    return Correction(horizons, final, tuple(others)), Roster.of(patients, model.predictors, folds)
 
 
-def corrected(model: Model, correction: Correction, fitted_to: pd.DataFrame, same_ids: bool) -> Model:
-    """`same_ids` says whether the model learnt from the dataset that the correction was fitted to."""
-    if model.learnt_from is not None:
-        earlier = model.learnt_from if same_ids else model.learnt_from.assign(patient_id="")
-        fitted_to = pd.concat([fitted_to, earlier], ignore_index=True)
+def corrected(model: Model, correction: Correction, fitted_to: Roster) -> Model:
     return replace(
         model,
         horizons=correction.horizons,
         final=_composed(model.final, correction.final),
         fold_fits=tuple(map(_composed, model.fold_fits or (model.final,) * FOLDS, correction.without_fold)),
-        learnt_from=fitted_to,
+        learnt_from=fitted_to + model.learnt_from if model.learnt_from else fitted_to,
     )
 
 

@@ -17,8 +17,9 @@ from ckd_core.features.screening import Screen
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.logistic import LOGISTIC
-from ckd_core.models.model import Model, roster
+from ckd_core.models.model import Model
 from ckd_core.models.predictions import all_features, predict
+from ckd_core.models.roster import Roster, first_rows
 from ckd_core.models.runner import FOLDS, Task, assign_folds, cross_fit, subset_fit
 from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
@@ -77,8 +78,8 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     if not learners:
         raise Refused(f"{plan.learners[0].label} needs follow-up times, and this table has none.")
 
-    folds = assign_folds(follow_up, horizons, plan.seed)
-    learnt_from, levels = roster(cohort).iloc[rows].assign(fold=folds), levels_of(cohort, plan.predictors)
+    patients, levels = cohort.patients.iloc[rows], levels_of(cohort, plan.predictors)
+    folds = assign_folds(follow_up, horizons, plan.seed)[first_rows(patients)]
     subset = plan.calibration_subset and follow_up.event_by(horizons[-1].days).sum() >= _LEAST_EVENTS_FOR_SUBSET
     outcome = cohort.outcome or ""
 
@@ -86,6 +87,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
         task = plan.task(all_features(cohort, columns, levels, events), rows, follow_up, folds, horizons)
         task = task if events else replace(task, screen=replace(task.screen, boruta=False))
         trained = (subset_fit if subset else cross_fit)(task, learner, step)
+        learnt_from = Roster.of(patients, columns, folds)
         return Model(outcome, horizons, columns, scope, trained.final, trained.fold_fits, learnt_from, levels)
 
     share = 0.9 / len(learners)
@@ -168,7 +170,7 @@ def held_out_predictions(
     """
     tables, patients = [], None
     for name, model in candidates.items():
-        predictions = predict(model, cohort, events, same_ids=True)
+        predictions = predict(model, cohort, events)
         rows, follow_up = predictions.past()
         if follow_up is None:
             continue

@@ -9,7 +9,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.features.columns import levels_of
 from ckd_core.features.feature import Feature
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.models.model import Model, roster
+from ckd_core.models.model import Model
 from ckd_core.models.predictions import all_features
 from ckd_core.models.runner import TEST, Task, assign_folds, held_out_risks, split_fit
 from ckd_core.models.training import Plan, learnable
@@ -63,7 +63,7 @@ def fit_for_today(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> M
     """Fitted to everyone, and tuned and calibrated over their folds. It keeps no fit that could judge it."""
     scope, task = learnable(cohort, plan, events)[0], variant_task(cohort, plan, events)
     fit, levels = split_fit(task, plan.learners[0], kept=True)[0], levels_of(cohort, plan.predictors)
-    return Model(cohort.outcome or "", task.horizons, plan.predictors, scope, fit, (), roster(cohort).head(0), levels)
+    return Model(cohort.outcome or "", task.horizons, plan.predictors, scope, fit, levels=levels)
 
 
 def _drawn_by_id(ids: pd.Series, share: float, seed: int) -> BoolArray:

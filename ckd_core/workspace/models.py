@@ -1,8 +1,8 @@
-"""A training run's folder: its card, its held-out predictions, and each learner's fits."""
+"""A training run's folder: its card, and each learner's fits."""
 
 import hashlib
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
@@ -18,16 +18,21 @@ from ckd_core.models.fit import Fit
 from ckd_core.models.learners.registry import learner_named
 from ckd_core.models.model import Model
 from ckd_core.models.recalibration import Correction
+from ckd_core.models.roster import Roster
 from ckd_core.models.scope import Scope
 from ckd_core.models.training import Run
+from ckd_core.records.dataset import Dataset
+from ckd_core.records.identity import identities
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
+from ckd_core.workspace.shelf import STAMP, Shelf, versions_in
 
 DEATH = "death"
 LEARNT = "learnt"
 """The subfolder of what feature blocks learnt, such as disease clusters."""
 
 _STAGES = "stages"
+_ROSTER = "roster.parquet"
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "lifelines", "jax")
 
 
@@ -98,7 +103,6 @@ def write_run(
     for source in learnt:
         shutil.copytree(source, folder / LEARNT / source.name)
     (folder / "card.json").write_bytes(_CARD.dump_json(card, indent=1))
-    run.held_out.to_parquet(folder / "held_out.parquet", index=False)
     for learner, model in run.models.items():
         _write_model(folder / learner, model, learner)
         (folder / learner / "profile.json").write_bytes(_PROFILE.dump_json(profiles[learner]))
@@ -109,14 +113,15 @@ def write_run(
 
 
 def _write_model(folder: Path, model: Model, learner: str) -> None:
-    assert model.learnt_from is not None and isinstance(model.population, Scope)
+    assert isinstance(model.population, Scope)
     for name, fit in zip(_fit_names(len(model.fold_fits)), (model.final, *model.fold_fits), strict=True):
         fit.save(folder / name)
     about = _About(
         learner, model.outcome, model.horizons, model.predictors, model.population, model.levels, len(model.fold_fits)
     )
     (folder / "model.json").write_bytes(TypeAdapter(_About).dump_json(about))
-    model.learnt_from.to_parquet(folder / "learnt_from.parquet", index=False)
+    if model.learnt_from:
+        model.learnt_from.table.to_parquet(folder / _ROSTER, index=False)
 
 
 def _fit_names(folds: int) -> list[str]:
@@ -132,7 +137,7 @@ def read_model(run_folder: Path, name: str) -> Model:
     folder = run_folder / name
     about = TypeAdapter(_About).validate_json((folder / "model.json").read_bytes())
     final, *fold_fits = (Fit.load(folder / fit, learner_named(about.learner)) for fit in _fit_names(about.folds))
-    learnt_from = pd.read_parquet(folder / "learnt_from.parquet")
+    learnt_from = read_roster(folder, about.predictors) if about.folds else None
     return Model(
         about.outcome, about.horizons, about.predictors, about.scope, final, tuple(fold_fits), learnt_from, about.levels
     )
@@ -153,18 +158,32 @@ def read_profile(folder: Path) -> Profile | None:
     return _PROFILE.validate_json(path.read_bytes()) if path.exists() else None
 
 
-def write_recalibration(folder: Path, recalibration: Recalibration, fitted_to: pd.DataFrame, profile: Profile) -> None:
+def write_recalibration(folder: Path, recalibration: Recalibration, fitted_to: Roster, profile: Profile) -> None:
     (folder / "recalibration.json").write_bytes(_RECALIBRATION.dump_json(recalibration, indent=1))
     (folder / "profile.json").write_bytes(_PROFILE.dump_json(profile))
-    fitted_to.to_parquet(folder / "learnt_from.parquet", index=False)
+    fitted_to.table.to_parquet(folder / _ROSTER, index=False)
 
 
 def read_recalibration(folder: Path) -> Recalibration:
     return _RECALIBRATION.validate_json((folder / "recalibration.json").read_bytes())
 
 
-def read_fitted_to(folder: Path) -> pd.DataFrame:
-    return pd.read_parquet(folder / "learnt_from.parquet")
+def read_roster(folder: Path, predictors: Sequence[str]) -> Roster:
+    """Of a learner or a recalibration. The first release kept ids, which are looked up in the version it learnt on."""
+    if (folder / _ROSTER).exists():
+        return Roster(pd.read_parquet(folder / _ROSTER))
+    dataset = Dataset(_source_of(folder if (folder / STAMP).exists() else folder.parent))
+    stored = pd.read_parquet(dataset.patients_path) if dataset.patients_path.exists() else dataset.baseline()
+    folds = pd.read_parquet(folder / "learnt_from.parquet", columns=["patient_id", "fold"])
+    patients = folds.merge(stored.join(identities(dataset)), on="patient_id")
+    return Roster.of(patients, predictors, patients["fold"].to_numpy())
+
+
+def _source_of(folder: Path) -> Path:
+    """The version of a dataset that the artefact in `WORKSPACE/SHELF/DIGEST/VERSION` was made from."""
+    made, root = next(each for each in versions_in(folder.parent) if each.folder == folder), folder.parents[2]
+    versions = Shelf(root / "datasets", root / "scratch").versions(made.dataset_name)
+    return next(each.folder for each in versions if each.id == made.dataset_id)
 
 
 _CARD = TypeAdapter(Card)

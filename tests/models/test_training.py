@@ -29,13 +29,9 @@ def run(table):
     return train(made_up.cohort(table), Plan(PREDICTORS, QUICK, equations=LOGISTIC.equations))
 
 
-def predicted(model, cohort, same_ids=False):
-    return predict(model, cohort, same_ids=same_ids)
-
-
 @pytest.mark.parametrize("name", [learner.name for learner in QUICK])
 def test_held_out_risks_are_near_the_true_risks_and_rise_with_the_horizon(name, run, table):
-    risks = predicted(run.models[name], made_up.cohort(table), same_ids=True).risks
+    risks = predict(run.models[name], made_up.cohort(table)).risks
     true = np.array(table.attrs["true_risk_5y"])
     assert run.horizons == (TWO_YEARS, FIVE_YEARS)
     assert (risks[:, 0] <= risks[:, 1]).all()
@@ -78,9 +74,9 @@ def test_the_same_seed_gives_the_same_risks_and_another_does_not():
 def test_training_patients_are_held_out_even_under_other_ids_and_in_another_order(run, table):
     model = run.models["xgboost"]
     disguised = table.assign(patient_id="x" + table["patient_id"]).iloc[::-1].reset_index(drop=True)
-    held_out = predicted(model, made_up.cohort(table), same_ids=True).risks
-    assert predicted(model, made_up.cohort(disguised)).risks[::-1].tolist() == held_out.tolist()
-    assert predicted(model, Cohort(made_up.cohort(table).patients)).risks.tolist() != held_out.tolist()
+    held_out = predict(model, made_up.cohort(table)).risks
+    assert predict(model, made_up.cohort(disguised, dataset=2)).risks[::-1].tolist() == held_out.tolist()
+    assert predict(model, Cohort(made_up.cohort(table).patients)).risks.tolist() != held_out.tolist()
 
 
 @pytest.mark.parametrize(
@@ -93,7 +89,7 @@ def test_training_patients_are_held_out_even_under_other_ids_and_in_another_orde
     ],
 )
 def test_a_patient_outside_the_population_gets_a_reason_and_no_number(change, reason, run, table):
-    predictions = predicted(run.models["logistic"], Cohort(table.head(1).assign(**change)))
+    predictions = predict(run.models["logistic"], Cohort(table.head(1).assign(**change)))
     assert np.isnan(predictions.risks).all()
     assert reason in predictions.not_scored[0]
 
@@ -128,10 +124,10 @@ def test_default_horizons_stop_where_follow_up_does(table):
 
 def test_row_numbers_that_shift_do_not_pass_for_ids():
     table = made_up.registry(400).assign(patient_id=[str(row + 1) for row in range(400)])
-    model = train(made_up.cohort(table), LOGISTIC).models["logistic"]
+    model = train(made_up.cohort(table, real_ids=False), LOGISTIC).models["logistic"]
     shifted = table.iloc[1:].reset_index(drop=True).assign(patient_id=table["patient_id"][:399])
     shifted["followup_days"] += 1
-    folds = [predicted(model, made_up.cohort(each), same_ids=True).folds.tolist() for each in (table, shifted)]
+    folds = [predict(model, made_up.cohort(each, real_ids=False)).folds.tolist() for each in (table, shifted)]
     assert folds[1] == folds[0][1:]
 
 
@@ -147,7 +143,7 @@ def test_a_text_predictor_is_read_as_in_training_or_the_patient_is_not_scored(ta
     model = train(made_up.cohort(women), Plan((*PREDICTORS, "extra:stage"), LOGISTIC.learners)).models["logistic"]
 
     def scored(stage, male=0.0):
-        return predicted(model, Cohort(women.head(1).assign(male=male, **{"extra:stage": stage})))
+        return predict(model, Cohort(women.head(1).assign(male=male, **{"extra:stage": stage})))
 
     assert scored("3A ").risks.tolist() == scored("3a").risks.tolist() != scored("2").risks.tolist()
     assert scored(2.0).risks.tolist() == scored("2").risks.tolist()

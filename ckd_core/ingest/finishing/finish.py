@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing import carrying, people, timeline
@@ -13,6 +15,7 @@ from ckd_core.ingest.finishing.volume import are_shifted, measure_volume, volume
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
+from ckd_core.records.identity import write_identities
 
 
 def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], Contents]:
@@ -49,11 +52,13 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
         timeline.write_events(dataset, ledger)
         ledger.progress(0.9, "Storing the lab results")
         kinds = dict(ledger.execute("SELECT kind, sum(events) FROM terms GROUP BY 1 ORDER BY 1"))
+        extra_columns = people.write_patients(dataset, staging, extras)
+        write_identities(dataset, np.ones(patients, dtype=bool))
         return Contents(
             Shape.RECORDS,
             patients,
             diagnoses=kinds.get(Kind.DIAGNOSIS, 0),
-            extra_columns=people.write_patients(dataset, staging, extras),
+            extra_columns=extra_columns,
             kinds=kinds,
             measures=write_measurements(dataset, ledger),
             first_date=volume.first_date,

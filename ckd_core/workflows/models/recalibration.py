@@ -20,7 +20,7 @@ def recalibrate(view: View) -> Listing:
     view = open_view(actor, view.dataset, original_of(actor, view.model).name)
     original, before = view.model, view.judged
     correction, fitted_to = fit_correction(before)
-    model = corrected(before.model, correction, fitted_to, view.scoring.own_data)
+    model = corrected(before.model, correction, fitted_to)
     after = profile(rescored(before, model))
     stem = f"{original.run.name}/{original.candidate}" if original.run else original.candidate
     actor.record(Action.MODEL, f"Recalibrated {original.label}", view.dataset.name)

@@ -26,6 +26,8 @@ class Patients:
     ledger: Ledger
     cells: pd.DataFrame
     ids: pd.Series
+    real_id: pd.Series
+    """False where a row number stands in for the id."""
     unusable: pd.Series
     """Why none of a row's values can be trusted, else null."""
     decimal_marks: set[str]
@@ -77,7 +79,7 @@ def one_row_each(matched: Matched, ledger: Ledger) -> Patients:
     """Collapse repeats. A patient whose rows conflict, or whose row is misshapen, stays without values."""
     table = matched.table
     rows = ledger.connection.sql(f"SELECT * FROM {table.relation} ORDER BY id").df().set_index("id")
-    ids = _ids(matched, rows, ledger)
+    ids, real_id = _ids(matched, rows, ledger)
     unusable = pd.Series(None, index=rows.index, dtype=object)
     misshapen = rows[~rows["cells"].between(fewest_cells(matched), table.width)]
     for row_id, line, cells in misshapen[["line", "cells"]].itertuples():
@@ -91,20 +93,21 @@ def one_row_each(matched: Matched, ledger: Ledger) -> Patients:
     marks = numbers.marks_shown(numbers.parse(text) for sample in samples for text in sample)
     # Semicolons are the delimiter wherever a comma is the decimal mark, so 1.234 is not safe there.
     marks = marks or ({".", ","} if table.delimiter == ";" else set())
-    return Patients(matched, ledger, rows[first], ids[first], unusable[first], marks)
+    return Patients(matched, ledger, rows[first], ids[first], real_id[first], unusable[first], marks)
 
 
-def _ids(matched: Matched, rows: pd.DataFrame, ledger: Ledger) -> pd.Series:
+def _ids(matched: Matched, rows: pd.DataFrame, ledger: Ledger) -> tuple[pd.Series, pd.Series]:
+    """Each row's id, and whether the file gave it."""
     row_numbers = pd.Series(np.arange(1, len(rows) + 1), index=rows.index).astype(str)
     if not (column := matched.first("patient_id")):
         ledger.note("The table has no patient id, so row numbers serve.")
-        return row_numbers
+        return row_numbers, pd.Series(False, rows.index)
     ids = rows[column.field]
     # One NA may be an id; several are not.
     ids = ids.mask(ids.isin([text for text in ids[ids.duplicated()].dropna().unique() if is_missing(text)]))
     if ids.isna().any():
         ledger.note(f"With no id, {counted(ids.isna().sum(), 'patient')} got a row number.", column)
-    return ids.fillna("(row " + row_numbers + ")")
+    return ids.fillna("(row " + row_numbers + ")"), ids.notna()
 
 
 def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.Series, ledger: Ledger) -> pd.Series:

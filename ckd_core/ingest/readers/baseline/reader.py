@@ -32,6 +32,7 @@ from ckd_core.ingest.values.categories import read_dipstick, read_flag, read_sex
 from ckd_core.ingest.values.units import stored_name
 from ckd_core.records.baseline import EXTRA_PREFIX, KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Dataset, ExtraColumn, Shape
+from ckd_core.records.identity import write_identities
 
 _FLAGS = [name for name, variable in VARIABLES.items() if variable.yes_no and name != "male"] + [*CARE_FLAGS]
 _TYPED = {"egfr": "egfr_typed", "acr_mg_g": "acr_typed"}
@@ -75,6 +76,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
             records = baseline_codes.as_known_at_baseline(code_parts)
             count = diagnoses.write_events(records, dataset.events_path, ledger, dated=False)
             ledger.note(f"Read {counted(count, 'diagnosis code')}, as known at baseline.")
+        write_identities(dataset, patients.real_id.to_numpy())
         return Contents(Shape.BASELINE, len(table), count, outcome, extras)
 
     return Reading(tuple(used), write, outcome)

@@ -1,0 +1,87 @@
+"""The patients that a model learnt from, and how it knows them again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.records.identity import row_keys
+from ckd_core.statistics.arrays import IntArray
+
+FINAL = -1
+"""In place of a fold: the patient is scored by the fit to all training patients."""
+
+_NO_KEY = 0
+_MOST_CHANCE_MATCHES = 0.001
+_MOST_COPIES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Roster:
+    """`table` has each patient's `fold` and keys, and none of their ids or values."""
+
+    table: pd.DataFrame
+
+    @classmethod
+    def of(cls, patients: pd.DataFrame, predictors: Sequence[str], folds: IntArray) -> "Roster":
+        """A key made from part of a row is kept only if these patients show that a stranger would seldom share it."""
+        table, others = _keys(patients, predictors), len(patients) - 1
+        # A stranger can match any of the patients by values, but only one by id.
+        tries = {"id_and_inputs": ("inputs", 1), "inputs_and_outcome": ("inputs_and_outcome", others)}
+        for key, (values, rivals) in (tries | {"inputs": ("inputs", others)}).items():
+            counts = table[values].value_counts().to_numpy(float)
+            if rivals * (counts @ (counts - 1)) > _MOST_CHANCE_MATCHES * others * len(table):
+                table[key] = _NO_KEY
+        return cls(table.assign(fold=folds))
+
+    def __add__(self, other: "Roster") -> "Roster":
+        return Roster(pd.concat([self.table, other.table], ignore_index=True))
+
+    def folds(self, patients: pd.DataFrame, predictors: Sequence[str]) -> IntArray:
+        """For each patient, the fold whose fit never saw them, or `FINAL` for a stranger."""
+        folds, copies = np.full(len(patients), FINAL), patients["copy"].to_numpy()
+        for key, wanted in _keys(patients, predictors).items():
+            rows = np.flatnonzero((folds == FINAL) & (wanted != _NO_KEY))
+            if key == "inputs_in_dataset":
+                # There, a new id is a new patient.
+                rows = rows[~patients["real_id"].to_numpy()[rows]]
+            if not len(rows) or (key == "inputs" and (folds == FINAL).all()):
+                continue
+            known = self.table[[key, "fold"]].sort_values(key, kind="stable")
+            first, after = (known[key].searchsorted(wanted.iloc[rows], side) for side in ("left", "right"))
+            rows, first, count = (each[after > first] for each in (rows, first, after - first))
+            # Identical rows are interchangeable, so pairing them off in order gives the results of training again.
+            folds[rows] = known["fold"].to_numpy()[first + copies[rows] % count]
+        return folds
+
+
+def first_rows(patients: pd.DataFrame) -> IntArray:
+    """Each row's own place or, where it may repeat a patient, that of their first row.
+
+    Identical rows without ids may be one patient. More than a few of them are just a common set of values.
+    """
+    rows, unnamed = np.arange(len(patients)), ~patients["real_id"].to_numpy()
+    alike = pd.Series(rows[unnamed]).groupby(patients["patient_key"].to_numpy()[unnamed])
+    rows[unnamed] = np.where(alike.transform("size") <= _MOST_COPIES, alike.transform("first"), rows[unnamed])
+    return rows
+
+
+def _keys(patients: pd.DataFrame, predictors: Sequence[str]) -> pd.DataFrame:
+    """In the order in which they are tried.
+
+    The last four outlast a change of unused columns or of follow-up. `inputs` is the weakest, so it counts only in a
+    table where another key has found someone.
+    """
+    real, own_id, dataset = (patients[name].to_numpy() for name in ("real_id", "id_key", "dataset_key"))
+    inputs = row_keys(patients.filter(["start_key"] if "start_key" in patients else predictors))
+    return pd.DataFrame(
+        {
+            "id_in_dataset": np.where(real, own_id + dataset, _NO_KEY),
+            "whole": patients["patient_key"].to_numpy(),
+            "id_and_inputs": np.where(real, own_id + inputs, _NO_KEY),
+            "inputs_and_outcome": inputs + row_keys(patients.filter(["followup_days", "event"])),
+            "inputs_in_dataset": inputs + dataset,
+            "inputs": inputs,
+        }
+    )
