@@ -33,6 +33,8 @@ tab = open_tab(["Overall", *MEASURES, *ANALYSES, *["The later period"] * bool(la
 if tab == "Overall":
     section(performance.accuracy(view))
     not_scored_note(view.judged)
+    if note := performance.in_training_note(view):
+        st.caption(note)
 elif tab in MEASURES:
     section(MEASURES[tab](view))
 elif tab in ANALYSES:
@@ -44,10 +46,12 @@ elif not (others := performance.other_datasets(view)):
     st.info(plain(f"No other dataset that this model can score has its outcome, {view.model.outcome}.{why}"))
 elif name := st.selectbox("Validate on", list(others), index=None, placeholder="Choose a dataset"):
     view = others[name]
-    st.write("The model is applied as it stands, with no refitting. This is a test only if the patients are new to it.")
+    st.write("The model is applied as it stands, with no refitting.")
     for each in performance.accuracy_sections(view):
         st.header(each.title)
         section(each)
     not_scored_note(view.judged)
+    if note := performance.in_training_note(view):
+        st.caption(note)
 if view.dataset.synthetic:
     st.caption(SYNTHETIC)

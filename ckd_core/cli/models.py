@@ -95,10 +95,13 @@ def evaluate(
         about = {"model": view.model.name, "dataset": view.dataset.name, "outcome": view.model.outcome}
         horizons = {horizon.key: figures for horizon, figures in measured.items()}
         later = later_json(performance.later_period(view))
-        print_json({**about, "synthetic": view.dataset.synthetic, "horizons": horizons, "later_period": later})
+        known = {"in_training": view.judged.in_training}
+        print_json({**about, **known, "synthetic": view.dataset.synthetic, "horizons": horizons, "later_period": later})
         return
     print(f"{view.model.label} on '{view.dataset.name}': {view.model.outcome}")
     print(performance_table("Horizon", {h.label: figures for h, figures in measured.items()}).to_string(index=False))
+    if note := performance.in_training_note(view):
+        print(note)
     _say_if_synthetic(view.dataset.synthetic)
 
 

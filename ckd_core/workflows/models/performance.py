@@ -47,6 +47,15 @@ def evaluate(view: View) -> dict[Horizon, Performance]:
     return {h: measure(view.judged.risk(h)[rows], follow_up, h) for h in view.model.horizons}
 
 
+def in_training_note(view: View) -> str | None:
+    """None for a published equation, which learnt from nobody here."""
+    if view.judged.model.learnt_from is None:
+        return None
+    if known := view.judged.in_training:
+        return f"{known:,} of these patients were in training, and are scored by a fit that never saw them."
+    return "None of these patients was recognised from training."
+
+
 def later_period(view: View) -> LaterPeriod | None:
     """The validation that the model's own study made on these data, if any."""
     as_trained = view.scoring.own_data and not view.model.recalibration
@@ -130,7 +139,7 @@ def _risk_by(rival: Listing, scoring: Scoring, horizon: Horizon) -> FloatArray:
     cohort, theirs = scoring.judged.cohort, replace(scoring, model=rival)
     rows, _ = _past(scoring)
     if not rival.kinds:
-        return predict(load_model(rival), cohort, same_ids=theirs.same_ids).risk(horizon)[rows]
+        return predict(load_model(rival), cohort).risk(horizon)[rows]
     # Features made from codes exist only for the cohort of the rival's own study.
     keys = list(cohort.patients.columns.intersection(["patient_id", "index_date"]))
     their_rows, our_rows = (pd.MultiIndex.from_frame(each.patients[keys]) for each in (theirs.judged.cohort, cohort))
