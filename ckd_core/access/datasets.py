@@ -7,16 +7,13 @@ from pathlib import Path
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.errors import Refused
 from ckd_core.ingest.report import ImportReport, read_report
-from ckd_core.records.dataset import Contents, Dataset, Shape
+from ckd_core.records.dataset import Contents, Dataset
 from ckd_core.workspace import erasure, settings
 from ckd_core.workspace.shelf import Artefact as Artefact
 from ckd_core.workspace.workspace import Workspace
 
 _last_deletion_ns: dict[Path, int] = {}
 """By workspace: the latest that this process has emptied its caches for."""
-
-ROW_ID_PREFIX = "(row "
-"""Starts the id of a patient whose row in a table had none."""
 
 
 def list_datasets(actor: Actor) -> list[Artefact]:
@@ -54,14 +51,6 @@ def complete_through(actor: Actor, dataset: Artefact) -> date | None:
 
 def import_report(actor: Actor, dataset: Artefact) -> ImportReport:
     return read_report(open_dataset(actor, dataset))
-
-
-def has_patient_ids(actor: Actor, dataset: Artefact) -> bool:
-    """Whether the files gave ids, which name the same patients in the next version as row numbers do not."""
-    if contents(actor, dataset).shape is Shape.RECORDS:
-        return True
-    report = import_report(actor, dataset)
-    return any(column.role == "patient_id" and column.missing < report.patients for column in report.columns)
 
 
 def versions(actor: Actor, name: str) -> list[Artefact]:

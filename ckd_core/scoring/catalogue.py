@@ -22,7 +22,7 @@ from ckd_core.studies.files import DEFAULT
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workspace import services
-from ckd_core.workspace.models import DEATH, Recalibration, read_card, read_fitted_to, read_model, read_recalibration
+from ckd_core.workspace.models import DEATH, Recalibration, read_card, read_model, read_recalibration, read_roster
 from ckd_core.workspace.models import Card as Card
 from ckd_core.workspace.shelf import Artefact
 
@@ -202,8 +202,7 @@ def load_model(listing: Listing) -> Model:
         model = read_model(run.folder, listing.candidate)
     if stored is None:
         return model
-    same_ids = run is not None and run.dataset_name == stored.dataset_name
-    return corrected(model, _recalibration(stored).correction, read_fitted_to(stored.folder), same_ids)
+    return corrected(model, _recalibration(stored).correction, read_roster(stored.folder, model.predictors))
 
 
 @lru_cache(maxsize=256)

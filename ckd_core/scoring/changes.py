@@ -6,9 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from ckd_core.access.datasets import ROW_ID_PREFIX, has_patient_ids, versions
+from ckd_core.access.datasets import versions
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
+from ckd_core.records.identity import real_ids
 from ckd_core.scoring.view import Scoring, View, open_view
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
@@ -24,7 +25,7 @@ def earlier_scoring(view: View) -> Scoring | None:
             scoring = open_view(view.actor, older[-1], view.model.name).scoring
         except Refused:
             return None
-        same_patients = all(has_patient_ids(view.actor, each) for each in (older[-1], view.dataset))
+        same_patients = all(real_ids(Dataset(each.folder)).any() for each in (older[-1], view.dataset))
         return scoring if same_patients and scoring.listed.cohort.follow_up is None else None
     return quarter_earlier(view.scoring)
 
@@ -50,5 +51,5 @@ def risk_at(view: View, earlier: Scoring) -> FloatArray:
 @lru_cache(maxsize=8)
 def earlier_rows(now: Scoring, earlier: Scoring) -> IntArray:
     """Each listed patient's row at the last scoring, or −1. A row number names nobody in another version."""
-    then, ids = earlier.listed.cohort.ids, now.listed.cohort.patients["patient_id"]
-    return np.where(ids.str.startswith(ROW_ID_PREFIX).to_numpy(bool), -1, then.get_indexer(ids))
+    then, patients = earlier.listed.cohort.ids, now.listed.cohort.patients
+    return np.where(patients["real_id"], then.get_indexer(patients["patient_id"]), -1)

@@ -63,12 +63,6 @@ class Scoring:
         return self.model.run is not None and self.model.run.dataset_name == self.dataset.name
 
     @property
-    def same_ids(self) -> bool:
-        """Whether the patients that the model was last fitted to go by this dataset's ids."""
-        fitted = self.model.recalibration or self.model.run
-        return fitted is not None and fitted.dataset_name == self.dataset.name
-
-    @property
     def study(self) -> Study:
         """A model with no study of its own predicts kidney failure from the latest results, and needs no history."""
         if self.model.study and self.model.is_equation:
@@ -168,17 +162,17 @@ def _predictions(scoring: Scoring, today: bool) -> Predictions:
     if retrospective and not scoring.own_data:
         raise Refused(RETROSPECTIVE)
     if scoring.as_of is None and not scoring.model.kinds and not retrospective:
-        return predict(model, table_cohort(scoring.dataset), None, scoring.same_ids, risks_by)
+        return predict(model, table_cohort(scoring.dataset), None, risks_by)
     try:
         sample = scoring.today if today or not scoring.as_of else scoring.past()
     except Refused as refusal:
         listed = scoring.listed
         return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))
     cohort = sample.cohort if scoring.hindsight else replace(sample.cohort, in_retrospect=False)
-    settings = (scoring.model.key, sample.study, sample.as_of, scoring.hindsight, scoring.same_ids)
+    settings = (scoring.model.key, sample.study, sample.as_of, scoring.hindsight)
 
     def kept(matrix: FeatureMatrix, rows: IntArray, folds: IntArray) -> FloatArray:
         build = partial(risks_by or model.risks, matrix, rows, folds)
         return scoring.records.recalled(settings, build, cohorts.write_risks, cohorts.read_risks)
 
-    return predict(model, cohort, sample.events, scoring.same_ids, kept if scoring.model.run else risks_by)
+    return predict(model, cohort, sample.events, kept if scoring.model.run else risks_by)

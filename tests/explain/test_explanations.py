@@ -30,7 +30,7 @@ def predictions(request):
     model = KFRE
     if request.param in LEARNERS:
         model = train(cohort, Plan(PREDICTORS, (LEARNERS[request.param],))).models[request.param]
-    return predict(model, cohort, same_ids=True)
+    return predict(model, cohort)
 
 
 def one_patient(**values):

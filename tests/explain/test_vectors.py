@@ -25,7 +25,7 @@ def test_a_vector_is_one_line_in_every_explanation():
     }
     events = FeatureMatrix.from_columns(columns, len(cohort))
     model = train(cohort, Plan(("age", "acr_mg_g"), (LEARNERS["logistic"],)), events=events).models["logistic"]
-    predictions = predict(model, cohort, same_ids=True, events=events)
+    predictions = predict(model, cohort, events=events)
     rows = np.flatnonzero(predictions.scored)[:30]
     reasons = [explain_patient(predictions, row, model.horizons[0]).contributions for row in rows]
     assert all(len(each) == 3 and LABEL in [reason.text for reason in each] for each in reasons)

@@ -51,7 +51,7 @@ def test_kept_risks_and_facts_are_those_worked_out_afresh_on_each_day(demo):
     earlier = open_view(demo, "demo", MODEL, as_of=today.scoring.as_of - timedelta(91))
     for view in (today, earlier):
         sample = view.scoring.today
-        afresh = predict(view.listed.model, sample.cohort, sample.events, same_ids=True)
+        afresh = predict(view.listed.model, sample.cohort, sample.events)
         np.testing.assert_array_equal(view.listed.risks, afresh.risks)
         with sample.records.open() as source:
             facts = care_facts(source, sample.cohort)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import ROW_ID_PREFIX, contents, has_patient_ids, open_dataset, versions
+from ckd_core.access.datasets import contents, open_dataset, versions
 from ckd_core.access.patients import among
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.source import Source
 from ckd_core.errors import Refused
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.records.identity import real_ids
 from ckd_core.scoring.changes import earlier_risk
 from ckd_core.scoring.in_service import standings, views_in_service
 from ckd_core.scoring.policies import assigned_tiers, current_policy, near_next_tier
@@ -99,7 +100,7 @@ def _own(actor: Actor, dataset: Artefact) -> list[Alert]:
 
 
 def _comparable(actor: Actor, dataset: Artefact) -> bool:
-    return contents(actor, dataset).shape is not Shape.DISCHARGES and has_patient_ids(actor, dataset)
+    return bool(real_ids(open_dataset(actor, dataset)).any())
 
 
 def _views(actor: Actor, dataset: Artefact) -> list[View]:
@@ -128,7 +129,7 @@ def _rises(view: View) -> Iterator[Rise]:
     providers = patients.get("provider", pd.Series(None, patients.index, object)).fillna(UNASSIGNED)
     tier_before = assigned_tiers(view, np.fmax(before, announced), patients)
     names = current_policy(view).cutoffs.names
-    for row in np.flatnonzero(risen & unannounced & ~ids.str.startswith(ROW_ID_PREFIX).to_numpy(bool)):
+    for row in np.flatnonzero(risen & unannounced & patients["real_id"]):
         # One who both enters a tier and comes near the next is announced for the tier that they have entered.
         tier = int(step[row]) // 2
         reached = bool(tier > tier_before[row])

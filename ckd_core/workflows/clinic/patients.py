@@ -192,7 +192,7 @@ def _death_risks(view: View, row: int) -> Mapping[Horizon, float]:
         return {}
     follow_up = None if cohort.follow_up is None else cohort.follow_up[np.array([row])]
     alone = Cohort(cohort.patients.iloc[[row]].reset_index(drop=True), cohort.outcome, follow_up)
-    risks = predict(model, alone, same_ids=True).risks[0]
+    risks = predict(model, alone).risks[0]
     return {horizon: float(risk) for horizon, risk in zip(model.horizons, risks, strict=True) if not np.isnan(risk)}
 
 

@@ -7,9 +7,10 @@ from itertools import compress
 import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import ROW_ID_PREFIX, has_patient_ids
+from ckd_core.access.datasets import open_dataset
 from ckd_core.access.patients import among, require_patient
 from ckd_core.errors import Refused
+from ckd_core.records.identity import is_real_id, real_ids
 from ckd_core.workspace import alerts, reviews
 from ckd_core.workspace.reviews import EVERY_VERSION
 from ckd_core.workspace.reviews import Review as Review
@@ -30,7 +31,7 @@ def review_patient(
     elif until is None or until < date.today():
         raise Refused("A snooze needs an end. Choose today or a later date.")
     # In another version, a row number is someone else's.
-    lasting = has_patient_ids(actor, dataset) and not patient_id.startswith(ROW_ID_PREFIX)
+    lasting = is_real_id(open_dataset(actor, dataset), patient_id)
     review = Review(state, note.strip(), until, actor.name, datetime.now(UTC))
     with actor.recording(Action.REVIEW, dataset=dataset.name, patient_id=patient_id):
         dataset.require_stored()
@@ -64,5 +65,5 @@ def _due(review: Review, alerted: datetime | None) -> bool:
 
 
 def _history(actor: Actor, dataset: Artefact, patient_id: str | None = None) -> list[tuple[str, Review]]:
-    only_in = [dataset.id, EVERY_VERSION] if has_patient_ids(actor, dataset) else [dataset.id]
+    only_in = [dataset.id, EVERY_VERSION] if real_ids(open_dataset(actor, dataset)).any() else [dataset.id]
     return reviews.history(actor.workspace.database, dataset.name, only_in, patient_id)

@@ -98,6 +98,6 @@ def _outcomes(scoring: Scoring) -> tuple[Matured, ...]:
             sample = scoring.sample(
                 past_sample(scoring.records, scoring.study.on(None).with_horizons((horizon,))).study
             )
-            predictions = predict(load_model(scoring.model), sample.cohort, sample.events, scoring.same_ids)
+            predictions = predict(load_model(scoring.model), sample.cohort, sample.events)
             found.append(matured(predictions, horizon, sample.study.index.date))
     return tuple(filter(None, found))

@@ -121,7 +121,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     learnt = (
         [sample.learnt_by(each.name) for each in event_blocks(sample.study.features) if each.learn] if sample else []
     )
-    profiles = {learner: profile(predict(each, cohort, events, True)) for learner, each in run.models.items()}
+    profiles = {learner: profile(predict(each, cohort, events)) for learner, each in run.models.items()}
     actor.record(Action.MODEL, f"Trained '{name}'", dataset.name)
     return actor.workspace.models.add(
         name, lambda folder: write_run(folder, card, run, death, learnt, profiles, stages), source=dataset

@@ -179,5 +179,5 @@ def _risk(predictions: Predictions, death: Model | None, horizon: Horizon) -> Fl
     risk = predictions.risk(horizon)
     if death is None or not _corrects(death, predictions, horizon):
         return risk
-    dying = predict(death, predictions.cohort, same_ids=True).risk(horizon)
+    dying = predict(death, predictions.cohort).risk(horizon)
     return np.where(predictions.scored, before_death(np.nan_to_num(risk), dying), np.nan)

@@ -173,7 +173,7 @@ def _in_the_later_period(view: View, exported: bool) -> list[Section]:
     if later is None:
         return []
     cutoffs = current_policy(view).cutoffs
-    predictions = predict(view.judged.model, later.cohort, later.events, same_ids=True)
+    predictions = predict(view.judged.model, later.cohort, later.events)
     evidence, earlier = (_evidence(each, view.horizon, cutoffs) for each in (predictions, view.judged))
     if exported:
         found = exported_sections.later_analyses(evidence, earlier)
