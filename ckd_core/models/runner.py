@@ -4,8 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import combinations
 from typing import TypeVar
 
 import numpy as np
@@ -17,16 +15,15 @@ from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen
 from ckd_core.models.calibrator import fit_calibrator
 from ckd_core.models.fit import Fit, in_batches, too_wide
-from ckd_core.models.learners.learner import Examples, Learner, Scorer
-from ckd_core.models.sampling import draw_by_outcome
+from ckd_core.models.learners.learner import Examples, Learner, Sampling, Scorer
+from ckd_core.models.roster import FINAL
 from ckd_core.progress import Progress, silent
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
-from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.statistics.metrics import log_losses
 from ckd_core.studies.horizons import Horizon
 
 FOLDS = 5
-TEST = -1
 # Each thread holds its own copy of the training rows.
 _MOST_THREADS = 4
 
@@ -36,7 +33,7 @@ _Result = TypeVar("_Result")
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What is to be learnt. `follow_up` and `folds` follow `rows`, the cohort's patients that take part."""
+    """What is to be learnt. `rows` are the cohort's patients that take part, and the other arrays follow them."""
 
     matrix: FeatureMatrix
     rows: IntArray
@@ -49,12 +46,25 @@ class Task:
     case_weight: float = 1.0
     training_share: float = 1.0
     sample: int | None = None
+    calibration_subset: bool = False
+    """Tune and calibrate each fit on a fifth of its patients, kept back. Five folds then take 6 fits instead of 16."""
+    first_rows: IntArray | None = None
+    """From `roster.first_rows`: rows that may be one patient are never parted."""
+
+    def dealt(self, patients: BoolArray, seed: int, count: int = FOLDS) -> IntArray:
+        """New folds for some of the patients. The others get the fold after the last."""
+        folds = np.full(len(self.rows), count)
+        folds[patients] = assign_folds(self.follow_up[patients], self.horizons, seed, count)
+        return folds if self.first_rows is None else folds[self.first_rows]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trained:
-    final: Fit
-    fold_fits: tuple[Fit, ...]
+    """A fit, with the places in the task of the patients that it was tuned on, and their held-out risks."""
+
+    fit: Fit
+    tuned_on: IntArray
+    risks: FloatArray
 
 
 @dataclass(frozen=True)
@@ -69,15 +79,17 @@ class _Path:
         batches = in_batches(task.matrix, task.rows[patients], self.features)
         return np.hstack([[scorer.score(values) for scorer in self.scorers] for values in batches])
 
-    def tuned(self, held_out: FloatArray, follow_up: FollowUp, horizons: Sequence[Horizon]) -> Fit:
+    def tuned(self, task: Task, places: IntArray, held_out: FloatArray) -> Trained:
         """The setting with the lowest calibrated log loss at the longest horizon."""
+        follow_up, horizons = task.follow_up[places], task.horizons
         calibrators = [fit_calibrator(scores, follow_up, horizons) for scores in held_out]
         losses = [
             log_losses(calibrator.risks(scores)[:, -1], follow_up, horizons[-1].days).mean()
             for calibrator, scores in zip(calibrators, held_out, strict=True)
         ]
         best = int(np.argmin(losses))
-        return Fit(self.features, self.scorers[best], calibrators[best])
+        fit = Fit(self.features, self.scorers[best], calibrators[best])
+        return Trained(fit, places, fit.calibrator.risks(held_out[best]))
 
 
 def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int, count: int = FOLDS) -> IntArray:
@@ -90,78 +102,60 @@ def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int, co
     return folds
 
 
-def cross_fit(task: Task, learner: Learner, progress: Progress = silent) -> Trained:
-    """Fit once without each fold, and once to everyone, by nested cross-validation.
+def fit_without(
+    task: Task, learner: Learner, folds: Sequence[int], progress: Progress = silent, kept: bool = True
+) -> list[Trained]:
+    """One fit without each of the folds; for `FINAL`, to everyone. Fits that are not `kept` need not explain.
 
     A fit is tuned and calibrated on held-out scores of its own training patients. For the fit without
     fold i, fold j's scores come from a fit without both; that one serves the fit without fold j too.
     """
-    omissions = [frozenset(omitted) for size in (2, 1, 0) for omitted in combinations(range(FOLDS), size)]
+
+    def on_a_subset(fold: int) -> Trained:
+        own = task.folds != fold
+        subset = task.dealt(own, task.seed + 1 + fold % 100) == 0
+        path = _learn(task, learner, own & ~subset, kept)
+        return path.tuned(task, np.flatnonzero(subset), path.scores(task, subset))
+
+    if task.calibration_subset:
+        return _in_parallel(on_a_subset, folds, learner, progress)
+
+    every = np.unique(task.folds).tolist()
+    outer = [frozenset({fold} - {FINAL}) for fold in folds]
+    omissions = list(dict.fromkeys([*(omitted | {fold} for omitted in outer for fold in every), *outer]))
 
     def without(omitted: frozenset[int]) -> tuple[_Path, dict[int, FloatArray]]:
-        path = _learn(task, learner, ~np.isin(task.folds, list(omitted)), kept=len(omitted) < 2)
-        return path, {fold: path.scores(task, task.folds == fold) for fold in omitted}
+        path = _learn(task, learner, ~np.isin(task.folds, list(omitted)), kept and omitted in outer)
+        return path, {fold: path.scores(task, task.folds == fold) for fold in omitted if omitted - {fold} in outer}
 
     learnt = dict(zip(omissions, _in_parallel(without, omissions, learner, progress), strict=True))
 
-    def finish(omitted: frozenset[int]) -> Fit:
-        inner = [fold for fold in range(FOLDS) if fold not in omitted]
-        held_out = np.hstack([learnt[omitted | {fold}][1][fold] for fold in inner])
-        follow_up = task.follow_up[np.concatenate([np.flatnonzero(task.folds == fold) for fold in inner])]
-        return learnt[omitted][0].tuned(held_out, follow_up, task.horizons)
+    def finish(omitted: frozenset[int]) -> Trained:
+        inner = [fold for fold in every if fold not in omitted]
+        places = np.concatenate([np.flatnonzero(task.folds == fold) for fold in inner])
+        return learnt[omitted][0].tuned(task, places, np.hstack([learnt[omitted | {fold}][1][fold] for fold in inner]))
 
-    return Trained(finish(frozenset()), tuple(finish(frozenset({fold})) for fold in range(FOLDS)))
+    return list(map(finish, outer))
 
 
-def subset_fit(task: Task, learner: Learner, progress: Progress = silent) -> Trained:
-    """As `cross_fit`, but each fit keeps a fifth of its patients back to be tuned and calibrated on.
+def draw_by_outcome(
+    follow_up: FollowUp, horizon_days: float, controls_per_case: int | None, size: int | None, seed: int
+) -> tuple[IntArray, Sampling | None]:
+    """The patients drawn and, unless that is all of them, their weights.
 
-    That takes 6 fits instead of 16, which suits cohorts with hundreds of events.
+    `controls_per_case` is part of a study's design, so the learner sees that balance. `size` only saves work, so
+    weights make up for the controls that it leaves out, and it never leaves fewer controls than cases.
     """
-
-    final, *fold_fits = _in_parallel(partial(_subset_fit, task, learner, True), range(-1, FOLDS), learner, progress)
-    return Trained(final, tuple(fold_fits))
-
-
-def held_out_risks(task: Task, learner: Learner) -> FloatArray:
-    """Each patient's risks from a fit, as in `subset_fit`, without their fold. There may be any number of folds."""
-    risks = np.empty((len(task.rows), len(task.horizons)))
-
-    def score(fold: int) -> None:
-        own = task.folds == fold
-        risks[own] = _subset_fit(task, learner, False, fold).risks(task.matrix, task.rows[own])
-
-    _in_parallel(score, range(task.folds.max() + 1), learner, silent)
-    return risks
-
-
-def split_fit(task: Task, learner: Learner, kept: bool = False) -> tuple[Fit, FloatArray]:
-    """One fit to all but the test patients, whose fold is `TEST` and of whom there may be none; and everyone's risks.
-
-    The fit is tuned and calibrated over the others' folds, and their own risks are those held-out ones.
-    """
-    training, folds = task.folds != TEST, range(task.folds.max() + 1)
-
-    def without(fold: int) -> tuple[_Path, FloatArray]:
-        path = _learn(task, learner, training & (task.folds != fold), kept and fold == TEST)
-        return path, path.scores(task, task.folds == fold)
-
-    (path, tested), *inner = _in_parallel(without, [TEST, *folds], learner, silent)
-    rows = np.concatenate([np.flatnonzero(task.folds == fold) for fold in folds])
-    held_out = np.hstack([scores for _, scores in inner])
-    fit = path.tuned(held_out, task.follow_up[rows], task.horizons)
-    setting = next(place for place, scorer in enumerate(path.scorers) if scorer is fit.scorer)
-    risks = np.empty((len(task.rows), len(task.horizons)))
-    risks[rows], risks[~training] = fit.calibrator.risks(held_out[setting]), fit.calibrator.risks(tested[setting])
-    return fit, risks
-
-
-def _subset_fit(task: Task, learner: Learner, kept: bool, without: int) -> Fit:
-    own = task.folds != without
-    subset = np.zeros_like(own)
-    subset[own] = assign_folds(task.follow_up[own], task.horizons, task.seed + 1 + without % 100) == 0
-    path = _learn(task, learner, own & ~subset, kept)
-    return path.tuned(path.scores(task, subset), task.follow_up[subset], task.horizons)
+    events = follow_up.event_by(horizon_days)
+    cases, others = np.flatnonzero(events), np.flatnonzero(~events)
+    designed = min(len(others), controls_per_case * len(cases)) if controls_per_case else len(others)
+    count = min(designed, max(size - len(cases), len(cases))) if size else designed
+    if count == len(others):
+        return np.arange(len(follow_up)), None
+    drawn = np.union1d(cases, np.random.default_rng(seed).permutation(others)[:count])
+    stands_for, in_design = (np.where(events[drawn], 1.0, total / max(count, 1)) for total in (len(others), designed))
+    # Estimated within the sample, where cases are commoner, censoring weights would be biased.
+    return drawn, Sampling(stands_for, censoring_weights(follow_up, horizon_days)[drawn] * in_design)
 
 
 def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Path:

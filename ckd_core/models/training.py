@@ -17,16 +17,17 @@ from ckd_core.features.screening import Screen
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.logistic import LOGISTIC
+from ckd_core.models.learners.registry import learner_named
 from ckd_core.models.model import Model
 from ckd_core.models.predictions import all_features, predict
-from ckd_core.models.roster import Roster, first_rows
-from ckd_core.models.runner import FOLDS, Task, assign_folds, cross_fit, subset_fit
+from ckd_core.models.roster import FINAL, Roster, first_rows
+from ckd_core.models.runner import FOLDS, Task, assign_folds, fit_without
 from ckd_core.models.scope import Scope, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.statistics.arrays import IntArray
-from ckd_core.statistics.follow_up import FollowUp, Status
+from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.study import Study
 
 AGE_AND_SEX = "age-sex"
 # With fewer, a fifth of the events would be too few to calibrate on.
@@ -49,15 +50,32 @@ class Plan:
     training_share: float = 1.0
     against_age_and_sex: bool = True
     folds: int = FOLDS
-    """For a variant only, which uses fewer if a fold would have no event."""
+    """Fewer are used if one would have no event."""
     sample: int | None = None
     """About how many patients a fit learns from at most, by weighted sampling. It is still calibrated on everyone."""
 
-    def task(
-        self, matrix: FeatureMatrix, rows: IntArray, follow_up: FollowUp, folds: IntArray, horizons: tuple[Horizon, ...]
-    ) -> Task:
-        sampling = self.controls_per_case, self.case_weight, self.training_share, self.sample
-        return Task(matrix, rows, follow_up, folds, horizons, self.seed, self.screen, *sampling)
+
+def study_plan(study: Study, predictors: tuple[str, ...], seed: int) -> Plan:
+    features = study.features
+    return Plan(
+        predictors,
+        tuple(map(learner_named, study.learners)),
+        study.horizons,
+        seed=seed,
+        screen=Screen(
+            features.screened,
+            features.literature,
+            features.least_patients,
+            features.most_correlation,
+            features.top_codes,
+            features.boruta,
+            seed=seed,
+        ),
+        case_weight=study.validation.case_weight,
+        training_share=study.validation.training_share,
+        controls_per_case=study.validation.controls_per_case,
+        calibration_subset=study.validation.calibration == "subset",
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,22 +91,23 @@ class Run:
 
 def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progress: Progress = silent) -> Run:
     """`events` are the features made from dated records, if any; `plan.predictors` are the cohort's own columns."""
-    scope, rows, follow_up, horizons = learnable(cohort, plan, events)
+    scope, task = learning_task(cohort, plan, events)
+    rows, follow_up, horizons = task.rows, task.follow_up, task.horizons
     learners = [learner for learner in plan.learners if follow_up.timed or not learner.needs_times]
     if not learners:
         raise Refused(f"{plan.learners[0].label} needs follow-up times, and this table has none.")
 
     patients, levels = cohort.patients.iloc[rows], levels_of(cohort, plan.predictors)
-    folds = assign_folds(follow_up, horizons, plan.seed)[first_rows(patients)]
     subset = plan.calibration_subset and follow_up.event_by(horizons[-1].days).sum() >= _LEAST_EVENTS_FOR_SUBSET
     outcome = cohort.outcome or ""
 
     def learn(learner: Learner, columns: tuple[str, ...], events: FeatureMatrix | None, step: Progress) -> Model:
-        task = plan.task(all_features(cohort, columns, levels, events), rows, follow_up, folds, horizons)
-        task = task if events else replace(task, screen=replace(task.screen, boruta=False))
-        trained = (subset_fit if subset else cross_fit)(task, learner, step)
-        learnt_from = Roster.of(patients, columns, folds)
-        return Model(outcome, horizons, columns, scope, trained.final, trained.fold_fits, learnt_from, levels)
+        matrix = task.matrix if events else all_features(cohort, columns, levels, None)
+        screen = task.screen if events else replace(task.screen, boruta=False)
+        own = replace(task, matrix=matrix, screen=screen, calibration_subset=bool(subset))
+        final, *fold_fits = (each.fit for each in fit_without(own, learner, range(FINAL, task.folds.max() + 1), step))
+        learnt_from = Roster.of(patients, columns, task.folds)
+        return Model(outcome, horizons, columns, scope, final, tuple(fold_fits), learnt_from, levels)
 
     share = 0.9 / len(learners)
     models = {
@@ -105,8 +124,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
         f"{each.label} was not trained: it needs follow-up times." for each in plan.learners if each not in learners
     ]
     known = ~follow_up.lost_before(horizons[-1].days)
-    matrix = all_features(cohort, plan.predictors, levels, events)
-    for feature, why in suspected_leaks(matrix, rows[known], follow_up.event_by(horizons[-1].days)[known])[:5]:
+    for feature, why in suspected_leaks(task.matrix, rows[known], follow_up.event_by(horizons[-1].days)[known])[:5]:
         notes.append(f"'{feature.label}' may give the outcome away, making these results too good to be true. {why}.")
     if len(rows) < len(cohort):
         notes.append(
@@ -144,10 +162,15 @@ def train_for_death(cohort: Cohort, run: Run, seed: int, sample: int | None = No
         return None
 
 
-def learnable(
-    cohort: Cohort, plan: Plan, events: FeatureMatrix | None
-) -> tuple[Scope, IntArray, FollowUp, tuple[Horizon, ...]]:
-    """The scope, the rows within it that have follow-up, and the horizons; or a refusal."""
+def fit_for_today(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> Model:
+    """The first learner's final fit alone, so the model keeps no fit that could judge it."""
+    scope, task = learning_task(cohort, plan, events)
+    (final,), levels = fit_without(task, plan.learners[0], [FINAL]), levels_of(cohort, plan.predictors)
+    return Model(cohort.outcome or "", task.horizons, plan.predictors, scope, final.fit, levels=levels)
+
+
+def learning_task(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> tuple[Scope, Task]:
+    """The scope, and the patients within it who have follow-up, in their folds; or a refusal."""
     if cohort.follow_up is None or cohort.outcome is None:
         raise Refused("These data have no outcomes to learn from. KFRE gives risks without any training.")
     if not plan.predictors and not (events and events.features):
@@ -158,7 +181,12 @@ def learnable(
     follow_up = cohort.follow_up[rows]
     horizons = tuple(sorted(set(plan.horizons))) or default_horizons(follow_up)
     require_enough(follow_up, horizons, cohort.outcome)
-    return scope, rows, follow_up, horizons
+    matrix = all_features(cohort, plan.predictors, levels_of(cohort, plan.predictors), events)
+    count = min(plan.folds, int(follow_up.event_by(horizons[-1].days).sum()))
+    first = first_rows(cohort.patients[["real_id", "patient_key"]].iloc[rows])
+    folds = assign_folds(follow_up, horizons, plan.seed, count)[first]
+    sampling = plan.controls_per_case, plan.case_weight, plan.training_share, plan.sample
+    return scope, Task(matrix, rows, follow_up, folds, horizons, plan.seed, plan.screen, *sampling, first_rows=first)
 
 
 def held_out_predictions(
@@ -166,7 +194,7 @@ def held_out_predictions(
 ) -> pd.DataFrame:
     """One long table, for the patients that the first candidate scores. Every comparison is a grouping of it.
 
-    Its columns are `patient_id, fold, followup_days, status, candidate, horizon, risk`.
+    Its columns are `patient_id, followup_days, status, candidate, horizon, risk`.
     """
     tables, patients = [], None
     for name, model in candidates.items():
@@ -175,7 +203,7 @@ def held_out_predictions(
         if follow_up is None:
             continue
         if patients is None:
-            outcomes = {"fold": predictions.folds[rows], "followup_days": follow_up.days, "status": follow_up.status}
+            outcomes = {"followup_days": follow_up.days, "status": follow_up.status}
             patients = cohort.patients[["patient_id"]].iloc[rows].assign(**outcomes)
         tables += [
             patients.assign(candidate=name, horizon=horizon.key, risk=predictions.risk(horizon)[patients.index])

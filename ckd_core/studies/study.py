@@ -100,6 +100,8 @@ class Features(_Part):
     least_patients: int = Field(default=20, ge=1)
     earlier_records: int = Field(default=3, ge=0, le=100)
     """For the blocks that read the latest records, however old, in place of a look-back."""
+    ignored_codes: tuple[str, ...] = ()
+    """Code sets that those blocks leave out, such as one that every patient of the study has."""
     clusters: Clusters = Clusters()
     periods: int = Field(default=1, ge=1, le=120)
     """The history blocks divide the look-back into this many equal parts."""
@@ -107,7 +109,7 @@ class Features(_Part):
     """Keep only this many of the history blocks' codes, by their LightGBM gain."""
     boruta: bool = False
     boruta_months: int = Field(default=0, ge=0)
-    """In an experiment with a common split, select once at this horizon; 0 selects for each variant's own."""
+    """In an experiment with a `test_share`, select once at this horizon; 0 selects for each variant's own."""
 
     @property
     def used(self) -> tuple[str, ...]:
@@ -150,7 +152,7 @@ class Experiment(_Part):
     test_share: float | None = Field(default=None, gt=0, lt=1)
     """Test once on this share of the patients; `folds` then tune on the rest."""
     report: Literal["ranking", "classifiers", "grid", "curve"] = "ranking"
-    """How variants tested on a share of the patients are shown. In a grid, all test the same patients."""
+    """How variants tested on a share of the patients are shown."""
     subgroups: bool = False
     measures: tuple[Literal["accuracy", "auc"], ...] = ("auc",)
     compare_with: tuple[str, ...] = Field(default=(), max_length=4)

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -33,6 +33,8 @@ LEARNT = "learnt"
 
 _STAGES = "stages"
 _ROSTER = "roster.parquet"
+_ONCE_WITHOUT_STAGE_3 = {"clusters", "five-lab-proxies", "six-more-lab-proxies", "esrd-causes", "all-codes"}
+"""The blocks from which the first release, with no setting for it, always left out stage 3 codes."""
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "lifelines", "jax")
 
 
@@ -129,7 +131,15 @@ def _fit_names(folds: int) -> list[str]:
 
 
 def read_card(folder: Path) -> Card:
-    return _CARD.validate_json((folder / "card.json").read_bytes())
+    card = _CARD.validate_json((folder / "card.json").read_bytes())
+    study = card.study
+    if (
+        study
+        and "ignored_codes" not in study.features.model_fields_set
+        and _ONCE_WITHOUT_STAGE_3 & {*study.features.used}
+    ):
+        return replace(card, study=study.varied({"features": {"ignored_codes": ["ckd-stage-3"]}}))
+    return card
 
 
 def read_model(run_folder: Path, name: str) -> Model:

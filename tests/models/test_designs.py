@@ -1,4 +1,4 @@
-"""Class weights, case-control sampling, a single split, and a planted leak."""
+"""Class weights, case-control sampling, and a planted leak."""
 
 from dataclasses import replace
 
@@ -7,19 +7,13 @@ import pytest
 
 from ckd_core.evaluation.comparison import compare
 from ckd_core.models.learners.registry import LEARNERS
-from ckd_core.models.runner import TEST
 from ckd_core.models.training import Plan, train
-from ckd_core.models.variants import cross_validate, variant_task
 from ckd_core.studies.horizons import TWO_YEARS
 from tests import made_up
 
 PLAN = Plan(
     ("age", "male", "egfr", "acr_mg_g", "heart_failure"), (LEARNERS["ridge"],), (TWO_YEARS,), against_age_and_sex=False
 )
-
-
-def split(cohort):
-    return cross_validate(cohort, PLAN, variant_task(cohort, replace(PLAN, folds=4), None, test_share=0.3))
 
 
 @pytest.mark.parametrize(
@@ -30,20 +24,6 @@ def test_risks_are_calibrated_to_the_whole_population(design):
     (result,) = compare(train(cohort, replace(PLAN, **design)).held_out).results
     assert result.performance.observed < 0.12
     assert 0.9 <= result.performance.observed_over_expected <= 1.1
-
-
-def test_a_split_tests_its_share_of_the_cases_and_learns_nothing_from_them():
-    table = made_up.registry(1000)
-    first = split(made_up.cohort(table))
-    tested = (first["fold"] == TEST).to_numpy()
-    cases = made_up.cohort(table).follow_up.event_by(TWO_YEARS.days)
-    assert (tested.mean(), tested[cases].mean()) == pytest.approx((0.3, 0.3), abs=0.01)
-    assert set(first["fold"]) == {TEST, 0, 1, 2, 3}
-
-    changed = table.assign(acr_mg_g=table["acr_mg_g"].mask(tested & (table.index % 2 == 0), 5000.0))
-    second = split(made_up.cohort(changed))
-    untouched = changed["acr_mg_g"] == table["acr_mg_g"]
-    assert second["risk"][untouched].tolist() == first["risk"][untouched].tolist()
 
 
 def test_a_feature_planted_to_leak_the_outcome_is_flagged_and_honest_ones_are_not():

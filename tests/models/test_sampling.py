@@ -10,9 +10,8 @@ from ckd_core.evaluation.comparison import compare
 from ckd_core.features.feature import Feature
 from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.registry import LEARNERS
-from ckd_core.models.sampling import draw_by_outcome
-from ckd_core.models.training import Plan, train
-from ckd_core.models.variants import fit_for_today
+from ckd_core.models.runner import draw_by_outcome
+from ckd_core.models.training import Plan, fit_for_today, train
 from ckd_core.statistics.follow_up import censoring_weights
 from ckd_core.studies.horizons import TWO_YEARS
 from tests import made_up

@@ -111,7 +111,7 @@ def test_the_papers_size_trains_and_scores_in_four_gigabytes():
 import re, numpy as np
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.learners.registry import LEARNERS
-from ckd_core.models.runner import Task, split_fit
+from ckd_core.models.runner import Task, fit_without
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import OVERALL
 from tests.models.test_sequences import series
@@ -119,8 +119,8 @@ random, rows = np.random.default_rng(0), np.repeat(np.arange(90_000), 150)
 columns = random.integers(0, 36_000, len(rows))
 matrix = FeatureMatrix.from_entries(series(1500, 24), 90_000, rows, columns, np.ones(len(rows)))
 case = FollowUp.yes_no(np.bincount(rows, columns < 48) > 0)
-task = Task(matrix, np.arange(90_000), case, np.arange(90_000) % 3 - 1, (OVERALL,), 0)
-risks = split_fit(task, LEARNERS["cnn"])[1][::3, 0]
+task = Task(matrix, np.arange(90_000), case, np.arange(90_000) % 3, (OVERALL,), 0)
+risks = fit_without(task, LEARNERS["cnn"], [0], kept=False)[0].fit.risks(matrix, task.rows[::3])[:, 0]
 # ru_maxrss would start from the peak of the process that runs the tests.
 peak_kb = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 print(peak_kb / 2**20, np.corrcoef(risks, case.status[::3])[0, 1])

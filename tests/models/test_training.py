@@ -8,7 +8,7 @@ from ckd_core.evaluation.comparison import compare
 from ckd_core.features.columns import column_features
 from ckd_core.models.learners.registry import LASSO, LEARNERS, RIDGE, USUAL
 from ckd_core.models.predictions import predict
-from ckd_core.models.runner import Task, assign_folds, cross_fit
+from ckd_core.models.runner import Task, assign_folds, fit_without
 from ckd_core.models.training import Plan, train
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS, Horizon
@@ -58,8 +58,8 @@ def test_nothing_about_a_fold_reaches_the_fit_that_scores_it(name):
     risks = []
     for cohort in map(made_up.cohort, (table, changed)):
         task = Task(column_features(cohort, PREDICTORS), np.arange(500), cohort.follow_up, folds, (FIVE_YEARS,), 0)
-        fits = cross_fit(task, LEARNERS[name]).fold_fits
-        risks.append([fit.risks(original, np.arange(500)).tolist() for fit in fits[:2]])
+        fits = fit_without(task, LEARNERS[name], [0, 1])
+        risks.append([each.fit.risks(original, np.arange(500)).tolist() for each in fits])
     assert risks[0][0] == risks[1][0]
     assert risks[0][1] != risks[1][1]
 

@@ -36,8 +36,9 @@ def similarity_features(
 
 def _learn(learning: Learning, folder: Path) -> None:
     """Cluster the cohort's own comorbidities, on vectors that saw no outcome."""
-    embedding = learning.disease_vectors()
-    found = comorbidities(learning.source, learning.settings.clusters.earlier_records).drop_duplicates("term")
+    embedding, settings = learning.disease_vectors(), learning.settings
+    found = comorbidities(learning.source, settings.clusters.earlier_records, settings.ignored_codes)
+    found = found.drop_duplicates("term")
     rows = np.unique(embedding.rows_of(found["system"], found["code"]))
     rows = rows[rows >= 0]
     if len(rows) < _LEAST_CODES:
@@ -53,7 +54,7 @@ def _build(context: Context) -> FeatureMatrix:
     clusters, terms = embedding.clusters(k), context.source.terms
     diagnoses = terms[terms["kind"] == Kind.DIAGNOSIS]
     row_of = pd.Series(embedding.rows_of(diagnoses["system"], diagnoses["code"]), diagnoses["term"])
-    found = comorbidities(context.source, context.settings.earlier_records)
+    found = comorbidities(context.source, context.settings.earlier_records, context.settings.ignored_codes)
     values = similarity_features(
         found["place"].to_numpy(), row_of[found["term"]].to_numpy(), embedding.vectors, clusters, len(context.cohort)
     )
@@ -74,5 +75,5 @@ CLUSTERS = Block(
     _build,
     (Kind.DIAGNOSIS,),
     _learn,
-    lambda settings: (settings.clusters.vectors, settings.clusters.earlier_records),
+    lambda settings: (settings.clusters.vectors, settings.clusters.earlier_records, settings.ignored_codes),
 )

@@ -16,20 +16,19 @@ from ckd_core.terminology.code_sets import ESRD_CAUSES, LAB_PROXIES
 _FIVE_LABS = ("bicarbonate", "calcium", "protein", "parathyroid-hormone")
 
 
-def recent_diagnoses(source: Source, earlier_records: int | None) -> pd.DataFrame:
-    """`place, term` for the loaded cohort's last day with a diagnosis and so many before it; None for all."""
+def comorbidities(source: Source, earlier_records: int | None, ignored: Sequence[str] = ()) -> pd.DataFrame:
+    """`place, term, system, code` for the loaded cohort's last day with a diagnosis and so many before it.
+
+    None takes every day. Codes in the `ignored` sets are left out, but their days count.
+    """
     limit = "" if earlier_records is None else f"WHERE recency <= {earlier_records + 1}"
-    return source.query(f"""
+    found = source.query(f"""
         SELECT DISTINCT place, term FROM (
             SELECT place, term, dense_rank() OVER (PARTITION BY place ORDER BY day DESC) AS recency
             FROM facts JOIN cohort USING (person) WHERE kind = 'diagnosis' AND day <= cutoff
         ) AS ranked {limit} ORDER BY place, term""")
-
-
-def comorbidities(source: Source, earlier_records: int | None) -> pd.DataFrame:
-    """`place, term, system, code`, leaving out the stage 3 code that every patient of that study has."""
-    found = recent_diagnoses(source, earlier_records)
-    found = found[~source.members("ckd-stage-3")[found["term"]]]
+    if ignored:
+        found = found[~source.members(*ignored)[found["term"]]]
     return found.join(source.terms[["system", "code"]], on="term").reset_index(drop=True)
 
 
@@ -37,8 +36,8 @@ def _flags(context: Context, concepts: Sequence[Concept]) -> FeatureMatrix:
     members = pd.DataFrame(
         [(term, n) for n, each in enumerate(concepts) for term in each.terms], columns=["term", "concept"], dtype=int
     )
-    found = comorbidities(context.source, context.settings.earlier_records).merge(members, on="term")
-    found = found.drop_duplicates(["place", "concept"])
+    found = comorbidities(context.source, context.settings.earlier_records, context.settings.ignored_codes)
+    found = found.merge(members, on="term").drop_duplicates(["place", "concept"])
     present, column = np.unique(found["concept"], return_inverse=True)
     features = [
         Feature(f"recent:{concept.name}", concept.label, scale=Scale.FLAG, sparse=True, concept=concept.name)
