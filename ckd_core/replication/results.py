@@ -1,4 +1,4 @@
-"""Compare a study's variants fold by fold, from one long table of their held-out predictions."""
+"""Compare a study's variants fold by fold, by their held-out risks."""
 
 import math
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from ckd_core.evaluation.classification import Tested
 from ckd_core.features.feature import Feature
-from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.statistics.metrics import auc
 from ckd_core.studies.horizons import Horizon
@@ -52,15 +52,13 @@ class CellResult:
         return TOO_FEW_EVENTS if "Too few events" in (self.why_not or "") else "not run"
 
 
-def measure_folds(held_out: pd.DataFrame, horizon: Horizon) -> pd.DataFrame:
+def measure_folds(risk: FloatArray, follow_up: FollowUp, folds: IntArray, horizon: Horizon) -> pd.DataFrame:
     """Accuracy calls a risk of one half or more a case. `majority` is the accuracy of always giving one answer."""
-    rows = held_out[held_out["horizon"] == horizon.key]
-    follow_up, risk = FollowUp(rows["followup_days"].to_numpy(), rows["status"].to_numpy()), rows["risk"].to_numpy()
     event, weights = follow_up.event_by(horizon.days), censoring_weights(follow_up, horizon.days)
     usual = np.average(event, weights=weights) > 0.5
     measured = {}
-    for fold in np.unique(rows["fold"]):
-        own = (rows["fold"] == fold).to_numpy()
+    for fold in np.unique(folds):
+        own = folds == fold
         measured[fold] = {
             "accuracy": np.average((risk[own] >= 0.5) == event[own], weights=weights[own]),
             "majority": np.average(event[own] == usual, weights=weights[own]),

@@ -49,7 +49,8 @@ def codes_of(view: View) -> pd.DataFrame:
 
 
 def baseline_codes(sample: Sample, earlier_records: int | None) -> pd.DataFrame:
-    return _codes(sample.records, sample.cohort, sample.study.features.gap_days, earlier_records)
+    features = sample.study.features
+    return _codes(sample.records, sample.cohort, features.gap_days, earlier_records, features.ignored_codes)
 
 
 def patient_codes(actor: Actor, dataset: Artefact, patient_id: str) -> pd.DataFrame:
@@ -97,7 +98,9 @@ def _who(study: Study) -> str:
 
 
 @lru_cache(maxsize=4)
-def _codes(records: Records, cohort: Cohort, gap_days: int, earlier_records: int | None) -> pd.DataFrame:
+def _codes(
+    records: Records, cohort: Cohort, gap_days: int, earlier_records: int | None, ignored: tuple[str, ...] = ()
+) -> pd.DataFrame:
     with records.open() as source:
         load_at_cutoff(source, cohort, gap_days)
-        return comorbidities(source, earlier_records)[["place", "system", "code"]]
+        return comorbidities(source, earlier_records, ignored)[["place", "system", "code"]]

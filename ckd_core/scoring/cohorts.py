@@ -23,8 +23,6 @@ from ckd_core.errors import Refused
 from ckd_core.features.blocks.block import Block, Learning
 from ckd_core.features.blocks.registry import BLOCKS, event_blocks, event_features, load_at_cutoff
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.features.screening import Screen
-from ckd_core.models import training
 from ckd_core.models.learners.registry import learner_named
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
@@ -257,26 +255,3 @@ def _vectors(sample: Sample) -> Path:
         learn_embedding(Dataset(records.dataset.folder), until=until, with_map=False).save(folder)
 
     return records.kept((_cohort_rules(everyone), "vectors"), write)
-
-
-def study_plan(sample: Sample, predictors: tuple[str, ...], seed: int) -> training.Plan:
-    study, features = sample.study, sample.study.features
-    return training.Plan(
-        predictors,
-        tuple(map(learner_named, study.learners)),
-        study.horizons,
-        seed=seed,
-        screen=Screen(
-            features.screened,
-            features.literature,
-            features.least_patients,
-            features.most_correlation,
-            features.top_codes,
-            features.boruta,
-            seed=seed,
-        ),
-        case_weight=study.validation.case_weight,
-        training_share=study.validation.training_share,
-        controls_per_case=study.validation.controls_per_case,
-        calibration_subset=study.validation.calibration == "subset",
-    )

@@ -1,17 +1,18 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
 from ckd_core.replication.results import measure_folds, paired_p_value
+from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import TWO_YEARS
 
 
 def test_accuracy_majority_and_auc_by_fold_on_a_hand_worked_case():
     status = np.array([1, 0, 0, 0, 1, 1, 0, 0])
     risk = [0.5, 0.1, 0.2, 0.7, 0.9, 0.3, 0.4, 0.1]
-    columns = {"fold": [0] * 4 + [1] * 4, "status": status, "followup_days": np.where(status, 9.0, 900.0), "risk": risk}
-    measured = measure_folds(pd.DataFrame(columns).assign(horizon="2y"), TWO_YEARS)
+    measured = measure_folds(
+        np.array(risk), FollowUp(np.where(status, 9.0, 900.0), status), np.repeat([0, 1], 4), TWO_YEARS
+    )
     assert measured.to_dict("list") == {
         "accuracy": [0.75, 0.75],
         "majority": [0.75, 0.5],

@@ -19,13 +19,12 @@ from ckd_core.models.learners.registry import USUAL, learner_named
 from ckd_core.models.model import Model
 from ckd_core.models.predictions import predict
 from ckd_core.models.sufficiency import default_horizons, too_early, within_reach
-from ckd_core.models.variants import fit_for_today
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import card_of, equations_for
-from ckd_core.scoring.cohorts import Sample, absent_features, later_sample, longest_sample, past_sample, study_plan
+from ckd_core.scoring.cohorts import Sample, absent_features, later_sample, longest_sample, past_sample
 from ckd_core.scoring.preparing import Needed, prepare
 from ckd_core.scoring.sources import Records, records_of
 from ckd_core.scoring.view import open_view, require_patients, table_cohort
@@ -82,7 +81,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     predictors = chosen_predictors(actor, dataset, cohort, defaults, request.add, request.leave_out)
     columns = tuple(each.column for each in predictors)
     plan = (
-        study_plan(sample, columns, request.seed)
+        training.study_plan(sample.study, columns, request.seed)
         if sample
         else training.Plan(columns, USUAL, request.horizons, seed=request.seed)
     )
@@ -148,7 +147,9 @@ def _stage_models(main: Sample, plan: training.Plan, progress: Progress) -> dict
         progress(done / len(cells), f"Training for eGFR under {threshold} {horizon.within}")
         with suppress(Refused):
             sample = past_sample(main.records, main.study.falling_under(threshold).with_horizons((horizon,)))
-            models[threshold, horizon] = fit_for_today(sample.cohort, replace(plan, horizons=(horizon,)), sample.events)
+            models[threshold, horizon] = training.fit_for_today(
+                sample.cohort, replace(plan, horizons=(horizon,)), sample.events
+            )
     return models
 
 
