@@ -28,8 +28,7 @@ IDENTITY_COLUMNS = ("real_id", "id_key", "patient_key", "copy", "start_key", "da
 """
 
 _FILE = "identity.parquet"
-_EVENT_TEXTS = ["kind", "code", "name"]
-_EVENTS_AT_ONCE = 1_000_000
+_EVENTS_AT_ONCE = 100_000
 
 
 def row_keys(table: pd.DataFrame) -> IntArray:
@@ -81,18 +80,24 @@ def is_real_id(dataset: Dataset, patient_id: str) -> bool:
 def _from_tables(dataset: Dataset, real_id: BoolArray) -> pd.DataFrame:
     dated = dataset.patients_path.exists()
     patients = pq.read_table(dataset.patients_path if dated else dataset.baseline_path).to_pandas(date_as_object=False)
-    history, first_day = np.zeros(len(patients), dtype=np.int64), np.full(len(patients), np.inf)
-    if dataset.events_path.exists():
-        ids, columns = pd.Index(patients["patient_id"]), [*_EVENT_TEXTS, "date", "value"]
-        with pq.ParquetFile(dataset.events_path, read_dictionary=_EVENT_TEXTS) as file:
-            for batch in file.iter_batches(_EVENTS_AT_ONCE, columns=["person" if dated else "patient_id", *columns]):
-                events = batch.to_pandas(date_as_object=False)
-                rows = events["person"].to_numpy() if dated else ids.get_indexer(events["patient_id"])
-                np.add.at(history, rows, row_keys(events[columns]))
-                contact = ~events["kind"].isin([Kind.ENROLLMENT, Kind.SUMMARY]).to_numpy()
-                np.minimum.at(first_day, rows[contact], _days(events["date"])[contact].astype(float))
-    table = identify(patients, real_id, history)
-    return table.assign(start_key=row_keys(patients[["birth_date", "male"]].assign(day=first_day))) if dated else table
+    history, first_day = np.zeros(len(patients), dtype=np.int64), np.full(len(patients), np.iinfo(np.int64).max)
+    if not dated:
+        if dataset.events_path.exists():
+            codes = pd.read_parquet(dataset.events_path, columns=["patient_id", "code"])
+            np.add.at(history, pd.Index(patients["patient_id"]).get_indexer(codes.pop("patient_id")), row_keys(codes))
+        return identify(patients, real_id, history)
+    terms = pd.read_parquet(dataset.terms_path).sort_values("term")
+    # A term's number depends on the rest of the dataset, and its key does not.
+    term_keys, contact = row_keys(terms[["kind", "code", "name"]]), ~terms["kind"].isin([Kind.ENROLLMENT, Kind.SUMMARY])
+    with pq.ParquetFile(dataset.events_path) as file:
+        for batch in file.iter_batches(_EVENTS_AT_ONCE, columns=["person", "term", "date", "value"]):
+            events = batch.to_pandas(date_as_object=False)
+            people, term = events.pop("person").to_numpy(), events["term"].to_numpy()
+            np.add.at(history, people, row_keys(events.assign(term=term_keys[term])))
+            seen = contact.to_numpy()[term]
+            np.minimum.at(first_day, people[seen], _days(events["date"])[seen])
+    start = patients[["birth_date", "male"]].assign(day=first_day)
+    return identify(patients, real_id, history).assign(start_key=row_keys(start))
 
 
 def _bits(values: pd.Series) -> np.ndarray:
