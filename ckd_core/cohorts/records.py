@@ -9,9 +9,9 @@ import pandas as pd
 
 from ckd_core.cohorts.cohort import DIED, Cohort, Step
 from ckd_core.cohorts.conditions import egfr_fall, onset
-from ckd_core.cohorts.index_dates import index_days, visits
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS, ages, snapshot
 from ckd_core.cohorts.source import Source, day_number, day_numbers
+from ckd_core.cohorts.timing import index_days, visits
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.follow_up import FollowUp, Status
@@ -87,7 +87,7 @@ def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
     timeline = timeline_at(source, study, index)
     present = own | ~np.any([fails for _, fails in absences(source, timeline)], axis=0)
     reasons = np.full(len(index), None, dtype=object)
-    exclusions = [(DIED, ~np.isnan(timeline.death)), ("No records", np.isnan(source.last_days))] * own
+    exclusions = [(DIED, ~np.isnan(timeline.death)), ("No records", np.isnan(source.last_days))] if own else []
     exclusions += _exclusions(source, study, timeline)
     if study.index.first:
         began = onset(source, [study.index.first]) + study.index.offset_days

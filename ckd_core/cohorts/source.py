@@ -1,4 +1,4 @@
-"""Dated records, as the tables that cohort and feature queries are written against.
+"""Dated records, as the tables that cohort and feature queries are written against, and the engine that runs those.
 
 The queries keep to what sqlglot can carry to Spark: dates are whole day numbers, so no date arithmetic differs
 between engines, and divisions are guarded.
@@ -10,12 +10,11 @@ from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 import pandas as pd
 
-from ckd_core.cohorts.engine import DuckDb, Engine
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.records.events import Kind
 from ckd_core.records.scratch import scratch_folder
@@ -62,6 +61,42 @@ def date_of(day: float) -> date:
 def day_numbers(dates: pd.Series) -> FloatArray:
     """NaN where there is no date."""
     return np.asarray((pd.to_datetime(dates) - pd.Timestamp(_EPOCH)).dt.days, dtype=float)
+
+
+class Engine(Protocol):
+    """Starts with a table for each of a dataset's files. A name that is given again replaces its table."""
+
+    def query(self, sql: str) -> pd.DataFrame: ...
+
+    def write(self, sql: str, folder: Path) -> None:
+        """As Parquet files in an empty folder. In order of name, they hold the rows in the query's order."""
+        ...
+
+    def load(self, name: str, table: pd.DataFrame) -> None: ...
+
+    def define(self, name: str, sql: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class DuckDb:
+    def __init__(self, dataset: Dataset) -> None:
+        self._connection = dataset.connect()
+
+    def query(self, sql: str) -> pd.DataFrame:
+        return self._connection.sql(sql).to_arrow_table().to_pandas()
+
+    def write(self, sql: str, folder: Path) -> None:
+        self._connection.sql(sql).write_parquet(str(folder / "rows.parquet"))
+
+    def load(self, name: str, table: pd.DataFrame) -> None:
+        self._connection.register(name, table)
+
+    def define(self, name: str, sql: str) -> None:
+        self._connection.execute(f"CREATE OR REPLACE VIEW {name} AS {sql}")
+
+    def close(self) -> None:
+        self._connection.close()
 
 
 class Source:

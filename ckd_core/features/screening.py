@@ -1,14 +1,13 @@
-"""Choose the features worth learning from, using the training patients alone."""
+"""Choose the features worth learning from, using the training patients alone, and flag those that may be leaks."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import compress
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import bdtr, bdtrc, chdtrc
 
 from ckd_core.features.feature import Feature
-from ckd_core.features.importance import boruta, gains
 from ckd_core.features.matrix import FeatureMatrix, series_totals
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
@@ -16,6 +15,22 @@ LEVEL = 0.05
 MOST_PASSED = 400
 _ALWAYS_KEPT = ("age", "male")
 _BATCH_ROWS = 5000
+LIGHTGBM_FIXED = {"objective": "binary", "num_threads": 1, "deterministic": True, "force_col_wise": True, "verbose": -1}
+"""One thread, since the runner trains several fits at once."""
+
+_BOOSTING = {"learning_rate": 0.1, "num_leaves": 8, "min_data_in_leaf": 20}
+_FOREST = {"boosting": "rf", "bagging_fraction": 0.632, "bagging_freq": 1, "max_depth": 5, "max_bin": 31}
+_TREES, _MOST_RUNS, _BORUTA_LEVEL = 60, 40, 0.01
+
+LEAST_PATIENTS = 20
+MOST_AUC = 0.98
+_NEARLY_ALL, _HALF, _FEW, _HARDLY_ANY = 0.9, 0.5, 0.1, 0.02
+RULE = (
+    f"A feature is suspect if its value alone has an AUC of {MOST_AUC} or more, either way round; or if being "
+    f"recorded, or being other than zero, or the reverse, marks out at least {_HALF:.0%} of patients with the outcome "
+    f"and at most {_HARDLY_ANY:.0%} of the others, or at least {_NEARLY_ALL:.0%} and at most {_FEW:.0%}. "
+    f"It takes {LEAST_PATIENTS} patients with the outcome and {LEAST_PATIENTS} without."
+)
 
 
 @dataclass(frozen=True)
@@ -120,3 +135,80 @@ def _chi_square(matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> tup
     spread = cases * (patients - cases) * exposed * (patients - exposed)
     statistic = patients * (patients * exposed_cases - cases * exposed) ** 2 / np.where(spread > 0, spread, np.inf)
     return np.diff(columns.indptr), np.asarray(chdtrc(1, statistic))
+
+
+def gains(values: FloatArray, events: BoolArray, seed: int) -> FloatArray:
+    """Each column's share of the gain in a boosted model. `values` may be sparse."""
+    gain = _gain(values, events, {**_BOOSTING, "seed": seed}, rounds=100)
+    return gain / (gain.sum() or 1)
+
+
+def boruta(values: FloatArray, events: BoolArray, seed: int) -> BoolArray:
+    """Which columns matter more to a random forest than the best of their shuffled copies (Kursa and Rudnicki 2010).
+
+    A column is confirmed or rejected by a binomial test of how often it does, with Bonferroni's correction.
+    One still undecided at the end is kept if it did so in most runs.
+    """
+    random, count = np.random.default_rng(seed), values.shape[1]
+    hits, confirmed, rejected = np.zeros(count, dtype=int), np.zeros(count, dtype=bool), np.zeros(count, dtype=bool)
+    for run in range(1, _MOST_RUNS + 1):
+        # Every column keeps its copy, since with few copies the best of them is easy to beat by chance.
+        both = np.hstack([values[:, ~rejected], random.permuted(values, axis=0)])
+        settings = {**_FOREST, "feature_fraction_bynode": both.shape[1] ** -0.5, "seed": seed + run}
+        real, shuffled = np.split(_gain(both, events, settings, _TREES), [-count])
+        hits[~rejected] += real > shuffled.max()
+        confirmed |= ~rejected & (bdtrc(hits - 1, run, 0.5) < _BORUTA_LEVEL / count)
+        rejected |= ~confirmed & (bdtr(hits, run, 0.5) < _BORUTA_LEVEL / count)
+        if (confirmed | rejected).all():
+            break
+    return np.asarray(confirmed | (~rejected & (hits > run / 2)))
+
+
+def _gain(values: FloatArray, events: BoolArray, settings: dict[str, object], rounds: int) -> FloatArray:
+    import lightgbm
+
+    booster = lightgbm.train(LIGHTGBM_FIXED | settings, lightgbm.Dataset(values, events.astype(float)), rounds)
+    return np.asarray(booster.feature_importance("gain"), dtype=float)
+
+
+def suspected_leaks(matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> list[tuple[Feature, str]]:
+    """Each feature that meets `RULE`, and why. `rows` are patients whose outcome is known, and `events` are theirs."""
+    matrix = matrix.totals
+    columns = matrix.values[rows].tocsc()
+    found = []
+    for place, feature in enumerate(matrix.features):
+        entries = slice(columns.indptr[place], columns.indptr[place + 1])
+        values = np.full(len(rows), 0.0 if feature.sparse else np.nan)
+        values[columns.indices[entries]] = columns.data[entries]
+        known = ~np.isnan(values)
+        words = ("Recorded", "Not recorded") if feature.sparse else ("Other than zero", "Zero")
+        if why := (
+            _by_split(known, events, ("Recorded", "Not recorded"))
+            or _by_split(values[known] != 0, events[known], words)
+            or _by_value(values[known], events[known])
+        ):
+            found.append((feature, why))
+    return found
+
+
+def _enough(events: BoolArray) -> bool:
+    return bool(min(events.sum(), (~events).sum()) >= LEAST_PATIENTS)
+
+
+def _by_split(marked: BoolArray, events: BoolArray, words: tuple[str, str]) -> str:
+    if not _enough(events):
+        return ""
+    for side, word in zip((marked, ~marked), words, strict=True):
+        cases, others = side[events].mean(), side[~events].mean()
+        if (cases >= _HALF and others <= _HARDLY_ANY) or (cases >= _NEARLY_ALL and others <= _FEW):
+            return f"{word} for {cases:.0%} of patients with the outcome and {others:.1%} of the others"
+    return ""
+
+
+def _by_value(values: FloatArray, events: BoolArray) -> str:
+    if not _enough(events):
+        return ""
+    others, cases = np.sort(values[~events]), values[events]
+    below = np.searchsorted(others, cases, "left") + np.searchsorted(others, cases, "right")
+    auc = 0.5 + abs(below.mean() / (2 * len(others)) - 0.5)
+    return f"Its value alone separates the outcome, with an AUC of {auc:.3f}" if auc >= MOST_AUC else ""

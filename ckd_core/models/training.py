@@ -11,12 +11,11 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.snapshot import DRUG_FLAGS
 from ckd_core.errors import Refused
 from ckd_core.features.columns import default_predictors, levels_of
-from ckd_core.features.leaks import suspected_leaks
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.features.screening import Screen
+from ckd_core.features.screening import Screen, suspected_leaks
 from ckd_core.models.equations import KFRE_HORIZONS, equation_model
+from ckd_core.models.learners.additive import LOGISTIC
 from ckd_core.models.learners.learner import Learner
-from ckd_core.models.learners.logistic import LOGISTIC
 from ckd_core.models.learners.registry import learner_named
 from ckd_core.models.model import Model
 from ckd_core.models.predictions import all_features, predict

@@ -248,7 +248,8 @@ class Study(_Part):
     def with_horizons(self, horizons: tuple[Horizon, ...]) -> "Study":
         """Its default cutoffs belong to its own longest horizon, so they do not carry over to another."""
         ordered = tuple(sorted(set(horizons))) or self.horizons
-        return self.model_copy(update={"horizons": ordered, "tiers": self.tiers * (ordered[-1] == self.horizons[-1])})
+        tiers = self.tiers if ordered[-1] == self.horizons[-1] else ()
+        return self.model_copy(update={"horizons": ordered, "tiers": tiers})
 
     def varied(self, overrides: Overrides) -> "Study":
         settings = self.model_dump(mode="json")

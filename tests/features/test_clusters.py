@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ckd_core.features.blocks.clusters import similarity_features
+from ckd_core.features.blocks.recent_codes import similarity_features
 
 
 def at_angles(*degrees):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from ckd_core.features.importance import boruta
+from ckd_core.features.screening import boruta
 
 
 @pytest.mark.parametrize("seed", range(3))

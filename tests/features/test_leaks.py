@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from ckd_core.features.feature import Feature
-from ckd_core.features.leaks import suspected_leaks
 from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.screening import suspected_leaks
 
 
 def suspected(columns, events):

@@ -4,7 +4,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.linear_model import Ridge
 
-from ckd_core.models.imputation import RIDGE, ROUNDS, ChainedEquations
+from ckd_core.models.learners.chained_logistic import RIDGE, ROUNDS, ChainedEquations
 
 
 def gappy(seed):

@@ -1,10 +1,12 @@
-"""Blocks that count coded events: conditions, disease groups, single codes and drugs."""
+"""Blocks that count coded events, in the look-back or in each part of it: conditions, groups, codes and drugs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ckd_core.cohorts.tallies import tally
+from ckd_core.cohorts.tallies import tally, within
 from ckd_core.features.blocks.block import Block, Context
 from ckd_core.features.concepts import Concept, family_concepts, set_concept
 from ckd_core.features.feature import Feature, Scale
@@ -70,3 +72,33 @@ CONDITIONS = Block("conditions", "Chronic conditions", _conditions, (Kind.DIAGNO
 CCS = Block("ccs", "Disease groups (CCS)", _ccs, (Kind.DIAGNOSIS,))
 CODES = Block("codes", "Diagnosis and procedure codes", _codes, (Kind.DIAGNOSIS, Kind.PROCEDURE))
 DRUGS = Block("drugs", "Drugs", _drugs, (Kind.MEDICATION,))
+
+
+def _by_period(context: Context, family: str, unit: str) -> FeatureMatrix:
+    """Days on which each concept was recorded. A concept that anyone has gets every period."""
+    days, periods = context.settings.lookback_days, context.settings.periods
+    concepts = family_concepts(context.source, family)
+    context.source.load_concepts(concept.terms for concept in concepts)
+    found = context.source.query(f"""
+        SELECT place, concept, CAST(floor((cutoff - day) * {periods} / {days}) AS INT) AS period,
+               CAST(count(DISTINCT day) AS INT) AS days
+        FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        WHERE {within(days)}
+        GROUP BY 1, 2, 3""")
+    present, series = np.unique(found["concept"], return_inverse=True)
+    totals = [count_feature(f"history:{concepts[at].name}", concepts[at], unit, context) for at in present]
+    parts = [replace(each, name=f"{each.name}@{period}", period=period) for each in totals for period in range(periods)]
+    features = parts if periods > 1 else totals
+    columns = series * periods + found["period"].to_numpy()
+    return FeatureMatrix.from_entries(features, len(context.cohort), found["place"], columns, found["days"])
+
+
+DIAGNOSIS_HISTORY = Block(
+    "diagnosis-history",
+    "Diagnoses over time",
+    partial(_by_period, family="diagnosis", unit="record"),
+    (Kind.DIAGNOSIS,),
+)
+DRUG_HISTORY = Block(
+    "drug-history", "Drugs over time", partial(_by_period, family="drug", unit="prescription"), (Kind.MEDICATION,)
+)

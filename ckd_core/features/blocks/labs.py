@@ -1,20 +1,44 @@
-"""Each test's last value, mean, slope and number of abnormal results in the look-back."""
+"""Test results: each one's last value, mean and slope, and what a diabetes clinic notes at a visit."""
 
 import numpy as np
+import pandas as pd
 
-from ckd_core.cohorts.tallies import within
+from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
+from ckd_core.cohorts.tallies import SUPPLY_LASTS, within
 from ckd_core.features.blocks.block import Block, Context
+from ckd_core.features.concepts import set_concept
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.records.events import Kind
+from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.labs import LABS
 
 SLOPE_SPAN_DAYS = 90
 _SKEWED = {"acr_mg_g", "pcr_mg_g", "creatinine_mg_dl"}
 _SUMMARIES = ("last", "mean", "slope", "abnormal")
+_AVERAGED = ("weight_kg", "systolic_bp", "diastolic_bp", "hba1c_pct", "egfr", "acr_mg_g")
+_LATEST = ("bmi", *_AVERAGED)
+_DRUGS = (
+    "metformin",
+    "sulfonylurea-or-repaglinide",
+    "dpp4-inhibitor",
+    "glp1-agonist",
+    "sglt2-inhibitor",
+    "pioglitazone",
+    "acarbose",
+    "bolus-insulin",
+    "basal-insulin",
+    "statin",
+    "antiplatelet",
+    "ace-inhibitor-or-arb",
+    "beta-blocker",
+    "calcium-channel-blocker",
+    "diuretic",
+    "anticoagulant",
+)
 
 
-def _build(context: Context) -> FeatureMatrix:
+def _lab_results(context: Context) -> FeatureMatrix:
     """Values are outpatient ones, since those in hospital reflect the acute illness; a bound is in no slope."""
     days = context.settings.lookback_days
     found = context.source.query(f"""
@@ -33,14 +57,14 @@ def _build(context: Context) -> FeatureMatrix:
     measure, measures = found["measure"].factorize(sort=True)
     values = found[list(_SUMMARIES)].to_numpy(dtype=float, na_value=np.nan)
     rows, summary = np.nonzero(~np.isnan(values))
-    features = [_feature(name, each, context) for name in measures for each in _SUMMARIES]
+    features = [_lab_feature(name, each, context) for name in measures for each in _SUMMARIES]
     columns = measure[rows] * len(_SUMMARIES) + summary
     return FeatureMatrix.from_entries(
         features, len(context.cohort), found["place"].to_numpy()[rows], columns, values[rows, summary]
     )
 
 
-def _feature(measure: str, summary: str, context: Context) -> Feature:
+def _lab_feature(measure: str, summary: str, context: Context) -> Feature:
     lab, level = LABS[measure], Scale.LOG if measure in _SKEWED else Scale.LINEAR
     label, unit, scale = {
         "last": (f"{lab.label}, latest", lab.unit, level),
@@ -59,4 +83,75 @@ def _feature(measure: str, summary: str, context: Context) -> Feature:
     )
 
 
-LAB_RESULTS = Block("labs", "Test results", _build, (Kind.LAB,))
+LAB_RESULTS = Block("labs", "Test results", _lab_results, (Kind.LAB,))
+
+
+def _visit(context: Context) -> FeatureMatrix:
+    latest = _results(context, "max(CASE WHEN day = last_day THEN value END)")
+    columns = {
+        _result(name, "last", "latest", RESULT_AGE_DAYS): latest[name].to_numpy() for name in _LATEST if name in latest
+    }
+    egfr, acr = latest.reindex(columns=["egfr", "acr_mg_g"]).to_numpy().T
+    if "acr_mg_g" in latest:
+        raised = Feature("albuminuria", "Latest ACR over 30 mg/g", scale=Scale.FLAG, concept="lab:acr_mg_g")
+        columns[raised] = np.where(np.isnan(acr), np.nan, acr > 30)
+    if "egfr" in latest:
+        disease = Feature("ckd-by-results", "Latest eGFR under 60 or ACR over 30", scale=Scale.FLAG, concept="lab:egfr")
+        columns[disease] = np.where((egfr < 60) | (acr > 30), 1, np.where(np.isnan(egfr + acr), np.nan, 0))
+    return FeatureMatrix.from_columns(columns | _drugs(context), len(context.cohort))
+
+
+def _past_means(context: Context) -> FeatureMatrix:
+    """Over the look-back that ends at each test's latest result, leaving that result out."""
+    days = context.settings.lookback_days
+    means = _results(context, f"round(avg(CASE WHEN day < last_day AND day >= last_day - {days} THEN value END), 6)")
+    columns = {
+        _result(name, "earlier", "mean at earlier visits", RESULT_AGE_DAYS + days): means[name].to_numpy()
+        for name in _AVERAGED
+        if name in means
+    }
+    return FeatureMatrix.from_columns(columns, len(context.cohort))
+
+
+def _results(context: Context, summary: str) -> pd.DataFrame:
+    """A column for each test that the data hold, from patients' outpatient results if the latest is recent."""
+    held = [name for name in _LATEST if context.source.contents.measures.get(name)]
+    if not held:
+        return pd.DataFrame(index=range(len(context.cohort)))
+    found = context.source.query(f"""
+        WITH known AS (
+            SELECT place, measure, day, value, cutoff, max(day) OVER (PARTITION BY place, measure) AS last_day
+            FROM results JOIN cohort USING (person)
+            WHERE NOT inpatient AND {within(None)} AND measure IN ({", ".join(map(repr, held))})
+        )
+        SELECT place, measure, {summary} AS value FROM known
+        WHERE last_day > cutoff - {RESULT_AGE_DAYS} GROUP BY place, measure""")
+    wide = found.pivot(index="place", columns="measure", values="value")
+    return wide.reindex(index=range(len(context.cohort)), columns=held).astype(float)
+
+
+def _result(measure: str, summary: str, words: str, window_days: int) -> Feature:
+    lab, scale = LABS[measure], Scale.LOG if measure == "acr_mg_g" else Scale.LINEAR
+    name = f"lab:{measure}:{summary}"
+    return Feature(name, f"{lab.label}, {words}", lab.unit, scale, concept=f"lab:{measure}", window_days=window_days)
+
+
+def _drugs(context: Context) -> dict[Feature, FloatArray]:
+    if not context.source.kinds.get(Kind.MEDICATION):
+        return {}
+    concepts = [set_concept(context.source, name) for name in _DRUGS]
+    context.source.load_concepts(concept.terms for concept in concepts)
+    found = context.source.query(f"""
+        SELECT DISTINCT place, concept FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        WHERE day <= cutoff AND day + {SUPPLY_LASTS} > cutoff""")
+    taking = np.zeros((len(concepts), len(context.cohort)))
+    taking[found["concept"], found["place"]] = 1
+    return {
+        Feature(f"taking:{name}", concept.label, scale=Scale.FLAG, sparse=True, concept=concept.name): flags
+        for name, concept, flags in zip(_DRUGS, concepts, taking, strict=True)
+        if concept.terms
+    }
+
+
+DIABETES_VISIT = Block("diabetes-visit", "Results and drugs at a diabetes visit", _visit, (Kind.LAB, Kind.MEDICATION))
+PAST_MEANS = Block("past-means", "Means of results at earlier visits", _past_means, (Kind.LAB,))

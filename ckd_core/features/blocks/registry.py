@@ -10,16 +10,12 @@ from ckd_core.cohorts.source import Source, day_numbers
 from ckd_core.cohorts.tallies import load_cohort
 from ckd_core.errors import Refused
 from ckd_core.features.blocks.block import Block, Context
-from ckd_core.features.blocks.clusters import CLUSTERS
 from ckd_core.features.blocks.code_vectors import CODE_VECTORS
-from ckd_core.features.blocks.counts import CCS, CODES, CONDITIONS, DRUGS
-from ckd_core.features.blocks.course import CONDITION_WINDOWS, KIDNEY_EVENTS
-from ckd_core.features.blocks.diabetes_visit import DIABETES_VISIT, PAST_MEANS
-from ckd_core.features.blocks.labs import LAB_RESULTS
-from ckd_core.features.blocks.recent_codes import ALL_CODES, CAUSES, FIVE_PROXIES, MORE_PROXIES
-from ckd_core.features.blocks.series import DIAGNOSIS_HISTORY, DRUG_HISTORY
-from ckd_core.features.blocks.use import SUMMARIES, USE
-from ckd_core.features.blocks.yearly_use import COSTS, DRUG_USE, EPISODES
+from ckd_core.features.blocks.counts import CCS, CODES, CONDITIONS, DIAGNOSIS_HISTORY, DRUG_HISTORY, DRUGS
+from ckd_core.features.blocks.labs import DIABETES_VISIT, LAB_RESULTS, PAST_MEANS
+from ckd_core.features.blocks.rates import CONDITION_WINDOWS, KIDNEY_EVENTS
+from ckd_core.features.blocks.recent_codes import ALL_CODES, CAUSES, CLUSTERS, FIVE_PROXIES, MORE_PROXIES
+from ckd_core.features.blocks.use import COSTS, DRUG_USE, EPISODES, SUMMARIES, USE
 from ckd_core.features.columns import COLUMN_BLOCKS
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.studies.study import Features

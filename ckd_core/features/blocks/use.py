@@ -1,13 +1,23 @@
-"""Use and cost of care, from encounters and from yearly summaries."""
+"""Use and cost of care and drugs: in the look-back, in the latest yearly summary, and per year of observed time."""
 
 import numpy as np
 
-from ckd_core.cohorts.tallies import use_of_care
+from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, use_of_care
 from ckd_core.features.blocks.block import Block, Context
+from ckd_core.features.blocks.rates import (
+    RECENT_DAYS,
+    by_concept,
+    load_concepts_of,
+    observed_time,
+    rate_feature,
+    rates_and_trends,
+)
 from ckd_core.features.concepts import family_concepts
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.records.events import Kind
+from ckd_core.studies.horizons import DAYS_PER_YEAR
+from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set
 
 _USE = {
     "outpatient_visits": ("Outpatient care", "visit(s)", "setting:outpatient,nephrology,other"),
@@ -19,6 +29,23 @@ _USE = {
     "lab_tests": ("All tests", "result(s)", "kind:lab"),
     "cost": ("Cost of care", "", "kind:encounter,medication"),
 }
+_COSTS = {
+    "all": ("Cost of all care", "kind:encounter,medication,lab,procedure"),
+    "inpatient": ("Cost of hospital stays", "setting:inpatient"),
+    "emergency": ("Cost of emergency care", "setting:emergency"),
+    "outpatient": ("Cost of outpatient care", "setting:outpatient,nephrology,other"),
+    "nephrology": ("Cost of nephrology", "setting:nephrology"),
+    "drugs": ("Cost of drugs", "kind:medication"),
+}
+_EPISODES = {
+    "all": ("Visits and stays", "episode(s)", "kind:encounter"),
+    "inpatient": ("Hospital care", "admission(s)", "setting:inpatient"),
+    "emergency": ("Emergency care", "visit(s)", "setting:emergency"),
+    "outpatient": ("Outpatient care", "visit(s)", "setting:outpatient,nephrology,other"),
+    "nephrology": ("Nephrology", "visit(s)", "setting:nephrology"),
+}
+_END = "coalesce(end_day, day)"
+_EARLIER = f"cutoff - {RECENT_DAYS}"
 
 
 def _use(context: Context) -> FeatureMatrix:
@@ -61,3 +88,62 @@ def _summaries(context: Context) -> FeatureMatrix:
 
 USE = Block("use", "Visits, stays and cost", _use, (Kind.ENCOUNTER,))
 SUMMARIES = Block("summaries", "Yearly summary costs", _summaries, (Kind.SUMMARY,))
+
+
+def _drug_use(context: Context) -> FeatureMatrix:
+    """A fill covers its own day and the rest of its supply; a day that two fills cover counts once."""
+    labels = {name: code_set(name).label for name in DRUG_CLASSES}
+    fills = [rate_feature(f"fills:{name}", label, "prescription(s)", f"set:{name}") for name, label in labels.items()]
+    covers = [
+        rate_feature(f"covered:{name}", f"{label}, supply", "day(s)", f"set:{name}") for name, label in labels.items()
+    ]
+    observed = observed_time(context)
+    load_concepts_of(context, fills)
+    found = context.source.query(f"""
+        WITH fills AS (
+            SELECT place, concept, day,
+                   max(least(day + coalesce(value, {USUAL_SUPPLY_DAYS}), cutoff + 1)) AS runs_out
+            FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+            WHERE day <= cutoff GROUP BY place, concept, day
+        ), following_on AS (
+            SELECT place, concept, day, runs_out, max(runs_out) OVER (
+                PARTITION BY place, concept ORDER BY day ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS reached
+            FROM fills
+        )
+        SELECT place, concept, count(*) AS fills,
+               sum(greatest(runs_out - greatest(day, coalesce(reached, day)), 0)) AS covered
+        FROM following_on GROUP BY place, concept""")
+    filled, covered = (observed.per_year(by_concept(context, found, name, len(fills))) for name in ("fills", "covered"))
+    # A supply can run on through a gap in enrolment, which is not observed time.
+    columns = dict(zip([*fills, *covers], [*filled, *np.minimum(covered, DAYS_PER_YEAR)], strict=True))
+    return FeatureMatrix.from_columns(columns, len(context.cohort))
+
+
+def _costs(context: Context) -> FeatureMatrix:
+    """A stay's cost falls on the day it ends, so one still under way has none yet."""
+    return rates_and_trends(
+        context,
+        [rate_feature(f"cost:{name}", label, "", concept) for name, (label, concept) in _COSTS.items()],
+        "round(sum(cost), 2)",
+        f"round(sum(CASE WHEN {_END} > {_EARLIER} THEN cost ELSE 0 END), 2)",
+        f"cost IS NOT NULL AND day <= cutoff AND {_END} <= cutoff",
+    )
+
+
+def _episodes(context: Context) -> FeatureMatrix:
+    counts = [rate_feature(f"episodes:{name}", *words) for name, words in _EPISODES.items()]
+    stays = [rate_feature("episodes:hospital-days", "Time in hospital", "day(s)", "setting:inpatient")]
+    left = f"least({_END}, cutoff)"
+    return FeatureMatrix.beside(
+        [
+            rates_and_trends(context, counts, "count(*)", f"count(CASE WHEN day > {_EARLIER} THEN 1 END)"),
+            rates_and_trends(
+                context, stays, f"sum({left} - day)", f"sum(greatest({left} - greatest(day, {_EARLIER}), 0))"
+            ),
+        ]
+    )
+
+
+DRUG_USE = Block("drug-use", "Prescriptions and days covered", _drug_use, (Kind.MEDICATION,))
+COSTS = Block("costs", "Costs a year, by setting", _costs, (Kind.ENCOUNTER, Kind.MEDICATION))
+EPISODES = Block("episodes", "Visits and stays a year", _episodes, (Kind.ENCOUNTER,))

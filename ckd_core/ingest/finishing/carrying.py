@@ -13,7 +13,7 @@ from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, Ledger
 from ckd_core.records.dataset import Dataset
-from ckd_core.records.histories import PATIENTS
+from ckd_core.records.events import PATIENTS
 
 _CARRIED = f"id < {1 << LINE_BITS}"
 

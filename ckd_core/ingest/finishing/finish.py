@@ -7,8 +7,7 @@ import numpy as np
 from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing import carrying, people, timeline
-from ckd_core.ingest.finishing.lab_units import settle_labs
-from ckd_core.ingest.finishing.measurements import write_measurements
+from ckd_core.ingest.finishing.measurements import settle_labs, write_measurements
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import settle_terms, write_terms
 from ckd_core.ingest.finishing.volume import are_shifted, measure_volume, volume_notes, without_calendar

@@ -11,7 +11,7 @@ from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import yes_or_no
 from ckd_core.records.baseline import EXTRA_PREFIX
 from ckd_core.records.dataset import Dataset, ExtraColumn
-from ckd_core.records.histories import PATIENTS
+from ckd_core.records.events import PATIENTS
 
 _FIELDS = PATIENTS.names[2:]
 _UNCHANGING = {"birth_date": "birth_date", "male": "sex"}

@@ -1,13 +1,17 @@
-"""A score that is a sum of one smooth curve for each feature. Logistic and Cox regression share it."""
+"""Ridge-penalised logistic and cause-specific Cox regression, whose score is a sum of one spline for each feature."""
 
+import threading
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from pydantic import TypeAdapter
 
+from ckd_core.errors import Refused
 from ckd_core.features.feature import Scale
-from ckd_core.models.learners.learner import Examples
+from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import FloatArray
 
 _KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)
@@ -15,6 +19,10 @@ _LEAST_DISTINCT_FOR_SPLINE = 15
 _MISSING_SHARE_WITH_OWN_TERM = 0.05
 # A bend's column is this much smaller than a straight line's, so one ridge penalty straightens curves first.
 _BEND_SCALE = 0.3
+# Scaled by the events, so that the smaller fits which calibrate a fit are shrunk as much as it is.
+_PENALTIES_PER_EVENT = (3.0, 0.5, 0.1, 0.03, 0.01, 0.003)
+# Catching warnings changes the whole process, so fits take turns.
+LIFELINES_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -131,3 +139,54 @@ def _orthogonalising(centred: FloatArray, bends: int) -> FloatArray:
         triangle = np.linalg.qr(centred[:, varying], mode="r") / np.sqrt(len(centred))
         rotation[varying] = np.linalg.pinv(triangle)
     return rotation * np.where((varying >= 1) & (varying <= bends), _BEND_SCALE, 1.0)
+
+
+def _fit_logistic(examples: Examples) -> list[AdditiveScorer]:
+    from sklearn.linear_model import LogisticRegression
+
+    design, weights = Design(examples), examples.weights
+    if not design.columns.size:
+        return [design.scorer(np.empty(0))] * len(_PENALTIES_PER_EVENT)
+    known = weights > 0
+    columns, events = design.columns[known], examples.events[known]
+    regression = LogisticRegression(solver="newton-cholesky", warm_start=True)
+    scorers = []
+    for penalty in _PENALTIES_PER_EVENT:
+        regression.set_params(C=1 / (penalty * events.sum())).fit(columns, events, sample_weight=weights[known])
+        scorers.append(design.scorer(regression.coef_[0], float(regression.intercept_[0])))
+    return scorers
+
+
+LOGISTIC = Learner("logistic", "Logistic regression", _fit_logistic, load_additive)
+
+
+def _fit_cox(examples: Examples) -> list[AdditiveScorer]:
+    from lifelines import CoxPHFitter
+    from sklearn.linear_model import LogisticRegression
+
+    design, events, days = Design(examples), examples.events, examples.follow_up.days
+    if not design.columns.size:
+        return [design.scorer(np.empty(0))]
+    # Only the order of times matters. Moving each to the last event time at or before it keeps every risk
+    # set as it was, and spares lifelines a step for each distinct censoring time.
+    order = np.searchsorted(np.unique(days[events]), days, side="right")
+    table = pd.DataFrame(design.columns).add_prefix("x").assign(event=events, order=order, weight=examples.stands_for)
+    # A prior under which the features together explain a log-hazard variance of 2.
+    precision = len(examples.features) / 2
+    # lifelines has no line search, and from zero its first step overshoots when events are rare.
+    regression = LogisticRegression(C=1 / precision, solver="newton-cholesky")
+    start = regression.fit(design.columns, events, sample_weight=examples.stands_for).coef_[0]
+    # It standardises the columns and multiplies its penalty by the number of rows; both are undone here.
+    spread = design.columns.std(axis=0, ddof=1)
+    cox = CoxPHFitter(penalizer=precision / spread**2 / len(table))
+    with LIFELINES_LOCK, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        cox.fit(
+            table, "order", "event", weights_col="weight", initial_point=start * spread, fit_options={"step_size": 0.5}
+        )
+    if any("failed to converge" in str(warning.message) for warning in caught):
+        raise Refused("Cox regression did not converge. Leave out a predictor, or choose another learner.")
+    return [design.scorer(cox.params_.to_numpy(), float(np.log(cox.baseline_cumulative_hazard_.iloc[-1, 0])))]
+
+
+COX = Learner("cox", "Cox regression", _fit_cox, load_additive, needs_times=True)

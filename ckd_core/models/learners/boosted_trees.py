@@ -1,4 +1,4 @@
-"""XGBoost, weighted for censoring, with shallow trees that respect each feature's known direction."""
+"""XGBoost, weighted for censoring: shallow trees that respect known directions, or the claims study's class weights."""
 
 import json
 from collections.abc import Sequence
@@ -25,6 +25,11 @@ _PARAMETERS = {"learning_rate": 0.05, "subsample": 0.7, "lambda": 5.0}
 # several fits at once instead.
 _THREADS = 1
 _ROWS_AT_ONCE = 5_000
+# The last setting is the claims study's own optimum.
+_WEIGHTED_ROUNDS_BY_DEPTH = {2: (50, 100, 200), 6: (50, 150, 400)}
+_WEIGHTED_PARAMETERS = {"learning_rate": 0.1, "min_child_weight": 2, "gamma": 0.5}
+# Deep trees spend most of their time trying cut points.
+_WEIGHTED_BINS = 32
 
 
 @dataclass(frozen=True)
@@ -134,3 +139,39 @@ def load_trees(folder: Path) -> TreeScorer:
 
 
 XGBOOST = Learner("xgboost", "XGBoost", _fit, load_trees, learns_sparsely=True)
+
+
+@dataclass(frozen=True)
+class WeightedScorer:
+    """The class weight multiplies every patient's odds, so its logarithm is taken off again."""
+
+    trees: TreeScorer
+
+    def score(self, values: FloatArray) -> FloatArray:
+        return np.asarray(self.trees.score(values) - np.log(float(self.trees.booster.attr("class_weight") or "")))
+
+    def contributions(self, values: FloatArray) -> FloatArray:
+        return self.trees.contributions(values)
+
+    def save(self, folder: Path) -> None:
+        self.trees.save(folder)
+
+
+def _fit_weighted(examples: Examples) -> list[WeightedScorer]:
+    grower, class_weight = Grower(examples, _WEIGHTED_BINS), 1 / examples.odds
+    parameters = {**_WEIGHTED_PARAMETERS, "scale_pos_weight": class_weight, "base_score": 0.5}
+    scorers = []
+    for depth, stops in _WEIGHTED_ROUNDS_BY_DEPTH.items():
+        for trees in grower.boost({**parameters, "max_depth": depth}, stops):
+            trees.booster.set_attr(class_weight=repr(class_weight))
+            scorers.append(WeightedScorer(trees))
+    return scorers
+
+
+def _load_weighted(folder: Path) -> WeightedScorer:
+    return WeightedScorer(load_trees(folder))
+
+
+WEIGHTED_XGBOOST = Learner(
+    "weighted-xgboost", "Class-weighted XGBoost", _fit_weighted, _load_weighted, learns_sparsely=True
+)

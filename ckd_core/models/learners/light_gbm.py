@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ckd_core.features.importance import LIGHTGBM_FIXED
+from ckd_core.features.screening import LIGHTGBM_FIXED
 from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import FloatArray
 

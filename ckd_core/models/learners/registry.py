@@ -1,18 +1,16 @@
 """Every learner, by the name that commands and studies use."""
 
 from ckd_core.errors import Refused
-from ckd_core.models.learners.boosted_trees import XGBOOST
+from ckd_core.models.learners.additive import COX, LOGISTIC
+from ckd_core.models.learners.boosted_trees import WEIGHTED_XGBOOST, XGBOOST
 from ckd_core.models.learners.cat_boost import CATBOOST
 from ckd_core.models.learners.chained_logistic import CHAINED_LOGISTIC, CHAINED_RIDGE
-from ckd_core.models.learners.cox import COX
 from ckd_core.models.learners.dense_network import DENSE_NETWORK
 from ckd_core.models.learners.forest import DECISION_TREE, RANDOM_FOREST
 from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.light_gbm import LIGHTGBM
 from ckd_core.models.learners.linear import LASSO, RIDGE
-from ckd_core.models.learners.logistic import LOGISTIC
 from ckd_core.models.learners.sequence_network import BILSTM, CNN
-from ckd_core.models.learners.weighted_trees import WEIGHTED_XGBOOST
 
 LEARNERS = {
     learner.name: learner

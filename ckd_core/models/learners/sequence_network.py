@@ -101,7 +101,7 @@ def _fit(examples: Examples, kind: str) -> list[SequenceScorer]:
             "A CNN or an LSTM needs dated records in order. Use a history block with features.periods over 1, "
             "as the study temporal-onset does."
         )
-    from ckd_core.models.learners.sequence_training import train_sequences
+    from ckd_core.models.learners.sequence_layers import train_sequences
 
     codes = np.unique(np.where(periods < 0, -1, series_totals(examples.features)[1]), return_inverse=True)[1]
     layout, values = Layout(codes - (periods < 0).any(), periods), sparse.csr_array(examples.values)

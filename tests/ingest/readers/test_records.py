@@ -12,8 +12,7 @@ import pytest
 
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Shape
-from ckd_core.records.events import EVENTS
-from ckd_core.records.histories import MEASUREMENTS, PATIENTS, TERMS
+from ckd_core.records.events import EVENTS, MEASUREMENTS, PATIENTS, TERMS
 from ckd_core.simulate.population import write_population
 
 PEOPLE = "patient_id,birth_date,sex,death_date\nA,1950-06-15,F,\nB,1960-01-01,M,2020-03-10\n"

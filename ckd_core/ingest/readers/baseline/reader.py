@@ -12,9 +12,7 @@ from ckd_core.ingest.columns.headers import looks_like_future
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Ledger
 from ckd_core.ingest.readers import diagnoses
-from ckd_core.ingest.readers.baseline import baseline_codes, derived, outcomes
-from ckd_core.ingest.readers.baseline.extras import read_extra
-from ckd_core.ingest.readers.baseline.measurements import read_measurement
+from ckd_core.ingest.readers.baseline import baseline_codes, measurements, outcomes
 from ckd_core.ingest.readers.baseline.patient_rows import Patients, one_row_each
 from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
 from ckd_core.ingest.roles import (
@@ -90,9 +88,9 @@ def _patient_table(patients: Patients, outcome: str | None, index_dates: pd.Seri
         patients.ledger.note(f'The outcome is named "{outcome}".')
     if "prevalent" in table and (prevalent := table.pop("prevalent")).any() and outcome == KIDNEY_FAILURE:
         table["on_krt"] = table.get("on_krt", prevalent.astype(float)).mask(prevalent, 1)
-    derived.add_age(table, patients, index_dates)
-    derived.add_egfr(table, patients.ledger)
-    derived.add_acr(table, patients.ledger)
+    measurements.add_age(table, patients, index_dates)
+    measurements.add_egfr(table, patients.ledger)
+    measurements.add_acr(table, patients.ledger)
     if patients.unusable.notna().any():
         table["unusable_reason"] = patients.unusable
     return table
@@ -119,7 +117,7 @@ def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
             flags = patients.counted(column, patients.flags(column, read_flag(column, ledger)))
             table[role] = outcomes.any_of([table[role], flags]) if role in table else flags
         elif stored in VARIABLES:
-            measured = read_measurement(patients, column)
+            measured = measurements.read_measurement(patients, column)
             unfilled = table.get(stored, patients.blank()).isna()
             table.loc[unfilled, stored] = measured["value"]
             if stored == "acr_mg_g":
@@ -135,7 +133,7 @@ def _add_extras(table: pd.DataFrame, patients: Patients) -> tuple[ExtraColumn, .
         if not patients.ledger.has_values(column):
             continue
         extras.append(ExtraColumn(column.header, looks_like_future(column.header)))
-        table[EXTRA_PREFIX + column.header] = read_extra(patients, column)
+        table[EXTRA_PREFIX + column.header] = measurements.read_extra(patients, column)
         if extras[-1].looks_like_future:
             patients.ledger.note("Looks like the future or the outcome, so it is no fair predictor.", column)
     return tuple(extras)
