@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ckd_core.models.learners.cox import LIFELINES_LOCK
+from ckd_core.models.learners.additive import LIFELINES_LOCK
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.proportions import Z_95

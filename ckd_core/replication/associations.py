@@ -9,7 +9,7 @@ import pandas as pd
 from ckd_core.errors import Refused
 from ckd_core.evaluation.hazard_ratios import hazard_ratios
 from ckd_core.features.columns import levels_of, study_predictors
-from ckd_core.features.importance import gains
+from ckd_core.features.screening import gains
 from ckd_core.models.predictions import all_features
 from ckd_core.models.sufficiency import require_enough
 from ckd_core.replication.association_sections import comorbidities_section, hazard_ratio_section, importance_section

@@ -13,9 +13,8 @@ import pytest
 
 from ckd_core.access.actors import owner
 from ckd_core.cohorts.care_facts import care_facts
-from ckd_core.cohorts.engine import DuckDb
 from ckd_core.cohorts.records import past_cohort
-from ckd_core.cohorts.source import Source
+from ckd_core.cohorts.source import DuckDb, Source
 from ckd_core.cohorts.spark import Spark
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.blocks.registry import BLOCKS, event_features, load_at_cutoff

@@ -21,7 +21,7 @@ from ckd_core.studies.files import load_study
 MODEL = "demo-population-onset/xgboost"
 OPEN_THE_PAGES = """
 import sys
-from ckd_core.cohorts.engine import DuckDb
+from ckd_core.cohorts.source import DuckDb
 from ckd_core.workflows import tiers, worklist
 from ckd_core.workflows.actors import owner
 from ckd_core.workflows.view import open_view

@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ckd_core.ingest.finishing.drugs import drug_code
-from ckd_core.ingest.finishing.terms import Term
+from ckd_core.ingest.finishing.terms import Term, drug_code
 from ckd_core.records.events import Kind, Setting, System
 from ckd_core.terminology.code_sets import CODE_SETS
 from ckd_core.terminology.codes import normalise
