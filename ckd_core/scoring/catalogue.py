@@ -18,19 +18,18 @@ from ckd_core.models.recalibration import corrected
 from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
-from ckd_core.studies.files import DEFAULT
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workspace import services
 from ckd_core.workspace.models import DEATH, Recalibration, read_card, read_fitted_to, read_model, read_recalibration
 from ckd_core.workspace.models import Card as Card
-from ckd_core.workspace.shelf import Artefact
+from ckd_core.workspace.shelf import Artefact, Shelf
 
 _DEMO_REGION = "north-america"
 
 
 @dataclass(frozen=True)
-class Listing:
+class ModelRef:
     """A model as users choose it. `name` is what commands take: `kfre-4-uk`, or `RUN/LEARNER[@VERSION]`."""
 
     name: str
@@ -65,10 +64,17 @@ class Listing:
             return self.recalibration.id
         return self.candidate if self.run is None or self.is_equation else f"{self.run.id}/{self.candidate}"
 
+    @property
+    def exact_name(self) -> str:
+        """Unlike `name`, it never comes to mean a newer version."""
+        if self.run is None or self.is_equation or self.recalibration:
+            return self.name
+        return f"{self.run.name}/{self.candidate}@{self.run.version}"
+
 
 def runs_on(actor: Actor, dataset: Artefact) -> list[Artefact]:
-    """The training runs made from any version of the dataset, newest first."""
-    return [run for run in actor.visible(actor.workspace.models) if run.dataset_name == dataset.name]
+    """Every version of the training runs made from any version of the dataset, newest first."""
+    return [run for run in _newest_first(actor, actor.workspace.models) if run.dataset_name == dataset.name]
 
 
 @lru_cache(maxsize=256)
@@ -76,81 +82,79 @@ def card_of(run: Artefact) -> Card:
     return read_card(run.folder)
 
 
-def find_model(actor: Actor, name: str) -> Listing:
+def chosen_of(run: Artefact) -> str:
+    """The name of the model that this version of the run chose."""
+    return f"{run.name}/{card_of(run).chosen}@{run.version}"
+
+
+def find_model(actor: Actor, name: str) -> ModelRef:
     """An equation, a run's chosen model, one learner of any version of a run, or a recalibration."""
     if name in EQUATIONS:
         return _equation(EQUATIONS[name])
-    runs = actor.visible(actor.workspace.models)
-    for run in runs:
-        card = card_of(run)
-        for candidate in (card.chosen, *card.learners):
-            if name in (run.name, f"{run.name}/{candidate}"):
-                return _candidate(run, candidate)
-    for listing in _trained(actor).values():
-        if listing.run and name == f"{listing.run.name}/{listing.candidate}@{listing.run.version}":
-            return listing
-    for listing in _recalibrated(actor):
-        if name == listing.name:
-            return listing
+    newest = actor.visible(actor.workspace.models)
+    for run in _newest_first(actor, actor.workspace.models):
+        for candidate in (card_of(run).chosen, *card_of(run).learners):
+            plain = f"{run.name}/{candidate}"
+            if name == f"{plain}@{run.version}" or (name in (run.name, plain) and run in newest):
+                return _candidate(run, candidate, run in newest)
+    if found := next((model for model in _stored(actor).values() if model.name == name), None):
+        return found
     raise Refused(
-        f"There is no model called '{name}'. Choose from: {', '.join([*(run.name for run in runs), *EQUATIONS])}."
+        f"There is no model called '{name}'. Choose from: {', '.join([*(run.name for run in newest), *EQUATIONS])}."
     )
 
 
-def model_with_key(actor: Actor, key: str) -> Listing | None:
+def model_with_key(actor: Actor, key: str | None) -> ModelRef | None:
     """None once it has been deleted with the dataset that it learnt from."""
-    if key in EQUATIONS:
-        return _equation(EQUATIONS[key])
-    return _trained(actor).get(key) or next((each for each in _recalibrated(actor) if each.key == key), None)
+    if key is None:
+        return None
+    return _equation(EQUATIONS[key]) if key in EQUATIONS else _stored(actor).get(key)
 
 
-def original_of(actor: Actor, listing: Listing) -> Listing:
+def original_of(actor: Actor, model: ModelRef) -> ModelRef:
     """The model before any recalibration."""
-    if listing.recalibration is None:
-        return listing
-    return model_with_key(actor, _recalibration(listing.recalibration).original) or listing
+    if model.recalibration is None:
+        return model
+    return model_with_key(actor, _recalibration(model.recalibration).original) or model
 
 
-def models_for(actor: Actor, dataset: Artefact) -> list[Listing]:
-    """The models that can score the dataset, the one to start with first."""
-    held = _held(actor, dataset)
-    decided = services.latest(actor.workspace.database, dataset.name)
-    chosen = (model_with_key(actor, decision.model) for decision in decided.values() if decision.model)
-    serving = [replace(listing, in_service=True) for listing in chosen if listing]
-    own = sorted(runs_on(actor, dataset), key=lambda run: card_of(run).outcome != KIDNEY_FAILURE)
-    others = [
-        run for run in actor.visible(actor.workspace.models) if run not in own and run.synthetic == dataset.synthetic
+def models_in_service(actor: Actor, dataset: Artefact) -> dict[str, ModelRef | None]:
+    """By outcome, kidney failure first: the latest decision's model, else the region's four-variable KFRE.
+
+    An outcome has None if its model was retired or deleted, and is left out if it has never had one.
+    """
+    published = map(_equation, equations_for(actor, dataset)[:1])
+    found: dict[str, ModelRef | None] = {each.outcome: each for each in published if not lacks(actor, dataset, each)}
+    for outcome, decision in services.latest(actor.workspace.database, dataset.name).items():
+        found[outcome] = model_with_key(actor, decision.model)
+    return dict(sorted(found.items(), key=lambda pair: pair[0] != KIDNEY_FAILURE))
+
+
+def runs_in_service(actor: Actor, dataset: Artefact) -> list[Artefact]:
+    """The dataset's own runs that have a model in service."""
+    runs = (model.run for model in models_in_service(actor, dataset).values() if model)
+    return [run for run in runs if run and run.dataset_name == dataset.name]
+
+
+def models_for(actor: Actor, dataset: Artefact) -> list[ModelRef]:
+    """The models that can score the dataset: those in service, the equations, its own, and then other datasets'."""
+    held, runs, stored = _held(actor, dataset), runs_on(actor, dataset), _stored(actor).values()
+    serving = {model.key: model for model in models_in_service(actor, dataset).values() if model}
+    recommended = {_candidate(run, card_of(run).comparison.recommended).key for run in runs}
+    equations = [*equations_for(actor, dataset), *(each for name, each in EQUATIONS.items() if name in recommended)]
+    trained = sorted(
+        (model for model in stored if model.synthetic == dataset.synthetic), key=lambda model: model.run not in runs
+    )
+    return [
+        replace(model, in_service=key in serving, recommended=key in recommended)
+        for key, model in (serving | {each.key: each for each in (*map(_equation, equations), *trained)}).items()
+        if not _lacking(held, model) and not (model.study and model.study.retrospective)
     ]
-    listings = [*serving]
-    research: list[Listing] = []
-    for run in own:
-        card = card_of(run)
-        first = replace(_candidate(run, card.chosen), recommended=card.chosen == card.comparison.recommended)
-        # Trying another study must not change who is on the worklist, or who raises an alert.
-        among = research if (card.study and card.study.name != DEFAULT) or not card.may_stand_in else listings
-        among.extend([first, *(_candidate(run, learner) for learner in card.learners)])
-    equations = [_equation(equation) for equation in equations_for(actor, dataset)]
-    # Kidney failure comes first, by KFRE where nothing has been trained for it.
-    listings = sorted([*listings, *equations, *research], key=lambda listing: listing.outcome != KIDNEY_FAILURE)
-    listings += [_candidate(run, learner) for run in others for learner in card_of(run).learners]
-    listings += [each for each in _recalibrated(actor) if each.synthetic == dataset.synthetic]
-    retired = {outcome for outcome, decision in decided.items() if decision.model is None}
-    listings.sort(key=lambda listing: listing.outcome in retired)
-    by_name: dict[str, Listing] = {}
-    for listing in listings:
-        if not _lacking(held, listing) and not (listing.study and listing.study.retrospective):
-            by_name.setdefault(listing.name, listing)
-    return list(by_name.values())
 
 
-def may_stand_in(listing: Listing) -> bool:
-    """Whether it may raise alerts while nobody has put a model in service."""
-    return listing.recalibration is None and (listing.run is None or card_of(listing.run).may_stand_in)
-
-
-def lacks(actor: Actor, dataset: Artefact, listing: Listing) -> list[str]:
+def lacks(actor: Actor, dataset: Artefact, model: ModelRef) -> list[str]:
     """The columns and tables that the model needs and the dataset does not have."""
-    return _lacking(_held(actor, dataset), listing)
+    return _lacking(_held(actor, dataset), model)
 
 
 def equations_for(actor: Actor, dataset: Artefact) -> list[Kfre]:
@@ -166,24 +170,22 @@ def kfre_lacks(actor: Actor, dataset: Artefact) -> list[str]:
     return lacks(actor, dataset, _equation(EQUATIONS["kfre-4-uk"]))
 
 
-def death_model(actor: Actor, dataset: Artefact, listing: Listing) -> Model | None:
-    """Of dying before the model's outcome: from its own run or, for an equation, the dataset's latest."""
-    runs = [listing.run] if listing.run else runs_on(actor, dataset)
-    found = [run for run in runs if card_of(run).outcome == listing.outcome and (run.folder / DEATH).exists()]
+def death_model(actor: Actor, dataset: Artefact, model: ModelRef) -> Model | None:
+    """Of dying before the model's outcome: from its own run or, for an equation, from the run in service."""
+    runs = [model.run] if model.run else runs_in_service(actor, dataset)
+    found = [run for run in runs if card_of(run).outcome == model.outcome and (run.folder / DEATH).exists()]
     return _death_model(found[0]) if found else None
 
 
-def models_for_one_patient(actor: Actor, synthetic: bool) -> list[Listing]:
+def models_for_one_patient(actor: Actor, synthetic: bool) -> list[ModelRef]:
     """Those that need nothing but values that can be typed in: the equations, and some trained models."""
     chosen = region(actor)
     equations = sorted(EQUATIONS.values(), key=lambda equation: equation.region != (chosen or _DEMO_REGION))
-    runs = [run for run in actor.visible(actor.workspace.models) if run.synthetic == synthetic]
-    trained = [_candidate(run, learner) for run in runs for learner in card_of(run).learners]
-    trained += [each for each in _recalibrated(actor) if each.synthetic == synthetic]
     typed = [
         each
-        for each in trained
-        if not each.kinds and set(each.predictors) <= set(VARIABLES) and not (each.study and each.study.retrospective)
+        for each in _stored(actor).values()
+        if each.synthetic == synthetic and not (each.study and each.study.retrospective)
+        if not each.kinds and set(each.predictors) <= set(VARIABLES)
     ]
     return [*map(_equation, equations), *typed]
 
@@ -194,12 +196,12 @@ def _death_model(run: Artefact) -> Model:
 
 
 @lru_cache(maxsize=16)
-def load_model(listing: Listing) -> Model:
-    run, stored = listing.run, listing.recalibration
-    if run is None or listing.is_equation:
-        model = equation_model(EQUATIONS[listing.candidate])
+def load_model(ref: ModelRef) -> Model:
+    run, stored = ref.run, ref.recalibration
+    if run is None or ref.is_equation:
+        model = equation_model(EQUATIONS[ref.candidate])
     else:
-        model = read_model(run.folder, listing.candidate)
+        model = read_model(run.folder, ref.candidate)
     if stored is None:
         return model
     same_ids = run is not None and run.dataset_name == stored.dataset_name
@@ -211,37 +213,27 @@ def _recalibration(stored: Artefact) -> Recalibration:
     return read_recalibration(stored.folder)
 
 
-def _trained(actor: Actor) -> dict[str, Listing]:
-    """Each learner of every version of every run, by key. One that has been trained again bears its version."""
-    runs = [run for run in actor.workspace.models.everything() if actor.sees(run.synthetic)]
-    newest, found = {run.name: run for run in runs}, {}
-    for run in runs:
-        for learner in card_of(run).learners:
-            listing = _candidate(run, learner)
-            if run != newest[run.name]:
-                label = f"{candidate_label(learner)} ({run.name}, version {run.version})"
-                listing = replace(listing, name=f"{listing.name}@{run.version}", label=label)
-            found[listing.key] = listing
+def _newest_first(actor: Actor, shelf: Shelf) -> list[Artefact]:
+    visible = (each for each in shelf.everything() if actor.sees(each.synthetic))
+    return sorted(visible, key=lambda each: each.created, reverse=True)
+
+
+def _stored(actor: Actor) -> dict[str, ModelRef]:
+    """By key: each learner of every version of every run, and then each recalibration."""
+    runs, newest = _newest_first(actor, actor.workspace.models), actor.visible(actor.workspace.models)
+    trained = (_candidate(run, learner, run in newest) for run in runs for learner in card_of(run).learners)
+    found = {model.key: model for model in trained}
+    for stored in _newest_first(actor, actor.workspace.recalibrations):
+        key = _recalibration(stored).original
+        if original := (_equation(EQUATIONS[key]) if key in EQUATIONS else found.get(key)):
+            found[stored.id] = replace(
+                original,
+                name=f"{stored.name}@{stored.version}",
+                label=f"{original.label}, recalibration {stored.version} to {stored.dataset_name}",
+                horizons=_recalibration(stored).correction.horizons,
+                recalibration=stored,
+            )
     return found
-
-
-def _recalibrated(actor: Actor) -> list[Listing]:
-    """Newest first."""
-    visible = [each for each in actor.workspace.recalibrations.everything() if actor.sees(each.synthetic)]
-    if not visible:
-        return []
-    originals = _trained(actor) | {name: _equation(equation) for name, equation in EQUATIONS.items()}
-    return [
-        replace(
-            original,
-            name=f"{stored.name}@{stored.version}",
-            label=f"{original.label}, recalibration {stored.version} to {stored.dataset_name}",
-            horizons=_recalibration(stored).correction.horizons,
-            recalibration=stored,
-        )
-        for stored in sorted(visible, key=lambda each: each.created, reverse=True)
-        if (original := originals.get(_recalibration(stored).original))
-    ]
 
 
 def _held(actor: Actor, dataset: Artefact) -> tuple[Contents, set[str]]:
@@ -250,31 +242,34 @@ def _held(actor: Actor, dataset: Artefact) -> tuple[Contents, set[str]]:
     return contents, snapshot_columns(contents) if contents.shape is Shape.RECORDS else set(opened.baseline_columns())
 
 
-def _lacking(held: tuple[Contents, set[str]], listing: Listing) -> list[str]:
+def _lacking(held: tuple[Contents, set[str]], model: ModelRef) -> list[str]:
     contents, columns = held
-    lacking = [column_label(column) for column in listing.predictors if column not in columns]
+    lacking = [column_label(column) for column in model.predictors if column not in columns]
     dated = contents.shape is Shape.RECORDS
-    if listing.dated:
-        lacking += [f"dated {TABLES[Kind(kind)]}" for kind in listing.kinds if not (dated and contents.kinds.get(kind))]
-    elif listing.kinds and (dated or not contents.diagnoses):
+    if model.dated:
+        lacking += [f"dated {TABLES[Kind(kind)]}" for kind in model.kinds if not (dated and contents.kinds.get(kind))]
+    elif model.kinds and (dated or not contents.diagnoses):
         lacking.append("a baseline table with diagnosis codes")
-    elif dated and (listing.outcome != KIDNEY_FAILURE or OVERALL in listing.horizons):
-        lacking.append(f"a baseline table with the outcome {listing.outcome}")
+    elif dated and (model.outcome != KIDNEY_FAILURE or OVERALL in model.horizons):
+        lacking.append(f"a baseline table with the outcome {model.outcome}")
     return lacking
 
 
-def _equation(equation: Kfre) -> Listing:
-    return Listing(equation.name, equation.label, equation.name, KIDNEY_FAILURE, KFRE_HORIZONS, equation.inputs)
+def _equation(equation: Kfre) -> ModelRef:
+    return ModelRef(equation.name, equation.label, equation.name, KIDNEY_FAILURE, KFRE_HORIZONS, equation.inputs)
 
 
-def _candidate(run: Artefact, candidate: str) -> Listing:
+def _candidate(run: Artefact, candidate: str, newest: bool = True) -> ModelRef:
+    """The name and label bear the version once the run's name has been used again."""
     if candidate in EQUATIONS:
         return replace(_equation(EQUATIONS[candidate]), run=run, study=card_of(run).study)
     card = card_of(run)
-    label = f"{candidate_label(candidate)} ({run.name})"
-    return Listing(
-        f"{run.name}/{candidate}",
-        label,
+    name, origin = f"{run.name}/{candidate}", run.name
+    if not newest:
+        name, origin = f"{name}@{run.version}", f"{origin}, version {run.version}"
+    return ModelRef(
+        name,
+        f"{candidate_label(candidate)} ({origin})",
         candidate,
         card.outcome,
         card.horizons,

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Actor
-from ckd_core.scoring.catalogue import Listing, card_of
+from ckd_core.access.datasets import Artefact, open_dataset
+from ckd_core.scoring.catalogue import ModelRef, card_of
 from ckd_core.scoring.view import View
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
@@ -17,19 +18,21 @@ NEAR = 0.8
 
 def policy_history(view: View) -> list[Policy]:
     """Newest first, ending with the default."""
-    return _history(view.actor, view.model, view.horizon, view.dataset.synthetic)
+    return _history(view.actor, view.model, view.horizon, view.dataset)
 
 
 def current_policy(view: View) -> Policy:
     return policy_history(view)[0]
 
 
-def policy_for(actor: Actor, model: Listing, horizon: Horizon, synthetic: bool) -> Policy:
-    """The current policy, without a dataset. A guest has only the demo's."""
-    return _history(actor, model, horizon, synthetic or not actor.sees(synthetic=False))[0]
+def policy_for(actor: Actor, model: ModelRef, horizon: Horizon, dataset: Artefact | None) -> Policy:
+    """The dataset's current policy, whether or not the model can score it. With no dataset, the default."""
+    if dataset:
+        open_dataset(actor, dataset)
+    return _history(actor, model, horizon, dataset)[0]
 
 
-def _history(actor: Actor, model: Listing, horizon: Horizon, synthetic: bool) -> list[Policy]:
+def _history(actor: Actor, model: ModelRef, horizon: Horizon, dataset: Artefact | None) -> list[Policy]:
     overall_risk = None
     if model.run and not model.is_equation:
         results = card_of(model.run).comparison.results
@@ -37,10 +40,10 @@ def _history(actor: Actor, model: Listing, horizon: Horizon, synthetic: bool) ->
     default = default_cutoffs(model.outcome, horizon, overall_risk)
     if model.study and model.study.tiers and horizon == model.study.horizons[-1]:
         default = Cutoffs.of(model.study.tiers)
-    return [
-        *policies.history(actor.workspace.database, policies.Subject(model.key, horizon.key, synthetic)),
-        Policy(default),
-    ]
+    if dataset is None:
+        return [Policy(default)]
+    subject = policies.Subject(dataset.name, model.key, horizon.key)
+    return [*policies.history(actor.workspace.database, subject), Policy(default)]
 
 
 def assigned_tiers(view: View, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
@@ -54,4 +57,6 @@ def near_next_tier(view: View, risk: FloatArray, patients: pd.DataFrame) -> Bool
 
 
 def subject_of(view: View) -> policies.Subject:
-    return policies.Subject(view.model.key, view.horizon.key, view.dataset.synthetic)
+    """For publishing. A page can outlive its dataset, and must leave no policy for the next of that name."""
+    view.dataset.require_stored()
+    return policies.Subject(view.dataset.name, view.model.key, view.horizon.key)

@@ -4,8 +4,6 @@ One rename takes every version out of view, into `deleting/`. Whoever next finds
 step of the rest can be done twice.
 """
 
-import hashlib
-import json
 import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,8 +13,6 @@ from typing import TYPE_CHECKING
 from sqlalchemy import delete, func, select
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.report import read_report
-from ckd_core.records.dataset import Dataset
 from ckd_core.workspace import jobs, processes, tables
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.files import flush
@@ -31,7 +27,7 @@ LAYOUT = "layout.txt"
 """In a dataset's folder: the signature of its files' headers, under which the user's answers are remembered."""
 
 _GATHERED = "gathered"
-_BY_DATASET = (tables.reviews, tables.alerts, tables.services)
+_BY_DATASET = (tables.reviews, tables.alerts, tables.services, tables.policies)
 
 
 def made_from(workspace: "Workspace", name: str) -> dict[Shelf, list[Artefact]]:
@@ -132,16 +128,7 @@ def _forget(database: Database, name: str, ids: set[str], layouts: set[str]) -> 
 
 
 def _layouts(versions: Iterable[Artefact]) -> set[str]:
-    """For a version that did not note its layout, that of one table with the columns in its report."""
-    found = set()
-    for version in versions:
-        with suppress(FileNotFoundError):
-            if (version.folder / LAYOUT).exists():
-                found.add((version.folder / LAYOUT).read_text())
-            else:
-                headers = sorted(column.header for column in read_report(Dataset(version.folder)).columns)
-                found.add(hashlib.sha256(json.dumps([headers]).encode()).hexdigest())
-    return found
+    return {path.read_text() for version in versions for path in version.folder.glob(LAYOUT)}
 
 
 def _compact(database: Database) -> None:
@@ -152,5 +139,5 @@ def _compact(database: Database) -> None:
             connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
             connection.exec_driver_sql("VACUUM")
         else:
-            changed = ", ".join(each.name for each in (*_BY_DATASET, tables.settings, tables.policies, tables.jobs))
+            changed = ", ".join(each.name for each in (*_BY_DATASET, tables.settings, tables.jobs))
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(f"VACUUM FULL {changed}")

@@ -1,4 +1,4 @@
-"""Tier policies: append-only, numbered rows for one model and horizon."""
+"""Tier policies: append-only, numbered rows for one dataset, model and horizon."""
 
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -14,11 +14,11 @@ from ckd_core.workspace.tables import policies
 
 @dataclass(frozen=True)
 class Subject:
-    """What a policy is for. The demo has policies of its own, so trying it never moves a real cutoff."""
+    """What a policy is for: a dataset's name, a model's key and a horizon's."""
 
+    dataset: str
     model: str
     horizon: str
-    synthetic: bool
 
 
 def history(database: Database, subject: Subject) -> list[Policy]:

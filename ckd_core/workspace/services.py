@@ -15,7 +15,7 @@ from ckd_core.workspace.tables import services
 OVERTAKEN = "The model in service was changed elsewhere while you were working. Look at that change, then try again."
 
 
-class Action(StrEnum):
+class ServiceAction(StrEnum):
     PUT = "Put in service"
     RETIRED = "Retired"
     ROLLED_BACK = "Rolled back"
@@ -23,11 +23,11 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Decision:
-    """`model` is in service after it and `replaced` was before: each a listing's key, or None for no model."""
+    """`model` is in service after it and `replaced` was before: each a model's key, or None for no model."""
 
     outcome: str
     version: int
-    action: Action
+    action: ServiceAction
     model: str | None
     replaced: str | None
     label: str

@@ -17,7 +17,7 @@ policies = Table(
     "policies",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("synthetic", Boolean, nullable=False),
+    Column("dataset", AnyText, nullable=False),
     Column("model", AnyText, nullable=False),
     Column("horizon", AnyText, nullable=False),
     Column("version", Integer, nullable=False),
@@ -27,7 +27,7 @@ policies = Table(
     Column("reason", AnyText, nullable=False),
     Column("actor", AnyText, nullable=False),
     Column("created", AnyText, nullable=False),
-    UniqueConstraint("synthetic", "model", "horizon", "version", name="one_policy_a_version"),
+    UniqueConstraint("dataset", "model", "horizon", "version", name="one_policy_a_version"),
 )
 
 jobs = Table(

@@ -20,8 +20,7 @@ from ckd_core.access.actors import Action, Role, nobody, owner
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.planning.budget import Assumptions
-from ckd_core.scoring import catalogue, coded_cohorts
-from ckd_core.scoring.in_service import standings
+from ckd_core.scoring import coded_cohorts
 from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.clinic import alerts, patients, reviews, stages, trust, worklist
@@ -103,6 +102,7 @@ WORKFLOWS = {
         ADMINISTRATOR,
         lambda s, v: service.put_in_service(v, current_policy(v).cutoffs, "Why", 0, 0),
     ),
+    "set_default_dataset": (ADMINISTRATOR, lambda s, v: region.set_default_dataset(v.actor, "site", "Why")),
     "set_region": (ADMINISTRATOR, lambda s, v: region.set_region(v.actor, "uk")),
     "remember_assumptions": (ADMINISTRATOR, lambda s, v: planning.remember_assumptions(v, Assumptions())),
     "list_people": (ADMINISTRATOR, lambda s, v: people.list_people(v.actor)),
@@ -244,19 +244,6 @@ def test_the_log_says_who_saw_a_patient_without_holding_their_id(site):
     log = audit.search_log(admin, audit.Search())[1]
     assert "canary" not in log.to_csv().lower()
     assert not set(log["patient"]) & set(research.pseudonymised_cohort(site.view)["pseudonym"])
-
-
-def test_a_researchers_model_neither_stands_in_nor_replaces_an_administrators(tmp_path):
-    region.set_region(owner(), "uk")
-    dataset = importing.import_dataset(owner(), registry(tmp_path / "t.csv"), "site")
-    researcher = with_roles("r", "researcher")
-    train_model(researcher, TrainingRequest("site", "theirs", "logistic"))
-    assert [each.model.name for each in standings(owner(), dataset)] == [KFRE]
-    assert catalogue.models_for(owner(), dataset)[0].name == KFRE
-    train_model(owner(), TrainingRequest("site", "ours", "logistic"))
-    assert catalogue.models_for(owner(), dataset)[0].name == "ours/logistic"
-    with pytest.raises(Refused, match="administrator's model"):
-        train_model(researcher, TrainingRequest("site", "ours", "logistic"))
 
 
 def test_a_job_runs_with_its_starters_name_and_an_import_is_hidden_from_others(tmp_path):

@@ -8,16 +8,16 @@ from types import SimpleNamespace
 import psutil
 import pyarrow.parquet as pq
 import pytest
+from ckd_core.cli.datasets import delete
 from sqlalchemy import select
 
 from ckd_core.access import datasets
 from ckd_core.access.actors import Action, guest, owner
 from ckd_core.access.site import set_region
-from ckd_core.cli.datasets import delete
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
-from ckd_core.scoring.in_service import standings
+from ckd_core.scoring.in_service import service_statuses
 from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import reviews
@@ -85,7 +85,7 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
     train_model(actor, TrainingRequest("clinic", "ours", "ridge"))
     recalibrate(open_view(actor, other, "ours"))
     service.put_in_service(open_view(actor, clinic, "ours"), Cutoffs.of([0.1]), f"For {CANARY}", 0, 0)
-    service.put_in_service(open_view(actor, other, "ours"), Cutoffs.of([0.1]), "Borrowed", 0, 1)
+    service.put_in_service(open_view(actor, other, "ours"), Cutoffs.of([0.1]), "Borrowed", 0, 0)
     reviews.review_patient(actor, clinic, f"{CANARY}P00001", reviews.ReviewState.REFERRED, f"Rang {CANARY} " * 999)
     latest = import_dataset(actor, canaries(tmp_path, 0.6), "clinic")
     add_alerts(workspace.database, "clinic", 2, [Rise(f"{CANARY}P00002", "", "q", "High", True, 0.4, 0.1, "ours")])
@@ -118,6 +118,8 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
         "reviews": 1,
         "alerts": alerts,
         "running_jobs": 1,
+        "policies": 1,
+        "is_default": True,
     }
     assert "'other'" in capsys.readouterr().out
     assert psutil.wait_procs([worker], timeout=30)[1] == []
@@ -130,7 +132,7 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
     assert jobs.find_job(actor, running.id).state is jobs.State.CANCELLED
     assert len(rows(tables.audit)) == entries + 1
     assert [each.note for each in reviews.reviews_of(actor, other, "P00001")] == ["Theirs"]
-    assert standings(actor, other)[0].deleted
+    assert service_statuses(actor, other)[0].deleted
 
 
 def test_work_under_way_cannot_publish_even_if_the_name_is_used_again(clinic, tmp_path):
@@ -173,7 +175,7 @@ def test_an_old_download_link_gives_nothing_once_the_name_has_gone_to_other_data
     monkeypatch.setattr(browsers, "actor_with", lambda cookies: offer.actor)
     request = SimpleNamespace(path_params={"token": "token"}, cookies={})
     assert downloads._serve(request).body == CANARY.encode()
-    deletion.delete(owner(), clinic)
+    deletion.delete_dataset(owner(), "clinic")
     import_dataset(owner(), canaries(tmp_path), "clinic")
     assert downloads._serve(request).body == b"'clinic' has been deleted."
 
@@ -188,9 +190,9 @@ def test_a_name_is_not_used_again_until_its_deletion_has_finished(clinic, worksp
 
 
 def test_a_guest_can_neither_delete_nor_ask_what_would_go(clinic):
-    for attempt in (deletion.delete, deletion.dependants_of):
+    for attempt in (deletion.delete_dataset, deletion.dependants_of):
         with pytest.raises(Refused, match="guest"):
-            attempt(guest(), clinic)
+            attempt(guest(), "clinic")
     assert search_log(owner(), Search(actions=(Action.DELETION,)))[0] == 0
 
 

@@ -8,7 +8,7 @@ import tarfile
 import pandas as pd
 import pytest
 
-from ckd_core.access import datasets
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, owner
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.scoring.in_service import views_in_service
@@ -18,10 +18,10 @@ from ckd_core.workflows.clinic import alerts, reviews
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import service
 from ckd_core.workflows.research import disease_maps, reporting
-from ckd_core.workflows.site import people
+from ckd_core.workflows.site import backups, people
 from ckd_core.workflows.site.audit import Search, search_log
 from ckd_core.workspace.database import REVISION
-from tests.workspace.stored.make import HERE, SEQUENCES, risks, stage_risks
+from tests.workspace.stored.make import HERE, SEQUENCES, clinics, risks, stage_risks
 
 pytestmark = pytest.mark.own_databases
 
@@ -77,6 +77,46 @@ def test_decisions_are_migrated_and_kept(opened, name):
     assert [each.reason for each in service.service_history(actor, clinic)] == ["Fits our patients"]
     assert [each.note for each in reviews.reviews_of(actor, clinic, "P00001")] == ["Letter sent"]
     assert {each.version for each in alerts.alerts_of(actor, clinic)} == {2}
+
+
+@pytest.fixture(params=["workspace", "backup on SQLite", "backup on PostgreSQL"])
+def upgraded(request, opened, monkeypatch):
+    actor = opened(RELEASE)
+    if request.param == "workspace":
+        return actor
+    if "PostgreSQL" in request.param:
+        monkeypatch.setenv("CKD_DATABASE_URL", request.getfixturevalue("databases").new())
+    backups.restore(actor.workspace.root.parent / "backup.zip")
+    return owner()
+
+
+@pytest.mark.parametrize("slow", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_nobodys_worklist_moves(upgraded, slow):
+    expected, found = EXPECTED[RELEASE]["clinics"], clinics(upgraded, lambda name: (name == "records") == slow)
+    assert list(found) == list(expected)
+    for name, clinic in expected.items():
+        assert found[name]["opens_with"] == clinic["opens_with"]
+        assert list(found[name]["in_service"]) == list(clinic["in_service"])
+        for model, was in clinic["in_service"].items():
+            now = found[name]["in_service"][model]
+            assert now["policies"] == was["policies"]
+            if (name == "records") == slow:
+                tables = (pd.DataFrame(**each["scores"]) for each in (now, was))
+                pd.testing.assert_frame_equal(*tables, rtol=0, atol=TOLERANCE)
+
+
+def test_the_upgrade_decides_only_where_the_equation_would_not_serve(upgraded):
+    decided = {
+        dataset.name: each.label
+        for dataset in datasets.list_datasets(upgraded)
+        for each in service.service_history(upgraded, dataset)
+        if each.actor == "upgrade"
+    }
+    assert decided == {"unnumbered": "twice/logistic@2", "records": "bilstm/bilstm@1"}
+    assert site.default_dataset(upgraded).name == "customary"
+    assert search_log(upgraded, Search("upgrade"))[0] == 3
+    earlier = open_view(upgraded, "unnumbered", "twice/logistic@1")
+    assert current_policy(earlier).cutoffs.values == (0.2, 0.4)
 
 
 def test_stage_models_give_the_risks_that_they_gave(opened):

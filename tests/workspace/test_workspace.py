@@ -14,7 +14,7 @@ from ckd_core.workspace.database import REVISION
 from ckd_core.workspace.tables import metadata
 from ckd_core.workspace.workspace import Workspace
 
-SUBJECT = policies.Subject("kfre-4-uk", "5y", synthetic=False)
+SUBJECT = policies.Subject("clinic", "kfre-4-uk", "5y")
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import empty_caches, find_dataset
+from ckd_core.access.site import default_dataset
 from ckd_core.ingest.cells import counted
 from ckd_core.workspace import erasure, jobs, services
 
@@ -27,6 +28,8 @@ class Dependants:
     reviews: int
     alerts: int
     running_jobs: int
+    policies: int
+    is_default: bool
     in_service_elsewhere: tuple[InService, ...]
 
     @property
@@ -34,11 +37,13 @@ class Dependants:
         counts = {
             "disease map": self.maps,
             "report": self.reports,
+            "policy version": self.policies,
             "review": self.reviews,
             "alert": self.alerts,
             "running job": self.running_jobs,
         }
         return [
+            *(["its place as the site's default dataset, which no other takes unasked"] if self.is_default else []),
             *(f"model {name}" for name in self.models),
             *(f"recalibration {name}" for name in self.recalibrations),
             *(counted(count, what) for what, count in counts.items() if count),
@@ -52,7 +57,7 @@ class Dependants:
 
 def dependants_of(actor: Actor, name: str) -> Dependants:
     actor.require(Permission.MANAGE_DATA)
-    workspace, name = actor.workspace, find_dataset(actor, name).name
+    workspace, dataset = actor.workspace, find_dataset(actor, name)
     made, rows = erasure.made_from(workspace, name), erasure.row_counts(workspace.database, name)
     ids = {each.id for found in made.values() for each in found}
     return Dependants(
@@ -64,6 +69,8 @@ def dependants_of(actor: Actor, name: str) -> Dependants:
         reviews=rows["reviews"],
         alerts=rows["alerts"],
         running_jobs=sum(job.state is jobs.State.RUNNING for job in jobs.about(workspace.database, name)),
+        policies=rows["policies"],
+        is_default=dataset == default_dataset(actor),
         in_service_elsewhere=tuple(
             InService(other.name, outcome, decision.label)
             for other in workspace.datasets.latest()

@@ -9,17 +9,21 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.importing import import_files
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.scoring.catalogue import runs_on
+from ckd_core.scoring.catalogue import chosen_of, runs_on
+from ckd_core.scoring.in_service import service_status
 from ckd_core.scoring.preparing import prepare_dataset
+from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.workflows.data.names import DEMO, run_name
+from ckd_core.workflows.models.service import serve
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.research.disease_maps import build_disease_map, disease_map
 from ckd_core.workspace.shelf import Artefact
 
 PATIENTS = 30_000
 _STUDIES = (DEFAULT, "population-onset")
+_REASON = "The demo shows the models that were trained when it was built"
 
 
 def make_demo(actor: Actor, patients: int = PATIENTS, seed: int = 0, progress: Progress = silent) -> Artefact:
@@ -59,7 +63,11 @@ def complete_demo(actor: Actor, progress: Progress = silent) -> None:
         request = TrainingRequest(DEMO, run_name(DEMO, study), study=load_study(study))
         # A very small demo has too few events to learn from, and still deserves its map.
         with suppress(Refused):
-            train_model(actor, request, portion(progress, 0.15 + done * share, 0.15 + (done + 1) * share))
+            run = train_model(actor, request, portion(progress, 0.15 + done * share, 0.15 + (done + 1) * share))
+            view = open_view(actor, DEMO, chosen_of(run))
+            decision = service_status(actor, view.dataset, view.model.outcome).decision
+            if decision is None or decision.reason == _REASON:
+                serve(view, _REASON)
     prepare_dataset(actor, find_dataset(actor, DEMO), portion(progress, 0.65, 0.7))
     build_disease_map(actor, DEMO, portion(progress, 0.7, 1))
 

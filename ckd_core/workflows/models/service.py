@@ -1,29 +1,48 @@
-"""The models in service: those that worklists open with and that raise alerts."""
+"""The models in service: those that the clinic's pages show, and that raise alerts."""
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
 
-from ckd_core.access import actors
-from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import open_dataset
+from ckd_core.access.site import checked_reason
 from ckd_core.errors import Refused
+from ckd_core.evaluation.comparison import candidate_label
+from ckd_core.models.training import AGE_AND_SEX
+from ckd_core.reports.population.cutoffs import policy_in_words
 from ckd_core.reports.wording import RETROSPECTIVE
-from ckd_core.scoring.catalogue import model_with_key
-from ckd_core.scoring.in_service import Standing, standings
-from ckd_core.scoring.policies import assigned_tiers, current_policy
+from ckd_core.scoring.catalogue import ModelRef, card_of, model_with_key
+from ckd_core.scoring.in_service import ServiceStatus, service_status
+from ckd_core.scoring.policies import assigned_tiers, current_policy, policy_for
 from ckd_core.scoring.view import View, open_view
 from ckd_core.tiers.moves import moves
 from ckd_core.tiers.policy import Cutoffs
+from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.population import tiers
 from ckd_core.workspace import services
-from ckd_core.workspace.services import Action
-from ckd_core.workspace.services import Decision as Decision
+from ckd_core.workspace.services import Decision, ServiceAction
 from ckd_core.workspace.shelf import Artefact
 
-_DELETED = "That model was deleted with the dataset that it learnt from. Put another in service."
+_LEAST_AUC_GAIN = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class ServiceChange:
+    """A model that has been put in service. `cutoffs` and `moves` are at `horizon`, its longest."""
+
+    dataset: str
+    model: str
+    outcome: str
+    horizon: str
+    cutoffs: str
+    changed_tier: int
+    cautions: tuple[str, ...]
+    moves: pd.DataFrame = field(repr=False)
+    """Patients by their tier before (rows) and after (columns)."""
 
 
 def service_history(actor: Actor, dataset: Artefact) -> list[Decision]:
@@ -32,85 +51,129 @@ def service_history(actor: Actor, dataset: Artefact) -> list[Decision]:
     return services.history(actor.workspace.database, dataset.name)
 
 
-def tier_changes(view: View, cutoffs: Cutoffs) -> pd.DataFrame:
+def cautions(model: ModelRef) -> tuple[str, ...]:
+    """What its own training run holds against putting a model in service."""
+    if model.run is None or model.is_equation:
+        return ()
+    comparison, found = card_of(model.run).comparison, []
+    if comparison.recommended != model.candidate:
+        found.append(f"This is not the recommended model: {candidate_label(comparison.recommended)} is.")
+    results = {each.candidate: each.performance for each in comparison.results if each.horizon == model.horizons[-1]}
+    ours, plain = results.get(model.candidate), results.get(AGE_AND_SEX)
+    if ours and plain and ours.auc and plain.auc and ours.auc < max(plain.auc, 0.5) + _LEAST_AUC_GAIN:
+        found.append(
+            f"This model is little or no better than age and sex alone: its AUC is {ours.auc:.2f}, "
+            f"against {plain.auc:.2f}."
+        )
+    return tuple(found)
+
+
+def starting_policy(view: View, carry: bool = True) -> Policy:
+    """With `carry`, the policy in force for this outcome and horizon, if there is one. Else the model's own."""
+    serving = service_status(view.actor, view.dataset, view.model.outcome).model
+    if carry and serving and view.horizon in serving.horizons:
+        return policy_for(view.actor, serving, view.horizon, view.dataset)
+    return current_policy(view)
+
+
+def tier_changes(view: View, cutoffs: Cutoffs, carry: bool = True) -> pd.DataFrame:
     """How many patients are in each tier now, against their tier by this model and these cutoffs."""
-    draft, patients = replace(current_policy(view), cutoffs=cutoffs), view.listed.cohort.patients
+    draft, patients = replace(starting_policy(view, carry), cutoffs=cutoffs), view.listed.cohort.patients
     after = pd.Series(draft.assign(view.listed.risk(view.horizon), patients), patients["patient_id"])
     before, names = after.iloc[:0], cutoffs.names
-    if model := _standing(view.actor, view.dataset, view.model.outcome).model:
-        try:
-            old = open_view(view.actor, view.dataset, model.name)
-        except Refused:
-            pass  # It can no longer score this dataset, so nobody has a tier now.
-        else:
+    if model := service_status(view.actor, view.dataset, view.model.outcome).model:
+        # If it can no longer score this dataset, nobody has a tier now.
+        with suppress(Refused):
+            old = open_view(view.actor, view.dataset, model.exact_name)
             patients, names = old.listed.cohort.patients, current_policy(old).cutoffs.names
             before = pd.Series(assigned_tiers(old, old.listed.risk(old.horizon), patients), patients["patient_id"])
     was, will_be = (np.asarray(side, dtype=np.int64) for side in before.align(after, fill_value=-1))
     return moves(was, names, will_be, cutoffs.names)
 
 
-def put_in_service(view: View, cutoffs: Cutoffs, reason: str, after_version: int, after_policy: int) -> Decision:
-    """The two versions are of the standing and the policy that the user was looking at, so none is overwritten."""
-    standing = _checked(view.actor, view.dataset, view.model.outcome, reason, after_version)
+def changed_tier(counts: pd.DataFrame) -> int:
+    """How many of the patients in `tier_changes` end in a tier of another name."""
+    return int(counts.to_numpy()[np.not_equal.outer(counts.index.to_numpy(), counts.columns.to_numpy())].sum())
+
+
+def serve(view: View, reason: str) -> ServiceChange:
+    """Put a model in service with the cutoffs in force, for a caller that has no screen to review them on."""
+    view = open_view(view.actor, view.dataset, view.model.exact_name)
+    status = service_status(view.actor, view.dataset, view.model.outcome)
+    policy, own = starting_policy(view), current_policy(view)
+    counts = tier_changes(view, policy.cutoffs)
+    put_in_service(view, policy.cutoffs, reason, status.version, own.version)
+    about = view.dataset.name, view.model.exact_name, view.model.outcome, view.horizon.key
+    return ServiceChange(*about, policy_in_words(policy), changed_tier(counts), cautions(view.model), counts)
+
+
+def put_in_service(
+    view: View, cutoffs: Cutoffs, reason: str, after_version: int, after_policy: int, carry: bool = True
+) -> Decision:
+    """Local cutoffs, and those at shorter horizons, are as `starting_policy` gives them.
+
+    The two versions are of the status and the model's policy that the user was looking at, so none is overwritten.
+    """
+    status = _checked(view.actor, view.dataset, view.model.outcome, reason, after_version)
     if view.model.study and view.model.study.retrospective:
         raise Refused(RETROSPECTIVE)
     if view.horizon != view.model.horizons[-1]:
         raise Refused(f"A model alerts at its longest horizon. Give its cutoffs for {view.model.horizons[-1].label}.")
-    if standing.decision and standing.decision.model == view.model.key:
+    if status.decision and status.decision.model == view.model.key:
         raise Refused(f"{view.model.label} is already in service.")
+    shorter = [replace(view, horizon=horizon) for horizon in view.model.horizons[:-1]]
+    drafts = [(each, starting_policy(each, carry), current_policy(each).version) for each in shorter]
+    drafts.append((view, replace(starting_policy(view, carry), cutoffs=cutoffs), after_policy))
     with view.actor.workspace.database.writing():
-        if (policy := current_policy(view)).cutoffs != cutoffs:
-            tiers.publish_policy(view, replace(policy, cutoffs=cutoffs), after_policy, reason)
-        return _serve(view, standing, Action.PUT, reason)
+        for each, draft, after in drafts:
+            if draft.rules != current_policy(each).rules:
+                tiers.publish_policy(each, draft, after, reason)
+        return _record(view.actor, view.dataset, status, ServiceAction.PUT, view.model, reason)
 
 
 def retire(actor: Actor, dataset: Artefact, outcome: str, reason: str, after_version: int) -> Decision:
-    standing = _checked(actor, dataset, outcome, reason, after_version)
-    if standing.model is None and not standing.deleted:
+    status = _checked(actor, dataset, outcome, reason, after_version)
+    if status.model is None and not status.deleted:
         raise Refused(f"No model is in service for {outcome}.")
-    label = standing.model.label if standing.model else "A deleted model"
-    return _record(actor, dataset, standing, Action.RETIRED, None, label, "", reason)
+    return _record(actor, dataset, status, ServiceAction.RETIRED, None, reason)
 
 
 def roll_back(actor: Actor, dataset: Artefact, outcome: str, reason: str, after_version: int) -> Decision:
     """Return to the model that the last decision replaced, with that model's own policy."""
-    standing = _checked(actor, dataset, outcome, reason, after_version)
-    if standing.decision is None:
+    status = _checked(actor, dataset, outcome, reason, after_version)
+    if status.decision is None:
         raise Refused(f"No model has been chosen for {outcome}, so there is nothing to roll back.")
-    if standing.decision.replaced is None:
-        return _record(actor, dataset, standing, Action.ROLLED_BACK, None, "No model", "", reason)
-    if (model := model_with_key(actor, standing.decision.replaced)) is None:
-        raise Refused(_DELETED)
-    return _serve(open_view(actor, dataset, model.name), standing, Action.ROLLED_BACK, reason)
+    if model := model_with_key(actor, status.decision.replaced):
+        open_view(actor, dataset, model.exact_name)  # Refuses one that can no longer score these data.
+    elif status.decision.replaced:
+        raise Refused("That model was deleted with the dataset that it learnt from. Put another in service.")
+    return _record(actor, dataset, status, ServiceAction.ROLLED_BACK, model, reason)
 
 
-def _standing(actor: Actor, dataset: Artefact, outcome: str) -> Standing:
-    return next((each for each in standings(actor, dataset) if each.outcome == outcome), Standing(outcome, None, None))
-
-
-def _checked(actor: Actor, dataset: Artefact, outcome: str, reason: str, after_version: int) -> Standing:
+def _checked(actor: Actor, dataset: Artefact, outcome: str, reason: str, after_version: int) -> ServiceStatus:
     actor.require(Permission.SET_POLICY)
-    if not reason.strip():
-        raise Refused("Give a reason, which is kept with the change.")
-    standing = _standing(actor, dataset, outcome)
-    if standing.version != after_version:
+    status = service_status(actor, dataset, outcome)
+    if status.version != after_version:
         raise Refused(services.OVERTAKEN)
-    return standing
-
-
-def _serve(view: View, standing: Standing, action: Action, reason: str) -> Decision:
-    policy = current_policy(view)
-    cutoffs = f"{'; '.join(policy.cutoffs.ranges)} {view.horizon.within} ({policy.label})"
-    return _record(view.actor, view.dataset, standing, action, view.model.key, view.model.label, cutoffs, reason)
+    checked_reason(reason)
+    return status
 
 
 def _record(
-    actor: Actor, dataset: Artefact, was: Standing, action: Action, key: str | None, label: str, cutoffs: str, why: str
+    actor: Actor, dataset: Artefact, was: ServiceStatus, action: ServiceAction, model: ModelRef | None, reason: str
 ) -> Decision:
+    key, label, cutoffs = None, "No model", ""
+    if model:
+        policy = policy_for(actor, model, model.horizons[-1], dataset)
+        key, label = model.key, model.label
+        cutoffs = f"{'; '.join(policy.cutoffs.ranges)} {model.horizons[-1].within} ({policy.label})"
+    elif action is ServiceAction.RETIRED:
+        label = was.model.label if was.model else "A deleted model"
     replaced, now = was.model.key if was.model else None, datetime.now(UTC)
     decision = Decision(
-        was.outcome, was.version + 1, action, key, replaced, label, cutoffs, why.strip(), actor.name, now
+        was.outcome, was.version + 1, action, key, replaced, label, cutoffs, reason.strip(), actor.name, now
     )
-    with actor.recording(actors.Action.MODEL, f"{action}, for {was.outcome}: {label}", dataset.name):
+    with actor.recording(Action.MODEL, f"{action}, for {was.outcome}: {label}", dataset.name):
+        dataset.require_stored()
         services.append(actor.workspace.database, dataset.name, decision)
     return decision

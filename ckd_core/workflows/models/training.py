@@ -24,7 +24,7 @@ from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
 from ckd_core.reports.wording import RETROSPECTIVE
-from ckd_core.scoring.catalogue import card_of, equations_for
+from ckd_core.scoring.catalogue import chosen_of, equations_for
 from ckd_core.scoring.cohorts import Sample, absent_features, later_sample, longest_sample, past_sample, study_plan
 from ckd_core.scoring.preparing import Needed, prepare
 from ckd_core.scoring.sources import Records, records_of
@@ -112,7 +112,6 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         seed=request.seed,
         data_digest=data_digest(dataset.folder),
         libraries=library_versions(),
-        may_stand_in=actor.may(Permission.SET_POLICY),
     )
     if sample:
         progress(0.9, "Checking the later period")
@@ -135,7 +134,7 @@ def _supported(records: Records, study: Study) -> tuple[Sample, list[str]]:
     follow_up = sample.cohort.follow_up[sample.cohort.followed]
     reached = within_reach(follow_up, sample.study.horizons)
     late, early = [each.label for each in study.horizons if each not in reached], too_early(follow_up, reached)
-    notes = [f"The records are too short for a risk at {' or '.join(late)}."] * bool(late)
+    notes = [f"The records are too short for a risk at {' or '.join(late)}."] if late else []
     notes += [f"Too few events come {each.within} to give a risk that soon." for each in early[-1:]]
     return replace(sample, study=sample.study.with_horizons(reached[len(early) :])), notes
 
@@ -183,10 +182,6 @@ def _model_name(actor: Actor, name: str, dataset: Artefact) -> str:
     name = checked_name(name, "model", dataset.synthetic)
     if name in EQUATIONS or "/" in name:
         raise Refused("A model's name cannot contain '/' or be that of a built-in equation. Choose another.")
-    if not actor.may(Permission.SET_POLICY) and any(
-        card_of(run).may_stand_in for run in actor.workspace.models.versions(name)
-    ):
-        raise Refused(f"'{name}' is an administrator's model, which the clinic may be using. Choose another name.")
     if any(run.synthetic != dataset.synthetic for run in actor.workspace.models.versions(name)):
         raise Refused(f"'{name}' would mix models of real and of synthetic patients. Choose another name.")
     return name
@@ -196,5 +191,5 @@ def train_and_prepare(actor: Actor, request: TrainingRequest, progress: Progress
     """Train a model, and make the pages ready for it."""
     run = train_model(actor, request, portion(progress, 0, 0.75))
     with suppress(Refused):
-        prepare(open_view(actor, run.dataset_name, run.name), Needed.EVERYTHING, portion(progress, 0.75, 1))
+        prepare(open_view(actor, run.dataset_name, chosen_of(run)), Needed.EVERYTHING, portion(progress, 0.75, 1))
     return run

@@ -19,7 +19,7 @@ import pandas as pd
 
 from ckd_core.access import datasets
 from ckd_core.access.actors import owner
-from ckd_core.access.site import set_region
+from ckd_core.access.site import opening_dataset, set_region
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.scoring import catalogue
@@ -126,7 +126,7 @@ def publish(actor, dataset, model, cutoffs, reason, provider=None):
 
 
 def undecided(actor, folder):
-    """Datasets for which nobody has put a model in service."""
+    """Datasets for which nobody has put a model in service, so that the equation serves."""
     make_demo(actor, 150)
     publish(actor, "demo", "kfre-4-north-america", [0.01, 0.5], "Trying the demo")
     table = made_up.registry(260, seed=1)
@@ -145,20 +145,23 @@ def undecided(actor, folder):
     return {"unnumbered": ["twice/logistic@1", "twice/logistic"]}
 
 
-def clinics(actor):
-    """What pages open on: the datasets in order, each with its first model and its models in service."""
+def clinics(actor, scored=lambda dataset: True):
+    """What pages open on: the datasets, default first, each with its first model and its models in service."""
     return {
         dataset.name: {
             "opens_with": catalogue.models_for(actor, dataset)[0].name,
-            "in_service": {view.model.name: clinic(view) for view in views_in_service(actor, dataset)},
+            "in_service": {
+                view.model.name: clinic(view, scored(dataset.name)) for view in views_in_service(actor, dataset)
+            },
         }
-        for dataset in datasets.list_datasets(actor)
+        for dataset in sorted(datasets.list_datasets(actor), key=lambda each: each != opening_dataset(actor))
     }
 
 
-def clinic(view):
+def clinic(view, scored):
     policies = [[each.version, list(each.cutoffs.values), each.reason] for each in policy_history(view)]
-    return {"policies": policies, "scores": json.loads(score_table(view).to_json(orient="split", index=False))}
+    scores = json.loads(score_table(view).to_json(orient="split", index=False)) if scored else None
+    return {"policies": policies, "scores": scores}
 
 
 def risks(actor, dataset, model):
