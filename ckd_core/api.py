@@ -34,14 +34,18 @@ from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.data.quality import review_dataset
 from ckd_core.workflows.models import performance
+from ckd_core.workflows.models.service import ServiceChange, serve
 from ckd_core.workflows.models.training import train_and_prepare
 from ckd_core.workflows.research.disease_maps import build_disease_map
+from ckd_core.workflows.scripting import Site
 from ckd_core.workflows.site.audit import hand_over
 
 __all__ = [
     "Explanation",
     "Imported",
     "Refused",
+    "ServiceChange",
+    "Site",
     "Trained",
     "cohort",
     "egfr",
@@ -54,6 +58,8 @@ __all__ = [
     "list_models",
     "load_demo",
     "score",
+    "service",
+    "site",
     "train",
 ]
 
@@ -145,27 +151,28 @@ def import_data(
     return imported
 
 
+def site(*, region: str | None = None, default_dataset: str | None = None, reason: str = "") -> Site:
+    """The site's settings, after any change: `region, kfre, default_dataset`. A new default needs a `reason`."""
+    return scripting.site_settings(_owner(), region, default_dataset, reason)
+
+
 def list_datasets() -> pd.DataFrame:
-    """Each one's newest version: `dataset, version, shape, patients, outcome, complete_through, synthetic`."""
-    actor, rows = _owner(), []
-    for each in datasets.list_datasets(actor):
-        held, through = datasets.contents(actor, each), datasets.complete_through(actor, each)
-        rows.append((each.name, each.version, str(held.shape), held.patients, held.outcome, through, each.synthetic))
-    columns = ["dataset", "version", "shape", "patients", "outcome", "complete_through", "synthetic"]
-    return pd.DataFrame(rows, columns=columns)
+    """Each one's newest version: `dataset, version, shape, patients, outcome, complete_through, synthetic, default`."""
+    return scripting.dataset_table(_owner())
 
 
 def list_models(dataset: str) -> pd.DataFrame:
     """Those that the dashboard offers for the dataset: `model, label, outcome, horizons, recommended, in_service`.
 
-    Until a KFRE region is chosen there, every form that the data support is listed.
+    Until the site's region is chosen, every form of KFRE that the data support is listed.
     """
-    actor = _owner()
-    rows = [
-        (each.name, each.label, each.outcome, tuple(h.key for h in each.horizons), each.recommended, each.in_service)
-        for each in scripting.models_for(actor, dataset)
-    ]
-    return pd.DataFrame(rows, columns=["model", "label", "outcome", "horizons", "recommended", "in_service"])
+    return scripting.model_table(_owner(), dataset)
+
+
+def service(dataset: str, model: str, reason: str) -> ServiceChange:
+    """Put a model in service for the dataset's worklist and alerts, carrying over the cutoffs in force."""
+    with progress_bar() as progress:
+        return serve(scripting.todays_view(_owner(), dataset, model, None, None, progress), reason)
 
 
 def cohort(dataset: str, study: _Path = DEFAULT, *, arm: str | None = None) -> pd.DataFrame:

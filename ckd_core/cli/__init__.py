@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ckd_core.cli import backups, data, datasets, models, people, serve, studies, updates
+from ckd_core.cli import data, models, people, serve, site, studies, updates
 
 app = typer.Typer(
     help="Kidney-risk dashboard. Start with: ckd serve",
@@ -27,12 +27,16 @@ app.command()(models.evaluate)
 app.command()(models.score)
 app.command()(models.explain)
 app.command()(studies.study)
-app.command()(datasets.delete)
+app.command("models")(models.list_models)
+app.command()(models.service)
+app.command()(site.site)
+app.command("datasets")(site.list_datasets)
+app.command()(site.delete)
 app.command()(people.people)
 app.command()(people.grant)
 app.command()(people.audit)
-app.command()(backups.backup)
-app.command()(backups.restore)
+app.command()(site.backup)
+app.command()(site.restore)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,13 +1,26 @@
-"""The commands that train, evaluate, score and explain."""
+"""The commands that train, evaluate, score and explain, and put a model in service."""
 
+import shlex
+from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from ckd_core.cli.engines import Engine, EngineName, Master, owner_on
 from ckd_core.cli.studies import STUDIES, ArmName
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, date_option, print_json, write_table
+from ckd_core.cli.terminal import (
+    AsJson,
+    DatasetName,
+    EngineChoice,
+    EngineName,
+    Master,
+    OutFile,
+    date_option,
+    owner_on,
+    print_json,
+    print_list,
+    write_table,
+)
 from ckd_core.progress import progress_bar
 
 _MODELS = (
@@ -39,7 +52,7 @@ def train(
         int | None,
         typer.Option(min=1, metavar="N", help="Fit to a weighted sample of about N patients. Default: everyone."),
     ] = None,
-    engine: EngineName = Engine.DUCKDB,
+    engine: EngineName = EngineChoice.DUCKDB,
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:
@@ -51,7 +64,7 @@ def train(
     from ckd_core.evaluation.comparison import candidate_label
     from ckd_core.reports.models.run_sections import comparison_section, later_section
     from ckd_core.reports.text import as_text
-    from ckd_core.scoring.catalogue import card_of
+    from ckd_core.scoring.catalogue import card_of, chosen_of
     from ckd_core.workflows import scripting
     from ckd_core.workflows.models.training import train_and_prepare
 
@@ -68,7 +81,46 @@ def train(
     if card.later:
         print(as_text(later_section(card.later)), end="\n\n")
     print(f"'{run.name}' is {candidate_label(card.chosen)}.")
+    if not (card.study and card.study.retrospective):
+        command = shlex.join(["ckd", "service", dataset, "--model", chosen_of(run), "--reason", "WHY"])
+        print(f"No worklist has changed. To put it in service: {command}")
     _say_if_synthetic(run.synthetic)
+
+
+def list_models(dataset: DatasetName, as_json: AsJson = False) -> None:
+    """List the models that can score a dataset."""
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.scripting import model_table
+
+    rows = model_table(owner(), dataset)
+    print_list("models", rows if as_json else rows.assign(horizons=rows["horizons"].map(" ".join)), as_json)
+
+
+def service(
+    dataset: DatasetName,
+    model: ModelName,
+    reason: Annotated[str, typer.Option(help="Why. It is kept with the decision.")],
+    as_json: AsJson = False,
+) -> None:
+    """Put a model in service, for the worklist and alerts.
+
+    The cutoffs in force are carried over, where the outcome and horizon are the same.
+    """
+    from ckd_core.access.actors import owner
+    from ckd_core.reports.population.cutoffs import moves_table
+    from ckd_core.workflows import scripting
+    from ckd_core.workflows.models.service import serve
+
+    with progress_bar() as progress:
+        view = scripting.todays_view(owner(), dataset, model, None, None, progress)
+    change = serve(view, reason)
+    if as_json:
+        print_json(asdict(change) | {"moves": change.moves.to_dict("index")})
+        return
+    print(f"{view.model.label} is in service on '{dataset}', for {view.question}: {change.cutoffs}.")
+    print(*change.cautions, f"Patients who changed tier: {change.changed_tier:,}", sep="\n")
+    print(moves_table(change.moves, "Before", "Now").to_string(index=False))
+    _say_if_synthetic(view.dataset.synthetic)
 
 
 def evaluate(
@@ -110,7 +162,7 @@ def score(
         str | None, typer.Option(help="The risk that sets the tier, such as 2y. Default: the longest.")
     ] = None,
     as_of: AsOf = None,
-    engine: EngineName = Engine.DUCKDB,
+    engine: EngineName = EngineChoice.DUCKDB,
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:

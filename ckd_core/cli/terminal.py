@@ -1,5 +1,6 @@
 """How commands read shared options and give their results."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,9 @@ import typer
 from ckd_core.errors import Refused
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from ckd_core.access.actors import Actor
     from ckd_core.workflows.site.audit import Export
 
 
@@ -21,6 +25,26 @@ def in_a_folder(file: Path | None) -> Path | None:
 DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 OutFile = Annotated[Path, typer.Option("--out", dir_okay=False, callback=in_a_folder, help="The file to write.")]
+
+
+class EngineChoice(StrEnum):
+    DUCKDB = "duckdb"
+    SPARK = "spark"
+
+
+EngineName = Annotated[EngineChoice, typer.Option("--engine", help="duckdb uses this machine; spark needs --master.")]
+Master = Annotated[
+    str | None,
+    typer.Option("--master", metavar="URL", help="For Spark: spark://HOST:PORT, sc://HOST:PORT or local[*]."),
+]
+
+
+def owner_on(engine: EngineChoice, master: str | None) -> "Actor":
+    from ckd_core.access.actors import owner
+
+    if (engine is EngineChoice.SPARK) != bool(master):
+        raise Refused("--engine spark and --master URL go together. To use this machine alone, give neither.")
+    return owner(spark=master)
 
 
 def date_option(meaning: str) -> Any:
@@ -44,6 +68,13 @@ def print_json(result: Any) -> None:
     from pydantic_core import to_json
 
     print(to_json(result, inf_nan_mode="null", ensure_ascii=True).decode())
+
+
+def print_list(name: str, rows: "pd.DataFrame", as_json: bool) -> None:
+    if as_json:
+        print_json({name: rows.to_dict("records")})
+    else:
+        print(rows.fillna("").to_string(index=False) if len(rows) else f"There are no {name}.")
 
 
 def pairs(option: str, given: list[str] | None) -> list[tuple[str, str]]:

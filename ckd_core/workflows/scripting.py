@@ -1,11 +1,13 @@
 """The steps that a command and its function in the Python API share, from names as users write them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import date
 
-from ckd_core.access import datasets
+import pandas as pd
+
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import Actor
-from ckd_core.access.site import region
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.progress import Progress
@@ -21,6 +23,29 @@ from ckd_core.workflows.models.performance import evaluation_view
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workflows.site.audit import Export
 from ckd_core.workspace.shelf import Artefact
+
+
+@dataclass(frozen=True)
+class Site:
+    """`kfre` names the equation that `region` gives. Each is None until it is chosen."""
+
+    region: str | None
+    kfre: str | None
+    default_dataset: str | None
+
+
+def site_settings(
+    actor: Actor, region: str | None = None, default_dataset: str | None = None, reason: str = ""
+) -> Site:
+    """Make the changes that are given, both or neither, and give the settings as they then are."""
+    if region is not None:
+        site.check_region(region)
+    if default_dataset is not None:
+        site.set_default_dataset(actor, default_dataset, reason)
+    if region is not None:
+        site.set_region(actor, region, reason)
+    region, default = site.region(actor), site.default_dataset(actor)
+    return Site(region, region and site.equation_of(region), default.name if default else None)
 
 
 def training_request(
@@ -41,12 +66,28 @@ def training_request(
     return TrainingRequest(dataset, name, learner, parsed, tuple(add), tuple(leave_out), seed, loaded, sample=sample)
 
 
-def models_for(actor: Actor, dataset: str) -> list[catalogue.Listing]:
+def dataset_table(actor: Actor) -> pd.DataFrame:
+    rows, default = [], site.default_dataset(actor)
+    for each in datasets.list_datasets(actor):
+        held, through = datasets.contents(actor, each), datasets.complete_through(actor, each)
+        about = each.name, each.version, str(held.shape), held.patients, held.outcome, through, each.synthetic
+        rows.append((*about, each == default))
+    columns = ["dataset", "version", "shape", "patients", "outcome", "complete_through", "synthetic", "default"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def model_table(actor: Actor, dataset: str) -> pd.DataFrame:
     """As the pages offer them. A script names its equation, so it need not wait for the site to choose a region."""
     stored = datasets.find_dataset(actor, dataset)
-    offered = {each.name: each for each in catalogue.models_for(actor, stored)}
-    equations = [catalogue.find_model(actor, name) for name in EQUATIONS if name not in offered and not region(actor)]
-    return [*offered.values(), *(each for each in equations if not catalogue.lacks(actor, stored, each))]
+    offered = catalogue.models_for(actor, stored)
+    if not site.region(actor):
+        equations = (catalogue.find_model(actor, name) for name in EQUATIONS)
+        offered += [each for each in equations if each not in offered and not catalogue.lacks(actor, stored, each)]
+    rows = [
+        (each.name, each.label, each.outcome, tuple(h.key for h in each.horizons), each.recommended, each.in_service)
+        for each in offered
+    ]
+    return pd.DataFrame(rows, columns=["model", "label", "outcome", "horizons", "recommended", "in_service"])
 
 
 def todays_view(

@@ -1,0 +1,112 @@
+"""The commands that look after a site: its settings, its datasets and its backups."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ckd_core.cli.terminal import AsJson, DatasetName, print_json, print_list
+from ckd_core.progress import progress_bar
+
+
+def site(
+    region: Annotated[str | None, typer.Option(metavar="R", help="uk, north-america or international.")] = None,
+    default_dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The dataset that every session opens on. Needs --reason.")
+    ] = None,
+    reason: Annotated[str, typer.Option(help="Why. It is kept in the audit log.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Show or set the site's region and default dataset.
+
+    The region's KFRE serves each dataset until a model is put in service. A new region keeps the published cutoffs.
+    """
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.scripting import site_settings
+
+    now = site_settings(owner(), region, default_dataset, reason)
+    if as_json:
+        print_json(now)
+        return
+    print(f"Region: {now.region}, which gives {now.kfre}" if now.region else "Region: not chosen. Use --region.")
+    print(f"Default dataset: {now.default_dataset or 'none. Use --default-dataset.'}")
+
+
+def list_datasets(as_json: AsJson = False) -> None:
+    """List the datasets."""
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.scripting import dataset_table
+
+    print_list("datasets", dataset_table(owner()), as_json)
+
+
+def delete(
+    dataset: DatasetName,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete it. Without this, only say what would go.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a dataset for good.
+
+    Everything that was made from it, or holds its patients, goes too.
+    """
+    from ckd_core.access.actors import owner
+    from ckd_core.access.datasets import find_dataset
+    from ckd_core.workflows.data import deletion
+
+    stored = find_dataset(owner(), dataset)
+    dependants = deletion.dependants_of(owner(), dataset)
+    if yes:
+        deletion.delete_dataset(owner(), dataset)
+    if as_json:
+        print_json({"dataset": stored.name, "deleted": yes, **asdict(dependants)})
+        return
+    also = "".join(f"\n- {each}" for each in dependants.in_words)
+    ending = f", along with:{also}" if also else "."
+    print(f"{'Deleted' if yes else 'This would delete'} every version of '{stored.name}'{ending}")
+    if not yes:
+        print("Nothing has been deleted. To go ahead, which cannot be undone, add --yes.")
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The new file to write.")], as_json: AsJson = False
+) -> None:
+    """Save the whole workspace in one zip file.
+
+    It can be in use meanwhile. The file holds patient data, and is not encrypted.
+    """
+    from ckd_core.access.actors import owner
+    from ckd_core.workflows.site.backups import back_up
+
+    with progress_bar() as progress:
+        made = back_up(owner(), file, progress)
+    if as_json:
+        print_json(made)
+    else:
+        print(f"Backed up {made.workspace} to {made.file} ({made.size_bytes / 1e6:,.1f} MB).")
+        print(_contents(made.artefacts, made.rows))
+        print("The file holds patient data and is not encrypted.")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A file made by ckd backup.")],
+    as_json: AsJson = False,
+) -> None:
+    """Restore a backup into an empty workspace.
+
+    Set CKD_WORKSPACE to a new folder first and, for PostgreSQL, CKD_DATABASE_URL to an empty database.
+    """
+    from ckd_core.workflows.site import backups
+
+    with progress_bar() as progress:
+        made = backups.restore(file, progress=progress)
+    if as_json:
+        print_json(made)
+    else:
+        print(f"Restored {made.workspace} as it was on {made.created:%Y-%m-%d at %H:%M} UTC.")
+        print(_contents(made.artefacts, made.rows))
+        print("An earlier secret link does not open it: ckd serve prints a new one.")
+
+
+def _contents(artefacts: int, rows: dict[str, int]) -> str:
+    return f"Versions of datasets, models, maps and reports: {artefacts:,}. Database rows: {sum(rows.values()):,}."
