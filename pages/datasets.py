@@ -3,8 +3,10 @@
 import pandas as pd
 import streamlit as st
 
-from ckd_core.access import datasets
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import Permission
+from ckd_core.clinical.kfre import REGIONS
+from ckd_core.workflows import scripting
 from ckd_core.workflows.data import deletion
 from ckd_core.workflows.data.records import set_complete_through
 from ckd_core.workflows.jobs import jobs
@@ -58,9 +60,27 @@ with st.expander("Versions"):
         )
     )
 
+if actor.may(Permission.SET_POLICY):
+    now = scripting.site_settings(actor)
+    with st.expander(plain(f"The site's default dataset: {now.default_dataset or 'none'}")):
+        st.write("Everyone's session opens on the default dataset. An upload does not change it.")
+        reason = st.text_input("Reason for the new default", key=f"default:{now.default_dataset}", max_chars=500)
+        if st.button(plain(f"Make '{dataset.name}' the default"), disabled=dataset.name == now.default_dataset):
+            site.set_default_dataset(actor, dataset.name, reason)
+            st.rerun()
+    with st.expander(f"The site's KFRE region: {REGIONS.get(now.region or '', 'not chosen')}"):
+        st.write(
+            "The region's KFRE serves every uploaded dataset until a model is put in service for it. A new region "
+            "changes those patients' risks, and so their tiers, at once. Their published cutoffs are carried over."
+        )
+        others = [each for each in REGIONS if each != now.region]
+        region = st.radio("New region", others, None, REGIONS.__getitem__, horizontal=True)
+        reason = st.text_input("Reason for the new region", key=f"region:{now.region}", max_chars=500)
+        if st.button("Change the region", disabled=region is None) and region:
+            site.set_region(actor, region, site.checked_reason(reason))
+            st.rerun()
+
 if not dataset.synthetic and actor.may(Permission.MANAGE_DATA):
-    with st.expander("KFRE region, for every dataset"):
-        selection.choose_region(actor)
     with st.expander("Delete this dataset"):
         also = deletion.dependants_of(actor, dataset.name).in_words
         ending = ", along with:" if also else "."

@@ -19,6 +19,7 @@ from ckd_core.workflows.research import reporting
 from pages.widgets import navigation, selection
 from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch
+from pages.widgets.service import service_dialog
 from pages.widgets.text import open_tab, plain, section, table
 from pages.widgets.training import study_form, table_form
 
@@ -40,7 +41,7 @@ job = jobs.latest_job(actor, jobs.Kind.TRAIN, dataset.name) or jobs.latest_job(a
 if job and job.state is jobs.State.DONE and st.session_state.get("training") == job.id:
     del st.session_state["training"]
     st.session_state["just-trained"] = runs[0]
-    selection.select(dataset.name, catalogue.find_model(actor, runs[0].name).name)
+    selection.select(dataset.name, catalogue.find_model(actor, catalogue.chosen_of(runs[0])))
     st.rerun()
 if job:
     watch(actor, job, "Training", until=lambda: catalogue.runs_on(actor, dataset) != runs)
@@ -64,29 +65,36 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     # A retrospective run has no model that can be chosen, and its results must still come up once it is trained.
     wanted = st.session_state.get("just-trained"), chosen.model.run if chosen else None
     first = next((runs.index(each) for each in wanted if each and each in runs), 0)
-    run = st.selectbox("Results of", runs, first, lambda run: run.name, width=320)
-    view = performance.evaluation_view(actor, run.name)
+    run = st.selectbox("Results of", runs, first, lambda run: f"{run.name}, version {run.version}", width=320)
+    view = performance.evaluation_view(actor, catalogue.chosen_of(run))
     download_file(actor, "Full report", "report.html", "text/html", lambda: reporting.report_html(view))
     if study := view.model.study:
         download_file(actor, "Study file (TOML)", "study.toml", "application/toml", partial(study_toml, study))
-    scores = view.model.name in {model.name for model in catalogue.models_for(actor, dataset)}
-    if scores and st.button("See its risk tiers", icon=":material/stacked_line_chart:"):
-        selection.select(dataset.name, view.model.name)
+    offered = [each for each in catalogue.models_for(actor, dataset) if each.run == run or each.key == view.model.key]
+    offered.sort(key=lambda each: each.key != view.model.key)
+    if offered and st.button("See its risk tiers", icon=":material/stacked_line_chart:"):
+        selection.select(dataset.name, offered[0])
         navigation.go_to("tiers")
+
+if offered:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        serving = next((each for each in offered if each.in_service), None)
+        unchanged = "None of these models is in service: training changes no worklist."
+        st.write(plain(f"{serving.label} is in service." if serving else unchanged))
+        if st.button("Put in service", type="secondary" if serving else "primary"):
+            service_dialog(actor, dataset, sorted(offered, key=lambda each: each.in_service))
 
 card = catalogue.card_of(run)
 report = reporting.stored_report(view)
-tab = open_tab(
-    [
-        "Models compared",
-        *["The later period"] * bool(card.later),
-        "Cohort",
-        "Features",
-        *["The whole study"] * bool(report),
-        *["All runs"] * (len(runs) > 1),
-    ],
-    "studies",
-)
+tabs = {
+    "Models compared": True,
+    "The later period": card.later,
+    "Cohort": True,
+    "Features": True,
+    "The whole study": report,
+    "All runs": len(runs) > 1,
+}
+tab = open_tab([label for label, shown in tabs.items() if shown], "studies")
 if tab == "Models compared":
     section(run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes))
 elif tab == "Cohort":

@@ -16,7 +16,7 @@ from pages.widgets.text import plain
 
 
 @dataclass
-class Draft:
+class PolicyDraft:
     """`began_from` is the policy on the screen when the draft was begun, so that publishing overwrites nothing."""
 
     key: str
@@ -37,16 +37,25 @@ class Draft:
         self.edition += 1
 
 
-def current_draft(view: View) -> Draft:
-    """One for each policy, so it follows its user between pages, and between datasets that share the model."""
+def current_draft(view: View) -> PolicyDraft:
+    """One for each policy, which follows its user between pages.
+
+    Its site-wide cutoffs come along to another dataset as a draft there, to be tried on a past cohort.
+    """
     policy, key = current_policy(view), f"draft:{view.model.key}:{view.horizon.key}:{view.dataset.synthetic}"
-    draft: Draft = st.session_state.setdefault(key, Draft(key, policy, policy))
+    own = f"{key}:{view.dataset.name}"
+    draft: PolicyDraft = st.session_state.setdefault(own, PolicyDraft(own, policy, policy))
     if not draft.changed and draft.began_from != policy:
         draft.start_again(policy)
+    last: PolicyDraft = st.session_state.get(key, draft)
+    if last is not draft and last.changed and not draft.changed and last.policy.cutoffs.names == policy.cutoffs.names:
+        draft.policy = policy.with_cutoffs(None, last.policy.cutoffs)
+        draft.redraw()
+    st.session_state[key] = draft
     return draft
 
 
-def publish_buttons(view: View, draft: Draft, valid: bool) -> None:
+def publish_buttons(view: View, draft: PolicyDraft, valid: bool) -> None:
     if draft.changed:
         st.badge("Draft: only you see it", icon=":material/edit:", color="gray")
     st.button(
@@ -61,8 +70,10 @@ def publish_buttons(view: View, draft: Draft, valid: bool) -> None:
 
 
 @st.dialog("Publish a policy")
-def confirm(view: View, draft: Draft, policy: Policy, publish: Callable[[View, Policy, int, str], Policy]) -> None:
-    st.write(plain(f"For {view.question}, by {view.model.label}: {policy_in_words(policy)}."))
+def confirm(
+    view: View, draft: PolicyDraft, policy: Policy, publish: Callable[[View, Policy, int, str], Policy]
+) -> None:
+    st.write(plain(f"On '{view.dataset.name}', for {view.question}, by {view.model.label}: {policy_in_words(policy)}."))
     with st.form("publish", border=False):
         reason = st.text_input("Reason")
         if not st.form_submit_button("Publish for everyone", type="primary"):
@@ -75,5 +86,5 @@ def confirm(view: View, draft: Draft, policy: Policy, publish: Callable[[View, P
         st.error(plain(refusal))
         return
     draft.start_again(published)
-    st.session_state["published"] = f"Published as {published.label}. Every page now uses it."
+    st.session_state["published"] = f"Published as {published.label}. It is for this model on this dataset."
     st.rerun()

@@ -5,15 +5,16 @@ from typing import NoReturn
 
 import streamlit as st
 
-from ckd_core.access import datasets
-from ckd_core.access import site as region
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact
 from ckd_core.clinical.kfre import REGIONS
 from ckd_core.errors import Refused
+from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring import catalogue
+from ckd_core.scoring.in_service import ServiceStatus, service_status
 from ckd_core.scoring.preparing import Needed, prepare
 from ckd_core.scoring.view import View, open_view
 from ckd_core.workflows.data.names import DEMO
@@ -25,38 +26,46 @@ from pages.widgets.text import plain
 # A choice is left off the pages on which it would change nothing.
 _WITHOUT_DATASET = ("people", "audit")
 _WITHOUT_MODEL = ("calculator", "disease_map", "clusters")
+# These offer only the models in service, and keep their choice apart from the other pages'.
+_CLINIC = ("", "home", "worklist", "patient")
 
 
 @dataclass(frozen=True)
-class Selection:
+class PageChoice:
     actor: Actor
     dataset: Artefact | None
     view: View | None
+    in_clinic: bool = False
 
 
 def draw(actor: Actor, page: str) -> None:
     st.session_state.update(st.session_state.pop("wanted", {}))
+    if message := st.session_state.pop("announcement", None):
+        st.toast(plain(message), icon=":material/check_circle:")
     if page in _WITHOUT_DATASET:
-        st.session_state["selection"] = Selection(actor, None, None)
+        st.session_state["selection"] = PageChoice(actor, None, None)
         return
     stored = {dataset.name: dataset for dataset in datasets.list_datasets(actor)}
     dataset = view = None
     with st.container(horizontal=True, vertical_alignment="bottom", key="selection"):
         if stored:
-            dataset = stored[_choose("Dataset", {name: name for name in stored}, "dataset", 170)]
-            view = None if page in _WITHOUT_MODEL else _choose_view(actor, dataset)
+            opening = site.opening_dataset(actor)
+            name = _choose("Dataset", {name: name for name in stored}, "dataset", 170, opening.name if opening else "")
+            dataset = stored.get(name)
+        if dataset and page not in _WITHOUT_MODEL:
+            view = _choose_view(actor, dataset, page in _CLINIC)
         if dataset and dataset.synthetic:
             st.badge("Synthetic data", icon=":material/experiment:", color="orange", help=SYNTHETIC)
-    st.session_state["selection"] = Selection(actor, dataset, view)
+    st.session_state["selection"] = PageChoice(actor, dataset, view, page in _CLINIC)
 
 
-def select(dataset: str, model: str | None = None) -> None:
-    """Take effect at the next run, as a widget cannot be changed once it is drawn."""
-    st.session_state["wanted"] = {"dataset": dataset, f"model:{dataset}": model}
+def select(dataset: str, model: catalogue.ModelRef | None = None) -> None:
+    """Take effect at the next run, as a widget cannot be changed once it is drawn. No model reaches the clinic."""
+    st.session_state["wanted"] = {"dataset": dataset, f"model:{dataset}": model and model.key}
 
 
-def current() -> Selection:
-    selection: Selection = st.session_state["selection"]
+def current() -> PageChoice:
+    selection: PageChoice = st.session_state["selection"]
     return selection
 
 
@@ -73,6 +82,12 @@ def require(permission: Permission) -> Actor:
 
 def require_dataset() -> tuple[Actor, Artefact]:
     actor, dataset = current().actor, current().dataset
+    if dataset is None and datasets.list_datasets(actor):
+        st.info(
+            "Choose a dataset above. This site has no default one: an administrator can set it on the Datasets page.",
+            icon=":material/info:",
+        )
+        st.stop()
     if dataset is None:
         if building := jobs.latest_job(actor, jobs.Kind.DEMO, DEMO):
             watch(
@@ -100,10 +115,20 @@ def require_patients() -> tuple[Actor, Artefact]:
 
 def require_view(needed: Needed) -> View:
     actor, dataset = require_patients()
-    if view := current().view:
+    view, stopped = current().view, None
+    if current().in_clinic:
+        stopped = _why_stopped(actor, dataset, service_status(actor, dataset, KIDNEY_FAILURE))
+    if view:
+        if stopped:
+            st.warning(plain(f"{stopped} The risks below are of {view.model.outcome}."), icon=":material/warning:")
         with progress_bar() as progress:
             prepare(view, needed, progress)
         return view
+    if stopped:
+        st.warning(plain(f"{stopped} Nobody is ranked, and no alerts are raised."), icon=":material/warning:")
+        navigation.link("calculator", "Assess one patient with the calculator")
+        navigation.link("models", "Put a model in service")
+        st.stop()
     lacking = catalogue.kfre_lacks(actor, dataset)
     if not lacking and not actor.may(Permission.SET_POLICY):
         dead_end("An administrator has yet to choose this site's KFRE region.", "datasets", "See the dataset")
@@ -111,11 +136,28 @@ def require_view(needed: Needed) -> View:
         st.info("KFRE is calibrated differently in each region. Say once where these patients live.")
         choose_region(actor)
         st.stop()
-    why = f"No model can score these patients yet. KFRE needs what this dataset lacks: {', '.join(lacking)}."
+    why = f"KFRE needs what this dataset lacks: {', '.join(lacking)}."
+    if catalogue.models_for(actor, dataset):
+        dead_end(f"No model is in service for these patients. {why}", "models", "Put a model in service")
+    why = f"No model can score these patients yet. {why}"
     held = datasets.contents(actor, dataset)
     if held.outcome or held.shape is Shape.RECORDS:
         dead_end(why, "studies", "Train a model on its outcomes")
     dead_end(why, "upload", "Upload a table with those columns")
+
+
+def _why_stopped(actor: Actor, dataset: Artefact, status: ServiceStatus) -> str | None:
+    """Why an outcome that someone has decided on has no risks; None if it has them, or nobody has decided."""
+    decision = status.decision
+    if decision is None:
+        return None
+    if status.model:
+        lacking = ", ".join(catalogue.lacks(actor, dataset, status.model))
+        return f"The model in service for {status.outcome} needs what these data lack: {lacking}." if lacking else None
+    if status.deleted:
+        return f"The model in service for {status.outcome} has been deleted."
+    stopped = f"{decision.actor} stopped it on {decision.created:%d %b %Y}"
+    return f"No model is in service for {status.outcome}: {stopped} ({decision.reason})."
 
 
 def open_patient(view: View, patient_id: str) -> NoReturn:
@@ -132,16 +174,9 @@ def opened_patient(view: View) -> str:
 
 
 def choose_region(actor: Actor) -> None:
-    now = region.region(actor)
-    chosen = st.radio(
-        "KFRE region",
-        list(REGIONS),
-        list(REGIONS).index(now) if now else None,
-        REGIONS.__getitem__,
-        horizontal=True,
-    )
-    if chosen and chosen != now:
-        region.set_region(actor, chosen)
+    """For a site that has none yet. The Datasets page changes it, with a reason."""
+    if chosen := st.radio("KFRE region", list(REGIONS), None, REGIONS.__getitem__, horizontal=True):
+        site.set_region(actor, chosen)
         st.rerun()
 
 
@@ -151,23 +186,34 @@ def dead_end(what_is_missing: str, page: str, way_on: str) -> NoReturn:
     st.stop()
 
 
-def _choose_view(actor: Actor, dataset: Artefact) -> View | None:
-    models = {model.name: model for model in catalogue.models_for(actor, dataset)}
+def model_label(model: catalogue.ModelRef) -> str:
+    if model.in_service:
+        return f"{model.label} · in service"
+    return f"{model.label} · recommended" if model.recommended else model.label
+
+
+def _choose_view(actor: Actor, dataset: Artefact, in_clinic: bool) -> View | None:
+    """The session keeps a model's key, which, unlike its name, never comes to mean a newer version."""
+    models = {each.key: each for each in catalogue.models_for(actor, dataset) if each.in_service or not in_clinic}
     if not models:
         return None
-    labels = {
-        name: model.label + (" · in service" if model.in_service else " · recommended" * model.recommended)
-        for name, model in models.items()
-    }
-    model = models[_choose("Model", labels, f"model:{dataset.name}", 480)]
+    scope, labels = "clinic-" if in_clinic else "", {key: model_label(model) for key, model in models.items()}
+    model = models[_choose("Model", labels, f"{scope}model:{dataset.name}", 480)]
     horizons = {horizon.label: horizon for horizon in reversed(model.horizons)}
-    horizon = horizons[_choose("Horizon", {label: label for label in horizons}, "horizon", 130)]
-    return open_view(actor, dataset.name, model.name, horizon)
+    horizon = horizons[_choose("Horizon", {label: label for label in horizons}, f"{scope}horizon", 130)]
+    if not model.in_service:
+        st.badge("Not in service", color="gray", help="The worklist and the alerts do not use this model.")
+    return open_view(actor, dataset, model.exact_name, horizon)
 
 
-def _choose(label: str, options: dict[str, str], key: str, width: int) -> str:
-    if st.session_state.get(key) not in options:
-        st.session_state[key] = next(iter(options))
-    return st.selectbox(
+def _choose(label: str, options: dict[str, str], key: str, width: int, start: str | None = None) -> str:
+    """It starts at `start`, or else the first option. A `start` that is no option leaves it empty, and gives ""."""
+    start = next(iter(options)) if start is None else start
+    kept = next((each for each in (st.session_state.get(key), start) if each in options), None)
+    # The browser holds a choice by its label, and so must be told again when the labels change.
+    if st.session_state.get(key) != kept or st.session_state.get(f"{key}:options") != options:
+        st.session_state.update({key: kept, f"{key}:options": options})
+    chosen = st.selectbox(
         label, list(options), format_func=options.__getitem__, key=key, width=width, persist_state="session"
     )
+    return chosen or ""

@@ -13,7 +13,7 @@ from ckd_core.scoring import cohorts
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study, study_toml
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
-from ckd_core.workflows.data.names import run_name
+from ckd_core.workflows.data.names import offered_name, run_name
 from ckd_core.workflows.models import predictors, training
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workflows.research import disease_maps
@@ -37,7 +37,7 @@ def table_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         "Predictors",
         offered,
         [each for each in offered if each.default],
-        lambda each: each.label + " (may be from after baseline)" * each.looks_like_future,
+        lambda each: f"{each.label} (may be from after baseline)" if each.looks_like_future else each.label,
         help="Use only what was known at baseline. Race and unrecognised columns count only if you pick them.",
     )
     add = tuple(each.column for each in picked)
@@ -96,7 +96,7 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         and (arm := st.selectbox("Variant of the study", longer, None, placeholder="The usual one", width=360))
     ):
         study = study.varied({"arm": arm})
-    name = _name_and_button(actor, run_name(dataset.name, study.name), busy)
+    name = _name_and_button(actor, offered_name(dataset.name, study), busy)
     if st.toggle("Show who is left out, and Table 1"):
         section(cohort_section(sample.cohort, sample.study.horizons), skip=1)
     return None if name is None else TrainingRequest(dataset.name, name, study=study, experiments=whole)

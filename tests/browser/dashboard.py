@@ -132,6 +132,16 @@ class Dashboard:
         field.press("Enter")
         self.settle()
 
+    def put_in_service(self, reason):
+        """From the Studies page."""
+        self.click("Put in service")
+        dialog = self.page.get_by_role("dialog")
+        expect(dialog).to_contain_text("Who would change tier")
+        self.confirm(reason)
+        dialog.get_by_role("button", name="Put this model in service").click()
+        expect(dialog).to_have_count(0)
+        self.settle()
+
     def upload(self, *paths):
         self.open("Upload")
         self.main.locator("input[type=file]").set_input_files(paths)

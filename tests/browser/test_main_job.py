@@ -133,6 +133,7 @@ def test_the_uk_cohort_goes_from_upload_to_a_saved_policy(owner, shared):
     owner.shows("Training: ")
     owner.shows("it beats KFRE 4-variable, UK", timeout=400_000)
     owner.settle()
+    owner.put_in_service("Beats KFRE")
     owner.open("Performance")
     owner.shows("a fit that never saw them")
     see_curves_by_tier(owner)

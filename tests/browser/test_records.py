@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 
-def see_every_analysis(dashboard):
+def see_every_analysis(dashboard, model):
     tabs = {
         "Risk tiers": {
             "Who is in each tier": "Age",
@@ -27,6 +27,7 @@ def see_every_analysis(dashboard):
             dashboard.pick(tab)
             dashboard.shows(text)
     dashboard.open("Worklist")
+    dashboard.choose("Model", model)
     dashboard.click_row()
     dashboard.chart("Why this risk")
     dashboard.shows("CKD onset within 1 year")
@@ -36,8 +37,9 @@ def see_every_analysis(dashboard):
 @pytest.mark.full
 def test_the_demo_has_a_worklist_for_today_and_an_onset_model(owner):
     owner.shows("patients as of 2022-10-31")
+    owner.open("Risk tiers")
     owner.choose("Model", "population-onset")
-    see_every_analysis(owner)
+    see_every_analysis(owner, "population-onset")
     owner.open("Studies")
     owner.pick("Cohort")
     owner.shows("Table 1")
@@ -60,7 +62,8 @@ def test_medicare_claims_go_from_upload_to_an_explained_patient(owner, shared):
     owner.settle()
     owner.pick("The later period")
     expect(owner.main.get_by_role("alert").filter(has_text="thin out")).to_contain_text("not recalibrated")
-    see_every_analysis(owner)
+    owner.put_in_service("There is no equation for claims")
+    see_every_analysis(owner, "XGBoost")
 
 
 @pytest.mark.full
@@ -79,7 +82,9 @@ def test_the_last_two_studies_run_from_the_page_and_reach_the_patient(owner):
         owner.click(re.compile("^Train$"))
         expect(owner.main.get_by_role("cell").filter(has_text=model).first).to_be_visible(timeout=400_000)
         owner.settle()
+        owner.put_in_service("To see it on the patient's page")
     owner.open("Worklist")
+    owner.choose("Model", "LSTM")
     owner.click_row()
     owner.shows("advise against")
     owner.chart("When each record moved the risk")

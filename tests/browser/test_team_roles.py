@@ -44,6 +44,7 @@ def team(tmp_path_factory, demo_workspace, provider):
     importing.import_dataset(team.operator, [write_records(folder / "records", 4000)], "records")
     request = training.TrainingRequest("records", "onset", "logistic", study=load_study("population-onset"))
     training.train_model(team.operator, request)
+    region.set_default_dataset(team.operator, "records", "It has the most pages")
     disease_maps.build_disease_map(team.operator, "records")
     people.set_roles(team.operator, "renal-south", Roles((Role.CLINICIAN,), ("South",)))
     with team:

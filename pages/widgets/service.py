@@ -1,0 +1,75 @@
+"""Put a model in service: the one form for it, on the Studies and Models pages."""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import streamlit as st
+
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.datasets import Artefact
+from ckd_core.errors import Refused
+from ckd_core.reports.population.cutoffs import moves_table, policy_in_words
+from ckd_core.scoring.catalogue import ModelRef
+from ckd_core.scoring.in_service import service_status
+from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.view import View, open_view
+from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workflows.models import service
+from pages.widgets import selection
+from pages.widgets.cutoffs import cutoff_inputs
+from pages.widgets.text import plain, table
+
+
+def last_seen(key: str, version: int) -> int:
+    """The version on the screen before this run. A button acts on that, so it cannot undo a newer change unseen."""
+    seen: int = st.session_state.get(key, version)
+    st.session_state[key] = version
+    return seen
+
+
+def done(dataset: Artefact, message: str, model: ModelRef | None) -> NoReturn:
+    selection.select(dataset.name, model)
+    st.session_state["announcement"] = message
+    st.rerun()
+
+
+@st.dialog("Put in service", width="large")
+def service_dialog(actor: Actor, dataset: Artefact, models: Sequence[ModelRef]) -> None:
+    model = st.selectbox("Model to put in service", models, format_func=selection.model_label)
+    service_form(open_view(actor, dataset, model.exact_name))
+
+
+def service_form(view: View) -> None:
+    try:
+        _form(view)
+    except Refused as refusal:
+        st.error(plain(refusal), icon=":material/error:")
+
+
+def _form(view: View) -> None:
+    status, own = service_status(view.actor, view.dataset, view.model.outcome), current_policy(view)
+    key = f"service:{view.dataset.name}:{view.model.key}"
+    seen = last_seen(key, status.version), last_seen(f"{key}:policy", own.version)
+    if status.model and status.model.key == view.model.key:
+        st.info("This model is in service. To replace it, choose another above.", icon=":material/info:")
+        return
+    for caution in service.cautions(view.model):
+        st.warning(plain(caution), icon=":material/warning:")
+    policy, carry = service.starting_policy(view), True
+    if own.version and own.rules != policy.rules and st.toggle(f"Use this model's own {own.label} instead"):
+        policy, carry = own, False
+    replaces = f"It replaces {status.model.label}." if status.model else "It replaces no other model."
+    carried = carry and status.model and view.horizon in status.model.horizons
+    origin = "The cutoffs in force are carried over" if carried else "It starts with cutoffs of its own"
+    st.write(plain(f"For {view.question}. {replaces} {origin}: {policy_in_words(policy)}."))
+    cutoffs = Cutoffs(cutoff_inputs(policy.cutoffs, f"{key}:{hash(policy.rules)}"), policy.cutoffs.names)
+    with st.spinner("Finding who would change tier"):
+        counts = service.tier_changes(view, cutoffs, carry)
+    st.write(f"Who would change tier: **{service.changed_tier(counts):,}** of {counts.to_numpy().sum():,} patients.")
+    table(moves_table(counts, "Now", "After"))
+    why_not = view.actor.why_not(Permission.SET_POLICY)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        reason = st.text_input("Reason", key=f"{key}:reason", disabled=bool(why_not), max_chars=500)
+        if st.button("Put this model in service", type="primary", disabled=bool(why_not), help=why_not):
+            service.put_in_service(view, cutoffs, reason, *seen, carry)
+            done(view.dataset, f"{view.model.label} is in service.", view.model)
