@@ -4,8 +4,18 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.engines import Engine, EngineName, Master, owner_on
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, print_json, write_out, write_table
+from ckd_core.cli.terminal import (
+    AsJson,
+    DatasetName,
+    EngineChoice,
+    EngineName,
+    Master,
+    OutFile,
+    owner_on,
+    print_json,
+    write_out,
+    write_table,
+)
 from ckd_core.progress import progress_bar
 
 STUDIES = (
@@ -21,7 +31,7 @@ def cohort(
     study: StudyName,
     out: OutFile,
     arm: ArmName = None,
-    engine: EngineName = Engine.DUCKDB,
+    engine: EngineName = EngineChoice.DUCKDB,
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:
@@ -63,7 +73,7 @@ def study(
     out: OutFile,
     arm: ArmName = None,
     name: Annotated[str | None, typer.Option(help="The name to keep its models under. Default: DATASET-STUDY.")] = None,
-    engine: EngineName = Engine.DUCKDB,
+    engine: EngineName = EngineChoice.DUCKDB,
     master: Master = None,
     as_json: AsJson = False,
 ) -> None:

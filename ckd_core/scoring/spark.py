@@ -11,7 +11,7 @@ from scipy import sparse
 from ckd_core.cohorts.spark import failures_explained, session_at
 from ckd_core.features.feature import Feature
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.scoring.catalogue import Listing, load_model
+from ckd_core.scoring.catalogue import ModelRef, load_model
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 ROWS_PER_TASK = 20_000
@@ -19,7 +19,7 @@ _PARTS = ("data", "indices", "indptr")
 
 
 def risks_on_spark(
-    url: str, dataset_folder: Path, listing: Listing, matrix: FeatureMatrix, rows: IntArray, folds: IntArray
+    url: str, dataset_folder: Path, listing: ModelRef, matrix: FeatureMatrix, rows: IntArray, folds: IntArray
 ) -> FloatArray:
     """As `Model.risks`. Each task is one row of a table, holding its patients' part of the sparse matrix."""
     tasks = np.array_split(np.arange(len(rows)), -(-len(rows) // ROWS_PER_TASK))
@@ -36,7 +36,9 @@ def _task(number: int, values: sparse.csr_array, folds: IntArray) -> pa.Table:
     return pa.table([[number], [folds], *([part] for part in parts)], names=["task", "folds", *_PARTS])
 
 
-def _score(listing: Listing, features: tuple[Feature, ...], sent: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _score(
+    listing: ModelRef, features: tuple[Feature, ...], sent: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     model = load_model(listing)
     for batch in sent:
         for row, number in enumerate(batch["task"].to_pylist()):

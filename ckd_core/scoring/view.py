@@ -13,7 +13,7 @@ from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.reports.wording import RETROSPECTIVE
-from ckd_core.scoring.catalogue import Listing, find_model, lacks, load_model
+from ckd_core.scoring.catalogue import ModelRef, find_model, lacks, load_model
 from ckd_core.scoring.cohorts import Sample, longest_sample
 from ckd_core.scoring.sources import Records, records_of
 from ckd_core.scoring.spark import risks_on_spark
@@ -31,7 +31,7 @@ class Scoring:
     """All that decides a set of risks, and so the key of every cache of them. Users share what it gives."""
 
     records: Records
-    model: Listing
+    model: ModelRef
     as_of: date | None = None
     """The day of today's patients; a baseline table has none."""
     hindsight: bool = True
@@ -102,7 +102,7 @@ class View:
         return self.scoring.dataset
 
     @property
-    def model(self) -> Listing:
+    def model(self) -> ModelRef:
         return self.scoring.model
 
     @property

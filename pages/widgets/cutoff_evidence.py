@@ -11,7 +11,7 @@ from ckd_core.tiers.goals import least_for_referral
 from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy, Scope
 from ckd_core.workflows.population import capacity, cutoffs, tiers
-from pages.widgets.draft import Draft, confirm
+from pages.widgets.draft import PolicyDraft, confirm
 from pages.widgets.selection import dead_end
 from pages.widgets.text import Card, cards, plain, section, show, table
 from pages.widgets.tiers import curves, not_scored_note, tier_cards
@@ -85,7 +85,7 @@ def fairness(view: View, draft: Policy) -> None:
     section(wording.fairness_section(cutoffs.fairness(view, draft), draft.cutoffs, view.judged.why_no_outcomes))
 
 
-def history(view: View, draft: Draft) -> None:
+def history(view: View, draft: PolicyDraft) -> None:
     now, *earlier = policy_history(view)
     table(wording.history_table([now, *earlier]))
     if not earlier:

@@ -15,7 +15,7 @@ from ckd_core.tiers.site_policy import SCOPES, Scope
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.population import capacity, cutoffs
 from pages.widgets.cutoffs import cutoff_inputs
-from pages.widgets.draft import Draft
+from pages.widgets.draft import PolicyDraft
 from pages.widgets.text import plain
 
 _FITTED, _BY_RISK = "fitted-to-capacity", "fit-by-risk"
@@ -31,7 +31,7 @@ class Edited:
 @dataclass(frozen=True)
 class _Editor:
     view: View
-    draft: Draft
+    draft: PolicyDraft
     scope: Scope
     messages: DeltaGenerator
 
@@ -54,7 +54,7 @@ class _Editor:
         self.apply(lambda: goals.with_top(self.now, find()), fitted)
 
 
-def edit(view: View, draft: Draft) -> Edited:
+def edit(view: View, draft: PolicyDraft) -> Edited:
     row, messages = st.container(horizontal=True, vertical_alignment="bottom"), st.container()
     with row:
         scope = _choose_scope(view, draft)
@@ -72,7 +72,7 @@ def edit(view: View, draft: Draft) -> Edited:
     return Edited(scope, places, st.session_state.pop(_FITTED, False))
 
 
-def _choose_scope(view: View, draft: Draft) -> Scope:
+def _choose_scope(view: View, draft: PolicyDraft) -> Scope:
     named = {(column, name) for column in SCOPES for name in worklist.choices(view, column)}
     named |= {(each.column, each.name) for each in draft.began_from.local}
     if not named:
@@ -128,7 +128,7 @@ def _tiers(editor: _Editor) -> None:
         editor.apply(lambda: Cutoffs(now.values, names))
 
 
-def _own_cutoffs(draft: Draft, scope: tuple[str, str]) -> None:
+def _own_cutoffs(draft: PolicyDraft, scope: tuple[str, str]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         if not draft.policy.has_own(scope):
             whose = "the site's cutoffs, or their clinic's," if scope[0] == "provider" else "the site's cutoffs"

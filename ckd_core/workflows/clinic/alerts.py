@@ -16,7 +16,7 @@ from ckd_core.errors import Refused
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.scoring.changes import earlier_risk
-from ckd_core.scoring.in_service import standings, views_in_service
+from ckd_core.scoring.in_service import service_statuses, views_in_service
 from ckd_core.scoring.policies import assigned_tiers, current_policy, near_next_tier
 from ckd_core.scoring.view import View
 from ckd_core.statistics.arrays import FloatArray, IntArray
@@ -103,9 +103,9 @@ def _comparable(actor: Actor, dataset: Artefact) -> bool:
 
 
 def _views(actor: Actor, dataset: Artefact) -> list[View]:
-    if standings(actor, dataset):
+    if service_statuses(actor, dataset):
         return views_in_service(actor, dataset)
-    raise Refused("No model is in service for it. Choose the KFRE region in the dashboard, or train a model.")
+    raise Refused("No model is in service for it. Choose the KFRE region with ckd site, or use ckd service.")
 
 
 def _rises(view: View) -> Iterator[Rise]:

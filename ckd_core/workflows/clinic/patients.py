@@ -30,7 +30,7 @@ from ckd_core.models.equations import KFRE_HORIZONS
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.reports.clinic.assessment import fhir_json, summary_html
 from ckd_core.scoring import care, changes
-from ckd_core.scoring.catalogue import Listing, death_model
+from ckd_core.scoring.catalogue import ModelRef, death_model
 from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.studies.horizons import Horizon
@@ -72,7 +72,7 @@ def assess(
     predictions: Predictions,
     row: int,
     facts: pd.DataFrame,
-    model: Listing,
+    model: ModelRef,
     horizon: Horizon,
     policy_at: Callable[[Horizon], Policy],
     equation: str | None,

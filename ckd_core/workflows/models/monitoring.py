@@ -15,7 +15,7 @@ from ckd_core.records.dataset import Dataset
 from ckd_core.scoring.catalogue import load_model
 from ckd_core.scoring.changes import LOOK_BACK
 from ckd_core.scoring.cohorts import past_sample
-from ckd_core.scoring.in_service import standings
+from ckd_core.scoring.in_service import service_statuses
 from ckd_core.scoring.view import Scoring, View, open_view
 from ckd_core.workspace.models import read_profile
 from ckd_core.workspace.shelf import Artefact
@@ -35,7 +35,7 @@ class Monitored:
 
 def monitor_service(actor: Actor, dataset: Artefact) -> list[Monitored]:
     found = []
-    for standing in standings(actor, dataset):
+    for standing in service_statuses(actor, dataset):
         if model := standing.model:
             try:
                 found.append(Monitored(model.outcome, model.label, monitor(open_view(actor, dataset, model.name))))

@@ -20,7 +20,7 @@ from ckd_core.reports.models import performance_sections
 from ckd_core.reports.models.decision_sections import decision_section
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.scoring.care import equation_beside
-from ckd_core.scoring.catalogue import Listing, card_of, find_model, load_model, models_for
+from ckd_core.scoring.catalogue import ModelRef, card_of, find_model, load_model, models_for
 from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import Scoring, View, open_view
 from ckd_core.statistics.arrays import FloatArray, IntArray
@@ -108,7 +108,7 @@ def _calibration(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, exported:
 
 @lru_cache(maxsize=16)
 def _decisions(
-    scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, equation: Listing | None, exported: bool
+    scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, equation: ModelRef | None, exported: bool
 ) -> Section:
     rivals = {equation.label: _risk_by(equation, scoring, horizon)} if equation else {}
     by_egfr = scoring.model.outcome == KIDNEY_FAILURE
@@ -116,16 +116,16 @@ def _decisions(
 
 
 @lru_cache(maxsize=16)
-def _against(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, rivals: tuple[Listing, ...]) -> Section:
+def _against(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, rivals: tuple[ModelRef, ...]) -> Section:
     risks = {each.label: _risk_by(each, scoring, horizon) for each in rivals}
     return performance_sections.paired_section(_evidence(scoring, horizon, cutoffs), risks)
 
 
-def _is_rival(view: View, other: Listing) -> bool:
+def _is_rival(view: View, other: ModelRef) -> bool:
     return other.key != view.model.key and other.outcome == view.model.outcome and view.horizon in other.horizons
 
 
-def _risk_by(rival: Listing, scoring: Scoring, horizon: Horizon) -> FloatArray:
+def _risk_by(rival: ModelRef, scoring: Scoring, horizon: Horizon) -> FloatArray:
     """Another model's risks for the patients that this one is judged on, as of the same dates; else NaN."""
     cohort, theirs = scoring.judged.cohort, replace(scoring, model=rival)
     rows, _ = _past(scoring)

@@ -6,12 +6,12 @@ from ckd_core.evaluation.drift import profile
 from ckd_core.models.predictions import rescored
 from ckd_core.models.recalibration import corrected, fit_correction
 from ckd_core.reports.wording import RETROSPECTIVE
-from ckd_core.scoring.catalogue import Listing, find_model, original_of
+from ckd_core.scoring.catalogue import ModelRef, find_model, original_of
 from ckd_core.scoring.view import View, open_view
 from ckd_core.workspace.models import Recalibration, write_recalibration
 
 
-def recalibrate(view: View) -> Listing:
+def recalibrate(view: View) -> ModelRef:
     """One that is already recalibrated starts again from its original. Nothing in service changes."""
     actor = view.actor
     actor.require(Permission.TRAIN)
