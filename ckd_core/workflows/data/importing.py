@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import date
 from pathlib import Path, PureWindowsPath
 
-from ckd_core.access import datasets
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.ingest import importing
 from ckd_core.ingest.files.clutter import has_other_suffix, is_document
@@ -136,6 +136,7 @@ def import_dataset(
 
     dataset = actor.workspace.datasets.add(name, write)
     settings.remember(actor.workspace.database, _memory(agreed.proposal), asdict(agreed.answers))
+    site.adopt_if_first(actor, dataset)
     return dataset
 
 
