@@ -92,7 +92,7 @@ if model is None or not {"age", "male"} <= set(entries) or not set(entries) & se
     st.stop()
 
 equation = model.name if model.is_equation else models[0].name if site else None
-assessment, predictions = calculator.calculate(actor, model, entries, equation, synthetic)
+assessment, predictions = calculator.calculate(actor, model, entries, equation, dataset)
 if heading.button("Print summary", icon=":material/print:", type="primary"):
     parts.print_summary(summary_html(assessment, None))
 parts.first_screen(assessment)

@@ -52,8 +52,6 @@ class Card:
     dated: bool = False
     feature_steps: tuple[tuple[str, int], ...] = ()
     later: LaterPeriod | None = None
-    may_stand_in: bool = True
-    """False if whoever trained it could not have put it in service."""
 
 
 @dataclass(frozen=True)

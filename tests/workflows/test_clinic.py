@@ -176,11 +176,11 @@ def test_the_calculator_matches_the_reference_value_and_stores_nothing(workspace
     model = catalogue.find_model(guest(), KFRE)
     before = {path: path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file()}
     entries = {"age": Entry(65), "male": Entry(1), "egfr": Entry(25), "acr_mg_g": Entry(300 / 8.84, "mg/mmol")}
-    found, _ = calculator.calculate(guest(), model, entries, KFRE, synthetic=False)
+    found, _ = calculator.calculate(guest(), model, entries, KFRE, None)
     assert [each.risk for each in found.risks] == pytest.approx([0.131614, 0.356335], abs=1e-6)
     assert {path: path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file()} == before
     with pytest.raises(Refused, match="eGFR must be from"):
-        calculator.calculate(guest(), model, entries | {"egfr": Entry(900)}, KFRE, synthetic=False)
+        calculator.calculate(guest(), model, entries | {"egfr": Entry(900)}, KFRE, None)
 
 
 def open_everyone(view, patient_ids):

@@ -18,9 +18,10 @@ from ckd_core.errors import Refused
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.scoring.care import with_risks
-from ckd_core.scoring.catalogue import Listing, load_model
+from ckd_core.scoring.catalogue import ModelRef, load_model
 from ckd_core.scoring.policies import policy_for
 from ckd_core.workflows.clinic.patients import assess
+from ckd_core.workspace.shelf import Artefact
 
 
 @dataclass(frozen=True)
@@ -33,17 +34,17 @@ class Entry:
 
 def calculate(
     actor: Actor,
-    model: Listing,
+    model: ModelRef,
     entries: Mapping[str, Entry],
     equation: str | None,
-    synthetic: bool,
+    dataset: Artefact | None,
 ) -> tuple[Assessment, Predictions]:
-    """`entries` are by column of `records.baseline`. `synthetic` chooses the demo's policies over the site's."""
+    """`entries` are by column of `records.baseline`. Tiers are by the dataset's policy, else the default."""
     actor.require(Permission.SEE_DEMO)
     patient = _patient(entries)
     predictions = predict(load_model(model), Cohort(patient))
     facts = with_risks(patient, predictions, equation)
-    policy_at = partial(policy_for, actor, model, synthetic=synthetic)
+    policy_at = partial(policy_for, actor, model, dataset=dataset)
     return assess(predictions, 0, facts, model, model.horizons[-1], policy_at, equation, None), predictions
 
 

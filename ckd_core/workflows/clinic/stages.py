@@ -1,4 +1,4 @@
-"""One patient's chance of each next stage, by the newest run on their dataset that has models for it."""
+"""One patient's chance of each next stage, by a run in service that has models for it."""
 
 from functools import lru_cache
 
@@ -7,7 +7,7 @@ from ckd_core.explain.stages import NextStages, stage_risks
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.model import Model
 from ckd_core.models.predictions import all_features
-from ckd_core.scoring.catalogue import card_of, runs_on
+from ckd_core.scoring.catalogue import card_of, runs_in_service
 from ckd_core.scoring.cohorts import Sample
 from ckd_core.scoring.sources import Records
 from ckd_core.scoring.view import View
@@ -21,7 +21,8 @@ def run_for(view: View) -> Artefact | None:
     """The chosen model's own run comes first. These models learnt from everyone, so they serve only for today."""
     if view.scoring.as_of is None or view.scoring.as_of != view.scoring.records.through:
         return None
-    runs = sorted(runs_on(view.actor, view.dataset), key=lambda run: run != view.model.run)
+    own = [view.model.run] if view.model.run and view.scoring.own_data else []
+    runs = [*own, *runs_in_service(view.actor, view.dataset)]
     studies = ((run, card_of(run).study) for run in runs)
     return next((run for run, study in studies if study and study.stages and not study.retrospective), None)
 

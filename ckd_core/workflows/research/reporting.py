@@ -63,9 +63,8 @@ def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
         card = card_of(run)
         best = _best_learner(card)
         design = ", retrospective" * bool(card.study and card.study.retrospective)
-        rows[f"{run.name}: {candidate_label(best.candidate)}; {card.outcome} {best.horizon.within}{design}"] = (
-            best.performance
-        )
+        model = f"{run.name}, version {run.version}: {candidate_label(best.candidate)}"
+        rows[f"{model}; {card.outcome} {best.horizon.within}{design}"] = best.performance
     return performance_table("Run", rows)
 
 
