@@ -87,6 +87,7 @@ def users(folder: Path, scale: float) -> Iterator[Figure]:
 def _population(folder: Path, patients: float) -> Population:
     population = Population(folder, round(patients), STATE_YEARS)
     population.steps()
+    population.put_in_service()
     return population
 
 

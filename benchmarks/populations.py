@@ -56,6 +56,9 @@ class Population:
             "score": self._once("score", "score", DATASET, "--model", MODEL, "--out", self.home / "scores.csv"),
         }
 
+    def put_in_service(self) -> None:
+        self._once("service", "service", DATASET, "--model", MODEL, "--reason", "To measure its pages")
+
     def _once(self, step: str, *arguments: object) -> Cost:
         kept = self.home / f"{step}.json"
         if not kept.exists():
