@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ckd_core.workspace.workspace import Workspace
 
 _GATHERED = "gathered"
-_BY_DATASET = (tables.reviews, tables.alerts, tables.services)
+_BY_DATASET = (tables.reviews, tables.alerts, tables.services, tables.policies)
 
 
 def made_from(workspace: "Workspace", name: str) -> dict[Shelf, list[Artefact]]:
@@ -130,5 +130,5 @@ def _compact(database: Database) -> None:
             connection.exec_driver_sql("PRAGMA temp_store = MEMORY")
             connection.exec_driver_sql("VACUUM")
         else:
-            changed = ", ".join(each.name for each in (*_BY_DATASET, tables.settings, tables.policies, tables.jobs))
+            changed = ", ".join(each.name for each in (*_BY_DATASET, tables.settings, tables.jobs))
             connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(f"VACUUM FULL {changed}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path, PureWindowsPath
 
-from ckd_core.access import datasets
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.ingest import importing
 from ckd_core.ingest.files.clutter import has_other_suffix, is_document
@@ -142,7 +142,9 @@ def import_dataset(
         if changes := [_for_the_log(*change) for change in changed_answers(kept, read_answers(stored) or {})]:
             actor.record(Action.SETTING, f"Answers about columns: {'; '.join(changes)}", name)
 
-    return actor.workspace.datasets.add(name, write)
+    dataset = actor.workspace.datasets.add(name, write)
+    site.adopt_if_first(actor, dataset)
+    return dataset
 
 
 def write_uploads(uploads: Sequence[Upload], folder: Path) -> list[Path]:

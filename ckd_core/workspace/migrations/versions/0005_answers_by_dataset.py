@@ -14,7 +14,7 @@ from alembic import context, op
 from sqlalchemy import JSON, column, select, table
 
 revision = "0005"
-down_revision = "0003"
+down_revision = "0004"
 
 _settings = table("settings", column("key"), column("value", JSON))
 _audit = table("audit", column("at"), column("action"))
