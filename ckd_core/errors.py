@@ -10,3 +10,7 @@ class Refused(Exception):
 
 class Forbidden(Refused):
     """A refusal because of who is asking."""
+
+
+class TooFewEvents(Refused):
+    """A refusal because too few patients had the outcome. Its message may hold a small count."""

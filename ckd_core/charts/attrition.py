@@ -25,7 +25,7 @@ def attrition(steps: Sequence[Step]) -> go.Figure:
     figure.add_bar(name="Remaining", x=[step.remaining for step in steps], marker_color=BLUE, **bar)
     figure.add_bar(name="Removed", x=[step.removed for step in steps], marker_color=translucent(GREY, 0.5), **bar)
     for row, step in enumerate(steps):
-        removed = f" (−{step.removed:,})" if step.removed else " (none removed)" * bool(row)
+        removed = f" (−{step.removed:,})" if step.removed else " (none removed)" if row else ""
         text = f"<b>{step.remaining:,}</b>{removed}"
         figure.add_annotation(x=step.remaining + step.removed, y=row, text=text, xanchor="left", showarrow=False)
     everyone = steps[0].remaining

@@ -44,6 +44,6 @@ def dendrogram(embedding: Embedding, k: int, cluster: int) -> go.Figure:
         showgrid=False,
         zeroline=False,
     )
-    count = f"{len(members):,} code{'s' * (len(members) > 1)}"
+    count = f"{len(members):,} code{'s' if len(members) > 1 else ''}"
     subtitle = f"The {len(shown)} commonest of {count}" if len(shown) < len(members) else count
     return titled(figure, f"Dendrogram of cluster {cluster}", subtitle, 150 + 19 * len(order))

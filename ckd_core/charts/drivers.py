@@ -16,7 +16,7 @@ _SHOWN = 12
 _EFFECTS = {Link.LOGIT: "log odds", Link.CLOGLOG: "log hazard"}
 
 
-def importance(drivers: Drivers) -> go.Figure:
+def importance(drivers: Drivers, counted: bool = True) -> go.Figure:
     sizes = drivers.importance[:_SHOWN]
     figure = go.Figure(
         go.Bar(
@@ -28,7 +28,7 @@ def importance(drivers: Drivers) -> go.Figure:
         )
     )
     figure.update_xaxes(title=f"Average effect, up or down ({_EFFECTS[drivers.link]})", showgrid=True)
-    return _by_feature(figure, drivers, "What matters most")
+    return _by_feature(figure, drivers, "What matters most", counted)
 
 
 def beeswarm(drivers: Drivers) -> go.Figure:
@@ -96,7 +96,7 @@ def dependence(drivers: Drivers, place: int) -> go.Figure:
     )
 
 
-def _by_feature(figure: go.Figure, drivers: Drivers, title: str) -> go.Figure:
+def _by_feature(figure: go.Figure, drivers: Drivers, title: str, counted: bool = True) -> go.Figure:
     labels = ["Male sex" if feature.name == "male" else feature.label for feature in drivers.features[:_SHOWN]]
     wrapped = ["<br>".join(map(plain, textwrap.wrap(label, 28, max_lines=2))) for label in labels]
     figure.update_yaxes(
@@ -106,7 +106,8 @@ def _by_feature(figure: go.Figure, drivers: Drivers, title: str) -> go.Figure:
         showgrid=False,
         zeroline=False,
     )
-    return titled(figure, title, f"SHAP values of {patient_count(drivers.patients)}", 150 + 34 * max(len(labels), 5))
+    subtitle = f"SHAP values of {patient_count(drivers.patients)}" if counted else "SHAP values"
+    return titled(figure, title, subtitle, 150 + 34 * max(len(labels), 5))
 
 
 def _swarm(effects: FloatArray, bin_width: float) -> FloatArray:

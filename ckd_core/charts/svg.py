@@ -81,7 +81,7 @@ def forest_svg(table: pd.DataFrame, title: str, subtitle: str) -> str:
     for side, labels in ((axes, names), (axes.secondary_yaxis("right"), list(rows.text))):
         side.set_yticks(rows.index, labels, fontsize=8, parse_math=False)
         side.tick_params(axis="y", length=0)
-    left_out = f"; {len(table) - len(rows)} not estimable" * (len(rows) < len(table))
+    left_out = f"; {len(table) - len(rows)} not estimable" if len(rows) < len(table) else ""
     key = f"Bars are 95% intervals; filled points have q < {FALSE_DISCOVERY_RATE}{left_out}"
     axes.set_xlabel(f"Hazard ratio (log scale)\n{key}", fontsize=8)
     axes.set_title(f"{title}\n{subtitle}".strip(), fontsize=10, parse_math=False)

@@ -47,7 +47,7 @@ def trajectory(history: History, slope: float | None) -> go.Figure | None:
         return None
     chart, events = go.Figure(), _events(history)
     measures = [measure for measure in _PANEL_PX if len(history.results_of(measure))]
-    heights = [_PANEL_PX[measure] for measure in measures] + [_ROW_PX * len(events)] * bool(events)
+    heights = [_PANEL_PX[measure] for measure in measures] + ([_ROW_PX * len(events)] if events else [])
     total = top = sum(heights) + _GAP_PX * (len(heights) - 1)
     axes = ["y", "y2", "y3"][: len(heights)]
     for axis, height in zip(axes, heights, strict=True):
@@ -59,7 +59,7 @@ def trajectory(history: History, slope: float | None) -> go.Figure | None:
     if events:
         _strip(chart, events, axes[-1])
     counts = [(len(history.results_of(measure)), name) for measure, name in (("egfr", "eGFR"), ("acr_mg_g", "ACR"))]
-    subtitle = " and ".join(f"{count or 'no'} {name} result{'s' * (count != 1)}" for count, name in counts)
+    subtitle = " and ".join(f"{count or 'no'} {name} result{'' if count == 1 else 's'}" for count, name in counts)
     if slope is not None and np.isfinite(slope):
         _slope(chart, history, slope)
         subtitle += f". eGFR slope over the past two years: {slope:+.1f} {EGFR_UNIT} a year".replace("-", "−")
@@ -144,7 +144,7 @@ def _label(result: pd.Series) -> str:
     else:
         text = f"ACR {sign}{figure(result.value)} mg/g ({sign}{figure(result.value / MG_G_PER_MG_MMOL)} mg/mmol)"
     origin = "" if result.source == "measured" else f", from {result.source.replace('pcr', 'PCR')}"
-    return theme.plain(f"{result.date}: {text}{origin}{', in hospital' * result.inpatient}")
+    return theme.plain(f"{result.date}: {text}{origin}{', in hospital' if result.inpatient else ''}")
 
 
 def _slope(chart: go.Figure, history: History, slope: float) -> None:

@@ -29,7 +29,7 @@ def cohort(
 
     It says who is eligible, from when, and what became of them.
     """
-    from ckd_core.reports.models.run_sections import cohort_in_brief
+    from ckd_core.reports.models.runs import cohort_in_brief
     from ckd_core.scoring.cohorts import study_cohort
     from ckd_core.studies.files import load_study
     from ckd_core.workflows import scripting
@@ -53,7 +53,7 @@ def cohort(
         )
         return
     for later, step in enumerate(sample.members.attrition):
-        print(f"{step.remaining:>11,}  {step.rule}" + f": {step.removed:,} removed" * bool(later))
+        print(f"{step.remaining:>11,}  {step.rule}" + (f": {step.removed:,} removed" if later else ""))
     print(cohort_in_brief(sample.members, sample.study.horizons), f"Wrote {out}.", sep="\n")
 
 

@@ -21,31 +21,30 @@ HOW_TESTED = (
 )
 _BOUNDS = {"egfr": "egfr_typed", "acr_mg_g": "acr_typed"}
 _DIPSTICK_1_PLUS = 2
-
-
-Screen = Callable[[list[str], IntArray], list[str]]
-"""Given a cell for each group and the counts behind it, a row for each group, returns the cells to print."""
+_Row = list[str | None]
 
 
 def characteristics(
     patients: pd.DataFrame,
     groups: Mapping[str, BoolArray],
     p_values: bool = False,
-    screen: Screen = lambda cells, _: cells,
+    may_count: Callable[..., bool] = lambda *members: True,
+    least_described: int = 1,
 ) -> pd.DataFrame:
     """A column of text for each group, headed with its size. What is recorded for nobody has no row.
 
-    The tests need groups that share no patient.
+    The tests need groups that share no patient. A cell is None where `may_count` refuses the patients that it would
+    count, or where its quartiles would be of fewer than `least_described`.
     """
     if p_values and (np.sum(list(groups.values()), axis=0) > 1).any():
         raise ValueError("P values need groups that share no patient.")
-    columns = _Columns(tuple(np.flatnonzero(members) for members in groups.values()), p_values, screen)
-    rows: list[list[str]] = []
+    columns = _Columns(tuple(groups.values()), p_values, may_count, least_described)
+    rows: list[_Row] = []
     for variable in (VARIABLES | HISTORY).values():
         rows += columns.of_variable(patients, variable)
         if variable.name == "male":
             rows += columns.of_categories("Race", by_text(patients, "race"))
-    headers = [f"{name} (n={len(members):,})" for name, members in zip(groups, columns.groups, strict=True)]
+    headers = [f"{name} (n={members.sum():,})" for name, members in groups.items()]
     table = pd.DataFrame(rows, columns=["Characteristic", *headers, "P value"], dtype=object)
     return table if p_values else table.drop(columns="P value")
 
@@ -54,11 +53,12 @@ def characteristics(
 class _Columns:
     """Makes rows: a label, a cell for each group, and a P value."""
 
-    groups: tuple[IntArray, ...]
+    groups: tuple[BoolArray, ...]
     tested: bool
-    screen: Screen
+    may_count: Callable[..., bool]
+    least_described: int
 
-    def of_variable(self, patients: pd.DataFrame, variable: Variable) -> Iterator[list[str]]:
+    def of_variable(self, patients: pd.DataFrame, variable: Variable) -> Iterator[_Row]:
         name, label, values = variable.name, variable.label, numbers(patients, variable.name)
         missing = np.isnan(values)
         if all(missing[group].all() for group in self.groups):
@@ -82,38 +82,38 @@ class _Columns:
         if name == "egfr":
             yield from self.of_categories("G stage", by_g_stage(patients), gap="")
 
-    def of_categories(self, label: str, found: pd.Categorical, gap: str = "not recorded") -> Iterator[list[str]]:
-        codes = found.codes.astype(np.int64) + 1
-        counts = np.array([np.bincount(codes[group], minlength=len(found.categories) + 1)[1:] for group in self.groups])
-        if not counts.any():
+    def of_categories(self, label: str, found: pd.Categorical, gap: str = "not recorded") -> Iterator[_Row]:
+        if not any((found.codes[group] >= 0).any() for group in self.groups):
             return
-        for place, category in enumerate(found.categories):
-            cells = [_count(group[place], group.sum()) for group in counts]
-            yield self._row(f"{label}: {category}", cells, counts, "" if place else self._p_of_counts(counts))
+        labels = [f"{label}: {category}" for category in found.categories]
+        yield from self._of_kinds(labels, [found.codes == code for code in range(len(labels))])
         if gap:
-            yield from self._of_gap(f"{label}: {gap}", codes == 0)
+            yield from self._of_gap(f"{label}: {gap}", found.codes < 0)
 
-    def _of_measure(self, label: str, values: FloatArray, missing: BoolArray) -> list[str]:
-        recorded = [values[group[~missing[group]]] for group in self.groups]
+    def _of_measure(self, label: str, values: FloatArray, missing: BoolArray) -> _Row:
+        recorded = [values[group & ~missing] for group in self.groups]
         varied = sum(len(each) > 0 for each in recorded) > 1 and np.ptp(np.concatenate(recorded))
-        cells = self.screen(list(map(_quartiles, recorded)), np.array([[len(each)] for each in recorded]))
+        cells = [None if 0 < len(each) < self.least_described else _quartiles(each) for each in recorded]
         return [label, *cells, _p(kruskal_wallis(recorded)) if self.tested and varied else "–"]
 
-    def _of_flag(self, label: str, yes: BoolArray, missing: BoolArray) -> list[str]:
-        no = ~yes & ~missing
-        counts = np.array([(yes[group].sum(), no[group].sum()) for group in self.groups])
-        return self._row(label, [_count(group[0], group.sum()) for group in counts], counts, self._p_of_counts(counts))
+    def _of_flag(self, label: str, yes: BoolArray, missing: BoolArray) -> _Row:
+        return next(self._of_kinds([label], [yes, ~yes & ~missing]))
 
-    def _of_gap(self, label: str, rows: BoolArray) -> Iterator[list[str]]:
-        counts = [int(np.asarray(rows)[group].sum()) for group in self.groups]
-        if any(counts):
-            yield self._row(label, list(map(_count, counts, map(len, self.groups))), np.array(counts)[:, None], "")
+    def _of_gap(self, label: str, rows: BoolArray) -> Iterator[_Row]:
+        rows = np.asarray(rows)
+        if any(rows[group].any() for group in self.groups):
+            yield from self._of_kinds([label], [rows, ~rows], tested=False)
 
-    def _row(self, label: str, cells: list[str], counts: IntArray, p: str) -> list[str]:
-        rest = np.array([len(group) for group in self.groups]) - counts.sum(axis=1)
-        shown = self.screen(cells, np.column_stack([counts, rest]))
+    def _of_kinds(self, labels: list[str], kinds: list[BoolArray], tested: bool = True) -> Iterator[_Row]:
+        """A row for each kind that has a label. Its share is of the patients of all the kinds."""
+        members = [[group & kind for kind in kinds] for group in self.groups]
+        counts = np.array([list(map(np.count_nonzero, each)) for each in members])
+        shown = [self.may_count(*each) for each in members]
         # A test of counts could be solved for the one that is hidden.
-        return [label, *shown, p if shown == cells else ""]
+        p = self._p_of_counts(counts) if tested and all(shown) else ""
+        for place, label in enumerate(labels):
+            cells = (_count(each[place], each.sum()) if may else None for each, may in zip(counts, shown, strict=True))
+            yield [label, *cells, "" if place else p]
 
     def _p_of_counts(self, counts: IntArray) -> str:
         varied = min(counts.any(axis=0).sum(), counts.any(axis=1).sum()) > 1

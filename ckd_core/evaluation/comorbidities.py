@@ -6,19 +6,27 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.records.events import System
+from ckd_core.statistics.arrays import BoolArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.terminology.codes import describe
 from ckd_core.terminology.groups import to_icd9
 
 
 @dataclass(frozen=True, eq=False)
+class Comorbidity:
+    code: str
+    description: str
+    members: BoolArray
+    """The patients who have it, of those whose outcome is known."""
+
+
+@dataclass(frozen=True, eq=False)
 class Comorbidities:
-    table: pd.DataFrame
-    """code, description, and the patients who have it `with_outcome` and `without_outcome`."""
-    with_outcome: int
-    without_outcome: int
-    unknown: int
-    """Lost before the horizon, and so in neither group."""
+    """A patient who was lost before the horizon neither `had` the outcome nor was `free` of it."""
+
+    commonest: tuple[Comorbidity, ...]
+    had: BoolArray
+    free: BoolArray
     distinct: int
 
 
@@ -36,10 +44,12 @@ def commonest_comorbidities(
     )
     tops = [table[table[group] > 0].nlargest(count, group) for group in ("with_outcome", "without_outcome")]
     top = pd.concat(tops).drop_duplicates().sort_values(["with_outcome", "without_outcome"], ascending=False)
-    top.insert(2, "description", list(map(describe, top.system, top.code)))
-    return Comorbidities(
-        top.drop(columns="system"), int(event.sum()), int(free.sum()), int((~event & ~free).sum()), len(table)
+    rows, places = held.groupby(["system", "code"]).indices, held.place.to_numpy()
+    commonest = tuple(
+        Comorbidity(key[1], describe(*key), np.isin(np.arange(len(event)), places[rows[key]]))
+        for key in zip(top.system, top.code, strict=True)
     )
+    return Comorbidities(commonest, event, free, len(table))
 
 
 def _by_disease(codes: pd.DataFrame) -> pd.DataFrame:

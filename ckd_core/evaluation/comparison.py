@@ -35,6 +35,13 @@ class Comparison:
     """Those and the equations, on the patients that the equations score; empty where none applies."""
     recommended: str
     reason: str
+    reason_without_counts: str = ""
+    """Empty on a card of the first release."""
+
+    def worded(self, exported: bool) -> str:
+        if not exported:
+            return self.reason
+        return self.reason_without_counts or f"{candidate_label(self.recommended)} is recommended."
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ def compare(held_out: pd.DataFrame) -> Comparison:
         plain = [result for result in results if (result.candidate, result.horizon) == (AGE_AND_SEX, best.horizon)]
         if plain and not advantage_over(plain[0]).clear:
             reason += " It does not clearly beat age and sex alone."
-        return Comparison(results, (), best.candidate, reason)
+        return Comparison(results, (), best.candidate, reason, reason)
 
     shared = held_out["patient_id"].isin(held_out.loc[held_out["candidate"] == rival.candidate, "patient_id"])
     beside = tuple(each for each in measure_each(held_out[shared]) if each.performance.n == rival.performance.n)
@@ -88,17 +95,23 @@ def compare(held_out: pd.DataFrame) -> Comparison:
         f"{candidate_label(rival.candidate)} (log loss {'lower' if lead.gain > 0 else 'higher'} by "
         f"{abs(lead.gain):.4f} at {rival.horizon.label}, standard error {lead.standard_error:.4f})"
     )
-    if lead.clear:
-        return Comparison(results, beside, best.candidate, f"{lowest}, and it beats {evidence}.")
-    reason = f"{lowest}, but it does not clearly beat {evidence}."
-    coverage = f"{rival.performance.n:,} of the {best.performance.n:,} patients"
-    if rival.horizon != best.horizon or rival.performance.n < best.performance.n / 2:
+    ours, theirs = best.performance.n, rival.performance.n
+    stays = not lead.clear and rival.horizon == best.horizon and theirs >= ours / 2
+
+    def why(coverage: str) -> str:
+        if lead.clear:
+            return f"{lowest}, and it beats {evidence}."
+        unclear = f"{lowest}, but it does not clearly beat {evidence}."
+        if stays:
+            rest = f" KFRE scores {coverage}; choose the trained model for the rest." if theirs < ours else ""
+            return f"KFRE stays recommended. {unclear}{rest}"
         lacking = f"scores only {coverage}" if rival.horizon == best.horizon else f"has no risk at {best.horizon.label}"
-        return Comparison(results, beside, best.candidate, f"{reason} It is recommended because KFRE {lacking}.")
-    reason = f"KFRE stays recommended. {reason}"
-    if rival.performance.n < best.performance.n:
-        reason += f" KFRE scores {coverage}; choose the trained model for the rest."
-    return Comparison(results, beside, rival.candidate, reason)
+        return f"{unclear} It is recommended because KFRE {lacking}."
+
+    recommended = (rival if stays else best).candidate
+    return Comparison(
+        results, beside, recommended, why(f"{theirs:,} of the {ours:,} patients"), why("some of the patients")
+    )
 
 
 def advantage(first: pd.DataFrame, second: pd.DataFrame, horizon: Horizon) -> Advantage:

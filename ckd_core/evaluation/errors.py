@@ -1,7 +1,7 @@
 """Who a cutoff gets wrong, in clinical groups (after Figure 5 of Hao 2017)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ class ErrorGroup:
     label: str
     patients: int
     share: float
+    members: BoolArray = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,8 @@ def _groups(errors: BoolArray, rules: Mapping[str, BoolArray]) -> tuple[ErrorGro
     total = int(errors.sum())
     if not total or not rules:
         return ()
-    first_fit = np.select([rows[errors] for rows in rules.values()], list(range(len(rules))), len(rules))
+    first_fit = np.select(list(rules.values()), list(range(len(rules))), len(rules))
     first, *later = rules
     labels = [first[0].upper() + first[1:], *(f"Of the rest: {label}" for label in later), "All others"]
-    sizes = np.bincount(first_fit, minlength=len(labels)).tolist()
-    return tuple(ErrorGroup(label, size, size / total) for label, size in zip(labels, sizes, strict=True))
+    groups = {label: errors & (first_fit == place) for place, label in enumerate(labels)}
+    return tuple(ErrorGroup(label, int(rows.sum()), int(rows.sum()) / total, rows) for label, rows in groups.items())

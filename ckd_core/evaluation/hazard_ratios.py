@@ -46,8 +46,8 @@ def hazard_ratios(
     `adjust` and, if `count_others`, the number of other variables that the patient has.
 
     The columns are label, patients and events (among those whose value is not 0), log_hazard_ratio and
-    hazard_ratio (per unit), low and high (95%), p (Wald), q (Benjamini-Hochberg) and note. Patients with unknown
-    follow-up are left out, and a missing value takes its column's median.
+    hazard_ratio (per unit), low and high (95%), p (Wald), q (Benjamini-Hochberg), why_not and note. Patients
+    with unknown follow-up are left out, and a missing value takes its column's median.
     """
     from scipy.stats import false_discovery_control, norm
 
@@ -84,6 +84,7 @@ def hazard_ratios(
             "high": np.exp(beta + Z_95 * error),
             "p": p,
             "q": q,
+            "why_not": why,
             "note": [
                 f"{NOT_ESTIMABLE}: {reason}" if reason else f"{gaps:,} missing, set to the median" if gaps else ""
                 for reason, gaps in zip(why, missing.sum(axis=0), strict=True)

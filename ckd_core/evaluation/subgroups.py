@@ -8,7 +8,7 @@ import pandas as pd
 
 from ckd_core.evaluation.accuracy import TOO_FEW, TOO_SHORT, Interval, observed_over_expected, why_unmeasurable
 from ckd_core.evaluation.strata import G_STAGE, NOT_RECORDED, strata
-from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.discrimination import Roc, auc_interval, roc_curve
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.proportions import LEAST_EVENTS
@@ -45,15 +45,23 @@ def by_subgroup(
     # Sorted once, so that ranking each subgroup reads memory in order.
     order = np.argsort(risk)
     risk, follow_up = risk[order], follow_up[order]
-    results = [_measure(EVERYONE, EVERYONE, risk, follow_up, horizon)]
+    return tuple(
+        _measure(family, label, risk[rows], follow_up[rows], horizon)
+        for (family, label), members in subgroups_of(patients).items()
+        for rows in [np.flatnonzero(members[order])]
+    )
+
+
+def subgroups_of(patients: pd.DataFrame) -> dict[tuple[str, str], BoolArray]:
+    """Who is in each, by family and label."""
+    found = {(EVERYONE, EVERYONE): np.ones(len(patients), dtype=bool)}
     for family, categories in strata(patients).items():
         unknown = "No category" if family == G_STAGE else NOT_RECORDED
-        codes = categories.codes[order]
         for code, label in (*enumerate(categories.categories), (-1, unknown)):
-            rows = np.flatnonzero(codes == code)
-            if 0 < len(rows) < len(risk):
-                results.append(_measure(family, label, risk[rows], follow_up[rows], horizon))
-    return tuple(results)
+            members = (categories.codes == code) | found.get((family, label), False)
+            if 0 < members.sum() < len(patients):
+                found[family, label] = members
+    return found
 
 
 def _measure(family: str, label: str, risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> SubgroupResult:

@@ -1,29 +1,42 @@
-"""The parts of a study's report that describe its cohorts: hazard ratios, and importance by sex."""
+"""The parts of a study's report that describe its cohorts: hazard ratios, comorbidities, balance and importance."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from ckd_core.charts.experiments import importance_bars
+from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
+from ckd_core.charts.theme import patient_count
+from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
-from ckd_core.evaluation.hazard_ratios import hazard_ratios
+from ckd_core.evaluation.comorbidities import commonest_comorbidities
+from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, hazard_ratios, ratio_text
 from ckd_core.features.columns import levels_of, study_predictors
 from ckd_core.features.importance import gains
 from ckd_core.models.predictions import all_features
 from ckd_core.models.sufficiency import require_enough
-from ckd_core.replication.association_sections import comorbidities_section, hazard_ratio_section, importance_section
-from ckd_core.replication.experiment_sections import NOT_RUN
-from ckd_core.replication.experiments import Versions
-from ckd_core.reports.document import Note, Section
+from ckd_core.replication.results import NOT_RUN, WriteUp
+from ckd_core.reports.disclosure import Disclosure, starred
+from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
+from ckd_core.reports.research.downloads import without_reasons
+from ckd_core.reports.suppression import LEFT_OUT, SMALL
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.coded_cohorts import baseline_codes
 from ckd_core.scoring.cohorts import past_sample
 from ckd_core.scoring.sources import Records
+from ckd_core.statistics.arrays import BoolArray
+from ckd_core.statistics.matching import standardised_difference
+from ckd_core.statistics.significance import p_value_text
+from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 
+_MOST_IMPORTANT = 15
+_Parts = Callable[[Disclosure], Iterable[Part]]
 
-def association_sections(records: Records, study: Study, seed: int) -> Iterator[Versions]:
+
+def run_associations(records: Records, study: Study, seed: int) -> Iterator[WriteUp]:
     """Models of whole cohorts. They describe associations, and score nobody."""
     for title, overrides in study.importance_by_sex.items():
         yield _of_variant(partial(_importance_by_sex, seed=seed), records, study.varied(overrides), title)
@@ -31,11 +44,10 @@ def association_sections(records: Records, study: Study, seed: int) -> Iterator[
         yield _of_variant(_hazard_ratios, records, study.varied(overrides), title)
     if study.hazard_ratios:
         sample = past_sample(records, study)
-        given = sample.cohort, baseline_codes(sample, 0), study.horizons[-1]
-        yield comorbidities_section(*given), comorbidities_section(*given, exported=True)
+        yield partial(comorbidities, sample.cohort, baseline_codes(sample, 0), study.horizons[-1])
 
 
-def _hazard_ratios(records: Records, study: Study, title: str) -> Versions:
+def _hazard_ratios(records: Records, study: Study, title: str) -> _Parts:
     sample = past_sample(records, study)
     cohort, columns = sample.cohort, study_predictors(sample.cohort, study.features)
     matrix = all_features(cohort, columns, levels_of(cohort, columns), sample.events)
@@ -44,30 +56,127 @@ def _hazard_ratios(records: Records, study: Study, title: str) -> Versions:
     assert cohort.follow_up is not None
     labels = [{"male": "Male sex", "age": "Age, each year"}.get(each.name, each.label) for each in matrix.features]
     table = hazard_ratios(values[complete], labels, cohort.follow_up[complete], study.horizons[-1].days)
-    return hazard_ratio_section(title, table), hazard_ratio_section(title, table, exported=True)
+    return partial(hazard_ratio_parts, title, table)
 
 
-def _importance_by_sex(records: Records, study: Study, title: str, seed: int) -> Versions:
+def _importance_by_sex(records: Records, study: Study, title: str, seed: int) -> _Parts:
     sample, horizon = past_sample(records, study), study.horizons[-1]
     cohort, columns = sample.cohort, study_predictors(sample.cohort, study.features)
     matrix = all_features(cohort, columns, levels_of(cohort, columns), sample.events).totals
     assert cohort.follow_up is not None
     known, events = ~cohort.follow_up.lost_before(horizon.days), cohort.follow_up.event_by(horizon.days)
-    shares, sizes = {}, {}
+    shares, groups = {}, {}
     for sex, male in (("Women", 0), ("Men", 1)):
-        rows = np.flatnonzero(known & (cohort.column("male") == male))
+        groups[sex] = known & (cohort.column("male") == male)
+        rows = np.flatnonzero(groups[sex])
         require_enough(cohort.follow_up[rows], [horizon], f"{study.outcome.name} ({sex.lower()})")
-        shares[sex], sizes[sex] = gains(matrix.compact(rows, matrix.features), events[rows], seed), len(rows)
-    section = importance_section(title, pd.DataFrame(shares, [each.label for each in matrix.features]), sizes)
-    return section, section
+        shares[sex] = gains(matrix.compact(rows, matrix.features), events[rows], seed)
+    return partial(_importance_parts, pd.DataFrame(shares, [each.label for each in matrix.features]), cohort, groups)
 
 
 def _of_variant(
-    analysis: Callable[[Records, Study, str], Versions], records: Records, variant: Study, title: str
-) -> Versions:
+    analysis: Callable[[Records, Study, str], _Parts], records: Records, variant: Study, title: str
+) -> WriteUp:
+    notes = [Note(RETROSPECTIVE)] if variant.retrospective else []
     try:
-        exact, exported = analysis(records, variant, title)
+        parts = analysis(records, variant, title)
     except Refused as refusal:
-        exact, exported = Section(title, (Note(str(refusal)),)), Section(title, (Note(NOT_RUN),))
-    notes = [Note(RETROSPECTIVE)] * bool(variant.retrospective)
-    return Section(title, (*notes, *exact.parts)), Section(title, (*notes, *exported.parts))
+        why = str(refusal)
+        return lambda disclosure: [Section(title, (*notes, Note(NOT_RUN if disclosure.exported else why)))]
+    return lambda disclosure: [Section(title, (*notes, *parts(disclosure)))]
+
+
+def _importance_parts(
+    shares: pd.DataFrame, cohort: Cohort, groups: dict[str, BoolArray], disclosure: Disclosure
+) -> list[Part]:
+    """`shares` has a row for each feature, and a column of its share of the gain for each group."""
+    top = shares.iloc[np.argsort(-shares.max(axis=1).to_numpy(), kind="stable")[:_MOST_IMPORTANT]]
+    counted = disclosure.among(cohort.patients).sizes(*groups.values())
+    subtitle = " and ".join(f"{rows.sum():,} {group.lower()}" for group, rows in groups.items()) if counted else ""
+    how = "One LightGBM model for each sex. A longer bar did more to tell cases from the rest; it is no cause."
+    table = top.map("{:.1%}".format).rename_axis("Feature").reset_index()
+    return [Chart(importance_bars(top, subtitle), how), Table(table, "The same, as figures")]
+
+
+def hazard_ratio_parts(title: str, table: pd.DataFrame, disclosure: Disclosure) -> list[Part]:
+    """For a table from `hazard_ratios`. An export has no counts, as a variable's levels would reveal each other's."""
+    if disclosure.exported:
+        table = without_reasons(table)
+    estimable = table.hazard_ratio.notna()
+    if not estimable.any():
+        reasons = [f"{note} ({count} of {len(table)})." for note, count in table.note.value_counts().items()]
+        return [Note(" ".join(["No variable has a hazard ratio.", *reasons]))]
+    ranked = table.sort_values("p", kind="stable")
+    rows = pd.DataFrame(
+        {
+            "Variable": ranked.label,
+            "Patients": ranked.patients.map("{:,}".format),
+            "Events": ranked.events.map("{:,}".format),
+            "Log hazard ratio": ranked.log_hazard_ratio.map("{:.3f}".format, na_action="ignore"),
+            "Hazard ratio (95% interval)": list(map(ratio_text, ranked.hazard_ratio, ranked.low, ranked.high)),
+            "p": ranked.p.map(p_value_text, na_action="ignore"),
+            "q": ranked.q.map(p_value_text, na_action="ignore"),
+            "Note": ranked.note,
+        }
+    ).fillna("–")
+    summary = (
+        f"Of {len(table)} variables, {estimable.sum()} could be estimated, and {(table.q < FALSE_DISCOVERY_RATE).sum()}"
+        " went with the outcome at a false discovery rate of 5% (q < 0.05). These are associations, not causes."
+    )
+    figure, caption = forest_plot(table, title), "Cause-specific Cox regression, per unit of each variable."
+    if disclosure.exported:
+        figure.update_traces(hovertext=None, hoverinfo="skip")
+        rows = rows.drop(columns=["Patients", "Events"])
+    else:
+        caption += " Patients and events count those who have it."
+    return [Text(summary), Chart(figure, HOW_TO_READ), Table(rows, caption)]
+
+
+def comorbidities(cohort: Cohort, codes: pd.DataFrame, horizon: Horizon, disclosure: Disclosure) -> list[Section]:
+    """`codes` has the `place` in the cohort, `system` and `code` of each diagnosis known at baseline."""
+    title = "Commonest comorbidities"
+    if cohort.follow_up is None or codes.empty:
+        return [Section(title, [Note("Comparing comorbidities needs both outcomes and diagnosis codes.")])]
+    found = commonest_comorbidities(codes, cohort.follow_up, horizon.days)
+    gate, rows = disclosure.among(cohort.patients, found.had), []
+    if not gate.sizes(found.had, found.free):
+        return [Section(title, [Note(LEFT_OUT)])]
+    for each in found.commonest:
+        cells = {
+            f"{name} the outcome (n = {side.sum():,})": (
+                f"{each.members[side].sum():,} ({each.members[side].mean():.1%})" if side.any() else "–"
+            )
+            for name, side in (("With", found.had), ("Without", found.free))
+        }
+        # Naming a diagnosis that only a few patients have would say more than their count.
+        if not disclosure.exported or each.members.sum() > SMALL:
+            rows.append(
+                {"Diagnosis": each.description, "Code": each.code} | starred(cells, not gate.outcomes(each.members))
+            )
+    caption = (
+        f"The commonest of {found.distinct:,} diagnoses at baseline, in patients with and without {cohort.outcome} "
+        f"{horizon.within}. Where both ICD versions occur, a disease is counted under its ICD-9 code."
+    )
+    parts: list[Part] = [Table(pd.DataFrame(rows), caption) if rows else Note(LEFT_OUT)]
+    if not disclosure.exported and (unknown := int(np.sum(~found.had & ~found.free))):
+        parts.append(Text(f"Left out, as their outcome is unknown: {patient_count(unknown)}."))
+    return [Section(title, parts)]
+
+
+def balance(before: Cohort, after: Cohort, horizon: Horizon, disclosure: Disclosure) -> list[Section]:
+    rows: list[dict[str, str]] = []
+    for label, cohort in (("After matching", after), ("Before matching", before)):
+        assert cohort.follow_up is not None
+        case, age, male = cohort.follow_up.event_by(horizon.days), cohort.column("age"), cohort.column("male")
+        cells = {
+            "Cases": f"{case.sum():,}",
+            "Controls": f"{(~case).sum():,}",
+            "Mean age, cases / controls": f"{np.nanmean(age[case]):.1f} / {np.nanmean(age[~case]):.1f}",
+            "Difference in age": f"{standardised_difference(age, case):.3f}",
+            "Men, cases / controls": f"{np.nanmean(male[case]):.1%} / {np.nanmean(male[~case]):.1%}",
+            "Difference in sex": f"{standardised_difference(male, case):.3f}",
+        }
+        gate = disclosure.among(cohort.patients, case)
+        rows.insert(0, {"": label} | starred(cells, not gate.outcomes(gate.everyone, male == 0, male == 1)))
+    caption = "Differences are standardised; under 0.1 either way counts as balanced."
+    return [Section(f"Balance of cases and controls, {horizon.label} ahead", (Table(pd.DataFrame(rows), caption),))]

@@ -1,23 +1,31 @@
-"""Compare a study's variants fold by fold, from one long table of their held-out predictions."""
+"""What running one of a study's variants gives, and what every layout of an experiment says about it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from ckd_core.errors import Refused, TooFewEvents
 from ckd_core.evaluation.classification import Tested
 from ckd_core.features.feature import Feature
+from ckd_core.reports.disclosure import Disclosure
+from ckd_core.reports.document import Note, Section, Text
+from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.statistics.metrics import auc
 from ckd_core.studies.horizons import Horizon
-from ckd_core.studies.study import Cell
+from ckd_core.studies.study import Cell, Experiment
 
 TOO_FEW_EVENTS = "too few events"
 MEASURES = {"accuracy": "Accuracy", "auc": "AUC"}
+NOT_RUN = "Not everything could be run. The reasons may hold small counts, so see them inside the product."
+
+WriteUp = Callable[[Disclosure], Iterable[Section]]
+"""Results that are worked out, and can be worded for the pages or for a file."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +45,7 @@ class CellResult:
     patients: int = 0
     events: int = 0
     by_fold: pd.DataFrame | None = None
-    why_not: str | None = None
+    why_not: Refused | None = None
     by_horizon: Mapping[Horizon, Tested] = field(default_factory=dict)
     """In place of `by_fold`, where one share of the patients was tested."""
     selection: Selection | None = None
@@ -49,7 +57,25 @@ class CellResult:
 
     @property
     def why_not_in_brief(self) -> str:
-        return TOO_FEW_EVENTS if "Too few events" in (self.why_not or "") else "not run"
+        return TOO_FEW_EVENTS if isinstance(self.why_not, TooFewEvents) else "not run"
+
+
+def cautions(results: Sequence[CellResult], exported: bool) -> list[Note]:
+    """That a design is retrospective, and why the variants that could not be run could not."""
+    labels: dict[str, list[str]] = {}
+    for each in results:
+        if each.why_not:
+            labels.setdefault(str(each.why_not), []).append(each.cell.label)
+    reasons = [f"{first}{f' and {len(rest)} more' if rest else ''}: {why}" for why, (first, *rest) in labels.items()]
+    notes = [RETROSPECTIVE] if any(each.cell.study.retrospective for each in results) else []
+    return list(map(Note, notes + ([NOT_RUN] if exported and reasons else reasons)))
+
+
+def split_method(experiment: Experiment) -> Text:
+    return Text(
+        f"Each was tuned and calibrated by {experiment.folds}-fold cross-validation on the rest of its patients, "
+        f"and tested once on {experiment.test_share:.0%} of them."
+    )
 
 
 def measure_folds(held_out: pd.DataFrame, horizon: Horizon) -> pd.DataFrame:

@@ -72,6 +72,16 @@ def as_json(sections: Sequence[Section]) -> dict[str, dict[str, list[Any]]]:
     return found
 
 
+def as_text(section: Section) -> str:
+    """For a terminal. Charts are left out."""
+    blocks = [
+        f"{part.caption}\n{part.rows.to_string(index=False)}" if isinstance(part, Table) else part.text
+        for part in section.parts
+        if not isinstance(part, Chart)
+    ]
+    return "\n\n".join([section.title.upper(), *blocks])
+
+
 def _for_paper(figure: go.Figure) -> Any:
     """The default template may be Streamlit's, whose colours are placeholders that only its pages fill in."""
     on_white = go.Figure(figure).update_layout(font={"family": "system-ui, sans-serif", "color": "#1B2730"})

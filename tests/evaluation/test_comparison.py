@@ -44,3 +44,4 @@ def test_an_equation_that_scores_few_of_the_patients_is_not_recommended():
     comparison = compare(pd.concat([held_out("cox", 0.26), held_out("kfre-4-uk", 0.25).head(80)]))
     assert comparison.recommended == "cox"
     assert "scores only 80 of the 200" in comparison.reason
+    assert "scores only some of the patients" in comparison.worded(exported=True)

@@ -15,7 +15,7 @@ EVENT = RANDOM.random(3000) < RISK
 
 
 def named(patients, follow_up=None, horizon=OVERALL):
-    results = by_subgroup(pd.DataFrame(patients), RISK, follow_up or FollowUp.yes_no(EVENT), horizon)
+    results = by_subgroup(pd.DataFrame(patients, range(len(RISK))), RISK, follow_up or FollowUp.yes_no(EVENT), horizon)
     return {result.name: result for result in results}
 
 

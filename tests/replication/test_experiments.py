@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ckd_core.replication.results import measure_folds, paired_p_value
+from ckd_core.errors import Refused, TooFewEvents
+from ckd_core.replication.results import CellResult, measure_folds, paired_p_value
 from ckd_core.studies.horizons import TWO_YEARS
 
 
@@ -24,3 +25,8 @@ def test_the_paired_test_is_students_with_the_variance_widened_for_overlapping_f
     widened = stats.ttest_rel(first, second).statistic / np.sqrt(1 + 30 / 29)
     assert paired_p_value(first, second) == pytest.approx(2 * stats.t.sf(abs(widened), 29))
     assert paired_p_value(first, first) == 1
+
+
+def test_a_refusal_is_known_by_its_type_and_not_its_words():
+    refusals = (TooFewEvents("Hardly anyone had it."), Refused("Too few events is only a column's name."))
+    assert [CellResult(None, why_not=each).why_not_in_brief for each in refusals] == ["too few events", "not run"]

@@ -18,6 +18,7 @@ TABLE = pd.DataFrame(
         "p": [0.0001, 0.01, 0.04, np.nan],
         "q": [0.0004, 0.02, 0.053, np.nan],
         "note": ["", "", "", "Not estimable: no patient has it"],
+        "why_not": ["", "", "", "no patient has it"],
         "stability": [0.75, 0.5, 0.6, 0.1],
     },
     index=[7, 2, 5, 1],

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from ckd_core.reports.document import Chart, Note, Section, Table, as_json, html
-from ckd_core.reports.models import sections
-from ckd_core.reports.models.sections import Evidence
+from ckd_core.reports.models import accuracy, risk_tiers
+from ckd_core.reports.models.evidence import Evidence
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, Horizon
 from ckd_core.tiers.policy import Cutoffs
@@ -26,13 +26,13 @@ EVIDENCE = Evidence(
     Cutoffs((0.03, 0.2), ("Low", "Middle", MARKUP)),
 )
 NEED_OUTCOMES = (
-    sections.subgroups,
-    sections.accuracy_by_cutoff,
-    sections.errors,
-    sections.lead_time,
-    sections.ppv_score,
+    accuracy.subgroups,
+    risk_tiers.accuracy_by_cutoff,
+    risk_tiers.errors,
+    risk_tiers.lead_time,
+    risk_tiers.ppv_score,
 )
-ALL = (*NEED_OUTCOMES, sections.tier_outcomes, sections.tier_profiles)
+ALL = (*NEED_OUTCOMES, risk_tiers.tier_outcomes, risk_tiers.tier_profiles)
 
 
 def first(count):
@@ -72,10 +72,18 @@ def test_every_section_has_something_to_say_of_any_cohort(case):
 @pytest.mark.parametrize(
     ("case", "analyses", "why"),
     [
-        ("no outcomes", (*NEED_OUTCOMES, sections.tier_outcomes), "no recorded outcomes"),
-        ("yes/no", (sections.lead_time, sections.tier_outcomes), "not when"),
-        ("short follow-up", (sections.lead_time, sections.accuracy_by_cutoff, sections.ppv_score), "shorter horizon"),
-        ("few", (sections.subgroups, sections.accuracy_by_cutoff, sections.lead_time, sections.ppv_score), "too few"),
+        ("no outcomes", (*NEED_OUTCOMES, risk_tiers.tier_outcomes), "no recorded outcomes"),
+        ("yes/no", (risk_tiers.lead_time, risk_tiers.tier_outcomes), "not when"),
+        (
+            "short follow-up",
+            (risk_tiers.lead_time, risk_tiers.accuracy_by_cutoff, risk_tiers.ppv_score),
+            "shorter horizon",
+        ),
+        (
+            "few",
+            (accuracy.subgroups, risk_tiers.accuracy_by_cutoff, risk_tiers.lead_time, risk_tiers.ppv_score),
+            "too few",
+        ),
     ],
 )
 def test_a_section_that_does_not_apply_says_why_and_draws_nothing(case, analyses, why):
@@ -86,12 +94,12 @@ def test_a_section_that_does_not_apply_says_why_and_draws_nothing(case, analyses
 
 
 def test_tiers_by_share_carry_a_caution_unless_other_patients_set_them():
-    assert "no test of the cutoffs" in words(sections.ppv_score(EVIDENCE))
-    assert "no test of the cutoffs" not in words(sections.ppv_score(first(700), learnt_on=EVIDENCE))
+    assert "no test of the cutoffs" in words(risk_tiers.ppv_score(EVIDENCE))
+    assert "no test of the cutoffs" not in words(risk_tiers.ppv_score(first(700), learnt_on=EVIDENCE))
 
 
 def test_json_holds_tables_and_texts_by_title():
-    found = as_json([sections.tier_outcomes(EVIDENCE), Section("Limits", (Note("Made up."),))])
+    found = as_json([risk_tiers.tier_outcomes(EVIDENCE), Section("Limits", (Note("Made up."),))])
     tiers, tests = (table["rows"] for table in found["Outcomes by tier"]["tables"])
     assert tiers[0]["Patients"] == f"{(EVIDENCE.risk < 0.03).sum():,}"
     assert [row["P value"] for row in tests] == ["<0.001", "<0.001"]

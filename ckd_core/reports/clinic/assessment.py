@@ -12,6 +12,7 @@ from ckd_core.care.rules import REFERRAL_CRITERIA
 from ckd_core.care.values import acr_origin, acr_text, egfr_text
 from ckd_core.charts.theme import sentence
 from ckd_core.clinical.staging import KDIGO_RISK
+from ckd_core.explain.patient import UnrecordedReason
 from ckd_core.features.history import History
 from ckd_core.reports.clinic import patients as words
 from ckd_core.reports.clinic.fhir import risk_assessment
@@ -79,31 +80,30 @@ def data_notes(assessment: Assessment) -> list[str]:
             "eGFR",
             "egfr",
             egfr_text(facts),
-            "computed from creatinine" * (str(facts.get("egfr_source")) == "creatinine"),
+            "computed from creatinine" if str(facts.get("egfr_source")) == "creatinine" else "",
         ),
         ("ACR", "acr", acr_text(facts, both_units=True), acr_origin(facts)),
     )
     for label, short, text, origin in tests:
         if not text:
-            notes.append(f"No {label}" + " in the past two years" * ("person" in facts))
+            notes.append(f"No {label} in the past two years" if "person" in facts else f"No {label}")
             continue
         parts = [f"{label} {text}", origin]
         if assessment.risks and pd.notna(facts.get(f"{short}_typed")):
             parts.append("taken as that limit")
         if pd.notna(taken := facts.get(f"{short}_date")):
             days = (assessment.on - pd.Timestamp(taken).date()).days if assessment.on else 0
-            age = " (over a year old)" if days > _OLD_DAYS else f" ({days // 30} months old)" * (days >= 60)
+            age = " (over a year old)" if days > _OLD_DAYS else f" ({days // 30} months old)" if days >= 60 else ""
             parts.append(f"{pd.Timestamp(taken):%d %b %Y}{age}")
         elif facts.get("patient_id"):
             parts.append("date not given")
         notes.append(", ".join(filter(None, parts)))
     reasons = assessment.explanation.contributions if assessment.explanation else ()
     if missing := [
-        r.label for r in reasons if r.text.endswith("not recorded") and r.feature not in ("egfr", "acr_mg_g")
+        r.label for r in reasons if isinstance(r, UnrecordedReason) and r.feature not in ("egfr", "acr_mg_g")
     ]:
-        notes.append(
-            f"Scored without: {', '.join(missing[:4])}" + f", and {len(missing) - 4} more" * (len(missing) > 4)
-        )
+        more = f", and {len(missing) - 4} more" if len(missing) > 4 else ""
+        notes.append(f"Scored without: {', '.join(missing[:4])}{more}")
     return notes
 
 
@@ -133,7 +133,7 @@ def summary_html(assessment: Assessment, history: History | None, note: str = ""
         as_of=assessment.on,
         synthetic=assessment.synthetic,
         risks=tuple(risks),
-        provenance=f"{assessment.model}{policy}." + f" {KFRE_IGNORES_DEATH}" * bool(kfre),
+        provenance=f"{assessment.model}{policy}." + (f" {KFRE_IGNORES_DEATH}" if kfre else ""),
         stage=stage_line(assessment),
         data_notes=tuple(data_notes(assessment)),
         reasons=tuple((reason.text, reason.contribution) for reason in reasons),

@@ -57,7 +57,7 @@ def risk_assessment(
         "subject": {"type": "Patient", "identifier": {"value": patient_id}},
         "occurrenceDateTime": on.isoformat(),
         "prediction": predictions,
-        "note": [{"text": note + " Synthetic data: this is not a real patient." * synthetic}],
+        "note": [{"text": f"{note} Synthetic data: this is not a real patient." if synthetic else note}],
     }
     return json.dumps(_present(resource), indent=2, ensure_ascii=False, allow_nan=False).encode()
 

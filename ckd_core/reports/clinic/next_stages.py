@@ -19,7 +19,9 @@ def next_stages_section(found: NextStages) -> Section:
     how = (
         f"Each cell is a separate model, from '{found.source}', so the grid takes running maxima: risk never falls "
         "with time, and a lower threshold is never likelier than a higher one."
-        + " A dash marks a cell with too few events to learn from." * bool(np.isnan(found.risks).any())
-        + f" {SYNTHETIC}" * found.synthetic
     )
+    if np.isnan(found.risks).any():
+        how += " A dash marks a cell with too few events to learn from."
+    if found.synthetic:
+        how += f" {SYNTHETIC}"
     return Section(_TITLE, (Chart(stage_grid(found), how),))

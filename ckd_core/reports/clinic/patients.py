@@ -55,7 +55,7 @@ def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
         "Tier": _stored("tier"),
         "Change": change_text,
         "eGFR": trend_text,
-        "Urine ACR": lambda patient: acr_text(patient) + " (est.)" * bool(acr_origin(patient)),
+        "Urine ACR": lambda patient: acr_text(patient) + (" (est.)" if acr_origin(patient) else ""),
         "Referral criteria met": lambda patient: sentence(_stored("referral")(patient)),
         "Why not scored": _stored("not_scored_reason"),
         "Main reason": lambda patient: _stored("reason")(patient).replace(f" {VARIABLES['egfr'].unit}", ""),

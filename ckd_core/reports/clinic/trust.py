@@ -50,7 +50,8 @@ def weak_points(facts: pd.DataFrame, not_scored: pd.Series, on: date | None, is_
     scored, reasons = facts[not_scored.isna()], not_scored.value_counts()
     findings, given = Findings(scored, on), scored.reindex(columns=["acr_source", "egfr_typed", "acr_typed"])
     why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(_REASONS_NAMED).items())
-    why += "; and others" * (len(reasons) > _REASONS_NAMED)
+    if len(reasons) > _REASONS_NAMED:
+        why += "; and others"
     points = {
         "Not scored": (reasons.sum(), f"This does not mean low risk. {why}."),
         "Aged 80 or more": (

@@ -1,15 +1,23 @@
 """What every analysis of a model's risks starts from."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Concatenate, ParamSpec
 
 import pandas as pd
 
+from ckd_core.models.predictions import Predictions
+from ckd_core.reports.disclosure import EXACT, Disclosure, Gate
+from ckd_core.reports.document import Note, Part, Section, Text
+from ckd_core.reports.suppression import LEFT_OUT
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.summary import TierBasis
+
+_Options = ParamSpec("_Options")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +30,35 @@ class Evidence:
     horizon: Horizon
     outcome: str
     cutoffs: Cutoffs
+    disclosure: Disclosure = EXACT
+
+    @classmethod
+    def of(
+        cls, predictions: Predictions, horizon: Horizon, cutoffs: Cutoffs, disclosure: Disclosure = EXACT
+    ) -> "Evidence":
+        """The totals at each of the model's horizons are the first figures that the file asks to show."""
+        (rows, follow_up), model = predictions.past(), predictions.model
+        patients = predictions.cohort.patients.iloc[rows].reset_index(drop=True)
+        found = cls(patients, predictions.risk(horizon)[rows], follow_up, horizon, model.outcome, cutoffs, disclosure)
+        for each in (horizon, *model.horizons) if follow_up else ():
+            found.gate.sizes(found.gate.everyone, found.outcomes.event_by(each.days))
+        return found
+
+    @property
+    def exported(self) -> bool:
+        return self.disclosure.exported
+
+    @property
+    def outcomes(self) -> FollowUp:
+        """For an analysis that needs them."""
+        assert self.follow_up is not None
+        return self.follow_up
+
+    @cached_property
+    def gate(self) -> Gate:
+        return self.disclosure.among(
+            self.patients, self.follow_up.event_by(self.horizon.days) if self.follow_up else None
+        )
 
     @property
     def question(self) -> str:
@@ -31,3 +68,29 @@ class Evidence:
     @cached_property
     def basis(self) -> TierBasis:
         return TierBasis.build(self.risk, self.follow_up, self.horizon)
+
+
+def analysis(
+    title: str, needs_outcomes: bool = True
+) -> Callable[
+    [Callable[Concatenate[Evidence, _Options], Iterable[Part]]], Callable[Concatenate[Evidence, _Options], Section]
+]:
+    """Make a section of a function's parts, or of the reason that these patients cannot be analysed."""
+
+    def titled(
+        parts: Callable[Concatenate[Evidence, _Options], Iterable[Part]],
+    ) -> Callable[Concatenate[Evidence, _Options], Section]:
+        @wraps(parts)
+        def section(evidence: Evidence, /, *given: _Options.args, **named: _Options.kwargs) -> Section:
+            if not len(evidence.risk):
+                return Section(title, (Text("No patient here has a risk, so there is nothing to show."),))
+            if needs_outcomes and evidence.follow_up is None:
+                why = "This needs to know what became of each patient, and these patients have no recorded outcomes."
+                return Section(title, (Text(why),))
+            if not evidence.gate.outcomes(evidence.gate.everyone):
+                return Section(title, (Note(LEFT_OUT),))
+            return Section(title, tuple(parts(evidence, *given, **named)))
+
+        return section
+
+    return titled

@@ -8,8 +8,9 @@ import pandas as pd
 from ckd_core.models.predictions import Predictions
 from ckd_core.models.scope import Scope
 from ckd_core.records.baseline import VARIABLES
+from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.document import Note, Part, Section, Table, Text
-from ckd_core.reports.suppression import HIDDEN, any_small
+from ckd_core.reports.suppression import HIDDEN
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH
 from ckd_core.studies.study import Rule, Study
 from ckd_core.terminology.code_sets import CODE_SETS
@@ -52,16 +53,18 @@ def eligibility(study: Study) -> list[Part]:
     ]
 
 
-def missing_data(predictions: Predictions) -> Section:
+def missing_data(predictions: Predictions, disclosure: Disclosure) -> Section:
     features = [each for each in predictions.model.final.features if not each.sparse and not each.group]
     patients = len(predictions.cohort)
-    missing = np.isnan(predictions.matrix.dense(np.arange(patients), features)).sum(axis=0)
+    missing = np.isnan(predictions.matrix.dense(np.arange(patients), features)).T
+    gate = disclosure.among(predictions.cohort.patients)
     rows = [
         {
             "Predictor": feature.label,
-            "Missing": HIDDEN if any_small(count, patients - count) else f"{count / patients:.1%}",
+            "Missing": f"{gaps.mean():.1%}" if not gaps.any() or gate.sizes(gaps, ~gaps) else HIDDEN,
         }
-        for count, feature in sorted(zip(missing.tolist(), features, strict=True), key=lambda pair: -pair[0])[:_LISTED]
+        for gaps, feature in sorted(zip(missing, features, strict=True), key=lambda pair: -pair[0].sum())[:_LISTED]
+        if patients
     ]
     handling = (
         "A patient who lacks any input gets no risk."
@@ -69,7 +72,7 @@ def missing_data(predictions: Predictions) -> Section:
         else "Trees treat a missing value as a value of its own; other learners fill it from their training patients. "
         "A code or drug that was never recorded counts as absent."
     )
-    table = [Table(pd.DataFrame(rows), "Measured predictors, the least complete first")] if rows and patients else []
+    table = [Table(pd.DataFrame(rows), "Measured predictors, the least complete first")] if rows else []
     return Section("Missing data", (Text(handling), *table))
 
 

@@ -152,9 +152,8 @@ def _headline(forecast: Forecast) -> str:
 
     new = "; ".join(f"{horizon.within}, {said(each)}" for horizon, each in forecast.new.items())
     living = "; ".join(f"in {horizon.label}, {said(each)}" for horizon, each in forecast.prevalent.items())
-    return (
-        f"{sentence(forecast.outcome)}, by {forecast.model}. New cases expected, with 95% intervals: {new}."
-        + f" Living with it: {living}." * bool(living)
+    return f"{sentence(forecast.outcome)}, by {forecast.model}. New cases expected, with 95% intervals: {new}." + (
+        f" Living with it: {living}." if living else ""
     )
 
 

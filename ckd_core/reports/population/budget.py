@@ -37,7 +37,7 @@ def budget_section(
             if (first.dialysis_starts is not None or not name.startswith("dialysis"))
             and (priced or not name.endswith("_cost"))
         )
-        parts.append(Text(f"Assumed{' (placeholders)' * assumed.placeholders}. {said}."))
+        parts.append(Text(f"Assumed{' (placeholders)' if assumed.placeholders else ''}. {said}."))
     return Section(f"Budget for {question}", parts)
 
 

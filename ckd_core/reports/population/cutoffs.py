@@ -66,7 +66,7 @@ def _verdict(found: Fairness, why_no_outcomes: str | None) -> Part:
     overall, unjudged = found.everyone.sensitivity, len(found.unjudged)
     if overall is None or unjudged == len(found.groups):
         return Text(f"Fairness cannot be judged. {why_no_outcomes or 'There are too few past cases.'}")
-    rest = f" Too few cases to tell for {unjudged} of the {len(found.groups)} groups." * bool(unjudged)
+    rest = f" Too few cases to tell for {unjudged} of the {len(found.groups)} groups." if unjudged else ""
     if worse := "; ".join(each.name for each in found.served_worse):
         return Note(f"Caught clearly less often than everyone's {overall.value:.0%}: {worse}.{rest}")
     return Text(f"No group's cases are caught clearly less often than everyone's {overall.value:.0%}.{rest}")

@@ -122,7 +122,7 @@ def _links(found: Findings, setting: Setting) -> str:
     table = found.for_forest_plot()
     untested = int(table.hazard_ratio.isna().sum())
     if untested == len(table):
-        why = table.note.mode()[0].partition(": ")[2]
+        why = table.why_not.mode()[0]
         return f"No cluster's link with {setting.question} can be estimated ({setting.size}). Usual reason: {why}."
     said = []
     for rate, side in (("higher", table.hazard_ratio > 1), ("lower", table.hazard_ratio < 1)):
@@ -132,7 +132,7 @@ def _links(found: Findings, setting: Setting) -> str:
                 for _, row in linked.head(_NAMED).iterrows()
             )
             count = "1 cluster goes" if len(linked) == 1 else f"{len(linked)} clusters go"
-            more = f", and {len(linked) - _NAMED} more" * (len(linked) > _NAMED)
+            more = f", and {len(linked) - _NAMED} more" if len(linked) > _NAMED else ""
             said.append(f"{count} with a {rate} rate of {setting.question}: {named}{more}.")
     if not said:
         said.append(f"No cluster goes with {setting.question} by more than chance would explain ({setting.size}).")

@@ -24,8 +24,9 @@ def methods(embedding: Embedding, found: Findings, *, ckd_only: bool, borrowed_s
 
 
 def _clustering(embedding: Embedding, k: int, ckd_only: bool, borrowed_share: float | None) -> str:
-    placed = ""
+    placed = separate = ""
     if borrowed_share is not None:
+        separate = " in a separate dataset"
         placed = f" The clustered codes covered {borrowed_share:.0%} of the diagnoses in the cohort's dataset."
     rule = "the best mean silhouette from the elbow of the Davies-Bouldin curve onwards"
     low, high = embedding.k_range
@@ -35,7 +36,7 @@ def _clustering(embedding: Embedding, k: int, ckd_only: bool, borrowed_share: fl
     return (
         f"Diagnosis codes were embedded in {embedding.vectors.shape[1]} dimensions by skip-gram with negative "
         f"sampling (gensim; window {skip_gram.WINDOW}, {skip_gram.NEGATIVE_SAMPLES} negative samples), from the "
-        f"ordered diagnoses of {embedding.records:,} records{' in a separate dataset' * bool(placed)}. A code needed "
+        f"ordered diagnoses of {embedding.records:,} records{separate}. A code needed "
         f"to appear beside another in at least {MIN_RECORDS_PER_CODE} records, and the mean vector was removed. "
         f"The {len(embedding.codes):,} {'other codes that shared a record with a CKD code' if ckd_only else 'codes'} "
         f"were grouped into {k} clusters by average linkage on cosine distance (SciPy). The number of clusters "
@@ -44,17 +45,17 @@ def _clustering(embedding: Embedding, k: int, ckd_only: bool, borrowed_share: fl
 
 
 def _outcomes(setting: Setting, borrowed: bool) -> str:
-    gaps = " Missing covariates were set to the median, with an indicator." * setting.has_gaps
+    gaps = " Missing covariates were set to the median, with an indicator." if setting.has_gaps else ""
     counted = f" There were {setting.patients:,} patients, of whom {setting.events:,} had {setting.question}."
+    death = " and at death, so the hazard ratios are cause-specific" if setting.deaths_known else ""
     same_data = ", and its clusters were learnt from all records of the same dataset, whatever their date"
     return (
-        f"{setting.who}{counted * setting.counts_may_leave} For each cluster, a Cox model of {setting.outcome} "
-        "(lifelines; Efron's method for ties) compared patients with and without any of its codes at baseline, "
-        f"adjusted for {setting.adjusted_for}. Follow-up was censored at {setting.horizon.label}"
-        f"{' and at death, so the hazard ratios are cause-specific' * setting.deaths_known}. Codes for stage 3 CKD "
-        f"did not count towards a cluster.{gaps} A covariate with every event at one end of its range was left out. "
-        f"No ratio was estimated with fewer than {LEAST_PATIENTS} patients or {LEAST_EVENTS} events on either side. "
-        "Wald p-values were corrected "
+        f"{setting.who}{counted if setting.counts_may_leave else ''} For each cluster, a Cox model of "
+        f"{setting.outcome} (lifelines; Efron's method for ties) compared patients with and without any of its codes "
+        f"at baseline, adjusted for {setting.adjusted_for}. Follow-up was censored at {setting.horizon.label}{death}. "
+        f"Codes for stage 3 CKD did not count towards a cluster.{gaps} A covariate with every event at one end of its "
+        f"range was left out. No ratio was estimated with fewer than {LEAST_PATIENTS} patients or {LEAST_EVENTS} "
+        "events on either side. Wald p-values were corrected "
         f"over all clusters by the Benjamini-Hochberg method, and q < {FALSE_DISCOVERY_RATE} was taken as evidence of "
-        f"an association. The analysis was exploratory{same_data * (not borrowed)}."
+        f"an association. The analysis was exploratory{'' if borrowed else same_data}."
     )

@@ -8,7 +8,7 @@ from ckd_core.reports.suppression import masked, small_in_any
 
 def without_reasons(ratios: pd.DataFrame) -> pd.DataFrame:
     """A hazard ratio's note counts missing values, or says how few the events were."""
-    return ratios.assign(note=ratios.hazard_ratio.isna().map({True: NOT_ESTIMABLE, False: ""}))
+    return ratios.drop(columns="why_not").assign(note=ratios.hazard_ratio.isna().map({True: NOT_ESTIMABLE, False: ""}))
 
 
 def record_counts(table: pd.DataFrame) -> pd.DataFrame:

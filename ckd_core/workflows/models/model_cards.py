@@ -4,15 +4,16 @@ from dataclasses import replace
 
 from ckd_core.access.actors import Permission
 from ckd_core.access.datasets import contents
+from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.document import Note, Section, Text, html
-from ckd_core.reports.models import exported_sections, model_card, run_sections
-from ckd_core.reports.suppression import WHAT_IS_HIDDEN, count_text
+from ckd_core.reports.models import model_card, runs
+from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import View
 from ckd_core.workflows.clinic import patients
 from ckd_core.workflows.models import performance
-from ckd_core.workflows.research.reporting import judged_evidence
+from ckd_core.workflows.research.reporting import comparisons, judged_evidence
 
 
 def card_sections(view: View) -> list[Section]:
@@ -20,44 +21,42 @@ def card_sections(view: View) -> list[Section]:
     judged, run, held = view.judged, view.model.run, contents(view.actor, view.dataset)
     card = card_of(run) if run and not view.model.is_equation else None
     study = view.scoring.study if view.scoring.as_of else None
-    evidence = judged_evidence(view)
+    disclosure = Disclosure()
+    evidence = judged_evidence(view, disclosure)
+    # The results have the first claim on what can be shown.
+    results = [Section("Performance", (Note(f"Not measured. {judged.why_no_outcomes or 'Nobody is scored.'}"),))]
+    if evidence.follow_up is not None and len(evidence.risk):
+        results = performance.card_results(view, evidence)
 
     span = f", with records from {held.first_date} to {view.scoring.records.through}" if view.scoring.as_of else ""
-    data = f"Results are on '{view.dataset.name}', version {view.dataset.version}: "
-    data += f"{count_text(held.patients)} patients{span}."
+    data = f"Results are on '{view.dataset.name}', version {view.dataset.version}{span}."
     if card and run:
         data += (
             " The model was developed on them."
             if view.scoring.own_data
             else f" The model was developed on '{run.dataset_name}'."
         )
+    notes = [Note(SYNTHETIC)] if view.dataset.synthetic else []
     found = [
         model_card.intended_use(view.model.label, view.question, judged, study.caution if study else ""),
-        Section("Data", (Text(data), *[Note(SYNTHETIC)] * view.dataset.synthetic, Note(WHAT_IS_HIDDEN))),
+        Section("Data", (Text(data), *notes, Note(WHAT_IS_HIDDEN))),
     ]
     participants = model_card.eligibility(study) if study else []
     if evidence.follow_up is not None:
-        participants += run_sections.exported_cohort_section(
-            judged.cohort, view.model.horizons, evidence.follow_up
-        ).parts
+        participants += runs.cohort_section(judged.cohort, view.model.horizons, disclosure).parts
     drivers = patients.drivers(view) if judged.scored.any() else None
     found += [
         Section("Participants", participants or [Text("Every row of the table.")]),
         model_card.outcome_section(judged, study),
-        replace(run_sections.features_section(card.feature_steps if card else (), drivers), title="Predictors"),
-        model_card.missing_data(judged),
+        replace(runs.features_section(card.feature_steps if card else (), drivers, exported=True), title="Predictors"),
+        model_card.missing_data(judged, disclosure),
         model_card.methods(judged),
+        *results,
     ]
-    if evidence.follow_up is None or not len(evidence.risk):
-        found.append(Section("Performance", (Note(f"Not measured. {judged.why_no_outcomes or 'Nobody is scored.'}"),)))
-    else:
-        found += [*performance.accuracy_sections(view, exported=True), exported_sections.analyses(evidence)[0]]
     cautions: tuple[str, ...] = ()
     facts = {"Model": view.model.name}
     if card and run:
-        compared = [run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes)]
-        compared += [run_sections.later_section(card.later)] if card.later else []
-        compared = list(map(run_sections.without_counts, compared))
+        compared = comparisons(card, exported=True)
         found += compared
         cautions = tuple(part.text for each in compared for part in each.parts if isinstance(part, Note))
         trained = {"Trained": f"{run.created:%Y-%m-%d}, as version {run.version}", "Seed": str(card.seed)}

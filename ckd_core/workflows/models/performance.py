@@ -16,8 +16,7 @@ from ckd_core.models.predictions import predict
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.document import Section
-from ckd_core.reports.models import performance_sections
-from ckd_core.reports.models.decision_sections import decision_section
+from ckd_core.reports.models import accuracy as analyses
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.scoring.care import equation_beside
 from ckd_core.scoring.catalogue import Listing, card_of, find_model, load_model, models_for
@@ -53,25 +52,28 @@ def later_period(view: View) -> LaterPeriod | None:
     return card_of(view.model.run).later if view.model.run and as_trained else None
 
 
-def accuracy_sections(view: View, exported: bool = False) -> list[Section]:
+def accuracy_sections(view: View) -> list[Section]:
     """Accuracy with intervals, calibration, and decision curves."""
-    return [accuracy(view, exported), calibration(view, exported), decisions(view, exported)]
+    return [accuracy(view), calibration(view), decisions(view)]
 
 
-def accuracy(view: View, exported: bool = False) -> Section:
-    return _accuracy(view.scoring, view.horizon, current_policy(view).cutoffs, exported)
+def card_results(view: View, evidence: Evidence) -> list[Section]:
+    """The same and the subgroups, as far as the evidence's file may show them."""
+    subgroups = analyses.subgroups(evidence)
+    overall, calibrated = _overall(view.scoring, evidence), analyses.calibration(evidence)
+    return [overall, calibrated, _decision_curves(view.scoring, evidence, _equation_beside(view)), subgroups]
 
 
-def calibration(view: View, exported: bool = False) -> Section:
-    return _calibration(view.scoring, view.horizon, current_policy(view).cutoffs, exported)
+def accuracy(view: View) -> Section:
+    return _accuracy(view.scoring, view.horizon, current_policy(view).cutoffs)
 
 
-def decisions(view: View, exported: bool = False) -> Section:
-    name = equation_beside(view)
-    equation = find_model(view.actor, name) if name else None
-    if equation and (not _is_rival(view, equation) or view.model.is_equation):
-        equation = None
-    return _decisions(view.scoring, view.horizon, current_policy(view).cutoffs, equation, exported)
+def calibration(view: View) -> Section:
+    return _calibration(view.scoring, view.horizon, current_policy(view).cutoffs)
+
+
+def decisions(view: View) -> Section:
+    return _decisions(view.scoring, view.horizon, current_policy(view).cutoffs, _equation_beside(view))
 
 
 def against_other_models(view: View) -> Section:
@@ -95,30 +97,40 @@ def other_datasets(view: View) -> dict[str, View]:
 
 
 @lru_cache(maxsize=16)
-def _accuracy(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, exported: bool) -> Section:
-    rows, _ = _past(scoring)
-    risks = {each: scoring.judged.risk(each)[rows] for each in scoring.model.horizons}
-    return performance_sections.accuracy_section(_evidence(scoring, horizon, cutoffs), risks, exported)
+def _accuracy(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs) -> Section:
+    return _overall(scoring, _evidence(scoring, horizon, cutoffs))
 
 
 @lru_cache(maxsize=16)
-def _calibration(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, exported: bool) -> Section:
-    return performance_sections.calibration_section(_evidence(scoring, horizon, cutoffs), exported)
+def _calibration(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs) -> Section:
+    return analyses.calibration(_evidence(scoring, horizon, cutoffs))
 
 
 @lru_cache(maxsize=16)
-def _decisions(
-    scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, equation: Listing | None, exported: bool
-) -> Section:
-    rivals = {equation.label: _risk_by(equation, scoring, horizon)} if equation else {}
-    by_egfr = scoring.model.outcome == KIDNEY_FAILURE
-    return decision_section(_evidence(scoring, horizon, cutoffs), rivals, by_egfr, exported)
+def _decisions(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, equation: Listing | None) -> Section:
+    return _decision_curves(scoring, _evidence(scoring, horizon, cutoffs), equation)
 
 
 @lru_cache(maxsize=16)
 def _against(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, rivals: tuple[Listing, ...]) -> Section:
     risks = {each.label: _risk_by(each, scoring, horizon) for each in rivals}
-    return performance_sections.paired_section(_evidence(scoring, horizon, cutoffs), risks)
+    return analyses.against(_evidence(scoring, horizon, cutoffs), risks)
+
+
+def _overall(scoring: Scoring, evidence: Evidence) -> Section:
+    rows, _ = _past(scoring)
+    return analyses.overall(evidence, {each: scoring.judged.risk(each)[rows] for each in scoring.model.horizons})
+
+
+def _decision_curves(scoring: Scoring, evidence: Evidence, equation: Listing | None) -> Section:
+    rivals = {equation.label: _risk_by(equation, scoring, evidence.horizon)} if equation else {}
+    return analyses.decisions(evidence, rivals, scoring.model.outcome == KIDNEY_FAILURE)
+
+
+def _equation_beside(view: View) -> Listing | None:
+    name = equation_beside(view)
+    equation = find_model(view.actor, name) if name else None
+    return equation if equation and _is_rival(view, equation) and not view.model.is_equation else None
 
 
 def _is_rival(view: View, other: Listing) -> bool:
@@ -138,9 +150,8 @@ def _risk_by(rival: Listing, scoring: Scoring, horizon: Horizon) -> FloatArray:
 
 
 def _evidence(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs) -> Evidence:
-    judged, (rows, follow_up) = scoring.judged, _past(scoring)
-    patients = judged.cohort.patients.iloc[rows].reset_index(drop=True)
-    return Evidence(patients, judged.risk(horizon)[rows], follow_up, horizon, judged.model.outcome, cutoffs)
+    _past(scoring)
+    return Evidence.of(scoring.judged, horizon, cutoffs)
 
 
 def _past(scoring: Scoring) -> tuple[IntArray, FollowUp]:

@@ -11,14 +11,14 @@ from ckd_core.access.actors import Actor, Permission
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import Result, candidate_label
-from ckd_core.models.predictions import Predictions, predict
+from ckd_core.models.predictions import predict
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.replication.associations import association_sections
-from ckd_core.replication.experiments import experiment_sections
+from ckd_core.replication.associations import run_associations
+from ckd_core.replication.experiments import run_experiments
+from ckd_core.reports.disclosure import EXACT, Disclosure
 from ckd_core.reports.document import Note, Section, Text, html
-from ckd_core.reports.models import exported_sections, run_sections, sections
+from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.models.evidence import Evidence
-from ckd_core.reports.models.performance import performance_table
 from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.catalogue import Card, card_of, runs_on
@@ -35,16 +35,8 @@ from ckd_core.workspace.shelf import Artefact
 
 Analysis = Callable[[Evidence], Section]
 
-_EXPORTED = "exported"
-_REPORTED: tuple[Analysis, ...] = (
-    sections.subgroups,
-    sections.tier_outcomes,
-    sections.ppv_score,
-    sections.accuracy_by_cutoff,
-    sections.tier_profiles,
-    sections.errors,
-    sections.lead_time,
-)
+_EXPORTED, _EXPORTED_BY_FIRST_RELEASE = "for-export", "exported"
+_BEFORE_EXPERIMENTS = 4
 
 
 def analyse(view: View, analysis: Analysis) -> Section:
@@ -52,8 +44,8 @@ def analyse(view: View, analysis: Analysis) -> Section:
     return _analyse(view.scoring, view.horizon, current_policy(view).cutoffs, analysis)
 
 
-def judged_evidence(view: View) -> Evidence:
-    return _evidence(view.judged, view.horizon, current_policy(view).cutoffs)
+def judged_evidence(view: View, disclosure: Disclosure) -> Evidence:
+    return Evidence.of(view.judged, view.horizon, current_policy(view).cutoffs, disclosure)
 
 
 def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
@@ -62,11 +54,11 @@ def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
     for run in runs_on(actor, dataset):
         card = card_of(run)
         best = _best_learner(card)
-        design = ", retrospective" * bool(card.study and card.study.retrospective)
+        design = ", retrospective" if card.study and card.study.retrospective else ""
         rows[f"{run.name}: {candidate_label(best.candidate)}; {card.outcome} {best.horizon.within}{design}"] = (
             best.performance
         )
-    return performance_table("Run", rows)
+    return runs.performance_table("Run", rows)
 
 
 def training_cohort(view: View) -> Cohort:
@@ -75,7 +67,14 @@ def training_cohort(view: View) -> Cohort:
     return Sample(view.scoring.records, study).cohort if study else view.judged.cohort
 
 
-def run_report(view: View, exported: bool = False) -> list[Section]:
+def comparisons(card: Card, exported: bool) -> list[Section]:
+    """The models compared and, if there was one, in the later period."""
+    notes = runs.exported_notes(card.notes, card.notes_without_counts, card.study) if exported else card.notes
+    compared = runs.comparison_section(card.comparison, card.outcome, card.horizons, notes, exported)
+    return [compared, runs.later_section(card.later, exported)] if card.later else [compared]
+
+
+def run_report(view: View, disclosure: Disclosure = EXACT) -> list[Section]:
     """Everything known about a trained model, on the data that it was trained on."""
     if view.model.run is None:
         raise Refused("An equation has no training run to report on.")
@@ -86,25 +85,33 @@ def run_report(view: View, exported: bool = False) -> list[Section]:
         else []
     )
     scope = Text(f"Results are for {view.model.label}, {view.question}, with {current_policy(view).label}.")
-    notes = [Note(SYNTHETIC)] * view.dataset.synthetic + [Note(WHAT_IS_HIDDEN)] * exported
-    compared = [run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes)]
-    compared += [run_sections.later_section(card.later)] if card.later else []
-    if exported:
-        compared = list(map(run_sections.without_counts, compared))
-        evidence = judged_evidence(view)
-        cohort = run_sections.exported_cohort_section(training_cohort(view), card.horizons, evidence.follow_up)
-        analyses = exported_sections.analyses(evidence)
-    else:
-        cohort = run_sections.cohort_section(training_cohort(view), card.horizons)
-        analyses = [analyse(view, analysis) for analysis in _REPORTED]
-    return [
+    notes = [Note(SYNTHETIC)] if view.dataset.synthetic else []
+    if exported := disclosure.exported:
+        notes.append(Note(WHAT_IS_HIDDEN))
+    # In the order in which they may claim what can be shown, not that in which they are read.
+    evidence = judged_evidence(view, disclosure)
+    later = _later_evidence(view, disclosure) if card.later else None
+    tiers, subgroups = risk_tiers.tier_outcomes(evidence), accuracy.subgroups(evidence)
+    cohort = runs.cohort_section(training_cohort(view), card.horizons, disclosure)
+    compared, *validated = comparisons(card, exported)
+    report = [
         Section("The question", (*about, scope, *notes)),
         cohort,
-        run_sections.features_section(card.feature_steps, patients.drivers(view)),
-        compared[0],
-        *analyses,
-        *([compared[1], *_in_the_later_period(view, exported)] if card.later else []),
+        runs.features_section(card.feature_steps, patients.drivers(view), exported),
+        compared,
+        subgroups,
+        tiers,
+        risk_tiers.ppv_score(evidence),
+        risk_tiers.accuracy_by_cutoff(evidence),
+        risk_tiers.tier_profiles(evidence),
+        risk_tiers.errors(evidence),
+        risk_tiers.lead_time(evidence),
+        *validated,
     ]
+    if later:
+        found = [accuracy.subgroups(later), risk_tiers.tier_outcomes(later), risk_tiers.ppv_score(later, evidence)]
+        report += [replace(section, title=f"The later period: {section.title}") for section in found]
+    return report
 
 
 def stored_report(view: View) -> list[Section] | None:
@@ -116,9 +123,15 @@ def stored_report(view: View) -> list[Section] | None:
 def exported_report(view: View) -> list[Section]:
     """The report as it may leave the product, with small counts suppressed."""
     stored = view.actor.workspace.reports.versions(view.model.run.id) if view.model.run else []
-    if stored and (folder := stored[-1].folder / _EXPORTED).is_dir():
+    if not stored or not view.model.run:
+        return run_report(view, Disclosure())
+    if (folder := stored[-1].folder / _EXPORTED).is_dir():
         return read_report(folder)
-    return run_report(view, exported=True)
+    # The first release screened each section alone. All but its experiments can be written again from the run.
+    report = run_report(_own_view(view.actor, view.model.run), Disclosure())
+    titles, earlier = {section.title for section in report}, stored[-1].folder / _EXPORTED_BY_FIRST_RELEASE
+    kept = [section for section in read_report(earlier) if section.title not in titles] if earlier.is_dir() else []
+    return [*report[:_BEFORE_EXPERIMENTS], *kept, *report[_BEFORE_EXPERIMENTS:]]
 
 
 def report_html(view: View) -> str:
@@ -132,16 +145,16 @@ def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silen
     """Train the study, run its experiments, and keep the report with its models."""
     share = 0.2 if request.study and request.study.experiments else 0.85
     run = train_model(actor, request, portion(progress, 0, share))
-    # The report is about the study's own model, even where KFRE stays recommended.
-    view, study = evaluation_view(actor, f"{run.name}/{_best_learner(card_of(run)).candidate}"), card_of(run).study
+    view, study, disclosure = _own_view(actor, run), card_of(run).study, Disclosure()
     progress(share, "Analysing the held-out predictions")
-    report, exported = run_report(view), run_report(view, exported=True)
+    report, exported = run_report(view), run_report(view, disclosure)
     if study:
         records = view.scoring.records
-        experiments = list(experiment_sections(records, study, request.seed, portion(progress, share, 0.95)))
+        results = list(run_experiments(records, study, request.seed, portion(progress, share, 0.95)))
         progress(0.95, "Writing the report")
-        both = [*experiments, *association_sections(records, study, request.seed)]
-        report[4:4], exported[4:4] = [each[0] for each in both], [each[1] for each in both]
+        results += run_associations(records, study, request.seed)
+        for sections, shown in ((report, EXACT), (exported, disclosure)):
+            sections[_BEFORE_EXPERIMENTS:_BEFORE_EXPERIMENTS] = [each for result in results for each in result(shown)]
 
     def write(folder: Path) -> None:
         write_report(folder, report)
@@ -150,6 +163,11 @@ def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silen
 
     actor.workspace.reports.add(run.id, write, source=view.dataset)
     return view
+
+
+def _own_view(actor: Actor, run: Artefact) -> View:
+    """A study's report is about its own model, even where KFRE stays recommended."""
+    return evaluation_view(actor, f"{run.name}/{_best_learner(card_of(run)).candidate}")
 
 
 def _best_learner(card: Card) -> Result:
@@ -164,25 +182,12 @@ def _read(report: Artefact) -> list[Section]:
 
 @lru_cache(maxsize=32)
 def _analyse(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, analysis: Analysis) -> Section:
-    return analysis(_evidence(scoring.judged, horizon, cutoffs))
+    return analysis(Evidence.of(scoring.judged, horizon, cutoffs))
 
 
-def _in_the_later_period(view: View, exported: bool) -> list[Section]:
-    """Subgroups there, and the PPV score as the earlier period would have mapped it."""
+def _later_evidence(view: View, disclosure: Disclosure) -> Evidence | None:
     later = later_sample(view.scoring.past())
     if later is None:
-        return []
-    cutoffs = current_policy(view).cutoffs
+        return None
     predictions = predict(view.judged.model, later.cohort, later.events, same_ids=True)
-    evidence, earlier = (_evidence(each, view.horizon, cutoffs) for each in (predictions, view.judged))
-    if exported:
-        found = exported_sections.later_analyses(evidence, earlier)
-    else:
-        found = [sections.subgroups(evidence), sections.tier_outcomes(evidence), sections.ppv_score(evidence, earlier)]
-    return [replace(section, title=f"The later period: {section.title}") for section in found]
-
-
-def _evidence(predictions: Predictions, horizon: Horizon, cutoffs: Cutoffs) -> Evidence:
-    rows, follow_up = predictions.past()
-    judged = predictions.cohort.patients.iloc[rows].reset_index(drop=True)
-    return Evidence(judged, predictions.risk(horizon)[rows], follow_up, horizon, predictions.model.outcome, cutoffs)
+    return Evidence.of(predictions, view.horizon, current_policy(view).cutoffs, disclosure)

@@ -6,7 +6,8 @@ import pytest
 from sklearn import metrics
 
 from ckd_core.evaluation.classification import Tested
-from ckd_core.replication.paper_measures import eight_subgroups_section, learners_section
+from ckd_core.replication.classifiers import learners_compared, subgroup_table
+from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.document import Chart
 from ckd_core.statistics.discrimination import auc_interval, bootstrap_auc
 from ckd_core.statistics.flagging import Flagging
@@ -28,7 +29,9 @@ def made_up(size=2000):
     random = np.random.default_rng(2)
     columns = {"ckd_stage": [np.nan, 0, 2, 3, 4], "age": [59, 60], "male": [0, 1]}
     patients = pd.DataFrame({name: random.choice(values, size) for name, values in columns.items()})
-    return Tested(*cohort(size, 0), *cohort(2000, 1), patients)
+    return Tested(
+        *cohort(size, 0), *cohort(2000, 1), patients.assign(patient_id=[f"{size}-{row}" for row in range(size)])
+    )
 
 
 def test_measures_agree_with_scikit_learn_at_the_training_threshold():
@@ -45,7 +48,7 @@ def test_measures_agree_with_scikit_learn_at_the_training_threshold():
         "PPV in the top 5%": np.average(had[top], weights=weights[top]),
         **dict(zip(["Specificity", "Sensitivity", "NPV", "PPV", "F1"], [*recall, *precision, f1[1]], strict=True)),
     }
-    ranking, rates, *charts = learners_section("", {"A": tested}, TWO_YEARS).parts
+    ranking, rates, *charts = learners_compared({"A": tested}, TWO_YEARS)
     row = {**ranking.rows.iloc[0], **rates.rows.iloc[0]}
     assert {name: row[name][:5] for name in expected} == {name: f"{value:.3f}" for name, value in expected.items()}
     assert len(charts) == 2
@@ -62,21 +65,21 @@ def test_the_bootstrap_interval_is_close_to_delongs():
 
 def test_subgroups_hold_everyone_once_and_say_too_few():
     tested = made_up()
-    rows = eight_subgroups_section("", tested, TWO_YEARS).parts[0].rows.set_index("Subgroup")
+    rows = subgroup_table(tested, TWO_YEARS).rows.set_index("Subgroup")
     assert rows["Patients"].astype(int).sum() == 2000
     assert int(rows.loc["Stage 3-4, 60 or more, male", "Patients"]) == len(
         tested.patients.query("ckd_stage >= 3 and age == 60 and male == 1")
     )
     unstaged = replace(tested, patients=tested.patients.drop(columns="ckd_stage"))
-    rows = eight_subgroups_section("", unstaged, TWO_YEARS).parts[0].rows
+    rows = subgroup_table(unstaged, TWO_YEARS).rows
     assert list(rows["PPV"] == "too few") == [True] * 8 + [False]
 
 
 def test_exports_hide_small_counts_and_curves():
-    section = learners_section("", {"Large": made_up(), "Small": made_up(20)}, TWO_YEARS, exported=True)
-    large, small = section.parts[0].rows.to_dict("records")
+    parts = list(learners_compared({"Large": made_up(), "Small": made_up(20)}, TWO_YEARS, Disclosure()))
+    large, small = parts[0].rows.to_dict("records")
     assert (large["Patients"], large["PPV in the top 1%"], small["Events"]) == ("2,000", "*", "*")
-    assert not any(isinstance(part, Chart) for part in section.parts)
-    events = eight_subgroups_section("", made_up(600), TWO_YEARS, exported=True).parts[0].rows["Events"]
+    assert not any(isinstance(part, Chart) for part in parts)
+    events = subgroup_table(made_up(600), TWO_YEARS, Disclosure()).rows["Events"]
     assert "*" in set(events)
     assert all(cell == "*" or int(cell) > 10 for cell in events)

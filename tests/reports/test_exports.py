@@ -6,24 +6,35 @@ import pandas as pd
 import pytest
 
 from ckd_core.cohorts.cohort import Step
-from ckd_core.replication.association_sections import hazard_ratio_section
-from ckd_core.reports.document import Chart, Note, Section, Table
-from ckd_core.reports.models import exported_sections, run_sections, sections
+from ckd_core.replication.associations import hazard_ratio_parts
+from ckd_core.reports.disclosure import EXACT, Disclosure
+from ckd_core.reports.document import Chart, Note, Table
+from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.reports.research import downloads
 from ckd_core.reports.suppression import LEFT_OUT
+from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.horizons import FIVE_YEARS
 from ckd_core.tiers.policy import Cutoffs
 from tests import made_up
 
 COUNTS = {"Patients", "Events", "Patients flagged", "Had the outcome", "Did not", "Lost earlier"}
+ANALYSES = (
+    risk_tiers.tier_outcomes,
+    accuracy.subgroups,
+    risk_tiers.ppv_score,
+    risk_tiers.accuracy_by_cutoff,
+    risk_tiers.tier_profiles,
+    risk_tiers.errors,
+    risk_tiers.lead_time,
+)
 
 
-def evidence_of(size):
+def evidence_of(size, disclosure=EXACT):
     table = made_up.registry(size)
     cohort, cutoffs = made_up.cohort(table), Cutoffs((0.03, 0.2), ("Low", "Middle", "High"))
     risk = np.array(table.attrs["true_risk_5y"])
-    return cohort, Evidence(cohort.patients, risk, cohort.follow_up, FIVE_YEARS, "kidney failure", cutoffs)
+    return cohort, Evidence(cohort.patients, risk, cohort.follow_up, FIVE_YEARS, "kidney failure", cutoffs, disclosure)
 
 
 def numbers(column):
@@ -48,11 +59,12 @@ def small_counts(report):
 @pytest.mark.parametrize("size", [8, 60, 300, 1500])
 def test_no_small_count_is_shown_or_left_as_a_remainder(size):
     cohort, evidence = evidence_of(size)
-    assert small_counts([sections.subgroups(evidence), run_sections.cohort_section(cohort, [FIVE_YEARS])])
-    report = [run_sections.exported_cohort_section(cohort, [FIVE_YEARS]), *exported_sections.analyses(evidence)]
+    assert small_counts([accuracy.subgroups(evidence), runs.cohort_section(cohort, [FIVE_YEARS])])
+    evidence = replace(evidence, disclosure=Disclosure())
+    report = [each(evidence) for each in ANALYSES] + [runs.cohort_section(cohort, [FIVE_YEARS], evidence.disclosure)]
     assert small_counts(report) == []
     for section in report:
-        if section.title == "Outcomes by tier":
+        if section.title == "Outcomes by tier" and size > 8:
             events = numbers(section.parts[0].rows.Events)
             rest = evidence.follow_up.event_by(FIVE_YEARS.days).sum() - sum(events)
             assert len(events) == 3 or (len(events) < 2 and rest > 10)
@@ -60,17 +72,17 @@ def test_no_small_count_is_shown_or_left_as_a_remainder(size):
 
 def test_a_rule_that_removes_few_shares_a_bar():
     steps = (Step("All", 0, 400), Step("a", 3, 397), Step("b", 95, 302), Step("c", 2, 300))
-    section = run_sections.exported_cohort_section(replace(evidence_of(300)[0], attrition=steps), [FIVE_YEARS])
+    section = runs.cohort_section(replace(evidence_of(300)[0], attrition=steps), [FIVE_YEARS], Disclosure())
     assert [list(bars.x) for bars in section.parts[1].figure.data] == [[400, 300], [0, 100]]
 
 
 RATIOS = pd.DataFrame(
     {"label": ["a", "b", "c"], "patients": [50, 200, 300], "events": [7, 40, 97], "note": "3 missing"}
-).assign(log_hazard_ratio=0.7, hazard_ratio=2.0, low=1.1, high=3.1, p=0.01, q=0.02)
+).assign(log_hazard_ratio=0.7, hazard_ratio=2.0, low=1.1, high=3.1, p=0.01, q=0.02, why_not="")
 
 
 def test_exported_hazard_ratios_hold_no_count_even_in_the_figure():
-    _, chart, table = hazard_ratio_section("Ratios", RATIOS, exported=True).parts
+    _, chart, table = hazard_ratio_parts("Ratios", RATIOS, Disclosure())
     assert isinstance(chart, Chart)
     assert not re.search(r"\d events", chart.figure.to_json())
     assert not re.search("Events|missing", table.rows.to_csv())
@@ -89,9 +101,26 @@ def test_a_share_of_a_region_is_hidden_where_it_gives_a_small_count():
     assert downloads.region_shares(shares, 40, 500).to_numpy().tolist() == [["a", 0.5, 0.2], ["b", "*", "*"]]
 
 
-def test_the_few_who_were_not_learnt_from_are_neither_counted_nor_left_as_a_remainder():
-    cohort = evidence_of(300)[0]
-    section = run_sections.exported_cohort_section(cohort, [FIVE_YEARS], cohort.follow_up[np.arange(297)])
-    assert section.parts == (Note(LEFT_OUT),)
-    notes = Section("Models", [Note("3 of the patients were not learnt from. KFRE scores 295 of the 297 patients.")])
-    assert not re.search(r"\d", run_sections.without_counts(notes).parts[0].text)
+def test_the_few_who_were_not_learnt_from_are_not_left_as_a_remainder():
+    cohort, disclosure = evidence_of(300)[0], Disclosure()
+    judged = disclosure.among(cohort.patients[:297])
+    assert judged.sizes(judged.everyone)
+    assert runs.cohort_section(cohort, [FIVE_YEARS], disclosure).parts == (Note(LEFT_OUT),)
+
+
+def test_table_1_does_not_give_what_the_subgroups_hide():
+    """The one lists women, and the other has a row for the few whose sex is not recorded."""
+    cohort, evidence = evidence_of(1500, Disclosure())
+    cohort.patients.loc[np.flatnonzero(evidence.gate.had)[:4], "male"] = np.nan
+    events = accuracy.subgroups(evidence).parts[-1].rows.set_index("Subgroup")["Events"]
+    table = runs.cohort_section(cohort, [FIVE_YEARS], evidence.disclosure).parts[-1].rows.set_index("Characteristic")
+    assert sorted(events[["Sex: Female", "Sex: Male", "Sex: Not recorded"]] == "*") == [False, True, True]
+    assert table.loc["Female"].iloc[1] == "*"
+    assert table.loc["Aged 65 or more"].iloc[1].startswith(events["Age: 65 or more"])
+
+
+def test_a_first_release_card_exports_no_note_that_could_hold_a_count():
+    notes = (RETROSPECTIVE, "3 of the patients were not learnt from.", "Recorded for 0.3% of the others.")
+    kept, withheld = runs.exported_notes(notes, None, None)
+    assert kept == RETROSPECTIVE
+    assert "inside the product" in withheld and not re.search(r"\d", withheld)

@@ -1,0 +1,130 @@
+"""Which figures one file may show together, so that no count of 1 to 10 patients follows from them.
+
+Every count, rate or point on a chart gives away the size of some group of patients. Written as a vector of 0s and 1s
+over the patients, a group's size follows from those already shown exactly when it lies in their linear span. So a
+figure is shown only if the span then holds no small group, whichever sections the figures are in.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.reports.suppression import HIDDEN, SMALL, any_small
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+
+_ROUNDING = 1e-6
+_MOST_NODES = 200
+_Key = TypeVar("_Key")
+
+
+@dataclass(eq=False)
+class Disclosure:
+    """What one file has shown so far. The first to ask is served first, so ask for what matters most first."""
+
+    exported: bool = True
+    _ids: pd.Index = field(default_factory=lambda: pd.Index([], dtype=object))
+    _cells: IntArray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    """For each patient. Those in one cell are in all the same groups."""
+    _basis: FloatArray = field(default_factory=lambda: np.zeros((0, 0)))
+    """Of the span, orthonormal over patients, with a row for each cell."""
+
+    def among(self, patients: pd.DataFrame, had: BoolArray | None = None) -> "Gate":
+        """For figures about these patients, who may also be in other cohorts. `had` marks those with the outcome."""
+        had = np.zeros(len(patients), dtype=bool) if had is None else had
+        if not self.exported:
+            return Gate(self, np.arange(len(patients)), had)
+        ids = pd.Index(patients["patient_id"], dtype=object)
+        new = ids.difference(self._ids, sort=False)
+        self._ids = pd.Index(np.append(self._ids, new), dtype=object)
+        self._cells = np.append(self._cells, np.full(len(new), len(self._basis)))
+        self._basis = np.pad(self._basis, ((0, 1), (0, 0)))
+        return Gate(self, self._ids.get_indexer(ids), had)
+
+    def admit(self, groups: Sequence[IntArray]) -> bool:
+        """Take these groups' sizes as shown, unless a small count would then follow."""
+        if any_small(list(map(len, groups))):
+            return False
+        cells = self._cells
+        for members in groups:
+            divided = 2 * cells
+            divided[members] += 1
+            cells = pd.factorize(divided)[0]
+        sizes = np.bincount(cells)[:, None]
+        parents = np.empty(len(sizes), dtype=np.int64)
+        parents[cells] = self._cells
+        basis = self._basis[parents]
+        asked = np.column_stack([np.bincount(cells[members], minlength=len(sizes)) > 0 for members in groups])
+        rest = asked - basis @ (basis.T @ (sizes * asked))
+        squares, directions = np.linalg.eigh(rest.T @ (sizes * rest))
+        if (new := squares > _ROUNDING).any():
+            basis = np.hstack([basis, rest @ directions[:, new] / np.sqrt(squares[new])])
+            if _holds_small_group(basis, sizes[:, 0]):
+                return False
+            self._cells, self._basis = cells, basis
+        return True
+
+
+EXACT = Disclosure(exported=False)
+"""Inside the product, where everything is shown."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """Says whether figures about groups of one cohort may be shown. After a yes, they count as shown."""
+
+    disclosure: Disclosure
+    rows: IntArray
+    had: BoolArray
+
+    @property
+    def everyone(self) -> BoolArray:
+        return np.ones(len(self.rows), dtype=bool)
+
+    def sizes(self, *groups: BoolArray) -> bool:
+        """All of the groups, or none."""
+        return not self.disclosure.exported or self.disclosure.admit([self.rows[group] for group in groups])
+
+    def outcomes(self, *groups: BoolArray) -> bool:
+        """For a figure that tells how many of each group had the outcome, and how many did not."""
+        return self.sizes(*(group & side for group in groups for side in (self.had, ~self.had)))
+
+    def refused(self, groups: Mapping[_Key, BoolArray]) -> set[_Key]:
+        """The groups whose outcomes may not be shown. The largest ask first, so a small one protects a smaller."""
+        return {key for key in sorted(groups, key=lambda key: -groups[key].sum()) if not self.outcomes(groups[key])}
+
+
+def starred(cells: dict[str, str], hide: bool) -> dict[str, str]:
+    return dict.fromkeys(cells, HIDDEN) if hide else cells
+
+
+def _holds_small_group(basis: FloatArray, sizes: IntArray) -> bool:
+    """Whether a group of 1 to `SMALL` patients lies in the span.
+
+    Each member of such a group has a leverage of at least 1 / `SMALL`. The span is narrowed to those patients until
+    nothing is left, as is usual, or until only an integer program can tell.
+    """
+    while not (exposed := (sizes <= SMALL) & (np.sum(basis**2, axis=1) > 1 / SMALL - _ROUNDING)).all():
+        basis, sizes = basis[exposed], sizes[exposed]
+        kept, directions = np.linalg.eigh(basis.T @ (sizes[:, None] * basis))
+        basis = basis @ directions[:, kept > 1 - _ROUNDING]
+    if not basis.size:
+        return False
+    from scipy.optimize import LinearConstraint, milp
+
+    cells, dimensions = basis.shape
+    is_member = np.arange(cells + dimensions) < cells
+    found = milp(
+        np.zeros(len(is_member)),
+        integrality=is_member,
+        bounds=(np.where(is_member, 0, -SMALL), np.where(is_member, 1, SMALL)),
+        constraints=[
+            LinearConstraint(np.hstack([np.eye(cells), -basis]), -_ROUNDING, _ROUNDING),
+            LinearConstraint(np.append(sizes, np.zeros(dimensions)), 1, SMALL),
+        ],
+        options={"node_limit": _MOST_NODES},
+    )
+    # Anything short of a proof that there is no such group (status 2) is taken to mean that there is.
+    return bool(found.status != 2)
