@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 
 from ckd_core.cohorts.conditions import kinds_of
-from ckd_core.errors import Refused
+from ckd_core.errors import Refused, TooFewEvents
 from ckd_core.records.dataset import Contents
 from ckd_core.records.events import Kind
 from ckd_core.statistics.follow_up import completing_day
@@ -50,7 +50,7 @@ def scheduled(study: Study, contents: Contents, complete_through: date) -> Study
     earliest, latest = contents.first_date + history - _START_SLACK, complete_through - follow_up
     if latest < earliest:
         held, needed = complete_through - contents.first_date, history + follow_up
-        raise Refused(
+        raise TooFewEvents(
             f"Study '{study.name}' needs {_years(needed)} years of records ({_years(history)} of history and "
             f"{_years(follow_up)} of follow-up). These are complete for {_years(held)}, from {contents.first_date} to "
             f"{complete_through}, so they lack {_years(needed - held)}. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ckd_core.errors import Refused
+from ckd_core.errors import Refused, TooFewEvents
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS, Horizon
@@ -44,7 +44,7 @@ def require_enough(follow_up: FollowUp, horizons: Sequence[Horizon], outcome: st
     longest = horizons[-1]
     if (events := _events(follow_up, longest)) < LEAST_EVENTS:
         equation = " The Kidney Failure Risk Equation (KFRE) needs no training: use that instead."
-        raise Refused(
+        raise TooFewEvents(
             f"Too few events to learn from: {events} of {len(follow_up):,} patients had {outcome} "
             f"{longest.within}, and at least {LEAST_EVENTS} are needed."
             + (equation if outcome == KIDNEY_FAILURE else "")
@@ -55,7 +55,7 @@ def require_enough(follow_up: FollowUp, horizons: Sequence[Horizon], outcome: st
             + (" Choose a shorter horizon." if follow_up.timed else " A model needs both kinds of patient.")
         )
     if early := too_early(follow_up, horizons):
-        raise Refused(
+        raise TooFewEvents(
             f"Too few events {early[0].within} to give a risk there: {_events(follow_up, early[0])}, where at least "
             f"{LEAST_EVENTS_AT_EARLIER_HORIZON} are needed. Leave that horizon out."
         )

@@ -31,7 +31,7 @@ class VariantRunner:
             try:
                 self._results[key] = self._run(cell, experiment)
             except Refused as refusal:
-                self._results[key] = CellResult(cell, why_not=str(refusal))
+                self._results[key] = CellResult(cell, why_not=refusal.with_traceback(None))
         return replace(self._results[key], cell=cell)
 
     def _run(self, cell: Cell, experiment: Experiment) -> CellResult:
