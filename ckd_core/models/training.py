@@ -68,6 +68,8 @@ class Run:
     held_out: pd.DataFrame
     horizons: tuple[Horizon, ...]
     notes: tuple[str, ...]
+    notes_without_counts: dict[str, str]
+    """For each note that counts patients, its wording in a file that leaves the product."""
 
 
 def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progress: Progress = silent) -> Run:
@@ -104,13 +106,17 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     ]
     known = ~follow_up.lost_before(horizons[-1].days)
     matrix = all_features(cohort, plan.predictors, levels, events)
+    without_counts = {}
     for feature, why in suspected_leaks(matrix, rows[known], follow_up.event_by(horizons[-1].days)[known])[:5]:
-        notes.append(f"'{feature.label}' may give the outcome away, making these results too good to be true. {why}.")
+        leak = f"'{feature.label}' may give the outcome away, making these results too good to be true."
+        without_counts[f"{leak} {why}."] = leak
     if len(rows) < len(cohort):
-        notes.append(
-            f"{len(cohort) - len(rows):,} of the patients were not learnt from, as they lack an outcome, follow-up or "
+        left_out = (
+            "of the patients were not learnt from, as they lack an outcome, follow-up or "
             "a key input, or were already on dialysis or transplanted."
         )
+        without_counts[f"{len(cohort) - len(rows):,} {left_out}"] = f"Some {left_out}"
+    notes += without_counts
     if plan.sample and plan.sample < len(rows):
         notes.append(
             f"Fits with over {plan.sample:,} patients learnt from a weighted sample: everyone with the outcome, and a "
@@ -124,7 +130,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
             "instead of on a subset."
         )
     held_out = held_out_predictions(models | yardsticks, cohort, events, horizons)
-    return Run(models, yardsticks, held_out, horizons, tuple(notes))
+    return Run(models, yardsticks, held_out, horizons, tuple(notes), without_counts)
 
 
 def train_for_death(cohort: Cohort, run: Run, seed: int, sample: int | None = None) -> Model | None:

@@ -52,6 +52,8 @@ class Card:
     dated: bool = False
     feature_steps: tuple[tuple[str, int], ...] = ()
     later: LaterPeriod | None = None
+    notes_without_counts: dict[str, str] | None = None
+    """As in `Run`. None on a card of the first release."""
     may_stand_in: bool = True
     """False if whoever trained it could not have put it in service."""
 

@@ -109,6 +109,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         chosen=request.learner or comparison.recommended,
         comparison=comparison,
         notes=(*leaks, *notes, *run.notes),
+        notes_without_counts=run.notes_without_counts,
         seed=request.seed,
         data_digest=data_digest(dataset.folder),
         libraries=library_versions(),
