@@ -32,6 +32,10 @@ class Reason:
     text: str
 
 
+class UnrecordedReason(Reason):
+    """An input that the patient's record lacks."""
+
+
 @dataclass(frozen=True)
 class Explanation:
     """link(risk) = base + the contributions, which are listed largest first."""
@@ -87,13 +91,14 @@ def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Re
     feature, value, _ = parts[0]
     total = sum(contribution for *_, contribution in parts)
     if not feature.group:
-        return Reason(
-            feature.name, feature.label, None if isnan(value) else value, total, describe(feature, value, patient)
-        )
+        kind, known = (UnrecordedReason, None) if isnan(value) else (Reason, value)
+        return kind(feature.name, feature.label, known, total, describe(feature, value, patient))
     if feature.scale is Scale.VECTOR:
         return Reason(feature.name, feature.group, None, total, feature.group)
-    level = next((each.label for each, held, _ in parts if held == 1), f"{feature.group}: not recorded")
-    return Reason(feature.name.partition("=")[0], feature.group, None, total, level)
+    name, level = feature.name.partition("=")[0], next((each.label for each, held, _ in parts if held == 1), None)
+    if level is None:
+        return UnrecordedReason(name, feature.group, None, total, f"{feature.group}: not recorded")
+    return Reason(name, feature.group, None, total, level)
 
 
 def describe(feature: Feature, value: float, patient: pd.Series) -> str:
