@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ckd_core.reports.models import run_sections, sections
+from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.models import performance
@@ -17,9 +17,9 @@ MEASURES = {
     "Other models": performance.against_other_models,
 }
 ANALYSES = {
-    "Subgroups": sections.subgroups,
-    "By cutoff": sections.accuracy_by_cutoff,
-    "Misses and false alarms": sections.errors,
+    "Subgroups": accuracy.subgroups,
+    "By cutoff": risk_tiers.accuracy_by_cutoff,
+    "Misses and false alarms": risk_tiers.errors,
 }
 
 st.title("Performance")
@@ -38,7 +38,7 @@ elif tab in MEASURES:
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))
 elif later and tab == "The later period":
-    section(run_sections.later_section(later))
+    section(runs.later_section(later))
 elif not (others := performance.other_datasets(view)):
     why = " A model trained on synthetic data cannot score uploaded patients." * view.model.synthetic
     st.info(plain(f"No other dataset that this model can score has its outcome, {view.model.outcome}.{why}"))

@@ -8,7 +8,7 @@ from ckd_core.access import datasets
 from ckd_core.access.actors import Permission
 from ckd_core.features.columns import column_label
 from ckd_core.records.dataset import Shape
-from ckd_core.reports.models import run_sections
+from ckd_core.reports.models.runs import cohort_section, comparison_section, features_section, later_section
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring import catalogue
 from ckd_core.studies.files import study_toml
@@ -88,14 +88,14 @@ tab = open_tab(
     "studies",
 )
 if tab == "Models compared":
-    section(run_sections.comparison_section(card.comparison, card.outcome, card.horizons, card.notes))
+    section(comparison_section(card.comparison, card.outcome, card.horizons, card.notes))
 elif tab == "Cohort":
-    section(run_sections.cohort_section(reporting.training_cohort(view), card.horizons))
+    section(cohort_section(reporting.training_cohort(view), card.horizons))
     if actor.may(Permission.SEE_PSEUDONYMS):
         download(actor, "Its patients, under pseudonyms", "cohort.csv", partial(research.pseudonymised_cohort, view))
 elif tab == "Features":
     st.write(plain(f"From the cohort's own columns: {', '.join(map(column_label, card.predictors)) or 'none'}."))
-    section(run_sections.features_section(card.feature_steps))
+    section(features_section(card.feature_steps))
 elif tab == "All runs":
     table(reporting.runs_compared(actor, dataset))
     st.caption(
@@ -107,6 +107,6 @@ elif tab == "The whole study" and report:
     first = next((place for place, title in enumerate(parts) if title.startswith(opening)), 0)
     section(parts[st.selectbox("Part of the report", list(parts), first)])
 elif card.later:
-    section(run_sections.later_section(card.later))
+    section(later_section(card.later))
 if run.synthetic:
     st.caption(SYNTHETIC)

@@ -4,8 +4,7 @@ import streamlit as st
 
 from ckd_core.charts.kdigo import kdigo_grid
 from ckd_core.charts.tiers import risk_distribution
-from ckd_core.reports.models import sections
-from ckd_core.reports.population.tiers import tier_table
+from ckd_core.reports.models import risk_tiers
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.population import tiers
 from ckd_core.workflows.research import reporting
@@ -14,9 +13,9 @@ from pages.widgets.text import open_tab, section, show, table
 from pages.widgets.tiers import curves, not_scored_note, provenance
 
 ANALYSES = {
-    "Who is in each tier": sections.tier_profiles,
-    "Lead time": sections.lead_time,
-    "Tiers by share of cases": sections.ppv_score,
+    "Who is in each tier": risk_tiers.tier_profiles,
+    "Lead time": risk_tiers.lead_time,
+    "Tiers by share of cases": risk_tiers.ppv_score,
 }
 
 st.title("Risk tiers")
@@ -27,9 +26,9 @@ summary = tiers.preview_tiers(view)
 tab = open_tab(["Outcomes", "Spread of risk", *ANALYSES], "tiers")
 if tab == "Outcomes":
     curves(view, summary)
-    table(tier_table(summary))
+    table(risk_tiers.tier_table(summary))
     if summary.curves:
-        section(reporting.analyse(view, sections.tests_of_tiers))
+        section(reporting.analyse(view, risk_tiers.tests_of_tiers))
     not_scored_note(view.judged)
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))

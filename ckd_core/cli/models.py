@@ -49,8 +49,8 @@ def train(
     """
     from ckd_core.cli.results import run_json
     from ckd_core.evaluation.comparison import candidate_label
-    from ckd_core.reports.models.run_sections import comparison_section, later_section
-    from ckd_core.reports.text import as_text
+    from ckd_core.reports.document import as_text
+    from ckd_core.reports.models.runs import comparison_section, later_section
     from ckd_core.scoring.catalogue import card_of
     from ckd_core.workflows import scripting
     from ckd_core.workflows.models.training import train_and_prepare
@@ -84,7 +84,7 @@ def evaluate(
     """
     from ckd_core.access.actors import owner
     from ckd_core.cli.results import later_json
-    from ckd_core.reports.models.performance import performance_table
+    from ckd_core.reports.models.runs import performance_table
     from ckd_core.workflows import scripting
     from ckd_core.workflows.models import performance
 

@@ -7,7 +7,7 @@ import streamlit as st
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact
 from ckd_core.errors import Refused
-from ckd_core.reports.models.run_sections import cohort_in_brief, cohort_section
+from ckd_core.reports.models.runs import cohort_in_brief, cohort_section
 from ckd_core.reports.wording import NO_CURVES
 from ckd_core.scoring import cohorts
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study, study_toml
