@@ -6,12 +6,14 @@ import pytest
 from sklearn import metrics
 
 from ckd_core.evaluation.classification import Tested
-from ckd_core.replication.classifiers import learners_compared, subgroup_table
-from ckd_core.reports.disclosure import Disclosure
+from ckd_core.replication.classifiers import at_youden, learners_compared, subgroup_table
+from ckd_core.replication.results import CellResult
+from ckd_core.reports.disclosure import EXACT, Disclosure
 from ckd_core.reports.document import Chart
 from ckd_core.statistics.discrimination import auc_interval, bootstrap_auc
 from ckd_core.statistics.flagging import Flagging
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
+from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import TWO_YEARS
 
 DAYS = TWO_YEARS.days
@@ -83,3 +85,19 @@ def test_exports_hide_small_counts_and_curves():
     events = subgroup_table(made_up(600), TWO_YEARS, Disclosure()).rows["Events"]
     assert "*" in set(events)
     assert all(cell == "*" or int(cell) > 10 for cell in events)
+
+
+def test_a_confusion_matrix_is_hidden_where_it_differs_from_another_by_a_few_patients():
+    study, tested = load_study("temporal-onset").with_horizons((TWO_YEARS,)), made_up()
+    experiment = next(each for each in study.experiments if each.report == "classifiers")
+    lowered = tested.risk.copy()
+    lowered[np.argsort(-lowered)[:3]] = 0.01
+    results = [
+        CellResult(replace(cell, study=study), by_horizon={TWO_YEARS: replace(tested, risk=risk)})
+        for cell, risk in zip(study.cells(experiment), (tested.risk, lowered), strict=False)
+    ]
+    exact, exported = (
+        next(at_youden(experiment, results, each)).parts[2].rows["Cases flagged"] for each in (EXACT, Disclosure())
+    )
+    assert 0 < int(exact[0]) - int(exact[1]) <= 3
+    assert list(exported) == [exact[0], "*"]
