@@ -14,3 +14,7 @@ class Forbidden(Refused):
 
 class DiskFull(Refused):
     """The request was sound, and can be made again once there is room."""
+
+
+class TooFewEvents(Refused):
+    """A refusal because too few patients had the outcome. Its message may hold a small count."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ckd_core.cohorts.conditions import kinds_of, onset
 from ckd_core.cohorts.source import Source, day_number
-from ckd_core.errors import Refused
+from ckd_core.errors import Refused, TooFewEvents
 from ckd_core.records.dataset import Contents
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray
@@ -33,6 +33,10 @@ class UnmetNeed(Refused):
     def __init__(self, study: Study, need: str, *more: str) -> None:
         super().__init__(" ".join([f"Study '{study.name}' needs {need}.", *more]))
         self.need, self.more = need, more
+
+
+class _RecordsTooShort(UnmetNeed, TooFewEvents):
+    pass
 
 
 def require_tables(study: Study, contents: Contents) -> None:
@@ -63,7 +67,7 @@ def scheduled(study: Study, contents: Contents, complete_through: date) -> Study
     earliest, latest = contents.first_date + history - _START_SLACK, complete_through - follow_up
     if latest < earliest:
         held, needed = complete_through - contents.first_date, history + follow_up
-        raise UnmetNeed(
+        raise _RecordsTooShort(
             study,
             f"{_years(needed)} years of records ({_years(history)} of history and {_years(follow_up)} of follow-up)",
             f"These are complete for {_years(held)}, from {contents.first_date} to {complete_through}, so they lack "

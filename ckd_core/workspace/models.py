@@ -59,6 +59,8 @@ class Card:
     dated: bool = False
     feature_steps: tuple[tuple[str, int], ...] = ()
     later: LaterPeriod | None = None
+    notes_without_counts: dict[str, str] | None = None
+    """As in `Run`. None on a card of the first release."""
 
 
 @dataclass(frozen=True)

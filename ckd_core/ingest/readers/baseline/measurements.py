@@ -13,8 +13,8 @@ from ckd_core.ingest.cells import counted, is_missing, plain
 from ckd_core.ingest.ledger import Column, Ledger
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
 from ckd_core.ingest.roles import QUANTITIES, family
-from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import yes_or_no
+from ckd_core.ingest.values.numbers import is_numeric
 from ckd_core.ingest.values.unit_names import find_unit
 from ckd_core.ingest.values.units import (
     CONVERSIONS,
@@ -32,9 +32,9 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
     stored = stored_name(column.role) or ""
     conversions = CONVERSIONS[stored]
     stored_unit = next(iter(conversions))
-    numbers = patients.numbers(column)
-    given = numbers["value"]
-    units = _units(patients, column, numbers, stored)
+    read = patients.numbers(column)
+    given = read["value"]
+    units = _units(patients, column, read, stored)
     foreign = given.notna() & ~units.isin(conversions)
     given = patients.without(column, given, foreign, f"The unit is not {' or '.join(conversions)}")
     values = given.copy()
@@ -46,7 +46,7 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
     low, high = POSSIBLE[stored]
     impossible = values.notna() & ~values.between(low, high)
     values = patients.without(column, values, impossible, f"Outside {low:g} to {high:g} {stored_unit}")
-    bounds = numbers["is_bound"] & values.notna()
+    bounds = read["is_bound"] & values.notna()
     typed = patients.texts(column).where(bounds, None)
     if bounds.any():
         example = typed.dropna().iloc[0]
@@ -55,15 +55,15 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
     return pd.DataFrame({"value": patients.counted(column, values), "typed": typed, "unit": units})
 
 
-def _units(patients: Patients, column: Column, numbers: pd.DataFrame, stored: str) -> pd.Series:
+def _units(patients: Patients, column: Column, read: pd.DataFrame, stored: str) -> pd.Series:
     """Each row's unit: typed in the cell, else in a unit column, else the column's own."""
     name = family(column.role)
-    units = numbers["unit"].astype(object)
+    units = read["unit"].astype(object)
     if unit_column := patients.matched.first(f"{name}_unit"):
         texts = patients.ledger.texts(unit_column)
         named = {text: usual_unit(stored, text) for text in texts if not is_missing(text)}
         units = units.where(units.notna(), patients.texts(unit_column).map(named))
-    bare = numbers["value"][units.isna()].dropna()
+    bare = read["value"][units.isna()].dropna()
     if name not in QUANTITIES or bare.empty:
         return units.where(units.notna(), next(iter(CONVERSIONS[stored])))
     unit = QUANTITIES[name].roles.get(column.role) or _unstated_unit(patients, column, stored, bare.median())
@@ -83,7 +83,7 @@ def _unstated_unit(patients: Patients, column: Column, stored: str, median: floa
 def read_extra(patients: Patients, column: Column) -> pd.Series:
     texts = patients.texts(column)
     counts = {text: count for text, count in texts.value_counts().items() if not is_missing(text)}
-    if numbers.is_numeric(counts):
+    if is_numeric(counts):
         return patients.counted(column, patients.numbers(column)["value"])
     flags = {text: flag for text in counts if (flag := yes_or_no(plain(text))) is not None}
     if len(flags) == len(counts):
