@@ -16,7 +16,7 @@ from ckd_core.cohorts.source import day_numbers
 from ckd_core.features.blocks.registry import event_features
 from ckd_core.features.concepts import family_concepts
 from ckd_core.records.dataset import Dataset, connect
-from ckd_core.scoring.cohorts import Sample, study_cohort
+from ckd_core.scoring.cohorts import StudyCohort, study_cohort
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.files import load_study
 from ckd_core.studies.study import Features, Study
@@ -25,11 +25,11 @@ Said = dict[str, float]
 _FEATURES = Features(blocks=("codes", "labs"), lookback_days=365)
 
 
-def _sample(study: Study) -> Sample:
+def _sample(study: Study) -> StudyCohort:
     return study_cohort(owner(), DATASET, study)
 
 
-def _after_diabetes() -> Sample:
+def _after_diabetes() -> StudyCohort:
     """A study that ACES can state too: CKD within a year of the first record of diabetes."""
     rules = {
         "index": {"first": "diabetes"},
@@ -60,7 +60,7 @@ def last_years(files: Path, years: str) -> Said:
 
 def cohort(out: Path) -> Said:
     sample, began = _after_diabetes(), time.perf_counter()
-    with sample.records.open() as source:
+    with sample.source.open() as source:
         built = past_members(source, sample.study)
     seconds = time.perf_counter() - began
     assert built.follow_up
@@ -91,21 +91,21 @@ def for_pandas(out: Path) -> Said:
     sample = _sample(load_study("population-onset"))
     patients = sample.cohort.patients
     patients[["person"]].assign(cutoff=day_numbers(patients["index_date"])).to_parquet(out / "cohort.parquet")
-    with sample.records.open() as source:
+    with sample.source.open() as source:
         concepts = [*family_concepts(source, "diagnosis"), *family_concepts(source, "procedure")]
     pairs = [(term, number) for number, concept in enumerate(concepts) for term in concept.terms]
     pd.DataFrame(pairs, columns=["term", "concept"]).to_parquet(out / "concepts.parquet")
-    (out / "dataset").symlink_to(sample.records.dataset.folder)
+    (out / "dataset").symlink_to(sample.source.dataset.folder)
     return {}
 
 
 def features(_: Path) -> Said:
     sample = _sample(load_study("population-onset"))
-    with sample.records.open() as source:
+    with sample.source.open() as source:
         # Loads the tables of codes. The peer is given their result.
         family_concepts(source, "diagnosis")
     patients, began = sample.cohort, time.perf_counter()
-    with sample.records.open() as source:
+    with sample.source.open() as source:
         values = event_features(source, patients, _FEATURES).values
     return {"seconds": time.perf_counter() - began, "entries": values.nnz, "total": float(values.sum())}
 
@@ -121,11 +121,12 @@ def explanation(out: Path) -> Said:
 
     began = time.perf_counter()
     view = open_view(owner(), DATASET, f"{MODEL}/xgboost")
-    listed = view.listed
+    today = view.scoring.today
     loaded = time.perf_counter()
-    patients.explain(view, listed.cohort.patients["patient_id"].iloc[listed.ranking[0]])
+    patients.explain(view, today.frame(["patient_id"], today.ranking[:1])["patient_id"].item())
     seconds, loading = time.perf_counter() - loaded, loaded - began
-    fit, rows = listed.model.final, listed.ranking[: listed.scored.sum()]
+    listed = today.predictions()
+    fit, rows = listed.model.final, today.ranking[: today.scored.sum()]
     fit.scorer.save(out)
     values = listed.matrix.dense(rows, fit.features).astype(np.float32)
     values[(values == 0) & [feature.sparse for feature in fit.features]] = np.nan

@@ -18,7 +18,7 @@ OUTCOMES, REFERRALS, MISSES, FAIRNESS, COST, HISTORY = TABS
 heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Cutoffs")
 view = selection.require_view(Needed.PAST)
-provenance(view, view.judged)
+provenance(view, view.past or view.today)
 draft = current_draft(view)
 if message := st.session_state.pop("published", None):
     st.toast(message, icon=":material/check_circle:")

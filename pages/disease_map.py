@@ -13,9 +13,8 @@ from ckd_core.charts.svg import map_svg
 from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
 from ckd_core.reports.research.downloads import record_counts
-from ckd_core.scoring.coded_cohorts import patient_codes
 from ckd_core.workflows.research.cluster_outcomes import hazard_ratios
-from ckd_core.workflows.research.disease_maps import membership
+from ckd_core.workflows.research.disease_maps import membership, patient_codes
 from pages.widgets import navigation
 from pages.widgets.disease_map import coverage_note, require_map
 from pages.widgets.downloads import download, download_file

@@ -11,7 +11,7 @@ from pages.widgets.tiers import provenance
 
 st.title("Risk drivers")
 view = selection.require_view(Needed.PAST)
-provenance(view, view.judged)
+provenance(view, view.past or view.today)
 with st.spinner("Explaining a sample of patients"):
     drivers = patients.drivers(view)
 

@@ -21,9 +21,9 @@ if view.dataset.synthetic and view.actor.may(Permission.IMPORT):
             navigation.go_to("upload")
 elif view.dataset.synthetic:
     st.info(f"This is the demo. {SYNTHETIC} To use your own data: {HOW_TO_GET_IN}", icon=":material/lock:")
-provenance(view, view.listed, per_patient=True)
+provenance(view, view.today, per_patient=True)
 tier_cards(tiers.listed_tiers(view))
-not_scored_note(view.listed)
+not_scored_note(view.today)
 
 ways_in = st.container(horizontal=True)
 with ways_in, st.card("Clinicians"):

@@ -59,7 +59,7 @@ if tab == "Monitoring":
     with st.spinner("Checking the extract"):
         checks = monitoring.monitor(view)
     section(monitoring_section(checks))
-    cannot = view.judged.why_no_outcomes or actor.why_not(Permission.TRAIN)
+    cannot = view.why_no_past or actor.why_not(Permission.TRAIN)
     if st.button("Recalibrate to these outcomes", disabled=bool(cannot), help=cannot and plain(cannot)):
         with st.spinner("Recalibrating"):
             made = recalibration.recalibrate(view)

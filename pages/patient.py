@@ -40,21 +40,22 @@ with heading:
         download_file(view.actor, "FHIR", "risk-assessment.json", "application/fhir+json", fhir, patient_id)
     if st.button("Print summary", icon=":material/print:", type="primary"):
         parts.print_summary(patients.printed_summary(view, patient_id))
-past = view.listed.cohort.follow_up is not None
+past = view.today.are_history
 when = "A past patient, as at baseline" if past else f"As of {assessment.on:%d %b %Y}"
 st.caption(plain(f"{identity(assessment.facts)} · {when}"))
 parts.first_screen(assessment)
 if view.model.study and view.model.study.caution and assessment.risks:
     st.warning(plain(view.model.study.caution), icon=":material/warning:")
 
-dated = ["Results over time", "Timeline"] * bool(view.scoring.as_of)
-dated += ["Next stages"] * bool(stages.run_for(view))
+dated = ["Results over time", "Timeline"] if view.source.dated else []
+if stages.run_for(view):
+    dated.append("Next stages")
 tab = open_tab(["Why this risk", "Action plan", *dated, "What if", trust.QUESTION], "patient")
 if tab == "Why this risk":
     parts.reasons(assessment)
     if over_time := patients.explain_over_time(view, patient_id):
         show(code_heat_map(over_time), "A row adds up to that code's bar above. A month without the code counts too.")
-    if assessment.explanation and view.scoring.as_of:
+    if assessment.explanation and view.source.dated:
         reason = st.selectbox(
             "The records behind a reason", assessment.explanation.contributions[:30], format_func=lambda each: each.text
         )
@@ -74,9 +75,7 @@ elif tab == trust.QUESTION:
 elif tab == "Next stages":
     section(next_stages_section(stages.next_stages(view, patient_id)))
 elif tab == "What if":
-    parts.what_if_form(
-        assessment, view.listed, patients.row_of(view, patient_id), f"what-if:{view.dataset.id}:{patient_id}"
-    )
+    parts.what_if_form(assessment, patients.inputs_of(view, patient_id), 0, f"what-if:{view.dataset.id}:{patient_id}")
 elif history := patients.history(view, patient_id):
     slope = assessment.facts.get("egfr_slope")
     if tab == "Timeline":

@@ -33,7 +33,7 @@ except Refused as refusal:
     selection.dead_end(str(refusal), "disease_map", "Open the disease map")
 
 colourings = {"Risk tier": patient_maps.by_tier, "Outcome": patient_maps.by_outcome}
-why_not = view.judged.why_no_outcomes
+why_not = view.why_no_past
 colour = st.radio("Colour by", list(colourings), horizontal=True, disabled=bool(why_not), help=plain(why_not or ""))
 picked = st.plotly_chart(
     patient_scatter(points.xy, colourings["Risk tier" if why_not else colour](view, points)),

@@ -24,15 +24,15 @@ ANALYSES = {
 
 st.title("Performance")
 view = selection.require_view(Needed.PAST)
-provenance(view, view.judged)
-if why := view.judged.why_no_outcomes:
+provenance(view, view.past or view.today)
+if why := view.why_no_past:
     selection.dead_end(f"Performance cannot be measured. {why}", "upload", "Upload a cohort with outcomes")
 
 later = performance.later_period(view)
 tab = open_tab(["Overall", *MEASURES, *ANALYSES, *["The later period"] * bool(later), "Another dataset"], "performance")
 if tab == "Overall":
     section(performance.accuracy(view))
-    not_scored_note(view.judged)
+    not_scored_note(view.past or view.today)
     if note := performance.in_training_note(view):
         st.caption(note)
 elif tab in MEASURES:
@@ -50,7 +50,7 @@ elif name := st.selectbox("Validate on", list(others), index=None, placeholder="
     for each in performance.accuracy_sections(view):
         st.header(each.title)
         section(each)
-    not_scored_note(view.judged)
+    not_scored_note(view.past or view.today)
     if note := performance.in_training_note(view):
         st.caption(note)
 if view.dataset.synthetic:

@@ -20,7 +20,7 @@ ANALYSES = {
 
 st.title("Risk tiers")
 view = selection.require_view(Needed.PAST)
-provenance(view, view.judged)
+provenance(view, view.past or view.today)
 summary = tiers.preview_tiers(view)
 
 tab = open_tab(["Outcomes", "Spread of risk", *ANALYSES], "tiers")
@@ -29,7 +29,7 @@ if tab == "Outcomes":
     table(risk_tiers.tier_table(summary))
     if summary.curves:
         section(reporting.analyse(view, risk_tiers.tests_of_tiers))
-    not_scored_note(view.judged)
+    not_scored_note(view.past or view.today)
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))
 else:

@@ -29,7 +29,7 @@ if heading.toggle(f"Alerts ({waiting:,})", key="alerts"):
     if opened := inbox(view):
         selection.open_patient(view, opened)
     st.stop()
-provenance(view, view.listed, per_patient=True)
+provenance(view, view.today, per_patient=True)
 
 with st.spinner("Preparing the list"):
     counts = {listed: int(members.sum()) for listed, members in worklist.members(view).items()}

@@ -1,6 +1,5 @@
 """The datasets that an actor may know of, and what each holds."""
 
-import sys
 from datetime import date
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.report import ImportReport, read_report
 from ckd_core.records.dataset import Contents, Dataset
 from ckd_core.workspace import erasure, settings
+from ckd_core.workspace.cache import forget_deleted
 from ckd_core.workspace.shelf import Artefact as Artefact
 from ckd_core.workspace.workspace import Workspace
 
@@ -63,14 +63,5 @@ def catch_up(workspace: Workspace) -> bool:
     latest = workspace.datasets.last_withdrawal_ns()
     if news := _last_deletion_ns.setdefault(workspace.root, latest) != latest:
         _last_deletion_ns[workspace.root] = latest
-        empty_caches()
+        forget_deleted()
     return news
-
-
-def empty_caches() -> None:
-    """Found by looking, so that a new one cannot be forgotten. Those without a limit hold only reference tables."""
-    for name, module in sys.modules.copy().items():
-        if name.startswith("ckd_core."):
-            for value in vars(module).copy().values():
-                if hasattr(type(value), "cache_clear") and value.cache_parameters()["maxsize"] is not None:
-                    value.cache_clear()

@@ -1,7 +1,5 @@
 """Which patients an actor may see by name."""
 
-from functools import lru_cache
-
 import numpy as np
 import pandas as pd
 
@@ -9,6 +7,7 @@ from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import open_dataset
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import BoolArray
+from ckd_core.workspace.cache import cached
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -16,7 +15,7 @@ def among(actor: Actor, dataset: Artefact, ids: pd.Series) -> BoolArray:
     """Which of these patients. Refuses an actor who may see none; one limited to clinics sees nobody who has none."""
     clinics = actor.require(Permission.SEE_PATIENTS).clinics
     open_dataset(actor, dataset)
-    return np.ones(len(ids), dtype=bool) if clinics is None else _in_clinics(dataset, clinics).get_indexer(ids) >= 0
+    return np.ones(len(ids), dtype=bool) if clinics is None else _ids_in(dataset, clinics).get_indexer(ids) >= 0
 
 
 def sees_everyone(actor: Actor) -> bool:
@@ -32,7 +31,13 @@ def require_patient(actor: Actor, dataset: Artefact, patient_id: str) -> None:
         )
 
 
-@lru_cache(maxsize=16)
-def _in_clinics(stored: Artefact, clinics: frozenset[str]) -> pd.Index:
-    patients, wanted = Dataset(stored.folder).clinics(), {each.casefold() for each in clinics}
-    return pd.Index(patients["patient_id"][patients["clinic"].astype("string").str.casefold().isin(wanted)])
+def in_clinics(patients: pd.DataFrame, clinics: frozenset[str]) -> BoolArray:
+    """Names match in any case. A patient who has no clinic is in none."""
+    names, wanted = patients.reindex(columns=["clinic"])["clinic"], {each.casefold() for each in clinics}
+    return np.asarray(names.isin([each for each in names.dropna().unique() if each.casefold() in wanted]), dtype=bool)
+
+
+@cached
+def _ids_in(stored: Artefact, clinics: frozenset[str]) -> pd.Index:
+    patients = Dataset(stored.folder).clinics()
+    return pd.Index(patients["patient_id"][in_clinics(patients, clinics)])

@@ -11,6 +11,9 @@ from ckd_core.statistics.arrays import BoolArray
 
 Flag = Callable[[pd.DataFrame, date | None], BoolArray]
 
+RESULT_DETAILS = ("egfr", "egfr_typed", "acr_mg_g", "acr_typed", "acr_unit", "acr_source", "pcr_mg_g", "on_krt")
+"""All that `meets_referral_criterion` reads."""
+
 
 def meets_referral_criterion(facts: pd.DataFrame, on: date | None) -> BoolArray:
     """Heavy albuminuria or an eGFR under 30, whatever the predicted risk."""

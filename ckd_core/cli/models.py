@@ -147,7 +147,7 @@ def evaluate(
         about = {"model": view.model.name, "dataset": view.dataset.name, "outcome": view.model.outcome}
         horizons = {horizon.key: figures for horizon, figures in measured.items()}
         later = later_json(performance.later_period(view))
-        known = {"in_training": view.judged.in_training}
+        known = {"in_training": view.past.in_training if view.past else 0}
         print_json({**about, **known, "synthetic": view.dataset.synthetic, "horizons": horizons, "later_period": later})
         return
     print(f"{view.model.label} on '{view.dataset.name}': {view.model.outcome}")

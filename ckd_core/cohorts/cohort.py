@@ -52,8 +52,6 @@ class Cohort:
     attrition: tuple[Step, ...] = ()
     in_retrospect: bool = False
     """Taken as of an earlier date, so a model may have learnt what became of these patients since."""
-    why_no_past: str | None = None
-    """For today's patients, why the same records give no past cohort to set beside them."""
 
     def __len__(self) -> int:
         return len(self.patients)
@@ -61,11 +59,6 @@ class Cohort:
     def column(self, name: str) -> FloatArray:
         """A numeric column, all missing if the data lack it."""
         return numbers(self.patients, name)
-
-    @cached_property
-    def ids(self) -> pd.Index:
-        """For finding a patient's row."""
-        return pd.Index(self.patients["patient_id"])
 
     @property
     def followed(self) -> BoolArray:

@@ -41,7 +41,7 @@ class Drivers:
 
 
 def cohort_drivers(predictions: Predictions) -> Drivers:
-    rows = sample_rows(predictions, SAMPLE)
+    rows = sample_rows(predictions.scored, SAMPLE)
     if not len(rows):
         raise Refused("No patient here has a risk from this model, so there is nothing to explain.")
     folds = predictions.folds[rows]

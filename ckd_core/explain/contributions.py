@@ -1,19 +1,16 @@
 """SHAP values on the scale where they add up to the calibrated risk."""
 
 from dataclasses import dataclass, replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.features.matrix import series_totals
 from ckd_core.models.predictions import Predictions
-from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 _LEAST_PATIENTS_AS_REFERENCE = 20
 _REFERENCE_SAMPLE = 50_000
-# Weak, so that a mean never keeps a cohort's patients in memory.
-_COHORT_MEANS: WeakKeyDictionary[Predictions, FloatArray] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +20,6 @@ class Contributions:
     features: tuple[Feature, ...]
     values: FloatArray
     contributions: FloatArray
-
-
-def uses_cohort_reference(predictions: Predictions) -> bool:
-    """An equation has no training patients, so it starts from this cohort's mean if there is enough of one."""
-    return predictions.model.is_equation and predictions.scored.sum() >= _LEAST_PATIENTS_AS_REFERENCE
 
 
 def contributions_in_fold(predictions: Predictions, rows: IntArray, fold: int) -> Contributions:
@@ -47,22 +39,23 @@ def contributions_by_period(predictions: Predictions, rows: IntArray, fold: int)
     fit = predictions.model.fit_of(fold)
     values = predictions.matrix.dense(rows, fit.features)
     contributions = fit.scorer.contributions(values)
-    if uses_cohort_reference(predictions):
-        contributions = contributions - _cohort_mean(predictions)
+    if predictions.centre is not None:
+        contributions = contributions - predictions.centre
     return Contributions(fit.features, values, fit.calibrator.slope * contributions)
 
 
-def _cohort_mean(predictions: Predictions) -> FloatArray:
-    if predictions not in _COHORT_MEANS:
-        fit = predictions.model.final
-        reference = predictions.matrix.dense(sample_rows(predictions, _REFERENCE_SAMPLE), fit.features)
-        _COHORT_MEANS[predictions] = fit.scorer.contributions(reference).mean(axis=0)
-    return _COHORT_MEANS[predictions]
+def centred(predictions: Predictions) -> Predictions:
+    """An equation has no training patients, so it starts from this cohort's mean if there is enough of one."""
+    if not predictions.model.is_equation or predictions.scored.sum() < _LEAST_PATIENTS_AS_REFERENCE:
+        return predictions
+    fit = predictions.model.final
+    reference = predictions.matrix.dense(sample_rows(predictions.scored, _REFERENCE_SAMPLE), fit.features)
+    return replace(predictions, centre=fit.scorer.contributions(reference).mean(axis=0))
 
 
-def sample_rows(predictions: Predictions, most: int) -> IntArray:
+def sample_rows(scored: BoolArray, most: int) -> IntArray:
     """Scored patients, always the same ones for the same cohort."""
-    rows = np.flatnonzero(predictions.scored)
+    rows = np.flatnonzero(scored)
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 

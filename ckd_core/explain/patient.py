@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.errors import Refused
-from ckd_core.explain.contributions import contributions_in_fold, fold_vectors, uses_cohort_reference
+from ckd_core.explain.contributions import contributions_in_fold, fold_vectors
 from ckd_core.features.feature import Feature, Scale
 from ckd_core.models.calibrator import Link
 from ckd_core.models.predictions import Predictions
@@ -60,7 +60,7 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Exp
     for part in zip(found.features, found.values[0].tolist(), found.contributions[0].tolist(), strict=True):
         grouped.setdefault(part[0].group or part[0].name, []).append(part)
     reasons = [_reason(parts, patient) for parts in grouped.values()]
-    own_centre = predictions.model.is_equation and not uses_cohort_reference(predictions)
+    own_centre = predictions.model.is_equation and predictions.centre is None
     return Explanation(
         risk=float(predictions.risk(horizon)[row]),
         link=fit.calibrator.link,

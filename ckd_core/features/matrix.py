@@ -40,6 +40,9 @@ class FeatureMatrix:
         features = tuple(feature for part in parts for feature in part.features)
         return cls(features, sparse.hstack([part.values for part in parts], format="csr"))
 
+    def of_rows(self, rows: IntArray) -> "FeatureMatrix":
+        return FeatureMatrix(self.features, self.values[rows])
+
     def in_block(self, block: str) -> "FeatureMatrix":
         return FeatureMatrix(tuple(replace(feature, block=block) for feature in self.features), self.values)
 

@@ -11,7 +11,6 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.features.columns import Levels, column_features, unfamiliar_values
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.model import Model
-from ckd_core.models.roster import FINAL
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import OVERALL, Horizon
@@ -30,6 +29,8 @@ class Predictions:
     folds: IntArray
     risks: FloatArray
     not_scored: pd.Series
+    centre: FloatArray | None = None
+    """For an equation, the cohort's mean contributions, from which its explanations start."""
 
     def risk(self, horizon: Horizon) -> FloatArray:
         return self.risks[:, self.model.horizons.index(horizon)]
@@ -43,17 +44,12 @@ class Predictions:
         """By reason, commonest first."""
         return self.not_scored.value_counts()
 
-    @cached_property
-    def ranking(self) -> IntArray:
-        """Rows from highest risk to lowest, then those not scored."""
-        return np.argsort(-self.risks[:, -1], kind="stable")
-
     @property
     def why_no_outcomes(self) -> str | None:
         """Why these risks cannot be set against what happened, if they cannot."""
         follow_up, outcome = self.cohort.follow_up, self.model.outcome
         if follow_up is None:
-            return self.cohort.why_no_past or "These patients have no recorded outcomes."
+            return "These patients have no recorded outcomes."
         if self.cohort.outcome != outcome:
             return f"This model predicts {outcome}, but the outcome in these data is {self.cohort.outcome}."
         if follow_up.timed == (self.model.horizons == (OVERALL,)):
@@ -63,11 +59,6 @@ class Predictions:
                 else "This model predicts to a horizon, but these data have no follow-up times."
             )
         return None
-
-    @property
-    def in_training(self) -> int:
-        """How many of the `past` patients the model's roster knew."""
-        return int(np.sum(self.folds[self.past()[0]] != FINAL))
 
     def past(self) -> tuple[IntArray, FollowUp | None]:
         """The scored patients with known follow-up, and that follow-up; without outcomes, all scored."""

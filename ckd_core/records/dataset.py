@@ -111,6 +111,16 @@ class Dataset:
                 return pd.read_parquet(path, columns=columns).dropna(subset="clinic")
         return pd.DataFrame(columns=columns)
 
+    def diagnoses(self, patient_id: str | None = None) -> pd.DataFrame:
+        """`system, code, uses`: one patient's, or everyone's."""
+        with self.connect() as connection:
+            return connection.execute(
+                """SELECT system, code, count(*) AS uses FROM events
+                WHERE kind = 'diagnosis' AND code <> '' AND ($1 IS NULL OR patient_id = $1)
+                GROUP BY ALL ORDER BY ALL""",
+                [patient_id],
+            ).df()
+
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A connection with a view of each of `table_paths`."""
         connection = connect()

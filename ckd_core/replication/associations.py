@@ -24,8 +24,8 @@ from ckd_core.reports.research.downloads import without_reasons
 from ckd_core.reports.suppression import LEFT_OUT, SMALL
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.coded_cohorts import baseline_codes
-from ckd_core.scoring.cohorts import past_sample
-from ckd_core.scoring.sources import Records
+from ckd_core.scoring.cohorts import past_cohort_of
+from ckd_core.scoring.sources import PatientSource
 from ckd_core.statistics.arrays import BoolArray
 from ckd_core.statistics.matching import standardised_difference
 from ckd_core.statistics.significance import p_value_text
@@ -36,19 +36,19 @@ _MOST_IMPORTANT = 15
 _Parts = Callable[[Disclosure], Iterable[Part]]
 
 
-def run_associations(records: Records, study: Study, seed: int) -> Iterator[WriteUp]:
+def run_associations(records: PatientSource, study: Study, seed: int) -> Iterator[WriteUp]:
     """Models of whole cohorts. They describe associations, and score nobody."""
     for title, overrides in study.importance_by_sex.items():
         yield _of_variant(partial(_importance_by_sex, seed=seed), records, study.varied(overrides), title)
     for title, overrides in study.hazard_ratios.items():
         yield _of_variant(_hazard_ratios, records, study.varied(overrides), title)
     if study.hazard_ratios:
-        sample = past_sample(records, study)
+        sample = past_cohort_of(records, study)
         yield partial(comorbidities, sample.cohort, baseline_codes(sample, 0), study.horizons[-1])
 
 
-def _hazard_ratios(records: Records, study: Study, title: str) -> _Parts:
-    sample = past_sample(records, study)
+def _hazard_ratios(records: PatientSource, study: Study, title: str) -> _Parts:
+    sample = past_cohort_of(records, study)
     cohort, columns = sample.cohort, study_predictors(sample.cohort, study.features)
     matrix = all_features(cohort, columns, levels_of(cohort, columns), sample.events)
     values = matrix.dense(np.arange(len(cohort)), matrix.features)
@@ -59,8 +59,8 @@ def _hazard_ratios(records: Records, study: Study, title: str) -> _Parts:
     return partial(hazard_ratio_parts, title, table)
 
 
-def _importance_by_sex(records: Records, study: Study, title: str, seed: int) -> _Parts:
-    sample, horizon = past_sample(records, study), study.horizons[-1]
+def _importance_by_sex(records: PatientSource, study: Study, title: str, seed: int) -> _Parts:
+    sample, horizon = past_cohort_of(records, study), study.horizons[-1]
     cohort, columns = sample.cohort, study_predictors(sample.cohort, study.features)
     matrix = all_features(cohort, columns, levels_of(cohort, columns), sample.events).totals
     assert cohort.follow_up is not None
@@ -75,7 +75,7 @@ def _importance_by_sex(records: Records, study: Study, title: str, seed: int) ->
 
 
 def _of_variant(
-    analysis: Callable[[Records, Study, str], _Parts], records: Records, variant: Study, title: str
+    analysis: Callable[[PatientSource, Study, str], _Parts], records: PatientSource, variant: Study, title: str
 ) -> WriteUp:
     notes = [Note(RETROSPECTIVE)] if variant.retrospective else []
     try:

@@ -8,8 +8,8 @@ from ckd_core.replication import classifiers, grids
 from ckd_core.replication.associations import balance
 from ckd_core.replication.results import WriteUp
 from ckd_core.replication.runner import VariantRunner
-from ckd_core.scoring.cohorts import past_sample
-from ckd_core.scoring.sources import Records
+from ckd_core.scoring.cohorts import past_cohort_of
+from ckd_core.scoring.sources import PatientSource
 from ckd_core.studies.study import Retrospective, Study
 
 _LAYOUTS = {
@@ -20,7 +20,7 @@ _LAYOUTS = {
 }
 
 
-def run_experiments(records: Records, study: Study, seed: int, progress: Progress) -> Iterator[WriteUp]:
+def run_experiments(records: PatientSource, study: Study, seed: int, progress: Progress) -> Iterator[WriteUp]:
     planned = [(experiment, study.cells(experiment)) for experiment in study.experiments]
     total, done, runner = sum(len(cells) for _, cells in planned), 0, VariantRunner(records, seed)
     balanced: set[Retrospective] = set()
@@ -35,5 +35,9 @@ def run_experiments(records: Records, study: Study, seed: int, progress: Progres
             if design.retrospective and design.retrospective.matched_controls and design.retrospective not in balanced:
                 balanced.add(design.retrospective)
                 unmatched = design.varied({"retrospective": {"matched_controls": None}})
-                given = past_sample(records, unmatched).cohort, past_sample(records, design).cohort, design.horizons[-1]
+                given = (
+                    past_cohort_of(records, unmatched).cohort,
+                    past_cohort_of(records, design).cohort,
+                    design.horizons[-1],
+                )
                 yield partial(balance, *given)

@@ -14,8 +14,8 @@ from ckd_core.models.learners.learner import Learner
 from ckd_core.models.runner import Task, fit_without
 from ckd_core.models.training import learning_task, study_plan
 from ckd_core.replication.results import CellResult, Selection, measure_folds
-from ckd_core.scoring.cohorts import past_sample
-from ckd_core.scoring.sources import Records
+from ckd_core.scoring.cohorts import past_cohort_of
+from ckd_core.scoring.sources import PatientSource
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Cell, Experiment, Study
 
@@ -24,13 +24,13 @@ from ckd_core.studies.study import Cell, Experiment, Study
 class VariantRunner:
     """Runs a variant, or a selection, only the first time that an experiment asks for it."""
 
-    records: Records
+    records: PatientSource
     seed: int
     _results: dict[object, CellResult] = field(default_factory=dict)
     _selections: dict[object, Selection] = field(default_factory=dict)
 
     def result(self, cell: Cell, experiment: Experiment) -> CellResult:
-        key = (cell.study if self.records.through else cell.study.undated(), experiment.folds, experiment.test_share)
+        key = (cell.study if self.records.dated else cell.study.undated(), experiment.folds, experiment.test_share)
         if key not in self._results:
             try:
                 self._results[key] = self._run(cell, experiment)
@@ -68,7 +68,7 @@ class VariantRunner:
         return self._selections[key]
 
     def _prepared(self, study: Study, experiment: Experiment) -> tuple[Cohort, Learner, Task]:
-        sample = past_sample(self.records, study)
+        sample = past_cohort_of(self.records, study)
         plan = study_plan(sample.study, study_predictors(sample.cohort, study.features), self.seed)
         task = learning_task(sample.cohort, replace(plan, folds=experiment.folds), sample.events)[1]
         if experiment.test_share:

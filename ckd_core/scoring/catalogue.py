@@ -1,7 +1,6 @@
 """The models on offer: the published equations, and each learner of each training run."""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import open_dataset
@@ -21,6 +20,7 @@ from ckd_core.records.events import Kind
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workspace import services
+from ckd_core.workspace.cache import cached
 from ckd_core.workspace.models import DEATH, Recalibration, read_card, read_model, read_recalibration, read_roster
 from ckd_core.workspace.models import Card as Card
 from ckd_core.workspace.shelf import Artefact, Shelf
@@ -77,7 +77,7 @@ def runs_on(actor: Actor, dataset: Artefact) -> list[Artefact]:
     return [run for run in _newest_first(actor, actor.workspace.models) if run.dataset_name == dataset.name]
 
 
-@lru_cache(maxsize=256)
+@cached
 def card_of(run: Artefact) -> Card:
     return read_card(run.folder)
 
@@ -170,11 +170,11 @@ def kfre_lacks(actor: Actor, dataset: Artefact) -> list[str]:
     return lacks(actor, dataset, _equation(EQUATIONS["kfre-4-uk"]))
 
 
-def death_model(actor: Actor, dataset: Artefact, model: ModelRef) -> Model | None:
-    """Of dying before the model's outcome: from its own run or, for an equation, from the run in service."""
+def death_run(actor: Actor, dataset: Artefact, model: ModelRef) -> Artefact | None:
+    """The run that learnt the risk of dying first: the model's own or, for an equation, the one in service."""
     runs = [model.run] if model.run else runs_in_service(actor, dataset)
     found = [run for run in runs if card_of(run).outcome == model.outcome and (run.folder / DEATH).exists()]
-    return _death_model(found[0]) if found else None
+    return found[0] if found else None
 
 
 def models_for_one_patient(actor: Actor, synthetic: bool) -> list[ModelRef]:
@@ -190,12 +190,12 @@ def models_for_one_patient(actor: Actor, synthetic: bool) -> list[ModelRef]:
     return [*map(_equation, equations), *typed]
 
 
-@lru_cache(maxsize=8)
-def _death_model(run: Artefact) -> Model:
+@cached
+def load_death_model(run: Artefact) -> Model:
     return read_model(run.folder, DEATH)
 
 
-@lru_cache(maxsize=16)
+@cached
 def load_model(ref: ModelRef) -> Model:
     run, stored = ref.run, ref.recalibration
     if run is None or ref.is_equation:
@@ -207,7 +207,7 @@ def load_model(ref: ModelRef) -> Model:
     return corrected(model, _recalibration(stored).correction, read_roster(stored.folder, model.predictors))
 
 
-@lru_cache(maxsize=256)
+@cached
 def _recalibration(stored: Artefact) -> Recalibration:
     return read_recalibration(stored.folder)
 

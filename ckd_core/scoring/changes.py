@@ -1,55 +1,71 @@
 """The last scoring: the same model on the dataset's previous version, or on the records as they stood earlier."""
 
-from dataclasses import replace
-from datetime import timedelta
-from functools import lru_cache
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ckd_core.access.datasets import versions
 from ckd_core.errors import Refused
-from ckd_core.records.dataset import Dataset
-from ckd_core.records.identity import real_ids
+from ckd_core.scoring.sources import PatientSource
 from ckd_core.scoring.view import Scoring, View, open_view
 from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.studies.horizons import Horizon
+from ckd_core.workspace.cache import cached, stored
+from ckd_core.workspace.cohorts import read_table, write_table
 
-LOOK_BACK = timedelta(days=91)
+
+@dataclass(frozen=True)
+class LastScoring:
+    now: Scoring
+    then: Scoring
+
+    @property
+    def source(self) -> PatientSource:
+        return self.now.source
+
+    @property
+    def rows(self) -> IntArray:
+        """Each of today's patients' row then, or −1."""
+        return np.asarray(_rows(self)["row"])
+
+    def risk(self, horizon: Horizon) -> FloatArray:
+        """Aligned with today's patients; NaN for one who was not scored then."""
+        return _risk(self, horizon)
 
 
-def earlier_scoring(view: View) -> Scoring | None:
+def last_scoring(view: View) -> LastScoring | None:
     """None for a table with no earlier version, and for history, which does not change."""
-    if view.listed.cohort.follow_up is not None:
+    if view.today.are_history:
         return None
     if older := [each for each in versions(view.actor, view.dataset.name) if each.version < view.dataset.version]:
         try:
-            scoring = open_view(view.actor, older[-1], view.model.name).scoring
+            then = open_view(view.actor, older[-1], view.model.exact_name)
         except Refused:
             return None
-        same_patients = all(real_ids(Dataset(each.folder)).any() for each in (older[-1], view.dataset))
-        return scoring if same_patients and scoring.listed.cohort.follow_up is None else None
+        same_patients = all(pc.any(each.today.stored.patients["real_id"]).as_py() for each in (then, view))
+        return LastScoring(view.scoring, then.scoring) if same_patients and not then.today.are_history else None
     return quarter_earlier(view.scoring)
 
 
-def quarter_earlier(scoring: Scoring) -> Scoring | None:
-    """The same records as they stood 91 days before; None without dates, or so long a history."""
-    first = Dataset(scoring.dataset.folder).contents.first_date
-    if (day := scoring.common_day) and first and day - LOOK_BACK > first:
-        return replace(scoring, as_of=day - LOOK_BACK, hindsight=False)
-    return None
+def quarter_earlier(scoring: Scoring) -> LastScoring | None:
+    source = scoring.source.quarter_earlier()
+    return LastScoring(scoring, replace(scoring, source=source, hindsight=False)) if source else None
 
 
 def earlier_risk(view: View) -> FloatArray | None:
-    earlier = earlier_scoring(view)
-    return None if earlier is None else risk_at(view, earlier)
+    return last.risk(view.horizon) if (last := last_scoring(view)) else None
 
 
-def risk_at(view: View, earlier: Scoring) -> FloatArray:
-    """Aligned with the listed patients; NaN for one who was not scored then."""
-    return np.append(earlier.listed.risk(view.horizon), np.nan)[earlier_rows(view.scoring, earlier)]
+@stored(write_table, read_table)
+def _rows(spec: LastScoring) -> pa.Table:
+    """A row number names nobody in another version."""
+    now, then = (each.today.stored.patients for each in (spec.now, spec.then))
+    rows = pc.index_in(now["patient_id"].cast(pa.string()), then["patient_id"].cast(pa.string())).fill_null(-1)
+    return pa.table({"row": pc.if_else(now["real_id"], rows, -1)})
 
 
-@lru_cache(maxsize=8)
-def earlier_rows(now: Scoring, earlier: Scoring) -> IntArray:
-    """Each listed patient's row at the last scoring, or −1. A row number names nobody in another version."""
-    then, patients = earlier.listed.cohort.ids, now.listed.cohort.patients
-    return np.where(patients["real_id"], then.get_indexer(patients["patient_id"]), -1)
+@cached
+def _risk(spec: LastScoring, horizon: Horizon) -> FloatArray:
+    return np.append(spec.then.today.risk(horizon), np.nan)[spec.rows]

@@ -1,19 +1,13 @@
-"""The cutoffs in force for a view, and the tiers that they give."""
-
-import numpy as np
-import pandas as pd
+"""The cutoffs in force for a view."""
 
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import Artefact, open_dataset
 from ckd_core.scoring.catalogue import ModelRef, card_of
 from ckd_core.scoring.view import View
-from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workspace import policies
-
-NEAR = 0.8
 
 
 def policy_history(view: View) -> list[Policy]:
@@ -44,16 +38,6 @@ def _history(actor: Actor, model: ModelRef, horizon: Horizon, dataset: Artefact 
         return [Policy(default)]
     subject = policies.Subject(dataset.name, model.key, horizon.key)
     return [*policies.history(actor.workspace.database, subject), Policy(default)]
-
-
-def assigned_tiers(view: View, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
-    """Each patient's tier by the policy in force, from 0; −1 for no risk."""
-    return current_policy(view).assign(risk, patients)
-
-
-def near_next_tier(view: View, risk: FloatArray, patients: pd.DataFrame) -> BoolArray:
-    """Whose risk is within a fifth of the next cutoff above it."""
-    return np.asarray(assigned_tiers(view, risk / NEAR, patients) > assigned_tiers(view, risk, patients))
 
 
 def subject_of(view: View) -> policies.Subject:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Flag, auto
-from functools import lru_cache
 
 from ckd_core.access.actors import Actor
 from ckd_core.errors import Refused
@@ -12,6 +11,7 @@ from ckd_core.progress import Progress, portion, silent
 from ckd_core.scoring import care, changes
 from ckd_core.scoring.in_service import views_in_service
 from ckd_core.scoring.view import Scoring, View
+from ckd_core.workspace.cache import cached
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -35,18 +35,18 @@ class _Step:
 
 
 _STEPS = (
-    _Step(Needed.TODAY, "Finding today's patients", 5, lambda view: view.scoring.today.cohort),
-    _Step(Needed.TODAY, "Working out their features", 4, lambda view: view.scoring.today.events),
-    _Step(Needed.TODAY, "Scoring them", 2, lambda view: view.listed),
-    _Step(Needed.PAST, "Scoring past patients", 6, lambda view: view.judged),
-    _Step(Needed.CARE, "Looking for gaps in care", 4, care.facts),
+    _Step(Needed.TODAY, "Finding today's patients", 5, lambda view: view.scoring.todays_cohort.table),
+    _Step(Needed.TODAY, "Working out their features", 4, lambda view: view.scoring.todays_cohort.events),
+    _Step(Needed.TODAY, "Scoring them", 2, lambda view: view.today),
+    _Step(Needed.PAST, "Scoring past patients", 6, lambda view: view.past),
+    _Step(Needed.CARE, "Looking for gaps in care", 4, lambda view: care.findings(view).table),
     _Step(Needed.CARE, "Comparing with the last scoring", 11, changes.earlier_risk),
 )
 
 
 def prepare(view: View, needed: Needed, progress: Progress = silent) -> None:
     """It stops at a refusal, which is left for whoever asks for that result to report."""
-    if view.scoring.as_of is None or (view.model.study and view.model.study.retrospective):
+    if not view.source.dated or view.scoring.is_retrospective:
         return
     done = _done(view.scoring)
     steps, spent = [step for step in _STEPS if step.needed in needed and step not in done], 0
@@ -68,6 +68,6 @@ def prepare_dataset(actor: Actor, dataset: Artefact, progress: Progress = silent
             prepare(view, Needed.EVERYTHING, portion(progress, at / len(views), (at + 1) / len(views)))
 
 
-@lru_cache(maxsize=12)
+@cached
 def _done(_: Scoring) -> set[_Step]:
     return set()

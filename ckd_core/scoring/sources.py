@@ -1,73 +1,192 @@
-"""A dataset's records, and the work on them that is done once and then kept in the workspace."""
+"""Where patients come from: a table with one row each, or dated records. Both answer the same questions."""
 
-import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import date
-from functools import cache
-from pathlib import Path
-from typing import TypeVar
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from typing import ClassVar, Self
 
-import ckd_core
+import pandas as pd
+
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import complete_through
+from ckd_core.cohorts import timing
+from ckd_core.cohorts.baseline import baseline_cohort
+from ckd_core.cohorts.care_facts import care_facts
+from ckd_core.cohorts.cohort import Cohort
+from ckd_core.cohorts.records import past_cohort, past_members, todays_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.cohorts.spark import Spark
-from ckd_core.records.dataset import Dataset
+from ckd_core.errors import Refused
+from ckd_core.features.blocks.registry import event_blocks
+from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.records.events import Kind
+from ckd_core.studies.study import Study
+from ckd_core.workspace.cache import Origin
 from ckd_core.workspace.shelf import Artefact
-from ckd_core.workspace.workspace import Workspace
 
-_Built = TypeVar("_Built")
+QUARTER = timedelta(days=91)
 
 
 @dataclass(frozen=True)
-class Records:
-    """A version of a dataset, and the day after which its records are not trusted; a baseline table has none."""
-
-    workspace: Workspace
-    dataset: Artefact
-    through: date | None
-    may_store: bool = field(default=True, compare=False)
-    """A guest's cohorts are kept in memory only."""
-    spark: str | None = None
+class PatientSource(Origin, ABC):
+    spark: str | None = field(compare=False)
     """Both engines give the same results, so what one has stored serves the other."""
+    dated: ClassVar[bool]
+
+    @property
+    def files(self) -> Dataset:
+        return Dataset(self.dataset.folder)
+
+    @abstractmethod
+    def open(self) -> Source: ...
+
+    @abstractmethod
+    def scheduled(self, study: Study) -> Study:
+        """The study as these data can run it, or a refusal that says why they cannot."""
+
+    @abstractmethod
+    def past(self, study: Study, in_full: bool = True) -> Cohort:
+        """The study's eligible patients. Unless `in_full`, they may have only their ids, dates and follow-up."""
+
+    @abstractmethod
+    def today(self, study: Study) -> Cohort:
+        """Everyone who belongs on a worklist."""
+
+    @abstractmethod
+    def care_facts(self, cohort: Cohort) -> pd.DataFrame:
+        """What the care rules need to know beyond the cohort's own columns."""
+
+    @abstractmethod
+    def on(self, day: date) -> Self:
+        """As the data stood on an earlier day."""
+
+    @property
+    @abstractmethod
+    def care_day(self) -> date | None:
+        """The day by which tests can be overdue. History has none."""
+
+    @property
+    def common_day(self) -> date | None:
+        """The day on which all of today's patients are taken, if there is one."""
+        return None
+
+    @property
+    def latest(self) -> Self:
+        """Undoes `on`."""
+        return self
+
+    def quarter_earlier(self) -> Self | None:
+        """None without a common day, or so long a history."""
+        day, first = self.common_day, self.files.contents.first_date
+        return self.on(day - QUARTER) if day and first and day - QUARTER > first else None
+
+    def absent_features(self, study: Study) -> list[str]:
+        """A sentence, if the data lack tables that the study's features are made from."""
+        return []
+
+
+@dataclass(frozen=True)
+class TableSource(PatientSource):
+    """Its rows are today's patients. If it has outcomes, they are a past cohort too."""
+
+    dated = False
 
     def open(self) -> Source:
-        dataset = Dataset(self.dataset.folder)
-        return Source(dataset, self.through, Spark(dataset, self.spark) if self.spark else None)
+        return Source(self.files, None, Spark(self.files, self.spark) if self.spark else None)
 
-    def recalled(
-        self,
-        settings: object,
-        build: Callable[[], _Built],
-        write: Callable[[Path, _Built], None],
-        read: Callable[[Path], _Built],
-    ) -> _Built:
-        """What `build` gives. The `repr` of `settings` must say all that it depends on, besides these records."""
-        if self.may_store or self.workspace.cache.versions(self._key(settings)):
-            return read(self.kept(settings, lambda folder: write(folder, build())))
-        return build()
+    def scheduled(self, study: Study) -> Study:
+        held = self.files.contents
+        if held.shape is not Shape.BASELINE or not held.diagnoses or not held.outcome:
+            raise Refused(
+                "A study needs dated records, or a baseline table with outcomes and diagnosis codes; "
+                f"'{self.dataset.name}' is neither. Import a patients table together with dated diagnoses, "
+                "procedures, drugs, labs or encounters."
+            )
+        if held.outcome != study.outcome.name:
+            raise Refused(
+                f"Study '{study.name}' predicts {study.outcome.name}, but this table's outcome is {held.outcome}."
+            )
+        return study.undated()
 
-    def kept(self, settings: object, write: Callable[[Path], None]) -> Path:
-        """The folder that `write` fills, the first time that these settings are asked for."""
-        key, shelf = self._key(settings), self.workspace.cache
-        return (shelf.versions(key) or [shelf.add(key, write, source=self.dataset)])[0].folder
+    def past(self, study: Study, in_full: bool = True) -> Cohort:
+        return baseline_cohort(self.files)
 
-    def _key(self, settings: object) -> str:
-        return repr((_rules_digest(), self.dataset.id, self.through, settings))
+    def today(self, study: Study) -> Cohort:
+        return baseline_cohort(self.files)
+
+    def care_facts(self, cohort: Cohort) -> pd.DataFrame:
+        return pd.DataFrame()
+
+    def on(self, day: date) -> Self:
+        raise Refused(f"'{self.dataset.name}' has no dated records, so it cannot be scored as of a date.")
+
+    @property
+    def care_day(self) -> date | None:
+        return None if self.files.contents.outcome else self.dataset.created.date()
 
 
-def records_of(actor: Actor, dataset: Artefact) -> Records:
+@dataclass(frozen=True)
+class RecordsSource(PatientSource):
+    through: date
+    """The day after which the records are not trusted to be complete."""
+    day: date
+    """The day of today's patients."""
+    dated = True
+
+    def open(self) -> Source:
+        return Source(self.files, self.through, Spark(self.files, self.spark) if self.spark else None)
+
+    def scheduled(self, study: Study) -> Study:
+        try:
+            return timing.scheduled(study, self.files.contents, self.through)
+        except Refused as refusal:
+            refusal.args = (" ".join([str(refusal), *self.absent_features(study)]),)
+            raise
+
+    def past(self, study: Study, in_full: bool = True) -> Cohort:
+        with self.open() as source:
+            return past_cohort(source, study) if in_full else past_members(source, study)
+
+    def today(self, study: Study) -> Cohort:
+        with self.open() as source:
+            return todays_cohort(source, study, self.day)
+
+    def care_facts(self, cohort: Cohort) -> pd.DataFrame:
+        with self.open() as source:
+            return care_facts(source, cohort)
+
+    def on(self, day: date) -> Self:
+        held = self.files.contents
+        if held.own_calendars:
+            raise Refused(
+                f"The patients of '{self.dataset.name}' share no calendar, so it cannot be scored as of a date."
+            )
+        if held.first_date and not held.first_date <= day <= self.through:
+            raise Refused(
+                f"The records are complete from {held.first_date} to {self.through}. Choose a date in that span."
+            )
+        return replace(self, day=day)
+
+    @property
+    def care_day(self) -> date:
+        return self.day
+
+    @property
+    def common_day(self) -> date | None:
+        return None if self.files.contents.own_calendars else self.day
+
+    @property
+    def latest(self) -> Self:
+        return replace(self, day=self.through)
+
+    def absent_features(self, study: Study) -> list[str]:
+        held = self.files.contents
+        read = {kind for block in event_blocks(study.features) for kind in block.kinds} - {Kind.SUMMARY}
+        absent = [table for kind, table in timing.TABLES.items() if kind in read and not held.kinds.get(kind)]
+        return [f"These data have no {' or '.join(absent)}, which the study's features would use."] if absent else []
+
+
+def source_of(actor: Actor, dataset: Artefact) -> PatientSource:
+    origin = dataset, actor.workspace, actor.may(Permission.SEE_UPLOADS), actor.spark
     through = complete_through(actor, dataset)
-    return Records(actor.workspace, dataset, through, actor.may(Permission.SEE_UPLOADS), actor.spark)
-
-
-@cache
-def _rules_digest() -> str:
-    """Changes with the code and code sets behind cohorts, features and risks, so that nothing stale is reused."""
-    digest = hashlib.sha256()
-    for package in ("clinical", "cohorts", "embeddings", "features", "models", "terminology"):
-        for path in sorted((Path(ckd_core.__file__).parent / package).rglob("*")):
-            if path.is_file() and path.suffix != ".pyc":
-                digest.update(path.read_bytes())
-    return digest.hexdigest()
+    return RecordsSource(*origin, through, through) if through else TableSource(*origin)

@@ -2,67 +2,71 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import lru_cache, partial
+from functools import cached_property, partial
+from typing import TypeVar
 
-from ckd_core.access.actors import Actor
+import numpy as np
+import pyarrow as pa
+
+from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset
-from ckd_core.cohorts.baseline import baseline_cohort
-from ckd_core.cohorts.cohort import Cohort
+from ckd_core.access.patients import in_clinics
 from ckd_core.errors import Refused
-from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.models.predictions import Predictions, predict
-from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.models.predictions import predict
+from ckd_core.records.dataset import Shape
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import ModelRef, find_model, lacks, load_model
-from ckd_core.scoring.cohorts import Sample, longest_sample
-from ckd_core.scoring.sources import Records, records_of
+from ckd_core.scoring.cohorts import CohortSpec, StudyCohort, TodaysCohort, longest_cohort
+from ckd_core.scoring.populations import PastCohort, ScoredPatients, TodaysPatients, VisiblePatients, scores_table
+from ckd_core.scoring.sources import PatientSource, source_of
 from ckd_core.scoring.spark import risks_on_spark
-from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.statistics.arrays import BoolArray
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
-from ckd_core.workspace import cohorts
-from ckd_core.workspace.models import LEARNT
+from ckd_core.workspace.cache import cached, stored
+from ckd_core.workspace.cohorts import read_table, write_table
 from ckd_core.workspace.shelf import Artefact
+
+_Population = TypeVar("_Population", bound=ScoredPatients)
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """All that decides a set of risks, and so the key of every cache of them. Users share what it gives."""
+    """All that decides a set of risks. Users share what it gives, which names everyone: workflows go by `View`."""
 
-    records: Records
+    source: PatientSource
     model: ModelRef
-    as_of: date | None = None
-    """The day of today's patients; a baseline table has none."""
     hindsight: bool = True
     """Whether a patient as of an earlier day is scored by a fit that never saw what became of them."""
 
     @property
     def dataset(self) -> Artefact:
-        return self.records.dataset
+        return self.source.dataset
 
     @property
-    def listed(self) -> Predictions:
-        """The patients to look through: today's, or a baseline table's whatever they are."""
-        if self.model.study and self.model.study.retrospective:
-            raise Refused(RETROSPECTIVE)
-        return _predictions(self, today=self.as_of is not None)
+    def today(self) -> TodaysPatients:
+        return _today(self)
 
     @property
-    def judged(self) -> Predictions:
-        """The patients to judge the model by: past ones where there are any."""
-        return _predictions(self, today=False)
+    def past(self) -> PastCohort | None:
+        """None where `why_no_past` gives a reason."""
+        return None if self.why_no_past else _past(self)
 
     @property
-    def common_day(self) -> date | None:
-        """`as_of`, unless each patient is taken at their own last contact."""
-        return None if Dataset(self.dataset.folder).contents.own_calendars else self.as_of
+    def why_no_past(self) -> str | None:
+        """Why the risks cannot be set against what happened, if they cannot."""
+        return _why_no_past(self)
 
     @property
     def own_data(self) -> bool:
         return self.model.run is not None and self.model.run.dataset_name == self.dataset.name
 
     @property
+    def is_retrospective(self) -> bool:
+        return self.model.study is not None and self.model.study.retrospective is not None
+
+    @cached_property
     def study(self) -> Study:
         """A model with no study of its own predicts kidney failure from the latest results, and needs no history."""
         if self.model.study and self.model.is_equation:
@@ -73,23 +77,32 @@ class Scoring:
         return load_study(DEFAULT).varied({"population": {"history_days": 0}}).model_copy(update=update)
 
     @property
-    def today(self) -> Sample:
-        return self.sample(self.study, self.as_of)
+    def todays_cohort(self) -> TodaysCohort:
+        if self.is_retrospective:
+            raise Refused(RETROSPECTIVE)
+        return TodaysCohort(self.source, self.study.on(None), self.model.run)
 
-    def past(self) -> Sample:
-        return self.sample(longest_sample(self.records, self.study).study)
+    @property
+    def study_cohort(self) -> StudyCohort:
+        """Refused where the data cannot support the model's study."""
+        return longest_cohort(self.source, self.study, self.model.run)
 
-    def sample(self, study: Study, as_of: date | None = None) -> Sample:
-        return Sample(self.records, study, as_of, self.model.run.folder / LEARNT if self.model.run else None)
+    def on_cohort(self, cohort: StudyCohort) -> PastCohort:
+        """The model on any past cohort of these data, such as the later period."""
+        return _scored(PastCohort, replace(self, source=self.source.latest), cohort)
 
 
 @dataclass(frozen=True)
 class View:
-    """Made by `open_view`, which has checked that the actor may see all of it."""
+    """From `open_view`. `today` and `past` name nobody, and `patients` only those whom the actor may see."""
 
     actor: Actor
     scoring: Scoring
     horizon: Horizon
+
+    @property
+    def source(self) -> PatientSource:
+        return self.scoring.source
 
     @property
     def dataset(self) -> Artefact:
@@ -99,13 +112,24 @@ class View:
     def model(self) -> ModelRef:
         return self.scoring.model
 
-    @property
-    def listed(self) -> Predictions:
-        return self.scoring.listed
+    @cached_property
+    def today(self) -> TodaysPatients:
+        return self.scoring.today.anonymous()
+
+    @cached_property
+    def past(self) -> PastCohort | None:
+        return past.anonymous() if (past := self.scoring.past) else None
 
     @property
-    def judged(self) -> Predictions:
-        return self.scoring.judged
+    def why_no_past(self) -> str | None:
+        return self.scoring.why_no_past
+
+    @property
+    def patients(self) -> VisiblePatients:
+        """Refuses an actor who may see none, by their roles at this moment."""
+        clinics = self.actor.require(Permission.SEE_PATIENTS).clinics
+        self.dataset.require_stored()
+        return VisiblePatients(self.scoring.today, visible_rows(self.scoring, clinics))
 
     @property
     def question(self) -> str:
@@ -130,18 +154,8 @@ def open_view(
             f"{listing.label} needs what '{stored.name}' lacks: {', '.join(lacking)}. "
             "Import the data again with it, or choose another model."
         )
-    held = contents(actor, stored)
-    records = records_of(actor, stored)
-    if as_of and not (held.first_date and records.through):
-        raise Refused(f"'{stored.name}' has no dated records, so it cannot be scored as of a date.")
-    if as_of and held.own_calendars:
-        raise Refused(f"The patients of '{stored.name}' share no calendar, so it cannot be scored as of a date.")
-    if as_of and held.first_date and records.through and not held.first_date <= as_of <= records.through:
-        raise Refused(
-            f"The records are complete from {held.first_date} to {records.through}. Choose a date in that span."
-        )
-    scoring = Scoring(records, listing, as_of or records.through)
-    return View(actor, scoring, horizon or listing.horizons[-1])
+    source = source_of(actor, stored)
+    return View(actor, Scoring(source.on(as_of) if as_of else source, listing), horizon or listing.horizons[-1])
 
 
 def require_patients(actor: Actor, dataset: Artefact) -> None:
@@ -149,30 +163,63 @@ def require_patients(actor: Actor, dataset: Artefact) -> None:
         raise Refused(f"'{dataset.name}' holds discharge diagnoses, which make a disease map but give no risks.")
 
 
-@lru_cache(maxsize=4)
-def table_cohort(dataset: Artefact) -> Cohort:
-    return baseline_cohort(Dataset(dataset.folder))
+@cached
+def visible_rows(scoring: Scoring, clinics: frozenset[str] | None) -> BoolArray:
+    """Which of today's patients are in these clinics; with None, all."""
+    if clinics is None:
+        return np.ones(scoring.today.size, dtype=bool)
+    return in_clinics(scoring.today.placement, clinics)
 
 
-@lru_cache(maxsize=12)
-def _predictions(scoring: Scoring, today: bool) -> Predictions:
-    model, spark = load_model(scoring.model), scoring.records.spark
-    risks_by = partial(risks_on_spark, spark, scoring.dataset.folder, scoring.model) if spark else None
-    retrospective = scoring.model.study is not None and scoring.model.study.retrospective is not None
-    if retrospective and not scoring.own_data:
+@dataclass(frozen=True)
+class _Scores:
+    scoring: Scoring
+    cohort: CohortSpec
+
+    @property
+    def source(self) -> PatientSource:
+        return self.scoring.source
+
+
+@stored(write_table, read_table)
+def _scores(spec: _Scores) -> pa.Table:
+    model, source, patients = spec.scoring.model, spec.source, spec.cohort.table.cohort()
+    predictions = predict(
+        load_model(model),
+        patients if spec.scoring.hindsight else replace(patients, in_retrospect=False),
+        spec.cohort.events if model.kinds else None,
+        partial(risks_on_spark, source.spark, source.dataset.folder, model) if source.spark else None,
+    )
+    return scores_table(predictions)
+
+
+def _scored(kind: type[_Population], scoring: Scoring, cohort: CohortSpec) -> _Population:
+    events = cohort.events if scoring.model.kinds else None
+    # A model is given a version's name when it is trained again, which changes none of its risks.
+    unnamed = replace(scoring, model=replace(scoring.model, name="", label=""))
+    return kind(scoring.model, cohort.table, events, _scores(_Scores(unnamed, cohort)))
+
+
+@cached
+def _today(scoring: Scoring) -> TodaysPatients:
+    return _scored(TodaysPatients, scoring, scoring.todays_cohort)
+
+
+@cached
+def _past(scoring: Scoring) -> PastCohort:
+    if scoring.source.dated or scoring.is_retrospective:
+        return scoring.on_cohort(scoring.study_cohort)
+    return _scored(PastCohort, scoring, scoring.todays_cohort)
+
+
+@cached
+def _why_no_past(scoring: Scoring) -> str | None:
+    if scoring.is_retrospective and not scoring.own_data:
         raise Refused(RETROSPECTIVE)
-    if scoring.as_of is None and not scoring.model.kinds and not retrospective:
-        return predict(model, table_cohort(scoring.dataset), None, risks_by)
+    if not (scoring.source.dated or scoring.is_retrospective):
+        return scoring.today.why_no_outcomes
     try:
-        sample = scoring.today if today or not scoring.as_of else scoring.past()
+        longest_cohort(scoring.source, scoring.study)
     except Refused as refusal:
-        listed = scoring.listed
-        return replace(listed, cohort=replace(listed.cohort, why_no_past=str(refusal)))
-    cohort = sample.cohort if scoring.hindsight else replace(sample.cohort, in_retrospect=False)
-    settings = (scoring.model.key, sample.study, sample.as_of, scoring.hindsight)
-
-    def kept(matrix: FeatureMatrix, rows: IntArray, folds: IntArray) -> FloatArray:
-        build = partial(risks_by or model.risks, matrix, rows, folds)
-        return scoring.records.recalled(settings, build, cohorts.write_risks, cohorts.read_risks)
-
-    return predict(model, cohort, sample.events, kept if scoring.model.run else risks_by)
+        return str(refusal)
+    return None

@@ -13,6 +13,8 @@ from ckd_core.tiers.policy import Cutoffs
 SCOPES = ("clinic", "provider")
 """A provider's own cutoffs come before their clinic's."""
 
+_NEAR = 0.8
+
 Scope = tuple[str, str] | None
 """A column and a name, such as one clinic; None for the whole site."""
 
@@ -78,6 +80,10 @@ class Policy:
         """Who is in the top tier."""
         return np.asarray(self.assign(risk, patients) == len(self.cutoffs.values))
 
+    def near_next_tier(self, risk: FloatArray, patients: pd.DataFrame) -> BoolArray:
+        """Whose risk is within a fifth of the next cutoff above it."""
+        return np.asarray(self.assign(risk / _NEAR, patients) > self.assign(risk, patients))
+
     def assign(self, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
         """Each patient's tier by the cutoffs that apply to them, from 0; −1 for no risk."""
         tiers, applying = self.cutoffs.assign(risk), self._applying(patients)
@@ -101,5 +107,5 @@ class Policy:
         applying = np.full(len(patients), -1)
         for number, each in sorted(enumerate(self.local), key=lambda pair: SCOPES.index(pair[1].column)):
             if each.column in patients:
-                applying[patients[each.column].isin([each.name]).to_numpy()] = number
+                applying[patients[each.column].isin([each.name]).to_numpy(bool)] = number
         return applying

@@ -90,6 +90,11 @@ class TierCurves:
     deaths_known: bool
     log_rank: Significance | None
 
+    @classmethod
+    def of(cls, counts: tuple[Counts, ...], deaths_known: bool) -> "TierCurves":
+        curves = tuple(map(kaplan_meier, counts)), tuple(map(aalen_johansen, counts))
+        return cls(counts, *curves, deaths_known, log_rank(counts))
+
 
 @dataclass(frozen=True)
 class TierSummary:
@@ -123,15 +128,7 @@ def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None =
                 relative_risk=_ratio(seen.risk, basis.overall.risk) if seen and basis.overall else None,
             )
         )
-    curves = None
-    if counts and counts[0].timed:
-        curves = TierCurves(
-            counts,
-            tuple(map(kaplan_meier, counts)),
-            tuple(map(aalen_johansen, counts)),
-            basis.deaths_known,
-            log_rank(counts),
-        )
+    curves = TierCurves.of(counts, basis.deaths_known) if counts and counts[0].timed else None
     return TierSummary(cutoffs, basis.horizon, basis.patients, tuple(tiers), curves)
 
 

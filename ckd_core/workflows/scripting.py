@@ -7,14 +7,16 @@ from datetime import date
 import pandas as pd
 
 from ckd_core.access import datasets, site
-from ckd_core.access.actors import Actor
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.patients import among
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.progress import Progress
 from ckd_core.scoring import catalogue
-from ckd_core.scoring.cohorts import Sample, cohort_table
+from ckd_core.scoring.cohorts import StudyCohort
 from ckd_core.scoring.preparing import Needed, prepare
 from ckd_core.scoring.view import View, open_view
+from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.clinic.worklist import score_table
@@ -110,8 +112,8 @@ def scores(view: View) -> Export:
     return Export(score_table(view), f"Scores by {view.model.label}", view.dataset.name)
 
 
-def cohort(actor: Actor, sample: Sample) -> Export:
-    return Export(cohort_table(actor, sample), f"The cohort of {sample.study.name}", sample.records.dataset.name)
+def cohort(actor: Actor, sample: StudyCohort) -> Export:
+    return Export(_cohort_table(actor, sample), f"The cohort of {sample.study.name}", sample.source.dataset.name)
 
 
 def disease_map(embedding: Embedding, dataset: str) -> Export:
@@ -120,3 +122,15 @@ def disease_map(embedding: Embedding, dataset: str) -> Export:
 
 def set_aside(actor: Actor, dataset: Artefact) -> Export:
     return Export(rows_set_aside(actor, dataset), "Rows set aside", dataset.name)
+
+
+def _cohort_table(actor: Actor, sample: StudyCohort) -> pd.DataFrame:
+    """`patient_id, index_date, followup_days, event, death`."""
+    actor.require(Permission.EXPORT)
+    patients, follow_up = sample.members.patients, sample.members.follow_up
+    assert follow_up is not None
+    return patients.reindex(columns=["patient_id", "index_date"]).assign(
+        followup_days=follow_up.days.astype(int) if sample.source.dated else follow_up.days,
+        event=(follow_up.status == Status.EVENT).astype(int),
+        death=(follow_up.status == Status.DEATH).astype(int),
+    )[among(actor, sample.source.dataset, patients["patient_id"])]

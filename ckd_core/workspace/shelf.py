@@ -38,12 +38,16 @@ class Artefact:
     dataset_id: str
     """The version of the dataset that it was made from; a dataset's is its own id."""
 
-    def require_stored(self) -> None:
+    @property
+    def is_stored(self) -> bool:
         """A page or a job can outlive its dataset, whose folder may since have gone to a new one of that name."""
         with suppress(FileNotFoundError):
-            if json.loads((self.folder / STAMP).read_bytes())["id"] == self.id:
-                return
-        raise Refused(f"'{self.name}' has been deleted.")
+            return bool(json.loads((self.folder / STAMP).read_bytes())["id"] == self.id)
+        return False
+
+    def require_stored(self) -> None:
+        if not self.is_stored:
+            raise Refused(f"'{self.name}' has been deleted.")
 
 
 _ARTEFACT = TypeAdapter(Artefact)

@@ -28,7 +28,7 @@ def outcomes(view: View, shown: Cutoffs) -> None:
     if found:
         with figures:
             section(wording.consequences_section(found))
-    not_scored_note(view.judged)
+    not_scored_note(view.past or view.today)
     if summary.patients:
         show(risk_distribution(tiers.tier_basis(view), shown), "Each bar counts the patients with about that risk.")
 
@@ -62,7 +62,7 @@ def referrals(view: View, scope: Scope, draft: Policy, places_a_month: int) -> N
 def misses(view: View, shown: Cutoffs) -> None:
     found = cutoffs.past_consequences(view, shown)
     if not found:
-        why = view.judged.why_no_outcomes
+        why = view.why_no_past
         dead_end(f"Only patients with outcomes can show who is missed. {why}", "upload", "Upload a past cohort")
     top, name, missed = found[-1], shown.names[-1], cutoffs.misses(view, shown)
     if top.sensitivity and top.caught and top.missed and top.needed_to_review:
@@ -82,7 +82,7 @@ def misses(view: View, shown: Cutoffs) -> None:
 
 
 def fairness(view: View, draft: Policy) -> None:
-    section(wording.fairness_section(cutoffs.fairness(view, draft), draft.cutoffs, view.judged.why_no_outcomes))
+    section(wording.fairness_section(cutoffs.fairness(view, draft), draft.cutoffs, view.why_no_past))
 
 
 def history(view: View, draft: PolicyDraft) -> None:

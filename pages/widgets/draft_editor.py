@@ -102,7 +102,7 @@ def _other_goals(editor: _Editor) -> None:
     st.caption("A goal sets where the top tier begins.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         caught = st.number_input("Share of cases to catch (%)", 1.0, 100.0, 80.0, 5.0, "%g", width=230)
-        if st.button("Catch that share", disabled=bool(view.judged.why_no_outcomes)):
+        if st.button("Catch that share", disabled=bool(view.why_no_past)):
             editor.top_from(lambda: cutoffs.cutoff_for_sensitivity(view, from_percent(caught)))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         share = from_percent(st.number_input("Share of patients to flag (%)", 0.1, 99.0, 5.0, 1.0, "%g", width=230))

@@ -4,21 +4,22 @@ import streamlit as st
 
 from ckd_core.charts.curves import curves_by_tier
 from ckd_core.charts.theme import sentence, tier_colours
-from ckd_core.models.predictions import Predictions
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, NO_CURVES, share
 from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.populations import PastCohort, ScoredPatients
 from ckd_core.scoring.view import View
 from ckd_core.tiers.summary import Tier, TierSummary
 from pages.widgets.text import Card, cards, plain, show
 
 
-def provenance(view: View, predictions: Predictions, per_patient: bool = False) -> None:
+def provenance(view: View, population: ScoredPatients, per_patient: bool = False) -> None:
     """One line on what the risks are, where they come from and whose they are."""
-    cohort = predictions.cohort
-    whose = "each patient as of their last contact" if view.scoring.as_of else "today's patients"
-    whose = f"patients as of {view.scoring.common_day}" if view.scoring.common_day else whose
-    if cohort.follow_up is not None:
-        whose = "past patients" + ", each scored by a fit that never saw them" * (not view.model.is_equation)
+    if isinstance(population, PastCohort) or view.today.are_history:
+        whose = "past patients" + ("" if view.model.is_equation else ", each scored by a fit that never saw them")
+    elif day := view.source.common_day:
+        whose = f"patients as of {day}"
+    else:
+        whose = "each patient as of their last contact" if view.source.dated else "today's patients"
     policy = current_policy(view)
     applied = policy.label
     if policy.local:
@@ -55,8 +56,8 @@ def _lines(tier: Tier, summary: TierSummary) -> list[str]:
     return [f"{predicted}, observed {share(tier.observed)} ({tier.events:,} event{'s' * (tier.events != 1)})"]
 
 
-def not_scored_note(predictions: Predictions) -> None:
-    reasons = predictions.not_scored_counts
+def not_scored_note(population: ScoredPatients) -> None:
+    reasons = population.not_scored_counts
     if len(reasons):
         why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(4).items())
         st.caption(plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{'; and others' * (len(reasons) > 4)}."))
@@ -64,7 +65,7 @@ def not_scored_note(predictions: Predictions) -> None:
 
 def curves(view: View, summary: TierSummary) -> None:
     if summary.curves is None:
-        why = view.judged.why_no_outcomes
+        why = view.why_no_past
         st.info(plain(f"There are no curves. {why}" if why else NO_CURVES), icon=":material/info:")
         return
     if not summary.patients:

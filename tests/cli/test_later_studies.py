@@ -62,7 +62,7 @@ def test_history_wins_where_it_carries_the_signal_and_the_patient_gets_a_grid(ck
 
     view = open_view(owner(), "clinic", "m")
     assert [horizon.key for horizon in view.model.horizons] == ["1y", "18m", "2y"]
-    ids, egfrs = (view.listed.cohort.patients[name] for name in ("patient_id", "egfr"))
+    ids, egfrs = (view.scoring.today.frame()[name] for name in ("patient_id", "egfr"))
     found = stages.next_stages(view, ids[egfrs > 60].iloc[0])
     assert found.thresholds == (60, 45, 30, 15)
     assert np.argwhere(~np.isnan(found.risks)).tolist() == [[0, 1], [0, 2]]
@@ -102,7 +102,7 @@ def test_the_temporal_study_reports_every_part_and_explains_a_patient(ckd, tmp_p
     assert all(part in titles for part in ("drugs alone", "by patients", "by features", "Balance", "by sex"))
 
     view = open_view(owner(), "demo", "m/cnn")
-    patient = view.listed.cohort.patients["patient_id"][view.listed.ranking[0]]
+    patient = view.scoring.today.frame()["patient_id"][view.today.ranking[0]]
     explained, over_time = patients.explain(view, patient), patients.explain_over_time(view, patient)
     reasons = {each.label: each for each in explained.contributions}
     assert expit(explained.base + sum(each.contribution for each in explained.contributions)) == pytest.approx(

@@ -58,16 +58,17 @@ def test_today_lists_the_living_and_scores_only_those_in_the_study(ckd, demo, tm
 
 def test_a_reason_leads_back_to_its_records(demo):
     view = open_view(owner(), "demo", "kfre-4-north-america")
-    top = worklist.describe_rows(view, view.listed.ranking[:1]).iloc[0]
+    top = worklist.describe_rows(view, view.today.ranking[:1]).iloc[0]
     behind = patients.records_behind(view, top["patient_id"], "egfr")
     assert behind[behind["Setting"] == ""]["Date"].iloc[0] == top["egfr_date"].date()
 
 
 def test_scoring_as_of_the_training_date_uses_fits_that_never_saw_the_patient(demo):
     trained = open_view(owner(), "demo", ONSET)
-    then = open_view(owner(), "demo", ONSET, as_of=trained.model.study.index.date).listed
+    then = open_view(owner(), "demo", ONSET, as_of=trained.model.study.index.date).scoring.today.predictions()
     risks = [
-        pd.Series(each.risks[:, 0], each.cohort.patients["patient_id"]).dropna() for each in (then, trained.judged)
+        pd.Series(each.risks[:, 0], each.cohort.patients["patient_id"]).dropna()
+        for each in (then, trained.scoring.past.predictions())
     ]
     assert risks[0].equals(risks[1])
 
@@ -121,14 +122,16 @@ def test_on_simulated_data_the_pipeline_comes_near_the_true_risks(ckd, tmp_path,
     for study, column in (("population-onset", "ckd_code_1y"), ("kidney-failure", "kidney_failure_5y")):
         assert ckd("train", "plan", "--name", study, "--study", study, "--learner", "xgboost").status == 0
         view = performance.evaluation_view(owner(), study)
-        rows, follow_up = view.judged.past()
-        past = view.judged.cohort.patients.iloc[rows].merge(
-            truth, left_on=["patient_id", "index_date"], right_on=["patient_id", "date"], how="left"
+        rows, follow_up = view.scoring.past.predictions().past()
+        past = (
+            view.scoring.past.predictions()
+            .cohort.patients.iloc[rows]
+            .merge(truth, left_on=["patient_id", "index_date"], right_on=["patient_id", "date"], how="left")
         )
         known = past[column].notna().to_numpy()
         ours, best = (
             auc(risk[known], follow_up[known], view.horizon.days)
-            for risk in (view.judged.risks[rows, -1], past[column].to_numpy())
+            for risk in (view.scoring.past.predictions().risks[rows, -1], past[column].to_numpy())
         )
         with capsys.disabled():
             print(f"\n{study}: AUC {ours:.3f}; true risk {best:.3f}; {known.sum():,} of {len(rows):,} patients")

@@ -33,10 +33,13 @@ attempts = []
 sys.addaudithook(refuse_the_network)
 from ckd_core.cli import app
 from ckd_core.reports.spreadsheet import excel_bytes
-from ckd_core.workflows import model_cards, patients, region, reporting, reviews, worklist
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.faults import plain_message
-from ckd_core.workflows.view import open_view
+from ckd_core.access import site as region
+from ckd_core.access.actors import owner
+from ckd_core.scoring.view import open_view
+from ckd_core.workflows.clinic import patients, reviews, worklist
+from ckd_core.workflows.jobs.faults import plain_message
+from ckd_core.workflows.models import model_cards
+from ckd_core.workflows.research import reporting
 
 text, ids = json.loads(sys.argv[1])
 region.set_region(owner(), "uk")
@@ -56,7 +59,7 @@ for patient in ids:
     pages.append(patients.printed_summary(view, patient))
     plain_message(KeyError(patient))
 Path("pages.json").write_text(json.dumps(pages))
-Path("list.xlsx").write_bytes(excel_bytes(worklist.export_table(view, view.listed.ranking)))
+Path("list.xlsx").write_bytes(excel_bytes(worklist.export_table(view, view.today.ranking)))
 sys.exit(attempts or 0)
 """
 

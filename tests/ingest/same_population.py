@@ -54,7 +54,7 @@ def assert_same_cohort_and_risks(tmp_path_factory, paths, name):
         assert expected["event"].any()
         pd.testing.assert_frame_equal(found, expected)
     for model in ("kfre-4-north-america", "ours/ridge"):
-        listed = (open_view(actor, each, model).listed for each in ("tables", name))
+        listed = (open_view(actor, each, model).scoring.today.predictions() for each in ("tables", name))
         expected, found = (
             _by_id(each.cohort.patients[["patient_id"]].assign(risk=each.risks[:, -1])) for each in listed
         )

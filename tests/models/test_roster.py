@@ -36,7 +36,7 @@ def trained(dataset, learner="logistic"):
 
 
 def folds(dataset, model="model"):
-    return open_view(owner(), dataset, model).judged.folds
+    return open_view(owner(), dataset, model).scoring.past.predictions().folds
 
 
 def auc(dataset):
@@ -143,7 +143,7 @@ def test_a_recalibration_and_the_model_of_death_know_their_own_patients(upload):
     assert set(folds("other", recalibrated)) == set(range(5))
     assert folds("all", recalibrated).tolist() == [*folds("first"), *folds("other", recalibrated), *[FINAL] * 50]
     view = open_view(owner(), "all", "model")
-    dying = predict(death_model(owner(), view.dataset, view.model), view.judged.cohort)
+    dying = predict(death_model(owner(), view.dataset, view.model), view.scoring.past.predictions().cohort)
     assert (dying.folds != FINAL).tolist() == [True] * 400 + [False] * 450
 
 

@@ -6,7 +6,7 @@ from ckd_core.access.actors import owner
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.training import Plan, learning_task
 from ckd_core.replication.runner import VariantRunner, held_out_test, with_test_fold
-from ckd_core.scoring.sources import records_of
+from ckd_core.scoring.sources import source_of
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
 from ckd_core.studies.study import Experiment, validated
 from ckd_core.workflows.data.importing import import_dataset
@@ -44,7 +44,7 @@ def test_variants_with_other_horizons_or_patients_test_the_same_ones():
 
 def test_a_reports_layout_changes_neither_the_split_nor_the_risks(tmp_path):
     made_up.registry(500).assign(code="I10").to_csv(tmp_path / "table.csv", index=False)
-    records = records_of(owner(), import_dataset(owner(), [tmp_path / "table.csv"], "table"))
+    records = source_of(owner(), import_dataset(owner(), [tmp_path / "table.csv"], "table"))
     question = {"horizons": ["5y"], "outcome": {"name": "kidney failure", "any": ["kidney-failure"]}}
     study = validated({"name": "own", "features": {"blocks": ["clinical"]}, **question})
     risks = set()

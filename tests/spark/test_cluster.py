@@ -105,19 +105,19 @@ def test_an_address_where_no_spark_listens_is_refused_in_plain_words(demo, tmp_p
 
 def test_a_tree_models_risks_from_two_workers_are_those_of_duckdb(demo, cluster, on_spark, monkeypatch):
     monkeypatch.setattr(spark_scoring, "ROWS_PER_TASK", 700)
-    ours = open_view(owner(demo), "demo", "onset").judged
+    ours = open_view(owner(demo), "demo", "onset").scoring.past.predictions()
     monkeypatch.setattr(type(ours.model), "risks", None)  # Only in this process: the workers must do the scoring.
-    theirs = open_view(on_spark, "demo", "onset").judged
+    theirs = open_view(on_spark, "demo", "onset").scoring.past.predictions()
     assert len(np.unique(ours.folds)) > 1 and len(np.unique(ours.risks)) > 100
     np.testing.assert_array_equal(ours.risks, theirs.risks)
     assert [app["cores"] for app in cluster.state()["activeapps"]] == [2]
 
 
 def test_training_through_spark_gives_the_held_out_risks_of_duckdb(demo, on_spark, monkeypatch):
-    ours = open_view(owner(demo), "demo", "onset").judged
+    ours = open_view(owner(demo), "demo", "onset").scoring.past.predictions()
     monkeypatch.setattr(DuckDb, "query", None)
     train_model(on_spark, replace(training(), name="again"))
-    theirs = open_view(on_spark, "demo", "again").judged
+    theirs = open_view(on_spark, "demo", "again").scoring.past.predictions()
     assert len(np.unique(ours.folds)) > 1 and len(np.unique(ours.risks)) > 100
     np.testing.assert_array_equal(ours.folds, theirs.folds)
     np.testing.assert_allclose(ours.risks, theirs.risks, rtol=1e-6)
@@ -139,7 +139,7 @@ def test_code_vectors_learnt_through_spark_are_those_of_duckdb(demo, on_spark):
 def test_each_studys_cohort_is_that_of_duckdb(demo, cluster, on_spark, name, arm):
     ours = study_cohort(owner(demo), "demo", load_study(name, arm))
     theirs = study_cohort(on_spark, "demo", load_study(name, arm))
-    assert theirs.records.spark == cluster.url
+    assert theirs.source.spark == cluster.url
     assert_same_cohort(ours.cohort, theirs.cohort)
 
 
@@ -149,17 +149,17 @@ def test_each_feature_block_is_that_of_duckdb(demo, cluster, block):
     settings = sample.study.features.model_copy(update={"periods": 12, "earlier_records": 3})
     built = []
     for spark in (None, cluster.url):
-        with replace(sample.records, spark=spark).open() as source:
+        with replace(sample.source, spark=spark).open() as source:
             load_at_cutoff(source, sample.cohort, 30)
             built.append(BLOCKS[block].build(Context(source, sample.cohort, settings, sample.learnt_by)))
     assert_same_features(*built)
 
 
 def test_the_worklists_facts_are_those_of_duckdb(demo, cluster):
-    sample, built = open_view(owner(demo), "demo", "onset").scoring.today, []
+    sample, built = open_view(owner(demo), "demo", "onset").scoring.todays_cohort, []
     for spark in (None, cluster.url):
-        with replace(sample.records, spark=spark).open() as source:
-            built.append(care_facts(source, sample.cohort))
+        with replace(sample.source, spark=spark).open() as source:
+            built.append(care_facts(source, sample.table.cohort()))
     assert built[0]["egfr_slope"].nunique() > 20
     pd.testing.assert_frame_equal(*built, atol=LAST_DIGIT)
 

@@ -113,7 +113,7 @@ def test_the_restored_demo_gives_the_same_risks_without_its_cache(demo_workspace
     backups.restore(tmp_path / "b.zip", new := use("new"))
     assert (files(new), (new / "cache").exists()) == (files(old), False)
     again = open_view(owner(), "demo", "demo-kidney-failure/xgboost")
-    assert again.listed.risk(again.horizon).tobytes() == risks.listed.risk(risks.horizon).tobytes()
+    assert again.today.risk(again.horizon).tobytes() == risks.today.risk(risks.horizon).tobytes()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -277,7 +277,7 @@ def test_a_killed_restore_does_not_open_and_can_be_run_again(kind, use, tmp_path
     backups.back_up(owner(), tmp_path / "b.zip")
     new = use("new", kind)
     script = (
-        "import os, sys, pathlib; from ckd_core.workflows.backups import restore;"
+        "import os, sys, pathlib; from ckd_core.workflows.site.backups import restore;"
         "restore(pathlib.Path(sys.argv[1]), None, lambda done, _: done >= float(sys.argv[2]) and os._exit(9))"
     )
     # Among the files, then with everything in place, then with that cleared away again.

@@ -48,7 +48,7 @@ def opened(tmp_path, text):
 
 
 def ids(view, listed=Listed.EVERYONE, **filters):
-    return view.listed.cohort.patients["patient_id"][worklist.find_patients(view, Filters(listed, **filters))].tolist()
+    return view.scoring.today.frame()["patient_id"][worklist.find_patients(view, Filters(listed, **filters))].tolist()
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_the_next_extract_shows_who_is_new_in_the_top_tier_and_why(view, tmp_pat
     assert [(each.before[:8], each.after[:8], each.effect) for each in change.shifts] == [
         ("eGFR: 45", "eGFR: 35", pytest.approx(2 * 0.5567))
     ]
-    listed = worklist_table(worklist.describe_rows(later, later.listed.ranking)).set_index("Patient")
+    listed = worklist_table(worklist.describe_rows(later, later.today.ranking)).set_index("Patient")
     assert (listed["Change"]["near"][:7], listed["Change"]["top"]) == ("up from", "steady")
 
 
@@ -152,10 +152,12 @@ def test_an_equations_range_is_that_of_repeating_both_tests(view):
 
 
 def test_what_if_gives_the_risk_of_the_other_patient_or_says_why_not(view):
-    other = view.listed.cohort.patients.iloc[[0]].assign(egfr=50.0)
-    assert what_if(view.listed, 0, FIVE_YEARS, {"egfr": 50}) == pytest.approx(EQUATIONS[KFRE].risk(other, 60)[0])
+    other = view.scoring.today.frame().iloc[[0]].assign(egfr=50.0)
+    assert what_if(view.scoring.today.predictions(), 0, FIVE_YEARS, {"egfr": 50}) == pytest.approx(
+        EQUATIONS[KFRE].risk(other, 60)[0]
+    )
     with pytest.raises(Refused, match="60 or more"):
-        what_if(view.listed, 0, FIVE_YEARS, {"egfr": 80})
+        what_if(view.scoring.today.predictions(), 0, FIVE_YEARS, {"egfr": 80})
 
 
 def test_a_trained_model_has_kfre_beside_it_an_honest_interval_and_a_risk_of_death(tmp_path):
@@ -211,7 +213,7 @@ def test_on_the_uk_cohort_heavy_albuminuria_is_listed_from_the_lowest_tier_too(s
     view = open_view(owner(), "uk", "kfre-4-uk")
     members, heavy = worklist.members(view), pd.read_csv(shared("data/uk-primary-care/cohort.csv"))["acr_mgmmol"] >= 70
     assert (members[Listed.ATTENTION] | members[Listed.UNDER_NEPHROLOGY])[heavy].all()
-    assert np.mean(view.listed.risk(FIVE_YEARS)[heavy] < 0.03) == pytest.approx(1 / 3, abs=0.05)
+    assert np.mean(view.today.risk(FIVE_YEARS)[heavy] < 0.03) == pytest.approx(1 / 3, abs=0.05)
 
 
 @pytest.mark.full
@@ -221,6 +223,6 @@ def test_every_sparse_medicare_history_opens(shared):
     study = load_study("population-onset").varied({"population": {"exclude": []}}).with_horizons((Horizon(12),))
     train_model(owner(), TrainingRequest("claims", "onset", study=study))
     view = open_view(owner(), "claims", "onset")
-    everyone = worklist.describe_rows(view, view.listed.ranking)
+    everyone = worklist.describe_rows(view, view.today.ranking)
     assert len(worklist_table(everyone)) > 470
     open_everyone(view, everyone["patient_id"])

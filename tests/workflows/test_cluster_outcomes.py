@@ -9,8 +9,8 @@ from ckd_core.access import datasets
 from ckd_core.access.actors import owner
 from ckd_core.evaluation.hazard_ratios import hazard_ratios
 from ckd_core.scoring.coded_cohorts import baseline_codes
-from ckd_core.scoring.cohorts import past_sample, starting_horizons, study_cohort
-from ckd_core.scoring.sources import records_of
+from ckd_core.scoring.cohorts import past_cohort_of, starting_horizons, study_cohort
+from ckd_core.scoring.sources import source_of
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import FIVE_YEARS
@@ -61,7 +61,7 @@ def test_the_harmful_family_has_a_raised_hazard_and_no_neutral_one_is_a_finding(
     write_population(tmp_path / "records", 100, truth=tmp_path / "truth")
     families = pd.read_parquet(tmp_path / "truth" / "families.parquet")
     actor = owner(tmp_path / "workspace")
-    sample = past_sample(records_of(actor, make_demo(actor, 40_000)), load_study(DEFAULT))
+    sample = past_cohort_of(source_of(actor, make_demo(actor, 40_000)), load_study(DEFAULT))
     cohort, held = sample.cohort, baseline_codes(sample, None).merge(families)
     present = pd.crosstab(held.place, [held.effect, held.family]).reindex(range(len(cohort)), fill_value=0) > 0
     columns = list(cluster_outcomes._covariates(cohort).values())

@@ -44,7 +44,7 @@ def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
 
 def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
     tiers.publish_policy(view, current_policy(view).with_local("clinic", "North", (0.2, 0.5)), 0, "No room")
-    listed = worklist.export_table(view, view.listed.ranking)
+    listed = worklist.export_table(view, view.today.ranking)
     assert ((listed["tier"] == "High") == (listed["risk"] >= np.where(listed["clinic"] == "North", 0.5, 0.05))).all()
     assert listed.groupby("clinic")["policy"].unique().map(list).tolist() == [["policy 1, for North"], ["policy 1"]]
     assert tiers.listed_tiers(view).tiers[-1].patients == np.sum(listed["tier"] == "High")
@@ -52,7 +52,7 @@ def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
 
 
 def test_a_table_has_only_a_backlog_and_it_leaves_out_those_under_nephrology(view):
-    table, risk = view.listed.cohort.patients, view.listed.risks[:, -1]
+    table, risk = view.scoring.today.frame(), view.scoring.today.predictions().risks[:, -1]
     demand = capacity.demand(view, ("clinic", "South"), current_policy(view), with_guidelines=False)
     assert (demand.backlog, demand.monthly) == (
         np.sum((risk >= 0.05) & (table["under_nephrology"] == 0) & (table["clinic"] == "South")),
@@ -74,15 +74,15 @@ def test_a_goal_leaves_room_for_a_clinic_with_its_own_cutoffs(view):
         capacity.cutoff_for_capacity(view, None, now, north - 1, 1, False)
 
     def flagged(policy):
-        return np.sum(policy.assign(view.listed.risk(view.horizon), view.listed.cohort.patients) == 2)
+        return np.sum(policy.assign(view.today.risk(view.horizon), view.scoring.today.frame()) == 2)
 
     most = flagged(replace(now, cutoffs=Cutoffs.of([0.98, 0.99]))) + 10
-    top = capacity.cutoff_for_top_share(view, None, now, most / view.listed.scored.sum())
+    top = capacity.cutoff_for_top_share(view, None, now, most / view.today.scored.sum())
     assert most - 10 < flagged(replace(now, cutoffs=with_top(now.cutoffs, top))) <= most
 
 
 def test_guideline_referrals_take_their_places_first_and_spare_places_refer_nobody_below_kdigos_threshold(view):
-    now, table, risk = current_policy(view), view.listed.cohort.patients, view.listed.risk(view.horizon)
+    now, table, risk = current_policy(view), view.scoring.today.frame(), view.today.risk(view.horizon)
     free, met = table["under_nephrology"] == 0, (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
     certain = int(np.sum(free & met))
     top = capacity.cutoff_for_capacity(view, None, now, certain + 2, 1)
@@ -93,8 +93,8 @@ def test_guideline_referrals_take_their_places_first_and_spare_places_refer_nobo
 
 
 def test_the_missed_are_the_cases_below_the_top_tier_and_a_handful_are_not_described(view):
-    table, risk = view.judged.cohort.patients, view.judged.risk(view.horizon)
-    missed = view.judged.cohort.follow_up.event_by(view.horizon.days) & (risk < 0.4)
+    table, risk = view.scoring.past.predictions().cohort.patients, view.past.risk(view.horizon)
+    missed = view.past.follow_up.event_by(view.horizon.days) & (risk < 0.4)
     found = cutoffs.misses(view, Cutoffs.of([0.01, 0.4]))
     met = (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
     assert (found.below_cutoff, found.by_guideline) == (missed.sum(), np.sum(missed & met))

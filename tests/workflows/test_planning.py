@@ -51,7 +51,7 @@ def view(tmp_path):
 def test_a_table_of_todays_patients_says_what_it_cannot_support(view):
     outlook = planning.outlook(view)
     (forecast,) = outlook.forecasts
-    assert board.total(forecast.new[FIVE_YEARS]).count == pytest.approx(np.nansum(view.listed.risk(FIVE_YEARS)))
+    assert board.total(forecast.new[FIVE_YEARS]).count == pytest.approx(np.nansum(view.today.risk(FIVE_YEARS)))
     said = " ".join([*outlook.lacking, *forecast.cautions, *forecast.no_prevalence])
     for lack in ("No forecast of new CKD cases", "KFRE ignores death", "No forecast of prevalence", "factor of two"):
         assert lack in said
@@ -64,7 +64,7 @@ def test_past_patients_have_no_forecast_but_a_budget_for_those_who_would_be_refe
         planning.outlook(view)
     draft = Policy(Cutoffs.of([0.1, 0.3]))
     found = planning.cost_policy(view, draft, Assumptions())
-    referred = (view.listed.risk(FIVE_YEARS) >= 0.3) | (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
+    referred = (view.today.risk(FIVE_YEARS) >= 0.3) | (table["egfr"] < 30) | (table["acr_mg_g"] >= 70 * 8.84)
     assert (found.policy, found.offered_visits) == ("draft (10%, 30%)", referred[::2].sum())
     assert "costed as if" in planning.board_report(view, current_policy(view), draft, Assumptions())
 
@@ -117,7 +117,7 @@ def test_two_policies_a_few_patients_apart_do_not_reveal_them():
 def test_forecasts_from_records_cut_off_at_an_earlier_date_cover_what_then_happened():
     then, actor, covered = date(2019, 12, 31), owner(), []
     demo = make_demo(actor, 12_000)
-    whole = open_view(actor, "demo", KFRE).scoring.records
+    whole = open_view(actor, "demo", KFRE).scoring.source
     set_complete_through(actor, demo, then)
     onsets = load_study("population-onset").varied({"validation": {"later_period": False}})
     train_model(actor, TrainingRequest("demo", "failure", "logistic", (TWO_YEARS,)))
@@ -126,7 +126,7 @@ def test_forecasts_from_records_cut_off_at_an_earlier_date_cover_what_then_happe
         view = open_view(actor, "demo", model)
         forecast, horizon = planning.forecast(view), view.model.horizons[0]
         assert then + timedelta(horizon.days) < whole.through
-        people, start = view.listed.cohort.patients["person"].to_numpy(), day_number(then)
+        people, start = view.scoring.today.frame()["person"].to_numpy(), day_number(then)
         with whole.open() as source:
             timeline = timeline_at(source, view.scoring.study, np.full(source.contents.patients, float(start)))
             began = onset(source, view.scoring.study.outcome.any)[people] - start

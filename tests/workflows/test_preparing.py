@@ -10,6 +10,7 @@ import pytest
 
 from ckd_core.access.actors import owner
 from ckd_core.cohorts.care_facts import care_facts
+from ckd_core.features.blocks.registry import event_features
 from ckd_core.models.predictions import predict
 from ckd_core.progress import time_left
 from ckd_core.scoring import care
@@ -22,9 +23,10 @@ MODEL = "demo-population-onset/xgboost"
 OPEN_THE_PAGES = """
 import sys
 from ckd_core.cohorts.source import DuckDb
-from ckd_core.workflows import tiers, worklist
-from ckd_core.workflows.actors import owner
-from ckd_core.workflows.view import open_view
+from ckd_core.access.actors import owner
+from ckd_core.scoring.view import open_view
+from ckd_core.workflows.clinic import worklist
+from ckd_core.workflows.population import tiers
 
 DuckDb.query = None
 view = open_view(owner(), "demo", "onset")
@@ -48,14 +50,15 @@ def test_after_training_another_process_opens_the_pages_with_no_query_and_no_sco
 
 def test_kept_risks_and_facts_are_those_worked_out_afresh_on_each_day(demo):
     today = open_view(demo, "demo", MODEL)
-    earlier = open_view(demo, "demo", MODEL, as_of=today.scoring.as_of - timedelta(91))
+    earlier = open_view(demo, "demo", MODEL, as_of=today.source.day - timedelta(91))
     for view in (today, earlier):
-        sample = view.scoring.today
-        afresh = predict(view.listed.model, sample.cohort, sample.events)
-        np.testing.assert_array_equal(view.listed.risks, afresh.risks)
-        with sample.records.open() as source:
-            facts = care_facts(source, sample.cohort)
-        pd.testing.assert_frame_equal(care.facts(view)[facts.columns], facts)
+        cohort = view.scoring.todays_cohort.build()
+        with view.source.open() as source:
+            events = event_features(source, cohort, view.scoring.study.features)
+            facts = care_facts(source, cohort)
+        afresh = predict(view.scoring.today.predictions().model, cohort, events)
+        np.testing.assert_array_equal(view.scoring.today.predictions().risks, afresh.risks)
+        pd.testing.assert_frame_equal(care.findings(view).joined(view.today.frame())[facts.columns], facts)
 
 
 def test_each_step_is_reported_once_however_often_a_page_asks(demo):

@@ -20,7 +20,6 @@ from ckd_core.access.actors import Action, Role, nobody, owner
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.planning.budget import Assumptions
-from ckd_core.scoring import coded_cohorts
 from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.clinic import alerts, patients, reviews, stages, trust, worklist
@@ -31,6 +30,7 @@ from ckd_core.workflows.models import predictors, recalibration, service
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import planning, tiers
 from ckd_core.workflows.research import pseudonymised as research
+from ckd_core.workflows.research.disease_maps import patient_codes
 from ckd_core.workflows.site import audit, people
 from ckd_core.workflows.site.people import Roles
 from tests import made_up
@@ -131,6 +131,7 @@ HARMLESS = {
 }
 ONE_PATIENT = {
     "row_of": patients.row_of,
+    "inputs_of": patients.inputs_of,
     "open_patient": patients.open_patient,
     "explain": patients.explain,
     "explain_over_time": patients.explain_over_time,
@@ -140,7 +141,7 @@ ONE_PATIENT = {
     "history": patients.history,
     "records_behind": lambda v, patient: patients.records_behind(v, patient, "egfr"),
     "next_stages": stages.next_stages,
-    "patient_codes": lambda v, patient: coded_cohorts.patient_codes(v.actor, v.dataset, patient),
+    "patient_codes": lambda v, patient: patient_codes(v.actor, v.dataset, patient),
     "reviews_of": lambda v, patient: reviews.reviews_of(v.actor, v.dataset, patient),
     "review_patient": lambda v, patient: reviews.review_patient(
         v.actor, v.dataset, patient, reviews.ReviewState.REFERRED
@@ -196,14 +197,17 @@ def test_no_page_reads_a_cohorts_rows_for_itself():
     assert [
         p.name
         for p in pages.rglob("*.py")
-        if re.search(r"cohort\.patients|care\.facts|open_dataset|download_button\(", p.read_text("utf-8"))
+        if re.search(
+            r"cohort\.patients|view\.scoring|\.frame\(|care\.findings|open_dataset|download_button\(",
+            p.read_text("utf-8"),
+        )
     ] == []
 
 
 def test_a_clinician_of_one_clinic_lists_and_exports_only_its_patients(site):
     view = replace(site.view, actor=site.actors["north"])
     reviews.review_patient(site.view.actor, site.dataset, SOUTH, reviews.ReviewState.REFERRED)
-    own, ids = {f"CANARY-{n}" for n in range(0, 900, 3)}, view.listed.cohort.patients["patient_id"]
+    own, ids = {f"CANARY-{n}" for n in range(0, 900, 3)}, view.scoring.today.frame()["patient_id"]
     for filters in (
         worklist.Filters(),
         worklist.Filters(search="canary"),
@@ -216,6 +220,17 @@ def test_a_clinician_of_one_clinic_lists_and_exports_only_its_patients(site):
         == own
     )
     assert set(reviews.current_reviews(view.actor, site.dataset)) <= own
+
+
+def test_a_view_names_only_the_patients_that_its_actor_may_see(site):
+    north, everyone = replace(site.view, actor=site.actors["north"]), np.arange(900)
+    own = [f"CANARY-{n}" for n in range(0, 900, 3)]
+    assert north.patients.frame(everyone)["patient_id"].tolist() == north.patients.frame()["patient_id"].tolist() == own
+    assert north.patients.matching("canary").sum() == 300 and len(north.patients.rows_of([NORTH, SOUTH])) == 1
+    for population in (north.today, north.past):
+        assert "canary" not in population.frame().to_csv().lower()
+        assert "canary" not in population.predictions(everyone).cohort.patients.to_csv().lower()
+    assert allowed(site, lambda view: view.patients) == CLINICIANS
 
 
 def test_a_researcher_gets_stable_pseudonyms_and_nothing_that_names_or_dates_anyone(site):

@@ -64,7 +64,7 @@ def test_a_model_stays_in_service_through_retraining_until_retired_or_rolled_bac
     assert (first.name, first.in_service, serving(clinic)) == ("own/logistic@1", True, [old.model.key])
 
     kfre = open_view(owner(), clinic, KFRE)
-    was, will_be = (CUTOFFS.assign(view.listed.risk(view.horizon)) for view in (old, kfre))
+    was, will_be = (CUTOFFS.assign(view.today.risk(view.horizon)) for view in (old, kfre))
     counts = service.tier_changes(kfre, CUTOFFS)
     assert counts.loc["Low", "Intermediate"] == ((was == 0) & (will_be == 1)).sum()
     assert counts.to_numpy().sum() == 800
@@ -127,10 +127,10 @@ def test_a_recalibration_is_listed_explained_and_served(tmp_path, name):
     assert made in catalogue.models_for(owner(), clinic)
     view = open_view(owner(), clinic, made.name)
     assert evaluate(view)[view.horizon].observed_over_expected == pytest.approx(1, abs=0.06)
-    rows = np.flatnonzero(view.judged.folds == 2)
-    added = contributions_in_fold(view.judged, rows, 2).contributions.sum(axis=1)
-    assert np.ptp(logit(view.judged.risk(view.horizon)[rows]) - added) < 1e-6
-    opened = patients.open_patient(view, view.listed.cohort.patients["patient_id"][rows[0]])
+    rows = np.flatnonzero(view.scoring.past.predictions().folds == 2)
+    added = contributions_in_fold(view.scoring.past.predictions(), rows, 2).contributions.sum(axis=1)
+    assert np.ptp(logit(view.past.risk(view.horizon)[rows]) - added) < 1e-6
+    opened = patients.open_patient(view, view.scoring.today.frame()["patient_id"][rows[0]])
     assert opened.explanation.risk == pytest.approx(opened.risks[-1].risk)
     service.put_in_service(view, CUTOFFS, "Local", 0, 0)
     assert recalibrate(view).name.endswith("@2")
@@ -142,9 +142,9 @@ def test_a_recalibration_is_listed_explained_and_served(tmp_path, name):
 
 def test_past_patients_are_scored_by_a_calibrator_of_the_other_folds(tmp_path):
     published = open_view(owner(), imported(tmp_path, made_up.registry(800)), KFRE)
-    after = open_view(owner(), "clinic", recalibrate(published).name).judged
+    after = open_view(owner(), "clinic", recalibrate(published).name).scoring.past.predictions()
     rows, follow_up = after.past()
-    own, linear = after.folds[rows] == 0, Link.CLOGLOG.linear(published.judged.risk(published.horizon)[rows])
+    own, linear = after.folds[rows] == 0, Link.CLOGLOG.linear(published.past.risk(published.horizon)[rows])
     others = fit_calibrator(linear[~own], follow_up[~own], after.model.horizons)
     assert after.risks[rows[own]] == pytest.approx(others.risks(linear[own]), rel=1e-3)
 

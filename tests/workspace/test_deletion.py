@@ -156,7 +156,7 @@ def test_work_under_way_cannot_publish_even_if_the_name_is_used_again(clinic, tm
 def test_a_server_lets_go_of_patients_that_another_process_deleted(clinic, monkeypatch):
     from pages.widgets import server
 
-    held = weakref.ref(open_view(owner(), "clinic", KFRE).listed.cohort)
+    held = weakref.ref(open_view(owner(), "clinic", KFRE).scoring.today)
     # A workspace of its own, and the step that empties no cache, as another process would have it.
     erasure.erase(Workspace(owner().workspace.root), "clinic")
     gc.collect()

@@ -50,5 +50,4 @@ class Block:
     kinds: tuple[str, ...] = ()
     """The kinds of event that it reads."""
     learn: Callable[[Learning, Path], None] | None = None
-    learning_depends_on: Callable[[Features], object] = lambda _: None
-    """The settings that `learn` reads, so that arms which differ in others share its work."""
+    """Of the study's settings it is told only `gap_days`, `clusters` and `ignored_codes`, so arms share its work."""

@@ -137,5 +137,4 @@ CLUSTERS = Block(
     _clusters,
     (Kind.DIAGNOSIS,),
     _learn_clusters,
-    lambda settings: (settings.clusters.vectors, settings.clusters.earlier_records, settings.ignored_codes),
 )

@@ -7,7 +7,6 @@ from typing import Concatenate, ParamSpec
 
 import pandas as pd
 
-from ckd_core.models.predictions import Predictions
 from ckd_core.reports.disclosure import EXACT, Disclosure, Gate
 from ckd_core.reports.document import Note, Part, Section, Text
 from ckd_core.reports.suppression import LEFT_OUT
@@ -32,17 +31,11 @@ class Evidence:
     cutoffs: Cutoffs
     disclosure: Disclosure = EXACT
 
-    @classmethod
-    def of(
-        cls, predictions: Predictions, horizon: Horizon, cutoffs: Cutoffs, disclosure: Disclosure = EXACT
-    ) -> "Evidence":
+    def with_totals(self, horizons: Iterable[Horizon]) -> "Evidence":
         """The totals at each of the model's horizons are the first figures that the file asks to show."""
-        (rows, follow_up), model = predictions.past(), predictions.model
-        patients = predictions.cohort.patients.iloc[rows].reset_index(drop=True)
-        found = cls(patients, predictions.risk(horizon)[rows], follow_up, horizon, model.outcome, cutoffs, disclosure)
-        for each in (horizon, *model.horizons) if follow_up else ():
-            found.gate.sizes(found.gate.everyone, found.outcomes.event_by(each.days))
-        return found
+        for each in (self.horizon, *horizons) if self.follow_up else ():
+            self.gate.sizes(self.gate.everyone, self.outcomes.event_by(each.days))
+        return self
 
     @property
     def exported(self) -> bool:

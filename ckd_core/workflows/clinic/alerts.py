@@ -18,10 +18,11 @@ from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.records.identity import real_ids
 from ckd_core.scoring.changes import earlier_risk
 from ckd_core.scoring.in_service import service_statuses, views_in_service
-from ckd_core.scoring.policies import assigned_tiers, current_policy, near_next_tier
+from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import View
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.tiers.moves import UNASSIGNED as UNASSIGNED
+from ckd_core.tiers.site_policy import SCOPES, Policy
 from ckd_core.workspace import alerts, settings
 from ckd_core.workspace.alerts import Alert as Alert
 from ckd_core.workspace.alerts import AlertState as AlertState
@@ -113,7 +114,9 @@ def _rises(view: View) -> Iterator[Rise]:
     before = earlier_risk(view)
     if before is None:
         return
-    patients, risk = view.listed.cohort.patients, view.listed.risk(view.horizon)
+    # Whoever imports raises alerts for every clinic, and is shown none of them.
+    patients, risk = view.scoring.today.frame(["patient_id", "real_id", *SCOPES]), view.today.risk(view.horizon)
+    policy = current_policy(view)
     ids = patients["patient_id"]
     earlier_alerts = [
         alert
@@ -121,14 +124,14 @@ def _rises(view: View) -> Iterator[Rise]:
         if alert.question == view.question
     ]
     highest = {alert.patient_id: alert.risk for alert in sorted(earlier_alerts, key=lambda alert: alert.risk)}
-    step = _steps(view, risk, patients)
-    in_top_tier = step >= 2 * assigned_tiers(view, np.ones(len(risk)), patients)
-    risen = np.where(np.isnan(before), in_top_tier, step > _steps(view, before, patients))
+    step = _steps(policy, risk, patients)
+    in_top_tier = step >= 2 * policy.assign(np.ones(len(risk)), patients)
+    risen = np.where(np.isnan(before), in_top_tier, step > _steps(policy, before, patients))
     announced = ids.map(highest).to_numpy(float)
-    unannounced = step > _steps(view, announced, patients)
+    unannounced = step > _steps(policy, announced, patients)
     providers = patients.get("provider", pd.Series(None, patients.index, object)).fillna(UNASSIGNED)
-    tier_before = assigned_tiers(view, np.fmax(before, announced), patients)
-    names = current_policy(view).cutoffs.names
+    tier_before = policy.assign(np.fmax(before, announced), patients)
+    names = policy.cutoffs.names
     for row in np.flatnonzero(risen & unannounced & patients["real_id"]):
         # One who both enters a tier and comes near the next is announced for the tier that they have entered.
         tier = int(step[row]) // 2
@@ -145,9 +148,9 @@ def _rises(view: View) -> Iterator[Rise]:
         )
 
 
-def _steps(view: View, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
+def _steps(policy: Policy, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
     """Two steps to a tier, the second for being near the next, by today's policy. Negative with no risk."""
-    return np.asarray(2 * assigned_tiers(view, risk, patients) + near_next_tier(view, risk, patients))
+    return np.asarray(2 * policy.assign(risk, patients) + policy.near_next_tier(risk, patients))
 
 
 def _gone(dataset: Dataset) -> dict[str, str]:

@@ -41,9 +41,9 @@ def calculate(
     actor.require(Permission.SEE_DEMO)
     patient = _patient(entries)
     predictions = predict(load_model(model), Cohort(patient))
-    facts = with_risks(patient, predictions, equation)
+    facts = with_risks(patient, predictions, model, equation)
     policy_at = partial(policy_for, actor, model, dataset=dataset)
-    return assess(predictions, 0, facts, model, model.horizons[-1], policy_at, equation, None), predictions
+    return assess(predictions, facts, model, model.horizons[-1], policy_at, equation, None), predictions
 
 
 def _patient(entries: Mapping[str, TypedValue]) -> pd.DataFrame:

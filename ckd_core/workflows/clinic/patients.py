@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import date
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,12 @@ from ckd_core.care.plan import action_plan
 from ckd_core.care.referral import referral_advice
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.cohorts.cohort import DIED, Cohort
+from ckd_core.cohorts.cohort import DIED
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import shifts
-from ckd_core.explain.cohort import Drivers, cohort_drivers
+from ckd_core.explain.cohort import SAMPLE, Drivers, cohort_drivers
+from ckd_core.explain.contributions import sample_rows
 from ckd_core.explain.patient import Explanation, explain_patient
 from ckd_core.explain.periods import CodesOverTime, codes_over_time
 from ckd_core.explain.uncertainty import risk_range
@@ -30,37 +30,37 @@ from ckd_core.models.equations import KFRE_HORIZONS
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.reports.clinic.assessment import fhir_json, summary_html
 from ckd_core.scoring import care, changes
-from ckd_core.scoring.catalogue import ModelRef, death_model
+from ckd_core.scoring.catalogue import ModelRef, death_run, load_death_model
 from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import Scoring, View
+from ckd_core.statistics.arrays import IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic.reviews import reviews_of
+from ckd_core.workspace.cache import cached
 
 _LEAST_FOR_AN_AVERAGE = 20
 
 
 def open_patient(view: View, patient_id: str) -> Assessment:
-    row, equation = row_of(view, patient_id), care.equation_beside(view)
+    rows, findings = np.array([row_of(view, patient_id)]), care.findings(view)
+    facts = findings.joined(view.patients.frame(rows))
     found = assess(
-        view.listed,
-        row,
-        care.facts(view),
+        view.today.predictions(rows),
+        facts.drop(columns=["g", "a"]),
         view.model,
         view.horizon,
         lambda horizon: current_policy(replace(view, horizon=horizon)),
-        equation,
-        _day(view, patient_id) if view.scoring.as_of else care.today(view),
+        findings.equation,
+        facts["index_date"].iloc[0].date() if view.source.dated else view.source.care_day,
     )
-    deaths = _death_risks(view, row)
+    deaths, means = _death_risks(view, rows), _mean_risks(view.scoring)
     # Nobody can have both first, at any horizon. KFRE ignores death, so its risk leaves this one unbounded.
     most_death = 1.0 if view.model.is_equation else 1 - max((each.risk for each in found.risks), default=0)
     risks = tuple(
         replace(
             each,
-            relative=each.risk / _mean_risk(view.scoring, each.horizon)
-            if view.listed.scored.sum() >= _LEAST_FOR_AN_AVERAGE
-            else None,
+            relative=each.risk / means[each.horizon] if means else None,
             death=min(deaths[each.horizon], most_death) if each.horizon in deaths else None,
         )
         for each in found.risks
@@ -70,21 +70,19 @@ def open_patient(view: View, patient_id: str) -> Assessment:
 
 def assess(
     predictions: Predictions,
-    row: int,
-    facts: pd.DataFrame,
+    patient: pd.DataFrame,
     model: ModelRef,
     horizon: Horizon,
     policy_at: Callable[[Horizon], Policy],
     equation: str | None,
     on: date | None,
 ) -> Assessment:
-    """What can be said without the rest of the cohort. `facts` is aligned with the predictions."""
-    patient, scored = facts.iloc[[row]], bool(predictions.scored[row])
-    died, risks = predictions.not_scored[row] == DIED, []
+    """What can be said without the rest of the cohort. Both hold the one patient."""
+    scored, died, risks = bool(predictions.scored[0]), predictions.not_scored[0] == DIED, []
     for each in model.horizons if scored else ():
-        risk, (cutoffs, policy) = predictions.risk(each)[[row]], policy_at(each).applied_to(patient)[0]
+        risk, (cutoffs, policy) = predictions.risk(each), policy_at(each).applied_to(patient)[0]
         tier = int(cutoffs.assign(risk)[0])
-        risks.append(HorizonRisk(each, float(risk[0]), risk_range(predictions, row, each), cutoffs, tier, policy))
+        risks.append(HorizonRisk(each, float(risk[0]), risk_range(predictions, 0, each), cutoffs, tier, policy))
     beside = EQUATIONS[equation] if equation and not model.is_equation and not died else None
     by_equation = [(each, float(beside.risk(patient, each.months)[0])) for each in KFRE_HORIZONS] if beside else []
     return Assessment(
@@ -96,21 +94,26 @@ def assess(
         synthetic=model.synthetic,
         horizon=horizon,
         risks=tuple(risks),
-        not_scored=predictions.not_scored[row],
-        explanation=explain_patient(predictions, row, horizon) if scored else None,
-        actions=() if died else action_plan(facts, row, on),
+        not_scored=predictions.not_scored[0],
+        explanation=explain_patient(predictions, 0, horizon) if scored else None,
+        actions=() if died else action_plan(patient, 0, on),
         referral=None if died else referral_advice(patient),
         equation=beside.label if beside else None,
         equation_risks=tuple((each, risk) for each, risk in by_equation if not np.isnan(risk)),
     )
 
 
+def inputs_of(view: View, patient_id: str) -> Predictions:
+    """The model, with this one patient's inputs and risks."""
+    return view.today.predictions(np.array([row_of(view, patient_id)]))
+
+
 def explain(view: View, patient_id: str) -> Explanation:
-    return explain_patient(view.listed, row_of(view, patient_id), view.horizon)
+    return explain_patient(inputs_of(view, patient_id), 0, view.horizon)
 
 
 def explain_over_time(view: View, patient_id: str) -> CodesOverTime | None:
-    return codes_over_time(view.listed, row_of(view, patient_id))
+    return codes_over_time(inputs_of(view, patient_id), 0)
 
 
 def fhir(view: View, patient_id: str) -> bytes:
@@ -125,37 +128,35 @@ def printed_summary(view: View, patient_id: str) -> str:
 
 
 def change(view: View, patient_id: str) -> Change | None:
-    earlier, row = changes.earlier_scoring(view), row_of(view, patient_id)
-    if earlier is None:
+    row, last = row_of(view, patient_id), changes.last_scoring(view)
+    if last is None:
         return None
-    then = int(changes.earlier_rows(view.scoring, earlier)[row])
-    if then < 0 or not (earlier.listed.scored[then] and view.listed.scored[row]):
-        return Change(earlier.as_of, np.nan, ())
-    return Change(
-        earlier.as_of,
-        float(earlier.listed.risk(view.horizon)[then]),
-        tuple(shifts(view.listed, row, earlier.listed, then)),
-    )
+    since, risk = last.then.source.care_day if last.then.source.dated else None, float(last.risk(view.horizon)[row])
+    if np.isnan(risk) or not view.today.scored[row]:
+        return Change(since, np.nan, ())
+    then = last.then.today.predictions(last.rows[[row]])
+    return Change(since, risk, tuple(shifts(inputs_of(view, patient_id), 0, then, 0)))
 
 
 def history(view: View, patient_id: str) -> History | None:
     """None for a baseline table."""
-    row_of(view, patient_id)
-    if view.scoring.as_of is None:
+    row = row_of(view, patient_id)
+    if not view.source.dated:
         return None
-    with view.scoring.records.open() as source:
-        return patient_history(source, _person(view, patient_id), _day(view, patient_id))
+    with view.source.open() as source:
+        return patient_history(source, *_person_and_day(view, row))
 
 
 def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
     """The dated records from which one of the patient's features was made."""
-    fit = view.listed.model.fit_of(int(view.listed.folds[row_of(view, patient_id)]))
-    found = [each for each in series_totals(fit.features)[0] if each.name == feature]
-    if view.scoring.as_of is None or not found:
+    inputs = inputs_of(view, patient_id)
+    features = series_totals(inputs.model.fit_of(int(inputs.folds[0])).features)[0]
+    found = [each for each in features if each.name == feature]
+    if not (view.source.dated and found):
         return pd.DataFrame(columns=evidence.COLUMNS)
-    cutoff = day_number(_day(view, patient_id)) - view.scoring.study.features.gap_days
-    with view.scoring.records.open() as source:
-        return evidence.records_behind(source, _person(view, patient_id), cutoff, found[0])
+    person, day = _person_and_day(view, row_of(view, patient_id))
+    with view.source.open() as source:
+        return evidence.records_behind(source, person, day_number(day) - view.scoring.study.features.gap_days, found[0])
 
 
 def drivers(view: View) -> Drivers:
@@ -169,38 +170,35 @@ def drivers(view: View) -> Drivers:
 def row_of(view: View, patient_id: str) -> int:
     """Everything about one patient starts here, so this is where their viewing is checked and recorded."""
     require_patient(view.actor, view.dataset, patient_id)
-    ids = view.listed.cohort.ids
-    if patient_id not in ids:
-        when = f" and is alive and enrolled or recently seen on {view.scoring.as_of}" if view.scoring.as_of else ""
+    if not len(rows := view.patients.rows_of([patient_id])):
+        when = f" and is alive and enrolled or recently seen on {view.source.care_day}" if view.source.dated else ""
         raise Refused(f"No patient in '{view.dataset.name}' has that id{when}.")
     view.actor.record(Action.PATIENT, dataset=view.dataset.name, patient_id=patient_id)
-    return int(ids.get_loc(patient_id))
+    return int(rows[0])
 
 
-def _person(view: View, patient_id: str) -> int:
-    return int(view.listed.cohort.patients["person"].iloc[row_of(view, patient_id)])
+def _person_and_day(view: View, row: int) -> tuple[int, date]:
+    patient = view.today.frame(["person", "index_date"], np.array([row])).iloc[0]
+    return int(patient["person"]), patient["index_date"].date()
 
 
-def _day(view: View, patient_id: str) -> date:
-    day: date = view.listed.cohort.patients["index_date"].iloc[row_of(view, patient_id)].date()
-    return day
-
-
-def _death_risks(view: View, row: int) -> Mapping[Horizon, float]:
-    model, cohort = death_model(view.actor, view.dataset, view.model), view.listed.cohort
-    if model is None or not set(model.predictors) <= set(cohort.patients):
+def _death_risks(view: View, rows: IntArray) -> Mapping[Horizon, float]:
+    run = death_run(view.actor, view.dataset, view.model)
+    model, alone = load_death_model(run) if run else None, view.scoring.today.stored.cohort(rows)
+    if model is None or not set(model.predictors) <= set(alone.patients):
         return {}
-    follow_up = None if cohort.follow_up is None else cohort.follow_up[np.array([row])]
-    alone = Cohort(cohort.patients.iloc[[row]].reset_index(drop=True), cohort.outcome, follow_up)
-    risks = predict(model, alone).risks[0]
+    risks = predict(model, replace(alone, in_retrospect=False)).risks[0]
     return {horizon: float(risk) for horizon, risk in zip(model.horizons, risks, strict=True) if not np.isnan(risk)}
 
 
-@lru_cache(maxsize=32)
-def _mean_risk(scoring: Scoring, horizon: Horizon) -> float:
-    return float(np.nanmean(scoring.listed.risk(horizon)))
+@cached
+def _mean_risks(scoring: Scoring) -> dict[Horizon, float]:
+    if scoring.today.scored.sum() < _LEAST_FOR_AN_AVERAGE:
+        return {}
+    return {horizon: float(np.nanmean(scoring.today.risk(horizon))) for horizon in scoring.model.horizons}
 
 
-@lru_cache(maxsize=8)
+@cached
 def _drivers(scoring: Scoring) -> Drivers:
-    return cohort_drivers(scoring.judged)
+    population = scoring.past or scoring.today
+    return cohort_drivers(population.predictions(sample_rows(population.scored, SAMPLE)))

@@ -1,20 +1,29 @@
 """Answer a clinician who asks whether the risks can be trusted."""
 
-from ckd_core.access.patients import among
+import numpy as np
+import pandas as pd
+
+from ckd_core.access.actors import Permission
 from ckd_core.reports.clinic.trust import local_check, trust_section, weak_points
 from ckd_core.reports.document import Section
-from ckd_core.scoring import care
-from ckd_core.scoring.view import View
+from ckd_core.scoring.view import Scoring, View, visible_rows
+from ckd_core.workspace.cache import cached
 
 
 def why_unchecked(view: View) -> str | None:
     """Why the risks cannot be set against what happened. Dated records hold their own outcomes."""
-    return None if view.scoring.as_of else view.judged.why_no_outcomes
+    return None if view.source.dated else view.why_no_past
 
 
 def in_dataset(view: View) -> Section:
     """The counts are of the patients whom the actor may see."""
-    facts, is_equation = care.facts(view), view.model.is_equation
-    own = among(view.actor, view.dataset, facts["patient_id"])
-    weak = weak_points(facts[own], view.listed.not_scored[own], care.today(view), is_equation)
-    return trust_section(is_equation, view.dataset.synthetic, local_check(why_unchecked(view)), weak)
+    weak = _weak_points(view.scoring, view.actor.require(Permission.SEE_PATIENTS).clinics)
+    return trust_section(view.model.is_equation, view.dataset.synthetic, local_check(why_unchecked(view)), weak)
+
+
+@cached
+def _weak_points(scoring: Scoring, clinics: frozenset[str] | None) -> pd.DataFrame:
+    today, rows = scoring.today, np.flatnonzero(visible_rows(scoring, clinics))
+    return weak_points(
+        today.frame(rows=rows), today.not_scored(rows), scoring.source.care_day, scoring.model.is_equation
+    )

@@ -1,33 +1,27 @@
 """Who needs attention: the worklist's views, filters, pages and exports."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ckd_core.access.actors import Action, Permission
-from ckd_core.access.patients import among
 from ckd_core.care import flags, referral
 from ckd_core.care.rules import RULES
 from ckd_core.care.values import acr_text
-from ckd_core.clinical.results import numbers
-from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.cohorts.cohort import Cohort
 from ckd_core.explain.patient import main_reasons
 from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.scoring import care, changes
-from ckd_core.scoring.policies import assigned_tiers, current_policy, near_next_tier
+from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray, IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.moves import NOT_SCORED as NOT_SCORED
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import reviews
+from ckd_core.workspace.cache import cached
 
 TO_REVIEW = "To review"
 _MOST_EXPLAINED_IN_AN_EXPORT = 5000
@@ -53,7 +47,7 @@ class Listed(StrEnum):
     EVERYONE = "Everyone"
 
 
-_FLAGS: dict[Listed, Callable[[pd.DataFrame, date | None], BoolArray]] = {
+_FLAGS = {
     Listed.RAPID_DECLINE: flags.rapid_decline,
     Listed.UNDIAGNOSED: flags.undiagnosed,
     Listed.SCREENING: flags.needs_screening,
@@ -74,95 +68,72 @@ class Filters:
     reviews: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class _Shared:
-    """A view that is the same for every user, so that they share what is worked out from it."""
-
-    scoring: Scoring
-    horizon: Horizon
-    view: View = field(compare=False)
-
-
 def members(view: View) -> dict[Listed, BoolArray]:
     """Who is in each view that these data can support."""
-    own = _own(view)
-    found = _members(
-        _Shared(view.scoring, view.horizon, view),
-        current_policy(view),
-        changes.earlier_scoring(view),
-        care.equation_beside(view),
-        care.today(view),
-    )
-    return {listed: rows & own for listed, rows in found.items()}
+    visible = view.patients.visible
+    found = _members(care.findings(view), changes.last_scoring(view), view.horizon, current_policy(view))
+    return {listed: rows & visible for listed, rows in found.items()}
 
 
 def choices(view: View, column: str) -> list[str]:
     """The providers or clinics to filter by."""
-    return _choices(view.listed.cohort, column)
+    return _choices(view.scoring, column)
 
 
 def find_patients(view: View, filters: Filters) -> IntArray:
-    """Cohort rows, highest risk first."""
-    ranking, patients = view.listed.ranking, view.listed.cohort.patients
+    """Rows of today's patients, highest risk first."""
+    patients, today = view.patients, view.today
     if search := filters.search.strip():
-        texts = _texts(view.listed.cohort)
-        found = np.any([texts[c].str.contains(search, case=False, regex=False, na=False) for c in texts], axis=0)
-        rows = ranking[(found & _own(view))[ranking]]
+        rows = today.ranking[patients.matching(search)[today.ranking]]
         # Someone who types a whole id wants that patient before the others whose ids contain it.
-        return np.asarray(rows[np.argsort(patients["patient_id"].to_numpy()[rows] != search, kind="stable")])
-    wanted = members(view).get(filters.listed, np.zeros(len(patients), dtype=bool)).copy()
+        return np.asarray(rows[np.argsort(~np.isin(rows, patients.rows_of([search])), kind="stable")])
+    wanted, found = members(view).get(filters.listed, np.zeros(today.size, dtype=bool)), care.findings(view)
     for column, values in (("provider", filters.providers), ("clinic", filters.clinics)):
-        if values and column in patients:
-            wanted &= patients[column].isin(values).to_numpy()
+        if values and column in today.placement:
+            wanted &= today.placement[column].isin(values).to_numpy(bool)
     if filters.tiers:
-        tier = assigned_tiers(view, view.listed.risk(view.horizon), patients)
-        wanted &= np.isin(_names(view), filters.tiers)[tier]
+        wanted &= np.isin(_names(view), filters.tiers)[_tiers(view)]
     if filters.stages:
-        wanted &= _categories(view.listed.cohort)["g"].isin(filters.stages).to_numpy()
+        wanted &= found.in_stages(filters.stages)
     if filters.gaps:
-        wanted &= care.care_gaps(view)[list(filters.gaps)].any(axis=1).to_numpy()
+        wanted &= found.gaps(rules=filters.gaps).any(axis=1).to_numpy()
     if filters.reviews:
         wanted &= _in_review_states(view, filters.reviews)
-    return np.asarray(ranking[wanted[ranking]])
+    return np.asarray(today.ranking[wanted[today.ranking]])
 
 
 def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.DataFrame:
     """The patients' facts, with `risk, risk_text, earlier_risk, tier, policy, reason, referral, review, g, a`."""
-    predictions, policy, rows = view.listed, current_policy(view), rows[_own(view)[rows]]
+    found, today, policy = care.findings(view), view.today, current_policy(view)
+    patients = found.joined(view.patients.frame(rows))
     view.actor.record(Action.LIST, "Worklist", view.dataset.name)
-    patients, risk, earlier = (
-        care.facts(view).iloc[rows],
-        predictions.risk(view.horizon)[rows],
-        changes.earlier_risk(view),
-    )
-    applied = policy.applied_to(patients)
-    return patients.join(_categories(predictions.cohort)).assign(
+    rows = patients.index.to_numpy()
+    risk, earlier, applied = today.risk(view.horizon)[rows], changes.earlier_risk(view), policy.applied_to(patients)
+    reviewed = {patient: state.label for patient, state in reviews.current_reviews(view.actor, view.dataset).items()}
+    return patients.assign(
         risk=risk,
         risk_text=[cutoffs.percent(each) for each, (cutoffs, _) in zip(risk, applied, strict=True)],
         earlier_risk=np.nan if earlier is None else earlier[rows],
-        tier=_tier_names(view, rows),
+        tier=_names(view)[policy.assign(risk, patients)],
         policy=[label for _, label in applied],
-        not_scored_reason=predictions.not_scored.iloc[rows],
-        reason=main_reasons(predictions, rows) if explained else "",
-        referral=np.where(predictions.cohort.died[rows], "", referral.criteria_met(patients)),
-        review=_review_states(view, rows),
+        not_scored_reason=today.not_scored(rows),
+        reason=main_reasons(today.predictions(rows), np.arange(len(rows))) if explained else "",
+        referral=np.where(found.holds("died")[rows], "", referral.criteria_met(patients)),
+        review=patients["patient_id"].map(reviewed).astype(object).fillna(TO_REVIEW),
     )
 
 
 def export_table(view: View, rows: IntArray) -> pd.DataFrame:
     """The list as it is filtered, with numbers as numbers. Reasons are given for lists of up to 5,000."""
     view.actor.require(Permission.EXPORT)
-    rows = rows[_own(view)[rows]]
-    described, gaps = (
-        describe_rows(view, rows, len(rows) <= _MOST_EXPLAINED_IN_AN_EXPORT),
-        care.care_gaps(view).iloc[rows],
-    )
+    described = describe_rows(view, rows, len(view.patients.among(rows)) <= _MOST_EXPLAINED_IN_AN_EXPORT)
+    gaps = care.findings(view).gaps(described.index.to_numpy())
     titles = np.array([RULES[rule].title for rule in gaps])
     described = described.assign(
         care_gaps=["; ".join(titles[open_]) for open_ in gaps.to_numpy()],
         predicts=view.question,
-        model=view.model.label + " (synthetic data)" * view.dataset.synthetic,
-        as_of=described["index_date"].dt.date if view.scoring.as_of else None,
+        model=f"{view.model.label} (synthetic data)" if view.dataset.synthetic else view.model.label,
+        as_of=described["index_date"].dt.date if view.source.dated else None,
     )
     if "acr_typed" in described:
         # `acr_mg_g` holds the limit of a result such as "<3", which must not pass for a measurement.
@@ -178,45 +149,38 @@ def export_workbook(view: View, rows: IntArray) -> bytes:
 def score_table(view: View) -> pd.DataFrame:
     """`patient_id, risk_2y, ..., tier, not_scored_reason` in file order; the tier is at the view's horizon."""
     view.actor.require(Permission.EXPORT)
-    predictions = view.listed
-    return pd.DataFrame(
-        {
-            "patient_id": predictions.cohort.patients["patient_id"],
-            **{f"risk_{horizon.key}": predictions.risk(horizon) for horizon in view.model.horizons},
-            "tier": pd.Series(_tier_names(view, np.arange(len(predictions.cohort)))).where(predictions.scored),
-            "not_scored_reason": predictions.not_scored,
-        }
-    )[_own(view)]
+    table, today = view.patients.frame(columns=["patient_id"]), view.today
+    rows = table.index.to_numpy()
+    return table.assign(
+        **{f"risk_{horizon.key}": today.risk(horizon)[rows] for horizon in view.model.horizons},
+        tier=pd.Series(_names(view)[_tiers(view)[rows]], table.index).where(today.scored[rows]),
+        not_scored_reason=today.not_scored(rows),
+    )
 
 
-def _own(view: View) -> BoolArray:
-    return among(view.actor, view.dataset, view.listed.cohort.patients["patient_id"])
-
-
-@lru_cache(maxsize=8)
-def _members(shared: _Shared, policy: Policy, *_: object) -> dict[Listed, BoolArray]:
-    """The further arguments are all else that the answer depends on."""
-    view = shared.view
-    facts, on, risk = care.facts(view), care.today(view), view.listed.risk(view.horizon)
-    top = len(policy.cutoffs.values)
-    in_top = assigned_tiers(view, risk, facts) == top
-    flagged, referred = in_top | flags.meets_referral_criterion(facts, on), numbers(facts, "under_nephrology") == 1
-    found = {Listed.ATTENTION: flagged & ~referred}
-    if (others := referral.suggested(facts) & ~flagged).any():
-        found[Listed.OTHER_REFERRALS] = others
+@cached
+def _members(
+    found: care.CareFindings, last: changes.LastScoring | None, horizon: Horizon, policy: Policy
+) -> dict[Listed, BoolArray]:
+    today = found.scoring.today
+    risk, placement = today.risk(horizon), today.placement
+    in_top = policy.flags(risk, placement)
+    flagged, referred = in_top | found.holds("meets_criterion"), found.holds("under_nephrology")
+    lists = {Listed.ATTENTION: flagged & ~referred}
+    if (others := found.holds("may_be_referred") & ~flagged).any():
+        lists[Listed.OTHER_REFERRALS] = others
     if referred.any():
-        found[Listed.UNDER_NEPHROLOGY] = flagged & referred
-    if (earlier := changes.earlier_risk(view)) is not None:
-        found[Listed.NEW_IN_TOP] = in_top & (assigned_tiers(view, earlier, facts) < top)
-    found[Listed.NEAR_CUTOFF] = near_next_tier(view, risk, facts)
-    found |= {listed: flag(facts, on) for listed, flag in _FLAGS.items() if flags.possible(flag, facts)}
-    found = {listed: rows & ~view.listed.cohort.died for listed, rows in found.items()}
-    return found | {Listed.NOT_SCORED: ~view.listed.scored, Listed.EVERYONE: np.ones(len(facts), dtype=bool)}
+        lists[Listed.UNDER_NEPHROLOGY] = flagged & referred
+    if last:
+        lists[Listed.NEW_IN_TOP] = in_top & ~policy.flags(last.risk(horizon), placement)
+    lists[Listed.NEAR_CUTOFF] = policy.near_next_tier(risk, placement)
+    lists |= {listed: found.holds(flag.__name__) for listed, flag in _FLAGS.items() if found.can_raise(flag)}
+    lists = {listed: rows & ~found.holds("died") for listed, rows in lists.items()}
+    return lists | {Listed.NOT_SCORED: ~today.scored, Listed.EVERYONE: np.ones(today.size, dtype=bool)}
 
 
-def _tier_names(view: View, rows: IntArray) -> NDArray[np.str_]:
-    assigned = assigned_tiers(view, view.listed.risk(view.horizon)[rows], view.listed.cohort.patients.iloc[rows])
-    return _names(view)[assigned]
+def _tiers(view: View) -> IntArray:
+    return current_policy(view).assign(view.today.risk(view.horizon), view.today.placement)
 
 
 def _names(view: View) -> NDArray[np.str_]:
@@ -225,29 +189,14 @@ def _names(view: View) -> NDArray[np.str_]:
 
 
 def _in_review_states(view: View, states: tuple[str, ...]) -> BoolArray:
-    reviewed = reviews.current_reviews(view.actor, view.dataset)
-    rows = view.listed.cohort.ids.get_indexer(list(reviewed))
-    # The spare last place takes those who are no longer listed.
-    found = np.full(len(view.listed.cohort) + 1, TO_REVIEW in states)
-    found[rows] = [state.label in states for state in reviewed.values()]
-    return found[:-1]
+    reviewed, by_default = reviews.current_reviews(view.actor, view.dataset), TO_REVIEW in states
+    found = np.full(view.today.size, by_default)
+    if others := [patient for patient, state in reviewed.items() if (state.label in states) != by_default]:
+        found[view.patients.rows_of(others)] = not by_default
+    return found
 
 
-def _review_states(view: View, rows: IntArray) -> pd.Series:
-    labels = {patient: state.label for patient, state in reviews.current_reviews(view.actor, view.dataset).items()}
-    return view.listed.cohort.patients["patient_id"].iloc[rows].map(labels).astype(object).fillna(TO_REVIEW)
-
-
-@lru_cache(maxsize=4)
-def _categories(cohort: Cohort) -> pd.DataFrame:
-    return kdigo_categories(cohort.patients)
-
-
-@lru_cache(maxsize=4)
-def _texts(cohort: Cohort) -> pd.DataFrame:
-    return cohort.patients.filter(["patient_id", "name"]).astype("string[pyarrow]")
-
-
-@lru_cache(maxsize=8)
-def _choices(cohort: Cohort, column: str) -> list[str]:
-    return sorted(cohort.patients[column].dropna().unique()) if column in cohort.patients else []
+@cached
+def _choices(scoring: Scoring, column: str) -> list[str]:
+    placement = scoring.today.placement
+    return sorted(placement[column].dropna().unique()) if column in placement else []

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import empty_caches, find_dataset
+from ckd_core.access.datasets import find_dataset
 from ckd_core.access.site import default_dataset
 from ckd_core.ingest.cells import counted
 from ckd_core.workspace import erasure, jobs, services
+from ckd_core.workspace.cache import forget_deleted
 
 
 @dataclass(frozen=True)
@@ -89,4 +90,4 @@ def delete_dataset(actor: Actor, name: str) -> None:
     try:
         erasure.erase(actor.workspace, dataset.name)
     finally:
-        empty_caches()
+        forget_deleted()

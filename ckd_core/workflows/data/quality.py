@@ -1,14 +1,14 @@
 """A dataset's quality, and the equations, studies and maps that it can support. No cohort is built."""
 
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import contents, import_report
 from ckd_core.access.patients import sees_everyone
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.cohorts.snapshot import SETS_BEHIND
-from ckd_core.cohorts.timing import UnmetNeed, scheduled
+from ckd_core.cohorts.timing import UnmetNeed
 from ckd_core.embeddings.corpus import MIN_CODES, MIN_RECORDS, MIN_RECORDS_PER_CODE, recorded_together
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
@@ -18,10 +18,10 @@ from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.reports.data.quality import Review, Support, Use
 from ckd_core.reports.suppression import SMALL
 from ckd_core.scoring import catalogue
-from ckd_core.scoring.cohorts import absent_features, longest_sample
-from ckd_core.scoring.sources import Records, records_of
-from ckd_core.scoring.view import table_cohort
+from ckd_core.scoring.cohorts import longest_cohort, table_cohort
+from ckd_core.scoring.sources import PatientSource, source_of
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study
+from ckd_core.workspace.cache import cached
 from ckd_core.workspace.shelf import Artefact
 
 # A form's inputs are the same in every region.
@@ -32,11 +32,11 @@ _FIRST_DIAGNOSES = 50_000
 
 
 def review_dataset(actor: Actor, dataset: Artefact) -> Review:
-    held, records = contents(actor, dataset), records_of(actor, dataset)
+    held, records = contents(actor, dataset), source_of(actor, dataset)
     uses = [_kfre(actor, dataset, equation) for equation in _FORMS.values()]
     uses += [_training(dataset)] if held.shape is Shape.BASELINE else []
     uses += [_disease_map(dataset), *_studies(records)]
-    through = None if held.own_calendars else records.through
+    through = records.common_day
     review = Review(held, import_report(actor, dataset), _quality(dataset), tuple(uses), through)
     return review if sees_everyone(actor) else _without_stray_text(review)
 
@@ -55,7 +55,7 @@ def _without_stray_text(review: Review) -> Review:
     return replace(review, quality=quality, report=replace(review.report, notes=notes))
 
 
-@lru_cache(maxsize=16)
+@cached
 def _quality(dataset: Artefact) -> Quality:
     return measure_quality(Dataset(dataset.folder))
 
@@ -74,7 +74,7 @@ def _kfre(actor: Actor, dataset: Artefact, equation: Kfre) -> Use:
     return found
 
 
-@lru_cache(maxsize=48)
+@cached
 def _scored(dataset: Artefact, equation: Kfre) -> tuple[Support, str, str]:
     reasons = equation.why_not(table_cohort(dataset).patients)
     scored = int(reasons.isna().sum())
@@ -85,7 +85,7 @@ def _scored(dataset: Artefact, equation: Kfre) -> tuple[Support, str, str]:
     return Support.YES, f"Scores {scored:,} of {counted(len(reasons), 'patient')}.", why
 
 
-@lru_cache(maxsize=48)
+@cached
 def _measured(dataset: Artefact, equation: Kfre) -> tuple[Support, str, str]:
     tests = [name for name in equation.inputs if name not in ("age", "male", *SETS_BEHIND)]
     patients, measured = count_tested(Dataset(dataset.folder), tests)
@@ -99,7 +99,7 @@ def _measured(dataset: Artefact, equation: Kfre) -> tuple[Support, str, str]:
     )
 
 
-@lru_cache(maxsize=16)
+@cached
 def _training(dataset: Artefact) -> Use:
     use, cohort = partial(Use, "training", "Training your own model"), table_cohort(dataset)
     if cohort.follow_up is None or cohort.outcome is None:
@@ -114,7 +114,7 @@ def _training(dataset: Artefact) -> Use:
     return use(Support.YES, f"{events:,} patients had {cohort.outcome} {horizons[-1].within}.")
 
 
-@lru_cache(maxsize=16)
+@cached
 def _disease_map(dataset: Artefact) -> Use:
     use, opened = partial(Use, "disease-map", "Disease map"), Dataset(dataset.folder)
     if not (diagnoses := opened.contents.diagnoses):
@@ -132,15 +132,15 @@ def _disease_map(dataset: Artefact) -> Use:
     )
 
 
-@lru_cache(maxsize=16)
-def _studies(records: Records) -> tuple[Use, ...]:
+@cached
+def _studies(records: PatientSource) -> tuple[Use, ...]:
     held = Dataset(records.dataset.folder).contents
     return tuple(_study(records, held, name) for name in sorted(PRESETS, key=lambda name: name != DEFAULT))
 
 
-def _study(records: Records, held: Contents, name: str) -> Use:
+def _study(records: PatientSource, held: Contents, name: str) -> Use:
     study = load_study(name)
-    use, limits = partial(Use, name, study.title), absent_features(study, held)
+    use, limits = partial(Use, name, study.title), records.absent_features(study)
     if held.shape is not Shape.RECORDS and not (held.diagnoses and held.outcome):
         return use(Support.NO, "Needs dated records, or a baseline table with outcomes and diagnosis codes.")
     if held.shape is not Shape.RECORDS and held.outcome != study.outcome.name:
@@ -148,9 +148,7 @@ def _study(records: Records, held: Contents, name: str) -> Use:
     if held.shape is Shape.RECORDS and study.outcome.egfr_falls_under and not held.measures.get("egfr"):
         return use(Support.NO, "Lacks eGFR or creatinine results, by which its outcome is defined.")
     try:
-        if records.through:
-            scheduled(study.with_horizons(study.horizons[:1]), held, records.through)
-        horizons = longest_sample(records, study).study.horizons
+        horizons = longest_cohort(records, study).study.horizons
     except UnmetNeed as unmet:
         return use(Support.NO, f"Needs {unmet.need}.", " ".join([*unmet.more, *limits]))
     except Refused as refusal:
@@ -163,5 +161,5 @@ def _study(records: Records, held: Contents, name: str) -> Use:
         limits.append(f"{held.patients} patients seldom give the {LEAST_EVENTS} events that training needs.")
     if limits:
         return use(Support.IN_PART, limits[0], " ".join(limits[1:]))
-    reach = f"Risks up to {horizons[-1].label}." if records.through else "From the table's diagnoses and outcome."
+    reach = f"Risks up to {horizons[-1].label}." if records.dated else "From the table's diagnoses and outcome."
     return use(Support.YES, reach)

@@ -13,22 +13,23 @@ from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import View
 from ckd_core.workflows.clinic import patients
 from ckd_core.workflows.models import performance
-from ckd_core.workflows.research.reporting import comparisons, judged_evidence
+from ckd_core.workflows.research.reporting import comparisons, evidence_of
 
 
 def card_sections(view: View) -> list[Section]:
     """Results are on the view's dataset, which for a model trained elsewhere is an external validation."""
-    judged, run, held = view.judged, view.model.run, contents(view.actor, view.dataset)
+    judged = (view.scoring.past or view.scoring.today).predictions()
+    run, held = view.model.run, contents(view.actor, view.dataset)
     card = card_of(run) if run and not view.model.is_equation else None
-    study = view.scoring.study if view.scoring.as_of else None
+    study = view.scoring.study if view.source.dated else None
     disclosure = Disclosure()
-    evidence = judged_evidence(view, disclosure)
+    evidence = evidence_of(view, disclosure)
     # The results have the first claim on what can be shown.
-    results = [Section("Performance", (Note(f"Not measured. {judged.why_no_outcomes or 'Nobody is scored.'}"),))]
+    results = [Section("Performance", (Note(f"Not measured. {view.why_no_past or 'Nobody is scored.'}"),))]
     if evidence.follow_up is not None and len(evidence.risk):
         results = performance.card_results(view, evidence)
 
-    span = f", with records from {held.first_date} to {view.scoring.records.through}" if view.scoring.as_of else ""
+    span = f", with records from {held.first_date} to {view.source.care_day}" if view.source.dated else ""
     data = f"Results are on '{view.dataset.name}', version {view.dataset.version}{span}."
     if card and run:
         data += (

@@ -3,20 +3,18 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
 
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import versions
 from ckd_core.errors import Refused
 from ckd_core.evaluation.drift import Checks, Shift, lab_shifts, profile, shifts
 from ckd_core.evaluation.matured import Matured, matured
-from ckd_core.models.predictions import predict
 from ckd_core.records.dataset import Dataset
-from ckd_core.scoring.catalogue import load_model
-from ckd_core.scoring.changes import LOOK_BACK
-from ckd_core.scoring.cohorts import past_sample
+from ckd_core.scoring.cohorts import past_cohort_of
 from ckd_core.scoring.in_service import service_statuses
+from ckd_core.scoring.sources import QUARTER
 from ckd_core.scoring.view import Scoring, View, open_view
+from ckd_core.workspace.cache import cached
 from ckd_core.workspace.models import read_profile
 from ckd_core.workspace.shelf import Artefact
 
@@ -35,8 +33,8 @@ class Monitored:
 
 def monitor_service(actor: Actor, dataset: Artefact) -> list[Monitored]:
     found = []
-    for standing in service_statuses(actor, dataset):
-        if model := standing.model:
+    for status in service_statuses(actor, dataset):
+        if model := status.model:
             try:
                 found.append(Monitored(model.outcome, model.label, monitor(open_view(actor, dataset, model.name))))
             except Refused as refusal:
@@ -57,21 +55,22 @@ def _on(view: View, dataset: Artefact | None) -> Scoring | None:
     return None
 
 
-@lru_cache(maxsize=8)
+@cached
 def _checks(scoring: Scoring, start: Scoring | None, previous: Scoring | None) -> Checks:
     """`start` is the version that the model was fitted to or, for an equation, the first."""
     model = scoring.model
     folder = model.recalibration.folder if model.recalibration else model.run and model.run.folder / model.candidate
     stored = read_profile(folder) if folder else None
-    reference = stored or (profile(start.listed) if start else ())
+    at_the_start, now = start and start.today.predictions(), scoring.today.predictions()
+    reference = stored or (profile(at_the_start) if at_the_start else ())
     # Today's patients differed from the past cohort from the outset, which is no news about this extract.
-    known = {(each.subject, each.measure) for each in shifts(reference, start.listed)} if start else set()
-    drifted = shifts(reference, scoring.listed)
+    known = {(each.subject, each.measure) for each in shifts(reference, at_the_start)} if at_the_start else set()
+    drifted = shifts(reference, now)
     return Checks(
         reference="the patients that it was fitted to" if stored else "the first extract",
         drifted=tuple(each for each in drifted if (each.subject, each.measure) not in known),
         from_the_outset=tuple(each for each in drifted if (each.subject, each.measure) in known),
-        since_previous=tuple(shifts(profile(previous.listed), scoring.listed)) if previous else (),
+        since_previous=tuple(shifts(profile(previous.today.predictions()), now)) if previous else (),
         recent_results=_recent_results(scoring, previous),
         outcomes=_outcomes(scoring),
     )
@@ -79,9 +78,9 @@ def _checks(scoring: Scoring, start: Scoring | None, previous: Scoring | None) -
 
 def _recent_results(scoring: Scoring, previous: Scoring | None) -> tuple[Shift, ...]:
     """Since the previous extract, and in the last month alone, lest a long extract dilute a late change."""
-    if (through := scoring.common_day) is None:
+    if (through := scoring.source.common_day) is None:
         return ()
-    since = previous.as_of if previous and previous.as_of else through - LOOK_BACK
+    since = (previous.source.common_day if previous else None) or through - QUARTER
     dataset = Dataset(scoring.dataset.folder)
     found = [each for day in sorted({since, through - _LAST_MONTH}) for each in lab_shifts(dataset, day, through)]
     return tuple({(each.subject, each.measure): each for each in found}.values())
@@ -91,13 +90,10 @@ def _outcomes(scoring: Scoring) -> tuple[Matured, ...]:
     """In records, each horizon takes the latest cohort that the complete-through date has let mature."""
     found = []
     for horizon in scoring.model.horizons:
-        if scoring.as_of is None:
-            found.append(matured(scoring.judged, horizon, None))
+        if not scoring.source.dated:
+            found.append(matured((scoring.past or scoring.today).predictions(), horizon, None))
             continue
         with suppress(Refused):
-            sample = scoring.sample(
-                past_sample(scoring.records, scoring.study.on(None).with_horizons((horizon,))).study
-            )
-            predictions = predict(load_model(scoring.model), sample.cohort, sample.events)
-            found.append(matured(predictions, horizon, sample.study.index.date))
+            cohort = past_cohort_of(scoring.source, scoring.study.on(None).with_horizons((horizon,)), scoring.model.run)
+            found.append(matured(scoring.on_cohort(cohort).predictions(), horizon, cohort.study.index.date))
     return tuple(filter(None, found))

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -21,11 +20,12 @@ from ckd_core.reports.models.evidence import Evidence
 from ckd_core.scoring.care import equation_beside
 from ckd_core.scoring.catalogue import ModelRef, card_of, find_model, load_model, models_for
 from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.populations import PastCohort
 from ckd_core.scoring.view import Scoring, View, open_view
-from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
+from ckd_core.workspace.cache import cached
 
 
 def evaluation_view(actor: Actor, model: str, dataset: str | None = None) -> View:
@@ -42,15 +42,15 @@ def evaluation_view(actor: Actor, model: str, dataset: str | None = None) -> Vie
 
 
 def evaluate(view: View) -> dict[Horizon, Performance]:
-    rows, follow_up = _past(view.scoring)
-    return {h: measure(view.judged.risk(h)[rows], follow_up, h) for h in view.model.horizons}
+    past = _past(view.scoring)
+    return {h: measure(past.risk(h)[past.known], past.follow_up[past.known], h) for h in view.model.horizons}
 
 
 def in_training_note(view: View) -> str | None:
     """None for a published equation, which learnt from nobody here."""
-    if view.judged.model.learnt_from is None:
+    if view.model.is_equation:
         return None
-    if known := view.judged.in_training:
+    if known := _past(view.scoring).in_training:
         return f"{known:,} of these patients were in training, and are scored by a fit that never saw them."
     return "None of these patients was recognised from training."
 
@@ -97,38 +97,38 @@ def other_datasets(view: View) -> dict[str, View]:
     """
     found = {}
     for dataset in list_datasets(view.actor):
-        if dataset.name != view.dataset.name and not (view.model.study and view.model.study.retrospective):
+        if dataset.name != view.dataset.name and not view.scoring.is_retrospective:
             with suppress(Refused):
                 other = open_view(view.actor, dataset, view.model.name, view.horizon)
-                if contents(view.actor, dataset).shape is Shape.RECORDS or not other.judged.why_no_outcomes:
+                if contents(view.actor, dataset).shape is Shape.RECORDS or not other.why_no_past:
                     found[dataset.name] = other
     return found
 
 
-@lru_cache(maxsize=16)
+@cached
 def _accuracy(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs) -> Section:
-    return _overall(scoring, _evidence(scoring, horizon, cutoffs))
+    return _overall(scoring, _past(scoring).evidence(horizon, cutoffs))
 
 
-@lru_cache(maxsize=16)
+@cached
 def _calibration(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs) -> Section:
-    return analyses.calibration(_evidence(scoring, horizon, cutoffs))
+    return analyses.calibration(_past(scoring).evidence(horizon, cutoffs))
 
 
-@lru_cache(maxsize=16)
+@cached
 def _decisions(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, equation: ModelRef | None) -> Section:
-    return _decision_curves(scoring, _evidence(scoring, horizon, cutoffs), equation)
+    return _decision_curves(scoring, _past(scoring).evidence(horizon, cutoffs), equation)
 
 
-@lru_cache(maxsize=16)
+@cached
 def _against(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, rivals: tuple[ModelRef, ...]) -> Section:
     risks = {each.label: _risk_by(each, scoring, horizon) for each in rivals}
-    return analyses.against(_evidence(scoring, horizon, cutoffs), risks)
+    return analyses.against(_past(scoring).evidence(horizon, cutoffs), risks)
 
 
 def _overall(scoring: Scoring, evidence: Evidence) -> Section:
-    rows, _ = _past(scoring)
-    return analyses.overall(evidence, {each: scoring.judged.risk(each)[rows] for each in scoring.model.horizons})
+    past = _past(scoring)
+    return analyses.overall(evidence, {each: past.risk(each)[past.known] for each in scoring.model.horizons})
 
 
 def _decision_curves(scoring: Scoring, evidence: Evidence, equation: ModelRef | None) -> Section:
@@ -148,25 +148,19 @@ def _is_rival(view: View, other: ModelRef) -> bool:
 
 def _risk_by(rival: ModelRef, scoring: Scoring, horizon: Horizon) -> FloatArray:
     """Another model's risks for the patients that this one is judged on, as of the same dates; else NaN."""
-    cohort, theirs = scoring.judged.cohort, replace(scoring, model=rival)
-    rows, _ = _past(scoring)
+    ours, keys = _past(scoring), ["patient_id", "index_date"]
     if not rival.kinds:
-        return predict(load_model(rival), cohort).risk(horizon)[rows]
+        return predict(load_model(rival), ours.stored.cohort()).risk(horizon)[ours.known]
     # Features made from codes exist only for the cohort of the rival's own study.
-    keys = list(cohort.patients.columns.intersection(["patient_id", "index_date"]))
-    their_rows, our_rows = (pd.MultiIndex.from_frame(each.patients[keys]) for each in (theirs.judged.cohort, cohort))
-    return np.asarray(np.append(theirs.judged.risk(horizon), np.nan)[their_rows.get_indexer(our_rows[rows])])
+    if (theirs := replace(scoring, model=rival).past) is None:
+        return np.full(len(ours.known), np.nan)
+    their_rows, our_rows = map(pd.MultiIndex.from_frame, (theirs.frame(keys), ours.frame(keys, ours.known)))
+    return np.asarray(np.append(theirs.risk(horizon), np.nan)[their_rows.get_indexer(our_rows)])
 
 
-def _evidence(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs) -> Evidence:
-    _past(scoring)
-    return Evidence.of(scoring.judged, horizon, cutoffs)
-
-
-def _past(scoring: Scoring) -> tuple[IntArray, FollowUp]:
-    rows, follow_up = scoring.judged.past()
-    if follow_up is None:
-        raise Refused(f"Performance cannot be measured. {scoring.judged.why_no_outcomes}")
-    if not len(rows):
+def _past(scoring: Scoring) -> PastCohort:
+    if (past := scoring.past) is None:
+        raise Refused(f"Performance cannot be measured. {scoring.why_no_past}")
+    if not len(past.known):
         raise Refused("Performance cannot be measured: no patient here has both a risk and a known outcome.")
-    return rows, follow_up
+    return past

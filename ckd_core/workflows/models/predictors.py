@@ -12,7 +12,8 @@ from ckd_core.errors import Refused
 from ckd_core.features.columns import column_label, default_predictors
 from ckd_core.ingest.roles import QUANTITIES, SEX_ROLES, family
 from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
-from ckd_core.scoring.view import require_patients, table_cohort
+from ckd_core.scoring.cohorts import table_cohort
+from ckd_core.scoring.view import require_patients
 from ckd_core.workspace.shelf import Artefact
 
 

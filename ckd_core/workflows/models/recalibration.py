@@ -15,10 +15,10 @@ def recalibrate(view: View) -> ModelRef:
     """One that is already recalibrated starts again from its original. Nothing in service changes."""
     actor = view.actor
     actor.require(Permission.TRAIN)
-    if view.model.study and view.model.study.retrospective:
+    if view.scoring.is_retrospective:
         raise Refused(RETROSPECTIVE)
     view = open_view(actor, view.dataset, original_of(actor, view.model).name)
-    original, before = view.model, view.judged
+    original, before = view.model, (view.scoring.past or view.scoring.today).predictions()
     correction, fitted_to = fit_correction(before)
     model = corrected(before.model, correction, fitted_to)
     after = profile(rescored(before, model))

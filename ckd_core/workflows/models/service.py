@@ -17,7 +17,7 @@ from ckd_core.reports.population.cutoffs import policy_in_words
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import ModelRef, card_of, model_with_key
 from ckd_core.scoring.in_service import ServiceStatus, service_status
-from ckd_core.scoring.policies import assigned_tiers, current_policy, policy_for
+from ckd_core.scoring.policies import current_policy, policy_for
 from ckd_core.scoring.view import View, open_view
 from ckd_core.tiers.moves import moves
 from ckd_core.tiers.policy import Cutoffs
@@ -78,17 +78,15 @@ def starting_policy(view: View, carry: bool = True) -> Policy:
 
 def tier_changes(view: View, cutoffs: Cutoffs, carry: bool = True) -> pd.DataFrame:
     """How many patients are in each tier now, against their tier by this model and these cutoffs."""
-    draft, patients = replace(starting_policy(view, carry), cutoffs=cutoffs), view.listed.cohort.patients
-    after = pd.Series(draft.assign(view.listed.risk(view.horizon), patients), patients["patient_id"])
-    before, names = after.iloc[:0], cutoffs.names
+    draft, today = replace(starting_policy(view, carry), cutoffs=cutoffs), view.today
+    before, names = np.full(today.size, -1), cutoffs.names
     if model := service_status(view.actor, view.dataset, view.model.outcome).model:
-        # If it can no longer score this dataset, nobody has a tier now.
+        # If it can no longer score this dataset, nobody has a tier now. Every model lists the same patients.
         with suppress(Refused):
             old = open_view(view.actor, view.dataset, model.exact_name)
-            patients, names = old.listed.cohort.patients, current_policy(old).cutoffs.names
-            before = pd.Series(assigned_tiers(old, old.listed.risk(old.horizon), patients), patients["patient_id"])
-    was, will_be = (np.asarray(side, dtype=np.int64) for side in before.align(after, fill_value=-1))
-    return moves(was, names, will_be, cutoffs.names)
+            policy = current_policy(old)
+            before, names = policy.assign(old.today.risk(old.horizon), today.placement), policy.cutoffs.names
+    return moves(before, names, draft.assign(today.risk(view.horizon), today.placement), cutoffs.names)
 
 
 def changed_tier(counts: pd.DataFrame) -> int:

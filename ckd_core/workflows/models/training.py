@@ -24,10 +24,10 @@ from ckd_core.records.dataset import Contents, Shape
 from ckd_core.records.events import Kind
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import chosen_of, equations_for
-from ckd_core.scoring.cohorts import Sample, absent_features, later_sample, longest_sample, past_sample
+from ckd_core.scoring.cohorts import StudyCohort, longest_cohort, past_cohort_of, table_cohort
 from ckd_core.scoring.preparing import Needed, prepare
-from ckd_core.scoring.sources import Records, records_of
-from ckd_core.scoring.view import open_view, require_patients, table_cohort
+from ckd_core.scoring.sources import PatientSource, RecordsSource, source_of
+from ckd_core.scoring.view import open_view, require_patients
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
@@ -68,14 +68,14 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     dataset = find_dataset(actor, request.dataset)
     require_patients(actor, dataset)
     name, held = _model_name(actor, request.name, dataset), contents(actor, dataset)
-    sample: Sample | None = None
+    sample: StudyCohort | None = None
     notes: list[str] = []
     if request.study or held.shape is Shape.RECORDS:
         progress(0, "Building the cohort and its features")
         study = (request.study or load_study(DEFAULT)).with_horizons(request.horizons)
-        records = records_of(actor, dataset)
-        sample, notes = (past_sample(records, study), []) if request.horizons else _supported(records, study)
-        notes += [*absent_features(study, held), *filter(None, [study.caution])]
+        records = source_of(actor, dataset)
+        sample, notes = (past_cohort_of(records, study), []) if request.horizons else _supported(records, study)
+        notes += [*records.absent_features(study), *filter(None, [study.caution])]
     cohort, events = (sample.cohort, sample.events) if sample else (table_cohort(dataset), None)
     defaults = study_predictors(cohort, sample.study.features) if sample else None
     predictors = chosen_predictors(actor, dataset, cohort, defaults, request.add, request.leave_out)
@@ -127,9 +127,9 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
     )
 
 
-def _supported(records: Records, study: Study) -> tuple[Sample, list[str]]:
+def _supported(records: PatientSource, study: Study) -> tuple[StudyCohort, list[str]]:
     """The sample at those of the study's horizons that the records support, and why the others were left out."""
-    sample = longest_sample(records, study)
+    sample = longest_cohort(records, study)
     assert sample.cohort.follow_up is not None
     follow_up = sample.cohort.follow_up[sample.cohort.followed]
     reached = within_reach(follow_up, sample.study.horizons)
@@ -139,14 +139,14 @@ def _supported(records: Records, study: Study) -> tuple[Sample, list[str]]:
     return replace(sample, study=sample.study.with_horizons(reached[len(early) :])), notes
 
 
-def _stage_models(main: Sample, plan: training.Plan, progress: Progress) -> dict[tuple[int, Horizon], Model]:
+def _stage_models(main: StudyCohort, plan: training.Plan, progress: Progress) -> dict[tuple[int, Horizon], Model]:
     """A cell with too few events, or too little follow-up, gets no model."""
     assert main.study.stages
     cells, models = list(product(main.study.stages.thresholds, main.study.stages.horizons)), {}
     for done, (threshold, horizon) in enumerate(cells):
         progress(done / len(cells), f"Training for eGFR under {threshold} {horizon.within}")
         with suppress(Refused):
-            sample = past_sample(main.records, main.study.falling_under(threshold).with_horizons((horizon,)))
+            sample = past_cohort_of(main.source, main.study.falling_under(threshold).with_horizons((horizon,)))
             models[threshold, horizon] = training.fit_for_today(
                 sample.cohort, replace(plan, horizons=(horizon,)), sample.events
             )
@@ -159,20 +159,20 @@ def _equations(actor: Actor, dataset: Artefact, cohort: Cohort) -> tuple[Kfre, .
     return tuple(equation for equation in offered if set(equation.inputs) <= set(cohort.patients))
 
 
-def _with_study(card: Card, sample: Sample, held: Contents, run: training.Run) -> Card:
-    study, later = sample.study, later_sample(sample)
+def _with_study(card: Card, sample: StudyCohort, held: Contents, run: training.Run) -> Card:
+    study, later = sample.study, sample.later()
     kinds = {
         kind
         for block in event_blocks(study.features)
         for kind in block.kinds
         if held.kinds.get(kind) or (kind == Kind.DIAGNOSIS and held.diagnoses)
     }
-    card = replace(card, study=study, kinds=tuple(sorted(kinds)), dated=sample.records.through is not None)
+    card = replace(card, study=study, kinds=tuple(sorted(kinds)), dated=sample.source.dated)
     if study.retrospective:
         card = replace(card, notes=(RETROSPECTIVE, *card.notes))
-    if later and study.index.date and later.study.index.date and sample.records.through:
+    if later and study.index.date and later.study.index.date and isinstance(sample.source, RecordsSource):
         table = training.held_out_predictions(run.models | run.yardsticks, later.cohort, later.events, run.horizons)
-        cautions = later_cautions(held.monthly, study.index.date, later.study.index.date, sample.records.through)
+        cautions = later_cautions(held.monthly, study.index.date, later.study.index.date, sample.source.through)
         return replace(card, later=LaterPeriod(later.study.index.date, measure_each(table), cautions))
     if study.validation.later_period:
         lacking = f"There is no later period to validate on: that needs {study.horizons[-1].label} more of records."

@@ -1,24 +1,24 @@
 """The referrals that a policy makes among today's patients, and the cutoff that fits the places for them."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.flags import meets_referral_criterion
+from ckd_core.care.flags import RESULT_DETAILS, meets_referral_criterion
 from ckd_core.clinical.results import numbers
-from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.scoring import changes
-from ckd_core.scoring.view import View
+from ckd_core.scoring.sources import QUARTER
+from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.studies.horizons import DAYS_PER_MONTH
 from ckd_core.tiers import goals, moves
 from ckd_core.tiers.goals import Demand, Queue
 from ckd_core.tiers.site_policy import Policy, Scope
+from ckd_core.workspace.cache import cached
 
-_LOOK_BACK_MONTHS = changes.LOOK_BACK.days / DAYS_PER_MONTH
+_LOOK_BACK_MONTHS = QUARTER.days / DAYS_PER_MONTH
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,8 @@ class _Risks:
 
 def referred(view: View, policy: Policy) -> BoolArray:
     """Those not under nephrology who are in the top tier or meet a guideline's criterion, as on the worklist."""
-    cohort = view.listed.cohort
-    top = policy.flags(view.listed.risk(view.horizon), cohort.patients)
-    return np.asarray(_referable(view, None) & (top | by_guideline(cohort)))
+    top = policy.flags(view.today.risk(view.horizon), view.today.placement)
+    return np.asarray(_referable(view, None) & (top | _by_guideline(view.scoring)))
 
 
 def demand(view: View, scope: Scope, policy: Policy, with_guidelines: bool = True) -> Demand:
@@ -46,7 +45,7 @@ def cutoff_for_capacity(
 ) -> float:
     """Patients whom a guideline refers, or who have another's cutoffs, take their places first."""
     risks, referable = _risks(view, with_guidelines), _referable(view, scope)
-    governed = draft.governed(scope, view.listed.cohort.patients)
+    governed = draft.governed(scope, view.today.placement)
     (certain,) = Queue.of(risks.now, risks.earlier, _LOOK_BACK_MONTHS, referable).demand(np.ones(1))
     if with_guidelines and certain.over(months) > places_a_month * months:
         raise Refused(
@@ -61,14 +60,14 @@ def cutoff_for_capacity(
 
 
 def cutoff_for_top_share(view: View, scope: Scope, draft: Policy, share: float) -> float:
-    risk, patients = view.listed.risk(view.horizon), view.listed.cohort.patients
+    risk, patients = view.today.risk(view.horizon), view.today.placement
     governed = draft.governed(scope, patients)
-    others = draft.flags(risk, patients)[_within(view, scope) & view.listed.scored & ~governed]
+    others = draft.flags(risk, patients)[_within(view, scope) & view.today.scored & ~governed]
     return goals.for_top_share(risk[governed], share, len(others), int(others.sum()))
 
 
 def who_moves(view: View, before: Policy, after: Policy) -> pd.DataFrame:
-    risk, patients = view.listed.risk(view.horizon)[view.listed.scored], view.listed.cohort.patients[view.listed.scored]
+    risk, patients = view.today.risk(view.horizon)[view.today.scored], view.today.placement[view.today.scored]
     return moves.moves(
         before.assign(risk, patients), before.cutoffs.names, after.assign(risk, patients), after.cutoffs.names
     )
@@ -76,28 +75,28 @@ def who_moves(view: View, before: Policy, after: Policy) -> pd.DataFrame:
 
 def workload(view: View, before: Policy, after: Policy) -> pd.DataFrame | None:
     """Each provider's patients in the top tier; None where no provider is named."""
-    risk, patients = view.listed.risk(view.horizon), view.listed.cohort.patients
+    risk, patients = view.today.risk(view.horizon), view.today.placement
     if "provider" not in patients:
         return None
     return moves.workload(patients["provider"], before.flags(risk, patients), after.flags(risk, patients))
 
 
-@lru_cache(maxsize=6)
-def by_guideline(cohort: Cohort) -> BoolArray:
-    return meets_referral_criterion(cohort.patients, None)
+@cached
+def _by_guideline(scoring: Scoring) -> BoolArray:
+    return meets_referral_criterion(scoring.today.frame(RESULT_DETAILS), None)
 
 
 def _risks(view: View, with_guidelines: bool) -> _Risks:
     """A quarter ago whenever the last extract came, so that new entrants are a rate."""
-    now = np.where(by_guideline(view.listed.cohort) & with_guidelines, 1.0, view.listed.risk(view.horizon))
+    now = np.where(_by_guideline(view.scoring) & with_guidelines, 1.0, view.today.risk(view.horizon))
     if (earlier := changes.quarter_earlier(view.scoring)) is None:
         return _Risks(now, None)
-    met = np.append(by_guideline(earlier.listed.cohort), False)[changes.earlier_rows(view.scoring, earlier)]
-    return _Risks(now, np.where(met & with_guidelines, 1.0, changes.risk_at(view, earlier)))
+    met = np.append(_by_guideline(earlier.then), False)[earlier.rows]
+    return _Risks(now, np.where(met & with_guidelines, 1.0, earlier.risk(view.horizon)))
 
 
 def _demand(view: View, risks: _Risks, among: BoolArray, policy: Policy) -> Demand:
-    patients = view.listed.cohort.patients
+    patients = view.today.placement
     waiting = among & policy.flags(risks.now, patients)
     if risks.earlier is None:
         return Demand(int(waiting.sum()), None)
@@ -106,9 +105,13 @@ def _demand(view: View, risks: _Risks, among: BoolArray, policy: Policy) -> Dema
 
 
 def _within(view: View, scope: Scope) -> BoolArray:
-    patients = view.listed.cohort.patients
-    return np.ones(len(patients), dtype=bool) if scope is None else np.asarray(patients[scope[0]].isin([scope[1]]))
+    patients = view.today.placement
+    return (
+        np.ones(len(patients), dtype=bool)
+        if scope is None
+        else np.asarray(patients[scope[0]].isin([scope[1]]), dtype=bool)
+    )
 
 
 def _referable(view: View, scope: Scope) -> BoolArray:
-    return np.asarray(_within(view, scope) & (numbers(view.listed.cohort.patients, "under_nephrology") != 1))
+    return np.asarray(_within(view, scope) & (numbers(view.today.frame(["under_nephrology"]), "under_nephrology") != 1))

@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import lru_cache
 
 import numpy as np
 
 from ckd_core.access.actors import Action, Permission
+from ckd_core.clinical.results import numbers
 from ckd_core.errors import Refused
 from ckd_core.models.model import Model
-from ckd_core.models.predictions import Predictions, predict
+from ckd_core.models.predictions import predict
 from ckd_core.planning.budget import Assumptions, Budget, budget
 from ckd_core.planning.chances import ASSUMED_ERROR, Chances, Level, before_death, measured_level
 from ckd_core.planning.forecast import Forecast, Outlook, groups_of
@@ -17,9 +17,10 @@ from ckd_core.planning.prevalence import alive_with, has_condition, lives_until
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.population import board
 from ckd_core.reports.population.budget import budget_section
-from ckd_core.scoring.catalogue import death_model
+from ckd_core.scoring.catalogue import death_run, load_death_model
 from ckd_core.scoring.in_service import views_in_service
 from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.populations import ScoredPatients
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.studies.horizons import OVERALL, Horizon
@@ -27,6 +28,8 @@ from ckd_core.tiers.policy import exact_percent
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.population import capacity
 from ckd_core.workspace import settings
+from ckd_core.workspace.cache import cached
+from ckd_core.workspace.shelf import Artefact
 
 _ONSET = "CKD onset"
 _AS_IF_TODAY = "These are past patients, costed as if they were today's."
@@ -50,7 +53,7 @@ def outlook(view: View) -> Outlook:
 
 
 def forecast(view: View) -> Forecast:
-    if _is_history(view):
+    if view.today.are_history:
         raise Refused(
             "This table holds past patients, whose outcomes are known, so there is nothing to forecast. "
             "Upload today's patients, without outcomes. The budget works on these patients as they are."
@@ -60,9 +63,9 @@ def forecast(view: View) -> Forecast:
 
 def cost_policy(view: View, policy: Policy, assumed: Assumptions) -> Budget:
     """Over the view's horizon. Tiers go by the risks on the worklist, and cases by the forecast."""
-    tier = policy.assign(view.listed.risk(view.horizon), view.listed.cohort.patients)
+    tier = policy.assign(view.today.risk(view.horizon), view.today.placement)
     seen = capacity.referred(view, policy)
-    covered = view.listed.scored | seen
+    covered = view.today.scored | seen
     name = policy.label if policy in policy_history(view) else "draft"
     return budget(
         f"{name} ({', '.join(map(exact_percent, policy.cutoffs.values))})",
@@ -75,7 +78,8 @@ def cost_policy(view: View, policy: Policy, assumed: Assumptions) -> Budget:
 
 
 def budget_cautions(view: View) -> tuple[str, ...]:
-    return (*[_AS_IF_TODAY] * _is_history(view), *_expected(view).cautions)
+    cautions = _expected(view).cautions
+    return (_AS_IF_TODAY, *cautions) if view.today.are_history else cautions
 
 
 def assumptions(view: View) -> Assumptions:
@@ -92,27 +96,23 @@ def remember_assumptions(view: View, assumed: Assumptions) -> None:
 def board_report(view: View, first: Policy, second: Policy, assumed: Assumptions) -> str:
     """Placeholder prices never reach a report on real patients, which may be read far from the page's warning."""
     view.actor.require(Permission.EXPORT)
-    day = view.scoring.common_day or view.dataset.created.date()
+    day = view.source.common_day or view.dataset.created.date()
     budgets = [cost_policy(view, policy, assumed) for policy in (first, second)]
     priced = view.dataset.synthetic or not assumed.placeholders
     return board.report(
         f"{view.dataset.name}, as of {day} · {view.model.label} · {current_policy(view).label} in force",
         view.dataset.synthetic,
-        Outlook((), budget_cautions(view)) if _is_history(view) else outlook(view),
+        Outlook((), budget_cautions(view)) if view.today.are_history else outlook(view),
         budget_section(view.question, budgets[0], budgets[1], assumed, public=True, priced=priced),
     )
-
-
-def _is_history(view: View) -> bool:
-    return view.scoring.as_of is None and bool(view.listed.cohort.followed.any())
 
 
 def _expected(view: View) -> Forecast:
     if OVERALL in view.model.horizons:
         raise Refused("This model says whether, but not when, so it cannot forecast. Choose one with a horizon.")
-    if not view.listed.scored.any():
+    if not view.today.scored.any():
         raise Refused(f"{view.model.label} can score none of these patients. The worklist gives the reasons.")
-    death = death_model(view.actor, view.dataset, view.model) if view.model.is_equation else None
+    death = death_run(view.actor, view.dataset, view.model) if view.model.is_equation else None
     return _forecast(view.scoring, death)
 
 
@@ -121,22 +121,23 @@ def _key(view: View) -> str:
     return f"budget:{site}:{view.model.outcome}:{view.horizon.key}"
 
 
-@lru_cache(maxsize=6)
-def _forecast(scoring: Scoring, death: Model | None) -> Forecast:
-    listed, horizons, is_equation = scoring.listed, scoring.model.horizons, scoring.model.is_equation
+@cached
+def _forecast(scoring: Scoring, death_by: Artefact | None) -> Forecast:
+    death = load_death_model(death_by) if death_by else None
+    today, horizons, is_equation = scoring.today, scoring.model.horizons, scoring.model.is_equation
     levels = {horizon: _level(scoring, death, horizon) for horizon in horizons}
     new = {
-        horizon: Chances.of(_risk(listed, death, horizon), level.log_odds_error if level else ASSUMED_ERROR)
+        horizon: Chances.of(_risk(today, death, horizon), level.log_odds_error if level else ASSUMED_ERROR)
         for horizon, level in levels.items()
     }
-    lowered = [horizon for horizon in horizons if _corrects(death, listed, horizon)] if is_equation else None
+    lowered = [horizon for horizon in horizons if _corrects(death, today, horizon)] if is_equation else None
     basis, cautions = board.grounds(levels, lowered)
     has_it, prevalent, why_not = _prevalence(scoring, new)
     return Forecast(
         scoring.model.outcome,
         scoring.model.label,
-        groups_of(listed.cohort.patients),
-        listed.scored,
+        groups_of(today.frame(["region", "clinic", "age"])),
+        today.scored,
         has_it,
         new,
         prevalent,
@@ -149,15 +150,15 @@ def _forecast(scoring: Scoring, death: Model | None) -> Forecast:
 def _prevalence(
     scoring: Scoring, new: dict[Horizon, Chances]
 ) -> tuple[BoolArray | None, dict[Horizon, Chances], list[str]]:
-    if scoring.as_of is None or scoring.common_day is None:
+    if (day := scoring.source.common_day) is None:
         return None, {}, ["No forecast of prevalence: it needs dated records with deaths, on a common calendar."]
-    cohort, prevalent, why_not = scoring.listed.cohort, {}, []
-    with scoring.records.open() as source:
-        has_it = has_condition(source, scoring.study, scoring.as_of)[cohort.patients["person"].to_numpy()]
+    patients, prevalent, why_not = scoring.today.frame(["person", "age"]), {}, []
+    with scoring.source.open() as source:
+        has_it = has_condition(source, scoring.study, day)[patients["person"].to_numpy()]
         for horizon, chances in new.items():
             try:
-                past = lives_until(source, scoring.study, scoring.as_of, horizon)
-                prevalent[horizon] = alive_with(chances, has_it, cohort.column("age"), past, horizon.days)
+                past = lives_until(source, scoring.study, day, horizon)
+                prevalent[horizon] = alive_with(chances, has_it, numbers(patients, "age"), past, horizon.days)
             except Refused as refusal:
                 why_not.append(f"No forecast of prevalence in {horizon.label}: {refusal}.")
     return has_it, prevalent, why_not
@@ -165,19 +166,22 @@ def _prevalence(
 
 def _level(scoring: Scoring, death: Model | None, horizon: Horizon) -> Level | None:
     with suppress(Refused):
-        rows, follow_up = scoring.judged.past()
-        if follow_up is not None:
-            return measured_level(_risk(scoring.judged, death, horizon)[rows], follow_up, horizon.days)
+        if past := scoring.past:
+            return measured_level(_risk(past, death, horizon)[past.known], past.follow_up[past.known], horizon.days)
     return None
 
 
-def _corrects(death: Model | None, predictions: Predictions, horizon: Horizon) -> bool:
-    return death is not None and horizon in death.horizons and set(death.predictors) <= set(predictions.cohort.patients)
+def _corrects(death: Model | None, population: ScoredPatients, horizon: Horizon) -> bool:
+    return (
+        death is not None
+        and horizon in death.horizons
+        and set(death.predictors) <= set(population.stored.patients.column_names)
+    )
 
 
-def _risk(predictions: Predictions, death: Model | None, horizon: Horizon) -> FloatArray:
-    risk = predictions.risk(horizon)
-    if death is None or not _corrects(death, predictions, horizon):
+def _risk(population: ScoredPatients, death: Model | None, horizon: Horizon) -> FloatArray:
+    risk = population.risk(horizon)
+    if death is None or not _corrects(death, population, horizon):
         return risk
-    dying = predict(death, predictions.cohort).risk(horizon)
-    return np.where(predictions.scored, before_death(np.nan_to_num(risk), dying), np.nan)
+    dying = predict(death, population.stored.cohort()).risk(horizon)
+    return np.where(population.scored, before_death(np.nan_to_num(risk), dying), np.nan)

@@ -1,10 +1,10 @@
 """See what cutoffs do, and publish them as the policy."""
 
-from functools import lru_cache
-
+import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Permission
+from ckd_core.care.flags import RESULT_DETAILS
 from ckd_core.clinical.staging import kdigo_counts
 from ckd_core.errors import Refused
 from ckd_core.scoring.policies import current_policy, subject_of
@@ -14,6 +14,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
 from ckd_core.workspace import policies
+from ckd_core.workspace.cache import cached
 
 
 def publish_policy(view: View, draft: Policy, after_version: int, reason: str) -> Policy:
@@ -41,22 +42,25 @@ def preview_tiers(view: View, cutoffs: Cutoffs | None = None) -> TierSummary:
 
 
 def tier_basis(view: View) -> TierBasis:
-    return basis_of(view.scoring, view.horizon, listed=False)
+    return basis_of(view.scoring, view.horizon)
 
 
 def listed_tiers(view: View) -> TierSummary:
-    """The tiers of the patients on the worklist."""
-    basis, policy = basis_of(view.scoring, view.horizon, listed=True), current_policy(view)
-    patients = view.listed.cohort.patients.iloc[view.listed.past()[0]] if policy.local else None
-    return summarise(basis, policy.cutoffs, None if patients is None else policy.assign(basis.risk, patients))
+    """The tiers of the patients on the worklist, with what became of them if they are history."""
+    policy, past = current_policy(view), view.past if view.today.are_history else None
+    basis = tier_basis(view) if past else TierBasis.build(view.today.risk(view.horizon), None, view.horizon)
+    rows = past.known if past else np.flatnonzero(view.today.scored)
+    given = policy.assign(basis.risk, view.today.placement.iloc[rows]) if policy.local else None
+    return summarise(basis, policy.cutoffs, given)
 
 
 def kdigo_grid(view: View) -> pd.DataFrame:
-    return kdigo_counts(view.judged.cohort.patients)
+    return kdigo_counts((view.past or view.today).frame(["age", *RESULT_DETAILS]))
 
 
-@lru_cache(maxsize=12)
-def basis_of(scoring: Scoring, horizon: Horizon, listed: bool) -> TierBasis:
-    predictions = scoring.listed if listed else scoring.judged
-    rows, follow_up = predictions.past()
-    return TierBasis.build(predictions.risk(horizon)[rows], follow_up, horizon)
+@cached
+def basis_of(scoring: Scoring, horizon: Horizon) -> TierBasis:
+    """Cutoffs are tried on the past cohort or, where there is none, on today's patients."""
+    if past := scoring.past:
+        return TierBasis.build(past.risk(horizon)[past.known], past.follow_up[past.known], horizon)
+    return TierBasis.build(scoring.today.risk(horizon), None, horizon)

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from pydantic import TypeAdapter
 
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, list_datasets, open_dataset
+from ckd_core.access.patients import require_patient
 from ckd_core.embeddings.embedding import Embedding, told_apart
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.embeddings.own_names import OwnName, names_by_cluster
@@ -18,13 +18,29 @@ from ckd_core.embeddings.stability import cluster_stability, replicate_trees
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape
-from ckd_core.records.events import Kind
+from ckd_core.scoring.coded_cohorts import require_codes
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.workspace import settings
+from ckd_core.workspace.cache import cached
 from ckd_core.workspace.shelf import Artefact
 
 MAX_NAME_CHARACTERS = 80
 _NAMES = TypeAdapter(list[OwnName])
+
+
+@dataclass(frozen=True)
+class MapCodes:
+    """A stored map, with all of its codes or only those that share a record with CKD."""
+
+    source: Artefact
+    ckd_only: bool
+
+    @property
+    def embedding(self) -> Embedding:
+        embedding = _load(self.source).ckd_comorbidities() if self.ckd_only else _load(self.source)
+        if embedding is None:
+            raise Refused("Too few codes share a record with a CKD code to be clustered alone. Show all codes.")
+        return embedding
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,10 @@ class MapView:
     clusters: IntArray = field(compare=False)
     table: pd.DataFrame = field(compare=False)
     key: Hashable
+
+    @property
+    def codes(self) -> MapCodes:
+        return MapCodes(self.source, self.ckd_only)
 
     @property
     def borrowed(self) -> bool:
@@ -102,11 +122,10 @@ def open_map(
     if lender.synthetic != stored.synthetic:
         raise Refused("Synthetic and uploaded data cannot share vectors. Choose a dataset of the same kind.")
     source = _built_map(actor, lender)
-    embedding = _load(source).ckd_comorbidities() if ckd_only else _load(source)
-    if embedding is None:
-        raise Refused("Too few codes share a record with a CKD code to be clustered alone. Show all codes.")
+    codes = MapCodes(source, ckd_only)
+    embedding = codes.embedding
     k = embedding.default_k if k is None else k
-    clusters, table = _clustered(embedding, k)
+    clusters, table = _clustered(codes, k)
     own = names_by_cluster(_own_names(actor, source), embedding, clusters)
     table = told_apart(table.assign(name=[own.get(n, name) for n, name in zip(table.cluster, table.name, strict=True)]))
     key = (stored.id, source.id, ckd_only, k, tuple(sorted(own.items())))
@@ -114,7 +133,18 @@ def open_map(
 
 
 def coverage(view: MapView) -> Coverage:
-    return _coverage(open_dataset(view.actor, view.dataset), view.embedding)
+    return _coverage(view.dataset, view.codes)
+
+
+def patient_codes(actor: Actor, dataset: Artefact, patient_id: str) -> pd.DataFrame:
+    """The `system` and `code` of each diagnosis that the patient ever had."""
+    require_patient(actor, dataset, patient_id.strip())
+    require_codes(actor, dataset)
+    codes = open_dataset(actor, dataset).diagnoses(patient_id.strip())
+    if codes.empty:
+        raise Refused("No patient with that id has a diagnosis in this dataset.")
+    actor.record(Action.PATIENT, "On the disease map", dataset.name, patient_id.strip())
+    return codes[["system", "code"]]
 
 
 def membership(view: MapView) -> pd.DataFrame:
@@ -183,22 +213,18 @@ def _own_names(actor: Actor, source: Artefact) -> list[OwnName]:
     return _NAMES.validate_python(settings.recall(actor.workspace.database, f"cluster-names:{source.id}") or [])
 
 
-@lru_cache(maxsize=4)
+@cached
 def _load(stored: Artefact) -> Embedding:
     return Embedding.load(stored.folder)
 
 
-@lru_cache(maxsize=16)
-def _clustered(embedding: Embedding, k: int) -> tuple[IntArray, pd.DataFrame]:
-    return embedding.clusters(k), embedding.cluster_table(k)
+@cached
+def _clustered(codes: MapCodes, k: int) -> tuple[IntArray, pd.DataFrame]:
+    return codes.embedding.clusters(k), codes.embedding.cluster_table(k)
 
 
-@lru_cache(maxsize=8)
-def _coverage(dataset: Dataset, embedding: Embedding) -> Coverage:
-    with dataset.connect() as connection:
-        counts = connection.execute(
-            "SELECT system, code, count(*) AS uses FROM events WHERE kind = ? AND code <> '' GROUP BY ALL",
-            [Kind.DIAGNOSIS.value],
-        ).df()
-    placed = embedding.rows_of(counts.system, counts.code) >= 0
+@cached
+def _coverage(dataset: Artefact, codes: MapCodes) -> Coverage:
+    counts = Dataset(dataset.folder).diagnoses()
+    placed = codes.embedding.rows_of(counts.system, counts.code) >= 0
     return Coverage(len(counts), int(placed.sum()), counts.uses[placed].sum() / max(counts.uses.sum(), 1))

@@ -18,7 +18,9 @@ def pseudonymised_cohort(view: View) -> pd.DataFrame:
     """
     view.actor.require(Permission.SEE_PSEUDONYMS)
     view.actor.require(Permission.EXPORT)
-    judged, patients = view.judged, view.judged.cohort.patients
+    population = view.scoring.past or view.scoring.today
+    cohort = population.stored.cohort()
+    patients = cohort.patients
     table = patients.filter(VARIABLES).copy()
     table.insert(
         0, "pseudonym", pseudonyms(view.actor.workspace.database, view.dataset.name, "research", patients["patient_id"])
@@ -27,11 +29,11 @@ def pseudonymised_cohort(view: View) -> pd.DataFrame:
         table["age"] = np.floor(table["age"].clip(upper=OLDEST_SHOWN_AGE))
     if "index_date" in patients:
         table["index_year"] = patients["index_date"].dt.year
-    if (follow_up := judged.cohort.follow_up) is not None:
-        known = judged.cohort.followed
+    if (follow_up := cohort.follow_up) is not None:
+        known = cohort.followed
         # With one index date for everyone, days of follow-up would be the date of an outcome or a death.
         table["followup_months"] = np.ceil(follow_up.days / DAYS_PER_MONTH) if follow_up.timed else np.nan
         table["event"] = np.where(known, follow_up.status == Status.EVENT, np.nan)
         table["death"] = np.where(known & follow_up.deaths_known, follow_up.status == Status.DEATH, np.nan)
-    risks = {f"risk_{horizon.key}": judged.risk(horizon) for horizon in view.model.horizons}
+    risks = {f"risk_{horizon.key}": population.risk(horizon) for horizon in view.model.horizons}
     return table.assign(**risks).sort_values("pseudonym", ignore_index=True)

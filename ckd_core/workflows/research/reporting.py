@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +10,6 @@ from ckd_core.access.actors import Actor, Permission
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import Result, candidate_label
-from ckd_core.models.predictions import predict
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.replication.associations import run_associations
 from ckd_core.replication.experiments import run_experiments
@@ -22,7 +20,7 @@ from ckd_core.reports.models.evidence import Evidence
 from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.catalogue import Card, card_of, runs_on
-from ckd_core.scoring.cohorts import Sample, later_sample
+from ckd_core.scoring.cohorts import StudyCohort, table_cohort
 from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.studies.horizons import Horizon
@@ -30,6 +28,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import patients
 from ckd_core.workflows.models.performance import evaluation_view
 from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workspace.cache import cached
 from ckd_core.workspace.reports import read_report, write_report
 from ckd_core.workspace.shelf import Artefact
 
@@ -44,8 +43,8 @@ def analyse(view: View, analysis: Analysis) -> Section:
     return _analyse(view.scoring, view.horizon, current_policy(view).cutoffs, analysis)
 
 
-def judged_evidence(view: View, disclosure: Disclosure) -> Evidence:
-    return Evidence.of(view.judged, view.horizon, current_policy(view).cutoffs, disclosure)
+def evidence_of(view: View, disclosure: Disclosure) -> Evidence:
+    return (view.scoring.past or view.scoring.today).evidence(view.horizon, current_policy(view).cutoffs, disclosure)
 
 
 def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
@@ -63,7 +62,7 @@ def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
 def training_cohort(view: View) -> Cohort:
     """For a view of a run on the data that it was trained on."""
     study = card_of(view.model.run).study if view.model.run else None
-    return Sample(view.scoring.records, study).cohort if study else view.judged.cohort
+    return StudyCohort(view.source, study).cohort if study else table_cohort(view.dataset)
 
 
 def comparisons(card: Card, exported: bool) -> list[Section]:
@@ -88,7 +87,7 @@ def run_report(view: View, disclosure: Disclosure = EXACT) -> list[Section]:
     if exported := disclosure.exported:
         notes.append(Note(WHAT_IS_HIDDEN))
     # In the order in which they may claim what can be shown, not that in which they are read.
-    evidence = judged_evidence(view, disclosure)
+    evidence = evidence_of(view, disclosure)
     later = _later_evidence(view, disclosure) if card.later else None
     tiers, subgroups = risk_tiers.tier_outcomes(evidence), accuracy.subgroups(evidence)
     cohort = runs.cohort_section(training_cohort(view), card.horizons, disclosure)
@@ -148,7 +147,7 @@ def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silen
     progress(share, "Analysing the held-out predictions")
     report, exported = run_report(view), run_report(view, disclosure)
     if study:
-        records = view.scoring.records
+        records = view.source
         results = list(run_experiments(records, study, request.seed, portion(progress, share, 0.95)))
         progress(0.95, "Writing the report")
         results += run_associations(records, study, request.seed)
@@ -174,19 +173,18 @@ def _best_learner(card: Card) -> Result:
     return min((each for each in own if each.horizon == card.horizons[-1]), key=lambda e: e.performance.log_loss or 0)
 
 
-@lru_cache(maxsize=2)
+@cached
 def _read(report: Artefact) -> list[Section]:
     return read_report(report.folder)
 
 
-@lru_cache(maxsize=32)
+@cached
 def _analyse(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, analysis: Analysis) -> Section:
-    return analysis(Evidence.of(scoring.judged, horizon, cutoffs))
+    return analysis((scoring.past or scoring.today).evidence(horizon, cutoffs))
 
 
 def _later_evidence(view: View, disclosure: Disclosure) -> Evidence | None:
-    later = later_sample(view.scoring.past())
+    later = view.scoring.study_cohort.later()
     if later is None:
         return None
-    predictions = predict(view.judged.model, later.cohort, later.events)
-    return Evidence.of(predictions, view.horizon, current_policy(view).cutoffs, disclosure)
+    return view.scoring.on_cohort(later).evidence(view.horizon, current_policy(view).cutoffs, disclosure)

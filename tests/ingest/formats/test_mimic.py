@@ -28,7 +28,7 @@ def mimic(shared, tmp_path_factory):
 
 
 def test_the_demo_has_its_published_counts_and_accounts_for_every_creatinine(mimic, shared):
-    with cohorts.records_of(*mimic).open() as source:
+    with cohorts.source_of(*mimic).open() as source:
         assert [pd.notna(onset(source, [name])).sum() for name in ("ckd", "esrd")] == [26, 4]
         kept = set(source.query("SELECT source_row FROM events WHERE code = '2160-0'")["source_row"])
         assert source.contents.patients == 100 and source.contents.own_calendars
@@ -43,8 +43,8 @@ def test_the_demo_has_its_published_counts_and_accounts_for_every_creatinine(mim
 @pytest.mark.parametrize("step", [12, pytest.param(1, marks=pytest.mark.full)])
 def test_every_patient_of_the_demo_opens(mimic, step):
     view = open_view(mimic[0], "mimic", "kfre-4-north-america")
-    assert len(view.listed.cohort) == 100 and view.listed.scored.any()
-    for patient in view.listed.cohort.patients["patient_id"].iloc[view.listed.ranking[::step]]:
+    assert len(view.scoring.today.predictions().cohort) == 100 and view.today.scored.any()
+    for patient in view.scoring.today.frame()["patient_id"].iloc[view.today.ranking[::step]]:
         assessment, history = patients.open_patient(view, patient), patients.history(view, patient)
         trajectory(history, None)
         assert bool(assessment.risks) != bool(assessment.not_scored) and patient in summary_html(
@@ -63,8 +63,8 @@ def test_shifted_patients_are_each_taken_at_their_last_contact(tmp_path):
 
     imported_workspace(tmp_path, [*life("a", 2120), *life("b", 2190), *life("c", 2150, date(2151, 1, 1))], "d", None)
     view = open_view(owner(), "d", "kfre-4-uk")
-    assert view.listed.risks[0].tolist() == view.listed.risks[1].tolist()
-    assert view.listed.not_scored.tolist() == [None, None, "Has died"]
+    assert view.scoring.today.predictions().risks[0].tolist() == view.scoring.today.predictions().risks[1].tolist()
+    assert view.scoring.today.predictions().not_scored.tolist() == [None, None, "Has died"]
     assert worklist.members(view)[worklist.Listed.ATTENTION].tolist() == [True, True, False]
     assert worklist.care.care_gaps(view).iloc[0].equals(worklist.care.care_gaps(view).iloc[1])
     assert patients.open_patient(view, "a").on == date(2120, 6, 1)

@@ -1,0 +1,193 @@
+"""The one cache of what is worked out from a workspace, in memory and on disk.
+
+A builder's arguments are frozen specifications. They are all that it is told, and they are its key, so no result can
+depend on something that its key leaves out.
+"""
+
+import hashlib
+import mmap
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+import cachetools
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+import ckd_core
+from ckd_core.workspace.shelf import Artefact
+from ckd_core.workspace.workspace import Workspace
+
+MEMORY_BYTES = 2 << 30
+DISK_BYTES = 1 << 30
+DISK_PER_DATASET_BYTE = 12
+"""The disk's allowance grows with the datasets, whose own files are compressed."""
+
+# Figures and fitted trees do not say how large they are.
+_LEAST_BYTES = 1 << 20
+# Another process may be working from a folder that was asked for so recently.
+_IN_USE_SECONDS = 3600
+_TEXT_BYTES = 60
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The version of a dataset that a stored result is made from, and is deleted with."""
+
+    dataset: Artefact
+    workspace: Workspace = field(compare=False)
+    may_store: bool = field(compare=False)
+    """A guest's results are kept in memory only."""
+
+
+class Specification(Protocol):
+    @property
+    def source(self) -> Origin: ...
+
+
+_Given = ParamSpec("_Given")
+_Built = TypeVar("_Built")
+_Spec = TypeVar("_Spec", bound=Specification)
+
+
+def size_of(result: object) -> int:
+    """Roughly, the bytes of memory that it holds. Files that are mapped hold none."""
+    match result:
+        case np.ndarray(base=np.ndarray() | mmap.mmap()):
+            return size_of(result.base)
+        case np.ndarray():
+            return int(result.nbytes + (result.size * _TEXT_BYTES if result.dtype == object else 0))
+        case pd.Index():
+            return size_of(result.to_numpy())
+        case pd.DataFrame() | pd.Series():
+            sample = result.iloc[:: len(result) // 1000 + 1]
+            return int(np.sum(sample.memory_usage(deep=True)) * len(result) / max(len(sample), 1))
+        case pa.Table():
+            buffers = (each for column in result.columns for chunk in column.chunks for each in chunk.buffers())
+            return sum(each.size for each in buffers if each and each.is_mutable)
+        case Mapping():
+            return sum(map(size_of, result.values()))
+        case tuple() | list():
+            return sum(map(size_of, result))
+    return size_of(vars(result)) if is_dataclass(result) or sparse.issparse(result) else sys.getsizeof(result)
+
+
+_memory: cachetools.LRUCache[Any, Any] = cachetools.LRUCache(MEMORY_BYTES, lambda each: size_of(each) + _LEAST_BYTES)
+_turn = threading.Condition()
+
+
+def cached(build: Callable[_Given, _Built]) -> Callable[_Given, _Built]:
+    """Keep its results in memory. Users who ask for one at the same time wait for one build."""
+
+    @wraps(build)
+    def checked(*given: _Given.args, **named: _Given.kwargs) -> _Built:
+        for part in _parts(given):
+            if type(part).__eq__ is object.__eq__ and part is not None and not callable(part):
+                raise TypeError(f"A {type(part).__name__} is no specification: as a key it would outlive its result")
+        return build(*given, **named)
+
+    return cachetools.cached(_memory, lambda *given: (checked, *given), condition=_turn)(checked)
+
+
+def stored(
+    write: Callable[[Path, _Built], None], read: Callable[[Path], _Built]
+) -> Callable[[Callable[[_Spec], _Built]], Callable[[_Spec], _Built]]:
+    """Keep its results on disk too, for other processes and later ones."""
+
+    def keeping(build: Callable[[_Spec], _Built]) -> Callable[[_Spec], _Built]:
+        @wraps(build)
+        def recalled(spec: _Spec) -> _Built:
+            if spec.source.may_store or spec.source.workspace.cache.versions(_name(build, spec)):
+                return read(_folder(build, spec, lambda folder: write(folder, build(spec))))
+            return build(spec)
+
+        return cached(recalled)
+
+    return keeping
+
+
+def stored_folder(fill: Callable[[_Spec, Path], None]) -> Callable[[_Spec], Path]:
+    """For a builder that writes files of its own. Ask again for the folder each time: it may have been pruned."""
+    return lambda spec: _folder(fill, spec, lambda folder: fill(spec, folder))
+
+
+def forget_deleted() -> None:
+    """Let go of all that was made from a dataset or model that is no longer stored."""
+    with _turn:
+        made_from = {key: {part for part in _parts(key) if isinstance(part, Artefact)} for key in _memory}
+        gone = {artefact for artefact in set().union(*made_from.values()) if not artefact.is_stored}
+        for key, artefacts in made_from.items():
+            if artefacts & gone:
+                del _memory[key]
+
+
+def _folder(builder: Callable[..., object], spec: Specification, write: Callable[[Path], None]) -> Path:
+    workspace, name = spec.source.workspace, _name(builder, spec)
+    if not (found := workspace.cache.versions(name)):
+        _prune(workspace)
+        found = [workspace.cache.add(name, write, source=spec.source.dataset)]
+    with suppress(OSError):
+        os.utime(found[0].folder)
+    return found[0].folder
+
+
+def _prune(workspace: Workspace) -> None:
+    """Remove what other code made, and then the least recently used until the rest fit."""
+    room = DISK_BYTES + DISK_PER_DATASET_BYTE * sum(map(_bytes_in, workspace.datasets.latest()))
+    with workspace.cache.turn():
+        used = {each: each.folder.stat().st_mtime for each in workspace.cache.everything()}
+        for each in sorted(used, key=used.__getitem__, reverse=True):
+            is_current = each.name.startswith(_code_digest())
+            room -= _bytes_in(each) if is_current else 0
+            if (room < 0 or not is_current) and time.time() - used[each] > _IN_USE_SECONDS:
+                # One rename, so that a kill leaves no half of an entry. Windows refuses while its files are mapped.
+                with suppress(OSError), workspace.temporary_folder() as discarded:
+                    shutil.move(each.folder, discarded)
+                    each.folder.parent.rmdir()
+
+
+def _bytes_in(artefact: Artefact) -> int:
+    with suppress(FileNotFoundError):
+        return sum(path.stat().st_size for path in artefact.folder.rglob("*"))
+    return 0
+
+
+def _name(builder: Callable[..., object], spec: Specification) -> str:
+    """An artefact is known by its id, so that a workspace can be moved."""
+    parts = [part.id if isinstance(part, Artefact) else repr(part) for part in _parts(spec)]
+    return f"{_code_digest()} {builder.__module__}.{builder.__name__} {parts}"
+
+
+def _parts(spec: object) -> Iterator[object]:
+    """Whatever two specifications are compared by."""
+    if isinstance(spec, tuple):
+        yield len(spec)
+        for each in spec:
+            yield from _parts(each)
+    elif is_dataclass(spec) and not isinstance(spec, Artefact) and type(spec).__eq__ is not object.__eq__:
+        yield type(spec).__name__
+        for each in fields(spec):
+            if each.compare:
+                yield from _parts(getattr(spec, each.name))
+    else:
+        yield spec
+
+
+@cache
+def _code_digest() -> str:
+    """Changes with any of the package's code, rules and code sets."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(ckd_core.__file__).parent.rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
