@@ -25,12 +25,6 @@ _TREES, _MOST_RUNS, _BORUTA_LEVEL = 60, 40, 0.01
 LEAST_PATIENTS = 20
 MOST_AUC = 0.98
 _NEARLY_ALL, _HALF, _FEW, _HARDLY_ANY = 0.9, 0.5, 0.1, 0.02
-RULE = (
-    f"A feature is suspect if its value alone has an AUC of {MOST_AUC} or more, either way round; or if being "
-    f"recorded, or being other than zero, or the reverse, marks out at least {_HALF:.0%} of patients with the outcome "
-    f"and at most {_HARDLY_ANY:.0%} of the others, or at least {_NEARLY_ALL:.0%} and at most {_FEW:.0%}. "
-    f"It takes {LEAST_PATIENTS} patients with the outcome and {LEAST_PATIENTS} without."
-)
 
 
 @dataclass(frozen=True)
@@ -172,7 +166,10 @@ def _gain(values: FloatArray, events: BoolArray, settings: dict[str, object], ro
 
 
 def suspected_leaks(matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> list[tuple[Feature, str]]:
-    """Each feature that meets `RULE`, and why. `rows` are patients whose outcome is known, and `events` are theirs."""
+    """Each feature whose value, or being recorded or other than zero, all but gives the outcome away; and why.
+
+    `rows` are patients whose outcome is known, and `events` are theirs.
+    """
     matrix = matrix.totals
     columns = matrix.values[rows].tocsc()
     found = []
