@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.charts.curves import Group, curves_by_group
+from ckd_core.charts.curves import CurveGroup, curves_by_group
 from ckd_core.charts.dendrogram import dendrogram
 from ckd_core.charts.disease_map import k_curve
 from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
@@ -145,7 +145,7 @@ def one_cluster(cluster: int) -> None:
     cards([*figures, Card("Stability", decimal(jaccard, 2), word, ["1 if it always comes back whole"])])
     st.write(plain(verdict(found, cluster)))
     if setting and 0 < row["patients"] < setting.patients:
-        groups = [Group("Without", "Without the cluster", GREY), Group("With", "With the cluster", RAISES)]
+        groups = [CurveGroup("Without", "Without the cluster", GREY), CurveGroup("With", "With the cluster", RAISES)]
         title = f"{sentence(setting.outcome)} with and without {row['name']}"
         show(
             curves_by_group(groups, cluster_outcomes.curves(view, cluster), setting.horizon, title, competing=True),

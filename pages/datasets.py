@@ -16,11 +16,11 @@ from pages.widgets.progress import offer_to_run_again
 from pages.widgets.text import plain, table
 
 _WORK = {
-    jobs.Kind.IMPORT: "Importing",
-    jobs.Kind.TRAIN: "Training on",
-    jobs.Kind.EMBED: "Building the disease map of",
-    jobs.Kind.STABILITY: "Checking the clusters of",
-    jobs.Kind.DEMO: "Building",
+    jobs.JobKind.IMPORT: "Importing",
+    jobs.JobKind.TRAIN: "Training on",
+    jobs.JobKind.EMBED: "Building the disease map of",
+    jobs.JobKind.STABILITY: "Checking the clusters of",
+    jobs.JobKind.DEMO: "Building",
 }
 
 st.title("Datasets")
@@ -28,7 +28,7 @@ actor, dataset = selection.require_dataset()
 if actor.may(Permission.IMPORT) and (unfinished := jobs.unfinished_jobs(actor)):
     with st.expander(f"Interrupted work ({len(unfinished)})", icon=":material/warning:"):
         for job in unfinished:
-            what = f"{_WORK[jobs.Kind(job.kind)]} '{job.subject}', begun {job.created:%d %b %Y, %H:%M} UTC"
+            what = f"{_WORK[jobs.JobKind(job.kind)]} '{job.subject}', begun {job.created:%d %b %Y, %H:%M} UTC"
             st.write(plain(f"{what}. {job.message}"))
             offer_to_run_again(actor, job)
 tab = import_report(actor, dataset)

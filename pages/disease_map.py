@@ -47,7 +47,7 @@ def inform(message: str) -> None:
     st.info(plain(message), icon=":material/info:")
 
 
-def colouring(colour_by: str) -> map_colours.Colouring | None:
+def colouring(colour_by: str) -> map_colours.CodeColouring | None:
     if colour_by == "ICD chapter":
         return map_colours.by_chapter(embedding)
     if colour_by == "Prevalence":

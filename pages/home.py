@@ -40,6 +40,6 @@ with ways_in, st.card("Researchers"):
     navigation.link("clusters", "Test the clusters")
     navigation.link("disease_map", "Explore the disease map")
 
-building = jobs.latest_job(view.actor, jobs.Kind.DEMO, DEMO) if view.dataset.synthetic else None
+building = jobs.latest_job(view.actor, jobs.JobKind.DEMO, DEMO) if view.dataset.synthetic else None
 if building and running(building):
     watch(view.actor, building, "The rest of the demo is on its way")

@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from ckd_core.access.actors import Permission, Role
 from ckd_core.errors import Refused
 from ckd_core.workflows.site import people
-from ckd_core.workflows.site.people import Member, Person, Roles
+from ckd_core.workflows.site.people import Person, Roles, TeamMember
 from pages.widgets import selection
 from pages.widgets.text import open_tab, plain
 
@@ -84,11 +84,11 @@ def listing(rows: list[dict[str, object]], key: str, options: list[int] | list[s
     )
 
 
-def has_no_role(member: Member) -> bool:
+def has_no_role(member: TeamMember) -> bool:
     return not (member.own.roles or member.through_groups.roles or member.person.suspended)
 
 
-def people_tab(everyone: list[Member]) -> None:
+def people_tab(everyone: list[TeamMember]) -> None:
     members = {each.person.id: each for each in sorted(everyone, key=lambda m: (not has_no_role(m), m.person.name))}
     rows: list[dict[str, object]] = [
         {
@@ -135,7 +135,7 @@ def people_tab(everyone: list[Member]) -> None:
         st.caption(plain(f"Their groups, when they last signed in: {', '.join(member.groups) or 'none'}."))
 
 
-def groups_tab(everyone: list[Member]) -> None:
+def groups_tab(everyone: list[TeamMember]) -> None:
     mapped = people.list_groups(actor)
     rows: list[dict[str, object]] = [
         {"Group": name, "Roles": str(roles), "Members who have signed in": sum(name in m.groups for m in everyone)}

@@ -37,8 +37,10 @@ if held.outcome is None and held.shape is not Shape.RECORDS:
     selection.dead_end(why, "worklist" if actor.may(Permission.SEE_PATIENTS) else "tiers", "See the KFRE risks")
 
 runs = catalogue.runs_on(actor, dataset)
-job = jobs.latest_job(actor, jobs.Kind.TRAIN, dataset.name) or jobs.latest_job(actor, jobs.Kind.DEMO, dataset.name)
-if job and job.state is jobs.State.DONE and st.session_state.get("training") == job.id:
+job = jobs.latest_job(actor, jobs.JobKind.TRAIN, dataset.name) or jobs.latest_job(
+    actor, jobs.JobKind.DEMO, dataset.name
+)
+if job and job.state is jobs.JobState.DONE and st.session_state.get("training") == job.id:
     del st.session_state["training"]
     st.session_state["just-trained"] = runs[0]
     selection.select(dataset.name, catalogue.find_model(actor, catalogue.chosen_of(runs[0])))

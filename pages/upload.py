@@ -23,7 +23,7 @@ with heading:
     download_file(actor, "Template", "baseline-template.csv", "text/csv", baseline_template, of_dataset=False)
 
 job = jobs.find_job(actor, st.session_state["importing"]) if "importing" in st.session_state else None
-if job and job.state is jobs.State.DONE:
+if job and job.state is jobs.JobState.DONE:
     st.session_state["imported"] = job.subject
     st.session_state["uploader"] = st.session_state.pop("importing")
     selection.select(job.subject)

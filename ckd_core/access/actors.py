@@ -116,7 +116,7 @@ class Actor:
             return
         database = self.workspace.database
         patient = "" if patient_id is None else pseudonyms(database, dataset, "audit", [patient_id])[0]
-        entry = audit.Entry(datetime.now(UTC), self.person, self.name, self.via, action, dataset, patient, detail)
+        entry = audit.AuditEntry(datetime.now(UTC), self.person, self.name, self.via, action, dataset, patient, detail)
         audit.append(database, entry)
 
     @contextmanager

@@ -5,10 +5,10 @@ from datetime import date
 
 import pandas as pd
 
-from ckd_core.care.plan import Action
+from ckd_core.care.plan import CareAction
 from ckd_core.care.referral import ReferralAdvice
-from ckd_core.explain.changes import Shift
-from ckd_core.explain.patient import Explanation
+from ckd_core.explain.changes import InputChange
+from ckd_core.explain.patient import RiskExplanation
 from ckd_core.explain.uncertainty import RiskRange
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
@@ -34,7 +34,7 @@ class Change:
 
     since: date | None
     risk: float
-    shifts: tuple[Shift, ...]
+    shifts: tuple[InputChange, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +50,8 @@ class Assessment:
     horizon: Horizon
     risks: tuple[HorizonRisk, ...]
     not_scored: str | None
-    explanation: Explanation | None
-    actions: tuple[Action, ...]
+    explanation: RiskExplanation | None
+    actions: tuple[CareAction, ...]
     referral: ReferralAdvice | None
     equation: str | None = None
     equation_risks: tuple[tuple[Horizon, float], ...] = ()

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.care.findings import NO, UNSURE, YES, Findings
-from ckd_core.care.rules import RULES, Rule
+from ckd_core.care.rules import RULES, CareRule
 from ckd_core.care.values import described
 from ckd_core.statistics.arrays import IntArray
 
 
-class State(StrEnum):
+class CareState(StrEnum):
     """In the order of a plan."""
 
     CONSIDER = "consider"
@@ -22,18 +22,18 @@ class State(StrEnum):
     IN_PLACE = "in place"
 
 
-_STATES = tuple(State)
+_STATES = tuple(CareState)
 _NOT_APPLICABLE = -1
 
 
 @dataclass(frozen=True)
-class Action:
+class CareAction:
     """Advice for a clinician to weigh. `rule` is its key in `RULES`."""
 
     rule: str
     title: str
     advice: str
-    state: State
+    state: CareState
     values: str
     cautions: tuple[str, ...]
     source: str
@@ -41,16 +41,18 @@ class Action:
     @property
     def pressing(self) -> bool:
         """Whether it asks something of the clinician now: it is open, barred, or in place against a caution."""
-        return bool(self.cautions) if self.state is State.IN_PLACE else self.state is not State.UNKNOWN
+        return bool(self.cautions) if self.state is CareState.IN_PLACE else self.state is not CareState.UNKNOWN
 
 
 def gaps(facts: pd.DataFrame, on: date | None) -> pd.DataFrame:
     """A column for each rule: its action is known to be open, and no contraindication is on record."""
     states = _states(Findings(facts, on))
-    return pd.DataFrame({name: state == _STATES.index(State.CONSIDER) for name, state in states.items()}, facts.index)
+    return pd.DataFrame(
+        {name: state == _STATES.index(CareState.CONSIDER) for name, state in states.items()}, facts.index
+    )
 
 
-def action_plan(facts: pd.DataFrame, row: int, on: date | None) -> tuple[Action, ...]:
+def action_plan(facts: pd.DataFrame, row: int, on: date | None) -> tuple[CareAction, ...]:
     """For the patient at position `row`: open actions first, and within each state the most urgent."""
     patient = Findings(facts.iloc[[row]], on)
     actions = [
@@ -65,7 +67,7 @@ def _states(findings: Findings) -> dict[str, IntArray]:
     return {name: np.where(findings.excluded, _NOT_APPLICABLE, _state(rule, findings)) for name, rule in RULES.items()}
 
 
-def _state(rule: Rule, findings: Findings) -> IntArray:
+def _state(rule: CareRule, findings: Findings) -> IntArray:
     when = findings.answer(rule.when or rule.who)
     in_place = findings.answer(rule.in_place)
     unsure = (when == UNSURE) | findings.holds(*(f"missing {name}" for name in rule.needs))
@@ -74,21 +76,21 @@ def _state(rule: Rule, findings: Findings) -> IntArray:
     barred = findings.holds(*(each for condition in rule.contraindications.values() for each in condition))
     return np.select(
         [~findings.holds(*rule.who) | (when == NO), in_place == YES, barred, unsure],
-        [_NOT_APPLICABLE, *map(_STATES.index, (State.IN_PLACE, State.CONTRAINDICATED, State.UNKNOWN))],
-        _STATES.index(State.CONSIDER),
+        [_NOT_APPLICABLE, *map(_STATES.index, (CareState.IN_PLACE, CareState.CONTRAINDICATED, CareState.UNKNOWN))],
+        _STATES.index(CareState.CONSIDER),
     )
 
 
-def _action(name: str, state: State, patient: Findings) -> Action:
+def _action(name: str, state: CareState, patient: Findings) -> CareAction:
     rule = RULES[name]
     answers = {label: patient.answer(condition)[0] for label, condition in rule.contraindications.items()}
     found, unchecked = (", ".join(label for label in answers if answers[label] == answer) for answer in (YES, UNSURE))
     cautions = []
     if found:
-        cautions.append(f"{'Review, given' if state is State.IN_PLACE else 'On record'}: {found}.")
-    if state is not State.IN_PLACE:
+        cautions.append(f"{'Review, given' if state is CareState.IN_PLACE else 'On record'}: {found}.")
+    if state is not CareState.IN_PLACE:
         cautions += [f"{text}." for text, condition in rule.cautions.items() if patient.holds(*condition)[0]]
-    if unchecked and state in (State.CONSIDER, State.UNKNOWN):
+    if unchecked and state in (CareState.CONSIDER, CareState.UNKNOWN):
         cautions.append(f"Could not be checked: {unchecked}.")
     values = "; ".join(described(shown, patient) for shown in rule.shows)
-    return Action(name, rule.title, rule.advice, state, values, tuple(cautions), rule.source)
+    return CareAction(name, rule.title, rule.advice, state, values, tuple(cautions), rule.source)

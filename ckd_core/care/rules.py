@@ -10,7 +10,7 @@ Condition = Sequence[str]
 
 
 @dataclass(frozen=True)
-class Rule:
+class CareRule:
     """docs/care-rules.md explains each key."""
 
     title: str
@@ -28,7 +28,7 @@ class Rule:
 
 _FILE = tomllib.loads(files("ckd_core.care").joinpath("rules.toml").read_text(encoding="utf-8"))
 
-RULES: Mapping[str, Rule] = {name: Rule(**entry) for name, entry in _FILE["rules"].items()}
+RULES: Mapping[str, CareRule] = {name: CareRule(**entry) for name, entry in _FILE["rules"].items()}
 """Most urgent first."""
 EXCLUDED: Condition = _FILE["excluded"]
 TERMS: Mapping[str, Condition] = _FILE["terms"]

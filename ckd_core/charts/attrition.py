@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from ckd_core.charts.theme import BLUE, GREY, patient_count, titled, translucent, wrapped
 
 
-class Step(Protocol):
+class AttritionStep(Protocol):
     @property
     def rule(self) -> str: ...
     @property
@@ -17,7 +17,7 @@ class Step(Protocol):
     def remaining(self) -> int: ...
 
 
-def attrition(steps: Sequence[Step]) -> go.Figure:
+def attrition(steps: Sequence[AttritionStep]) -> go.Figure:
     """A bar for each rule, from the top. The first step is the whole population."""
     rows, labels = list(range(len(steps))), [wrapped(step.rule, 46) for step in steps]
     bar = {"orientation": "h", "y": rows, "width": 0.62, "hovertemplate": "%{x:,}"}

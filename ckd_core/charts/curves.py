@@ -29,7 +29,7 @@ _PLOT_PIXELS, _AXIS_PIXELS, _ROW_PIXELS, _MARGIN_PIXELS = 270, 68, 22, 100
 
 
 @dataclass(frozen=True)
-class Group:
+class CurveGroup:
     name: str
     legend: str
     colour: str
@@ -61,14 +61,14 @@ def curves_by_tier(summary: TierSummary, outcome: str, competing: bool = False) 
     if summary.curves is None:
         raise Refused("There are no curves without follow-up times. Upload a table that has them.")
     groups = [
-        Group(tier.name, f"{tier.name} (predicted {tier.range})", colour)
+        CurveGroup(tier.name, f"{tier.name} (predicted {tier.range})", colour)
         for tier, colour in zip(summary.tiers, tier_colours(len(summary.tiers)), strict=True)
     ]
     return curves_by_group(groups, summary.curves, summary.horizon, f"{sentence(outcome)} by risk tier", competing)
 
 
 def curves_by_group(
-    groups: Sequence[Group], found: TierCurves, horizon: Horizon, title: str, competing: bool = False
+    groups: Sequence[CurveGroup], found: TierCurves, horizon: Horizon, title: str, competing: bool = False
 ) -> go.Figure:
     competing = competing and found.deaths_known
     curves = found.cumulative_incidence if competing else found.kaplan_meier
@@ -130,7 +130,7 @@ def _thinned(curve: Curve, end_day: float) -> Curve:
     return Curve(np.concatenate(([0], days, [last])), *(np.append(0, each)[np.append(0, steps)] for each in columns))
 
 
-def _draw_curve(figure: go.Figure, group: Group, curve: Curve, axis: _TimeAxis) -> None:
+def _draw_curve(figure: go.Figure, group: CurveGroup, curve: Curve, axis: _TimeAxis) -> None:
     shared = {"x": curve.days / axis.unit_days, "mode": "lines", "legendgroup": plain(group.name)}
     edge = {**shared, "line": {"width": 0, "shape": "hv"}, "hoverinfo": "skip", "showlegend": False}
     figure.add_scatter(y=100 * curve.low, **edge)
@@ -149,7 +149,7 @@ def _draw_curve(figure: go.Figure, group: Group, curve: Curve, axis: _TimeAxis) 
 
 
 def _draw_numbers_at_risk(
-    figure: go.Figure, groups: Sequence[Group], counts: tuple[Counts, ...], axis: _TimeAxis, height: float
+    figure: go.Figure, groups: Sequence[CurveGroup], counts: tuple[Counts, ...], axis: _TimeAxis, height: float
 ) -> None:
     for row, group in enumerate(counts):
         figure.add_scatter(

@@ -10,7 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import NDArray
 
-from ckd_core.charts.map_colours import Colouring, by_cluster
+from ckd_core.charts.map_colours import CodeColouring, by_cluster
 from ckd_core.charts.theme import BLUE, GREY, VERMILLION, plain, titled, translucent
 from ckd_core.embeddings.embedding import Embedding, code_label
 
@@ -48,7 +48,7 @@ def disease_map(
     highlight: Sequence[int] = (),
     *,
     names: pd.Series | None = None,
-    colouring: Colouring | None = None,
+    colouring: CodeColouring | None = None,
     patient: Sequence[int] = (),
 ) -> go.Figure:
     """The first trace has a point for each row of `embedding.codes`, in order, and alone answers the pointer.
@@ -133,7 +133,7 @@ def _points(embedding: Embedding) -> pd.DataFrame:
     return points
 
 
-def _tooltips(points: pd.DataFrame, names: pd.Series, colouring: Colouring) -> NDArray[np.object_]:
+def _tooltips(points: pd.DataFrame, names: pd.Series, colouring: CodeColouring) -> NDArray[np.object_]:
     """An array, because Plotly checks and copies a list one item at a time."""
     lines = pd.Series({number: _wrapped(f"Cluster {number}: {name}", 70) for number, name in names.items()})
     if colouring.notes is not None:
@@ -147,7 +147,7 @@ def _tooltips(points: pd.DataFrame, names: pd.Series, colouring: Colouring) -> N
 
 
 def _dots(
-    points: pd.DataFrame, colouring: Colouring, opacity: float, symbol: str = "circle", outline_px: float = 0
+    points: pd.DataFrame, colouring: CodeColouring, opacity: float, symbol: str = "circle", outline_px: float = 0
 ) -> go.Scattergl:
     # Numbers on a colour scale, because Plotly checks colour names one point at a time. A scale needs two colours.
     scale = [*colouring.colours, GREY]

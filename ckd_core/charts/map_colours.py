@@ -14,7 +14,7 @@ _CLUSTER_COLOURS = (BLUE, ORANGE, GREEN, "#CC79A7", SKY, VERMILLION, "#8C6BD6", 
 
 
 @dataclass(frozen=True, eq=False)
-class Colouring:
+class CodeColouring:
     meaning: str
     """Completes "Colour is ..."."""
     shades: IntArray
@@ -25,7 +25,7 @@ class Colouring:
     """By cluster, a line for the tooltip."""
 
 
-def by_cluster(embedding: Embedding, clusters: IntArray) -> Colouring:
+def by_cluster(embedding: Embedding, clusters: IntArray) -> CodeColouring:
     """There are more clusters than colours, so each takes the colour whose nearest use is furthest away."""
     places = embedding.codes[["x", "y"]].groupby(clusters).median().to_numpy()
     nearest_use = np.full((len(_CLUSTER_COLOURS), len(places)), np.inf)
@@ -33,24 +33,24 @@ def by_cluster(embedding: Embedding, clusters: IntArray) -> Colouring:
     for position, place in enumerate(places):
         shade = shades[position] = nearest_use[:, position].argmax()
         nearest_use[shade] = np.minimum(nearest_use[shade], np.hypot(*(places - place).T))
-    return Colouring("the cluster", shades[clusters - 1], _CLUSTER_COLOURS)
+    return CodeColouring("the cluster", shades[clusters - 1], _CLUSTER_COLOURS)
 
 
-def by_chapter(embedding: Embedding) -> Colouring:
+def by_chapter(embedding: Embedding) -> CodeColouring:
     chapters = embedding.codes.chapter.value_counts().index
     spare = [colour for colour in qualitative.Dark24 if colour != "#222A2A"]  # That one is lost on a dark page.
     colours = (*_CLUSTER_COLOURS, *spare)[: len(chapters)]
     shades = chapters.get_indexer(pd.Index(embedding.codes.chapter)).astype(np.int64)
-    return Colouring("the ICD chapter", shades, colours, tuple(chapters))
+    return CodeColouring("the ICD chapter", shades, colours, tuple(chapters))
 
 
-def by_prevalence(embedding: Embedding) -> Colouring:
+def by_prevalence(embedding: Embedding) -> CodeColouring:
     shades = np.digitize(embedding.codes.records / embedding.records, [0.0001, 0.001, 0.01, 0.05])
     legend = ("Under 0.01%", "0.01% to 0.1%", "0.1% to 1%", "1% to 5%", "5% or more")
-    return Colouring("the share of records with the code", shades, (GREY, SKY, BLUE, ORANGE, VERMILLION), legend)
+    return CodeColouring("the share of records with the code", shades, (GREY, SKY, BLUE, ORANGE, VERMILLION), legend)
 
 
-def by_hazard_ratio(clusters: IntArray, ratios: pd.Series) -> Colouring:
+def by_hazard_ratio(clusters: IntArray, ratios: pd.Series) -> CodeColouring:
     """`ratios` is indexed by cluster, and lacks or has NaN for one that is not estimable."""
     ratios = ratios.reindex(np.unique(clusters).tolist())
     ratio = ratios.loc[clusters].to_numpy(dtype=float)
@@ -58,4 +58,4 @@ def by_hazard_ratio(clusters: IntArray, ratios: pd.Series) -> Colouring:
     legend = ("Under 0.5", "0.5 to 0.8", "0.8 to 1.25", "1.25 to 2", "2 or more", "Not estimable")
     colours = (BLUE, LOWERS, "#D9C98F", "#E58FB8", RAISES, GREY)
     notes = ratios.map(lambda each: "Hazard ratio " + ("not estimable" if pd.isna(each) else f"{each:.2f}"))
-    return Colouring("its cluster's hazard ratio", shades, colours, legend, notes)
+    return CodeColouring("its cluster's hazard ratio", shades, colours, legend, notes)

@@ -10,7 +10,7 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
-class Colouring:
+class PatientColouring:
     """`group` numbers each point's name and colour. Later groups are drawn on top."""
 
     names: tuple[str, ...]
@@ -18,7 +18,7 @@ class Colouring:
     group: IntArray
 
 
-def patient_scatter(xy: FloatArray, colouring: Colouring) -> go.Figure:
+def patient_scatter(xy: FloatArray, colouring: PatientColouring) -> go.Figure:
     figure = go.Figure()
     for number, (name, colour) in enumerate(zip(colouring.names, colouring.colours, strict=True)):
         if len(points := np.flatnonzero(colouring.group == number)):

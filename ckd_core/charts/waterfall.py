@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, tier_colours, titled
-from ckd_core.explain.patient import Explanation
+from ckd_core.explain.patient import RiskExplanation
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.tiers.policy import Cutoffs, exact_percent, percent
 
@@ -14,7 +14,7 @@ _REASONS_SHOWN = 8
 _TICKS = (0.00001, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 
 
-def waterfall(explanation: Explanation, cutoffs: Cutoffs, question: str) -> go.Figure:
+def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str) -> go.Figure:
     """Bars are SHAP values, so the axis is the model's own scale; it is labelled in risks."""
     link, reasons = explanation.link, explanation.contributions
     shown = reasons if len(reasons) <= _REASONS_SHOWN + 1 else reasons[:_REASONS_SHOWN]

@@ -11,12 +11,12 @@ from ckd_core.evaluation.performance import Performance
 from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.reports.models.runs import exported_notes
 from ckd_core.reports.suppression import any_small
-from ckd_core.scoring.catalogue import Card
+from ckd_core.scoring.catalogue import RunCard
 
 _ROUNDED = {"auc": 3, "ipa": 3, "log_loss": 4, "observed_over_expected": 2}
 
 
-def run_json(run: Artefact, card: Card, exported: bool = False) -> dict[str, object]:
+def run_json(run: Artefact, card: RunCard, exported: bool = False) -> dict[str, object]:
     """With `exported`, it goes beside a report whose small counts are hidden, and must not give them away."""
     comparison = card.comparison
     notes = exported_notes(card.notes, card.notes_without_counts, card.study) if exported else card.notes

@@ -24,7 +24,7 @@ _FOR_EVER_DAYS = 36_525.0
 
 
 @dataclass(frozen=True, eq=False)
-class Timeline:
+class KeyDays:
     """Day numbers for every person in the dataset; NaN where there is none."""
 
     index: FloatArray
@@ -102,7 +102,7 @@ def _not_yet(condition: str) -> str:
     return f"No record of: {CODE_SETS[condition].label if condition in CODE_SETS else condition}"
 
 
-def timeline_at(source: Source, study: Study, index: FloatArray) -> Timeline:
+def timeline_at(source: Source, study: Study, index: FloatArray) -> KeyDays:
     dated = np.flatnonzero(~np.isnan(index))
     source.load("indexed", pd.DataFrame({"person": dated, "index_day": index[dated].astype(np.int32)}))
     if source.contents.kinds.get(Kind.ENROLLMENT):
@@ -128,7 +128,7 @@ def timeline_at(source: Source, study: Study, index: FloatArray) -> Timeline:
     outcome = onset(source, study.outcome.any)
     if limit := study.outcome.egfr_falls_under:
         outcome = np.fmin(outcome, egfr_fall(source, limit, study.outcome.sustained))
-    return Timeline(
+    return KeyDays(
         index,
         death=source.lives["died"].to_numpy(),
         outcome=outcome,
@@ -137,7 +137,7 @@ def timeline_at(source: Source, study: Study, index: FloatArray) -> Timeline:
     )
 
 
-def absences(source: Source, timeline: Timeline) -> Iterator[tuple[str, BoolArray]]:
+def absences(source: Source, timeline: KeyDays) -> Iterator[tuple[str, BoolArray]]:
     """The ways of not being a patient at all on the index date."""
     yield "Died on or before the index date", timeline.death <= timeline.index
     enrolment = source.contents.kinds.get(Kind.ENROLLMENT)
@@ -145,7 +145,7 @@ def absences(source: Source, timeline: Timeline) -> Iterator[tuple[str, BoolArra
     yield unseen, np.isnan(timeline.observed_from)
 
 
-def _exclusions(source: Source, study: Study, timeline: Timeline) -> Iterator[tuple[str, BoolArray]]:
+def _exclusions(source: Source, study: Study, timeline: KeyDays) -> Iterator[tuple[str, BoolArray]]:
     population, index = study.population, timeline.index
     yield f"Already on record: {study.outcome.name}", timeline.outcome <= index
     for rule in population.exclude:

@@ -36,7 +36,7 @@ class UnrecordedReason(Reason):
 
 
 @dataclass(frozen=True)
-class Explanation:
+class RiskExplanation:
     """link(risk) = base + the contributions, which are listed largest first."""
 
     risk: float
@@ -47,7 +47,7 @@ class Explanation:
     contributions: tuple[Reason, ...]
 
 
-def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Explanation:
+def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> RiskExplanation:
     if not predictions.scored[row]:
         raise Refused(f"This patient has no risk to explain. {predictions.not_scored[row]}.")
     fold = int(predictions.folds[row])
@@ -61,7 +61,7 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Exp
         grouped.setdefault(part[0].group or part[0].name, []).append(part)
     reasons = [_reason(parts, patient) for parts in grouped.values()]
     own_centre = predictions.model.is_equation and predictions.centre is None
-    return Explanation(
+    return RiskExplanation(
         risk=float(predictions.risk(horizon)[row]),
         link=fit.calibrator.link,
         base=float(linear - found.contributions.sum()),

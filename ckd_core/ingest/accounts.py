@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.proposal import ColumnProposal, Proposal
 from ckd_core.ingest.readers.reader import Reading
 from ckd_core.ingest.report import (
@@ -29,7 +29,7 @@ class Opened:
     shape: Shape
     tables: list[Matched]
     reading: Reading
-    ledger: Ledger
+    ledger: ImportLog
 
     @property
     def unused(self) -> list[Matched]:
@@ -64,16 +64,16 @@ def proposal_of(opened: Opened) -> Proposal:
     )
 
 
-def _proposed(matched: Matched, column: Column, ledger: Ledger) -> ColumnProposal:
+def _proposed(matched: Matched, column: Column, ledger: ImportLog) -> ColumnProposal:
     note = " ".join(ledger.column_notes[column.place])
     return ColumnProposal(matched.table.name, column.header, column.role, _examples(column, ledger), note)
 
 
-def _examples(column: Column, ledger: Ledger) -> tuple[str, ...]:
+def _examples(column: Column, ledger: ImportLog) -> tuple[str, ...]:
     return tuple(text[:60] for text in dict.fromkeys(ledger.sample(column)))[:_EXAMPLES]
 
 
-def write_set_aside(dataset: Dataset, ledger: Ledger) -> None:
+def write_set_aside(dataset: Dataset, ledger: ImportLog) -> None:
     listed = ledger.connection.sql('SELECT * FROM set_aside ORDER BY file, line, "column"')
     with pq.ParquetWriter(set_aside_path(dataset), SET_ASIDE) as writer:
         for batch in listed.to_arrow_reader():
@@ -112,7 +112,7 @@ def report_of(opened: Opened, patients: int) -> ImportReport:
     )
 
 
-def _missing(matched: Matched, ledger: Ledger) -> list[int]:
+def _missing(matched: Matched, ledger: ImportLog) -> list[int]:
     counts = ", ".join(f"count(*) - count({column.field})" for column in matched.columns)
     (blanks,) = ledger.execute(f"SELECT {counts} FROM {matched.table.relation}")
     return [ledger.missing.get(column.place, count) for column, count in zip(matched.columns, blanks, strict=True)]

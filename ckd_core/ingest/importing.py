@@ -16,7 +16,7 @@ from ckd_core.ingest.columns.matching import Matched, match_tables
 from ckd_core.ingest.columns.spreadsheet_damage import check_ids, clear_errors, list_errors
 from ckd_core.ingest.files.opening import open_sheets
 from ckd_core.ingest.files.sheets import NotData, Sheet
-from ckd_core.ingest.files.tables import Table, load_table
+from ckd_core.ingest.files.tables import FileTable, load_table
 from ckd_core.ingest.formats.fhir.documents import load_documents
 from ckd_core.ingest.formats.fhir.reader import FHIR
 from ckd_core.ingest.formats.meds import MEDS
@@ -24,7 +24,7 @@ from ckd_core.ingest.formats.mimic import MIMIC
 from ckd_core.ingest.formats.omop import OMOP
 from ckd_core.ingest.formats.synpuf import SYNPUF
 from ckd_core.ingest.formats.synthea import SYNTHEA
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers, Proposal, Question
 from ckd_core.ingest.readers.baseline.reader import BASELINE
 from ckd_core.ingest.readers.discharges import DISCHARGES
@@ -116,7 +116,7 @@ def _opened(
         TemporaryDirectory(prefix="ckd-import-", dir=scratch) as temporary,
         connect() as connection,
     ):
-        ledger = Ledger(connection, answers, progress, earlier)
+        ledger = ImportLog(connection, answers, progress, earlier)
         # What does not fit in memory would otherwise spill into the working directory.
         ledger.execute("SET temp_directory = ?", str(Path(temporary) / "spill"))
         ledger.execute(f"SET memory_limit = {_MEMORY_MB} || 'MB'")
@@ -167,7 +167,7 @@ def _how_to_answer(question: Question) -> str:
     return f"{question.text} Choose {' or '.join(ways)}."
 
 
-def _load_tables(paths: Sequence[Path], scratch: Path, ledger: Ledger, most_rows: int | None) -> list[Table]:
+def _load_tables(paths: Sequence[Path], scratch: Path, ledger: ImportLog, most_rows: int | None) -> list[FileTable]:
     """The tables that have rows. Other files are named in a note or, if there is nothing else, in a refusal."""
     ignored: list[NotData] = []
     documents: list[Sheet] = []

@@ -41,7 +41,7 @@ class Column:
         return self.relation, self.field
 
 
-class Ledger:
+class ImportLog:
     """Readers write here as they go, so that a proposal and an import are the same reading."""
 
     def __init__(

@@ -16,7 +16,7 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 
 
-class Population(Protocol):
+class ModelPopulation(Protocol):
     def why_not(self, patients: pd.DataFrame) -> pd.Series: ...
 
 
@@ -26,7 +26,7 @@ class Model:
     horizons: tuple[Horizon, ...]
     predictors: tuple[str, ...]
     """The cohort columns that it reads."""
-    population: Population
+    population: ModelPopulation
     final: Fit
     fold_fits: tuple[Fit, ...] = ()
     learnt_from: Roster | None = None

@@ -59,7 +59,7 @@ class Task:
 
 
 @dataclass(frozen=True, eq=False)
-class Trained:
+class FittedLearner:
     """A fit, with the places in the task of the patients that it was tuned on, and their held-out risks."""
 
     fit: Fit
@@ -68,7 +68,7 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class _Path:
+class _SettingsPath:
     """A learner's scorers for each of its settings, on the features chosen from the same patients."""
 
     features: tuple[Feature, ...]
@@ -79,7 +79,7 @@ class _Path:
         batches = in_batches(task.matrix, task.rows[patients], self.features)
         return np.hstack([[scorer.score(values) for scorer in self.scorers] for values in batches])
 
-    def tuned(self, task: Task, places: IntArray, held_out: FloatArray) -> Trained:
+    def tuned(self, task: Task, places: IntArray, held_out: FloatArray) -> FittedLearner:
         """The setting with the lowest calibrated log loss at the longest horizon."""
         follow_up, horizons = task.follow_up[places], task.horizons
         calibrators = [fit_calibrator(scores, follow_up, horizons) for scores in held_out]
@@ -89,7 +89,7 @@ class _Path:
         ]
         best = int(np.argmin(losses))
         fit = Fit(self.features, self.scorers[best], calibrators[best])
-        return Trained(fit, places, fit.calibrator.risks(held_out[best]))
+        return FittedLearner(fit, places, fit.calibrator.risks(held_out[best]))
 
 
 def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int, count: int = FOLDS) -> IntArray:
@@ -104,14 +104,14 @@ def assign_folds(follow_up: FollowUp, horizons: Sequence[Horizon], seed: int, co
 
 def fit_without(
     task: Task, learner: Learner, folds: Sequence[int], progress: Progress = silent, kept: bool = True
-) -> list[Trained]:
+) -> list[FittedLearner]:
     """One fit without each of the folds; for `FINAL`, to everyone. Fits that are not `kept` need not explain.
 
     A fit is tuned and calibrated on held-out scores of its own training patients. For the fit without
     fold i, fold j's scores come from a fit without both; that one serves the fit without fold j too.
     """
 
-    def on_a_subset(fold: int) -> Trained:
+    def on_a_subset(fold: int) -> FittedLearner:
         own = task.folds != fold
         subset = task.dealt(own, task.seed + 1 + fold % 100) == 0
         path = _learn(task, learner, own & ~subset, kept)
@@ -124,13 +124,13 @@ def fit_without(
     outer = [frozenset({fold} - {FINAL}) for fold in folds]
     omissions = list(dict.fromkeys([*(omitted | {fold} for omitted in outer for fold in every), *outer]))
 
-    def without(omitted: frozenset[int]) -> tuple[_Path, dict[int, FloatArray]]:
+    def without(omitted: frozenset[int]) -> tuple[_SettingsPath, dict[int, FloatArray]]:
         path = _learn(task, learner, ~np.isin(task.folds, list(omitted)), kept and omitted in outer)
         return path, {fold: path.scores(task, task.folds == fold) for fold in omitted if omitted - {fold} in outer}
 
     learnt = dict(zip(omissions, _in_parallel(without, omissions, learner, progress), strict=True))
 
-    def finish(omitted: frozenset[int]) -> Trained:
+    def finish(omitted: frozenset[int]) -> FittedLearner:
         inner = [fold for fold in every if fold not in omitted]
         places = np.concatenate([np.flatnonzero(task.folds == fold) for fold in inner])
         return learnt[omitted][0].tuned(task, places, np.hstack([learnt[omitted | {fold}][1][fold] for fold in inner]))
@@ -158,7 +158,7 @@ def draw_by_outcome(
     return drawn, Sampling(stands_for, censoring_weights(follow_up, horizon_days)[drawn] * in_design)
 
 
-def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Path:
+def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _SettingsPath:
     if task.training_share < 1:
         patients = patients & (np.random.default_rng(task.seed).random(len(patients)) < task.training_share)
     rows, follow_up, days = task.rows[patients], task.follow_up[patients], task.horizons[-1].days
@@ -175,7 +175,7 @@ def _learn(task: Task, learner: Learner, patients: BoolArray, kept: bool) -> _Pa
     sparsely = learner.reads_sequences or learner.learns_sparsely
     values = (task.matrix.compact if sparsely else task.matrix.dense)(rows, features)
     examples = Examples(values, features, follow_up, days, task.seed, kept, task.case_weight, sampling)
-    return _Path(features, learner.fit(examples))
+    return _SettingsPath(features, learner.fit(examples))
 
 
 def _in_parallel(

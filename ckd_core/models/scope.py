@@ -28,7 +28,7 @@ class Limit:
 
 
 @dataclass(frozen=True)
-class Scope:
+class TrainedRange:
     required: tuple[str, ...] = ()
     limits: tuple[Limit, ...] = ()
     only_male: bool | None = None
@@ -49,7 +49,7 @@ class Scope:
         return reasons
 
 
-def scope_of(cohort: Cohort, rows: BoolArray, predictors: Sequence[str]) -> Scope:
+def scope_of(cohort: Cohort, rows: BoolArray, predictors: Sequence[str]) -> TrainedRange:
     """The scope of a model learnt from the given patients.
 
     A key input that nearly all of them have is required, since the model cannot learn what its absence
@@ -71,4 +71,4 @@ def scope_of(cohort: Cohort, rows: BoolArray, predictors: Sequence[str]) -> Scop
         limits.append(Limit("egfr", float(low), float(high)))
     required = tuple(name for name in _KEY_INPUTS if name in predictors and len(seen[name]) > enough)
     sexes = np.unique(seen["male"])
-    return Scope(required, tuple(limits), bool(sexes[0]) if len(sexes) == 1 else None)
+    return TrainedRange(required, tuple(limits), bool(sexes[0]) if len(sexes) == 1 else None)

@@ -21,7 +21,7 @@ from ckd_core.models.model import Model
 from ckd_core.models.predictions import all_features, predict
 from ckd_core.models.roster import FINAL, Roster, first_rows
 from ckd_core.models.runner import FOLDS, Task, assign_folds, fit_without
-from ckd_core.models.scope import Scope, scope_of
+from ckd_core.models.scope import TrainedRange, scope_of
 from ckd_core.models.sufficiency import default_horizons, require_enough
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.statistics.follow_up import Status
@@ -174,7 +174,7 @@ def fit_for_today(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> M
     return Model(cohort.outcome or "", task.horizons, plan.predictors, scope, final.fit, levels=levels)
 
 
-def learning_task(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> tuple[Scope, Task]:
+def learning_task(cohort: Cohort, plan: Plan, events: FeatureMatrix | None) -> tuple[TrainedRange, Task]:
     """The scope, and the patients within it who have follow-up, in their folds; or a refusal."""
     if cohort.follow_up is None or cohort.outcome is None:
         raise Refused("These data have no outcomes to learn from. KFRE gives risks without any training.")

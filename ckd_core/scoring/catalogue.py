@@ -22,7 +22,7 @@ from ckd_core.studies.study import Study
 from ckd_core.workspace import services
 from ckd_core.workspace.cache import cached
 from ckd_core.workspace.models import DEATH, Recalibration, read_card, read_model, read_recalibration, read_roster
-from ckd_core.workspace.models import Card as Card
+from ckd_core.workspace.models import RunCard as RunCard
 from ckd_core.workspace.shelf import Artefact, Shelf
 
 _DEMO_REGION = "north-america"
@@ -78,7 +78,7 @@ def runs_on(actor: Actor, dataset: Artefact) -> list[Artefact]:
 
 
 @cached
-def card_of(run: Artefact) -> Card:
+def card_of(run: Artefact) -> RunCard:
     return read_card(run.folder)
 
 

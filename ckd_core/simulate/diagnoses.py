@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ckd_core.simulate.encounters import NO_FAMILY, Encounters, Reason, Setting
-from ckd_core.simulate.families import DATA, Comorbidities, families, family_codes
-from ckd_core.simulate.history import History
+from ckd_core.simulate.encounters import NO_FAMILY, Encounters, VisitPlace, VisitReason
+from ckd_core.simulate.families import DATA, FamilyHistories, families, family_codes
+from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import Members, dates
 from ckd_core.simulate.quarters import ICD10_FROM, STAGE_3_SPLIT_FROM
 from ckd_core.statistics.arrays import BoolArray, IntArray
@@ -32,13 +32,13 @@ def _where(written: BoolArray, code: int | IntArray) -> Mentions:
     return np.flatnonzero(written), np.broadcast_to(code, written.shape)[written]
 
 
-def _stage_code(history: History, encounters: Encounters, rng: np.random.Generator) -> IntArray:
+def _stage_code(history: TrueCourse, encounters: Encounters, rng: np.random.Generator) -> IntArray:
     count = len(encounters.day)
     egfr = history.health.egfr[encounters.row] * rng.lognormal(0, 0.05, count)
     split = encounters.day >= STAGE_3_SPLIT_FROM
     stages = {
         "ESRD": encounters.day >= history.failure_day[encounters.patient],
-        "unstaged": (rng.random(count) < 0.18) & (encounters.setting != Setting.NEPHROLOGY),
+        "unstaged": (rng.random(count) < 0.18) & (encounters.setting != VisitPlace.NEPHROLOGY),
         "stage 1": egfr >= 90,
         "stage 2": egfr >= 62,
         "stage 3": (egfr >= 30) & ~split,
@@ -51,25 +51,25 @@ def _stage_code(history: History, encounters: Encounters, rng: np.random.Generat
 
 
 def _kidney_mentions(
-    history: History, encounters: Encounters, general: BoolArray, rng: np.random.Generator
+    history: TrueCourse, encounters: Encounters, general: BoolArray, rng: np.random.Generator
 ) -> list[Mentions]:
     health, row, patient, day = history.health, encounters.row, encounters.patient, encounters.day
     draws = rng.random((4, len(day)))
     failed, grafted = day >= history.failure_day[patient], day > history.transplant_day[patient]
-    certain = encounters.held_for(Reason.FIRST_CKD_CODE, Reason.KIDNEY_CLINIC) | failed
+    certain = encounters.held_for(VisitReason.FIRST_CKD_CODE, VisitReason.KIDNEY_CLINIC) | failed
     known = (day >= history.first_code_day[patient]) | failed
     ckd = general & known & ~grafted & (certain | (draws[0] < 0.55))
     stage = _stage_code(history, encounters, rng)
     end_stage = np.isin(stage, [_code("stage 5"), _code("ESRD")])
     hypertensive = np.where(end_stage, _code("hypertensive stage 5 or ESRD"), _code("hypertensive CKD"))
-    grafted_ckd = grafted & encounters.held_for(Reason.FIRST_CKD_CODE)
+    grafted_ckd = grafted & encounters.held_for(VisitReason.FIRST_CKD_CODE)
     return [
-        _where(encounters.held_for(Reason.AKI), _code("AKI")),
-        _where(encounters.held_for(Reason.AKI_WITH_DIALYSIS), _code("tubular necrosis")),
+        _where(encounters.held_for(VisitReason.AKI), _code("AKI")),
+        _where(encounters.held_for(VisitReason.AKI_WITH_DIALYSIS), _code("tubular necrosis")),
         _where(ckd, stage),
         _where(general & grafted, _code("transplant")),
         _where(grafted_ckd, _code("unstaged")),
-        _where(encounters.held_for(Reason.DIALYSIS), _code("on dialysis")),
+        _where(encounters.held_for(VisitReason.DIALYSIS), _code("on dialysis")),
         _where(ckd & health.hypertension[row] & (draws[1] < 0.35), hypertensive),
         _where(ckd & health.diabetes[row] & (draws[2] < 0.35), _code("diabetic CKD")),
         _where(general & ~failed & (draws[3] < 0.06 * health.albuminuria[row]), _code("proteinuria")),
@@ -77,12 +77,12 @@ def _kidney_mentions(
 
 
 def _family_mentions(
-    encounter: IntArray, family: IntArray, slot: IntArray, patient: IntArray, comorbidities: Comorbidities
+    encounter: IntArray, family: IntArray, slot: IntArray, patient: IntArray, comorbidities: FamilyHistories
 ) -> Mentions:
     return encounter, comorbidities.own_codes[patient[encounter], family, slot]
 
 
-def _main_mentions(encounters: Encounters, comorbidities: Comorbidities, rng: np.random.Generator) -> Mentions:
+def _main_mentions(encounters: Encounters, comorbidities: FamilyHistories, rng: np.random.Generator) -> Mentions:
     """Several codes of the family that an encounter was for."""
     chosen = rng.random((len(encounters.day), comorbidities.own_codes.shape[2])) < 0.5
     chosen[~chosen.any(axis=1), 0] = True
@@ -93,7 +93,7 @@ def _main_mentions(encounters: Encounters, comorbidities: Comorbidities, rng: np
 
 
 def _passing_mentions(
-    encounters: Encounters, comorbidities: Comorbidities, general: BoolArray, rng: np.random.Generator
+    encounters: Encounters, comorbidities: FamilyHistories, general: BoolArray, rng: np.random.Generator
 ) -> Mentions:
     """A code or two for the patient's other conditions.
 
@@ -105,7 +105,7 @@ def _passing_mentions(
     own = encounters.family != NO_FAMILY
     visited[encounters.row[own], encounters.family[own]] = True
     thoroughness = np.select(
-        [encounters.setting == Setting.INPATIENT, own | encounters.held_for(Reason.DIALYSIS)], [2, 0.4], 1
+        [encounters.setting == VisitPlace.INPATIENT, own | encounters.held_for(VisitReason.DIALYSIS)], [2, 0.4], 1
     )
     share = families()["mention_share"].to_numpy()[family] * thoroughness[encounter]
     neutral = (families()["effect"] == "neutral").to_numpy()[family]
@@ -118,8 +118,8 @@ def _passing_mentions(
 
 def diagnoses_table(
     members: Members,
-    history: History,
-    comorbidities: Comorbidities,
+    history: TrueCourse,
+    comorbidities: FamilyHistories,
     encounters: Encounters,
     rng: np.random.Generator,
 ) -> pa.Table:

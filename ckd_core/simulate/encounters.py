@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ckd_core.simulate.families import Comorbidities, families
+from ckd_core.simulate.families import FamilyHistories, families
 from ckd_core.simulate.health import logistic
-from ckd_core.simulate.history import History
+from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import Members, dates
 from ckd_core.simulate.quarters import has_arrived
 from ckd_core.statistics.arrays import BoolArray, IntArray
@@ -17,7 +17,7 @@ from ckd_core.statistics.arrays import BoolArray, IntArray
 NO_FAMILY = -1
 
 
-class Reason(IntEnum):
+class VisitReason(IntEnum):
     """Why an encounter took place."""
 
     CHECK_UP = 0
@@ -30,7 +30,7 @@ class Reason(IntEnum):
     TRANSPLANT = 7
 
 
-class Setting(IntEnum):
+class VisitPlace(IntEnum):
     """Where it took place; in lower case, its `type`."""
 
     OUTPATIENT = 0
@@ -53,20 +53,20 @@ class Encounters:
     setting: IntArray
     family: IntArray
 
-    def held_for(self, *reasons: Reason) -> BoolArray:
+    def held_for(self, *reasons: VisitReason) -> BoolArray:
         return np.isin(self.reason, reasons)
 
 
 def draw_encounters(
-    members: Members, history: History, comorbidities: Comorbidities, rng: np.random.Generator
+    members: Members, history: TrueCourse, comorbidities: FamilyHistories, rng: np.random.Generator
 ) -> Encounters:
     health = history.health
     parts: list[IntArray] = []
 
     def add(
         rows: IntArray,
-        reason: Reason | IntArray,
-        setting: Setting | IntArray,
+        reason: VisitReason | IntArray,
+        setting: VisitPlace | IntArray,
         day: IntArray | None = None,
         family: int | IntArray = NO_FAMILY,
     ) -> None:
@@ -77,7 +77,7 @@ def draw_encounters(
     check_ups = 0.22 + 0.3 * health.diabetes + 0.12 * health.hypertension + 0.2 * health.ckd_coded
     check_ups += 0.65 * logistic((64 - health.egfr) / 3)
     check_ups *= np.exp(0.3 * health.diligence) * ~health.on_dialysis
-    add(np.repeat(np.arange(len(years)), rng.poisson(check_ups * years)), Reason.CHECK_UP, Setting.OUTPATIENT)
+    add(np.repeat(np.arange(len(years)), rng.poisson(check_ups * years)), VisitReason.CHECK_UP, VisitPlace.OUTPATIENT)
 
     rows, family = np.nonzero(comorbidities.present)
     seen = rng.random(len(rows)) < families()["visits_per_year"].to_numpy()[family] * years[rows]
@@ -87,29 +87,29 @@ def draw_encounters(
     admitted = families()["inpatient_share"].to_numpy()[family]
     setting = np.select(
         [severity < admitted, severity < 2 * admitted],
-        [Setting.INPATIENT, Setting.EMERGENCY],
-        Setting.OUTPATIENT,
+        [VisitPlace.INPATIENT, VisitPlace.EMERGENCY],
+        VisitPlace.OUTPATIENT,
     )
-    add(rows, Reason.COMORBIDITY, setting, family=family)
+    add(rows, VisitReason.COMORBIDITY, setting, family=family)
 
     need = logistic((27 - health.egfr) / 7 + 0.4 * health.albuminuria)
     referred = health.ckd_coded & (rng.random(len(members.numbers))[health.patient] < 0.85 * need)
     visits = (referred & ~health.kidney_failure) * (0.5 + 0.6 * health.impairment) + 3 * health.transplanted
-    add(np.flatnonzero(rng.random(len(years)) < visits * years), Reason.KIDNEY_CLINIC, Setting.NEPHROLOGY)
+    add(np.flatnonzero(rng.random(len(years)) < visits * years), VisitReason.KIDNEY_CLINIC, VisitPlace.NEPHROLOGY)
 
     rows = np.flatnonzero(history.aki)
     dialysed = rng.random(len(rows)) < 0.05 + 0.03 * health.impairment[rows]
-    add(rows, np.where(dialysed, Reason.AKI_WITH_DIALYSIS, Reason.AKI), Setting.INPATIENT)
+    add(rows, np.where(dialysed, VisitReason.AKI_WITH_DIALYSIS, VisitReason.AKI), VisitPlace.INPATIENT)
 
     rows = history.rows_holding(history.first_code_day)
-    add(rows, Reason.FIRST_CKD_CODE, Setting.OUTPATIENT, history.first_code_day[health.patient[rows]])
+    add(rows, VisitReason.FIRST_CKD_CODE, VisitPlace.OUTPATIENT, history.first_code_day[health.patient[rows]])
 
     rows = history.rows_holding(history.failure_day)
     sudden = health.egfr[rows] >= 15
     add(
         rows,
-        np.where(sudden, Reason.AKI_WITH_DIALYSIS, Reason.DIALYSIS),
-        np.where(sudden, Setting.INPATIENT, Setting.NEPHROLOGY),
+        np.where(sudden, VisitReason.AKI_WITH_DIALYSIS, VisitReason.DIALYSIS),
+        np.where(sudden, VisitPlace.INPATIENT, VisitPlace.NEPHROLOGY),
         history.failure_day[health.patient[rows]],
     )
 
@@ -118,17 +118,17 @@ def draw_encounters(
         day = history.first_day + days_in
         due = (day > history.failure_day[health.patient]) & (day < history.transplant_day[health.patient])
         rows = np.flatnonzero(due & (days_in < history.days))
-        add(rows, Reason.DIALYSIS, Setting.NEPHROLOGY, day[rows])
+        add(rows, VisitReason.DIALYSIS, VisitPlace.NEPHROLOGY, day[rows])
 
     rows = history.rows_holding(history.transplant_day)
-    add(rows, Reason.TRANSPLANT, Setting.INPATIENT, history.transplant_day[health.patient[rows]])
+    add(rows, VisitReason.TRANSPLANT, VisitPlace.INPATIENT, history.transplant_day[health.patient[rows]])
 
     every = np.concatenate(parts, axis=1)
     every = every[:, has_arrived(every[1], rng)]
     rows, day, reason, setting, family = every[:, np.lexsort((every[1], every[0]))]
     patient = health.patient[rows]
-    nights = (setting == Setting.INPATIENT) * (1 + rng.poisson(3, len(rows)))
-    nights += 7 * (reason == Reason.AKI_WITH_DIALYSIS)
+    nights = (setting == VisitPlace.INPATIENT) * (1 + rng.poisson(3, len(rows)))
+    nights += 7 * (reason == VisitReason.AKI_WITH_DIALYSIS)
     ordinal = np.arange(len(rows)) - np.searchsorted(patient, patient) + 1
     return Encounters(
         ids=pc.binary_join_element_wise(members.ids.take(patient), pa.array(ordinal).cast(pa.string()), "-"),
@@ -145,11 +145,11 @@ def draw_encounters(
 def encounters_table(members: Members, encounters: Encounters, rng: np.random.Generator) -> pa.Table:
     usual_cost = np.select(
         [
-            encounters.reason == Reason.TRANSPLANT,
-            encounters.reason == Reason.DIALYSIS,
-            encounters.setting == Setting.INPATIENT,
-            encounters.setting == Setting.EMERGENCY,
-            encounters.setting == Setting.NEPHROLOGY,
+            encounters.reason == VisitReason.TRANSPLANT,
+            encounters.reason == VisitReason.DIALYSIS,
+            encounters.setting == VisitPlace.INPATIENT,
+            encounters.setting == VisitPlace.EMERGENCY,
+            encounters.setting == VisitPlace.NEPHROLOGY,
         ],
         [110_000, 6_500, 4_000 + 1_900 * (encounters.end_day - encounters.day), 1_200, 240],
         150,
@@ -160,7 +160,7 @@ def encounters_table(members: Members, encounters: Encounters, rng: np.random.Ge
             "encounter_id": encounters.ids,
             "date": dates(encounters.day),
             "end_date": dates(encounters.end_day),
-            "type": pa.array([setting.name.lower() for setting in Setting]).take(encounters.setting),
+            "type": pa.array([setting.name.lower() for setting in VisitPlace]).take(encounters.setting),
             "cost": np.round(usual_cost * rng.lognormal(0, 0.3, len(usual_cost)), 2),
         }
     )

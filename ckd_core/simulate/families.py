@@ -25,7 +25,7 @@ def family_codes() -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Comorbidities:
+class FamilyHistories:
     """The families of a batch of patients, numbered as in `families()`."""
 
     present: BoolArray
@@ -37,7 +37,7 @@ class Comorbidities:
         return self.present[:, list(families()["family"]).index(family)]
 
 
-def draw_comorbidities(health: Health, patients: int, rng: np.random.Generator) -> Comorbidities:
+def draw_comorbidities(health: Health, patients: int, rng: np.random.Generator) -> FamilyHistories:
     """A patient has a family once their log odds of it pass a threshold of their own, so it stays."""
     present = np.empty((len(health.age), len(families())), dtype=bool)
     own_codes = np.empty((patients, len(families()), _CODES_PER_PATIENT), dtype=np.int64)
@@ -59,4 +59,4 @@ def draw_comorbidities(health: Health, patients: int, rng: np.random.Generator) 
         weights = 1 / np.arange(1, len(codes) + 1)
         own_codes[:, number] = rng.choice(codes, (patients, _CODES_PER_PATIENT), p=weights / weights.sum())
         own_codes[:, number, 0] = codes[0]
-    return Comorbidities(present, own_codes)
+    return FamilyHistories(present, own_codes)

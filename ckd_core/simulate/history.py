@@ -21,7 +21,7 @@ NEVER = 10**6
 
 
 @dataclass(frozen=True)
-class History:
+class TrueCourse:
     """Rows are patient-quarters, in order of patient and then time."""
 
     health: Health
@@ -48,7 +48,7 @@ class History:
         return np.flatnonzero((days_in >= 0) & (days_in < self.days))
 
 
-def live(members: Members, rng: np.random.Generator) -> History:
+def live(members: Members, rng: np.random.Generator) -> TrueCourse:
     """Follow each member from joining until they die or leave, or the calendar ends."""
     health = health_on_joining(members, rng)
     count = len(members.numbers)
@@ -96,7 +96,7 @@ def live(members: Members, rng: np.random.Generator) -> History:
     order = np.argsort(rows.patient, kind="stable")
     rows = rows.take(order)
     first_day = QUARTER_START[rows.quarter]
-    return History(
+    return TrueCourse(
         health=rows,
         first_day=first_day,
         days=np.minimum(QUARTER_START[rows.quarter + 1], last_day[rows.patient] + 1) - first_day,

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from ckd_core.simulate.encounters import Encounters, Reason, Setting
+from ckd_core.simulate.encounters import Encounters, VisitPlace, VisitReason
 from ckd_core.simulate.families import DATA
 from ckd_core.simulate.health import Health
-from ckd_core.simulate.history import History
+from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import Members, dates
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
@@ -95,16 +95,16 @@ def _ordered(
 
 def _samples(encounters: Encounters, rng: np.random.Generator) -> tuple[IntArray, IntArray, FloatArray]:
     """The encounter, day and depth of injury of each occasion for tests."""
-    aki = encounters.held_for(Reason.AKI, Reason.AKI_WITH_DIALYSIS)
-    admitted = encounters.setting == Setting.INPATIENT
+    aki = encounters.held_for(VisitReason.AKI, VisitReason.AKI_WITH_DIALYSIS)
+    admitted = encounters.setting == VisitPlace.INPATIENT
     draws = rng.random(len(aki))
     tested = (
-        encounters.held_for(Reason.CHECK_UP, Reason.FIRST_CKD_CODE, Reason.KIDNEY_CLINIC)
-        | (encounters.held_for(Reason.DIALYSIS) & (draws < 0.2))
+        encounters.held_for(VisitReason.CHECK_UP, VisitReason.FIRST_CKD_CODE, VisitReason.KIDNEY_CLINIC)
+        | (encounters.held_for(VisitReason.DIALYSIS) & (draws < 0.2))
         | admitted
     )
     peak = np.where(aki, 1.6, 1.0) + rng.exponential(np.where(aki, 0.7, 0.1)) * admitted
-    peak += 2 * encounters.held_for(Reason.AKI_WITH_DIALYSIS)
+    peak += 2 * encounters.held_for(VisitReason.AKI_WITH_DIALYSIS)
     first, again = np.flatnonzero(tested), np.flatnonzero(aki & (encounters.end_day > encounters.day))
     return (
         np.concatenate([first, again]),
@@ -113,7 +113,7 @@ def _samples(encounters: Encounters, rng: np.random.Generator) -> tuple[IntArray
     )
 
 
-def labs_table(members: Members, history: History, encounters: Encounters, rng: np.random.Generator) -> pa.Table:
+def labs_table(members: Members, history: TrueCourse, encounters: Encounters, rng: np.random.Generator) -> pa.Table:
     encounter, day, injury = _samples(encounters, rng)
     order = np.lexsort((day, encounters.patient[encounter]))
     encounter, day, injury = encounter[order], day[order], injury[order]
@@ -121,7 +121,7 @@ def labs_table(members: Members, history: History, encounters: Encounters, rng: 
     known = _labs()
     own = rng.standard_normal((len(known), len(members.numbers)))[:, health.patient]
     results = _results(health, injury, own, rng)
-    ordered = _ordered(health, setting == Setting.INPATIENT, setting == Setting.NEPHROLOGY, rng)
+    ordered = _ordered(health, setting == VisitPlace.INPATIENT, setting == VisitPlace.NEPHROLOGY, rng)
 
     sample, lab = np.nonzero(np.column_stack([ordered[name] for name in known["name"]]))
     value = np.column_stack(

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ckd_core.simulate.families import DATA, Comorbidities
+from ckd_core.simulate.families import DATA, FamilyHistories
 from ckd_core.simulate.health import Health
-from ckd_core.simulate.history import History
+from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import Members, dates
 from ckd_core.simulate.quarters import has_arrived
 from ckd_core.statistics.arrays import BoolArray, FloatArray
@@ -22,7 +22,7 @@ def _drugs() -> pd.DataFrame:
     return pd.read_csv(DATA / "drugs.csv")
 
 
-def _shares_treated(health: Health, comorbidities: Comorbidities) -> dict[str, FloatArray | BoolArray]:
+def _shares_treated(health: Health, comorbidities: FamilyHistories) -> dict[str, FloatArray | BoolArray]:
     having = comorbidities.of
     vascular = having("coronary disease") | having("stroke") | having("peripheral artery disease")
     diabetic_ckd = health.diabetes & health.ckd_coded & (health.albuminuria > 0) & (health.egfr > 25)
@@ -49,7 +49,7 @@ def _shares_treated(health: Health, comorbidities: Comorbidities) -> dict[str, F
 
 
 def medications_table(
-    members: Members, history: History, comorbidities: Comorbidities, rng: np.random.Generator
+    members: Members, history: TrueCourse, comorbidities: FamilyHistories, rng: np.random.Generator
 ) -> pa.Table:
     """A patient keeps to one drug of a class, and collects 90 days of it on the same day of most quarters."""
     patient, patients, known = history.health.patient, len(members.numbers), _drugs()

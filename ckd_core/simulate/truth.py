@@ -15,7 +15,7 @@ from ckd_core.simulate.health import (
     chance_of_kidney_failure,
     next_quarter,
 )
-from ckd_core.simulate.history import NEVER, History
+from ckd_core.simulate.history import NEVER, TrueCourse
 from ckd_core.simulate.members import Members, dates
 from ckd_core.simulate.quarters import QUARTER_START
 from ckd_core.statistics.arrays import BoolArray, FloatArray
@@ -32,7 +32,7 @@ def families_table() -> pa.Table:
     return pa.Table.from_pandas(pd.concat(forms)[["system", "code", "family", "effect"]], preserve_index=False)
 
 
-def kidney_failure_table(members: Members, history: History) -> pa.Table:
+def kidney_failure_table(members: Members, history: TrueCourse) -> pa.Table:
     return pa.table(
         {"patient_id": members.ids, "date": dates(history.failure_day, missing=history.failure_day == NEVER)}
     )
@@ -77,7 +77,7 @@ def _average_into(
         risks[batch] = outcomes.reshape(len(batch), futures, -1).mean(axis=1)
 
 
-def risks_table(members: Members, history: History, rng: np.random.Generator) -> pa.Table:
+def risks_table(members: Members, history: TrueCourse, rng: np.random.Generator) -> pa.Table:
     """True risks at each year's end, were the patient to stay enrolled; null after the outcome."""
     health = history.year_ends.take(np.argsort(history.year_ends.patient, kind="stable"))
     code, failure = np.full((len(health.age), 1), np.nan), np.full((len(health.age), 2), np.nan)

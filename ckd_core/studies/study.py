@@ -25,7 +25,7 @@ class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Rule(_Part):
+class EligibilityRule(_Part):
     """Met by a patient who has any of the conditions on or before the index date."""
 
     label: str
@@ -39,8 +39,8 @@ class Population(_Part):
     """Days with a diagnosis that must come before the index date."""
     visits: int = Field(default=0, ge=0, le=100)
     """Days with a visit that must fall in the `index.offset_days` that end on the index date."""
-    include: tuple[Rule, ...] = ()
-    exclude: tuple[Rule, ...] = ()
+    include: tuple[EligibilityRule, ...] = ()
+    exclude: tuple[EligibilityRule, ...] = ()
 
 
 class Index(_Part):
@@ -234,7 +234,11 @@ class Study(_Part):
     @property
     def conditions(self) -> tuple[str, ...]:
         """Every condition that the study names."""
-        rules: tuple[Rule | Outcome, ...] = (*self.population.include, *self.population.exclude, self.outcome)
+        rules: tuple[EligibilityRule | Outcome, ...] = (
+            *self.population.include,
+            *self.population.exclude,
+            self.outcome,
+        )
         others = [
             *filter(None, [self.index.first]),
             *(self.retrospective.controls_free_of + self.retrospective.dated_by if self.retrospective else ()),

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ckd_core.errors import Refused
 from ckd_core.records.events import Kind, System
 from ckd_core.statistics.arrays import BoolArray
-from ckd_core.terminology.rules import Entry, Rule, rules_of
+from ckd_core.terminology.rules import CodeRule, SetDefinition, rules_of
 from ckd_core.terminology.tables import data_file
 
 
@@ -23,7 +23,7 @@ class CodeSet:
     name: str
     label: str
     source: str
-    rules: tuple[Rule, ...] = field(repr=False)
+    rules: tuple[CodeRule, ...] = field(repr=False)
 
     @property
     def kinds(self) -> frozenset[Kind]:
@@ -71,10 +71,10 @@ _FILES = {
         "study_groups",
     )
 }
-_ENTRIES = {name: Entry(**entry) for entries in _FILES.values() for name, entry in entries.items()}
+_ENTRIES = {name: SetDefinition(**entry) for entries in _FILES.values() for name, entry in entries.items()}
 
 
-def _all_rules(name: str) -> tuple[Rule, ...]:
+def _all_rules(name: str) -> tuple[CodeRule, ...]:
     entry = _ENTRIES[name]
     return (*rules_of(entry), *(rule for part in entry.includes.split() for rule in _all_rules(part)))
 

@@ -12,7 +12,7 @@ from ckd_core.terminology.tables import SHAPES
 
 
 @dataclass(frozen=True)
-class Entry:
+class SetDefinition:
     """A set as its file states it. Lists are separated by white space; docs/code-sets.md explains each."""
 
     label: str
@@ -46,7 +46,7 @@ class Check:
 
 
 @dataclass(frozen=True)
-class Rule:
+class CodeRule:
     """A term of this kind is in the set if it passes every check."""
 
     kind: Kind
@@ -81,7 +81,7 @@ _SYSTEMIC_FORM = _words(
 _LOCAL_ATC = "A01 C05 D G01 G02CC M02 R02 S"
 
 
-def rules_of(entry: Entry) -> Iterator[Rule]:
+def rules_of(entry: SetDefinition) -> Iterator[CodeRule]:
     """The entry's own rules, without those of the sets that it includes."""
     icd10 = f"{entry.icd10} {entry.icd10_added}".strip()
     for kind, system, codes, pattern in (
@@ -100,12 +100,12 @@ def rules_of(entry: Entry) -> Iterator[Rule]:
             if system in SHAPES:
                 # Else SNOMED's 431855005 (CKD stage 1), with no system stated, would pass for ICD-9's 431 (stroke).
                 checks.append(Check("code", f"^(?:{SHAPES[system].pattern})$"))
-            yield Rule(kind, tuple(checks))
+            yield CodeRule(kind, tuple(checks))
     if entry.ingredients:
         yield from _drug_rules(entry)
 
 
-def _drug_rules(entry: Entry) -> Iterator[Rule]:
+def _drug_rules(entry: SetDefinition) -> Iterator[CodeRule]:
     """A drug counts by its name or by its ATC code, unless either rules it out."""
     coded_by_atc = Check("system", _whole(f"{System.ATC} {System.UNKNOWN}"))
     found = [
@@ -122,4 +122,4 @@ def _drug_rules(entry: Entry) -> Iterator[Rule]:
     if entry.systemic_only:
         forms = [(Check("name", f"(?i){_LOCAL_FORM}", wanted=False),), (Check("name", _SYSTEMIC_FORM),)]
     for way, form in product(found, forms):
-        yield Rule(Kind.MEDICATION, (*way, *limits, *form))
+        yield CodeRule(Kind.MEDICATION, (*way, *limits, *form))

@@ -34,7 +34,7 @@ _REPEATING = (Action.REFUSAL, Action.PATIENT, Action.LIST)
 
 
 @dataclass(frozen=True)
-class Entry:
+class AuditEntry:
     at: datetime
     person: int | None
     actor: str
@@ -55,7 +55,7 @@ class Search:
     last_day: date | None = None
 
 
-def append(database: Database, entry: Entry) -> None:
+def append(database: Database, entry: AuditEntry) -> None:
     """A view or a refusal that repeats one of the last few minutes is not added again."""
     fields = {name: value for name, value in asdict(entry).items() if name != "at"}
     if entry.action in _REPEATING:
@@ -69,7 +69,7 @@ def append(database: Database, entry: Entry) -> None:
 
 def find(
     database: Database, search: Search, pseudonyms: list[str] | None, limit: int | None, offset: int
-) -> tuple[int, list[Entry]]:
+) -> tuple[int, list[AuditEntry]]:
     """How many entries match, and some of them, newest first."""
     wanted: list[ColumnElement[bool]] = [audit.c.action.in_(search.actions)] if search.actions else []
     if text := search.text.strip():
@@ -85,7 +85,7 @@ def find(
         count = connection.execute(select(func.count()).select_from(audit).where(*wanted)).scalar_one()
         rows = connection.execute(select(audit).where(*wanted).order_by(audit.c.id.desc()).limit(limit).offset(offset))
         return count, [
-            Entry(
+            AuditEntry(
                 datetime.fromisoformat(row.at),
                 row.person,
                 row.actor,

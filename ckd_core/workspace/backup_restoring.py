@@ -28,7 +28,7 @@ _DATABASE_FILES = (pairing.SQLITE_FILE, f"{pairing.SQLITE_FILE}-journal", pairin
 
 
 def restore(
-    path: Path, root: Path, database_url: str | None, entry: Callable[[Manifest], audit.Entry], progress: Progress
+    path: Path, root: Path, database_url: str | None, entry: Callable[[Manifest], audit.AuditEntry], progress: Progress
 ) -> Manifest:
     """What an interrupted restore left counts as empty, and is replaced. `entry` is logged before the folder opens."""
     database = pairing.database_for(root, database_url)

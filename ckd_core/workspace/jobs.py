@@ -21,7 +21,7 @@ _STARTER = "starter"
 """Marks a process that has yet to hand the job over. It is the server, and must never be killed for it."""
 
 
-class State(StrEnum):
+class JobState(StrEnum):
     RUNNING = "running"
     DONE = "done"
     FAILED = "failed"
@@ -40,7 +40,7 @@ class Job:
     request: dict[str, Any]
     synthetic: bool
     actor: str
-    state: State
+    state: JobState
     fraction: float
     message: str
     created: datetime
@@ -59,7 +59,7 @@ def create(database: Database, kind: str, subject: str, request: dict[str, Any],
     """Record a job, held by this process until `hand_over`."""
     row = {"kind": kind, "subject": subject, "request": request, "synthetic": synthetic, "actor": actor}
     start = {
-        "state": State.RUNNING,
+        "state": JobState.RUNNING,
         "fraction": 0.0,
         "message": "Starting",
         "process": [*processes.identity(), _STARTER],
@@ -73,7 +73,7 @@ def hand_over(database: Database, job: int, pid: int) -> None:
     _update(database, job, process=processes.identity(pid))
 
 
-def report(database: Database, job: int, fraction: float, message: str, state: State = State.RUNNING) -> None:
+def report(database: Database, job: int, fraction: float, message: str, state: JobState = JobState.RUNNING) -> None:
     _update(database, job, fraction=fraction, message=message, state=state)
 
 
@@ -81,10 +81,10 @@ def cancel(database: Database, job: int) -> None:
     """Kill the worker. What it was writing is still in scratch, so nothing half made is left in view."""
     with database.writing() as connection:
         row = connection.execute(select(jobs).where(jobs.c.id == job)).one()
-        if row.state == State.RUNNING and processes.is_alive(row.process):
+        if row.state == JobState.RUNNING and processes.is_alive(row.process):
             if _STARTER not in row.process and row.process[0] != os.getpid():
                 processes.kill(row.process)
-            _update(database, job, state=State.CANCELLED, message="Cancelled.")
+            _update(database, job, state=JobState.CANCELLED, message="Cancelled.")
 
 
 def forget(database: Database, scratch: Path, dataset: str, remaining: Collection[str]) -> None:
@@ -95,11 +95,11 @@ def forget(database: Database, scratch: Path, dataset: str, remaining: Collectio
     with database.reading() as connection:
         rows = connection.execute(select(jobs).where(jobs.c.subject.not_in(["", *remaining]))).all()
     for job in [_job(database, row) for row in rows]:
-        if job.subject == dataset or (job.kind == IMPORT and job.state is not State.RUNNING):
+        if job.subject == dataset or (job.kind == IMPORT and job.state is not JobState.RUNNING):
             cancel(database, job.id)
             clear_up(scratch, job.id, get(database, job.id).pid)
             request = {"by": job.request.get("by", {})}
-            blank = {"subject": "", "request": request, "state": State.CANCELLED, "message": "Cancelled."}
+            blank = {"subject": "", "request": request, "state": JobState.CANCELLED, "message": "Cancelled."}
             with database.writing() as connection:
                 connection.execute(update(jobs).where(jobs.c.id == job.id).values(**blank))
 
@@ -134,12 +134,12 @@ def _row(database: Database, job: int) -> Row[Any]:
 
 def _job(database: Database, row: Row[Any]) -> Job:
     """An interruption is seen and never written down, so that it shows on a full disk too."""
-    state, message = State(row.state), row.message
-    if state is State.RUNNING and not processes.is_alive(row.process):
+    state, message = JobState(row.state), row.message
+    if state is JobState.RUNNING and not processes.is_alive(row.process):
         # It may have been finished, or handed over, since it was read.
         if (now := _row(database, row.id)) != row:
             return _job(database, now)
-        state, message = State.INTERRUPTED, "The work was interrupted. Start it again."
+        state, message = JobState.INTERRUPTED, "The work was interrupted. Start it again."
         if row.kind == IMPORT:
             message = "The import was interrupted. If its data are not under Datasets, upload the files again."
     return Job(
@@ -160,4 +160,4 @@ def _job(database: Database, row: Row[Any]) -> Job:
 def _update(database: Database, job: int, **values: Any) -> None:
     """A job that is over stays as it ended."""
     with database.writing() as connection:
-        connection.execute(update(jobs).where(jobs.c.id == job, jobs.c.state == State.RUNNING).values(**values))
+        connection.execute(update(jobs).where(jobs.c.id == job, jobs.c.state == JobState.RUNNING).values(**values))

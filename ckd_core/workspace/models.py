@@ -19,7 +19,7 @@ from ckd_core.models.learners.registry import learner_named
 from ckd_core.models.model import Model
 from ckd_core.models.recalibration import Correction
 from ckd_core.models.roster import Roster
-from ckd_core.models.scope import Scope
+from ckd_core.models.scope import TrainedRange
 from ckd_core.models.training import Run
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.identity import identities
@@ -39,7 +39,7 @@ _LIBRARIES = ("numpy", "scipy", "scikit-learn", "xgboost", "xgboost-cpu", "light
 
 
 @dataclass(frozen=True)
-class Card:
+class RunCard:
     """What a run was, and how it came out. `chosen` is the candidate that the run's bare name stands for."""
 
     outcome: str
@@ -71,12 +71,12 @@ class Recalibration:
 
 
 @dataclass(frozen=True)
-class _About:
+class _StoredModel:
     learner: str
     outcome: str
     horizons: tuple[Horizon, ...]
     predictors: tuple[str, ...]
-    scope: Scope
+    scope: TrainedRange
     levels: Levels
     folds: int
 
@@ -95,7 +95,7 @@ def data_digest(dataset_folder: Path) -> str:
 
 def write_run(
     folder: Path,
-    card: Card,
+    card: RunCard,
     run: Run,
     death: Model | None,
     learnt: Iterable[Path],
@@ -115,13 +115,13 @@ def write_run(
 
 
 def _write_model(folder: Path, model: Model, learner: str) -> None:
-    assert isinstance(model.population, Scope)
+    assert isinstance(model.population, TrainedRange)
     for name, fit in zip(_fit_names(len(model.fold_fits)), (model.final, *model.fold_fits), strict=True):
         fit.save(folder / name)
-    about = _About(
+    about = _StoredModel(
         learner, model.outcome, model.horizons, model.predictors, model.population, model.levels, len(model.fold_fits)
     )
-    (folder / "model.json").write_bytes(TypeAdapter(_About).dump_json(about))
+    (folder / "model.json").write_bytes(TypeAdapter(_StoredModel).dump_json(about))
     if model.learnt_from:
         model.learnt_from.table.to_parquet(folder / _ROSTER, index=False)
 
@@ -130,7 +130,7 @@ def _fit_names(folds: int) -> list[str]:
     return ["final", *(f"fold-{fold}" for fold in range(folds))]
 
 
-def read_card(folder: Path) -> Card:
+def read_card(folder: Path) -> RunCard:
     card = _CARD.validate_json((folder / "card.json").read_bytes())
     study = card.study
     if (
@@ -145,7 +145,7 @@ def read_card(folder: Path) -> Card:
 def read_model(run_folder: Path, name: str) -> Model:
     """`name` is one of the run's learners, or `DEATH`."""
     folder = run_folder / name
-    about = TypeAdapter(_About).validate_json((folder / "model.json").read_bytes())
+    about = TypeAdapter(_StoredModel).validate_json((folder / "model.json").read_bytes())
     final, *fold_fits = (Fit.load(folder / fit, learner_named(about.learner)) for fit in _fit_names(about.folds))
     learnt_from = read_roster(folder, about.predictors) if about.folds else None
     return Model(
@@ -196,6 +196,6 @@ def _source_of(folder: Path) -> Path:
     return next(each.folder for each in versions if each.id == made.dataset_id)
 
 
-_CARD = TypeAdapter(Card)
+_CARD = TypeAdapter(RunCard)
 _PROFILE = TypeAdapter(Profile)
 _RECALIBRATION = TypeAdapter(Recalibration)

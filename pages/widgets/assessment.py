@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 
 from ckd_core.care.assessment import Assessment
-from ckd_core.care.plan import Action, State
+from ckd_core.care.plan import CareAction, CareState
 from ckd_core.care.values import is_child
 from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.charts.waterfall import waterfall
@@ -26,7 +26,12 @@ from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
 from pages.widgets.text import Card, cards, plain, show
 
-_BADGES = {State.CONSIDER: "orange", State.UNKNOWN: "blue", State.CONTRAINDICATED: "red", State.IN_PLACE: "green"}
+_BADGES = {
+    CareState.CONSIDER: "orange",
+    CareState.UNKNOWN: "blue",
+    CareState.CONTRAINDICATED: "red",
+    CareState.IN_PLACE: "green",
+}
 
 
 def first_screen(assessment: Assessment) -> None:
@@ -96,7 +101,7 @@ def actions(assessment: Assessment) -> None:
         st.write("Guidelines suggest nothing for this patient, so far as these data show.")
     for action in pressing:
         _action(action)
-    for state, label in ((State.UNKNOWN, MAY_APPLY), (State.IN_PLACE, "Already in place")):
+    for state, label in ((CareState.UNKNOWN, MAY_APPLY), (CareState.IN_PLACE, "Already in place")):
         if folded := [action for action in assessment.actions if action.state is state and not action.pressing]:
             with st.expander(plain(f"{label}: {'; '.join(action.title for action in folded)}")):
                 for action in folded:
@@ -104,7 +109,7 @@ def actions(assessment: Assessment) -> None:
     st.caption("These are suggestions from guidelines. You decide; nothing is ordered.")
 
 
-def _action(action: Action) -> None:
+def _action(action: CareAction) -> None:
     with st.container(border=True, gap="xsmall"):
         badge = f":{_BADGES[action.state]}-badge[{sentence(action.state.value)}]"
         advice, values = action_words(action)

@@ -61,7 +61,7 @@ def take_map_to(view: MapView, cohort: Artefact) -> None:
 def offer_stability(view: MapView, buttons: DeltaGenerator) -> None:
     """The button, among `buttons`, and its progress here."""
     actor, dataset = view.actor, view.source.dataset_name
-    if job := jobs.latest_job(actor, jobs.Kind.STABILITY, dataset):
+    if job := jobs.latest_job(actor, jobs.JobKind.STABILITY, dataset):
         watch(actor, job, "Checking stability")
     about = (
         f"Learns the map {REPLICATES} more times from resampled records, to see which clusters come back. "
@@ -87,7 +87,7 @@ def _choose_source(actor: Actor, dataset: Artefact) -> str:
 
 
 def _offer_to_build(actor: Actor, dataset: str) -> NoReturn:
-    job = jobs.latest_job(actor, jobs.Kind.EMBED, dataset) or jobs.latest_job(actor, jobs.Kind.DEMO, dataset)
+    job = jobs.latest_job(actor, jobs.JobKind.EMBED, dataset) or jobs.latest_job(actor, jobs.JobKind.DEMO, dataset)
     if job:
         watch(actor, job, "Building the disease map")
     if not running(job):

@@ -11,7 +11,7 @@ from ckd_core.access.patients import sees_everyone
 from ckd_core.ingest.cells import counted
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.data import quality_sections as sections
-from ckd_core.reports.data.quality import NO_CONCERNS, STUDY_CAVEAT, Review, Support, Use, concerns, part
+from ckd_core.reports.data.quality import NO_CONCERNS, STUDY_CAVEAT, QualityReview, Support, Use, concerns, part
 from ckd_core.workflows.data.quality import review_dataset
 from ckd_core.workflows.data.records import set_aside
 from pages.widgets.downloads import download
@@ -62,7 +62,7 @@ def import_report(actor: Actor, dataset: Artefact) -> str:
     return tab
 
 
-def _overview(review: Review) -> None:
+def _overview(review: QualityReview) -> None:
     cards(_figures(review))
     uses, trust = st.columns([2, 1], gap="medium")
     uses.markdown("**What these data support**")
@@ -76,7 +76,7 @@ def _overview(review: Review) -> None:
         st.markdown("\n".join(f"- {plain(note)}" for note in review.report.notes))
 
 
-def _figures(review: Review) -> list[Card]:
+def _figures(review: QualityReview) -> list[Card]:
     report, held = review.report, review.contents
     figures = [
         Card("Patients", f"{report.patients:,}") if report.patients else Card("Diagnoses", f"{held.diagnoses:,}")
@@ -91,7 +91,7 @@ def _figures(review: Review) -> list[Card]:
     return figures
 
 
-def _use_lines(review: Review) -> list[str]:
+def _use_lines(review: QualityReview) -> list[str]:
     """What is possible comes first. Three or more that lack the same thing share a line."""
     alike: dict[tuple[Support, str], list[Use]] = defaultdict(list)
     for use in sorted(review.uses, key=lambda use: list(Support).index(use.support)):
@@ -113,7 +113,7 @@ def _files(files: pd.DataFrame) -> None:
         table(files.map(lambda cell: cell if isinstance(cell, str) else f"{cell:,}"))
 
 
-def _set_aside(actor: Actor, dataset: Artefact, review: Review) -> None:
+def _set_aside(actor: Actor, dataset: Artefact, review: QualityReview) -> None:
     if not sees_everyone(actor):
         st.caption("Only a clinician who sees every clinic can list these rows, since they hold ids and dates.")
     elif count := review.report.rows_set_aside + review.report.values_set_aside:

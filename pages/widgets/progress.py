@@ -10,10 +10,10 @@ import streamlit as st
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.progress import Progress, time_left
 from ckd_core.workflows.jobs import jobs
-from ckd_core.workflows.jobs.jobs import Job, State
+from ckd_core.workflows.jobs.jobs import Job, JobState
 from pages.widgets.text import plain
 
-_CAN_CANCEL = (jobs.Kind.TRAIN, jobs.Kind.EMBED, jobs.Kind.STABILITY)
+_CAN_CANCEL = (jobs.JobKind.TRAIN, jobs.JobKind.EMBED, jobs.JobKind.STABILITY)
 
 
 def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda: False) -> None:
@@ -22,7 +22,7 @@ def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda
     @st.fragment(run_every=1)
     def bar() -> None:
         now = jobs.find_job(actor, job.id)
-        if now.state is not State.RUNNING or until():
+        if now.state is not JobState.RUNNING or until():
             st.rerun()
         with st.container(horizontal=True, vertical_alignment="bottom", wrap=False):
             spent = (datetime.now(UTC) - now.created).total_seconds()
@@ -31,11 +31,11 @@ def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda
                 jobs.cancel_job(actor, job.id)
                 st.rerun()
 
-    if job.state is State.RUNNING:
+    if job.state is JobState.RUNNING:
         bar()
-    elif job.state is State.CANCELLED:
+    elif job.state is JobState.CANCELLED:
         st.caption("The last run was cancelled.")
-    elif job.state is not State.DONE:
+    elif job.state is not JobState.DONE:
         st.error(plain(job.message), icon=":material/error:")
         offer_to_run_again(actor, job)
 
@@ -64,4 +64,4 @@ def offer_to_run_again(actor: Actor, job: Job) -> None:
 
 
 def running(job: Job | None) -> bool:
-    return job is not None and job.state is State.RUNNING
+    return job is not None and job.state is JobState.RUNNING

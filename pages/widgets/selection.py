@@ -89,7 +89,7 @@ def require_dataset() -> tuple[Actor, Artefact]:
         )
         st.stop()
     if dataset is None:
-        if building := jobs.latest_job(actor, jobs.Kind.DEMO, DEMO):
+        if building := jobs.latest_job(actor, jobs.JobKind.DEMO, DEMO):
             watch(
                 actor,
                 building,

@@ -8,7 +8,7 @@ from ckd_core.cohorts.conditions import condition_labels
 from ckd_core.features.blocks.registry import BLOCKS
 from ckd_core.features.columns import COLUMN_BLOCKS
 from ckd_core.models.learners.registry import LEARNERS
-from ckd_core.studies.study import Rule, Study
+from ckd_core.studies.study import EligibilityRule, Study
 
 
 def edited(study: Study, key: str) -> Study:
@@ -19,7 +19,7 @@ def edited(study: Study, key: str) -> Study:
         labels = {name: name for name in start} | dict(options)
         return st.multiselect(label, list(labels), list(start), labels.__getitem__, key=f"{key}:{label}", wrap=True)
 
-    def rules(label: str, now: tuple[Rule, ...]) -> list[dict[str, object]]:
+    def rules(label: str, now: tuple[EligibilityRule, ...]) -> list[dict[str, object]]:
         """The study's own rules, by their labels, and any single condition."""
         own = {f"rule {place}": rule for place, rule in enumerate(now)}
         picked = several(label, {name: rule.label for name, rule in own.items()} | conditions, list(own))

@@ -4,13 +4,13 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
-from ckd_core.care.plan import State, action_plan, gaps
+from ckd_core.care.plan import CareState, action_plan, gaps
 from ckd_core.care.rules import EXCLUDED, RULES, TERMS
 from ckd_core.cohorts.care_facts import CODED, DRUGS
 from ckd_core.records.baseline import VARIABLES
 
 TODAY = date(2024, 6, 1)
-OPEN, UNKNOWN, BARRED, DONE = State.CONSIDER, State.UNKNOWN, State.CONTRAINDICATED, State.IN_PLACE
+OPEN, UNKNOWN, BARRED, DONE = CareState.CONSIDER, CareState.UNKNOWN, CareState.CONTRAINDICATED, CareState.IN_PLACE
 WELL = {
     **dict.fromkeys([*CODED, *DRUGS, *(name for name, variable in VARIABLES.items() if variable.yes_no)], 0),
     **dict.fromkeys(["ras_combined", "on_krt", "under_nephrology", "ckd_by_labs"], 0),

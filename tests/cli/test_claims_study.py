@@ -72,7 +72,7 @@ def test_a_stopped_run_leaves_no_model(how, tmp_path):
     dataset = import_dataset(owner(), [tmp_path / "t.csv"], "clinic")
     job = jobs.start_training(owner(), TrainingRequest("clinic", "ours"))
     while "Training" not in (now := jobs.find_job(owner(), job.id)).message:
-        assert now.state is jobs.State.RUNNING, now.message
+        assert now.state is jobs.JobState.RUNNING, now.message
         time.sleep(0.05)
     (worker,) = (child for child in psutil.Process().children() if "ckd_core.workflows.jobs.worker" in child.cmdline())
     jobs.cancel_job(owner(), job.id) if how == "cancelled" else worker.kill()

@@ -9,7 +9,7 @@ from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.source import Source, day_number
 from ckd_core.errors import Refused
 from ckd_core.features.blocks.registry import event_features
-from ckd_core.studies.study import Rule
+from ckd_core.studies.study import EligibilityRule
 from tests.cohorts.built import built, columns_of, features_of, follow_up_of, removed_by
 from tests.cohorts.messy import END, STUDIES
 from tests.record_tables import INDEX, Diagnosis, Encounter, Lab, Patient, Procedure, day, egfr, imported
@@ -151,7 +151,7 @@ def test_one_event_gives_a_cohort_of_one_with_nothing_made_up(tmp_path):
 
 
 def test_an_empty_cohort_says_which_rule_emptied_it(dataset):
-    population = ONSET.population.model_copy(update={"include": (Rule(label="Gout", any=("gout",)),)})
+    population = ONSET.population.model_copy(update={"include": (EligibilityRule(label="Gout", any=("gout",)),)})
     study = ONSET.model_copy(update={"population": population})
     with Source(dataset, END) as source:
         cohort = past_cohort(source, study)

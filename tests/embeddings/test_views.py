@@ -52,7 +52,7 @@ def test_a_guest_can_neither_rename_nor_check_stability(actor):
 def test_borrowed_vectors_state_their_coverage(actor):
     view = maps.open_map(actor, "small", vectors_from="large")
     assert maps.lenders(actor, view.dataset) == ["large"]
-    assert maps.coverage(view) == maps.Coverage(3, 2, 0.75)
+    assert maps.coverage(view) == maps.MapCoverage(3, 2, 0.75)
 
 
 def test_a_cohort_starts_from_a_discharge_files_map_until_it_has_its_own(tmp_path):

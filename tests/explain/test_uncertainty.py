@@ -11,7 +11,7 @@ from ckd_core.explain.uncertainty import risk_range
 from ckd_core.models.calibrator import Calibrator, Link
 from ckd_core.models.equations import equation_model
 from ckd_core.models.predictions import predict
-from ckd_core.models.scope import Scope
+from ckd_core.models.scope import TrainedRange
 from ckd_core.studies.horizons import FIVE_YEARS
 
 
@@ -22,7 +22,7 @@ def test_where_each_fit_is_a_mean_of_folds_the_interval_is_students():
         return replace(model.final, calibrator=Calibrator((seen.mean(),) * 2, slope=0))
 
     fold_fits = tuple(fit(np.delete(folds, fold)) for fold in range(5))
-    trained = replace(model, population=Scope(), final=fit(folds), fold_fits=fold_fits)
+    trained = replace(model, population=TrainedRange(), final=fit(folds), fold_fits=fold_fits)
     patient = pd.DataFrame([{"patient_id": "1", "age": 65.0, "male": 1.0, "egfr": 25.0, "acr_mg_g": 300.0}])
     found = risk_range(predict(trained, Cohort(patient)), 0, FIVE_YEARS)
     expected = stats.ttest_1samp(folds, 0).confidence_interval()

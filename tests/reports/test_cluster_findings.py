@@ -5,10 +5,10 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.charts.svg import forest_svg
-from ckd_core.reports.research.cluster_findings import Findings, Setting, answer, verdict
+from ckd_core.reports.research.cluster_findings import ClusterCohort, ClusterFindings, answer, verdict
 from ckd_core.studies.horizons import TWO_YEARS
 
-SETTING = Setting("Adults.", 900, 80, "kidney failure", TWO_YEARS, "age", has_gaps=False, deaths_known=True)
+SETTING = ClusterCohort("Adults.", 900, 80, "kidney failure", TWO_YEARS, "age", has_gaps=False, deaths_known=True)
 TABLE = pd.DataFrame(
     {
         "name": ["Liver <b>$x^$", "Skin", "Heart", "Rare"],
@@ -26,7 +26,7 @@ TABLE = pd.DataFrame(
 
 
 def test_the_answer_names_only_clusters_that_survive_the_correction_with_their_stability():
-    assert answer(Findings(TABLE, SETTING)) == (
+    assert answer(ClusterFindings(TABLE, SETTING)) == (
         "1 cluster goes with a higher rate of kidney failure within 2 years: “Liver <b>$x^$”, 3.00 (2.00 to 4.50), "
         "stable. 1 cluster goes with a lower rate of kidney failure within 2 years: “Skin”, 0.50 (0.30 to 0.80), "
         "unstable. 1 of the 4 could not be estimated, which usually means too few events. "
@@ -35,7 +35,7 @@ def test_the_answer_names_only_clusters_that_survive_the_correction_with_their_s
 
 
 def test_an_interval_that_leaves_out_1_is_no_finding_after_the_correction():
-    found = Findings(TABLE.loc[[5, 1]].drop(columns="stability"), SETTING)
+    found = ClusterFindings(TABLE.loc[[5, 1]].drop(columns="stability"), SETTING)
     assert answer(found).startswith("No cluster goes with kidney failure")
     assert answer(found).endswith("has not been checked.")
     assert "Not a finding" in verdict(found, 5)
@@ -43,7 +43,7 @@ def test_an_interval_that_leaves_out_1_is_no_finding_after_the_correction():
 
 
 def test_with_no_estimate_the_answer_gives_the_reason():
-    assert "Usual reason: no patient has it." in answer(Findings(TABLE.loc[[1]], SETTING))
+    assert "Usual reason: no patient has it." in answer(ClusterFindings(TABLE.loc[[1]], SETTING))
 
 
 def test_small_counts_of_events_stay_inside():
@@ -51,7 +51,7 @@ def test_small_counts_of_events_stay_inside():
 
 
 def test_the_forest_plot_for_a_paper_has_each_estimable_cluster_as_text():
-    svg = ElementTree.fromstring(forest_svg(Findings(TABLE, SETTING).for_forest_plot(), "Title", ""))
+    svg = ElementTree.fromstring(forest_svg(ClusterFindings(TABLE, SETTING).for_forest_plot(), "Title", ""))
     texts = set(svg.itertext())
     assert {"Liver <b>$x^$", "3.00 (2.00 to 4.50), stable", "1.60 (1.10 to 2.40), partly stable"} <= texts
     assert "Rare" not in texts

@@ -7,7 +7,7 @@ from ckd_core.errors import Refused
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, CODE_SETS, DRUG_CLASSES, ESRD_CAUSES, CodeSet, code_set
 from ckd_core.terminology.codes import normalise
-from ckd_core.terminology.rules import Entry, rules_of
+from ckd_core.terminology.rules import SetDefinition, rules_of
 from ckd_core.terminology.tables import code_table, data_file, procedure_names
 
 KIDNEY = tuple(data_file("kidney"))
@@ -181,7 +181,7 @@ def test_chronic_conditions_are_the_ccw_lists(shared, system, key, code_type):
     assert len(lists) == 26
     for condition, listed in lists.items():
         name = names[condition]
-        as_stated = CodeSet(name, "", "", tuple(rules_of(Entry("", "", **{key: ENTRIES[name][key]}))))
+        as_stated = CodeSet(name, "", "", tuple(rules_of(SetDefinition("", "", **{key: ENTRIES[name][key]}))))
         # A listed code that has since been split stands for its parts.
         assert set(terms["code"][as_stated.members(terms)]) == {code for code in codes if code.startswith(listed)}, name
 

@@ -10,7 +10,7 @@ import pytest
 
 from ckd_core.access import site as region
 from ckd_core.access.actors import guest, owner
-from ckd_core.care.plan import State
+from ckd_core.care.plan import CareState
 from ckd_core.charts.trajectory import trajectory
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.errors import Refused
@@ -128,8 +128,8 @@ def test_trust_counts_the_patients_whose_risk_needs_a_second_look(view):
 def test_a_spreadsheets_patient_gets_a_plan_a_summary_and_fhir(view):
     found = patients.open_patient(view, "top")
     states = {action.title: action.state for action in found.actions}
-    assert State.CONSIDER in states.values()
-    assert {state for title, state in states.items() if "SGLT2" in title} == {State.UNKNOWN}
+    assert CareState.CONSIDER in states.values()
+    assert {state for title, state in states.items() if "SGLT2" in title} == {CareState.UNKNOWN}
     assert "05 Jan 2020" in data_notes(found)[0] and "over a year old" in data_notes(found)[0]
     assert "=1+1" in summary_html(found, None)
     assert json.loads(fhir_json(found))["prediction"][-1]["probabilityDecimal"] == pytest.approx(
@@ -141,7 +141,7 @@ def test_a_spreadsheets_patient_gets_a_plan_a_summary_and_fhir(view):
 def test_a_contraindicated_drug_is_never_worded_as_advice(tmp_path):
     view = opened(tmp_path, "patient_id,age,sex,egfr,acr_mg_g,diabetes,sglt2_inhibitor\np,60,F,15,500,1,0\n")
     found = patients.open_patient(view, "p")
-    assert [action.state for action in found.actions if "SGLT2" in action.title] == [State.CONTRAINDICATED]
+    assert [action.state for action in found.actions if "SGLT2" in action.title] == [CareState.CONTRAINDICATED]
     assert "Consider an SGLT2" not in summary_html(found, None)
 
 

@@ -7,7 +7,7 @@ import pytest
 from ckd_core.access.actors import Permission, guest, owner
 from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
-from ckd_core.ingest.quality.measuring import LeftOut, Reason
+from ckd_core.ingest.quality.measuring import LeftOut, SetAsideCount
 from ckd_core.ingest.quality.term_coverage import Coverage, Unrecognised
 from ckd_core.ingest.report import FileReport, write_report
 from ckd_core.records.dataset import Dataset
@@ -49,7 +49,7 @@ def test_records_are_counted_as_by_hand(tmp_path):
     dataset = imported_workspace(tmp_path, RECORDS, "records", None)
     review = review_dataset(owner(), dataset)
     quality = review.quality
-    assert quality.reasons == (Reason("Repeats an earlier row", 2),)
+    assert quality.reasons == (SetAsideCount("Repeats an earlier row", 2),)
     assert [(each.column, each.values, each.implausible) for each in quality.values_left_out] == [
         ("Potassium", 1, False),
         ("eGFR", 1, True),

@@ -266,9 +266,9 @@ def test_a_job_runs_with_its_starters_name_and_an_import_is_hidden_from_others(t
     job = jobs.start_import(
         sender, [importing.Upload("t.csv", registry(tmp_path / "t.csv")[0].read_bytes())], "own", NO_ANSWERS
     )
-    while (now := jobs.find_job(sender, job.id)).state is jobs.State.RUNNING:
+    while (now := jobs.find_job(sender, job.id)).state is jobs.JobState.RUNNING:
         time.sleep(0.1)
-    assert now.state is jobs.State.DONE and not jobs.recent_jobs(other)
+    assert now.state is jobs.JobState.DONE and not jobs.recent_jobs(other)
     assert audit.search_log(other, audit.Search(actions=(Action.IMPORT,)))[1]["person"].tolist() == [sender.person]
 
 

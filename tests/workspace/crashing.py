@@ -82,7 +82,7 @@ class JobFailed(Exception):
 
 
 def done(job):
-    if job.state is not jobs.State.DONE:
+    if job.state is not jobs.JobState.DONE:
         raise JobFailed(job.message)
 
 
@@ -120,7 +120,7 @@ class Importing:
 
     def check(self, acknowledged):
         states = [job.state for job in jobs.recent_jobs(owner())]
-        assert clinic().version == 2 or not (acknowledged or jobs.State.DONE in states)
+        assert clinic().version == 2 or not (acknowledged or jobs.JobState.DONE in states)
         assert logged(Action.IMPORT) >= clinic().version
         if clinic().version == 1:
             self.run(lambda: None)
@@ -135,7 +135,7 @@ class Training:
         acknowledge()
 
     def check(self, acknowledged):
-        job, shelf = jobs.latest_job(owner(), jobs.Kind.TRAIN, "clinic"), owner().workspace.models
+        job, shelf = jobs.latest_job(owner(), jobs.JobKind.TRAIN, "clinic"), owner().workspace.models
         if not shelf.versions("second"):
             assert not acknowledged
             done(jobs.run_again(owner(), job.id)) if job else self.run(lambda: None)
@@ -271,7 +271,7 @@ class Bench:
     def check(self, step, said):
         listed, workspace = datasets.list_datasets(owner()), owner().workspace
         assert not list(workspace.scratch.iterdir())
-        assert jobs.State.RUNNING not in [job.state for job in jobs.recent_jobs(owner())]
+        assert jobs.JobState.RUNNING not in [job.state for job in jobs.recent_jobs(owner())]
         with workspace.database.reading() as connection:
             assert connection.exec_driver_sql("PRAGMA integrity_check").scalars().all() == ["ok"]
         if listed or not isinstance(step, Deleting):

@@ -66,7 +66,7 @@ def eventually(condition):
 
 def killed(job):
     psutil.Process(job.pid).kill()
-    eventually(lambda: jobs.find_job(owner(), job.id).state is jobs.State.INTERRUPTED)
+    eventually(lambda: jobs.find_job(owner(), job.id).state is jobs.JobState.INTERRUPTED)
     return jobs.find_job(owner(), job.id)
 
 
@@ -77,7 +77,7 @@ def test_a_killed_imports_files_go_without_anyone_looking():
     psutil.Process(job.pid).kill()
     eventually(lambda: not list(scratch.iterdir()))
     (shown,) = jobs.unfinished_jobs(owner())
-    assert shown.state is jobs.State.INTERRUPTED and "upload the files again" in shown.message
+    assert shown.state is jobs.JobState.INTERRUPTED and "upload the files again" in shown.message
     with pytest.raises(Refused, match="cannot be run again"):
         jobs.run_again(owner(), job.id)
 
@@ -92,7 +92,7 @@ def test_a_killed_worker_is_run_again_once_and_only_by_those_who_may(tmp_path):
     again = jobs.run_again(owner(), job.id)
     with pytest.raises(Refused, match="already been started"):
         jobs.run_again(owner(), job.id)
-    eventually(lambda: jobs.find_job(owner(), again.id).state is not jobs.State.RUNNING)
+    eventually(lambda: jobs.find_job(owner(), again.id).state is not jobs.JobState.RUNNING)
     assert [run.name for run in owner().workspace.models.everything()] == ["ours"]
     assert jobs.unfinished_jobs(owner()) == []
 

@@ -94,7 +94,7 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
     settings.remember(workspace.database, f"cluster-names:{made.id}", [CANARY])
     for name in ("clinic", "a first try"):
         failed = job_rows.create(workspace.database, "import", name, {"answers": CANARY}, False, "owner")
-        job_rows.report(workspace.database, failed, 1, f"Line 2 holds {CANARY}", jobs.State.FAILED)
+        job_rows.report(workspace.database, failed, 1, f"Line 2 holds {CANARY}", jobs.JobState.FAILED)
     running = jobs.start_import(actor, [Upload(f"{CANARY}.csv", CANARY.encode())], "clinic", NO_ANSWERS)
     worker = psutil.Process(running.pid)
     worker.suspend()
@@ -129,7 +129,7 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
         (row for row in others_settings if CANARY not in str(row)), key=str
     )
     assert workspace.recalibrations.everything() == list(workspace.scratch.iterdir()) == []
-    assert jobs.find_job(actor, running.id).state is jobs.State.CANCELLED
+    assert jobs.find_job(actor, running.id).state is jobs.JobState.CANCELLED
     assert len(rows(tables.audit)) == entries + 1
     assert [each.note for each in reviews.reviews_of(actor, other, "P00001")] == ["Theirs"]
     assert service_statuses(actor, other)[0].deleted

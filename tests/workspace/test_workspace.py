@@ -70,8 +70,8 @@ def test_a_killed_workers_job_is_interrupted_and_its_scratch_folder_swept(worksp
     job = jobs.create(workspace.database, "train", "clinic", {}, False, "owner")
     jobs.hand_over(workspace.database, job, worker.pid)
     (workspace.scratch / f"{worker.pid}-left").mkdir()
-    assert jobs.get(workspace.database, job).state is jobs.State.RUNNING
+    assert jobs.get(workspace.database, job).state is jobs.JobState.RUNNING
     worker.kill()
     worker.wait()
-    assert jobs.get(workspace.database, job).state is jobs.State.INTERRUPTED
+    assert jobs.get(workspace.database, job).state is jobs.JobState.INTERRUPTED
     assert list(Workspace(workspace.root).scratch.iterdir()) == []

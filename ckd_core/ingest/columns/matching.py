@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import is_latest, recognise, words
-from ckd_core.ingest.files.tables import Table
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.files.tables import FileTable
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.proposal import OUTCOME, ROLE
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
 from ckd_core.ingest.values import dates, numbers
@@ -28,7 +28,7 @@ _NOW_OR_LATER = re.compile("dialysis|(kidney |renal )?transplant|[rk]rt")
 class Matched:
     """A table and its columns' roles."""
 
-    table: Table
+    table: FileTable
     columns: tuple[Column, ...]
     varying: frozenset[str] = frozenset()
     """In a table of kidney tests, the headers under which many patients' rows differ from one another."""
@@ -46,7 +46,7 @@ class Matched:
         return replace(self, columns=tuple(replace(c, role=role) if c in changed else c for c in self.columns))
 
 
-def match_tables(tables: Sequence[Table], ledger: Ledger) -> list[Matched]:
+def match_tables(tables: Sequence[FileTable], ledger: ImportLog) -> list[Matched]:
     headers = {header for table in tables for header in table.headers}
     chosen: dict[str, str] = {}
     for typed, role in ledger.answers.roles.items():
@@ -70,7 +70,7 @@ def match_tables(tables: Sequence[Table], ledger: Ledger) -> list[Matched]:
     ]
 
 
-def _given_roles(table: Table, chosen: dict[str, str], ledger: Ledger) -> dict[str, str]:
+def _given_roles(table: FileTable, chosen: dict[str, str], ledger: ImportLog) -> dict[str, str]:
     """A role chosen now takes over from the column that held it, unless many columns can share it."""
     taken = {family(chosen[header]) for header in table.headers if header in chosen} - set(_REPEATABLE)
     roles = {}
@@ -86,7 +86,7 @@ def _given_roles(table: Table, chosen: dict[str, str], ledger: Ledger) -> dict[s
     return roles
 
 
-def _settle_outcome_name(tables: Sequence[Matched], ledger: Ledger) -> None:
+def _settle_outcome_name(tables: Sequence[Matched], ledger: ImportLog) -> None:
     """The name stays with the column that it was given for."""
     given = ledger.answers
     for column in filter(None, (each.first("event") or each.first("event_date") for each in tables)):
@@ -95,12 +95,12 @@ def _settle_outcome_name(tables: Sequence[Matched], ledger: Ledger) -> None:
             ledger.answers = replace(given, outcome=name)
 
 
-def _parts_key(table: Table) -> tuple[object, ...]:
+def _parts_key(table: FileTable) -> tuple[object, ...]:
     """Files with the same columns are parts of one table; sheets may be rivals."""
     return table.tab and table.relation, frozenset(table.headers)
 
 
-def _varying(matched: Matched, parts: Sequence[Table], ledger: Ledger) -> frozenset[str]:
+def _varying(matched: Matched, parts: Sequence[FileTable], ledger: ImportLog) -> frozenset[str]:
     patient, headers = matched.first("patient_id"), matched.table.headers
     if not (patient and matched.first(*KIDNEY_TESTS)):
         return frozenset()
@@ -123,7 +123,7 @@ def _varying(matched: Matched, parts: Sequence[Table], ledger: Ledger) -> frozen
     return frozenset(header for header, differing in zip(headers, counts, strict=True) if differing >= enough)
 
 
-def _match(table: Table, chosen: dict[str, str], ledger: Ledger) -> Matched:
+def _match(table: FileTable, chosen: dict[str, str], ledger: ImportLog) -> Matched:
     columns: list[Column] = []
     for index, header in enumerate(table.headers):
         column = Column(table.relation, f"c{index}", header, chosen.get(header, EXTRA), header in chosen)
@@ -137,7 +137,7 @@ def _match(table: Table, chosen: dict[str, str], ledger: Ledger) -> Matched:
     return _without_idle_dates(matched, ledger)
 
 
-def proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str:
+def proposed_role(column: Column, before: Column | None, ledger: ImportLog) -> str:
     role = recognise(column.header)
     beside_quantity = before and family(before.role) in QUANTITIES
     if role is None and not (beside_quantity and re.match(r"(units?|uom)\b", words(column.header))):
@@ -163,7 +163,7 @@ def proposed_role(column: Column, before: Column | None, ledger: Ledger) -> str:
     return role
 
 
-def _without_idle_dates(matched: Matched, ledger: Ledger) -> Matched:
+def _without_idle_dates(matched: Matched, ledger: ImportLog) -> Matched:
     """Outcome dates are proposed only where follow-up can be, and has to be, computed from them."""
     event_date = matched.first("event_date")
     ends_known = matched.first("end_date") or (
@@ -174,11 +174,11 @@ def _without_idle_dates(matched: Matched, ledger: Ledger) -> Matched:
     return matched.with_role([column for column in matched.all(*OUTCOME_DATES) if not column.chosen], EXTRA)
 
 
-def _has_blanks(column: Column, ledger: Ledger) -> bool:
+def _has_blanks(column: Column, ledger: ImportLog) -> bool:
     return bool(ledger.execute(f"SELECT 1 FROM {column.relation} WHERE {column.field} IS NULL LIMIT 1"))
 
 
-def settle_rivals(matched: Matched, ledger: Ledger) -> Matched:
+def settle_rivals(matched: Matched, ledger: ImportLog) -> Matched:
     """Leave one column in each role. The user's choice wins, then the role's own name, then the first."""
     matched = _settle_krt(matched, ledger)
     for name in dict.fromkeys(family(column.role) for column in matched.columns):
@@ -202,7 +202,7 @@ def settle_rivals(matched: Matched, ledger: Ledger) -> Matched:
     return matched
 
 
-def _weakness(column: Column, ledger: Ledger) -> tuple[bool, bool, bool, bool]:
+def _weakness(column: Column, ledger: ImportLog) -> tuple[bool, bool, bool, bool]:
     header = words(column.header)
     vague = header in _VAGUE
     later = "baseline" not in header and header != words(column.role)
@@ -222,7 +222,7 @@ def _combine(name: str, columns: list[Column]) -> bool:
     return name in QUANTITIES and name not in roles and len(roles) == len(columns)
 
 
-def _settle_krt(matched: Matched, ledger: Ledger) -> Matched:
+def _settle_krt(matched: Matched, ledger: ImportLog) -> Matched:
     """With no follow-up, a column named `dialysis` may describe the patient today."""
     events = matched.all("event")
     unclear = [c for c in events if not c.chosen and _NOW_OR_LATER.fullmatch(words(c.header))]

@@ -7,7 +7,7 @@ import pyarrow as pa
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.records.events import System
 from ckd_core.terminology.labs import lab_of
@@ -26,7 +26,7 @@ def is_qualifier(column: Column) -> bool:
     return any(pattern.fullmatch(words(column.header)) for pattern in (_STATUS, _SPECIMEN))
 
 
-def set_aside_withdrawn(matched: Matched, ledger: Ledger) -> None:
+def set_aside_withdrawn(matched: Matched, ledger: ImportLog) -> None:
     for column in _columns(matched, _STATUS):
         if texts := [text for text in ledger.texts(column) if _WITHDRAWN.fullmatch(words(text))]:
             ledger.create("withdrawn", pa.table({"text": texts}))

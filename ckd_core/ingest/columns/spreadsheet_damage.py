@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from ckd_core.ingest.cells import SPREADSHEET_ERRORS
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.roles import IGNORE
 
 _IDS = ("patient_id", "encounter_id")
 _ROUNDED = r"\d([.,]\d+)?E\+\d\d"
 
 
-def clear_errors(matched: Matched, ledger: Ledger) -> None:
+def clear_errors(matched: Matched, ledger: ImportLog) -> None:
     """An error is a missing value wherever cells are typed. Ids and names are taken as written, so it is blanked."""
     if not (columns := _holding_errors(matched, ledger)):
         return
@@ -26,7 +26,7 @@ def clear_errors(matched: Matched, ledger: Ledger) -> None:
             ledger.execute(f"UPDATE {relation} SET {column.field} = NULL WHERE {_is_error(column)}")
 
 
-def list_errors(tables: Sequence[Matched], ledger: Ledger) -> None:
+def list_errors(tables: Sequence[Matched], ledger: ImportLog) -> None:
     """Call once the tables are stored, so that only the rows and columns that were used are listed."""
     for matched in tables:
         for column in _holding_errors(matched, ledger):
@@ -34,7 +34,7 @@ def list_errors(tables: Sequence[Matched], ledger: Ledger) -> None:
                 ledger.set_aside_texts(column, SPREADSHEET_ERRORS, "A spreadsheet error")
 
 
-def _holding_errors(matched: Matched, ledger: Ledger) -> list[Column]:
+def _holding_errors(matched: Matched, ledger: ImportLog) -> list[Column]:
     checks = ", ".join(f"bool_or({column.field} LIKE '#%')" for column in matched.columns)
     (holding,) = ledger.execute(f"SELECT {checks} FROM {matched.table.relation}")
     return [column for column, holds in zip(matched.columns, holding, strict=True) if holds]
@@ -44,7 +44,7 @@ def _is_error(column: Column) -> str:
     return f"{column.field} IN {SPREADSHEET_ERRORS}"
 
 
-def check_ids(tables: Sequence[Matched], ledger: Ledger) -> None:
+def check_ids(tables: Sequence[Matched], ledger: ImportLog) -> None:
     """Ids such as 1.23457E+18 name nobody, and would make several patients or stays into one."""
     for matched in tables:
         for column in matched.all(*_IDS):

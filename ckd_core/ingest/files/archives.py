@@ -35,7 +35,7 @@ _ZIP_DIRECTORY_BYTES = 1 << 26
 
 
 @dataclass(frozen=True)
-class Member:
+class PackedFile:
     """A file in a folder or an archive."""
 
     name: str
@@ -59,15 +59,15 @@ def is_tar(start: bytes) -> bool:
 
 
 @contextmanager
-def zip_members(name: str, path: Path, allowance: Allowance) -> Iterator[list[Member]]:
+def zip_members(name: str, path: Path, allowance: Allowance) -> Iterator[list[PackedFile]]:
     def fetch(entry: zipfile.ZipInfo) -> Path:
         if entry.flag_bits & 1:
             raise Refused(f"{name} is protected by a password. Unpack it, and upload the tables.")
         return _unpack(name, partial(archive.open, entry), entry.file_size, allowance)
 
-    def member(entry: zipfile.ZipInfo) -> Member:
+    def member(entry: zipfile.ZipInfo) -> PackedFile:
         is_link = stat.S_ISLNK(entry.external_attr >> 16)
-        return Member(_shown(entry.filename), None if is_link else partial(fetch, entry), entry.file_size)
+        return PackedFile(_shown(entry.filename), None if is_link else partial(fetch, entry), entry.file_size)
 
     # Opening a zip builds an object for each entry of the directory at its end, so they are counted first.
     with path.open("rb") as file:
@@ -83,14 +83,14 @@ def zip_members(name: str, path: Path, allowance: Allowance) -> Iterator[list[Me
 
 
 @contextmanager
-def tar_members(name: str, path: Path, allowance: Allowance) -> Iterator[list[Member]]:
+def tar_members(name: str, path: Path, allowance: Allowance) -> Iterator[list[PackedFile]]:
     with path.open("rb") as file, tarfile.open(fileobj=file, mode="r:", errors="replace") as archive:
         members = []
         for entry in archive:
             allowance.count_files(name, 1)
             fetch = partial(_unpack, name, partial(archive.extractfile, entry), entry.size, allowance)
             if not entry.isdir():
-                members.append(Member(_shown(entry.name), fetch if entry.isfile() else None))
+                members.append(PackedFile(_shown(entry.name), fetch if entry.isfile() else None))
         # A tar that stops between two files reads as whole, but for its closing block of zeros.
         file.seek(archive.offset)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.ingest.ledger import LINE_BITS, ImportLog
 
 _PADDING = r"^[\s\x00\x{a0}\x{feff}\x{200b}]+|[\s\x00\x{a0}\x{feff}\x{200b}]+$"
 
@@ -26,7 +26,7 @@ def tidied(cell: str) -> str:
 
 
 def load_csv(
-    path: Path, delimiter: str, first_line: int, headers: Sequence[str], relation: str, name: str, ledger: Ledger
+    path: Path, delimiter: str, first_line: int, headers: Sequence[str], relation: str, name: str, ledger: ImportLog
 ) -> bool:
     """Load a UTF-8 file from `first_line` on, if each line is one row with a cell for each header.
 
@@ -72,7 +72,7 @@ def _last_line(path: Path) -> int:
     return last
 
 
-def load_parquet(path: Path, relation: str, name: str, most_rows: int | None, ledger: Ledger) -> pa.Schema:
+def load_parquet(path: Path, relation: str, name: str, most_rows: int | None, ledger: ImportLog) -> pa.Schema:
     """Load a file's cells as text, with each row's number as its line."""
     try:
         schema = pq.read_schema(path)
@@ -109,6 +109,6 @@ def _as_text(field: str, kind: pa.DataType) -> str:
     return tidied(f"({field}::TEXT)")
 
 
-def _row(line: str, cells: str, ledger: Ledger) -> str:
+def _row(line: str, cells: str, ledger: ImportLog) -> str:
     first_id = len(ledger.rows_read) << LINE_BITS
     return f"{first_id} + {line} AS id, $1::TEXT AS file, {line} AS line, {cells}::INTEGER AS cells"

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.files import archives, clutter, limits, stat_files
-from ckd_core.ingest.files.archives import Member
+from ckd_core.ingest.files.archives import PackedFile
 from ckd_core.ingest.files.delimited import open_csv
 from ckd_core.ingest.files.sheets import DOCUMENT, EMPTY, NotData, Sheet, damaged
 from ckd_core.ingest.files.workbooks import open_workbook
@@ -29,7 +29,7 @@ def open_sheets(paths: Sequence[Path], scratch: Path, ignored: list[NotData] | N
     found = [each for path in paths for each in _files_at(path)]
     allowance = limits.Allowance(scratch, given_bytes=sum(path.stat().st_size for _, path in found))
     opener = _Opener(allowance, [] if ignored is None else ignored)
-    members = [Member(name.encode(errors="replace").decode(), partial(Path, path)) for name, path in found]
+    members = [PackedFile(name.encode(errors="replace").decode(), partial(Path, path)) for name, path in found]
     yield from opener.open_members(members, depth=0, alone=len(paths) == 1 and paths[0].is_file())
 
 
@@ -46,7 +46,7 @@ class _Opener:
     allowance: limits.Allowance
     ignored: list[NotData]
 
-    def open_members(self, members: Sequence[Member], depth: int, alone: bool = False) -> Iterator[Sheet]:
+    def open_members(self, members: Sequence[PackedFile], depth: int, alone: bool = False) -> Iterator[Sheet]:
         """A file that was given `alone` is meant as the data, whatever its suffix."""
         unread = clutter.unread_tables([member.name for member in members])
         for member in members:

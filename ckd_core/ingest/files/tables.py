@@ -17,7 +17,7 @@ from ckd_core.ingest.columns.headers import recognise
 from ckd_core.ingest.files import bulk
 from ckd_core.ingest.files.limits import MOST_COLUMNS, check_columns
 from ckd_core.ingest.files.sheets import EMPTY, NotData, Row, Sheet
-from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.ingest.ledger import LINE_BITS, ImportLog
 from ckd_core.ingest.values.unit_names import find_unit
 
 _HEAD_ROWS = 50
@@ -30,7 +30,7 @@ _NUMBER = re.compile(r"[-+<>]?[\d.,]+")
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     """Rows under one header.
 
     `relation` names a DuckDB table with the columns `id` (unique among all tables), `file`, `line`,
@@ -48,7 +48,7 @@ class Table:
     """The columns in which a workbook held numbers rather than text."""
 
 
-def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Table:
+def load_table(sheet: Sheet, ledger: ImportLog, most_rows: int | None = None) -> FileTable:
     """Read a sheet to its end, or its first `most_rows`, setting aside repeated headers, totals and footnotes."""
     if sheet.parquet_path:
         return _load_parquet(sheet.name, sheet.parquet_path, ledger, most_rows)
@@ -80,7 +80,7 @@ def load_table(sheet: Sheet, ledger: Ledger, most_rows: int | None = None) -> Ta
     relation = f"table_{len(ledger.rows_read)}"
     headers = _distinct(labels)
     numeric = frozenset(header for at, header in enumerate(headers) if at in sheet.numeric_columns)
-    table = Table(name, relation, headers, len(labels) + trailing, sheet.delimiter, sheet.tab, numeric)
+    table = FileTable(name, relation, headers, len(labels) + trailing, sheet.delimiter, sheet.tab, numeric)
     if most_rows or len(head) < _HEAD_ROWS or trailing or not _load_clean(table, sheet, header, body[0][0], ledger):
         data: Iterator[Row] = chain(body, rows)
         if most_rows:
@@ -103,11 +103,11 @@ def _filled_width(cells: list[str]) -> int:
     return next((len(cells) - at for at, cell in enumerate(reversed(cells)) if cell), 0)
 
 
-def _load_named(sheet: Sheet, rows: Iterator[Row], ledger: Ledger) -> Table:
+def _load_named(sheet: Sheet, rows: Iterator[Row], ledger: ImportLog) -> FileTable:
     name = ledger.add_file(sheet.name)
     headers = _distinct(sheet.headers)
     numeric = frozenset(headers[at] for at in sheet.numeric_columns)
-    table = Table(name, f"table_{len(ledger.rows_read)}", headers, len(headers), "", "", numeric)
+    table = FileTable(name, f"table_{len(ledger.rows_read)}", headers, len(headers), "", "", numeric)
     _store(table, rows, ledger)
     ((ledger.rows_read[name],),) = ledger.execute(f"SELECT count(*) FROM {table.relation}")
     for note in sheet.notes:
@@ -115,17 +115,17 @@ def _load_named(sheet: Sheet, rows: Iterator[Row], ledger: Ledger) -> Table:
     return table
 
 
-def _load_parquet(name: str, path: Path, ledger: Ledger, most_rows: int | None) -> Table:
+def _load_parquet(name: str, path: Path, ledger: ImportLog, most_rows: int | None) -> FileTable:
     name = ledger.add_file(name)
     relation = f"table_{len(ledger.rows_read)}"
     schema = bulk.load_parquet(path, relation, name, most_rows, ledger)
     headers = _distinct([" ".join(label.split()) for label in schema.names])
     kinds = zip(headers, schema.types, strict=True)
     numeric = frozenset(header for header, kind in kinds if pa.types.is_integer(kind) or pa.types.is_floating(kind))
-    return Table(name, relation, headers, len(headers), "", "", numeric)
+    return FileTable(name, relation, headers, len(headers), "", "", numeric)
 
 
-def _load_clean(table: Table, sheet: Sheet, header: list[str], first_line: int, ledger: Ledger) -> bool:
+def _load_clean(table: FileTable, sheet: Sheet, header: list[str], first_line: int, ledger: ImportLog) -> bool:
     """Let DuckDB read the file, if that gives what reading it line by line would."""
     path, labels = sheet.as_utf8() if sheet.as_utf8 else None, [cell.strip() for cell in header]
     if not (path and bulk.load_csv(path, sheet.delimiter, first_line, labels, table.relation, table.name, ledger)):
@@ -138,7 +138,7 @@ def _load_clean(table: Table, sheet: Sheet, header: list[str], first_line: int, 
     return True
 
 
-def stack(tables: Sequence[Table], ledger: Ledger) -> None:
+def stack(tables: Sequence[FileTable], ledger: ImportLog) -> None:
     """Move the rows of tables that have the same headers into the first."""
     first, *others = tables
     parts = [
@@ -164,7 +164,9 @@ def _distinct(labels: Sequence[str]) -> tuple[str, ...]:
     return tuple(headers)
 
 
-def _data_rows(table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row], ledger: Ledger) -> Iterator[Row]:
+def _data_rows(
+    table: FileTable, sheet: Sheet, header: list[str], rows: Iterator[Row], ledger: ImportLog
+) -> Iterator[Row]:
     foot: deque[Row] = deque()
     widths: Counter[int] = Counter()
     for row in rows:
@@ -186,7 +188,7 @@ def _data_rows(table: Table, sheet: Sheet, header: list[str], rows: Iterator[Row
     yield from foot
 
 
-def _store(table: Table, rows: Iterator[Row], ledger: Ledger) -> None:
+def _store(table: FileTable, rows: Iterator[Row], ledger: ImportLog) -> None:
     count = len(table.headers)
     names = [f"c{index}" for index in range(count)]
     ledger.execute(
@@ -216,7 +218,7 @@ def _next_batch(rows: Iterator[Row], width: int) -> list[Row]:
     return batch
 
 
-def _without_unnamed_blanks(table: Table, labels: list[str], ledger: Ledger) -> Table:
+def _without_unnamed_blanks(table: FileTable, labels: list[str], ledger: ImportLog) -> FileTable:
     counts = ", ".join(f"count(c{index})" for index in range(len(labels)))
     (filled,) = ledger.execute(f"SELECT {counts} FROM {table.relation}")
     kept = [index for index, label in enumerate(labels) if label or filled[index]]

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, Ledger
+from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, ImportLog
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import PATIENTS
 
@@ -19,14 +19,14 @@ _CARRIED = f"id < {1 << LINE_BITS}"
 
 
 @dataclass(frozen=True)
-class _About:
+class _Carried:
     extract: int
     files: dict[int, str]
     extra_fields: dict[str, str]
     unit_answers: dict[str, str]
 
 
-_ABOUT = TypeAdapter(_About)
+_ABOUT = TypeAdapter(_Carried)
 
 
 def carry_in(staging: Staging) -> None:
@@ -61,7 +61,7 @@ def carry_in(staging: Staging) -> None:
     _give_way(ledger)
 
 
-def _replace_resent(ledger: Ledger) -> None:
+def _replace_resent(ledger: ImportLog) -> None:
     """A result that comes again may have been corrected, and any record withdrawn."""
     replaced = f"staged_sources WHERE {_CARRIED} AND source IN (SELECT source FROM staged_sources WHERE replaces)"
     ledger.execute(f"DELETE FROM staged_events WHERE id IN (SELECT id FROM {replaced})")
@@ -70,7 +70,7 @@ def _replace_resent(ledger: Ledger) -> None:
         ledger.note(f"This extract sends again, corrects or withdraws {counted(count, 'record')} of earlier ones.")
 
 
-def _give_way(ledger: Ledger) -> None:
+def _give_way(ledger: ImportLog) -> None:
     """The new extract corrects a birth date or sex, and takes over an enrolment from where it first overlaps it."""
     for field in ("birth_date", "male"):
         ledger.execute(f"""
@@ -102,7 +102,7 @@ def store_staged(dataset: Dataset, staging: Staging) -> None:
     ledger.connection.sql("FROM staged_sources SEMI JOIN staged_events USING (id)").write_parquet(
         _path(dataset, "sources")
     )
-    about = _About(
+    about = _Carried(
         _about(ledger.earlier).extract + 1 if ledger.earlier else 1,
         dict(ledger.execute("SELECT source, file FROM files")),
         staging.extra_fields,
@@ -111,7 +111,7 @@ def store_staged(dataset: Dataset, staging: Staging) -> None:
     Path(_path(dataset, "about.json")).write_bytes(_ABOUT.dump_json(about))
 
 
-def store_unkept(dataset: Dataset, ledger: Ledger) -> None:
+def store_unkept(dataset: Dataset, ledger: ImportLog) -> None:
     """Call once `kept` is made. What was set aside is not carried, and what was carried is not lost unreported."""
     ledger.execute("""
         CREATE TABLE not_carried AS SELECT id, min(reason) AS reason FROM dropped
@@ -128,7 +128,7 @@ def store_unkept(dataset: Dataset, ledger: Ledger) -> None:
             ledger.note(f"Left out {counted(count, 'row')} of earlier extracts: {reason[0].lower()}{reason[1:]}.")
 
 
-def _about(dataset: Dataset) -> _About:
+def _about(dataset: Dataset) -> _Carried:
     return _ABOUT.validate_json(Path(_path(dataset, "about.json")).read_bytes())
 
 

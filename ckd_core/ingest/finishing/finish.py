@@ -11,7 +11,7 @@ from ckd_core.ingest.finishing.measurements import settle_labs, write_measuremen
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import settle_terms, write_terms
 from ckd_core.ingest.finishing.volume import are_shifted, measure_volume, volume_notes, without_calendar
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
 from ckd_core.records.identity import write_identities
@@ -73,7 +73,7 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
     return write
 
 
-def _set_aside_rows(tables: Sequence[Matched], ledger: Ledger) -> None:
+def _set_aside_rows(tables: Sequence[Matched], ledger: ImportLog) -> None:
     """Take out of its table each row of which nothing was kept."""
     rows = " UNION ALL ".join(f"SELECT id FROM {matched.table.relation}" for matched in tables)
     ledger.execute(f"""
@@ -93,7 +93,7 @@ def _set_aside_rows(tables: Sequence[Matched], ledger: Ledger) -> None:
     timeline.note_dropped(ledger)
 
 
-def _nothing_left(ledger: Ledger) -> Refused:
+def _nothing_left(ledger: ImportLog) -> Refused:
     reasons = ledger.execute(
         "SELECT reason FROM placed WHERE reason NOT NULL GROUP BY 1 ORDER BY count(*) DESC LIMIT 1"
     )

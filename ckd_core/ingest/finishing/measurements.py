@@ -11,7 +11,7 @@ from ckd_core.clinical.egfr import ADULT_AGE, egfr_from_creatinine
 from ckd_core.clinical.units import UNITS
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.finishing.staging import list_values, located
-from ckd_core.ingest.ledger import Column, Ledger, table_of_rows
+from ckd_core.ingest.ledger import Column, ImportLog, table_of_rows
 from ckd_core.ingest.values.categories import read_dipstick
 from ckd_core.ingest.values.units import ask_unit, note_disagreement, unit_by_median, usual_unit
 from ckd_core.records.dataset import Dataset
@@ -44,7 +44,7 @@ class _Assay:
     median: float | None
 
 
-def settle_labs(ledger: Ledger) -> None:
+def settle_labs(ledger: ImportLog) -> None:
     """Make `assays`, which converts each recognised lab (`factor` is null if it cannot), and `grades` for dipsticks."""
     rows = ledger.execute(
         "SELECT coalesce(system, ''), coalesce(code, ''), coalesce(name, ''), coalesce(unit, ''), count(value), "
@@ -68,7 +68,7 @@ def settle_labs(ledger: Ledger) -> None:
     _grade_dipsticks(ledger)
 
 
-def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: Ledger) -> str | None:
+def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: ImportLog) -> str | None:
     units, lab = UNITS.get(assay.measure), LABS[assay.measure]
     if not units or assay.median is None:
         return None
@@ -88,7 +88,7 @@ def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: Ledger) -> str 
     return ask_unit(assay.measure, text, ledger)
 
 
-def _grade_dipsticks(ledger: Ledger) -> None:
+def _grade_dipsticks(ledger: ImportLog) -> None:
     results = (
         "SELECT id, coalesce(typed, value::TEXT) AS result FROM staged_events SEMI JOIN assays "
         "ON measure = 'dipstick' AND written = coalesce(code, '') AND named = coalesce(name, '') WHERE kind = 'lab'"
@@ -100,7 +100,7 @@ def _grade_dipsticks(ledger: Ledger) -> None:
     )
 
 
-def write_measurements(dataset: Dataset, ledger: Ledger) -> dict[str, int]:
+def write_measurements(dataset: Dataset, ledger: ImportLog) -> dict[str, int]:
     """Store the measurements, and count those of each lab."""
     _convert(ledger)
     # An exact result says more than a bound on the same day.
@@ -125,7 +125,7 @@ def write_measurements(dataset: Dataset, ledger: Ledger) -> dict[str, int]:
     return dict(ledger.execute("SELECT measure, count(*) FROM daily GROUP BY 1 ORDER BY 1"))
 
 
-def _convert(ledger: Ledger) -> None:
+def _convert(ledger: ImportLog) -> None:
     """Make `results`, and list those of them that cannot be used."""
     ledger.execute("""
         CREATE TABLE results AS
@@ -159,7 +159,7 @@ def _convert(ledger: Ledger) -> None:
         ledger.note(f"{lab.label}: set aside {counted(count, 'result')} as impossible, unreadable or in no known unit.")
 
 
-def _derive(ledger: Ledger) -> None:
+def _derive(ledger: ImportLog) -> None:
     adults = (
         f"JOIN people USING (person) WHERE measure = 'creatinine_mg_dl' AND male NOT NULL AND {_AGE} >= {ADULT_AGE}"
     )
@@ -178,7 +178,7 @@ def _derive(ledger: Ledger) -> None:
         _add_computed("acr_mg_g", source, ledger)
 
 
-def _compute(equation: Callable[..., FloatArray], inputs_sql: str, ledger: Ledger) -> None:
+def _compute(equation: Callable[..., FloatArray], inputs_sql: str, ledger: ImportLog) -> None:
     """Make `computed`, with the equation's value for each row of its inputs, a batch at a time."""
     ledger.execute(
         "CREATE OR REPLACE TABLE computed AS SELECT person, date, inpatient, bound, value FROM daily LIMIT 0"
@@ -190,7 +190,7 @@ def _compute(equation: Callable[..., FloatArray], inputs_sql: str, ledger: Ledge
             ledger.execute("INSERT INTO computed FROM computed_batch")
 
 
-def _add_computed(measure: str, source: str, ledger: Ledger) -> None:
+def _add_computed(measure: str, source: str, ledger: ImportLog) -> None:
     ((count,),) = ledger.execute(
         "INSERT INTO daily BY NAME SELECT *, $1 AS measure, $2 AS source FROM computed "
         "ANTI JOIN (SELECT person, date FROM daily WHERE measure = $1) USING (person, date)",
@@ -201,7 +201,7 @@ def _add_computed(measure: str, source: str, ledger: Ledger) -> None:
         ledger.note(f"{_DERIVED[source]} for {counted(count, 'day')} on which it was not measured.")
 
 
-def _note_conversions(ledger: Ledger) -> None:
+def _note_conversions(ledger: ImportLog) -> None:
     for measure, unit, count in ledger.execute(
         "SELECT measure, given_unit, count(value) FROM results WHERE factor <> 1 GROUP BY ALL ORDER BY ALL"
     ):

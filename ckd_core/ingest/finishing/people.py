@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 from ckd_core.ingest.cells import counted, is_missing, plain
 from ckd_core.ingest.columns.headers import looks_like_future
 from ckd_core.ingest.finishing.staging import Staging, drop_repeats, list_values, located
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import yes_or_no
 from ckd_core.records.baseline import EXTRA_PREFIX
@@ -80,7 +80,7 @@ def merge_patients(staging: Staging) -> int:
     return _counted_with_gaps(ledger)
 
 
-def _counted_with_gaps(ledger: Ledger) -> int:
+def _counted_with_gaps(ledger: ImportLog) -> int:
     ((patients, born, sexed),) = ledger.execute("SELECT count(*), count(birth_date), count(male) FROM people")
     for known, what in ((born, "date of birth, and so no age"), (sexed, "sex")):
         if known < patients:

@@ -18,7 +18,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from ckd_core.ingest.ledger import LINE_BITS, Column, Ledger, table_of_rows
+from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog, table_of_rows
 from ckd_core.records.events import Kind, Setting
 
 _TABLES = {
@@ -37,7 +37,7 @@ _CODES_IN_A_CELL = 1000
 class Staging:
     """In each `add_` method, `source` is what follows FROM, and each keyword gives a staged column's SQL."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: ImportLog) -> None:
         self.ledger = ledger
         self.extra_fields: dict[str, str] = {}
         """Each extra header of the patients, and the staged column that holds its texts."""
@@ -115,7 +115,7 @@ def located(sql: str) -> str:
     return f"(SELECT rows.*, file, {line} AS line FROM ({sql}) AS rows JOIN files ON source = id >> {LINE_BITS})"
 
 
-def list_values(sql: str, column: str, ledger: Ledger) -> int:
+def list_values(sql: str, column: str, ledger: ImportLog) -> int:
     """List values that are left out of rows that stay, and count them. `sql` selects `id`, `shown` and `reason`."""
     ((count,),) = ledger.execute(
         f"INSERT INTO set_aside SELECT file, line, ?, shown, reason FROM {located(sql)}", column
@@ -123,7 +123,7 @@ def list_values(sql: str, column: str, ledger: Ledger) -> int:
     return int(count)
 
 
-def drop_repeats(sql: str, ledger: Ledger) -> None:
+def drop_repeats(sql: str, ledger: ImportLog) -> None:
     """Give the reason for rows that say nothing new. `sql` selects their `id` and the `original`'s."""
     ledger.execute(
         f"INSERT INTO dropped SELECT id, 'Repeats line ' || (original & {(1 << LINE_BITS) - 1}) || "

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import TERMS, Kind, System
 from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set
@@ -58,7 +58,7 @@ def _ndc_readings(digits: str) -> set[str]:
     return {f"{digits[:at]}0{digits[at:]}" for at in (0, 5, 9)} if len(digits) == 10 else {digits.zfill(11)}
 
 
-def read_drug_table(ledger: Ledger) -> dict[str, Drug]:
+def read_drug_table(ledger: ImportLog) -> dict[str, Drug]:
     """Each code's drug. NDC and RxNorm codes differ in length, so one mapping holds both."""
     ledger.execute("DELETE FROM staged_drugs WHERE code IS NULL OR coalesce(ingredient, atc) IS NULL")
     entries: dict[str, list[tuple[str | None, str | None]]] = defaultdict(list)
@@ -85,7 +85,7 @@ class Term(NamedTuple):
     atc: str = ""
 
 
-def settle_terms(ledger: Ledger) -> list[Term]:
+def settle_terms(ledger: ImportLog) -> list[Term]:
     """Make `spellings`, which gives each `SPELLING` the place of its term in the result, as `settled`."""
     spellings = ledger.connection.sql(f"SELECT DISTINCT {SPELLING} FROM placed WHERE reason IS NULL").to_arrow_table()
     rows = list(zip(*spellings.to_pydict().values(), strict=True))
@@ -132,7 +132,7 @@ def _drug_term(stated: str | None, written: str, name: str, drugs: dict[str, Dru
     return Term(Kind.MEDICATION, system, code, drug.ingredient or name, code if system == System.ATC else drug.atc)
 
 
-def write_terms(dataset: Dataset, terms: list[Term], counts: dict[int, int], ledger: Ledger) -> None:
+def write_terms(dataset: Dataset, terms: list[Term], counts: dict[int, int], ledger: ImportLog) -> None:
     """Store the terms that have events, and make `terms`, which numbers each `settled` place anew."""
     used = sorted(counts)
     table = pd.DataFrame([[str(part) for part in terms[place]] for place in used], columns=Term._fields)
@@ -146,7 +146,7 @@ def write_terms(dataset: Dataset, terms: list[Term], counts: dict[int, int], led
         _note_drug_coverage(drugs, ledger)
 
 
-def _note_unplaced(terms: pd.DataFrame, kind: Kind, ledger: Ledger) -> None:
+def _note_unplaced(terms: pd.DataFrame, kind: Kind, ledger: ImportLog) -> None:
     unplaced = terms[(terms["system"] == System.UNKNOWN) & (terms["code"] != "")]
     if codes := list(unplaced.sort_values("events", ascending=False, kind="stable")["code"].unique()):
         ledger.note(
@@ -156,7 +156,7 @@ def _note_unplaced(terms: pd.DataFrame, kind: Kind, ledger: Ledger) -> None:
         )
 
 
-def _note_drug_coverage(drugs: pd.DataFrame, ledger: Ledger) -> None:
+def _note_drug_coverage(drugs: pd.DataFrame, ledger: ImportLog) -> None:
     events = drugs["events"]
     named = (drugs["name"] != "") | (drugs["atc"] != "")
     classed = np.any([code_set(name).members(drugs) for name in DRUG_CLASSES], axis=0)

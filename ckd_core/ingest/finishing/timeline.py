@@ -3,7 +3,7 @@
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import drop_repeats, located
 from ckd_core.ingest.finishing.terms import SPELLING
-from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, Ledger
+from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, ImportLog
 from ckd_core.records.dataset import Dataset
 from ckd_core.terminology.codes import ICD10_START
 
@@ -14,7 +14,7 @@ _CODED = "kind IN ('diagnosis', 'procedure')"
 _SAME_EVENT = "person, settled, date, end_date, value, bound, typed, unit, encounter_id, cost, part"
 
 
-def place_events(ledger: Ledger) -> None:
+def place_events(ledger: ImportLog) -> None:
     """Make `placed`: each staged event with its person, its final dates, and any `reason` to drop it."""
     ledger.execute(f"""
         CREATE TABLE visits AS
@@ -75,7 +75,7 @@ def place_events(ledger: Ledger) -> None:
     """)
 
 
-def keep_events(ledger: Ledger) -> None:
+def keep_events(ledger: ImportLog) -> None:
     """Make the view `kept`: the sound events, once each, with the `settled` term of their spelling."""
     ledger.execute(f"""
         CREATE VIEW sound AS
@@ -100,7 +100,7 @@ def keep_events(ledger: Ledger) -> None:
     drop_repeats("FROM repeats WHERE id > original", ledger)
 
 
-def merge_spans(ledger: Ledger) -> None:
+def merge_spans(ledger: ImportLog) -> None:
     """Make the view `merged`: `kept`, with each code's position, and one event for each encounter and enrolment."""
     ledger.execute(f"""
         CREATE TABLE spans AS
@@ -134,7 +134,7 @@ def merge_spans(ledger: Ledger) -> None:
     """)
 
 
-def write_events(dataset: Dataset, ledger: Ledger) -> None:
+def write_events(dataset: Dataset, ledger: ImportLog) -> None:
     # Texts that are few sort and store much faster as enums, and are read back as text.
     labels = ("kind", "system", "code", "name")
     for label in labels:
@@ -153,7 +153,7 @@ def write_events(dataset: Dataset, ledger: Ledger) -> None:
     """).write_parquet(str(dataset.events_path))
 
 
-def note_dropped(ledger: Ledger) -> None:
+def note_dropped(ledger: ImportLog) -> None:
     reasons = ledger.execute(
         f"SELECT {GROUPED_REASON} AS why, count(*) "
         """FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why"""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.reader import stack_alike
 from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen
 from ckd_core.ingest.roles import IGNORE
@@ -28,14 +28,14 @@ class Layout:
     def holds(self, tables: Sequence[Matched], name: str) -> bool:
         return any(self.table_of(matched) == name for matched in tables)
 
-    def parts(self, tables: Sequence[Matched], name: str, ledger: Ledger) -> Iterator["Part"]:
+    def parts(self, tables: Sequence[Matched], name: str, ledger: ImportLog) -> Iterator["LayoutTable"]:
         """The files of one table, stacked where their headers are the same, without their misshapen rows."""
         for stacked in stack_alike([matched for matched in tables if self.table_of(matched) == name], ledger):
             matched = replace(stacked, columns=tuple(self._in_role(stacked, each, ledger) for each in stacked.columns))
             set_aside_misshapen(matched, ledger)
-            yield Part(matched, CellSql(matched.table, ledger))
+            yield LayoutTable(matched, CellSql(matched.table, ledger))
 
-    def _in_role(self, matched: Matched, column: Column, ledger: Ledger) -> Column:
+    def _in_role(self, matched: Matched, column: Column, ledger: ImportLog) -> Column:
         role = next((role for pattern, role in self.roles.items() if _is(column, pattern)), IGNORE)
         if column.chosen and column.role != role:
             ledger.problems.append(
@@ -49,7 +49,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Part:
+class LayoutTable:
     """Methods take a pattern of headers, and give SQL for a query on `source`; null if there is no such column."""
 
     matched: Matched

@@ -8,10 +8,10 @@ import pyarrow as pa
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.formats.layout import Layout, Part
+from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.formats.meds_codes import Meaning, meaning_of
 from ckd_core.ingest.formats.omop_concepts import result_fields
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
@@ -45,7 +45,7 @@ def _fits(tables: Sequence[Matched]) -> bool:
     )
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging = Staging(ledger)
     shards = [part for name in _SHARDS for part in _LAYOUT.parts(tables, name, ledger)]
     metadata = list(_LAYOUT.parts(tables, "codes", ledger))
@@ -63,7 +63,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     return Reading((*used, *(part.matched for part in metadata)), finish(staging, used))
 
 
-def _list_meanings(shards: list[Part], metadata: list[Part], ledger: Ledger) -> None:
+def _list_meanings(shards: list[LayoutTable], metadata: list[LayoutTable], ledger: ImportLog) -> None:
     """Make `meanings`, with a row for each distinct code as `written`."""
     about = {
         code: (description or "", re.findall(r"\w[\w ]*/[^,'\]]+", parents or ""))
@@ -80,7 +80,7 @@ def _list_meanings(shards: list[Part], metadata: list[Part], ledger: Ledger) -> 
     ledger.create("meanings", pa.table({name: pa.array(texts, pa.string()) for name, texts in columns.items()}))
 
 
-def _rows(part: Part) -> str:
+def _rows(part: LayoutTable) -> str:
     """SQL for a shard's typed rows, each with the meaning of its code."""
     number = f"try_cast({part.cell('numeric_value' if part.column('numeric_value') else 'value')} AS DOUBLE)"
     cells = (

@@ -7,8 +7,8 @@ import pyarrow as pa
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.formats.layout import Layout, Part
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.formats.layout import Layout, LayoutTable
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
@@ -56,7 +56,7 @@ _READINGS = (
 )
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging, used = Staging(ledger), []
     staging.own_calendars = True
     items = list(_LAYOUT.parts(tables, "d_labitems", ledger))
@@ -69,7 +69,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     return Reading((*used, *(part.matched for part in items)), finish(staging, used))
 
 
-def _list_lab_items(parts: Sequence[Part], ledger: Ledger) -> None:
+def _list_lab_items(parts: Sequence[LayoutTable], ledger: ImportLog) -> None:
     """Make `lab_items(item, loinc, label)`. A label names its fluid, so that urine is never taken for blood."""
     labels: dict[str, str] = {}
     for part in parts:
@@ -81,11 +81,11 @@ def _list_lab_items(parts: Sequence[Part], ledger: Ledger) -> None:
     ledger.create("lab_items", pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()}))
 
 
-def _identity(part: Part) -> dict[str, str]:
+def _identity(part: LayoutTable) -> dict[str, str]:
     return {"patient": part.cell("subject_id"), "encounter_id": part.text("hadm_id")}
 
 
-def _stage_patients(part: Part, staging: Staging) -> None:
+def _stage_patients(part: LayoutTable, staging: Staging) -> None:
     fields = {
         "birth_date": f"try(make_date(({part.amount('anchor_year')} - {part.amount('anchor_age')})::INT, 1, 1))",
         "death_date": part.date("dod"),
@@ -94,7 +94,7 @@ def _stage_patients(part: Part, staging: Staging) -> None:
     staging.add_patients(part.source, patient=part.cell("subject_id"), **fields)
 
 
-def _stage_admissions(part: Part, staging: Staging) -> None:
+def _stage_admissions(part: LayoutTable, staging: Staging) -> None:
     """A stay starts in the emergency department, whose tests bear no admission id."""
     began, ended = f"least({part.date('admittime')}, {part.date('edregtime')})", part.date("dischtime")
     fields = _identity(part) | {"date": began, "end_date": f"greatest({began}, {ended})", "setting": "'inpatient'"}
@@ -109,7 +109,7 @@ def _stage_admissions(part: Part, staging: Staging) -> None:
     )
 
 
-def _stage_codes(part: Part, staging: Staging) -> None:
+def _stage_codes(part: LayoutTable, staging: Staging) -> None:
     """A diagnosis has no date, and takes that of its stay's end."""
     system = f"CASE {part.cell('icd_version')} WHEN '9' THEN '{System.ICD9}' WHEN '10' THEN '{System.ICD10}' END"
     fields = _identity(part) | {
@@ -121,7 +121,7 @@ def _stage_codes(part: Part, staging: Staging) -> None:
     staging.add_events(Kind.PROCEDURE if part.column("chartdate") else Kind.DIAGNOSIS, part.source, **fields)
 
 
-def _stage_labs(part: Part, staging: Staging) -> None:
+def _stage_labs(part: LayoutTable, staging: Staging) -> None:
     """`valuenum` has the number even where `value` was masked. It lacks a bound's, and words may be in `comments`."""
     number, item = part.amount("valuenum"), part.cell("itemid")
     typed = f"upper(coalesce(nullif({part.cell('value')}, '___'), {part.cell('comments')}))"
@@ -149,7 +149,7 @@ def _stage_labs(part: Part, staging: Staging) -> None:
     staging.add_events(Kind.LAB, f"{part.source} LEFT JOIN lab_items ON lab_items.item = {item}", **fields)
 
 
-def _stage_prescriptions(part: Part, staging: Staging) -> None:
+def _stage_prescriptions(part: LayoutTable, staging: Staging) -> None:
     began, ended, code = part.date("starttime"), part.date("stoptime"), f"nullif({part.text('ndc')}, '0')"
     fields = _identity(part) | {
         "date": began,
@@ -161,7 +161,7 @@ def _stage_prescriptions(part: Part, staging: Staging) -> None:
     staging.add_events(Kind.MEDICATION, part.source, **fields)
 
 
-def _stage_readings(part: Part, staging: Staging) -> None:
+def _stage_readings(part: LayoutTable, staging: Staging) -> None:
     name, result = part.cell("result_name"), part.cell("result_value")
     fields = {"patient": part.cell("subject_id"), "date": part.date("chartdate")}
     for pattern, place, code, label, unit in _READINGS:
@@ -182,7 +182,7 @@ def _stage_readings(part: Part, staging: Staging) -> None:
     staging.add_events(Kind.LAB, others, **fields, name=name, value=f"try_cast({result} AS DOUBLE)", typed=result)
 
 
-_STAGE: dict[str, Callable[[Part, Staging], None]] = {
+_STAGE: dict[str, Callable[[LayoutTable, Staging], None]] = {
     "patients": _stage_patients,
     "admissions": _stage_admissions,
     "diagnoses_icd": _stage_codes,

@@ -10,10 +10,10 @@ from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.formats.layout import Layout, Part
+from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.formats.omop_concepts import setting_of
 from ckd_core.ingest.formats.omop_events import CODED_TABLES, concept, concept_id, cost, key, stage_coded
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_layout import table_of
 from ckd_core.ingest.readers.record_tables import stage_tables
@@ -65,7 +65,7 @@ _LAYOUT = Layout(
 )
 _MALE, _FEMALE, _HISPANIC = 8507, 8532, 38003563
 
-Parts = dict[str, list[Part]]
+Parts = dict[str, list[LayoutTable]]
 
 
 def _fits(tables: Sequence[Matched]) -> bool:
@@ -78,7 +78,7 @@ def _fits(tables: Sequence[Matched]) -> bool:
     )
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     if not ledger.earlier and not _LAYOUT.holds(tables, "person"):
         raise Refused("These are OMOP tables, but the table person is missing or has no rows. Add it to the others.")
     staging = Staging(ledger)
@@ -108,7 +108,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     return Reading((*used, *(part.matched for name in _LOOKUPS for part in parts[name])), finish(staging, used))
 
 
-def _make_lookups(parts: Parts, ledger: Ledger) -> None:
+def _make_lookups(parts: Parts, ledger: ImportLog) -> None:
     """Make `concepts`, `providers`, `care_sites`, `locations` and `costs`, each with one row for an id."""
 
     def make(name: str, columns: str, rows: list[str]) -> None:
@@ -152,7 +152,7 @@ def _make_lookups(parts: Parts, ledger: Ledger) -> None:
     )
 
 
-def _referred(part: Part, table: str, field: str = "name") -> str:
+def _referred(part: LayoutTable, table: str, field: str = "name") -> str:
     own = key(part, f"{table}_id")
     part.cells.joins.append(f"LEFT JOIN {table}s ON {table}s.{table}_id = {own}")
     return f"{table}s.{field}"
@@ -176,7 +176,7 @@ def _stage_people(parts: Parts, staging: Staging) -> None:
         staging.add_patients(f"{part.source} WHERE {reason} IS NULL", patient=patient, death_date=died)
 
 
-def _stage_persons(part: Part, staging: Staging) -> None:
+def _stage_persons(part: LayoutTable, staging: Staging) -> None:
     year, month, day = (f"nullif({part.amount(f'{unit}_of_birth')}, 0)" for unit in ("year", "month", "day"))
     moment = part.date("birth_datetime")
     exact = (
@@ -202,7 +202,7 @@ def _stage_persons(part: Part, staging: Staging) -> None:
     )
 
 
-def _settle_rough_births(ledger: Ledger) -> None:
+def _settle_rough_births(ledger: ImportLog) -> None:
     """The middle of a year must not put an infant's first records before its birth."""
     ((count,),) = ledger.execute("SELECT count(*) FROM rough_births")
     if not count:
@@ -221,7 +221,7 @@ def _settle_rough_births(ledger: Ledger) -> None:
     )
 
 
-def _stage_visits(part: Part, staging: Staging) -> None:
+def _stage_visits(part: LayoutTable, staging: Staging) -> None:
     ledger = staging.ledger
     name = f"coalesce({concept(part, 'visit_concept_id')}, {part.cell('visit_source_value')})"
     names = ledger.execute(f"SELECT DISTINCT {name} AS named FROM {part.source} WHERE named NOT NULL")
@@ -240,7 +240,7 @@ def _stage_visits(part: Part, staging: Staging) -> None:
     staging.add_events(Kind.ENCOUNTER, f"{part.source} LEFT JOIN settings ON named = {name}", **fields)
 
 
-def _set_aside_unclaimed(part: Part, ledger: Ledger) -> None:
+def _set_aside_unclaimed(part: LayoutTable, ledger: ImportLog) -> None:
     event, domain = key(part, "cost_event_id"), f"lower({part.cell('cost_domain_id')})"
     ledger.set_aside_rows(
         part.matched.table.relation,

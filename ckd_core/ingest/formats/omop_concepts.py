@@ -43,7 +43,7 @@ _SETTINGS = {
 }
 
 
-class Concept(NamedTuple):
+class OmopConcept(NamedTuple):
     """Id 0 is no concept. The texts are empty where no table lists the id."""
 
     id: int
@@ -61,7 +61,9 @@ class Concept(NamedTuple):
         return self.id >= _FIRST_LOCAL_ID or bool(self.code and not self.system)
 
 
-def term_of(home: Kind | None, written: str, source: Concept, standard: Concept, has_number: bool) -> Term | None:
+def term_of(
+    home: Kind | None, written: str, source: OmopConcept, standard: OmopConcept, has_number: bool
+) -> Term | None:
     """`home` is the kind that the row's table holds. An observation has none, and may be of no use."""
     shaped = "" if source.is_foreign else written.upper()
     if home is Kind.MEDICATION:
@@ -88,7 +90,7 @@ def term_of(home: Kind | None, written: str, source: Concept, standard: Concept,
     return Term(Kind.DIAGNOSIS, system, code, name) if listed else None
 
 
-def _billed(home: Kind | None, written: str, source: Concept, standard: Concept) -> Term | None:
+def _billed(home: Kind | None, written: str, source: OmopConcept, standard: OmopConcept) -> Term | None:
     """The code that was billed comes before the standard one, since the code sets list no SNOMED descendants."""
     if source.system in BILLED:
         return Term(BILLED[source.system], source.system, source.code, source.name)
@@ -103,7 +105,7 @@ def _billed(home: Kind | None, written: str, source: Concept, standard: Concept)
     return None
 
 
-def _by_shape(home: Kind | None, written: str, source: Concept) -> Term | None:
+def _by_shape(home: Kind | None, written: str, source: OmopConcept) -> Term | None:
     code, icd9 = normalise(written), source.id in _ICD9_IDS
     if home is not Kind.DIAGNOSIS and not icd9 and not _DOTTED_DIAGNOSIS.fullmatch(written):
         system = next((system for system, shape in _PROCEDURES.items() if shape.fullmatch(written)), None)
@@ -120,7 +122,7 @@ def _is_listed(code: str) -> bool:
     return any(code_table(system).under(code) for system in SHAPES)
 
 
-def _drug(written: str, shaped: str, source: Concept, standard: Concept) -> Term:
+def _drug(written: str, shaped: str, source: OmopConcept, standard: OmopConcept) -> Term:
     by_shape = drug_code(None, shaped)
     is_code = by_shape[0] != System.UNKNOWN or written.isdigit()
     name = standard.name or source.name or ("" if is_code else written)

@@ -4,9 +4,9 @@ import pyarrow as pa
 
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import Term
-from ckd_core.ingest.formats.layout import Part
-from ckd_core.ingest.formats.omop_concepts import Concept, result_fields, term_of
-from ckd_core.ingest.ledger import Ledger, table_of_rows
+from ckd_core.ingest.formats.layout import LayoutTable
+from ckd_core.ingest.formats.omop_concepts import OmopConcept, result_fields, term_of
+from ckd_core.ingest.ledger import ImportLog, table_of_rows
 from ckd_core.records.events import Kind, System
 
 CODED_TABLES = {
@@ -23,24 +23,24 @@ _PRIMARY_DIAGNOSIS = 32902
 _BELOW, _ABOVE = (4171756, 4171754), (4172704, 4171755)
 
 
-def key(part: Part, pattern: str) -> str:
+def key(part: LayoutTable, pattern: str) -> str:
     """An id as text, since it may have 19 digits. A column with blanks is often saved as 21.0."""
     text = part.text(pattern)
     return f"if(suffix({text}, '.0'), left({text}, -2), {text})"
 
 
-def concept_id(part: Part, pattern: str) -> str:
+def concept_id(part: LayoutTable, pattern: str) -> str:
     return f"coalesce(try_cast({part.cell(pattern)} AS BIGINT), 0)"
 
 
-def concept(part: Part, pattern: str, field: str = "name") -> str:
+def concept(part: LayoutTable, pattern: str, field: str = "name") -> str:
     """A field of the concept that a column refers to."""
     alias = f"concept_{len(part.cells.joins)}"
     part.cells.joins.append(f"LEFT JOIN concepts AS {alias} ON {alias}.concept_id = {concept_id(part, pattern)}")
     return f"{alias}.{field}"
 
 
-def cost(part: Part, domain: str, pattern: str, ledger: Ledger) -> str:
+def cost(part: LayoutTable, domain: str, pattern: str, ledger: ImportLog) -> str:
     """The sum of a row's costs, which are marked as claimed."""
     event = key(part, pattern)
     ledger.execute(
@@ -50,7 +50,7 @@ def cost(part: Part, domain: str, pattern: str, ledger: Ledger) -> str:
     return "costs.amount"
 
 
-def stage_coded(part: Part, table: str, staging: Staging) -> int:
+def stage_coded(part: LayoutTable, table: str, staging: Staging) -> int:
     """Count the rows whose concept is in no table, and whose source value is no code."""
     ledger, (home, domain, dated) = staging.ledger, CODED_TABLES[table]
     began = part.date(dated)
@@ -88,21 +88,21 @@ def stage_coded(part: Part, table: str, staging: Staging) -> int:
     return unlisted
 
 
-def _list_meanings(part: Part, home: Kind | None, keys: list[str], ledger: Ledger) -> int:
+def _list_meanings(part: LayoutTable, home: Kind | None, keys: list[str], ledger: ImportLog) -> int:
     """Make `meanings`, with the term of each distinct set of keys."""
     listed = ", ".join(f"{sql} AS key_{at}" for at, sql in enumerate(keys))
     ledger.execute(
         f"CREATE OR REPLACE TABLE meanings AS SELECT {listed}, count(*) AS count FROM {part.source} GROUP BY ALL"
     )
-    texts = ", ".join(f"coalesce({each}.{field}, '')" for each in ("a", "b") for field in Concept._fields[1:])
+    texts = ", ".join(f"coalesce({each}.{field}, '')" for each in ("a", "b") for field in OmopConcept._fields[1:])
     rows = ledger.execute(
         f"SELECT meanings.*, {texts} FROM meanings LEFT JOIN concepts AS a ON a.concept_id = key_1 "
         "LEFT JOIN concepts AS b ON b.concept_id = key_2"
     )
     meanings, unlisted = [], 0
     for written, source_id, standard_id, has_number, count, *found in rows:
-        standard = Concept(standard_id, *found[3:])
-        term = term_of(home, written, Concept(source_id, *found[:3]), standard, has_number) or Term("", "", "", "")
+        standard = OmopConcept(standard_id, *found[3:])
+        term = term_of(home, written, OmopConcept(source_id, *found[:3]), standard, has_number) or Term("", "", "", "")
         unlisted += count * bool(term.system == System.LOCAL and standard.id and not standard.vocabulary)
         meanings.append((written, source_id, standard_id, has_number, *map(str, term[:4])))
     names = [f"key_{at}" for at in range(4)] + list(Term._fields[:4])
@@ -113,12 +113,12 @@ def _list_meanings(part: Part, home: Kind | None, keys: list[str], ledger: Ledge
     return unlisted
 
 
-def _days_supply(part: Part, table: str, began: str) -> str:
+def _days_supply(part: LayoutTable, table: str, began: str) -> str:
     supply, lasted = part.amount("days_supply"), f"{part.date(f'{table}_end_date')} - {began} + 1"
     return f"CASE WHEN {supply} > 0 THEN {supply} WHEN {lasted} > 0 THEN {lasted} END"
 
 
-def _result(part: Part) -> dict[str, str]:
+def _result(part: LayoutTable) -> dict[str, str]:
     operator, unit = concept_id(part, "operator_concept_id"), concept_id(part, "unit_concept_id")
     words = (part.text("value_source_value"), part.text("value_as_string"), concept(part, "value_as_concept_id"))
     number, low, high = (part.amount(header) for header in ("value_as_number", "range_low", "range_high"))

@@ -11,8 +11,8 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.formats.layout import Layout, Part
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.formats.layout import Layout, LayoutTable
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.ingest.values.cell_sql import CellSql
@@ -65,7 +65,7 @@ _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 _LAYOUT = Layout("DE-SynPUF", {file: f"DESYNPUF_ID {header}" for file, header in _FILES.items()}, _ROLES)
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging, used = Staging(ledger), []
     _date_summaries([matched.table.name for matched in tables if _LAYOUT.table_of(matched) == "summary"], ledger)
     for file in _FILES:
@@ -87,7 +87,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     return Reading(tuple(used), finish(staging, used))
 
 
-def _date_summaries(names: list[str], ledger: Ledger) -> None:
+def _date_summaries(names: list[str], ledger: ImportLog) -> None:
     """Make `summary_years`: each file's year, and the day before the next year that its sample has a file for."""
     years, samples = {}, {}
     for name in names:
@@ -103,7 +103,7 @@ def _date_summaries(names: list[str], ledger: Ledger) -> None:
     ledger.create("summary_years", pa.table({"file": names, "year": [years[name] for name in names], "until": until}))
 
 
-def _stage_summaries(part: Part, staging: Staging) -> None:
+def _stage_summaries(part: LayoutTable, staging: Staging) -> None:
     cells, patient = part.cells, part.cell("DESYNPUF_ID")
     fields = {
         "birth_date": cells.date(part.matched.first("birth_date")),
@@ -129,7 +129,7 @@ def _stage_summaries(part: Part, staging: Staging) -> None:
         staging.add_events(Kind.SUMMARY, source, patient=patient, date="make_date(year, 12, 31)", **fields)
 
 
-def _stage_drug_events(part: Part, staging: Staging) -> None:
+def _stage_drug_events(part: LayoutTable, staging: Staging) -> None:
     cells = part.cells
     fields = {
         "patient": part.cell("DESYNPUF_ID"),
@@ -142,7 +142,7 @@ def _stage_drug_events(part: Part, staging: Staging) -> None:
     staging.add_events(Kind.MEDICATION, cells.source, system=f"'{System.NDC}'", **fields)
 
 
-def _stage_claims(part: Part, file: str, staging: Staging) -> None:
+def _stage_claims(part: LayoutTable, file: str, staging: Staging) -> None:
     ledger = staging.ledger
     _gather_claims(part, file, ledger)
     claim = {"patient": "patient", "encounter_id": "claim", "setting": "setting", "rank": "segment"}
@@ -163,7 +163,7 @@ def _stage_claims(part: Part, file: str, staging: Staging) -> None:
         staging.add_events(kind, source, date="ended", system=system, code="code", slot=f"slot + {first_slot}", **claim)
 
 
-def _gather_claims(part: Part, file: str, ledger: Ledger) -> None:
+def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
     """Make `claims`, with each segment's codes in lists. A second segment has no dates but those of its first."""
     cells = part.cells
     admitted, first, discharged, last = (

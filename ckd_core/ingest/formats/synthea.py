@@ -9,8 +9,8 @@ from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.fhir.codings import system_of
-from ckd_core.ingest.formats.layout import Layout, Part
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.formats.layout import Layout, LayoutTable
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.values.categories import read_sex
 from ckd_core.records.dataset import Shape
@@ -68,7 +68,7 @@ def _fits(tables: Sequence[Matched]) -> bool:
     return "patients" in held and bool(held & {"conditions", "encounters", "observations", "medications", "procedures"})
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging = Staging(ledger)
     records, names = stage_synthea(tables, staging)
     return Reading((*records, *names), finish(staging, records))
@@ -82,7 +82,7 @@ def stage_synthea(tables: Sequence[Matched], staging: Staging) -> tuple[list[Mat
     records: list[Matched] = []
     names: list[Matched] = []
 
-    def parts(used: list[Matched], *wanted: str) -> list[Part]:
+    def parts(used: list[Matched], *wanted: str) -> list[LayoutTable]:
         found = [(name, part) for name in wanted for part in _LAYOUT.parts(tables, name, ledger)]
         used += [part.matched.with_role(part.columns("id"), _ID_ROLES.get(name, "ignore")) for name, part in found]
         return [part for _, part in found]
@@ -111,7 +111,7 @@ def stage_synthea(tables: Sequence[Matched], staging: Staging) -> tuple[list[Mat
     return records, names
 
 
-def _event(part: Part) -> dict[str, str]:
+def _event(part: LayoutTable) -> dict[str, str]:
     return {
         "patient": part.cell("patient"),
         "date": part.date("start|date"),
@@ -121,7 +121,7 @@ def _event(part: Part) -> dict[str, str]:
     }
 
 
-def _stage_encounters(part: Part, staging: Staging) -> None:
+def _stage_encounters(part: LayoutTable, staging: Staging) -> None:
     patient, date, provider = part.cell("patient"), part.date("start|date"), part.cell("provider")
     stated = f"lower({part.cell('encounterclass')})"
     nephrologist = f"{provider} IN (SELECT key FROM synthea_names WHERE speciality ILIKE 'nephrology')"
@@ -138,7 +138,7 @@ def _stage_encounters(part: Part, staging: Staging) -> None:
     )
 
 
-def _stage_patients(part: Part, staging: Staging) -> None:
+def _stage_patients(part: LayoutTable, staging: Staging) -> None:
     """A patient's provider and clinic are those of the last wellness visit, else of the last visit."""
     fields = {"birth_date": part.date("birthdate"), "death_date": part.date("deathdate"), "region": part.text("state")}
     if sex := part.column("gender"):
@@ -160,7 +160,7 @@ def _stage_patients(part: Part, staging: Staging) -> None:
     )
 
 
-def _stage_codes(kind: Kind, part: Part, staging: Staging) -> None:
+def _stage_codes(kind: Kind, part: LayoutTable, staging: Staging) -> None:
     fields = _event(part) | {"system": f"'{System.SNOMED}'", "cost": part.amount("(base_)?cost")}
     if column := part.column("system"):
         systems = {text: system_of(text) for text in staging.ledger.texts(column)}
@@ -168,14 +168,14 @@ def _stage_codes(kind: Kind, part: Part, staging: Staging) -> None:
     staging.add_events(kind, part.source, **fields)
 
 
-def _stage_observations(part: Part, staging: Staging) -> None:
+def _stage_observations(part: LayoutTable, staging: Staging) -> None:
     result = part.cells.number(part.columns("value")[0])
     fields = _event(part) | {"value": result.value, "bound": result.bound, "typed": result.typed}
     fields["unit"] = part.text("units")
     staging.add_events(Kind.LAB, part.source, **fields)
 
 
-def _stage_medications(part: Part, staging: Staging) -> None:
+def _stage_medications(part: LayoutTable, staging: Staging) -> None:
     """A row is a whole course, perhaps of years. Its fills are spread over it, and each lasts until the next."""
     fields = _event(part) | {"stop": part.date("stop"), "dispenses": part.amount("dispenses")}
     fields["cost"] = part.amount("totalcost")

@@ -19,7 +19,7 @@ _OTHER_COLUMNS = {"followup_days": "Follow-up", "event": "Outcome", "death": "De
 
 
 @dataclass(frozen=True)
-class Reason:
+class SetAsideCount:
     reason: str
     rows: int
 
@@ -47,7 +47,7 @@ class Missing:
 
 @dataclass(frozen=True)
 class Quality:
-    reasons: tuple[Reason, ...]
+    reasons: tuple[SetAsideCount, ...]
     """Why rows were set aside, commonest first."""
     values_left_out: tuple[LeftOut, ...]
     coverage: tuple[Coverage, ...]
@@ -89,11 +89,11 @@ def count_tested(dataset: Dataset, tests: list[str]) -> tuple[int, int]:
     return patients, measured
 
 
-def _reasons(connection: duckdb.DuckDBPyConnection) -> tuple[Reason, ...]:
+def _reasons(connection: duckdb.DuckDBPyConnection) -> tuple[SetAsideCount, ...]:
     rows = connection.sql(f"""
         SELECT {GROUPED_REASON} AS why, count(*)
         FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why""")
-    return tuple(Reason(*row) for row in rows.fetchall())
+    return tuple(SetAsideCount(*row) for row in rows.fetchall())
 
 
 def _values_left_out(connection: duckdb.DuckDBPyConnection) -> tuple[LeftOut, ...]:

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger, table_of_rows
+from ckd_core.ingest.ledger import Column, ImportLog, table_of_rows
 from ckd_core.ingest.roles import CODE_ROLES, IGNORE
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.codes import read_codes, read_systems
@@ -34,7 +34,7 @@ class Diagnoses:
     one_code_a_row: bool
 
 
-def read_diagnoses(matched: Matched, ledger: Ledger) -> Diagnoses:
+def read_diagnoses(matched: Matched, ledger: ImportLog) -> Diagnoses:
     relation = matched.table.relation
     columns = sorted(matched.all("code"), key=order_in_record)
     codes = [read_codes(column, column.header in matched.table.numeric_headers, ledger) for column in columns]
@@ -65,7 +65,7 @@ def read_diagnoses(matched: Matched, ledger: Ledger) -> Diagnoses:
     return Diagnoses(sql, one_code_a_row=len(columns) == 1 and 10 * several <= len(codes[0]))
 
 
-def read_positions(column: Column, ledger: Ledger) -> dict[str, float]:
+def read_positions(column: Column, ledger: ImportLog) -> dict[str, float]:
     """The position that each text gives a code. Those without one follow the others."""
     return {text: number.value for text, number in numbers.read_numbers(column, set(), ledger).items()}
 
@@ -77,14 +77,14 @@ def order_in_record(column: Column) -> tuple[bool, int]:
     return not re.search("prin|primary|main", header), int(number[0]) if number else 0
 
 
-def _looked_up(column: Column, values: Mapping[str, object], kind: pa.DataType, ledger: Ledger) -> str:
+def _looked_up(column: Column, values: Mapping[str, object], kind: pa.DataType, ledger: ImportLog) -> str:
     name = f"{column.relation}_{column.field}"
     lookup = {"text": pa.array(values, pa.string()), "value": pa.array(values.values(), kind)}
     ledger.connection.register(name, pa.table(lookup))
     return f"(SELECT value FROM {name} WHERE {name}.text = {column.field})"
 
 
-def set_aside_codeless(matched: Matched, diagnoses: Diagnoses, ledger: Ledger) -> None:
+def set_aside_codeless(matched: Matched, diagnoses: Diagnoses, ledger: ImportLog) -> None:
     relation = matched.table.relation
     ledger.set_aside_rows(
         relation,
@@ -93,7 +93,7 @@ def set_aside_codeless(matched: Matched, diagnoses: Diagnoses, ledger: Ledger) -
     )
 
 
-def write_events(records_sql: str, path: Path, ledger: Ledger, dated: bool = True) -> int:
+def write_events(records_sql: str, path: Path, ledger: ImportLog, dated: bool = True) -> int:
     """Store codes as events, and count them. `records_sql` is like `Diagnoses.sql`, with `record` filled."""
     ledger.execute(f"CREATE TABLE coded AS {records_sql}")
     _settle_systems(ledger)
@@ -113,7 +113,7 @@ def write_events(records_sql: str, path: Path, ledger: Ledger, dated: bool = Tru
     return count
 
 
-def _settle_systems(ledger: Ledger) -> None:
+def _settle_systems(ledger: ImportLog) -> None:
     """Register `systems`: the ICD version of each code, by day for the few codes whose day decides it."""
     rows = ledger.execute(f"SELECT code, bool_or(stated IS NULL), {_DECIDING_DAY} FROM coded GROUP BY ALL")
     found = {(code, day): icd_system(code, day) for code, unstated, day in rows if unstated}

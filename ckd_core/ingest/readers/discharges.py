@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline.reader import is_patient_table
 from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
@@ -17,7 +17,7 @@ def _fits(tables: Sequence[Matched]) -> bool:
     return any(matched.first("code") for matched in tables) and not any(map(is_patient_table, tables))
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     coded = [table for table in tables if table.first("code")]
     # Procedures and drugs come under the same headers as diagnoses.
     coded = [table for table in coded if named_table(table) not in ("procedures", "medications", "labs")] or coded

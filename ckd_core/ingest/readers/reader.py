@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ckd_core.ingest.columns.matching import Matched, settle_rivals
 from ckd_core.ingest.files.tables import stack
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.records.dataset import Contents, Dataset, Shape
 
 
@@ -26,10 +26,10 @@ class Reader:
 
     shape: Shape
     fits: Callable[[Sequence[Matched]], bool]
-    read: Callable[[Sequence[Matched], Ledger], Reading]
+    read: Callable[[Sequence[Matched], ImportLog], Reading]
 
 
-def pick_table(candidates: Sequence[Matched], key: str, holding: str, ledger: Ledger) -> Matched:
+def pick_table(candidates: Sequence[Matched], key: str, holding: str, ledger: ImportLog) -> Matched:
     """Files with the same columns are parts of one table. Between sheets, or unlike files, the user picks."""
     picked = list(candidates)
     alike = len({frozenset(matched.table.headers) for matched in picked}) == 1
@@ -46,7 +46,7 @@ def pick_table(candidates: Sequence[Matched], key: str, holding: str, ledger: Le
     return settle_rivals(picked[0], ledger)
 
 
-def stack_alike(parts: Sequence[Matched], ledger: Ledger) -> list[Matched]:
+def stack_alike(parts: Sequence[Matched], ledger: ImportLog) -> list[Matched]:
     """One table for each set of headers, holding the rows of all the parts that have them."""
     alike: dict[frozenset[str], list[Matched]] = {}
     for matched in parts:

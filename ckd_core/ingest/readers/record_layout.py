@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import recognise, title, words
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.roles import EXTRA, IGNORE, SEX_ROLES, TEXT_ROLES
 from ckd_core.ingest.values.codes import named_system, split_codes
 from ckd_core.records.events import System
@@ -122,7 +122,7 @@ def table_of(matched: Matched) -> str | None:
     return next((table for table, clue in clues.items() if clue), None)
 
 
-def table_of_codes(matched: Matched, ledger: Ledger) -> str:
+def table_of_codes(matched: Matched, ledger: ImportLog) -> str:
     """Diagnoses and procedures come under the same headers, so look at the systems named, then at the codes."""
     stated = {named_system(text) for column in matched.all("system") for text in ledger.sample(column)}
     tables = {_SYSTEM_TABLES[system] for system in stated if system in _SYSTEM_TABLES}

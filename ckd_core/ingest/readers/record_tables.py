@@ -7,7 +7,7 @@ from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.columns.qualifiers import set_aside_withdrawn
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, stands_alone
 from ckd_core.ingest.readers.reader import Reader, Reading, stack_alike
 from ckd_core.ingest.readers.record_layout import table_of, table_of_codes, with_record_roles
@@ -54,7 +54,7 @@ def extends_records(tables: Sequence[Matched]) -> bool:
     return _fits(tables) or (bool(held) and not baseline and not long)
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging = Staging(ledger)
     used = stage_tables(tables, staging)
     return Reading(tuple(used), finish(staging, used))
@@ -81,7 +81,7 @@ def stage_tables(tables: Sequence[Matched], staging: Staging) -> list[Matched]:
     return used
 
 
-def _one_column_a_role(matched: Matched, table: str, ledger: Ledger) -> Matched:
+def _one_column_a_role(matched: Matched, table: str, ledger: ImportLog) -> Matched:
     def weakness(column: Column) -> tuple[bool, ...]:
         header = words(column.header)
         at_discharge = table in ("diagnoses", "procedures") and "disch" in header
@@ -97,7 +97,7 @@ def _one_column_a_role(matched: Matched, table: str, ledger: Ledger) -> Matched:
     return matched
 
 
-def _has_needed_columns(matched: Matched, table: str, ledger: Ledger) -> bool:
+def _has_needed_columns(matched: Matched, table: str, ledger: ImportLog) -> bool:
     needed = _NEEDED.get(table, _EVENTS_NEED)
     lacking = [roles for roles in needed if not matched.first(*roles)]
     if lacking:

@@ -1,10 +1,10 @@
 """Rows that no reader can use: misshapen or repeated."""
 
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 
 
-def set_aside_misshapen(matched: Matched, ledger: Ledger) -> None:
+def set_aside_misshapen(matched: Matched, ledger: ImportLog) -> None:
     """Take out rows whose cells may have slid into the wrong columns."""
     table = matched.table
     ledger.set_aside_rows(
@@ -20,7 +20,7 @@ def fewest_cells(matched: Matched) -> int:
     return max((at for at, c in enumerate(matched.columns, start=1) if c.role != "code"), default=0)
 
 
-def set_aside_repeats(matched: Matched, ledger: Ledger) -> None:
+def set_aside_repeats(matched: Matched, ledger: ImportLog) -> None:
     """Keep one of each set of identical rows."""
     relation = matched.table.relation
     cells = ", ".join(column.field for column in matched.columns)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.columns.headers import legend, recognise
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 
 DIED = 2
 """In an outcome column, beside 0 for neither and 1 for the outcome."""
@@ -78,7 +78,7 @@ _DIPSTICKS = {
 }
 
 
-def read_sex(column: Column, ledger: Ledger) -> dict[str, int]:
+def read_sex(column: Column, ledger: ImportLog) -> dict[str, int]:
     """1 for each text that means male, 0 for female."""
     labels = _labels(column, ledger)
     named = recognise(column.header) if column.role == "sex" else column.role
@@ -92,20 +92,20 @@ def read_sex(column: Column, ledger: Ledger) -> dict[str, int]:
     return _settled(column, labels, meanings, "Not male or female", ledger)
 
 
-def read_flag(column: Column, ledger: Ledger) -> dict[str, int]:
+def read_flag(column: Column, ledger: ImportLog) -> dict[str, int]:
     """1 for each text that means yes, 0 for no."""
     word = _death_word if column.role == "death" else _flag_word
     return _read_yes_no(column, word, _ONE_TWO, ledger)
 
 
-def read_status(column: Column, ledger: Ledger) -> dict[str, int]:
+def read_status(column: Column, ledger: ImportLog) -> dict[str, int]:
     """1 for each text that means the outcome, `DIED` for death, and 0 for neither."""
     # Where death is itself the outcome under study, it does not compete.
     word = _death_word if recognise(column.header) == "death" else _status_word
     return _read_yes_no(column, word, _STATUSES | _ONE_TWO, ledger)
 
 
-def read_dipstick(column: Column, ledger: Ledger) -> dict[str, int]:
+def read_dipstick(column: Column, ledger: ImportLog) -> dict[str, int]:
     """0 for negative, 1 for trace, and 2, 3 and 4 for 1+, 2+ and 3+ or more."""
     # SNOMED CT words a grade as "Urine protein test = ++ (finding)".
     wording = re.compile(r"^urine protein test\s*=?\s*|\s*\(finding\)$")
@@ -143,7 +143,7 @@ def _label(text: str) -> str:
 
 
 def _read_yes_no(
-    column: Column, word: Callable[[str], int | None], codings: dict[str, Coding], ledger: Ledger
+    column: Column, word: Callable[[str], int | None], codings: dict[str, Coding], ledger: ImportLog
 ) -> dict[str, int]:
     labels = _labels(column, ledger)
     meanings = _known(labels, word)
@@ -152,7 +152,7 @@ def _read_yes_no(
     return _settled(column, labels, meanings, "Not yes or no", ledger)
 
 
-def _labels(column: Column, ledger: Ledger) -> dict[str, str]:
+def _labels(column: Column, ledger: ImportLog) -> dict[str, str]:
     """Each text that is not missing, in plain form or as the header's legend words it."""
     key = legend(column.header)
     labels = {text: key.get(_label(text), _label(text)) for text in ledger.texts(column)}
@@ -164,7 +164,7 @@ def _known(labels: dict[str, str], word: Callable[[str], int | None]) -> dict[st
 
 
 def _either_of_two(
-    column: Column, labels: dict[str, str], known: dict[str, int], positive: str, ledger: Ledger
+    column: Column, labels: dict[str, str], known: dict[str, int], positive: str, ledger: ImportLog
 ) -> dict[str, int]:
     """Settle a column of just two labels, one of them new: `ckd` and `notckd`, or a half-given legend."""
     pair = sorted(set(labels.values()), key=lambda label: (len(label), label))
@@ -191,7 +191,7 @@ def _by_coding(
     labels: dict[str, str],
     known: dict[str, int],
     codings: dict[str, Coding],
-    ledger: Ledger,
+    ledger: ImportLog,
     usual: str | None = None,
 ) -> dict[str, int]:
     """Read the numerals of a column, by the `usual` coding where it covers them and otherwise by asking."""
@@ -223,7 +223,7 @@ def _by_coding(
 
 
 def _settled(
-    column: Column, labels: dict[str, str], meanings: dict[str, int], reason: str, ledger: Ledger
+    column: Column, labels: dict[str, str], meanings: dict[str, int], reason: str, ledger: ImportLog
 ) -> dict[str, int]:
     ledger.set_aside_texts(column, [text for text in labels if text not in meanings], reason)
     return meanings

@@ -8,8 +8,8 @@ from itertools import count
 import pyarrow as pa
 
 from ckd_core.ingest.cells import is_missing
-from ckd_core.ingest.files.tables import Table
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.files.tables import FileTable
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.dates import read_dates
 
@@ -33,8 +33,8 @@ class NumberSql:
 class CellSql:
     """Each method gives an expression, which is valid in a query on `source` as it stands afterwards."""
 
-    table: Table
-    ledger: Ledger
+    table: FileTable
+    ledger: ImportLog
     joins: list[str] = field(default_factory=list)
 
     @property

@@ -3,7 +3,7 @@
 import re
 
 from ckd_core.ingest.cells import is_missing, plain
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.records.events import System
 from ckd_core.terminology.codes import normalise
 
@@ -53,7 +53,7 @@ def looks_like_codes(texts: list[str]) -> bool:
     return 2 * coded >= len(texts)
 
 
-def read_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, list[str]]:
+def read_codes(column: Column, held_numbers: bool, ledger: ImportLog) -> dict[str, list[str]]:
     """The codes in each of a column's texts. Others are missing, or are set aside as unreadable."""
     texts = [text for text in ledger.texts(column) if not is_missing(text) and text.lower() != "none"]
     as_floats = any(map(_FLOAT.fullmatch, texts)) and all(t.endswith(".0") for t in texts if t[0].isdigit())
@@ -68,7 +68,7 @@ def read_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, 
     return {text: found for text, found in codes.items() if found}
 
 
-def note_numbers(column: Column, ledger: Ledger, example: str = "") -> None:
+def note_numbers(column: Column, ledger: ImportLog, example: str = "") -> None:
     ledger.note(
         f"A spreadsheet has turned codes into numbers{f', such as {example}' if example else ''}. "
         "Zeros at either end may be lost, which makes one code another. Export the column again as text.",
@@ -76,7 +76,7 @@ def note_numbers(column: Column, ledger: Ledger, example: str = "") -> None:
     )
 
 
-def read_procedure_codes(column: Column, held_numbers: bool, ledger: Ledger) -> dict[str, list[str]]:
+def read_procedure_codes(column: Column, held_numbers: bool, ledger: ImportLog) -> dict[str, list[str]]:
     """Like `read_codes`. An ICD-9 procedure has two digits before its dot, and a CPT code may have a modifier."""
     texts = [text for text in ledger.texts(column) if not is_missing(text) and text.lower() != "none"]
     mangled = [text for text in texts if _MANGLED_PROCEDURE.fullmatch(text)]
@@ -97,7 +97,7 @@ def named_system(text: str) -> System | None:
     return next((system for system, pattern in _SYSTEM_NAMES.items() if re.fullmatch(pattern, joined)), None)
 
 
-def read_systems(column: Column, ledger: Ledger) -> dict[str, System]:
+def read_systems(column: Column, ledger: ImportLog) -> dict[str, System]:
     """The system that each text names. A plain `ICD` names none, and leaves the version to the code."""
     texts = [text for text in ledger.texts(column) if not is_missing(text) and plain(text) != "icd"]
     return {text: named_system(text) or System.UNKNOWN for text in texts}

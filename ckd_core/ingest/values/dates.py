@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from functools import lru_cache
 
 from ckd_core.ingest.cells import is_missing, plain
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = r"(?P<m>[a-z]{3})[a-z]*\.?"
@@ -60,7 +60,7 @@ def _believable(day: date) -> date | None:
     return day if date(1900, 1, 1) < day < date(2260, 1, 1) else None
 
 
-def read_dates(column: Column, ledger: Ledger) -> dict[str, date]:
+def read_dates(column: Column, ledger: ImportLog) -> dict[str, date]:
     """The day in each of a column's texts. Others are missing, or are set aside as unreadable."""
     days = {text: readings(text) for text in ledger.texts(column) if not is_missing(text)}
     if _counts_from_1960(column, list(days), ledger):
@@ -83,7 +83,7 @@ def read_dates(column: Column, ledger: Ledger) -> dict[str, date]:
     return {text: either[order] for text, either in days.items() if order in either}
 
 
-def _counts_from_1960(column: Column, texts: list[str], ledger: Ledger) -> bool:
+def _counts_from_1960(column: Column, texts: list[str], ledger: ImportLog) -> bool:
     """A date without its format is a count of days. Small ones are asked about, unless they are plausible births."""
     counts = [int(text) for text in texts if _COUNT.fullmatch(text)]
     if not counts or max(counts) >= _LATEST_COUNT_FROM_1960:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ckd_core.ingest.cells import is_missing, plain
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values.unit_names import find_unit
 
 NO_RESULT = (-9999, -999, -99, 9999, 99999)
@@ -67,7 +67,7 @@ def marks_shown(cells: Iterable[Typed | None]) -> set[str]:
     return {mark for cell in cells if cell and len(cell.values) == 1 for mark in cell.values}
 
 
-def read_numbers(column: Column, table_marks: set[str], ledger: Ledger) -> dict[str, Number]:
+def read_numbers(column: Column, table_marks: set[str], ledger: ImportLog) -> dict[str, Number]:
     """The number in each of a column's texts. Others are missing, or are set aside as unreadable."""
     typed = {text: parse(text) for text in ledger.texts(column)}
     unreadable = [text for text, cell in typed.items() if cell is None and not is_missing(text)]
@@ -79,7 +79,7 @@ def read_numbers(column: Column, table_marks: set[str], ledger: Ledger) -> dict[
     return {text: number for text, number in numbers.items() if text not in fillers}
 
 
-def decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: Ledger) -> str:
+def decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: ImportLog) -> str:
     """Only a cell such as 1,234 needs one: the column settles it, else the table, else the user."""
     unclear = [text for text, cell in typed.items() if cell and len(set(cell.values.values())) == 2]
     marks = marks_shown(typed.values()) or table_marks

@@ -7,7 +7,7 @@ import re
 
 from ckd_core.clinical.units import PLAUSIBLE, UNITS, Conversion
 from ckd_core.ingest.cells import plain
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.roles import QUANTITIES, family
 from ckd_core.ingest.values.unit_names import find_unit
 from ckd_core.studies.horizons import DAYS_PER_MONTH, DAYS_PER_YEAR
@@ -53,14 +53,14 @@ def unit_by_median(measure: str, median: float) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def ask_unit(measure: str, question: str, ledger: Ledger, header: str = "") -> str | None:
+def ask_unit(measure: str, question: str, ledger: ImportLog, header: str = "") -> str | None:
     # The keys are typed on a command line.
     options = {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in CONVERSIONS[measure]}
     header = header or ledger.unitless_headers.get(measure, "")
     return options.get(ledger.ask(f"{_QUANTITY_OF.get(measure, measure)}_unit", question, options, header) or "")
 
 
-def note_disagreement(median_ratio: float, ledger: Ledger) -> None:
+def note_disagreement(median_ratio: float, ledger: ImportLog) -> None:
     """Say so if supplied eGFRs stand well apart from those that their creatinines give."""
     if abs(gap := median_ratio - 1) > _DISAGREEMENT:
         ledger.note(

@@ -26,7 +26,7 @@ LIFELINES_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Curve:
+class Spline:
     """One feature's restricted cubic spline (Harrell 2015, 2.4.5), held flat beyond the values seen."""
 
     scale: Scale
@@ -55,7 +55,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class AdditiveScorer:
-    curves: tuple[Curve, ...]
+    curves: tuple[Spline, ...]
     intercept: float
 
     def score(self, values: FloatArray) -> FloatArray:
@@ -115,13 +115,13 @@ def _transform(values: FloatArray, scale: Scale) -> FloatArray:
     return np.log1p(np.maximum(values, 0)) if scale is Scale.COUNT else values
 
 
-def _place_curve(values: FloatArray, scale: Scale) -> Curve:
+def _place_curve(values: FloatArray, scale: Scale) -> Spline:
     seen = values[~np.isnan(values)]
     if not len(seen):
-        return Curve(Scale.LINEAR, 0, 0, 0, (), missing_term=False)
+        return Spline(Scale.LINEAR, 0, 0, 0, (), missing_term=False)
     knots = np.unique(np.quantile(_transform(seen, scale), _KNOT_QUANTILES))
     bends = len(knots) >= 3 and len(np.unique(seen)) >= _LEAST_DISTINCT_FOR_SPLINE
-    return Curve(
+    return Spline(
         scale,
         low=float(seen.min()),
         high=float(seen.max()),

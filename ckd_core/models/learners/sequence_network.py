@@ -19,7 +19,7 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class SequenceLayout:
     """For each feature, which code it counts and in which period; -1 for one that is in no series, such as age."""
 
     codes: IntArray
@@ -40,7 +40,7 @@ class Layout:
 @dataclass(frozen=True, eq=False)
 class SequenceScorer:
     kind: str
-    layout: Layout
+    layout: SequenceLayout
     scaling: Scaling
     vectors: FloatArray
     """A row for each code."""
@@ -104,7 +104,7 @@ def _fit(examples: Examples, kind: str) -> list[SequenceScorer]:
     from ckd_core.models.learners.sequence_layers import train_sequences
 
     codes = np.unique(np.where(periods < 0, -1, series_totals(examples.features)[1]), return_inverse=True)[1]
-    layout, values = Layout(codes - (periods < 0).any(), periods), sparse.csr_array(examples.values)
+    layout, values = SequenceLayout(codes - (periods < 0).any(), periods), sparse.csr_array(examples.values)
     plain = replace(examples, values=layout.others(values), features=tuple(compress(examples.features, periods < 0)))
     scaling, counts = Scaling.learnt_from(plain), layout.counts(values)
     others = scaling.inputs(plain.values)
@@ -117,7 +117,7 @@ def _load(folder: Path, kind: str) -> SequenceScorer:
     with np.load(folder / "sequence.npz") as stored:
         return SequenceScorer(
             kind,
-            Layout(stored["codes"], stored["periods"]),
+            SequenceLayout(stored["codes"], stored["periods"]),
             Scaling(stored["skewed"], stored["means"], stored["spreads"], stored["flagged"]),
             stored["vectors"],
             tuple(stored[f"arr_{place}"] for place in range(sum(name.startswith("arr_") for name in stored))),

@@ -6,7 +6,7 @@ from datetime import date
 import pandas as pd
 
 from ckd_core.care.assessment import Assessment, Change, HorizonRisk
-from ckd_core.care.plan import Action, State
+from ckd_core.care.plan import CareAction, CareState
 from ckd_core.care.referral import ReferralAdvice, Verdict
 from ckd_core.care.rules import REFERRAL_CRITERIA
 from ckd_core.care.values import NO_EGFR_FOR_A_CHILD, acr_origin, acr_text, egfr_text, is_child
@@ -110,10 +110,10 @@ def data_notes(assessment: Assessment) -> list[str]:
     return notes
 
 
-def action_words(action: Action) -> tuple[str, str]:
+def action_words(action: CareAction) -> tuple[str, str]:
     """What to do, and then the patient's values. Advice to start something is never given against a caution."""
     values = action.values and f"{action.values.rstrip('.')}."
-    if action.state in (State.CONTRAINDICATED, State.IN_PLACE):
+    if action.state in (CareState.CONTRAINDICATED, CareState.IN_PLACE):
         return " ".join(action.cautions), values
     return action.advice, " ".join([values, *action.cautions]).strip()
 
@@ -147,13 +147,13 @@ def summary_html(assessment: Assessment, history: History | None, note: str = ""
     return referral_html(referral)
 
 
-def _printed_actions(actions: tuple[Action, ...]) -> Iterator[tuple[str, str, str]]:
+def _printed_actions(actions: tuple[CareAction, ...]) -> Iterator[tuple[str, str, str]]:
     """A rule that could not be checked is only named: on paper its advice would read as if it applied."""
     for action in actions:
         if action.pressing:
-            title = action.title if action.state is State.CONSIDER else f"{action.title} ({action.state.value})"
+            title = action.title if action.state is CareState.CONSIDER else f"{action.title} ({action.state.value})"
             yield title, " ".join(action_words(action)), action.source
-    if unknown := [action.title for action in actions if action.state is State.UNKNOWN]:
+    if unknown := [action.title for action in actions if action.state is CareState.UNKNOWN]:
         yield MAY_APPLY, "; ".join(unknown) + ".", ""
 
 

@@ -55,7 +55,7 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Review:
+class QualityReview:
     """Everything that is said about one version of a dataset."""
 
     contents: Contents
@@ -74,7 +74,7 @@ def part(count: int, whole: int) -> str:
     return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
 
 
-def concerns(review: Review) -> list[str]:
+def concerns(review: QualityReview) -> list[str]:
     """What could change a conclusion drawn from these data."""
     quality, held, through = review.quality, review.contents, review.complete_through
     found = [*_losses(review), *map(gap_sentence, quality.gaps[:_GAPS_NAMED])]
@@ -95,7 +95,7 @@ def concerns(review: Review) -> list[str]:
     return [*found, OWN_CALENDARS] if held.own_calendars else found
 
 
-def _losses(review: Review) -> Iterator[str]:
+def _losses(review: QualityReview) -> Iterator[str]:
     report, quality = review.report, review.quality
     if quality.reasons and report.rows_set_aside >= _NOTABLE_SHARE_SET_ASIDE * report.rows_read:
         commonest = quality.reasons[0]

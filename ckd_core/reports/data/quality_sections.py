@@ -11,7 +11,15 @@ from ckd_core.charts.volume import monthly_volume
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.quality.term_coverage import Vocabulary
 from ckd_core.records.dataset import Shape
-from ckd_core.reports.data.quality import NO_CONCERNS, OWN_CALENDARS, STUDY_CAVEAT, Review, concerns, gap_sentence, part
+from ckd_core.reports.data.quality import (
+    NO_CONCERNS,
+    OWN_CALENDARS,
+    STUDY_CAVEAT,
+    QualityReview,
+    concerns,
+    gap_sentence,
+    part,
+)
 from ckd_core.reports.document import Chart, Part, Section, Table, Text
 
 MOST_ROWS = 20
@@ -26,12 +34,12 @@ _VOCABULARIES = {
 }
 
 
-def uses_table(review: Review) -> pd.DataFrame:
+def uses_table(review: QualityReview) -> pd.DataFrame:
     rows = [(use.title, use.support.capitalize(), use.detail) for use in review.uses]
     return pd.DataFrame(rows, columns=["Use", "Supported", "What it gives, or lacks"])
 
 
-def rows_section(review: Review) -> Section:
+def rows_section(review: QualityReview) -> Section:
     report = review.report
     total = (
         f"{counted(report.rows_read, 'row')} read = {report.rows_kept:,} kept + {report.rows_set_aside:,} set aside, "
@@ -41,14 +49,14 @@ def rows_section(review: Review) -> Section:
     return Section("Rows", [Text(total), *_commonest(("Why set aside", "Rows", "Of rows read"), reasons)])
 
 
-def files_table(review: Review) -> pd.DataFrame:
+def files_table(review: QualityReview) -> pd.DataFrame:
     """Every file, those that lost most rows first."""
     files = sorted(review.report.files, key=lambda file: (-file.rows_set_aside, -file.rows_read))
     rows = [(file.name, file.rows_read, file.rows_kept, file.rows_set_aside) for file in files]
     return pd.DataFrame(rows, columns=["File", "Read", "Kept", "Set aside"])
 
 
-def columns_table(review: Review) -> pd.DataFrame:
+def columns_table(review: QualityReview) -> pd.DataFrame:
     """A header that is read alike in several files is listed once."""
     missing: Counter[tuple[str, str]] = Counter()
     for column in review.report.columns:
@@ -57,7 +65,7 @@ def columns_table(review: Review) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Column", "Read as", "Missing"])
 
 
-def values_section(review: Review) -> Section:
+def values_section(review: QualityReview) -> Section:
     parts: list[Part] = []
     for implausible, what in ((True, "implausible"), (False, "unreadable or unusable")):
         values = [each for each in review.quality.values_left_out if each.implausible == implausible]
@@ -68,7 +76,7 @@ def values_section(review: Review) -> Section:
     return Section("Values", parts)
 
 
-def missing_section(review: Review) -> Section:
+def missing_section(review: QualityReview) -> Section:
     whose, meaning = {
         Shape.BASELINE: ("Patients", "Values computed from others count as present; those left out, as missing."),
         Shape.RECORDS: ("Patients", "Missing means never on record. A computed eGFR or an estimated ACR counts."),
@@ -81,7 +89,7 @@ def missing_section(review: Review) -> Section:
     return Section("Missing", parts)
 
 
-def coverage_section(review: Review) -> Section:
+def coverage_section(review: QualityReview) -> Section:
     coverage = review.quality.coverage
     if not coverage:
         return Section("Codes", [Text("These data have no codes, drugs or coded tests.")])
@@ -109,7 +117,7 @@ def coverage_section(review: Review) -> Section:
     return Section("Codes", parts)
 
 
-def volume_section(review: Review) -> Section:
+def volume_section(review: QualityReview) -> Section:
     """For records."""
     if review.complete_through is None:
         return Section("Volume", [Text(OWN_CALENDARS)])
@@ -131,7 +139,7 @@ def _commonest(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Pa
     return shown
 
 
-def review_json(review: Review) -> dict[str, Any]:
+def review_json(review: QualityReview) -> dict[str, Any]:
     monthly = review.contents.monthly if review.complete_through else ()
     return {
         **asdict(review.quality),
@@ -145,7 +153,7 @@ def review_json(review: Review) -> dict[str, Any]:
     }
 
 
-def review_lines(review: Review) -> Iterator[str]:
+def review_lines(review: QualityReview) -> Iterator[str]:
     """The verdict comes last, where a terminal leaves it in view."""
     files = files_table(review)
     for name, read, kept, aside in files.head(MOST_ROWS).itertuples(index=False):

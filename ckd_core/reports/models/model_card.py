@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.models.predictions import Predictions
-from ckd_core.models.scope import Scope
+from ckd_core.models.scope import TrainedRange
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.reports.suppression import HIDDEN
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH
-from ckd_core.studies.study import Rule, Study
+from ckd_core.studies.study import EligibilityRule, Study
 from ckd_core.terminology.code_sets import CODE_SETS
 
 _LISTED = 40
@@ -20,7 +20,7 @@ _LISTED = 40
 
 def intended_use(label: str, question: str, predictions: Predictions, caution: str = "") -> Section:
     who = "It is for adults with an eGFR under 60 who are not on dialysis or transplanted."
-    if isinstance(scope := predictions.model.population, Scope):
+    if isinstance(scope := predictions.model.population, TrainedRange):
         limits = [f"{VARIABLES[each.column].label} from {each.low:g} to under {each.high:g}" for each in scope.limits]
         limits += [f"{VARIABLES[name].label} on record" for name in scope.required]
         limits += [] if scope.only_male is None else ["men only" if scope.only_male else "women only"]
@@ -41,7 +41,7 @@ def outcome_section(predictions: Predictions, study: Study | None) -> Section:
 
 
 def eligibility(study: Study) -> list[Part]:
-    def listed(rules: tuple[Rule, ...]) -> str:
+    def listed(rules: tuple[EligibilityRule, ...]) -> str:
         return "; ".join(rule.label for rule in rules) or "none"
 
     population = study.population

@@ -21,7 +21,7 @@ _STABILITY_MEANS = {
 
 
 @dataclass(frozen=True)
-class Setting:
+class ClusterCohort:
     """Whom the hazard ratios are about."""
 
     who: str
@@ -53,10 +53,10 @@ class Setting:
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class ClusterFindings:
     table: pd.DataFrame
     """By cluster, the strongest evidence first. It has hazard ratios if there is a `setting`, and any `stability`."""
-    setting: Setting | None
+    setting: ClusterCohort | None
     why_no_ratios: str = ""
 
     @property
@@ -77,7 +77,7 @@ class Findings:
         return downloads.cluster_ratios(self.table.reset_index(), self.setting.patients, self.setting.events)
 
 
-def answer(found: Findings) -> str:
+def answer(found: ClusterFindings) -> str:
     """Which clusters go with the outcome, and whether the clusters are stable."""
     table = found.table
     said = [_links(found, found.setting)] if found.setting else []
@@ -90,7 +90,7 @@ def answer(found: Findings) -> str:
     return " ".join(said)
 
 
-def verdict(found: Findings, cluster: int) -> str:
+def verdict(found: ClusterFindings, cluster: int) -> str:
     """The same, for one cluster."""
     row = found.table.to_dict("index")[cluster]
     stability = "Its stability has not been checked, so the grouping itself may be an accident."
@@ -118,7 +118,7 @@ def stability_word(jaccard: float) -> str:
     return "stable" if jaccard >= STABLE else "partly stable" if jaccard > DISSOLVED else "unstable"
 
 
-def _links(found: Findings, setting: Setting) -> str:
+def _links(found: ClusterFindings, setting: ClusterCohort) -> str:
     table = found.for_forest_plot()
     untested = int(table.hazard_ratio.isna().sum())
     if untested == len(table):

@@ -5,10 +5,10 @@ from ckd_core.embeddings.corpus import MIN_RECORDS_PER_CODE
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.stability import REPLICATES
 from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, LEAST_EVENTS, LEAST_PATIENTS
-from ckd_core.reports.research.cluster_findings import DISSOLVED, STABLE, Findings, Setting
+from ckd_core.reports.research.cluster_findings import DISSOLVED, STABLE, ClusterCohort, ClusterFindings
 
 
-def methods(embedding: Embedding, found: Findings, *, ckd_only: bool, borrowed_share: float | None) -> str:
+def methods(embedding: Embedding, found: ClusterFindings, *, ckd_only: bool, borrowed_share: float | None) -> str:
     """`borrowed_share` is of the cohort's diagnoses that the map places, if it was learnt from another dataset."""
     paragraphs = [_clustering(embedding, len(found.table), ckd_only, borrowed_share)]
     if found.checked:
@@ -44,7 +44,7 @@ def _clustering(embedding: Embedding, k: int, ckd_only: bool, borrowed_share: fl
     )
 
 
-def _outcomes(setting: Setting, borrowed: bool) -> str:
+def _outcomes(setting: ClusterCohort, borrowed: bool) -> str:
     gaps = " Missing covariates were set to the median, with an indicator." if setting.has_gaps else ""
     counted = f" There were {setting.patients:,} patients, of whom {setting.events:,} had {setting.question}."
     death = " and at death, so the hazard ratios are cause-specific" if setting.deaths_known else ""

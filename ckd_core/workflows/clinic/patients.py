@@ -20,7 +20,7 @@ from ckd_core.errors import Refused
 from ckd_core.explain.changes import shifts
 from ckd_core.explain.cohort import SAMPLE, Drivers, cohort_drivers
 from ckd_core.explain.contributions import sample_rows
-from ckd_core.explain.patient import Explanation, explain_patient
+from ckd_core.explain.patient import RiskExplanation, explain_patient
 from ckd_core.explain.periods import CodesOverTime, codes_over_time
 from ckd_core.explain.uncertainty import risk_range
 from ckd_core.features import evidence
@@ -108,7 +108,7 @@ def inputs_of(view: View, patient_id: str) -> Predictions:
     return view.today.predictions(np.array([row_of(view, patient_id)]))
 
 
-def explain(view: View, patient_id: str) -> Explanation:
+def explain(view: View, patient_id: str) -> RiskExplanation:
     return explain_patient(inputs_of(view, patient_id), 0, view.horizon)
 
 

@@ -69,7 +69,7 @@ def dependants_of(actor: Actor, name: str) -> Dependants:
         reports=len(made[workspace.reports]),
         reviews=rows["reviews"],
         alerts=rows["alerts"],
-        running_jobs=sum(job.state is jobs.State.RUNNING for job in jobs.about(workspace.database, name)),
+        running_jobs=sum(job.state is jobs.JobState.RUNNING for job in jobs.about(workspace.database, name)),
         policies=rows["policies"],
         is_default=dataset == default_dataset(actor),
         in_service_elsewhere=tuple(

@@ -15,7 +15,7 @@ from ckd_core.ingest.cells import counted
 from ckd_core.ingest.quality.measuring import Quality, count_tested, measure_quality
 from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, default_horizons, require_enough
 from ckd_core.records.dataset import Contents, Dataset, Shape
-from ckd_core.reports.data.quality import Review, Support, Use
+from ckd_core.reports.data.quality import QualityReview, Support, Use
 from ckd_core.reports.suppression import SMALL
 from ckd_core.scoring import catalogue
 from ckd_core.scoring.cohorts import longest_cohort, table_cohort
@@ -31,17 +31,17 @@ _USUALLY_ENOUGH = 500
 _FIRST_DIAGNOSES = 50_000
 
 
-def review_dataset(actor: Actor, dataset: Artefact) -> Review:
+def review_dataset(actor: Actor, dataset: Artefact) -> QualityReview:
     held, records = contents(actor, dataset), source_of(actor, dataset)
     uses = [_kfre(actor, dataset, equation) for equation in _FORMS.values()]
     uses += [_training(dataset)] if held.shape is Shape.BASELINE else []
     uses += [_disease_map(dataset), *_studies(records)]
     through = records.common_day
-    review = Review(held, import_report(actor, dataset), _quality(dataset), tuple(uses), through)
+    review = QualityReview(held, import_report(actor, dataset), _quality(dataset), tuple(uses), through)
     return review if sees_everyone(actor) else _without_stray_text(review)
 
 
-def _without_stray_text(review: Review) -> Review:
+def _without_stray_text(review: QualityReview) -> QualityReview:
     """What was not understood may be anything, such as a name in the wrong column, unless many rows have it."""
     values = tuple(replace(each, example="") for each in review.quality.values_left_out)
     coverage = tuple(

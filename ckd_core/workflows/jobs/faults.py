@@ -30,7 +30,7 @@ def plain_message(error: Exception) -> str:
 
 
 def report_failure(database: Database, job: int, error: Exception) -> None:
-    state = jobs.State.DISK_FULL if _filled_the_disk(error) else jobs.State.FAILED
+    state = jobs.JobState.DISK_FULL if _filled_the_disk(error) else jobs.JobState.FAILED
     jobs.report(database, job, 1.0, plain_message(error), state)
 
 

@@ -25,11 +25,11 @@ from ckd_core.workflows.jobs.faults import report_failure
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workspace import jobs
 from ckd_core.workspace.jobs import Job as Job
-from ckd_core.workspace.jobs import State as State
+from ckd_core.workspace.jobs import JobState as JobState
 from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE
 
 
-class Kind(StrEnum):
+class JobKind(StrEnum):
     IMPORT = jobs.IMPORT
     TRAIN = "train"
     EMBED = "embed"
@@ -41,7 +41,7 @@ def start_import(actor: Actor, uploads: Sequence[Upload], name: str, answers: An
     """With `add`, the files add to the records of that name; otherwise they are the whole of the new version."""
     name = checked_name(name, "dataset")
     require_name(actor, name)
-    return _start(actor, Kind.IMPORT, name, {"answers": asdict(answers), "add": add}, False, uploads)
+    return _start(actor, JobKind.IMPORT, name, {"answers": asdict(answers), "add": add}, False, uploads)
 
 
 def start_training(actor: Actor, request: TrainingRequest) -> Job:
@@ -49,7 +49,7 @@ def start_training(actor: Actor, request: TrainingRequest) -> Job:
     dataset = find_dataset(actor, request.dataset)
     return _start(
         actor,
-        Kind.TRAIN,
+        JobKind.TRAIN,
         dataset.name,
         TypeAdapter(TrainingRequest).dump_python(request, mode="json"),
         dataset.synthetic,
@@ -58,26 +58,26 @@ def start_training(actor: Actor, request: TrainingRequest) -> Job:
 
 def start_disease_map(actor: Actor, dataset: str) -> Job:
     actor.require(Permission.TRAIN)
-    return _start(actor, Kind.EMBED, dataset, {}, find_dataset(actor, dataset).synthetic)
+    return _start(actor, JobKind.EMBED, dataset, {}, find_dataset(actor, dataset).synthetic)
 
 
 def start_stability(actor: Actor, dataset: str) -> Job:
     actor.require(Permission.TRAIN)
-    return _start(actor, Kind.STABILITY, dataset, {}, find_dataset(actor, dataset).synthetic)
+    return _start(actor, JobKind.STABILITY, dataset, {}, find_dataset(actor, dataset).synthetic)
 
 
 def start_demo(actor: Actor) -> Job | None:
     """Build what the demo lacks, unless that is nothing or is already under way."""
     actor.require(Permission.TRAIN)
-    under_way = latest_job(actor, Kind.DEMO, DEMO)
-    if (under_way and under_way.state is State.RUNNING) or demo_is_complete(actor):
+    under_way = latest_job(actor, JobKind.DEMO, DEMO)
+    if (under_way and under_way.state is JobState.RUNNING) or demo_is_complete(actor):
         return None
-    return _start(actor, Kind.DEMO, DEMO, {}, synthetic=True)
+    return _start(actor, JobKind.DEMO, DEMO, {}, synthetic=True)
 
 
 def can_run_again(job: Job) -> bool:
     """Whether it stopped through no fault of its request. An import's files are not kept."""
-    return job.kind != Kind.IMPORT and _cut_short(job)
+    return job.kind != JobKind.IMPORT and _cut_short(job)
 
 
 def run_again(actor: Actor, job: int) -> Job:
@@ -86,7 +86,7 @@ def run_again(actor: Actor, job: int) -> Job:
     found = next((each for each in unfinished_jobs(actor) if each.id == job and can_run_again(each)), None)
     if found is None:
         raise Refused("That work cannot be run again from here, or has already been started again.")
-    return _start(actor, Kind(found.kind), found.subject, found.request, found.synthetic)
+    return _start(actor, JobKind(found.kind), found.subject, found.request, found.synthetic)
 
 
 def unfinished_jobs(actor: Actor) -> list[Job]:
@@ -101,7 +101,7 @@ def recent_jobs(actor: Actor) -> list[Job]:
     return [_cleared(actor, job) for job in jobs.recent(actor.workspace.database) if _sees(actor, job)]
 
 
-def latest_job(actor: Actor, kind: Kind, dataset: str) -> Job | None:
+def latest_job(actor: Actor, kind: JobKind, dataset: str) -> Job | None:
     return next((job for job in recent_jobs(actor) if (job.kind, job.subject) == (kind, dataset)), None)
 
 
@@ -118,24 +118,24 @@ def cancel_job(actor: Actor, job: int) -> None:
 
 
 def _cut_short(job: Job) -> bool:
-    return job.state in (State.INTERRUPTED, State.DISK_FULL)
+    return job.state in (JobState.INTERRUPTED, JobState.DISK_FULL)
 
 
 def _cleared(actor: Actor, job: Job) -> Job:
     """A worker can outlive the server that would have cleared up after it."""
-    if job.state is State.INTERRUPTED:
+    if job.state is JobState.INTERRUPTED:
         jobs.clear_up(actor.workspace.scratch, job.id, job.pid)
     return job
 
 
 def _sees(actor: Actor, job: Job) -> bool:
     """An import's refusal may quote its files, so it is for whoever sent them."""
-    theirs = job.kind != Kind.IMPORT or job.request.get("by", {}).get("person") == actor.person
+    theirs = job.kind != JobKind.IMPORT or job.request.get("by", {}).get("person") == actor.person
     return actor.sees(job.synthetic) and (theirs or (actor.person is None and not actor.is_guest))
 
 
 def _start(
-    actor: Actor, kind: Kind, dataset: str, request: dict[str, Any], synthetic: bool, uploads: Sequence[Upload] = ()
+    actor: Actor, kind: JobKind, dataset: str, request: dict[str, Any], synthetic: bool, uploads: Sequence[Upload] = ()
 ) -> Job:
     """The worker waits until its input is closed, by when the job and its files are the worker's own."""
     database, scratch = actor.workspace.database, actor.workspace.scratch

@@ -13,7 +13,7 @@ from ckd_core.progress import Progress
 from ckd_core.workflows.data.demo import complete_demo
 from ckd_core.workflows.data.updates import import_and_alert
 from ckd_core.workflows.jobs.faults import report_failure
-from ckd_core.workflows.jobs.jobs import Kind
+from ckd_core.workflows.jobs.jobs import JobKind
 from ckd_core.workflows.models.training import TrainingRequest, train_and_prepare
 from ckd_core.workflows.research.disease_maps import build_disease_map, check_stability
 from ckd_core.workflows.research.reporting import run_study
@@ -24,13 +24,13 @@ def work(actor: Actor, job_id: int) -> None:
     report = partial(jobs.report, actor.workspace.database, job_id)
     try:
         job = jobs.get(actor.workspace.database, job_id)
-        if job.state is not jobs.State.RUNNING:
+        if job.state is not jobs.JobState.RUNNING:
             return
         _do(_starter(actor, job), job, report)
     except Exception as error:
         report_failure(actor.workspace.database, job_id, error)
     else:
-        report(1.0, "Done", jobs.State.DONE)
+        report(1.0, "Done", jobs.JobState.DONE)
 
 
 def _starter(actor: Actor, job: jobs.Job) -> Actor:
@@ -41,8 +41,8 @@ def _starter(actor: Actor, job: jobs.Job) -> Actor:
 
 
 def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
-    match Kind(job.kind):
-        case Kind.IMPORT:
+    match JobKind(job.kind):
+        case JobKind.IMPORT:
             folder = job.uploads(actor.workspace.scratch)
             try:
                 paths = sorted(folder.glob("*/*"), key=lambda path: int(path.parent.name))
@@ -50,14 +50,14 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
                 import_and_alert(actor, paths, job.subject, answers, job.request["add"], progress)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
-        case Kind.TRAIN:
+        case JobKind.TRAIN:
             request = TypeAdapter(TrainingRequest).validate_python(job.request)
             (run_study if request.experiments else train_and_prepare)(actor, request, progress)
-        case Kind.EMBED:
+        case JobKind.EMBED:
             build_disease_map(actor, job.subject, progress)
-        case Kind.STABILITY:
+        case JobKind.STABILITY:
             check_stability(actor, job.subject, progress)
-        case Kind.DEMO:
+        case JobKind.DEMO:
             complete_demo(actor, progress)
 
 

@@ -33,7 +33,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.predictors import chosen_predictors
-from ckd_core.workspace.models import Card, data_digest, library_versions, write_run
+from ckd_core.workspace.models import RunCard, data_digest, library_versions, write_run
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -100,7 +100,7 @@ def train_model(actor: Actor, request: TrainingRequest, progress: Progress = sil
         for each in predictors
         if each.looks_like_future
     ]
-    card = Card(
+    card = RunCard(
         outcome=model.outcome,
         horizons=run.horizons,
         predictors=plan.predictors,
@@ -159,7 +159,7 @@ def _equations(actor: Actor, dataset: Artefact, cohort: Cohort) -> tuple[Kfre, .
     return tuple(equation for equation in offered if set(equation.inputs) <= set(cohort.patients))
 
 
-def _with_study(card: Card, sample: StudyCohort, held: Contents, run: training.Run) -> Card:
+def _with_study(card: RunCard, sample: StudyCohort, held: Contents, run: training.Run) -> RunCard:
     study, later = sample.study, sample.later()
     kinds = {
         kind

@@ -9,7 +9,7 @@ from ckd_core.evaluation import hazard_ratios as cox
 from ckd_core.evaluation.clusters import cluster_hazard_ratios, covariates_of
 from ckd_core.explain.patient_map import carriers
 from ckd_core.records.dataset import Shape
-from ckd_core.reports.research.cluster_findings import Findings, Setting
+from ckd_core.reports.research.cluster_findings import ClusterCohort, ClusterFindings
 from ckd_core.reports.research.cluster_methods import methods
 from ckd_core.scoring.coded_cohorts import CodedCohort, coded_cohort, coded_source
 from ckd_core.scoring.sources import PatientSource
@@ -21,7 +21,7 @@ from ckd_core.workflows.research.disease_maps import MapCodes, MapView, alike, c
 from ckd_core.workspace.cache import cached
 
 
-def findings(view: MapView) -> Findings:
+def findings(view: MapView) -> ClusterFindings:
     """All that is known of each cluster: its hazard ratio where there are outcomes, and its stability once checked."""
     table = view.table.sort_values("records", ascending=False).set_index("cluster")
     about, why_not = None, ""
@@ -37,10 +37,10 @@ def findings(view: MapView) -> Findings:
         ]
     if (jaccard := stability(view)) is not None:
         table["stability"] = jaccard
-    return Findings(table, about, why_not)
+    return ClusterFindings(table, about, why_not)
 
 
-def methods_text(view: MapView, found: Findings) -> str:
+def methods_text(view: MapView, found: ClusterFindings) -> str:
     share = coverage(view).share_of_diagnoses if view.borrowed else None
     return methods(view.embedding, found, ckd_only=view.ckd_only, borrowed_share=share)
 
@@ -63,10 +63,10 @@ def curves(view: MapView, cluster: int) -> TierCurves:
     return TierCurves.of(Timeline.of(follow_up).count(has.astype(np.int64), 2), follow_up.deaths_known)
 
 
-def _setting(view: MapView) -> Setting:
+def _setting(view: MapView) -> ClusterCohort:
     coded = coded_cohort(coded_source(view.actor, view.dataset))
     follow_up, covariates = _follow_up(coded), covariates_of(coded.cohort)
-    return Setting(
+    return ClusterCohort(
         who=coded.who,
         patients=len(follow_up),
         events=int(follow_up.event_by(coded.horizon.days).sum()),

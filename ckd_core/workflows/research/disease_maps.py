@@ -68,7 +68,7 @@ class MapView:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class MapCoverage:
     """How much of a dataset has a place on a map."""
 
     codes: int
@@ -132,7 +132,7 @@ def open_map(
     return MapView(actor, stored, source, ckd_only, embedding, k, clusters, table, key)
 
 
-def coverage(view: MapView) -> Coverage:
+def coverage(view: MapView) -> MapCoverage:
     return _coverage(view.dataset, view.codes)
 
 
@@ -224,7 +224,7 @@ def _clustered(codes: MapCodes, k: int) -> tuple[IntArray, pd.DataFrame]:
 
 
 @cached
-def _coverage(dataset: Artefact, codes: MapCodes) -> Coverage:
+def _coverage(dataset: Artefact, codes: MapCodes) -> MapCoverage:
     counts = Dataset(dataset.folder).diagnoses()
     placed = codes.embedding.rows_of(counts.system, counts.code) >= 0
-    return Coverage(len(counts), int(placed.sum()), counts.uses[placed].sum() / max(counts.uses.sum(), 1))
+    return MapCoverage(len(counts), int(placed.sum()), counts.uses[placed].sum() / max(counts.uses.sum(), 1))

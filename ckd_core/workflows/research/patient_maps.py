@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Permission
-from ckd_core.charts.patient_map import Colouring
+from ckd_core.charts.patient_map import PatientColouring
 from ckd_core.charts.theme import BLUE, GREY, RAISES, SKY, sentence, tier_colours
 from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
@@ -37,20 +37,20 @@ def patient_map(view: View, diseases: MapView) -> PatientMap:
     return _patient_map(view.scoring, diseases.codes)
 
 
-def by_tier(view: View, points: PatientMap) -> Colouring:
+def by_tier(view: View, points: PatientMap) -> PatientColouring:
     cutoffs, risk = current_policy(view).cutoffs, (view.past or view.today).risk(view.horizon)[points.places]
     group = np.where(np.isnan(risk), 0, cutoffs.assign(np.nan_to_num(risk)) + 1)
-    return Colouring(("Not scored", *cutoffs.names), (GREY, *tier_colours(len(cutoffs.names))), group)
+    return PatientColouring(("Not scored", *cutoffs.names), (GREY, *tier_colours(len(cutoffs.names))), group)
 
 
-def by_outcome(view: View, points: PatientMap) -> Colouring:
+def by_outcome(view: View, points: PatientMap) -> PatientColouring:
     if view.past is None:
         raise Refused(str(view.why_no_past))
     follow_up, days = view.past.follow_up[points.places], view.horizon.days
     died = (follow_up.status == Status.DEATH) & (follow_up.days <= days)
     group = np.select([follow_up.event_by(days), died, follow_up.followed_to(days)], [3, 2, 1], 0)
     names = ("Outcome unknown", "Free of it", "Died first", sentence(view.question))
-    return Colouring(names, (GREY, SKY, BLUE, RAISES), group)
+    return PatientColouring(names, (GREY, SKY, BLUE, RAISES), group)
 
 
 def region(view: View, diseases: MapView, chosen: list[int]) -> Region:

@@ -19,7 +19,7 @@ from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
-from ckd_core.scoring.catalogue import Card, card_of, runs_on
+from ckd_core.scoring.catalogue import RunCard, card_of, runs_on
 from ckd_core.scoring.cohorts import StudyCohort, table_cohort
 from ckd_core.scoring.policies import current_policy
 from ckd_core.scoring.view import Scoring, View
@@ -65,7 +65,7 @@ def training_cohort(view: View) -> Cohort:
     return StudyCohort(view.source, study).cohort if study else table_cohort(view.dataset)
 
 
-def comparisons(card: Card, exported: bool) -> list[Section]:
+def comparisons(card: RunCard, exported: bool) -> list[Section]:
     """The models compared and, if there was one, in the later period."""
     notes = runs.exported_notes(card.notes, card.notes_without_counts, card.study) if exported else card.notes
     compared = runs.comparison_section(card.comparison, card.outcome, card.horizons, notes, exported)
@@ -168,7 +168,7 @@ def _own_view(actor: Actor, run: Artefact) -> View:
     return evaluation_view(actor, f"{run.name}/{_best_learner(card_of(run)).candidate}")
 
 
-def _best_learner(card: Card) -> Result:
+def _best_learner(card: RunCard) -> Result:
     own = (each for each in card.comparison.results if each.candidate in card.learners)
     return min((each for each in own if each.horizon == card.horizons[-1]), key=lambda e: e.performance.log_loss or 0)
 

@@ -45,9 +45,11 @@ def restore(file: Path, root: Path | None = None, progress: Progress = silent) -
     """An empty workspace has no people yet, so the actor is its owner: whoever can write to the folder."""
     root, database_url = locate(root)
 
-    def entry(manifest: Manifest) -> audit.Entry:
+    def entry(manifest: Manifest) -> audit.AuditEntry:
         detail = f"Restored {file.resolve()}, made {manifest.created:%Y-%m-%d %H:%M} UTC"
-        return audit.Entry(datetime.now(UTC), None, OWNER, with_account(COMMAND_LINE), Action.BACKUP, "", "", detail)
+        return audit.AuditEntry(
+            datetime.now(UTC), None, OWNER, with_account(COMMAND_LINE), Action.BACKUP, "", "", detail
+        )
 
     return _summary(file.resolve(), root, backup_restoring.restore(file, root, database_url, entry, progress))
 

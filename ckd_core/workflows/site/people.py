@@ -14,7 +14,7 @@ from ckd_core.workspace.people import Roles as Roles
 
 
 @dataclass(frozen=True)
-class Member:
+class TeamMember:
     """`groups` are those that the provider gave when they last signed in."""
 
     person: Person
@@ -24,12 +24,12 @@ class Member:
     last_signed_in: datetime
 
 
-def list_people(actor: Actor) -> list[Member]:
+def list_people(actor: Actor) -> list[TeamMember]:
     """Everyone who has signed in."""
     actor.require(Permission.MANAGE_PEOPLE)
     grants = people.granted(actor.workspace.database)
     return [
-        Member(
+        TeamMember(
             signed.person,
             Roles.of([grant for grant in grants if grant.holder == signed.person.holder]),
             signed.groups,

@@ -10,11 +10,11 @@ import pyarrow as pa
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import first_few
 from ckd_core.ingest.files.sheets import Sheet
-from ckd_core.ingest.files.tables import Table
+from ckd_core.ingest.files.tables import FileTable
 from ckd_core.ingest.formats.fhir.elements import every, number, text
-from ckd_core.ingest.formats.fhir.entries import Entry, read_entries
-from ckd_core.ingest.formats.fhir.resources import LOOKED_UP, RECORDS, Row, conditional_references
-from ckd_core.ingest.ledger import LINE_BITS, Ledger
+from ckd_core.ingest.formats.fhir.entries import BundleEntry, read_entries
+from ckd_core.ingest.formats.fhir.resources import LOOKED_UP, RECORDS, ResourceRow, conditional_references
+from ckd_core.ingest.ledger import LINE_BITS, ImportLog
 
 _BATCH_ROWS = 10_000
 _SAMPLED_FILES = 10
@@ -35,7 +35,7 @@ _TYPES = {
     "links": pa.list_(pa.struct({"target": _TEXT, "rank": _NUMBER})),
 }
 _OWN_FIELDS = ("id", "file", "line", "source", "type", "own_id", "url", "aliases", "updated", "version")
-_SCHEMA = pa.schema({name: _TYPES.get(name, _TEXT) for name in (*_OWN_FIELDS, *Row._fields)})
+_SCHEMA = pa.schema({name: _TYPES.get(name, _TEXT) for name in (*_OWN_FIELDS, *ResourceRow._fields)})
 
 _DATED = {"subject": "subject", "date": "latest"}
 _CODED = _DATED | {"encounter": "encounter", "code": "coalesce(items[1].code, items[1].name, drug)"}
@@ -58,7 +58,7 @@ SHOWN = {
 
 @dataclass
 class _Loader:
-    ledger: Ledger
+    ledger: ImportLog
     rows: list[tuple[object, ...]] = field(default_factory=list)
     read: Counter[str] = field(default_factory=Counter)
     unread: Counter[str] = field(default_factory=Counter)
@@ -90,7 +90,7 @@ class _Loader:
         elif seen:
             self.not_fhir.append(name)
 
-    def _add(self, source: int, file: str, kind: str, entry: Entry, row: Row) -> None:
+    def _add(self, source: int, file: str, kind: str, entry: BundleEntry, row: ResourceRow) -> None:
         resource, url = entry.resource, text(entry.url)
         # A resource that is yet to be posted has no id but its entry's.
         own_id = text(resource, "id") or (url or f"{file}, {entry.number}").removeprefix("urn:uuid:")
@@ -109,7 +109,7 @@ class _Loader:
             self.rows.clear()
 
 
-def load_documents(documents: Sequence[Sheet], ledger: Ledger, most_rows: int | None) -> list[Table]:
+def load_documents(documents: Sequence[Sheet], ledger: ImportLog, most_rows: int | None) -> list[FileTable]:
     """Call once the other files are loaded. `most_rows` takes the start of each file, until there is enough to show."""
     if not documents:
         return []
@@ -140,17 +140,19 @@ def load_documents(documents: Sequence[Sheet], ledger: Ledger, most_rows: int | 
     return tables
 
 
-def _shown(kind: str, ledger: Ledger) -> Table:
+def _shown(kind: str, ledger: ImportLog) -> FileTable:
     shown, relation = SHOWN[kind], f"fhir_{kind.lower()}"
     cells = ", ".join(f"({sql})::TEXT AS c{at}" for at, sql in enumerate(shown.values()))
     ledger.execute(
         f"CREATE TABLE {relation} AS SELECT id, file, line, {len(shown)} AS cells, {cells} "
         f"FROM fhir_resources WHERE type = '{kind}'"
     )
-    return Table(f"FHIR {kind}", relation, tuple(f"{kind}.{name}" for name in shown), len(shown), "", "", frozenset())
+    return FileTable(
+        f"FHIR {kind}", relation, tuple(f"{kind}.{name}" for name in shown), len(shown), "", "", frozenset()
+    )
 
 
-def _note_unread(loader: _Loader, ledger: Ledger) -> None:
+def _note_unread(loader: _Loader, ledger: ImportLog) -> None:
     if loader.unread:
         counts = [f"{kind[:40]} ({count:,})" for kind, count in loader.unread.most_common()]
         ledger.note(f"FHIR entries of other types were not read: {first_few(counts, _NAMED)}.")

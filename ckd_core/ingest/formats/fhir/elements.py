@@ -73,28 +73,28 @@ def identifier_references(identifier: Any, target: str) -> list[str]:
     return [f"{target}?identifier={token}" for token in tokens]
 
 
-class Days(NamedTuple):
+class DaySpan(NamedTuple):
     """The days that a date may mean: one, or those of a month or a year."""
 
     first: date
     last: date
 
 
-def days(written: str | None) -> Days | None:
+def days(written: str | None) -> DaySpan | None:
     """The calendar day is the one written, whatever time and zone follow."""
     return _days(written[:10]) if written else None
 
 
 @lru_cache(maxsize=65_536)
-def _days(written: str) -> Days | None:
+def _days(written: str) -> DaySpan | None:
     if not (found := _DATE.fullmatch(written)):
         return None
     year, month, day = found.groups()
     if not (known := readings(f"{year}-{month or 12}-{day or 28}").get("dmy")):
         return None
     if day:
-        return Days(known, known)
-    return Days(date(known.year, int(month or 1), 1), known.replace(day=monthrange(known.year, known.month)[1]))
+        return DaySpan(known, known)
+    return DaySpan(date(known.year, int(month or 1), 1), known.replace(day=monthrange(known.year, known.month)[1]))
 
 
 def duration_days(duration: Any) -> float | None:

@@ -22,7 +22,7 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 @dataclass(frozen=True)
-class Entry:
+class BundleEntry:
     number: int
     """The line of a resource that stands alone; otherwise its count among the file's bundle entries."""
     resource: Any
@@ -30,14 +30,14 @@ class Entry:
     request: Any = None
 
 
-def read_entries(name: str, path: Path) -> Iterator[Entry]:
+def read_entries(name: str, path: Path) -> Iterator[BundleEntry]:
     """Whatever JSON the file holds comes as entries, which may have no resource."""
     number = 0
     with path.open(encoding="utf-8-sig") as file:
         for line, entry in _Stream(name, file).entries():
             for flat in _flattened(entry):
                 number = max(number + 1, line if flat is entry else 0)
-                yield Entry(number, flat.get("resource"), flat.get("fullUrl"), flat.get("request"))
+                yield BundleEntry(number, flat.get("resource"), flat.get("fullUrl"), flat.get("request"))
 
 
 def _flattened(entry: object) -> Iterator[dict[str, Any]]:

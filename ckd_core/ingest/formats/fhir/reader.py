@@ -11,7 +11,7 @@ from ckd_core.ingest.formats.fhir.documents import SHOWN
 from ckd_core.ingest.formats.fhir.references import link
 from ckd_core.ingest.formats.layout import Layout
 from ckd_core.ingest.formats.synthea import SYNTHEA, stage_synthea
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.records.dataset import Contents, Dataset, Shape
@@ -50,7 +50,7 @@ _ITEM = {name: f"item.{name}" for name in ("system", "code", "name")}
 _OF_PATIENT = {"patient": "patient", "date": "day"}
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging = Staging(ledger)
     used = [part.matched for kind in SHOWN for part in _LAYOUT.parts(tables, kind, ledger)]
     others = [matched for matched in tables if not _LAYOUT.table_of(matched)]
@@ -84,7 +84,7 @@ def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
     return Reading((*used, *names), write)
 
 
-def _leave_to_synthea(ledger: Ledger) -> None:
+def _leave_to_synthea(ledger: ImportLog) -> None:
     """Synthea writes one population in both formats, which must not count twice."""
     held = "The Synthea CSV files hold this patient's records of this kind"
     events = {kind: f"staged_events WHERE kind = '{as_kind}'" for kind, as_kind in _KINDS.items()}
@@ -94,7 +94,7 @@ def _leave_to_synthea(ledger: Ledger) -> None:
         )
 
 
-def _date_records(ledger: Ledger) -> None:
+def _date_records(ledger: ImportLog) -> None:
     """Make the view `records`, with each one's `day` and the last day on which its patient can have any."""
     ledger.execute("""
         CREATE TABLE last_days AS

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 
 _ANSWERS = {
     "Patient": "own_id",
@@ -39,7 +39,7 @@ class _Following:
         return f"coalesce({self.answer(column, target, ending)}, own.{column})"
 
 
-def link(ledger: Ledger) -> None:
+def link(ledger: ImportLog) -> None:
     """Make `linked`, whose `reason` says why a record is left out, and `diagnosis_links`, from encounters."""
     _refuse_two_servers(ledger)
     for target, answer in _ANSWERS.items():
@@ -86,7 +86,7 @@ def link(ledger: Ledger) -> None:
     """)
 
 
-def _give_reasons(ledger: Ledger) -> None:
+def _give_reasons(ledger: ImportLog) -> None:
     # Copies that state no version are one resource only if they agree on the day. Patients' copies are merged later.
     ledger.execute("""
         UPDATE linked SET reason = CASE
@@ -103,7 +103,7 @@ def _give_reasons(ledger: Ledger) -> None:
     """)
 
 
-def _refuse_two_servers(ledger: Ledger) -> None:
+def _refuse_two_servers(ledger: ImportLog) -> None:
     for one, other in ledger.execute(
         "SELECT arg_min(file, url), arg_max(file, url) FROM fhir_resources WHERE type = 'Patient' "
         "AND url LIKE 'http%/Patient/%' GROUP BY own_id "

@@ -40,14 +40,14 @@ _NEPHROLOGY = re.compile(r"nephrolog|renal medicine|\b394589003\b", re.IGNORECAS
 _MALE = {"male": 1, "female": 0, "M": 1, "F": 0}
 
 
-class Link(NamedTuple):
+class EncounterLink(NamedTuple):
     """From an encounter to one of its diagnoses or procedures."""
 
     target: str | None
     rank: float | None
 
 
-class Row(NamedTuple):
+class ResourceRow(NamedTuple):
     subject: str | None = None
     encounter: str | None = None
     """For an Encounter, the one that it is part of."""
@@ -61,7 +61,7 @@ class Row(NamedTuple):
     ongoing: bool = False
     """A prescription that is still being taken."""
     items: Sequence[Item] = ()
-    links: Sequence[Link] = ()
+    links: Sequence[EncounterLink] = ()
     setting: str | None = None
     drug: str | None = None
     supply_days: float | None = None
@@ -91,7 +91,7 @@ def _left_out(resource: Any) -> str | None:
     return "Has a modifier extension, which may change its meaning" if resource.get("modifierExtension") else None
 
 
-def _event(resource: Any, *dates: str | None, end: str | None = None, **fields: Any) -> Row:
+def _event(resource: Any, *dates: str | None, end: str | None = None, **fields: Any) -> ResourceRow:
     """It takes the first of `dates` that names a day, else the first that names a month or year."""
     read = [found for found in map(days, dates) if found]
     when = next((found for found in read if found.first == found.last), read[0] if read else None)
@@ -104,19 +104,19 @@ def _event(resource: Any, *dates: str | None, end: str | None = None, **fields: 
         resource.get("partOf" if resource["resourceType"] == "Encounter" else "encounter"), "Encounter"
     )
     first, last = when or (None, None)
-    return Row(
+    return ResourceRow(
         subject, encounter, _left_out(resource), first, last, ended.last if ended else None, unreadable, **fields
     )
 
 
-def _patient(resource: Any) -> Row:
+def _patient(resource: Any) -> ResourceRow:
     birth, death = text(resource, "birthDate"), text(resource, "deceasedDateTime")
     born, died = days(birth), days(death)
     race = extension(resource, "us-core-race")
     doctor, clinic = at(resource, "generalPractitioner"), at(resource, "managingOrganization")
     sex = _MALE.get(text(resource, "gender") or "")
     first, last = born or (None, None)
-    return Row(
+    return ResourceRow(
         earliest=first,
         latest=last,
         ended=died.last if died else None,
@@ -142,10 +142,10 @@ def _person_name(resource: Any) -> str | None:
     )
 
 
-def _encounter(resource: Any) -> Row:
+def _encounter(resource: Any) -> ResourceRow:
     start, end = text(resource, "period", "start"), text(resource, "period", "end")
     links = [
-        Link(reference(at(each, "condition"), "Condition"), number(each, "rank"))
+        EncounterLink(reference(at(each, "condition"), "Condition"), number(each, "rank"))
         for each in every(resource, "diagnosis")
     ]
     return _event(resource, start or end, end=end, setting=_setting(resource), links=links)
@@ -163,13 +163,13 @@ def _setting(encounter: Any) -> Setting | None:
     return setting
 
 
-def _condition(resource: Any) -> Row:
+def _condition(resource: Any) -> ResourceRow:
     # An onset may be written down years later, and a model must not see it before then.
     dates = text(resource, "recordedDate"), text(resource, "onsetDateTime"), text(resource, "onsetPeriod", "start")
     return _event(resource, *dates, items=codings.best_codings(at(resource, "code"), codings.DIAGNOSES))
 
 
-def _procedure(resource: Any) -> Row:
+def _procedure(resource: Any) -> ResourceRow:
     dates = _moments(resource, "performed")
     return _event(resource, *dates, items=codings.best_codings(at(resource, "code"), codings.PROCEDURES))
 
@@ -179,13 +179,13 @@ def _moments(resource: Any, field: str) -> list[str | None]:
     return [text(resource, f"{field}DateTime"), text(period, "start"), text(period, "end")]
 
 
-def _observation(resource: Any) -> Row:
+def _observation(resource: Any) -> ResourceRow:
     dates = [*_moments(resource, "effective"), text(resource, "effectiveInstant"), text(resource, "issued")]
     row = _event(resource, *dates, items=codings.results(resource))
     return row if row.items or row.left_out else row._replace(left_out="Has no result")
 
 
-def _medication_request(resource: Any) -> Row:
+def _medication_request(resource: Any) -> ResourceRow:
     named = at(resource, "medicationReference")
     drug, items = reference(named, "Medication"), codings.drug(at(resource, "medicationCodeableConcept"))
     if drug and drug.startswith("#"):
@@ -207,11 +207,11 @@ def _medication_request(resource: Any) -> Row:
     return _event(resource, *dates, items=items, drug=drug, supply_days=supply, ongoing=ongoing)
 
 
-def _coverage(resource: Any) -> Row:
+def _coverage(resource: Any) -> ResourceRow:
     return _event(resource, text(resource, "period", "start"), end=text(resource, "period", "end"))
 
 
-RECORDS: dict[str, Callable[[Any], Row]] = {
+RECORDS: dict[str, Callable[[Any], ResourceRow]] = {
     "Patient": _patient,
     "Encounter": _encounter,
     "Condition": _condition,
@@ -220,9 +220,9 @@ RECORDS: dict[str, Callable[[Any], Row]] = {
     "MedicationRequest": _medication_request,
     "Coverage": _coverage,
 }
-LOOKED_UP: dict[str, Callable[[Any], Row]] = {
-    "Medication": lambda resource: Row(items=codings.medication(resource)),
-    "Practitioner": lambda resource: Row(name=_person_name(resource)),
-    "Organization": lambda resource: Row(name=text(resource, "name")),
+LOOKED_UP: dict[str, Callable[[Any], ResourceRow]] = {
+    "Medication": lambda resource: ResourceRow(items=codings.medication(resource)),
+    "Practitioner": lambda resource: ResourceRow(name=_person_name(resource)),
+    "Organization": lambda resource: ResourceRow(name=text(resource, "name")),
 }
 """These only name what records refer to, and are not counted as rows."""

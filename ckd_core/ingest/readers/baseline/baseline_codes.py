@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
 from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen, set_aside_repeats
@@ -72,7 +72,7 @@ def joined_codes(matched: Matched, patients: Patients, index_dates: pd.Series) -
     return found.sql
 
 
-def _all_at_baseline(matched: Matched, ledger: Ledger) -> bool:
+def _all_at_baseline(matched: Matched, ledger: ImportLog) -> bool:
     """A code from during follow-up, such as one for dialysis, would give a model the outcome."""
     answer = ledger.ask(
         "codes_timing",

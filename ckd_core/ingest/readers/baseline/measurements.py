@@ -10,7 +10,7 @@ from ckd_core.clinical.egfr import ADULT_AGE
 from ckd_core.clinical.results import computed_egfr, derive_acr, derive_egfr, numbers
 from ckd_core.clinical.units import PLAUSIBLE, Conversion
 from ckd_core.ingest.cells import counted, is_missing, plain
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
 from ckd_core.ingest.roles import QUANTITIES, family
 from ckd_core.ingest.values.categories import yes_or_no
@@ -114,7 +114,7 @@ def add_age(table: pd.DataFrame, patients: Patients, index_dates: pd.Series) -> 
         patients.ledger.note("Gave no ages, for want of the date that follow-up began.", column)
 
 
-def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
+def add_egfr(table: pd.DataFrame, ledger: ImportLog) -> None:
     supplied, creatinine, computed = numbers(table, "egfr"), numbers(table, "creatinine_mg_dl"), computed_egfr(table)
     derive_egfr(table)
     if derived := int(np.sum(np.isnan(supplied) & ~np.isnan(computed))):
@@ -130,7 +130,7 @@ def add_egfr(table: pd.DataFrame, ledger: Ledger) -> None:
         note_disagreement(float(np.median(ratios)), ledger)
 
 
-def add_acr(table: pd.DataFrame, ledger: Ledger) -> None:
+def add_acr(table: pd.DataFrame, ledger: ImportLog) -> None:
     if floored := int(np.sum(numbers(table, "acr_mg_g") < ACR_FLOOR_MG_G)):
         ledger.note(f"ACR was raised to its floor of {ACR_FLOOR_MG_G} mg/g for {counted(floored, 'patient')}.")
     derive_acr(table)

@@ -7,7 +7,7 @@ import pandas as pd
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.columns.headers import title, words
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.baseline.measurements import read_measurement
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
 from ckd_core.ingest.roles import EXTRA, OUTCOME_DATES
@@ -21,7 +21,7 @@ _FILLER = re.compile(r"\b(events?|outcomes?|end ?point|status|flag|date|dt|of|re
 _UNNAMED = re.compile("class|classification|label|target")
 
 
-def without_idle_outcomes(matched: Matched, ledger: Ledger) -> Matched:
+def without_idle_outcomes(matched: Matched, ledger: ImportLog) -> Matched:
     """Follow-up and deaths with no outcome beside them, as in a template left blank, are only extras."""
     if any(ledger.has_values(column) for column in matched.all("event", "event_date")):
         return matched
@@ -34,7 +34,7 @@ def without_idle_outcomes(matched: Matched, ledger: Ledger) -> Matched:
     return matched.with_role(idle, EXTRA)
 
 
-def outcome_name(matched: Matched, ledger: Ledger) -> str | None:
+def outcome_name(matched: Matched, ledger: ImportLog) -> str | None:
     """The outcome as it reads inside a sentence."""
     column = matched.first("event") or matched.first("event_date")
     if not column:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ckd_core.ingest.cells import counted, first_few, is_missing
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.unsound_rows import fewest_cells
 from ckd_core.ingest.roles import CODE_ROLES, IGNORE, TEXT_ROLES
 from ckd_core.ingest.values import numbers
@@ -23,7 +23,7 @@ class Patients:
     """A baseline table's patients. Every series here is indexed by the id of the patient's row."""
 
     matched: Matched
-    ledger: Ledger
+    ledger: ImportLog
     cells: pd.DataFrame
     ids: pd.Series
     real_id: pd.Series
@@ -75,7 +75,7 @@ class Patients:
         return pd.Series(np.nan, index=self.cells.index)
 
 
-def one_row_each(matched: Matched, ledger: Ledger) -> Patients:
+def one_row_each(matched: Matched, ledger: ImportLog) -> Patients:
     """Collapse repeats. A patient whose rows conflict, or whose row is misshapen, stays without values."""
     table = matched.table
     rows = ledger.connection.sql(f"SELECT * FROM {table.relation} ORDER BY id").df().set_index("id")
@@ -96,7 +96,7 @@ def one_row_each(matched: Matched, ledger: Ledger) -> Patients:
     return Patients(matched, ledger, rows[first], ids[first], real_id[first], unusable[first], marks)
 
 
-def _ids(matched: Matched, rows: pd.DataFrame, ledger: Ledger) -> tuple[pd.Series, pd.Series]:
+def _ids(matched: Matched, rows: pd.DataFrame, ledger: ImportLog) -> tuple[pd.Series, pd.Series]:
     """Each row's id, and whether the file gave it."""
     row_numbers = pd.Series(np.arange(1, len(rows) + 1), index=rows.index).astype(str)
     if not (column := matched.first("patient_id")):
@@ -110,7 +110,7 @@ def _ids(matched: Matched, rows: pd.DataFrame, ledger: Ledger) -> tuple[pd.Serie
     return ids.fillna("(row " + row_numbers + ")"), ids.notna()
 
 
-def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.Series, ledger: Ledger) -> pd.Series:
+def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.Series, ledger: ImportLog) -> pd.Series:
     """Why each later row of a patient is set aside. The first of conflicting rows is marked `unusable`."""
     repeated = rows.assign(patient=ids)[ids.duplicated(keep=False)]
     if repeated.empty:
@@ -139,7 +139,7 @@ def _conflict(places: pd.Series) -> str:
     return f"Lines {first_few(list(places), _LINES_NAMED)} give different values for this patient"
 
 
-def _empty_unusable(matched: Matched, rows: pd.DataFrame, reasons: pd.Series, ledger: Ledger) -> None:
+def _empty_unusable(matched: Matched, rows: pd.DataFrame, reasons: pd.Series, ledger: ImportLog) -> None:
     fields = [c.field for c in matched.columns if c.role not in ("patient_id", "name", "provider", "clinic")]
     if reasons.empty or not fields:
         return

@@ -10,7 +10,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.columns.headers import looks_like_future
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Ledger
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline import baseline_codes, measurements, outcomes
 from ckd_core.ingest.readers.baseline.patient_rows import Patients, one_row_each
@@ -44,7 +44,7 @@ def is_patient_table(matched: Matched) -> bool:
     return bool(matched.first(*KIDNEY_TESTS) or (has_outcome and not matched.first("encounter_id")))
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     candidates = [table for table in tables if is_patient_table(table)] or tables[:1]
     matched = pick_table(candidates, "table", "the patients", ledger)
     if ledger.ignored and matched.first("birth_date") and not matched.first(*KIDNEY_TESTS, "event"):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.staging import Staging, list_values
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.times import dated_cells, duration_days
 from ckd_core.ingest.roles import EXTRA, TEXT_ROLES
 from ckd_core.ingest.values import numbers
@@ -43,7 +43,7 @@ def stage_people(matched: Matched, staging: Staging) -> None:
         staging.add_events(Kind.ENROLLMENT, "courses", patient="patient_key", date="first_day", end_date=until)
 
 
-def _find_courses(matched: Matched, ledger: Ledger) -> None:
+def _find_courses(matched: Matched, ledger: ImportLog) -> None:
     """Make `courses`: each patient's first and last days, and those on which they `failed`, `died` and `ended`."""
     cells = dated_cells(matched, ledger)
     ends = [cells.date(matched.first("end_date"))]
@@ -77,7 +77,7 @@ def _says(columns: Mapping[Column, Mapping[str, int]], meaning: int, cells: Cell
     return f"coalesce({' OR '.join([*said, 'false'])}, false)"
 
 
-def _day_of(sign: str, at_end: str, column: Column | None, ledger: Ledger) -> str:
+def _day_of(sign: str, at_end: str, column: Column | None, ledger: ImportLog) -> str:
     """SQL for the day of an outcome. A flag that is the same on all of a patient's rows tells of their future."""
     first_flagged = f"min(visit_day) FILTER ({sign})"
     turned = f"min(visit_day) < {first_flagged}"
@@ -127,7 +127,7 @@ def _stage_patients(matched: Matched, staging: Staging) -> None:
     )
 
 
-def _find_births(matched: Matched, column: Column, ledger: Ledger) -> None:
+def _find_births(matched: Matched, column: Column, ledger: ImportLog) -> None:
     """Make `births`: for each patient, the middle of the days of birth that their ages allow."""
     cells, (low, high) = dated_cells(matched, ledger), PLAUSIBLE["age"]
     age = cells.number(column, list_unreadable=True).value
@@ -155,7 +155,7 @@ def _find_births(matched: Matched, column: Column, ledger: Ledger) -> None:
     ledger.note("Gave each patient without one a date of birth, in the middle of those that the ages allow.", column)
 
 
-def _day_of_age(matched: Matched, column: Column, ledger: Ledger) -> str:
+def _day_of_age(matched: Matched, column: Column, ledger: ImportLog) -> str:
     """An age that changes is that at each visit. One that stands still for over a year is that on one day."""
     ((changes, stands_still),) = ledger.execute(
         "SELECT count(*) FILTER (changed), count(*) FILTER (NOT changed AND days > 366) FROM (SELECT "

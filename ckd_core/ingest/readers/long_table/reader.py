@@ -10,7 +10,7 @@ from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.columns.qualifiers import set_aside_withdrawn
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, names_test, rivals
 from ckd_core.ingest.readers.long_table.people import stage_people
 from ckd_core.ingest.readers.long_table.roles import with_changing_roles, with_long_roles
@@ -44,7 +44,7 @@ _FLAG_CODES = {
 _VISIT = {"patient": "patient_key", "date": "visit_day"}
 
 
-def _read(tables: Sequence[Matched], ledger: Ledger) -> Reading:
+def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     # Whether a column changes between visits shows only in the whole table.
     ledger.needs_all_rows = True
     longs = [with_long_roles(long, ledger) for long in map(long_table, tables) if long]
@@ -135,7 +135,7 @@ def _stage_test(matched: Matched, column: Column, cells: CellSql, staging: Stagi
     staging.add_events(Kind.LAB, f"{cells.source} WHERE {filled}", **fields, name="test_name")
 
 
-def _require_own_unit(column: Column, key: str, ledger: Ledger) -> None:
+def _require_own_unit(column: Column, key: str, ledger: ImportLog) -> None:
     """A test's results without a unit are all read alike, so a new header would take the earlier extracts' unit."""
     earlier = {answers[key] for answers in ledger.answers.kept.values() if key in answers}
     is_new = key not in ledger.answers.kept.get(column.header, {})

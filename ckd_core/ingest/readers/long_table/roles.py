@@ -7,7 +7,7 @@ from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import looks_like_future, recognise, title, words
 from ckd_core.ingest.columns.matching import Matched, proposed_role
 from ckd_core.ingest.columns.qualifiers import is_qualifier
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.baseline.outcomes import outcome_name
 from ckd_core.ingest.readers.long_table.layout import LongTable, names_test
 from ckd_core.ingest.readers.long_table.times import holds_dates
@@ -24,7 +24,7 @@ _CALENDAR_DATES = (*OUTCOME_DATES, "birth_date", "egfr_date", "acr_date")
 _OTHER_TEST = "other_test"
 
 
-def with_long_roles(long: LongTable, ledger: Ledger) -> Matched:
+def with_long_roles(long: LongTable, ledger: ImportLog) -> Matched:
     """The roles that headers and first rows show. Just one column is the `date` or the `visit_time`."""
     columns = tuple(replace(column, role=_role(column, long, ledger)) for column in long.matched.columns)
     matched = replace(long.matched, columns=columns)
@@ -38,7 +38,7 @@ def with_long_roles(long: LongTable, ledger: Ledger) -> Matched:
     return matched
 
 
-def _role(column: Column, long: LongTable, ledger: Ledger) -> str:
+def _role(column: Column, long: LongTable, ledger: ImportLog) -> str:
     if column == long.when:
         return "date" if holds_dates(column, ledger) else "visit_time"
     if column == long.value:
@@ -57,7 +57,7 @@ def _role(column: Column, long: LongTable, ledger: Ledger) -> str:
     return next((role for role in possible if role in (_OF_A_RESULT if long.value else _OF_A_VISIT)), EXTRA)
 
 
-def with_changing_roles(matched: Matched, ledger: Ledger) -> Matched:
+def with_changing_roles(matched: Matched, ledger: ImportLog) -> Matched:
     """Settle the columns whose meaning depends on whether they change from visit to visit."""
     if (outcome := outcome_name(matched, ledger)) not in (None, KIDNEY_FAILURE):
         others = matched.all("event", "event_date")
@@ -81,7 +81,7 @@ def with_changing_roles(matched: Matched, ledger: Ledger) -> Matched:
     return matched
 
 
-def _changes(matched: Matched, column: Column, ledger: Ledger) -> bool:
+def _changes(matched: Matched, column: Column, ledger: ImportLog) -> bool:
     """Whether any patient's rows differ, or begin blank and are filled in later."""
     cell = column.field
     return bool(

@@ -9,7 +9,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import Column, Ledger
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import is_visit_label
 from ckd_core.ingest.readers.record_rows import read_setting
 from ckd_core.ingest.roles import QUANTITIES
@@ -30,12 +30,12 @@ _BASELINE = re.compile(r"\b(baseline|bl)\b")
 _BY_INITIAL = {unit[0]: days for unit, days in DAYS_IN.items()}
 
 
-def holds_dates(column: Column, ledger: Ledger) -> bool:
+def holds_dates(column: Column, ledger: ImportLog) -> bool:
     sample = [text for text in ledger.sample(column) if not is_missing(text)]
     return 2 * sum(bool(dates.readings(text)) for text in sample) > len(sample)
 
 
-def date_rows(matched: Matched, ledger: Ledger) -> None:
+def date_rows(matched: Matched, ledger: ImportLog) -> None:
     """Make `row_days(id, patient_key, visit_day, baseline_day, visit_setting)`, without unplaceable rows."""
     cells, relation = CellSql(matched.table, ledger), matched.table.relation
     patient, when = matched.all("patient_id")[0], matched.all("date", "visit_time")[0]
@@ -65,7 +65,7 @@ def date_rows(matched: Matched, ledger: Ledger) -> None:
         )
 
 
-def dated_cells(matched: Matched, ledger: Ledger) -> CellSql:
+def dated_cells(matched: Matched, ledger: ImportLog) -> CellSql:
     """The table's cells, beside the columns of `row_days`."""
     return CellSql(matched.table, ledger, ["JOIN row_days USING (id)"])
 
@@ -107,7 +107,7 @@ def _labelled_days(text: str) -> float | None:
     return 0 if _BASELINE.search(text) else None
 
 
-def _note_nominal(when: Column, ledger: Ledger) -> None:
+def _note_nominal(when: Column, ledger: ImportLog) -> None:
     if ledger.earlier and not ledger.earlier.contents.own_calendars:
         raise Refused(
             f'Column "{when.header}" gives times from baseline, so these rows cannot be added to dated records. '
