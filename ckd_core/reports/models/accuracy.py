@@ -72,7 +72,10 @@ def calibration(evidence: Evidence) -> Iterator[Part]:
     yield Table(pd.DataFrame([row]), caption)
     how = "Each point is a group of patients with similar risks. On the diagonal, predicted and observed agree."
     if evidence.exported:
-        edges = [edge for edge in np.quantile(risk, np.arange(9, 0, -1) / 10) if evidence.gate.outcomes(risk >= edge)]
+        # Tenths are moved onto the decision curves' thresholds, since two cuts close together cannot both be shown.
+        step = _step(evidence)
+        tenths = step * np.unique(np.round(np.quantile(risk, np.arange(1, 10) / 10) / step))
+        edges = [edge for edge in tenths[::-1] if evidence.gate.outcomes(risk >= edge)]
         bins = calibration_groups(risk, follow_up, horizon.days, np.searchsorted(edges[::-1], risk, side="right"))
         how += " Groups are pooled so that none shows a small count."
     else:
@@ -185,9 +188,9 @@ def _curves(evidence: Evidence, rules: Mapping[str, FloatArray], rows: BoolArray
         rules = {label: risk for label, risk in rules.items() if label != _EGFR_RULE}
     flagging = {label: Flagging.of(risk[rows], follow_up, evidence.horizon.days) for label, risk in rules.items()}
     observed = flagging[_MODEL].precision[-1]
-    # Far enough to pass the overall risk, where treating all stops paying, and every cutoff in use.
-    last = min(max(3 * observed, 1.5 * evidence.cutoffs.values[-1]), 0.95)
-    thresholds = np.linspace(0, last, (_EXPORTED_THRESHOLDS if evidence.exported else _THRESHOLDS) + 1)[1:]
+    thresholds: FloatArray = _step(evidence) * np.arange(
+        1, (_EXPORTED_THRESHOLDS if evidence.exported else _THRESHOLDS) + 1, dtype=float
+    )
     if evidence.exported:
         thresholds = thresholds[[gate.outcomes(*(rows & (risk >= at) for risk in rules.values())) for at in thresholds]]
     if len(thresholds) < 2:
@@ -201,6 +204,13 @@ def _curves(evidence: Evidence, rules: Mapping[str, FloatArray], rows: BoolArray
         ),
         "At the risk where you would act, the highest line is the best rule. Below zero, a rule does net harm.",
     )
+
+
+def _step(evidence: Evidence) -> float:
+    """Between thresholds, which pass the overall risk, where treating all stops paying, and every cutoff in use."""
+    observed = evidence.basis.overall.risk if evidence.basis.overall else 0
+    last = min(max(3 * observed, 1.5 * evidence.cutoffs.values[-1]), 0.95)
+    return last / (_EXPORTED_THRESHOLDS if evidence.exported else _THRESHOLDS)
 
 
 def _accuracy_cells(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> dict[str, str]:
