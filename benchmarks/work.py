@@ -165,7 +165,7 @@ def embedding(_: Path) -> Said:
 def for_gensim(out: Path) -> Said:
     from ckd_core.access.datasets import find_dataset
     from ckd_core.embeddings.corpus import write_corpus
-    from ckd_core.embeddings.skip_gram import epochs_for
+    from ckd_core.embeddings.learning import epochs_for
 
     corpus = write_corpus(Dataset(find_dataset(owner(), DATASET).folder), out)
     corpus.path.rename(out / "corpus.txt")

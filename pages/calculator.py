@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from ckd_core.access import site as region
+from ckd_core.access.site import region
 from ckd_core.clinical.units import UNITS
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.clinic.assessment import summary_html
@@ -54,7 +54,7 @@ def ask_either(label: str, names: tuple[str, ...]) -> None:
 heading = st.container(horizontal=True, vertical_alignment="center")
 heading.title("Calculator")
 actor, dataset = selection.current().actor, selection.current().dataset
-site = region.region(actor)
+site = region(actor)
 synthetic = bool(dataset and dataset.synthetic)
 models = catalogue.models_for_one_patient(actor, synthetic)
 

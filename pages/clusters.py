@@ -13,7 +13,7 @@ from ckd_core.charts.theme import GREY, RAISES, patient_count, sentence
 from ckd_core.errors import Refused
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
 from ckd_core.reports.research.cluster_findings import answer, stability_word, verdict
-from ckd_core.reports.research.downloads import record_counts
+from ckd_core.reports.research.tables import record_counts
 from ckd_core.reports.wording import decimal, share
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.workflows.research import cluster_outcomes, disease_maps

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from ckd_core.errors import Refused
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.preparing import Needed
 from pages.widgets import cutoff_evidence, selection
 from pages.widgets.budget import compare_costs

@@ -7,8 +7,7 @@ from ckd_core.access import datasets, site
 from ckd_core.access.actors import Permission
 from ckd_core.clinical.kfre import REGIONS
 from ckd_core.workflows import scripting
-from ckd_core.workflows.data import deletion
-from ckd_core.workflows.data.records import set_complete_through
+from ckd_core.workflows.data.datasets import delete_dataset, dependants_of, set_complete_through
 from ckd_core.workflows.jobs import jobs
 from pages.widgets import selection
 from pages.widgets.import_report import VOLUME, import_report
@@ -82,12 +81,12 @@ if actor.may(Permission.SET_POLICY):
 
 if not dataset.synthetic and actor.may(Permission.MANAGE_DATA):
     with st.expander("Delete this dataset"):
-        also = deletion.dependants_of(actor, dataset.name).in_words
+        also = dependants_of(actor, dataset.name).in_words
         ending = ", along with:" if also else "."
         st.write(plain(f"Every version of '{dataset.name}' will be deleted for good{ending}"))
         if also:
             st.markdown("\n".join(f"- {plain(each)}" for each in also))
         sure = st.checkbox("I understand that this cannot be undone", key=f"delete:{dataset.id}")
         if st.button("Delete", type="primary", disabled=not sure):
-            deletion.delete_dataset(actor, dataset.name)
+            delete_dataset(actor, dataset.name)
             st.rerun()

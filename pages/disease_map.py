@@ -12,7 +12,7 @@ from ckd_core.charts.disease_map import disease_map
 from ckd_core.charts.svg import map_svg
 from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
-from ckd_core.reports.research.downloads import record_counts
+from ckd_core.reports.research.tables import record_counts
 from ckd_core.workflows.research.cluster_outcomes import hazard_ratios
 from ckd_core.workflows.research.disease_maps import membership, patient_codes
 from pages.widgets import navigation

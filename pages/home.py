@@ -7,7 +7,7 @@ from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.jobs import jobs
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from pages.widgets import navigation, selection
 from pages.widgets.progress import running, watch
 from pages.widgets.tiers import not_scored_note, provenance, tier_cards
@@ -22,7 +22,7 @@ if view.dataset.synthetic and view.actor.may(Permission.IMPORT):
 elif view.dataset.synthetic:
     st.info(f"This is the demo. {SYNTHETIC} To use your own data: {HOW_TO_GET_IN}", icon=":material/lock:")
 provenance(view, view.today, per_patient=True)
-tier_cards(tiers.listed_tiers(view))
+tier_cards(cutoffs.listed_tiers(view))
 not_scored_note(view.today)
 
 ways_in = st.container(horizontal=True)

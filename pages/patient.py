@@ -6,11 +6,10 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.charts.codes_over_time import code_heat_map
+from ckd_core.charts.patient import code_heat_map
 from ckd_core.charts.trajectory import trajectory
 from ckd_core.reports.clinic.assessment import change_section, name_of
-from ckd_core.reports.clinic.next_stages import next_stages_section
-from ckd_core.reports.clinic.patients import identity
+from ckd_core.reports.clinic.patients import identity, next_stages_section
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.clinic import patients, reviews, stages
 from pages.widgets import assessment as parts

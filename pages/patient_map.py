@@ -6,7 +6,7 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.charts.patient_map import patient_scatter
 from ckd_core.errors import Refused
-from ckd_core.reports.research.downloads import region_shares
+from ckd_core.reports.research.tables import region_shares
 from ckd_core.reports.wording import share
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.research import patient_maps

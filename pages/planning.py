@@ -5,7 +5,7 @@ import streamlit as st
 from ckd_core.charts.theme import sentence
 from ckd_core.errors import Refused
 from ckd_core.reports.population import board
-from ckd_core.scoring.policies import policy_history
+from ckd_core.scoring.in_service import policy_history
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.population import planning
 from pages.widgets import navigation, selection

@@ -14,8 +14,7 @@ from ckd_core.scoring import catalogue
 from ckd_core.studies.files import study_toml
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import model_cards, performance
-from ckd_core.workflows.research import pseudonymised as research
-from ckd_core.workflows.research import reporting
+from ckd_core.workflows.research import pseudonymised, reporting
 from pages.widgets import navigation, selection
 from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch
@@ -102,7 +101,9 @@ if tab == "Models compared":
 elif tab == "Cohort":
     section(cohort_section(reporting.training_cohort(view), card.horizons))
     if actor.may(Permission.SEE_PSEUDONYMS):
-        download(actor, "Its patients, under pseudonyms", "cohort.csv", partial(research.pseudonymised_cohort, view))
+        download(
+            actor, "Its patients, under pseudonyms", "cohort.csv", partial(pseudonymised.pseudonymised_cohort, view)
+        )
 elif tab == "Features":
     st.write(plain(f"From the cohort's own columns: {', '.join(map(column_label, card.predictors)) or 'none'}."))
     section(features_section(card.feature_steps))

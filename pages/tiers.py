@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from ckd_core.charts.kdigo import kdigo_grid
+from ckd_core.charts.cohort import kdigo_grid
 from ckd_core.charts.tiers import risk_distribution
 from ckd_core.reports.models import risk_tiers
 from ckd_core.scoring.preparing import Needed
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.research import reporting
 from pages.widgets import selection
 from pages.widgets.text import open_tab, section, show, table
@@ -21,7 +21,7 @@ ANALYSES = {
 st.title("Risk tiers")
 view = selection.require_view(Needed.PAST)
 provenance(view, view.past or view.today)
-summary = tiers.preview_tiers(view)
+summary = cutoffs.preview_tiers(view)
 
 tab = open_tab(["Outcomes", "Spread of risk", *ANALYSES], "tiers")
 if tab == "Outcomes":
@@ -37,10 +37,10 @@ else:
     if summary.patients:
         with spread:
             show(
-                risk_distribution(tiers.tier_basis(view), summary.cutoffs),
+                risk_distribution(cutoffs.tier_basis(view), summary.cutoffs),
                 "Each bar counts the patients with about that risk.",
             )
-    counts = tiers.kdigo_grid(view)
+    counts = cutoffs.kdigo_grid(view)
     if counts.to_numpy().any():
         with grid:
             show(kdigo_grid(counts), "KDIGO's risk rises down and to the right. One result does not establish CKD.")

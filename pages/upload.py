@@ -2,8 +2,7 @@
 
 import streamlit as st
 
-from ckd_core.access import datasets
-from ckd_core.access import site as region
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import Permission
 from ckd_core.ingest.importing import baseline_template
 from ckd_core.ingest.proposal import NO_ANSWERS
@@ -105,7 +104,7 @@ for problem in proposal.problems:
     st.error(plain(problem), icon=":material/error:")
 column_roles.questions(proposal, state)
 column_roles.offers(draft.offers, state)
-if proposal.shape is not Shape.DISCHARGES and region.region(actor) is None and actor.may(Permission.SET_POLICY):
+if proposal.shape is not Shape.DISCHARGES and site.region(actor) is None and actor.may(Permission.SET_POLICY):
     selection.choose_region(actor)
     st.caption("The Kidney Failure Risk Equation (KFRE) is calibrated by region. Say once where your patients live.")
 

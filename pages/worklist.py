@@ -7,7 +7,7 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.charts.theme import tier_colours, translucent
 from ckd_core.reports.clinic.patients import worklist_table
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.clinic import alerts, worklist
 from pages.widgets import selection, trust

@@ -4,7 +4,7 @@ from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, list_datasets
 from ckd_core.clinical.kfre import REGIONS
 from ckd_core.errors import Refused
-from ckd_core.models.equations import KFRE_HORIZONS
+from ckd_core.models.model import KFRE_HORIZONS
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
 from ckd_core.workspace import policies, services, settings

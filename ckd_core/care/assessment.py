@@ -5,11 +5,10 @@ from datetime import date
 
 import pandas as pd
 
+from ckd_core.care.flags import ReferralAdvice
 from ckd_core.care.plan import CareAction
-from ckd_core.care.referral import ReferralAdvice
 from ckd_core.explain.changes import InputChange
-from ckd_core.explain.patient import RiskExplanation
-from ckd_core.explain.uncertainty import RiskRange
+from ckd_core.explain.patient import RiskExplanation, RiskRange
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
 

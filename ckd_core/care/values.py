@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ckd_core.care.findings import Findings
-from ckd_core.clinical.egfr import ADULT_AGE
+from ckd_core.clinical.results import ADULT_AGE
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.records.baseline import VARIABLES, Variable
 

@@ -1,13 +1,30 @@
-"""A model's ranking over time, and what acting on it would gain."""
+"""How predicted risks compare with what happened: calibration, ranking, and the gain from acting."""
 
+import math
 from collections.abc import Mapping
 
+import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import BLUE, GREEN, GREY, ORANGE, RAISES, plain, titled
+from ckd_core.charts.theme import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    RAISES,
+    SKY,
+    VERMILLION,
+    patient_count,
+    plain,
+    sentence,
+    titled,
+)
 from ckd_core.evaluation.accuracy import Interval
-from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.statistics.flagging import Flagging
 from ckd_core.studies.horizons import Horizon
+from ckd_core.tiers.policy import percent
 
 
 def auc_by_time(areas: Mapping[Horizon, Interval], subtitle: str) -> go.Figure:
@@ -54,3 +71,112 @@ def decision_curves(
         hovermode="x unified",
     )
     return titled(figure, "Decision curves", subtitle)
+
+
+_TICK_PERCENTS = (0, 0.1, 0.5, 1, 2, 5, 10, 20, 30, 40, 60, 80, 100)
+
+
+def calibration(bins: pd.DataFrame, outcome: str, horizon: Horizon) -> go.Figure:
+    """Draw `calibration_bins`.
+
+    Both axes are on a square-root scale. With a rare outcome, a linear one piles nine groups of ten into a
+    corner, and a logarithmic one cannot show a group with no events.
+    """
+    known = bins.dropna()
+    roots = known[["predicted", "observed", "low", "high"]] ** 0.5
+    end = 1.04 * (roots.to_numpy().max(initial=0) or 1)
+    figure = go.Figure()
+    figure.add_scatter(x=[0, end], y=[0, end], mode="lines", line={"color": GREY, "dash": "dot"}, hoverinfo="skip")
+    figure.add_scatter(
+        x=roots["predicted"],
+        y=roots["observed"],
+        error_y={
+            "array": roots["high"] - roots["observed"],
+            "arrayminus": roots["observed"] - roots["low"],
+            "color": BLUE,
+            "thickness": 1.5,
+            "width": 3,
+        },
+        mode="markers",
+        marker={"color": BLUE, "size": 9},
+        text=[
+            plain(
+                f"{patient_count(group.n)}: predicted {percent(group.predicted)}, observed "
+                f"{percent(group.observed)} ({percent(group.low)} to {percent(group.high)})"
+            )
+            for group in known.itertuples()
+        ],
+        hovertemplate="%{text}<extra></extra>",
+    )
+    ticks = _spaced_ticks(end)
+    axis = {
+        "range": [-0.03 * end, end],
+        "tickvals": [math.sqrt(tick / 100) for tick in ticks],
+        "ticktext": [f"{tick:g}%" for tick in ticks],
+        "showgrid": True,
+        "zeroline": False,
+    }
+    figure.update_layout(
+        xaxis={"title": "Predicted risk (square-root scale)", **axis},
+        yaxis={"title": "Observed risk, with 95% interval", **axis},
+        showlegend=False,
+    )
+    subtitle = (
+        f"{sentence(outcome)} {horizon.within}; {patient_count(int(bins['n'].sum()))}, grouped by risk\n"
+        "Below the dotted line, the model overstates the risk"
+    )
+    if unknown := int(bins["n"].sum() - known["n"].sum()):
+        subtitle += f"\nNot shown: {patient_count(unknown)} in groups not followed for that long"
+    return titled(figure, "Predicted against observed risk", subtitle, height=440)
+
+
+def _spaced_ticks(end: float) -> list[float]:
+    ticks = [0.0]
+    for tick in _TICK_PERCENTS:
+        if math.sqrt(tick / 100) - math.sqrt(ticks[-1] / 100) > end / 14:
+            ticks.append(tick)
+    return ticks
+
+
+_COLOURS = (BLUE, ORANGE, GREEN, RAISES, SKY, VERMILLION)
+_DASHES = ("solid", "dash", "dashdot")
+_STEPS = 200
+_SENSITIVITY = "Flagged, of those with the outcome (sensitivity)"
+
+
+def roc_curves(models: Mapping[str, Flagging], subtitle: str) -> go.Figure:
+    curves = {}
+    for label, each in models.items():
+        alarmed, caught = each.others / each.others[-1], each.cases / each.cases[-1]
+        kept = _thinned(alarmed + caught)
+        curves[label] = alarmed[kept], caught[kept]
+    figure = _lines(curves, "Flagged, of those without it (1 − specificity)", _SENSITIVITY, "linear")
+    guide = {"mode": "lines", "line": {"color": GREY, "dash": "dot"}, "hoverinfo": "skip", "showlegend": False}
+    figure.add_scatter(x=[0, 100], y=[0, 100], **guide)
+    return titled(figure, "ROC curves", subtitle, height=480)
+
+
+def precision_recall_curves(models: Mapping[str, Flagging], subtitle: str) -> go.Figure:
+    curves = {}
+    for label, each in models.items():
+        kept = _thinned(each.cases)
+        kept = kept[each.cases[kept] > 0]
+        curves[label] = np.append(0, each.cases[kept] / each.cases[-1]), each.precision[np.append(kept[0], kept)]
+    figure = _lines(curves, _SENSITIVITY, "Had the outcome, of those flagged (PPV)", "vh")
+    return titled(figure, "Precision-recall curves", subtitle, height=480)
+
+
+def _thinned(rising: FloatArray) -> IntArray:
+    """Both ends of each step are kept, so that a long one, made by tied risks, is drawn whole."""
+    ends = np.searchsorted(rising, np.linspace(0, rising[-1], _STEPS))
+    return np.unique(np.append(ends, ends[1:] - 1))
+
+
+def _lines(curves: Mapping[str, tuple[FloatArray, FloatArray]], across: str, up: str, shape: str) -> go.Figure:
+    figure = go.Figure()
+    for number, (label, (x, y)) in enumerate(curves.items()):
+        lap, place = divmod(number, len(_COLOURS))
+        line = {"color": _COLOURS[place], "dash": _DASHES[lap % len(_DASHES)], "width": 2, "shape": shape}
+        figure.add_scatter(x=100 * x, y=100 * y, mode="lines", line=line, name=plain(label))
+    axis = {"range": [-1, 101], "ticksuffix": "%", "hoverformat": ".1f", "showgrid": True, "zeroline": False}
+    return figure.update_layout(xaxis={"title": across, **axis}, yaxis={"title": up, **axis}, showlegend=True)

@@ -1,6 +1,9 @@
-"""The observed risk over time in each tier or other group, above a table of numbers at risk."""
+"""The observed risk over time in each tier or other group.
 
-from collections.abc import Sequence
+On a page it stands above a table of numbers at risk. In a file it has a few times only, lest a step show one patient.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +21,7 @@ from ckd_core.charts.theme import (
 )
 from ckd_core.errors import Refused
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.statistics.curves import Counts, Curve
+from ckd_core.statistics.curves import Counts, Curve, Estimate
 from ckd_core.statistics.significance import Significance
 from ckd_core.studies.horizons import DAYS_PER_YEAR, Horizon
 from ckd_core.tiers.policy import percent
@@ -191,3 +194,23 @@ def _log_rank_note(test: Significance | None) -> str:
         return ""
     p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
     return f"; log-rank test over all follow-up, {p_value}"
+
+
+def coarse_curves(groups: Mapping[str, Mapping[float, Estimate]], outcome: str) -> go.Figure:
+    """Each group has its estimates by day."""
+    figure = go.Figure()
+    for name, points in groups.items():
+        figure.add_scatter(
+            name=plain(name),
+            x=[0, *(day / 365.25 for day in points)],
+            y=[0, *(each.risk for each in points.values())],
+            error_y={
+                "array": [0, *(each.high - each.risk for each in points.values())],
+                "arrayminus": [0, *(each.risk - each.low for each in points.values())],
+            },
+            mode="lines+markers",
+        )
+    figure.update_xaxes(title="Years", hoverformat=".1f")
+    figure.update_yaxes(title="Share of patients", tickformat=".1%", rangemode="tozero")
+    figure.update_layout(showlegend=True)
+    return titled(figure, f"{sentence(outcome)} by tier", "Cumulative incidence", height=420)

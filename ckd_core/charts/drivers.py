@@ -8,8 +8,8 @@ import plotly.graph_objects as go
 
 from ckd_core.charts.theme import BLUE, GREY, LOWERS, RAISES, patient_count, plain, titled
 from ckd_core.explain.cohort import Drivers
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.models.calibrator import Link
+from ckd_core.features.matrix import Feature, Scale
+from ckd_core.models.fit import Link
 from ckd_core.statistics.arrays import FloatArray
 
 _SHOWN = 12

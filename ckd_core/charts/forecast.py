@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import plotly.graph_objects as go
 
 from ckd_core.charts.theme import BLUE, GREY, plain, titled
-from ckd_core.planning.chances import Expected
+from ckd_core.planning.forecast import Expected
 
 
 def expected_by_group(groups: Mapping[str, Expected], title: str, subtitle: str) -> go.Figure:

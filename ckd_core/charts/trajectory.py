@@ -12,8 +12,8 @@ from ckd_core.charts import theme
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
-from ckd_core.features.feature import figure
 from ckd_core.features.history import History
+from ckd_core.features.matrix import figure
 
 EGFR_UNIT = "mL/min/1.73 m²"
 _LINE = "#2B8CC9"

@@ -77,9 +77,9 @@ def import_files(
     from ckd_core.access.actors import owner
     from ckd_core.reports.data.quality_sections import review_json, review_lines
     from ckd_core.workflows import scripting
+    from ckd_core.workflows.data.datasets import set_aside
     from ckd_core.workflows.data.importing import import_dataset
     from ckd_core.workflows.data.quality import review_dataset
-    from ckd_core.workflows.data.records import set_aside
 
     if set_aside_file and any(set_aside_file.resolve().is_relative_to(path.resolve()) for path in paths):
         raise Refused(f"{set_aside_file} would be among the files being imported. Give --set-aside a file elsewhere.")

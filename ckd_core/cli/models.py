@@ -174,7 +174,7 @@ def score(
     A patient who has no risk is listed with the reason.
     """
     from ckd_core.reports.population.cutoffs import policy_in_words
-    from ckd_core.scoring.policies import current_policy
+    from ckd_core.scoring.in_service import current_policy
     from ckd_core.workflows import scripting
 
     with progress_bar() as progress:

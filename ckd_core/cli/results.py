@@ -6,9 +6,8 @@ from dataclasses import asdict
 import numpy as np
 
 from ckd_core.access.datasets import Artefact
-from ckd_core.evaluation.comparison import Result
+from ckd_core.evaluation.comparison import LaterPeriod, Result
 from ckd_core.evaluation.performance import Performance
-from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.reports.models.runs import exported_notes
 from ckd_core.reports.suppression import any_small
 from ckd_core.scoring.catalogue import RunCard

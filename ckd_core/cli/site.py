@@ -52,12 +52,12 @@ def delete(
     """
     from ckd_core.access.actors import owner
     from ckd_core.access.datasets import find_dataset
-    from ckd_core.workflows.data import deletion
+    from ckd_core.workflows.data import datasets
 
     stored = find_dataset(owner(), dataset)
-    dependants = deletion.dependants_of(owner(), dataset)
+    dependants = datasets.dependants_of(owner(), dataset)
     if yes:
-        deletion.delete_dataset(owner(), dataset)
+        datasets.delete_dataset(owner(), dataset)
     if as_json:
         print_json({"dataset": stored.name, "deleted": yes, **asdict(dependants)})
         return

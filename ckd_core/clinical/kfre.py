@@ -9,9 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G
-from ckd_core.clinical.egfr import ADULT_AGE
-from ckd_core.clinical.results import numbers, possible_range
+from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, numbers, possible_range
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.errors import Refused
 from ckd_core.records.baseline import VARIABLES

@@ -1,12 +1,71 @@
-"""The results in a table of patients, in which any column may be absent and a result may be a bound or derived."""
+"""eGFR and ACR: the equations that give them, and how they are read from a table in which a result may be a bound.
+
+eGFR is for adults, in mL/min/1.73 m², and a missing input gives NaN. ACR is in mg/g. From PCR or a dipstick
+(Sumida 2020), a patient whose sex, diabetes and hypertension are all known gets the adjusted equation.
+"""
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
-from ckd_core.clinical.egfr import egfr_from_creatinine
+from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.statistics.arrays import BoolArray, FloatArray
+
+ADULT_AGE = 18
+
+
+def egfr_from_creatinine(creatinine_mg_dl: FloatArray, age: FloatArray, male: FloatArray) -> FloatArray:
+    """CKD-EPI 2021, within the range that a supplied eGFR must lie in; NaN for a child."""
+    return np.where(age >= ADULT_AGE, np.clip(ckd_epi_2021(creatinine_mg_dl, age, male), *PLAUSIBLE["egfr"]), np.nan)
+
+
+def ckd_epi_2021(creatinine_mg_dl: FloatArray, age: FloatArray, male: FloatArray) -> FloatArray:
+    """eGFR from creatinine, without race (Inker 2021)."""
+    ratio = np.where(creatinine_mg_dl > 0, creatinine_mg_dl, np.nan) / _by_sex(male, 0.7, 0.9)
+    exponent = np.where(ratio < 1, _by_sex(male, -0.241, -0.302), -1.2)
+    return np.asarray(142 * ratio**exponent * 0.9938**age * _by_sex(male, 1.012, 1))
+
+
+def _by_sex(male: FloatArray, for_female: float, for_male: float) -> FloatArray:
+    return np.where(male == 1, for_male, np.where(male == 0, for_female, np.nan))
+
+
+ACR_FLOOR_MG_G = 0.1
+"""Stands in for a result of 0, which has no logarithm. It lies below laboratories' reporting limits."""
+
+
+def acr_from_pcr(
+    pcr_mg_g: FloatArray,
+    male: FloatArray | None = None,
+    diabetes: FloatArray | None = None,
+    hypertension: FloatArray | None = None,
+) -> FloatArray:
+    pcr = np.where(pcr_mg_g >= 0, np.maximum(pcr_mg_g, ACR_FLOOR_MG_G), np.nan)
+    low = np.log(np.minimum(pcr / 50, 1))
+    middle = np.log(np.clip(pcr / 500, 0.1, 1))
+    high = np.log(np.maximum(pcr / 500, 1))
+    crude = 5.3920 + 0.3072 * low + 1.5793 * middle + 1.1266 * high
+    if male is None or diabetes is None or hypertension is None:
+        return np.asarray(np.exp(crude))
+    adjusted = 5.2659 + 0.2934 * low + 1.5643 * middle + 1.1109 * high
+    adjusted = adjusted - 0.0773 * (1 - male) + 0.0797 * diabetes + 0.1265 * hypertension
+    return np.asarray(np.exp(np.where(np.isnan(adjusted), crude, adjusted)))
+
+
+def acr_from_dipstick(
+    grade: FloatArray,
+    male: FloatArray | None = None,
+    diabetes: FloatArray | None = None,
+    hypertension: FloatArray | None = None,
+) -> FloatArray:
+    """`grade` is 0 for negative, 1 for trace, 2 for 1+, 3 for 2+ and 4 for 3+ or more."""
+    graded = [grade == step for step in range(5)]
+    crude = 2.4738 + np.select(graded, [0, 0.7539, 1.7243, 3.3475, 4.6399], np.nan)
+    if male is None or diabetes is None or hypertension is None:
+        return np.asarray(np.exp(crude))
+    adjusted = 2.0373 + np.select(graded, [0, 0.7270, 1.6775, 3.2622, 4.5435], np.nan)
+    adjusted = adjusted + 0.0822 * (1 - male) + 0.27249 * diabetes + 0.33627 * hypertension
+    return np.asarray(np.exp(np.where(np.isnan(adjusted), crude, adjusted)))
 
 
 def numbers(patients: pd.DataFrame, column: str) -> FloatArray:

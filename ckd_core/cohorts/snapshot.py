@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G
+from ckd_core.clinical.results import ACR_FLOOR_MG_G
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.source import Source

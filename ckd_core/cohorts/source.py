@@ -15,9 +15,8 @@ from typing import Protocol, Self
 import numpy as np
 import pandas as pd
 
-from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.records.dataset import Dataset, Shape, scratch_folder
 from ckd_core.records.events import Kind
-from ckd_core.records.scratch import scratch_folder
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.code_sets import code_set
 

@@ -17,8 +17,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ckd_core.errors import Refused
-from ckd_core.records.dataset import Dataset
-from ckd_core.records.scratch import scratch_path
+from ckd_core.records.dataset import Dataset, scratch_path
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.embeddings.equivalence import Code, stand_ins
-from ckd_core.embeddings.naming import cluster_name
-from ckd_core.embeddings.search import matching_codes
+from ckd_core.embeddings.naming import cluster_name, matching_codes
 from ckd_core.embeddings.tree import Tree, average_linkage, choose_k, davies_bouldin_curve, unit_length
 from ckd_core.errors import Refused
 from ckd_core.statistics.arrays import FloatArray, IntArray

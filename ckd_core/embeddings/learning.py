@@ -1,18 +1,93 @@
-"""From a dataset's diagnoses to a disease map."""
+"""From a dataset's diagnoses to a disease map: skip-gram vectors, and each code's place in two dimensions."""
+
+import math
+import os
+import warnings
 
 import numpy as np
 import pandas as pd
+from platformdirs import user_cache_path
 
 from ckd_core.embeddings.corpus import MIN_CODES, Corpus, write_corpus
 from ckd_core.embeddings.embedding import Embedding
-from ckd_core.embeddings.layout import lay_out
-from ckd_core.embeddings.skip_gram import learn_vectors
 from ckd_core.embeddings.tree import Tree, davies_bouldin_curve, grow_tree
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.records.dataset import Dataset
-from ckd_core.records.scratch import scratch_folder
+from ckd_core.records.dataset import Dataset, scratch_folder
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.codes import chapter, describe
+
+DIMENSIONS = 100
+WINDOW = 5
+NEGATIVE_SAMPLES = 5
+_FIRST_RATE, _LAST_RATE = 0.025, 0.0001
+_TOKEN_BUDGET = 20_000_000
+_MAX_EPOCHS = 50
+
+
+def epochs_for(tokens: int) -> int:
+    """Many passes over a small corpus and one over a huge one, for about the same amount of learning."""
+    return min(_MAX_EPOCHS, math.ceil(_TOKEN_BUDGET / tokens))
+
+
+def learn_vectors(corpus: Corpus, seed: int, progress: Progress) -> FloatArray:
+    """One vector for each row of the vocabulary, with the mean vector removed.
+
+    Negative sampling pushes all vectors one way, which would make any two rare codes look alike.
+    """
+    from gensim.models import Word2Vec
+
+    # With a second worker, the order of updates and so the vectors would differ from run to run.
+    model = Word2Vec(
+        sg=1,
+        vector_size=DIMENSIONS,
+        window=WINDOW,
+        negative=NEGATIVE_SAMPLES,
+        min_count=1,
+        workers=1,
+        seed=seed,
+    )
+    counts = {str(row): int(records) for row, records in enumerate(corpus.vocabulary.records)}
+    model.build_vocab_from_freq(counts)
+
+    epochs = epochs_for(corpus.tokens)
+    done = 0.0
+    for epoch in range(epochs):
+        for batch in corpus.batches():
+            progress(done, f"Learning which diagnoses go together: pass {epoch + 1} of {epochs}")
+            start, done = done, min(1.0, done + sum(map(len, batch)) / (epochs * corpus.tokens))
+            first, last = np.interp([start, done], [0, 1], [_FIRST_RATE, _LAST_RATE])
+            model.train(batch, total_examples=len(batch), epochs=1, start_alpha=first, end_alpha=last)
+
+    vectors = np.asarray(model.wv[list(counts)], dtype=np.float64)
+    return np.asarray(vectors - vectors.mean(axis=0))
+
+
+NEIGHBOURS = 15
+
+
+def lay_out(vectors: FloatArray, seed: int) -> FloatArray:
+    """UMAP on cosine distance: an x and a y for each vector, the same for the same seed."""
+    # Importing UMAP compiles for most of a minute unless an earlier run's work was kept.
+    os.environ.setdefault("NUMBA_CACHE_DIR", str(user_cache_path("ckd-dashboard") / "numba"))
+    from sklearn.neighbors import NearestNeighbors
+    from umap import UMAP
+
+    # Exact neighbours of this many codes are found sooner than UMAP's approximate search compiles.
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS, metric="cosine").fit(vectors)
+    distances, neighbours = search.kneighbors(vectors)
+    umap = UMAP(
+        n_neighbors=NEIGHBOURS,
+        metric="cosine",
+        precomputed_knn=(neighbours, distances.astype(np.float32)),
+        min_dist=0.25,  # Room to point at one code.
+        init="pca",  # The spectral start flings unconnected groups far out, which shrinks the rest.
+        compatibility_layout=True,  # Its default is due to change, and maps would change with it.
+        random_state=seed,
+        n_jobs=1,
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="precomputed_knn")  # About placing new points; we never do.
+        return np.asarray(umap.fit_transform(vectors), dtype=np.float64)
 
 
 def learn_embedding(

@@ -7,11 +7,10 @@ import pandas as pd
 
 from ckd_core.embeddings.corpus import Corpus, write_corpus
 from ckd_core.embeddings.embedding import Embedding
-from ckd_core.embeddings.skip_gram import learn_vectors
+from ckd_core.embeddings.learning import learn_vectors
 from ckd_core.embeddings.tree import average_linkage, cut
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.records.dataset import Dataset
-from ckd_core.records.scratch import scratch_folder
+from ckd_core.records.dataset import Dataset, scratch_folder
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 REPLICATES = 5

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.statistics.concordance import c_index
 from ckd_core.statistics.curves import Timeline, risk_at
-from ckd_core.statistics.discrimination import auc_interval
+from ckd_core.statistics.discrimination import auc_interval, c_index
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.influence import auc_figure, brier_figure, ipa_figure
-from ckd_core.statistics.proportions import LEAST_EVENTS
+from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 
 TOO_FEW = "too few"

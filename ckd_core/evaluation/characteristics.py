@@ -8,8 +8,8 @@ import pandas as pd
 
 from ckd_core.clinical.results import numbers
 from ckd_core.cohorts.cohort import HISTORY
-from ckd_core.evaluation.strata import OLDER_YEARS, by_ckd_stage, by_g_stage, by_text
-from ckd_core.features.feature import figure
+from ckd_core.evaluation.subgroups import OLDER_YEARS, by_ckd_stage, by_g_stage, by_text
+from ckd_core.features.matrix import figure
 from ckd_core.records.baseline import VARIABLES, Variable
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.significance import Significance, chi_square, kruskal_wallis, p_value_text

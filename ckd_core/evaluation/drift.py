@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr, chdtrc, pdtr
 
-from ckd_core.evaluation.matured import Agreement, Matured
-from ckd_core.features.feature import Feature, Scale, figure
+from ckd_core.evaluation.performance import Agreement, Matured
+from ckd_core.features.matrix import Feature, Scale, figure
 from ckd_core.models.predictions import Predictions
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import FloatArray

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ckd_core.clinical.results import numbers, possible_range
 from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.evaluation.strata import OLDER_YEARS
+from ckd_core.evaluation.subgroups import OLDER_YEARS
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.follow_up import FollowUp, Status
 from ckd_core.studies.horizons import Horizon

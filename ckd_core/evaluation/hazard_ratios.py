@@ -10,7 +10,7 @@ import pandas as pd
 from ckd_core.models.learners.additive import LIFELINES_LOCK
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp
-from ckd_core.statistics.proportions import Z_95
+from ckd_core.statistics.significance import Z_95
 
 NOT_ESTIMABLE = "Not estimable"
 FALSE_DISCOVERY_RATE = 0.05

@@ -1,11 +1,16 @@
-"""One model's accuracy at one horizon."""
+"""One model's accuracy at one horizon, and whether its risks have come true."""
 
 import math
 from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
 
+from ckd_core.models.predictions import Predictions
 from ckd_core.statistics import metrics
 from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.statistics.follow_up import FollowUp
+from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 
 
@@ -44,3 +49,47 @@ def measure(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> Performa
 
 def _known(figure: float) -> float | None:
     return None if math.isnan(figure) else figure
+
+
+_CLOSE_ENOUGH = (0.8, 1.25)
+
+
+class Agreement(StrEnum):
+    TOO_FEW = "Too few events to judge"
+    AGREES = "No clear miscalibration"
+    TOO_HIGH = "Risks are too high"
+    TOO_LOW = "Risks are too low"
+
+
+@dataclass(frozen=True)
+class Matured:
+    """Observed over expected, with its 95% interval where there is one."""
+
+    horizon: Horizon
+    index_date: date | None
+    patients: int
+    events: int
+    observed: float
+    expected: float
+    interval: tuple[float, float] | None
+    verdict: Agreement
+
+
+def matured(predictions: Predictions, horizon: Horizon, index_date: date | None) -> Matured | None:
+    """None where no outcome is known at the horizon."""
+    rows, follow_up = predictions.past()
+    estimate = risk_at(Timeline.of(follow_up).count_all(), horizon.days) if follow_up else None
+    if follow_up is None or estimate is None:
+        return None
+    expected, events = float(predictions.risk(horizon)[rows].mean()), int(follow_up.event_by(horizon.days).sum())
+    ratio, interval = estimate.risk / expected, (estimate.low / expected, estimate.high / expected)
+    verdict = Agreement.AGREES
+    if max(events, expected * follow_up.followed_to(horizon.days).sum()) < LEAST_EVENTS:
+        verdict = Agreement.TOO_FEW
+    elif ratio < _CLOSE_ENOUGH[0] and (not events or interval[1] < 1):
+        verdict = Agreement.TOO_HIGH
+    elif ratio > _CLOSE_ENOUGH[1] and interval[0] > 1:
+        verdict = Agreement.TOO_LOW
+    return Matured(
+        horizon, index_date, len(rows), events, estimate.risk, expected, interval if events else None, verdict
+    )

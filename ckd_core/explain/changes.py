@@ -11,7 +11,7 @@ from ckd_core.clinical.results import derive_acr, derive_egfr
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import Contributions, over_periods
-from ckd_core.features.feature import Feature, Scale
+from ckd_core.features.matrix import Feature, Scale
 from ckd_core.models.predictions import Predictions
 from ckd_core.studies.horizons import Horizon
 

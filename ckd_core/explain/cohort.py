@@ -1,16 +1,20 @@
-"""What drives the risks across a whole cohort, from the SHAP values of a sample."""
+"""A whole cohort: what drives its risks, and how its patients lie by their diagnoses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from ckd_core.embeddings.learning import lay_out
+from ckd_core.embeddings.tree import unit_length
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import Contributions, contributions_in_fold, fold_vectors, sample_rows
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.models.calibrator import Link
+from ckd_core.features.matrix import Feature, Scale
+from ckd_core.models.fit import Link
 from ckd_core.models.predictions import Predictions
 from ckd_core.records.baseline import EXTRA_PREFIX, OLDEST_SHOWN_AGE
-from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 SAMPLE = 2000
 
@@ -59,3 +63,52 @@ def cohort_drivers(predictions: Predictions) -> Drivers:
     order = np.argsort(-importance, kind="stable")
     ranked = tuple(found.features[place] for place in order)
     return Drivers(ranked, found.values[:, order], found.contributions[:, order], link, importance[order], len(rows))
+
+
+MOST_PATIENTS = 3000
+_FEWEST_PATIENTS = 30
+_SEED = 0
+
+
+@dataclass(frozen=True, eq=False)
+class PatientMap:
+    """A point is a position in `places` and `xy`."""
+
+    places: IntArray
+    """Each point's row in the cohort."""
+    xy: FloatArray
+    codes: pd.DataFrame
+    """`place` (here the point) and `row` (in the embedding), once each."""
+    with_codes: int
+    without_codes: int
+
+
+def map_patients(placed: pd.DataFrame, vectors: FloatArray, patients: int) -> PatientMap:
+    """UMAP of each patient's mean code vector. `placed` has a patient's `place` and a code's `row` in `vectors`."""
+    coded = np.unique(placed.place)
+    if len(coded) < _FEWEST_PATIENTS:
+        raise Refused(
+            f"A patient map needs {_FEWEST_PATIENTS} patients with a code on the disease map, and there are "
+            f"{len(coded)}. Choose a larger dataset."
+        )
+    places = np.sort(np.random.default_rng(_SEED).permutation(coded)[:MOST_PATIENTS])
+    codes = placed.loc[placed.place.isin(places), ["place", "row"]].drop_duplicates()
+    codes = codes.assign(place=np.searchsorted(places, codes.place)).sort_values(["place", "row"])
+    means = pd.DataFrame(unit_length(vectors)[codes.row]).groupby(codes.place.to_numpy()).mean()
+    return PatientMap(places, lay_out(means.to_numpy(), _SEED), codes, len(coded), patients - len(coded))
+
+
+def carriers(placed: pd.DataFrame, clusters: IntArray, patients: int) -> BoolArray:
+    """Patients by clusters: who has any code of each. Cluster c is column c − 1."""
+    present = np.zeros((patients, clusters.max()), dtype=bool)
+    present[placed.place.to_numpy(int), clusters[placed.row.to_numpy(int)] - 1] = True
+    return present
+
+
+def contrast(codes: pd.DataFrame, group_of_row: IntArray, labels: Sequence[str], inside: BoolArray) -> pd.DataFrame:
+    """label, and the shares of points `inside` and `outside` with a code of each group; widest gap first."""
+    held = pd.DataFrame({"place": codes.place, "group": group_of_row[codes.row]}).drop_duplicates()
+    table = pd.DataFrame({"label": labels})
+    for side, points in (("inside", inside), ("outside", ~inside)):
+        table[side] = np.bincount(held.group[points[held.place]], minlength=len(labels)) / points.sum()
+    return table.loc[(table.inside - table.outside).abs().sort_values(ascending=False, kind="stable").index]

@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import series_totals
+from ckd_core.features.matrix import Feature, Scale, series_totals
 from ckd_core.models.predictions import Predictions
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 

@@ -1,17 +1,18 @@
-"""One patient's risk as a starting point and a list of reasons that add up to it."""
+"""One patient's risk: the reasons that add up to it, when in their history those lie, and how sure it is."""
 
 from dataclasses import dataclass
 from math import isnan
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from ckd_core.errors import Refused
-from ckd_core.explain.contributions import contributions_in_fold, fold_vectors
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.models.calibrator import Link
+from ckd_core.explain.contributions import contributions_by_period, contributions_in_fold, fold_vectors
+from ckd_core.features.matrix import Feature, Scale
+from ckd_core.models.fit import Link
 from ckd_core.models.predictions import Predictions
-from ckd_core.statistics.arrays import IntArray
+from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 
 _ESTIMATED_FROM = {
@@ -109,3 +110,68 @@ def describe(feature: Feature, value: float, patient: pd.Series) -> str:
         if source := _ESTIMATED_FROM.get(patient.get(f"{measure}_source")):
             text += f", {source}"
     return text
+
+
+_SHOWN = 15
+
+
+@dataclass(frozen=True, eq=False)
+class CodesOverTime:
+    """A row for each of the codes that matter most, and a column for each period, the latest first."""
+
+    labels: tuple[str, ...]
+    counts: FloatArray
+    contributions: FloatArray
+    window_days: int
+
+
+def codes_over_time(predictions: Predictions, row: int) -> CodesOverTime | None:
+    """Of the codes that the patient has. None if they have none, or no risk, or if the model reads no series."""
+    fold = int(predictions.folds[row])
+    features = predictions.model.fit_of(fold).features
+    series = np.flatnonzero([each.period is not None for each in features])
+    if not (len(series) and predictions.scored[row]):
+        return None
+    found, firsts = contributions_by_period(predictions, np.array([row]), fold), [f for f in features if f.period == 0]
+    counts, contributions = (each[0, series].reshape(len(firsts), -1) for each in (found.values, found.contributions))
+    held = np.flatnonzero(counts.any(axis=1))
+    shown = held[np.argsort(-np.abs(contributions[held]).sum(axis=1), kind="stable")[:_SHOWN]]
+    labels = tuple(firsts[place].label for place in shown)
+    return CodesOverTime(labels, counts[shown], contributions[shown], firsts[0].window_days or 0) if labels else None
+
+
+# KDIGO 2024, practice points 2.1.3 and 2.1.5: larger changes than these exceed the expected variability.
+_REPEAT_RATIOS = {"egfr": 1.2, "acr_mg_g": 2.0}
+
+
+@dataclass(frozen=True)
+class RiskRange:
+    low: float
+    high: float
+    meaning: str
+
+
+def risk_range(predictions: Predictions, row: int, horizon: Horizon) -> RiskRange:
+    """For a trained model, a 95% jackknife interval from its folds' fits.
+
+    An equation publishes no covariances, so its range is how far repeating the two tests could move it.
+    """
+    model, rows, column = predictions.model, np.array([row]), predictions.model.horizons.index(horizon)
+    link = model.final.calibrator.link
+    if model.is_equation:
+        fit = model.final
+        values = predictions.matrix.dense(rows, fit.features)
+        repeated = values * [_REPEAT_RATIOS.get(feature.name, 1.0) for feature in fit.features]
+        margin = np.linalg.norm(fit.scorer.contributions(repeated) - fit.scorer.contributions(values))
+        margin = margin * fit.calibrator.slope
+        meaning = "if eGFR and ACR were repeated"
+    else:
+        estimates = link.linear(np.array([fit.risks(predictions.matrix, rows)[0, column] for fit in model.fold_fits]))
+        # With so few fits the spread is itself uncertain: 1.96 standard errors would cover only 88%.
+        degrees = len(estimates) - 1
+        margin = stdtrit(degrees, 0.975) * np.sqrt(degrees * estimates.var())
+        meaning = "95% interval"
+    low, high = link.risk(
+        link.linear(np.minimum(predictions.risks[rows, column], 1 - 1e-12)) + np.array([-margin, margin])
+    )
+    return RiskRange(float(low), float(high), meaning)

@@ -8,8 +8,7 @@ import pandas as pd
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.snapshot import DRUG_FLAGS
 from ckd_core.errors import Refused
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.baseline import EXTRA_PREFIX, KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.identity import IDENTITY_COLUMNS
 from ckd_core.statistics.arrays import FloatArray

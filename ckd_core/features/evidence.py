@@ -6,7 +6,7 @@ import pandas as pd
 from ckd_core.cohorts.snapshot import DRUG_FLAGS, RESULT_AGE_DAYS, SETS_BEHIND
 from ckd_core.cohorts.source import Source, date_of
 from ckd_core.features.concepts import terms_of
-from ckd_core.features.feature import Feature, figure
+from ckd_core.features.matrix import Feature, figure
 from ckd_core.terminology.codes import describe
 from ckd_core.terminology.labs import LABS, lab_of
 

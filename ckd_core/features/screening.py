@@ -7,8 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy.special import bdtr, bdtrc, chdtrc
 
-from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix, series_totals
+from ckd_core.features.matrix import Feature, FeatureMatrix, series_totals
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 LEVEL = 0.05

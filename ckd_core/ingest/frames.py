@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ckd_core.clinical.egfr import egfr_from_creatinine
+from ckd_core.clinical.results import egfr_from_creatinine
 from ckd_core.clinical.units import PLAUSIBLE, convert, is_plausible
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted

@@ -1,6 +1,7 @@
-"""Anything that gives risks: a published equation or a trained learner."""
+"""Anything that gives risks: a trained learner, or the Kidney Failure Risk Equation as a model like any other."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -8,12 +9,13 @@ import pandas as pd
 
 from ckd_core.clinical.kfre import Kfre
 from ckd_core.cohorts.cohort import Cohort
-from ckd_core.features.columns import Levels
+from ckd_core.features.columns import Levels, variable_feature
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.models.fit import Fit
+from ckd_core.models.fit import Calibrator, Fit, Link
 from ckd_core.models.roster import FINAL, Roster
+from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.studies.horizons import Horizon
+from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
 
 
 class ModelPopulation(Protocol):
@@ -53,3 +55,30 @@ class Model:
         if self.learnt_from is None or (cohort.follow_up is None and not cohort.in_retrospect):
             return np.full(len(cohort), FINAL)
         return self.learnt_from.folds(cohort.patients, self.predictors)
+
+
+KFRE_HORIZONS = (TWO_YEARS, FIVE_YEARS)
+
+
+@dataclass(frozen=True)
+class _EquationScorer:
+    equation: Kfre
+
+    def score(self, values: FloatArray) -> FloatArray:
+        return np.asarray(self.contributions(values).sum(axis=1))
+
+    def contributions(self, values: FloatArray) -> FloatArray:
+        return self.equation.terms(pd.DataFrame(values, columns=self.equation.inputs))
+
+    def save(self, folder: Path) -> None:
+        """The coefficients are part of the product, so there is nothing to store."""
+
+
+def equation_model(equation: Kfre) -> Model:
+    intercepts = tuple(equation.intercept(horizon.months) for horizon in KFRE_HORIZONS)
+    fit = Fit(
+        features=tuple(variable_feature(name) for name in equation.inputs),
+        scorer=_EquationScorer(equation),
+        calibrator=Calibrator(intercepts, link=Link.CLOGLOG),
+    )
+    return Model(KIDNEY_FAILURE, KFRE_HORIZONS, equation.inputs, equation, fit)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ckd_core.errors import Refused
-from ckd_core.models.calibrator import Calibrator, fit_calibrator
-from ckd_core.models.fit import Fit
+from ckd_core.models.fit import Calibrator, Fit, fit_calibrator
 from ckd_core.models.model import Model
 from ckd_core.models.predictions import Predictions
 from ckd_core.models.roster import FINAL, Roster, first_rows

@@ -10,11 +10,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ckd_core.errors import Refused
-from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.features.screening import Screen
-from ckd_core.models.calibrator import fit_calibrator
-from ckd_core.models.fit import Fit, in_batches, too_wide
+from ckd_core.models.fit import Fit, fit_calibrator, in_batches, too_wide
 from ckd_core.models.learners.learner import Examples, Learner, Sampling, Scorer
 from ckd_core.models.roster import FINAL
 from ckd_core.progress import Progress, silent

@@ -13,11 +13,10 @@ from ckd_core.errors import Refused
 from ckd_core.features.columns import default_predictors, levels_of
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen, suspected_leaks
-from ckd_core.models.equations import KFRE_HORIZONS, equation_model
 from ckd_core.models.learners.additive import LOGISTIC
 from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.registry import learner_named
-from ckd_core.models.model import Model
+from ckd_core.models.model import KFRE_HORIZONS, Model, equation_model
 from ckd_core.models.predictions import all_features, predict
 from ckd_core.models.roster import FINAL, Roster, first_rows
 from ckd_core.models.runner import FOLDS, Task, assign_folds, fit_without

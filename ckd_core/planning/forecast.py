@@ -1,15 +1,118 @@
-"""A forecast for today's patients, and the groups that it can be split by."""
+"""From each patient's chance of something to how many will have it, in all and by group."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 
 from ckd_core.clinical.results import numbers
-from ckd_core.planning.chances import Chances
-from ckd_core.statistics.arrays import BoolArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+from ckd_core.statistics.follow_up import FollowUp, censoring_weights
+from ckd_core.statistics.significance import Z_95
 from ckd_core.studies.horizons import Horizon
+
+ASSUMED_ERROR = float(np.log(2) / Z_95)
+"""Where no outcomes can check a model: its odds are taken to be right within a factor of two."""
+LEAST_CASES = 11
+_EDGE = 1e-9
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A count to come, and its 95% prediction interval."""
+
+    count: float
+    low: int
+    high: int
+
+
+@dataclass(frozen=True, eq=False)
+class Chances:
+    """0 for a patient who is not covered.
+
+    `errors` has a column for each independent source of error: how far one standard error moves each chance.
+    Such errors move all patients together, so unlike chance they do not average out in a large group.
+    """
+
+    values: FloatArray
+    errors: FloatArray
+
+    @classmethod
+    def of(cls, risk: FloatArray, log_odds_error: float) -> "Chances":
+        values = np.nan_to_num(risk)
+        return cls(values, (log_odds_error * values * (1 - values))[:, None])
+
+    def then(self, other: "Chances") -> "Chances":
+        """Of both, where `other` is conditional on this."""
+        errors = np.hstack([self.errors * other.values[:, None], other.errors * self.values[:, None]])
+        return Chances(self.values * other.values, errors)
+
+    def where(self, rows: BoolArray, otherwise: "Chances") -> "Chances":
+        errors = np.hstack([self.errors * rows[:, None], otherwise.errors * ~rows[:, None]])
+        return Chances(np.where(rows, self.values, otherwise.values), errors)
+
+    def among(self, rows: BoolArray) -> Expected:
+        """The interval is that of the binomial or negative binomial with the count's mean and variance."""
+        from scipy.stats import binom, nbinom
+
+        values = self.values[rows]
+        mean = float(values.sum())
+        if mean == 0:
+            return Expected(0.0, 0, 0)
+        variance = float(values @ (1 - values) + np.sum(self.errors[rows].sum(axis=0) ** 2))
+        size = mean**2 / max(abs(variance - mean), mean * 1e-6)
+        if variance > mean:
+            bounds = nbinom.ppf([0.025, 0.975], size, size / (size + mean))
+        else:
+            bounds = binom.ppf([0.025, 0.975], np.ceil(size), min(mean / np.ceil(size), 1))
+        low, high = np.minimum(bounds, np.count_nonzero(values))
+        return Expected(mean, int(low), int(high))
+
+
+@dataclass(frozen=True)
+class Level:
+    """How a model's risks, taken together, compared with what happened to past patients."""
+
+    observed_to_expected: float
+    log_odds_error: float
+
+
+def measured_level(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Level | None:
+    """The error holds both the shift in log-odds that the past calls for, and that shift's standard error.
+
+    The shift is not applied, so that a forecast stays the sum of the risks shown elsewhere. None where the past
+    has too few cases, or does not reach the horizon.
+    """
+    from scipy.optimize import brentq
+
+    event = follow_up.event_by(horizon_days)
+    if event.sum() < LEAST_CASES or not (follow_up.followed_to(horizon_days) & ~event).any():
+        return None
+    weights = censoring_weights(follow_up, horizon_days)
+    linear, observed = logit(risk.clip(_EDGE, 1 - _EDGE)), float(weights @ event)
+    shift = brentq(lambda by: expit(linear + by).sum() - observed, -50, 50)
+    fitted = expit(linear + shift)
+    standard_error = np.linalg.norm(weights * (event - fitted)) / (fitted @ (1 - fitted))
+    return Level(observed / float(risk.sum()), float(np.hypot(shift, standard_error)))
+
+
+def before_death(risk: FloatArray, death: FloatArray) -> FloatArray:
+    """Turn a risk that ignores death into the risk of the outcome before death.
+
+    `death` is the risk of dying before the outcome; where it is NaN the risk is left as it is. With constant
+    hazards a and b, the two risks are a and b times (1 − exp(−a − b)) / (a + b); b is found by bisection.
+    """
+    hazard = -np.log1p(-risk.clip(_EDGE, 1 - _EDGE))
+    low, high = np.zeros(len(risk)), np.full(len(risk), 50.0)
+    for _ in range(40):
+        dying = (low + high) / 2
+        time_at_risk = -np.expm1(-hazard - dying) / (hazard + dying)
+        too_low = dying * time_at_risk < death
+        low, high = np.where(too_low, dying, low), np.where(too_low, high, dying)
+    return np.where(np.isnan(death), risk, hazard * time_at_risk)
+
 
 AGE, CLINIC, REGION = "Age", "Clinic", "Region"
 _UNKNOWN = "Not recorded"

@@ -10,7 +10,7 @@ from ckd_core.cohorts.records import absences, timeline_at
 from ckd_core.cohorts.snapshot import ages
 from ckd_core.cohorts.source import Source, day_number
 from ckd_core.errors import Refused
-from ckd_core.planning.chances import Chances
+from ckd_core.planning.forecast import Chances
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.follow_up import FollowUp, Status, censoring_weights
 from ckd_core.studies.horizons import Horizon

@@ -20,7 +20,7 @@ from ckd_core.models.sufficiency import require_enough
 from ckd_core.replication.results import NOT_RUN, WriteUp
 from ckd_core.reports.disclosure import Disclosure, starred
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
-from ckd_core.reports.research.downloads import without_reasons
+from ckd_core.reports.research.tables import without_reasons
 from ckd_core.reports.suppression import LEFT_OUT, SMALL
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.coded_cohorts import baseline_codes

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from ckd_core.charts.classification import precision_recall_curves, roc_curves
+from ckd_core.charts.accuracy import precision_recall_curves, roc_curves
 from ckd_core.evaluation.accuracy import Interval, why_unmeasurable
 from ckd_core.evaluation.classification import SENSITIVITY, Classified, Tested, classify, eight_subgroups
 from ckd_core.replication.results import CellResult, cautions, split_method
@@ -17,7 +17,7 @@ from ckd_core.statistics.discrimination import RESAMPLES
 from ckd_core.statistics.flagging import Flagging
 from ckd_core.statistics.influence import auc_figure
 from ckd_core.statistics.metrics import auc
-from ckd_core.statistics.proportions import LEAST_EVENTS
+from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Experiment
 

@@ -19,7 +19,7 @@ from ckd_core.replication.results import (
 from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.document import Chart, Part, Section, Table, Text
 from ckd_core.statistics.influence import Figure, auc_figure
-from ckd_core.statistics.proportions import LEAST_EVENTS
+from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.study import Experiment
 
 _MARKS = "ᵃᵇᶜᵈ"

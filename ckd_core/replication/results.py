@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from ckd_core.errors import Refused, TooFewEvents
 from ckd_core.evaluation.classification import Tested
-from ckd_core.features.feature import Feature
+from ckd_core.features.matrix import Feature
 from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.document import Note, Section, Text
 from ckd_core.reports.wording import RETROSPECTIVE

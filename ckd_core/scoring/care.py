@@ -7,13 +7,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ckd_core.care import flags, referral
+from ckd_core.care import flags
 from ckd_core.care.plan import gaps
 from ckd_core.care.rules import RULES
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.results import numbers
 from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.models.equations import KFRE_HORIZONS
+from ckd_core.models.model import KFRE_HORIZONS
 from ckd_core.models.predictions import Predictions
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.scoring.catalogue import ModelRef, equations_for
@@ -107,7 +107,7 @@ def _findings(spec: CareFindings) -> pa.Table:
             died=cohort.died,
             under_nephrology=numbers(facts, "under_nephrology") == 1,
             meets_criterion=flags.meets_referral_criterion(facts, on),
-            may_be_referred=referral.suggested(facts),
+            may_be_referred=flags.suggested(facts),
             **{flag.__name__: flag(facts, on) for flag in _FLAGS if flags.possible(flag, facts)},
         )
     )

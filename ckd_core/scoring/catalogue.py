@@ -11,8 +11,7 @@ from ckd_core.cohorts.timing import TABLES
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.features.columns import column_label
-from ckd_core.models.equations import KFRE_HORIZONS, equation_model
-from ckd_core.models.model import Model
+from ckd_core.models.model import KFRE_HORIZONS, Model, equation_model
 from ckd_core.models.recalibration import corrected
 from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.dataset import Contents, Shape

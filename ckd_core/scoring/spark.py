@@ -9,8 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from ckd_core.cohorts.spark import failures_explained, session_at
-from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.scoring.catalogue import ModelRef, load_model
 from ckd_core.statistics.arrays import FloatArray, IntArray
 

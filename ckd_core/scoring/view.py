@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ckd_core.access.actors import Actor, Permission
-from ckd_core.access.datasets import contents, find_dataset
-from ckd_core.access.patients import in_clinics
+from ckd_core.access.datasets import contents, find_dataset, in_clinics
 from ckd_core.errors import Refused
 from ckd_core.models.predictions import predict
 from ckd_core.records.dataset import Shape

@@ -9,8 +9,7 @@ import pyarrow as pa
 from ckd_core.simulate.encounters import NO_FAMILY, Encounters, VisitPlace, VisitReason
 from ckd_core.simulate.families import DATA, FamilyHistories, families, family_codes
 from ckd_core.simulate.history import TrueCourse
-from ckd_core.simulate.members import Members, dates
-from ckd_core.simulate.quarters import ICD10_FROM, STAGE_3_SPLIT_FROM
+from ckd_core.simulate.members import ICD10_FROM, STAGE_3_SPLIT_FROM, Members, dates
 from ckd_core.statistics.arrays import BoolArray, IntArray
 
 Mentions = tuple[IntArray, IntArray]

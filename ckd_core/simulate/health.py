@@ -11,8 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from ckd_core.simulate.members import Members
-from ckd_core.simulate.quarters import QUARTER_START
+from ckd_core.simulate.members import QUARTER_START, Members
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 LOG_A2 = float(np.log(30))

@@ -12,8 +12,7 @@ from ckd_core.simulate.health import (
     health_on_joining,
     next_quarter,
 )
-from ckd_core.simulate.members import Members
-from ckd_core.simulate.quarters import QUARTER_START
+from ckd_core.simulate.members import QUARTER_START, Members
 from ckd_core.statistics.arrays import BoolArray, IntArray
 
 NEVER = 10**6

@@ -9,8 +9,7 @@ import pyarrow as pa
 from ckd_core.simulate.families import DATA, FamilyHistories
 from ckd_core.simulate.health import Health
 from ckd_core.simulate.history import TrueCourse
-from ckd_core.simulate.members import Members, dates
-from ckd_core.simulate.quarters import has_arrived
+from ckd_core.simulate.members import Members, dates, has_arrived
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 _FINERENONE_FROM = 39  # October 2021

@@ -14,13 +14,12 @@ from pyarrow.parquet import ParquetWriter
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
 from ckd_core.simulate.diagnoses import diagnoses_table
-from ckd_core.simulate.encounters import draw_encounters, encounters_table
+from ckd_core.simulate.encounters import draw_encounters, encounters_table, procedures_table
 from ckd_core.simulate.families import draw_comorbidities
 from ckd_core.simulate.history import live
 from ckd_core.simulate.labs import labs_table
 from ckd_core.simulate.medications import medications_table
 from ckd_core.simulate.members import draw_members, enrollment_table, patients_table
-from ckd_core.simulate.procedures import procedures_table
 from ckd_core.simulate.truth import families_table, kidney_failure_table, risks_table
 
 TABLES = ("patients", "enrollment", "encounters", "diagnoses", "procedures", "labs", "medications")

@@ -16,8 +16,7 @@ from ckd_core.simulate.health import (
     next_quarter,
 )
 from ckd_core.simulate.history import NEVER, TrueCourse
-from ckd_core.simulate.members import Members, dates
-from ckd_core.simulate.quarters import QUARTER_START
+from ckd_core.simulate.members import QUARTER_START, Members, dates
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 _FUTURES_AT_ONCE = 16_000  # Small enough to stay in the processor's cache.

@@ -10,8 +10,7 @@ import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp, Status, completing_day
-from ckd_core.statistics.proportions import Z_95, wilson_interval
-from ckd_core.statistics.significance import Significance
+from ckd_core.statistics.significance import Z_95, Significance, wilson_interval
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp, weighted_outcomes
-from ckd_core.statistics.proportions import Z_95
+from ckd_core.statistics.significance import Z_95
 
 _EXTREME_RISK = 1e-9
 _NEWTON_STEPS = 50

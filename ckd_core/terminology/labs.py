@@ -1,4 +1,7 @@
-"""The tests and vital signs that are recognised, by LOINC code or by name."""
+"""The tests and vital signs that are recognised, by LOINC code or by name.
+
+MIMIC-IV's go by item id, since its names are ambiguous: its creatinine may be of urine or of ascites.
+"""
 
 import re
 from collections.abc import Mapping
@@ -53,3 +56,28 @@ def lab_of(system: System | str, code: str, name: str = "") -> str | None:
     if system in (System.LOINC, System.UNKNOWN) and re.fullmatch(r"\d+-\d", code):
         return _BY_LOINC.get(code)
     return _BY_WORDS.get(_words(name or code))
+
+
+LOINC_OF_ITEM = {
+    "50809": "2339-0",
+    "50852": "4548-4",
+    "50862": "1751-7",
+    "50882": "1963-8",
+    "50893": "17861-6",
+    "50904": "2085-9",
+    "50905": "13457-7",
+    "50906": "18262-6",
+    "50907": "2093-3",
+    "50912": "2160-0",
+    "50931": "2345-7",
+    "50970": "2777-1",
+    "50971": "2823-3",
+    "50983": "2951-2",
+    "51000": "2571-8",
+    "51006": "3094-0",
+    "51007": "3084-1",
+    "51070": "9318-7",
+    "51099": "2890-2",
+    "51222": "718-7",
+}
+"""Model-labelled from `d_labitems`. Any other item keeps its number as a local code."""

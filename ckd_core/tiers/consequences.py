@@ -1,4 +1,4 @@
-"""What flagging at a cutoff would have done in the past cohort, with 95% intervals, and to whom."""
+"""What flagging at a cutoff would have done in the past cohort, and whether evenly across groups."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.statistics.curves import risk_at
-from ckd_core.statistics.proportions import LEAST_EVENTS, wilson_interval
+from ckd_core.statistics.significance import LEAST_EVENTS, wilson_interval
 from ckd_core.tiers.summary import TierBasis, by_cutoff
 
 
@@ -84,3 +84,29 @@ def sensitivity_if_enough(basis: TierBasis, cutoff: float) -> Range | None:
 
 def _share(share: float | None, of: int) -> Range | None:
     return None if share is None or not of else Range(share, *wilson_interval(share * of, of))
+
+
+@dataclass(frozen=True)
+class GroupShare:
+    """The share of a group's scored patients who are flagged, and the share of its past cases who would have been."""
+
+    name: str
+    patients: int
+    flagged: float | None
+    sensitivity: Range | None
+
+
+@dataclass(frozen=True)
+class Fairness:
+    everyone: GroupShare
+    groups: tuple[GroupShare, ...]
+
+    @property
+    def served_worse(self) -> list[GroupShare]:
+        """The groups whose whole 95% interval lies below the share of everyone's cases that is caught."""
+        overall = self.everyone.sensitivity
+        return [each for each in self.groups if overall and each.sensitivity and each.sensitivity.high < overall.value]
+
+    @property
+    def unjudged(self) -> list[GroupShare]:
+        return [each for each in self.groups if each.sensitivity is None]

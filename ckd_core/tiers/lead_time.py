@@ -7,8 +7,7 @@ import numpy as np
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights, completing_day
-from ckd_core.statistics.proportions import LEAST_EVENTS
-from ckd_core.statistics.significance import Significance, kruskal_wallis
+from ckd_core.statistics.significance import LEAST_EVENTS, Significance, kruskal_wallis
 from ckd_core.studies.horizons import DAYS_PER_MONTH, Horizon
 from ckd_core.tiers.policy import Cutoffs
 

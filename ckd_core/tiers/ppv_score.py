@@ -11,7 +11,7 @@ import numpy as np
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.curves import Estimate, risk_at
 from ckd_core.statistics.follow_up import Status
-from ckd_core.statistics.proportions import LEAST_EVENTS
+from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.tiers.policy import Cutoffs, exact_percent, percent
 from ckd_core.tiers.summary import TierBasis, by_cutoff
 

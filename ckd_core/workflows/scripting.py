@@ -8,7 +8,7 @@ import pandas as pd
 
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Actor, Permission
-from ckd_core.access.patients import among
+from ckd_core.access.datasets import among
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.progress import Progress
@@ -20,7 +20,7 @@ from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.clinic.worklist import score_table
-from ckd_core.workflows.data.records import set_aside as rows_set_aside
+from ckd_core.workflows.data.datasets import set_aside as rows_set_aside
 from ckd_core.workflows.models.performance import evaluation_view
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workflows.site.audit import Export

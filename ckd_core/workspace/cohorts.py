@@ -12,8 +12,7 @@ from pydantic import TypeAdapter
 from scipy import sparse
 
 from ckd_core.cohorts.cohort import Cohort, Step
-from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.statistics.follow_up import FollowUp
 

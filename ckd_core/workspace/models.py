@@ -10,9 +10,8 @@ from pathlib import Path
 import pandas as pd
 from pydantic import TypeAdapter
 
-from ckd_core.evaluation.comparison import Comparison
+from ckd_core.evaluation.comparison import Comparison, LaterPeriod
 from ckd_core.evaluation.drift import Profile
-from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.features.columns import Levels
 from ckd_core.models.fit import Fit
 from ckd_core.models.learners.registry import learner_named

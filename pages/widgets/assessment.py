@@ -6,8 +6,8 @@ import streamlit as st
 from ckd_core.care.assessment import Assessment
 from ckd_core.care.plan import CareAction, CareState
 from ckd_core.care.values import is_child
+from ckd_core.charts.patient import waterfall
 from ckd_core.charts.theme import sentence, tier_colours
-from ckd_core.charts.waterfall import waterfall
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES, KDIGO_RISK
 from ckd_core.clinical.units import PLAUSIBLE, UNITS, convert
 from ckd_core.cohorts.cohort import DIED

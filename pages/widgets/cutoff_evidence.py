@@ -5,12 +5,12 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.charts.tiers import risk_distribution
 from ckd_core.reports.population import cutoffs as wording
-from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.in_service import current_policy, policy_history
 from ckd_core.scoring.view import View
 from ckd_core.tiers.goals import least_for_referral
 from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy, Scope
-from ckd_core.workflows.population import capacity, cutoffs, tiers
+from ckd_core.workflows.population import capacity, cutoffs
 from pages.widgets.draft import PolicyDraft, confirm
 from pages.widgets.selection import dead_end
 from pages.widgets.text import Card, cards, plain, section, show, table
@@ -18,7 +18,7 @@ from pages.widgets.tiers import curves, not_scored_note, tier_cards
 
 
 def outcomes(view: View, shown: Cutoffs) -> None:
-    summary = tiers.preview_tiers(view, shown)
+    summary = cutoffs.preview_tiers(view, shown)
     tier_cards(summary)
     found = cutoffs.past_consequences(view, shown)
     side_by_side = summary.curves and 0 < len(found) < 3
@@ -30,7 +30,7 @@ def outcomes(view: View, shown: Cutoffs) -> None:
             section(wording.consequences_section(found))
     not_scored_note(view.past or view.today)
     if summary.patients:
-        show(risk_distribution(tiers.tier_basis(view), shown), "Each bar counts the patients with about that risk.")
+        show(risk_distribution(cutoffs.tier_basis(view), shown), "Each bar counts the patients with about that risk.")
 
 
 def referrals(view: View, scope: Scope, draft: Policy, places_a_month: int) -> None:
@@ -94,7 +94,7 @@ def history(view: View, draft: PolicyDraft) -> None:
         other = st.selectbox("Compare with", earlier, format_func=lambda policy: policy.label.capitalize(), width=220)
         allowed = view.actor.may(Permission.SET_POLICY) and other.rules != now.rules
         if st.button(plain(f"Roll back to {other.label}"), disabled=not allowed):
-            confirm(view, draft, other, tiers.roll_back)
+            confirm(view, draft, other, cutoffs.roll_back)
     table(wording.moves_table(capacity.who_moves(view, now, other), f"Now, by {now.label}", other.label.capitalize()))
 
 

@@ -8,10 +8,10 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.errors import Refused
 from ckd_core.reports.population.cutoffs import policy_in_words
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import View
 from ckd_core.tiers.site_policy import Overtaken, Policy
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from pages.widgets.text import plain
 
 
@@ -66,7 +66,7 @@ def publish_buttons(view: View, draft: PolicyDraft, valid: bool) -> None:
     allowed = view.actor.may(Permission.SET_POLICY)
     why_not = view.actor.why_not(Permission.SET_POLICY)
     if st.button("Publish", type="primary", disabled=not (valid and draft.changed and allowed), help=why_not):
-        confirm(view, draft, draft.policy, tiers.publish_policy)
+        confirm(view, draft, draft.policy, cutoffs.publish_policy)
 
 
 @st.dialog("Publish a policy")

@@ -6,14 +6,13 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import Actor
-from ckd_core.access.datasets import Artefact
-from ckd_core.access.patients import sees_everyone
+from ckd_core.access.datasets import Artefact, sees_everyone
 from ckd_core.ingest.cells import counted
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.data import quality_sections as sections
 from ckd_core.reports.data.quality import NO_CONCERNS, STUDY_CAVEAT, QualityReview, Support, Use, concerns, part
+from ckd_core.workflows.data.datasets import set_aside
 from ckd_core.workflows.data.quality import review_dataset
-from ckd_core.workflows.data.records import set_aside
 from pages.widgets.downloads import download
 from pages.widgets.text import Card, cards, open_tab, plain, section, table
 

@@ -10,8 +10,7 @@ from ckd_core.access.datasets import Artefact
 from ckd_core.errors import Refused
 from ckd_core.reports.population.cutoffs import moves_table, policy_in_words
 from ckd_core.scoring.catalogue import ModelRef
-from ckd_core.scoring.in_service import service_status
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy, service_status
 from ckd_core.scoring.view import View, open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.models import service

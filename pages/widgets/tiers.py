@@ -5,7 +5,7 @@ import streamlit as st
 from ckd_core.charts.curves import curves_by_tier
 from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, NO_CURVES, share
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.populations import PastCohort, ScoredPatients
 from ckd_core.scoring.view import View
 from ckd_core.tiers.summary import Tier, TierSummary

@@ -8,7 +8,7 @@ import streamlit as st
 
 from ckd_core.care.rules import RULES
 from ckd_core.clinical.staging import G_CATEGORIES
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import View
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.clinic.reviews import ReviewState

@@ -14,8 +14,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from ckd_core.access import actors
-from ckd_core.access import site as region
+from ckd_core.access import actors, site
 from ckd_core.workflows.data import importing
 from tests import made_up
 from tests.browser.dashboard import Dashboard, Server
@@ -30,7 +29,7 @@ def uploaded(server):
     path = server.workspace.with_name("private.csv")
     made_up.registry(50).to_csv(path, index=False)
     importing.import_dataset(actors.owner(server.workspace), [path], "private")
-    region.set_region(actors.owner(server.workspace), "uk")
+    site.set_region(actors.owner(server.workspace), "uk")
 
 
 def status(server, path, **headers):

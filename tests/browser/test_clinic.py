@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from ckd_core.access import actors
-from ckd_core.access import site as region
+from ckd_core.access import actors, site
 from tests import made_up
 from tests.browser.dashboard import Dashboard
 
@@ -132,7 +131,7 @@ def test_from_a_spreadsheet_to_whom_to_refer_why_and_whether_to_trust_it(owner, 
 
 @pytest.mark.full
 def test_the_next_extract_raises_an_alert_that_opens_its_patient(owner, tmp_path):
-    region.set_region(actors.owner(owner.server.workspace), "north-america")
+    site.set_region(actors.owner(owner.server.workspace), "north-america")
     for version, egfr in enumerate((55, 25), 1):
         rows = f"patient_id,provider,age,sex,egfr,acr_mg_g\nA1,North,65,M,{egfr},100\nA2,North,70,F,55,10\n"
         (tmp_path / "monthly.csv").write_text(rows)

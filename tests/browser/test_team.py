@@ -7,10 +7,9 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from ckd_core.access import actors
-from ckd_core.access import site as region
+from ckd_core.access import actors, site
 from ckd_core.access.actors import Action, Role
-from ckd_core.workflows.data import deletion, importing
+from ckd_core.workflows.data import datasets, importing
 from ckd_core.workflows.site import audit, people
 from ckd_core.workflows.site.people import Roles
 from tests.browser.canaries import clinics_in, write_table
@@ -20,7 +19,7 @@ from tests.browser.team import ADMINISTRATOR, CLINICIAN, MARKUP, NORTH, RESEARCH
 
 def with_patients(team):
     importing.import_dataset(team.operator, [write_table(team.workspace.with_name("table.csv"))], "clinics")
-    region.set_region(team.operator, "uk")
+    site.set_region(team.operator, "uk")
     return team
 
 
@@ -110,7 +109,7 @@ def test_an_upload_needs_a_role_and_its_downloads_go_with_the_dataset(team, visi
     researcher.shows("Imported 'mine', version 1")
     researcher.go("studies")
     card = researcher.link_to("The chosen model's card")
-    deletion.delete_dataset(team.operator, "mine")
+    datasets.delete_dataset(team.operator, "mine")
     assert "no dataset called 'mine'" in researcher.fetch(card).text()
 
     refused = nobody.page.request.put(sent.value.url, data="a,b")

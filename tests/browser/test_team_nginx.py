@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ckd_core.access import site as region
+from ckd_core.access import site
 from tests.browser.canaries import clinics_in, write_table
 from tests.browser.dashboard import free_port, listening
 from tests.browser.team import CLINICIAN, Team
@@ -51,7 +51,7 @@ def test_behind_nginx_a_clinician_signs_in_uploads_and_downloads(tmp_path, demo_
     port, table = free_port(), write_table(tmp_path / "clinics.csv", 15_000)
     assert table.stat().st_size > 2**20, "nginx's default limit"
     with Team(tmp_path, demo_workspace, provider, url=f"https://localhost:{port}") as team:
-        region.set_region(team.operator, "uk")
+        site.set_region(team.operator, "uk")
         with nginx(tmp_path, port, team.port):
             clinician = visitor(team, "clinician", CLINICIAN)
             clinician.upload(table)

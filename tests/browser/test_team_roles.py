@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from ckd_core.access import site as region
+from ckd_core.access import site
 from ckd_core.access.actors import Role
 from ckd_core.studies.files import load_study
 from ckd_core.workflows.data import importing
@@ -39,12 +39,12 @@ REVIEW = {"Save the review"}
 def team(tmp_path_factory, demo_workspace, provider):
     folder = tmp_path_factory.mktemp("team")
     team = Team(folder, demo_workspace, provider)
-    region.set_region(team.operator, "uk")
+    site.set_region(team.operator, "uk")
     importing.import_dataset(team.operator, [write_table(folder / "table.csv")], "table")
     importing.import_dataset(team.operator, [write_records(folder / "records", 4000)], "records")
     request = training.TrainingRequest("records", "onset", "logistic", study=load_study("population-onset"))
     training.train_model(team.operator, request)
-    region.set_default_dataset(team.operator, "records", "It has the most pages")
+    site.set_default_dataset(team.operator, "records", "It has the most pages")
     disease_maps.build_disease_map(team.operator, "records")
     people.set_roles(team.operator, "renal-south", Roles((Role.CLINICIAN,), ("South",)))
     with team:

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from ckd_core.care.referral import ReferralAdvice, Verdict, referral_advice
+from ckd_core.care.flags import ReferralAdvice, Verdict, referral_advice
 from ckd_core.care.rules import REFERRAL_CRITERIA, RULES
 from ckd_core.care.values import acr_text, egfr_text
 

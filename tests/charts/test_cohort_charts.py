@@ -2,8 +2,7 @@ from datetime import date
 
 import pytest
 
-from ckd_core.charts.attrition import attrition
-from ckd_core.charts.volume import monthly_volume
+from ckd_core.charts.cohort import attrition, monthly_volume
 from ckd_core.cohorts.cohort import Step
 
 

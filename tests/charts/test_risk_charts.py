@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ckd_core.charts.accuracy import calibration
+from ckd_core.charts.cohort import kdigo_grid
 from ckd_core.charts.curves import curves_by_tier
-from ckd_core.charts.kdigo import kdigo_grid
-from ckd_core.charts.performance import calibration
 from ckd_core.charts.tiers import risk_distribution
 from ckd_core.clinical.staging import kdigo_counts
 from ckd_core.errors import Refused

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
+from ckd_core.clinical.results import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
 
 
 def test_the_adjusted_form_serves_only_patients_with_all_three_facts():

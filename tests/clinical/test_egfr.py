@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ckd_core.clinical.egfr import ckd_epi_2021
+from ckd_core.clinical.results import ckd_epi_2021
 
 
 def test_at_the_creatinine_knot_only_age_and_sex_count():

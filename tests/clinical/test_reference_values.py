@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ckd_core.clinical.albuminuria import acr_from_dipstick, acr_from_pcr
-from ckd_core.clinical.egfr import ckd_epi_2021
 from ckd_core.clinical.kfre import EQUATIONS
+from ckd_core.clinical.results import acr_from_dipstick, acr_from_pcr, ckd_epi_2021
 
 GRADES = {"negative": 0, "trace": 1, "1+": 2, "2+": 3, "3+": 4}
 CALIBRATIONS = {"north-america": "north_america", "international": "non_north_america", "uk": "uk"}

@@ -12,8 +12,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score, davies_bouldin_score, silhouette_score
 
 from ckd_core.embeddings.embedding import Embedding
-from ckd_core.embeddings.learning import learn_embedding
-from ckd_core.embeddings.skip_gram import epochs_for
+from ckd_core.embeddings.learning import epochs_for, learn_embedding
 from ckd_core.errors import Refused
 
 

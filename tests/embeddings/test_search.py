@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from ckd_core.embeddings.search import matching_codes
+from ckd_core.embeddings.naming import matching_codes
 
 CODES = pd.DataFrame(
     [

@@ -6,14 +6,14 @@ import pandas as pd
 import pytest
 
 from ckd_core.charts.drivers import beeswarm, dependence, importance
-from ckd_core.charts.waterfall import waterfall
+from ckd_core.charts.patient import waterfall
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.explain.cohort import cohort_drivers
 from ckd_core.explain.patient import explain_patient
-from ckd_core.models.equations import equation_model
 from ckd_core.models.learners.registry import LASSO, LEARNERS, RIDGE, USUAL
+from ckd_core.models.model import equation_model
 from ckd_core.models.predictions import predict
 from ckd_core.models.training import Plan, train
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from ckd_core.errors import Refused
-from ckd_core.explain import patient_map
-from ckd_core.explain.patient_map import carriers, contrast, map_patients
+from ckd_core.explain import cohort as patient_map
+from ckd_core.explain.cohort import carriers, contrast, map_patients
 
 CODES = pd.DataFrame({"place": [0, 0, 1, 2, 3], "row": [0, 1, 0, 2, 0]})
 

@@ -7,9 +7,9 @@ from scipy import stats
 
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.cohorts.cohort import Cohort
-from ckd_core.explain.uncertainty import risk_range
-from ckd_core.models.calibrator import Calibrator, Link
-from ckd_core.models.equations import equation_model
+from ckd_core.explain.patient import risk_range
+from ckd_core.models.fit import Calibrator, Link
+from ckd_core.models.model import equation_model
 from ckd_core.models.predictions import predict
 from ckd_core.models.scope import TrainedRange
 from ckd_core.studies.horizons import FIVE_YEARS

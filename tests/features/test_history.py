@@ -6,8 +6,8 @@ from ckd_core.charts.trajectory import trajectory
 from ckd_core.cohorts.source import Source, day_number
 from ckd_core.features.columns import variable_feature
 from ckd_core.features.evidence import records_behind
-from ckd_core.features.feature import Feature
 from ckd_core.features.history import Admission, DrugStart, patient_history
+from ckd_core.features.matrix import Feature
 from tests.record_tables import (
     INDEX,
     Diagnosis,

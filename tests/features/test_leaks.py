@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.features.screening import suspected_leaks
 
 

@@ -4,8 +4,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from ckd_core.features import screening
-from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.features.screening import Screen
 
 PATIENTS = 900

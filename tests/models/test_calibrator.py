@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import expit
 
-from ckd_core.models.calibrator import Link, fit_calibrator
+from ckd_core.models.fit import Link, fit_calibrator
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS
 from tests import made_up

@@ -12,7 +12,7 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from ckd_core.errors import Refused
 from ckd_core.features.columns import column_features
-from ckd_core.features.feature import Feature
+from ckd_core.features.matrix import Feature
 from ckd_core.models.learners.additive import Design
 from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.registry import LEARNERS

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from ckd_core.evaluation.comparison import compare
-from ckd_core.features.feature import Feature
+from ckd_core.features.matrix import Feature
 from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.runner import draw_by_outcome

@@ -9,8 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from ckd_core.errors import Refused
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.features.screening import Screen
 from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.registry import LEARNERS

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from ckd_core.features.feature import Feature
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.statistics.follow_up import YES_NO_DAYS, FollowUp

@@ -4,7 +4,7 @@ from scipy.special import expit, logit
 
 from ckd_core.errors import Refused
 from ckd_core.planning.budget import Assumptions, budget
-from ckd_core.planning.chances import Chances, Expected, before_death, measured_level
+from ckd_core.planning.forecast import Chances, Expected, before_death, measured_level
 from ckd_core.planning.prevalence import Lives, alive_with
 from ckd_core.statistics.follow_up import FollowUp
 

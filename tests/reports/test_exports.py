@@ -11,7 +11,7 @@ from ckd_core.reports.disclosure import EXACT, Disclosure
 from ckd_core.reports.document import Chart, Note, Table
 from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.models.evidence import Evidence
-from ckd_core.reports.research import downloads
+from ckd_core.reports.research import tables
 from ckd_core.reports.suppression import LEFT_OUT
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.horizons import FIVE_YEARS
@@ -90,7 +90,7 @@ def test_exported_hazard_ratios_hold_no_count_even_in_the_figure():
 
 def test_cluster_downloads_hide_small_counts_and_small_remainders():
     table = RATIOS.assign(records=[900, 4, 995], prevalence=RATIOS.patients / 1000)
-    safe = downloads.cluster_ratios(table, patients=1000, events=100)
+    safe = tables.cluster_ratios(table, patients=1000, events=100)
     assert safe.events.tolist() == ["*", 40, "*"]
     assert safe.prevalence.tolist() == ["*", 0.2, "*"], "a share of the cohort gives a hidden count away"
     assert safe.records.tolist() == [900, "*", 995]
@@ -98,7 +98,7 @@ def test_cluster_downloads_hide_small_counts_and_small_remainders():
 
 def test_a_share_of_a_region_is_hidden_where_it_gives_a_small_count():
     shares = pd.DataFrame({"label": ["b", "a"], "inside": [0.1, 0.5], "outside": [0.2, 0.2]})
-    assert downloads.region_shares(shares, 40, 500).to_numpy().tolist() == [["a", 0.5, 0.2], ["b", "*", "*"]]
+    assert tables.region_shares(shares, 40, 500).to_numpy().tolist() == [["a", 0.5, 0.2], ["b", "*", "*"]]
 
 
 def test_the_few_who_were_not_learnt_from_are_not_left_as_a_remainder():

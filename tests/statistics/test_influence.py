@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from lifelines.utils import concordance_index
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from ckd_core.statistics.concordance import c_index
+from ckd_core.statistics.discrimination import c_index
 from ckd_core.statistics.flagging import Flagging
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.statistics.influence import auc_figure, brier_figure, calibration_slope, ipa_figure

@@ -15,9 +15,8 @@ from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS, Horizon
 from ckd_core.tiers import goals
 from ckd_core.tiers.consequences import consequences
-from ckd_core.tiers.moves import moves, workload
 from ckd_core.tiers.policy import Cutoffs, from_percent
-from ckd_core.tiers.site_policy import Policy
+from ckd_core.tiers.site_policy import Policy, moves, workload
 from ckd_core.tiers.summary import TierBasis
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)

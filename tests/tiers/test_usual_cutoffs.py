@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from ckd_core.studies.horizons import OVERALL
+from ckd_core.tiers.goals import usual_cutoffs
 from ckd_core.tiers.policy import exact_percent
 from ckd_core.tiers.summary import TierBasis
-from ckd_core.tiers.usual_cutoffs import usual_cutoffs
 
 
 @pytest.mark.parametrize(("lowest", "highest"), [(1e-6, 0.9), (0.0002, 0.02), (0.31, 0.45)])

@@ -11,7 +11,7 @@ from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.workflows.data import importing
-from ckd_core.workflows.data.deletion import delete_dataset
+from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.site.audit import Search, search_log
 

@@ -20,9 +20,9 @@ from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import reviews
-from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.site import backups
 from ckd_core.workspace import alerts, audit, backup_taking, jobs, services, settings, tables
 from ckd_core.workspace import reviews as stored_reviews
@@ -58,7 +58,7 @@ def fill(folder):
     """Put a row in every table."""
     clinic, actor = imported(folder), with_roles("Zoë", "clinician", "administrator")
     reviews.review_patient(actor, clinic, "a", REVIEWED, "NUL \0, \uffff0 and\r\n腎")
-    tiers.publish_policy(open_view(actor, clinic, KFRE), Policy(Cutoffs.of([0.1 + 0.2])), 0, "Capacity")
+    cutoffs.publish_policy(open_view(actor, clinic, KFRE), Policy(Cutoffs.of([0.1 + 0.2])), 0, "Capacity")
     database = actor.workspace.database
     alerts.add(database, "clinic", 1, [alerts.Rise("a", "", "failure", "High", True, 1 / 3, None, KFRE)])
     decision = services.Decision("o", 1, services.Action.RETIRED, None, None, "", "", "", "", datetime.now(UTC))
@@ -131,7 +131,7 @@ def test_backups_taken_amid_imports_reviews_and_deletions_are_consistent(kind, u
                 passing = imported(tmp_path, "passing")
                 actor.workspace.reports.add("made", lambda folder: (folder / "x").write_text("x"), source=passing)
                 reviews.review_patient(actor, passing, "b", REVIEWED)
-                deletion.delete_dataset(actor, "passing")
+                delete_dataset(actor, "passing")
         finally:
             stop.set()
 
@@ -162,7 +162,7 @@ def test_a_deletion_while_the_file_is_written_neither_waits_nor_spoils_it(use, t
 
     def progress(_, step):
         if step == "Writing the backup" and datasets.list_datasets(owner()):
-            deletion.delete_dataset(owner(), "clinic")
+            delete_dataset(owner(), "clinic")
 
     backups.back_up(owner(), tmp_path / "b.zip", progress)
     assert list(old.rglob("*.parquet")) == []

@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from ckd_core.access import site as region
+from ckd_core.access import site
 from ckd_core.access.actors import guest, owner
 from ckd_core.care.plan import CareState
 from ckd_core.charts.trajectory import trajectory
@@ -163,7 +163,7 @@ def test_what_if_gives_the_risk_of_the_other_patient_or_says_why_not(view):
 def test_a_trained_model_has_kfre_beside_it_an_honest_interval_and_a_risk_of_death(tmp_path):
     table = made_up.registry(2000)
     opened(tmp_path, table.to_csv(index=False))
-    region.set_region(owner(), "north-america")
+    site.set_region(owner(), "north-america")
     train_model(owner(), TrainingRequest("clinic", "ours", "logistic"))
     view = open_view(owner(), "clinic", "ours")
     found = [patients.open_patient(view, patient) for patient in table["patient_id"][:40]]

@@ -14,9 +14,9 @@ from ckd_core.scoring.sources import source_of
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import FIVE_YEARS
+from ckd_core.workflows.data.datasets import set_complete_through
 from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.data.records import set_complete_through
 from ckd_core.workflows.research import cluster_outcomes
 from ckd_core.workflows.research.disease_maps import open_map
 

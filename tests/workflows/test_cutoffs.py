@@ -6,16 +6,15 @@ import pytest
 
 from ckd_core.access.actors import owner
 from ckd_core.errors import Refused
-from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.in_service import current_policy, policy_history
 from ckd_core.scoring.view import open_view
-from ckd_core.tiers.consequences import Range
-from ckd_core.tiers.fairness import Fairness, GroupShare
+from ckd_core.tiers.consequences import Fairness, GroupShare, Range
 from ckd_core.tiers.goals import with_top
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Overtaken, Policy
 from ckd_core.workflows.clinic import patients, worklist
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.population import capacity, cutoffs, tiers
+from ckd_core.workflows.population import capacity, cutoffs
 from tests import made_up
 
 
@@ -31,11 +30,11 @@ def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
     default = current_policy(view)
     draft = Policy(Cutoffs((0.29,), ("Watch", "Refer")))
     with pytest.raises(Refused, match="Give a reason"):
-        tiers.publish_policy(view, draft, 0, " ")
-    tiers.publish_policy(view, draft, 0, "Fewer clinics")
+        cutoffs.publish_policy(view, draft, 0, " ")
+    cutoffs.publish_policy(view, draft, 0, "Fewer clinics")
     with pytest.raises(Overtaken):
-        tiers.publish_policy(view, draft, 0, "Too late")
-    tiers.roll_back(view, default, 1, "Clinics restored")
+        cutoffs.publish_policy(view, draft, 0, "Too late")
+    cutoffs.roll_back(view, default, 1, "Clinics restored")
     assert [(each.version, each.cutoffs, each.reason) for each in policy_history(view)[:2]] == [
         (2, default.cutoffs, "Back to default cutoffs: Clinics restored"),
         (1, draft.cutoffs, "Fewer clinics"),
@@ -43,11 +42,11 @@ def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
 
 
 def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
-    tiers.publish_policy(view, current_policy(view).with_local("clinic", "North", (0.2, 0.5)), 0, "No room")
+    cutoffs.publish_policy(view, current_policy(view).with_local("clinic", "North", (0.2, 0.5)), 0, "No room")
     listed = worklist.export_table(view, view.today.ranking)
     assert ((listed["tier"] == "High") == (listed["risk"] >= np.where(listed["clinic"] == "North", 0.5, 0.05))).all()
     assert listed.groupby("clinic")["policy"].unique().map(list).tolist() == [["policy 1, for North"], ["policy 1"]]
-    assert tiers.listed_tiers(view).tiers[-1].patients == np.sum(listed["tier"] == "High")
+    assert cutoffs.listed_tiers(view).tiers[-1].patients == np.sum(listed["tier"] == "High")
     assert patients.open_patient(view, "P00000").risks[-1].cutoffs.values == (0.2, 0.5)
 
 

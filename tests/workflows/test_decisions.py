@@ -12,8 +12,7 @@ from ckd_core.access.actors import Action, Role, guest, owner
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.proposal import Answers
 from ckd_core.scoring import catalogue
-from ckd_core.scoring.in_service import views_in_service
-from ckd_core.scoring.policies import current_policy, policy_for, policy_history
+from ckd_core.scoring.in_service import current_policy, policy_for, policy_history, views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import Horizon
@@ -21,12 +20,13 @@ from ckd_core.studies.study import validated
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import stages
 from ckd_core.workflows.clinic.worklist import score_table
-from ckd_core.workflows.data import deletion, names
+from ckd_core.workflows.data import names
+from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models import service
 from ckd_core.workflows.models.performance import evaluation_view
 from ckd_core.workflows.models.training import TrainingRequest, train_model
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 from tests.team import with_roles
@@ -151,7 +151,7 @@ def test_an_edited_study_is_not_offered_the_presets_name():
 def test_the_command_carries_every_cutoff_over_and_counts_who_moved(clinic, ckd):
     equation = open_view(owner(), clinic, KFRE)
     short = open_view(owner(), clinic, KFRE, TWO_YEARS)
-    tiers.publish_policy(short, current_policy(short).with_cutoffs(None, Cutoffs.of([0.07])), 0, "Short")
+    cutoffs.publish_policy(short, current_policy(short).with_cutoffs(None, Cutoffs.of([0.07])), 0, "Short")
     trained = ckd("train", "clinic", "--name", "ours", "--learner", "logistic")
     assert "ckd service clinic --model ours/logistic@1 --reason" in trained.out
     assert ckd("service", "clinic", "--model", "ours", "--reason", " ").status == 2
@@ -192,9 +192,9 @@ def test_cutoffs_belong_to_one_dataset_and_go_with_it(clinic, upload):
     with pytest.raises(Forbidden):
         policy_for(guest(), model, FIVE_YEARS, clinic)
     left_open = open_view(owner(), clinic, KFRE)
-    deletion.delete_dataset(owner(), "clinic")
+    delete_dataset(owner(), "clinic")
     with pytest.raises(Refused, match="has been deleted"):
-        tiers.publish_policy(left_open, current_policy(left_open), 0, "Too late")
+        cutoffs.publish_policy(left_open, current_policy(left_open), 0, "Too late")
     assert len(policy_history(open_view(owner(), upload("clinic"), KFRE))) == 1
 
 
@@ -218,7 +218,7 @@ def opens_on():
 def test_an_upload_does_not_become_the_dataset_that_sessions_open_on(clinic, upload, role):
     upload("theirs", acting_as(role))
     assert opens_on() == "clinic"
-    deletion.delete_dataset(owner(), "clinic")
+    delete_dataset(owner(), "clinic")
     upload("clinic", acting_as(role))
     assert opens_on() is None
 

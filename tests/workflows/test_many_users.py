@@ -4,13 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ckd_core.access.actors import Action, owner
 from ckd_core.errors import Refused
-from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.in_service import current_policy, policy_history
 from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import reviews
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from ckd_core.workspace import audit
 from tests.team import with_roles
 
@@ -34,7 +34,7 @@ def test_twenty_users_reviewing_and_publishing_at_once_lose_no_write(tmp_path):
             together.wait()
             reviews.review_patient(actor, clinic, str(turn), reviews.ReviewState.REVIEWED, f"Seen by {actor.name}")
             try:
-                published.append(tiers.publish_policy(view, Policy(Cutoffs.of([0.1 + number / 100])), seen, "Why"))
+                published.append(cutoffs.publish_policy(view, Policy(Cutoffs.of([0.1 + number / 100])), seen, "Why"))
             except Refused as refusal:
                 refused.append(str(refusal))
             together.wait()

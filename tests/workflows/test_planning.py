@@ -6,28 +6,27 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ckd_core.access import site as region
+from ckd_core.access import site
 from ckd_core.access.actors import guest, owner
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.records import timeline_at
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
 from ckd_core.planning.budget import Assumptions, budget
-from ckd_core.planning.chances import Chances
-from ckd_core.planning.forecast import Forecast, groups_of
+from ckd_core.planning.forecast import Chances, Forecast, groups_of
 from ckd_core.reports.document import Chart, Table
 from ckd_core.reports.population import board
 from ckd_core.reports.population.budget import budget_section
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
+from ckd_core.workflows.data.datasets import set_complete_through
 from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.data.records import set_complete_through
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import planning
 from tests import made_up
@@ -38,7 +37,7 @@ KFRE = "kfre-4-north-america"
 def opened(tmp_path, table):
     table.to_csv(tmp_path / "clinic.csv", index=False)
     import_dataset(owner(), [tmp_path / "clinic.csv"], "clinic")
-    region.set_region(owner(), "north-america")
+    site.set_region(owner(), "north-america")
     return open_view(owner(), "clinic", KFRE)
 
 

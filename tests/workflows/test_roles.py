@@ -15,21 +15,21 @@ import pandas as pd
 import pytest
 
 import ckd_core.workflows
-from ckd_core.access import site as region
 from ckd_core.access.actors import Action, Role, nobody, owner
+from ckd_core.access.site import set_default_dataset, set_region
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.planning.budget import Assumptions
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.clinic import alerts, patients, reviews, stages, trust, worklist
-from ckd_core.workflows.data import deletion, importing, quality, updates
-from ckd_core.workflows.data.records import set_aside, set_complete_through
+from ckd_core.workflows.data import datasets, importing, quality, updates
+from ckd_core.workflows.data.datasets import set_aside, set_complete_through
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import predictors, recalibration, service
 from ckd_core.workflows.models.training import TrainingRequest, train_model
-from ckd_core.workflows.population import planning, tiers
-from ckd_core.workflows.research import pseudonymised as research
+from ckd_core.workflows.population import cutoffs, planning
+from ckd_core.workflows.research import pseudonymised
 from ckd_core.workflows.research.disease_maps import patient_codes
 from ckd_core.workflows.site import audit, people
 from ckd_core.workflows.site.people import Roles
@@ -64,7 +64,7 @@ def registry(path, **changes):
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("roles")
     root, files = folder / "workspace", registry(folder / "t.csv")
-    region.set_region(owner(root), "uk")
+    set_region(owner(root), "uk")
     dataset = importing.import_dataset(owner(root), files, "site")
     actors = {role: with_roles(role, role, root=root) for role in Role}
     actors |= {"north": with_roles("north", "clinician", clinics=("North",), root=root)}
@@ -76,7 +76,7 @@ def site(tmp_path_factory):
 
 def publish(view):
     now = current_policy(view)
-    return tiers.publish_policy(view, now, now.version, "Why")
+    return cutoffs.publish_policy(view, now, now.version, "Why")
 
 
 ROWS = np.arange(6)
@@ -96,14 +96,14 @@ WORKFLOWS = {
     "mark_alerts": (CLINICIANS, lambda s, v: alerts.mark_alerts(v.actor, s.dataset, [], alerts.AlertState.SEEN)),
     "current_reviews": (CLINICIANS, lambda s, v: reviews.current_reviews(v.actor, s.dataset)),
     "set_aside": ({"clinician"}, lambda s, v: set_aside(v.actor, s.dataset)),
-    "pseudonymised_cohort": (CLINICIANS | {"researcher"}, lambda s, v: research.pseudonymised_cohort(v)),
+    "pseudonymised_cohort": (CLINICIANS | {"researcher"}, lambda s, v: pseudonymised.pseudonymised_cohort(v)),
     "publish_policy": (ADMINISTRATOR, lambda s, v: publish(v)),
     "put_in_service": (
         ADMINISTRATOR,
         lambda s, v: service.put_in_service(v, current_policy(v).cutoffs, "Why", 0, 0),
     ),
-    "set_default_dataset": (ADMINISTRATOR, lambda s, v: region.set_default_dataset(v.actor, "site", "Why")),
-    "set_region": (ADMINISTRATOR, lambda s, v: region.set_region(v.actor, "uk")),
+    "set_default_dataset": (ADMINISTRATOR, lambda s, v: set_default_dataset(v.actor, "site", "Why")),
+    "set_region": (ADMINISTRATOR, lambda s, v: set_region(v.actor, "uk")),
     "remember_assumptions": (ADMINISTRATOR, lambda s, v: planning.remember_assumptions(v, Assumptions())),
     "list_people": (ADMINISTRATOR, lambda s, v: people.list_people(v.actor)),
     "set_roles": (ADMINISTRATOR, lambda s, v: people.set_roles(v.actor, "a group", Roles((Role.ADMINISTRATOR,)))),
@@ -114,7 +114,7 @@ WORKFLOWS = {
 }
 # With these arguments, whoever is allowed is refused for another reason, so that nothing is changed.
 HARMLESS = {
-    "delete": (ADMINISTRATOR, lambda s, v: deletion.delete_dataset(v.actor, "absent")),
+    "delete": (ADMINISTRATOR, lambda s, v: datasets.delete_dataset(v.actor, "absent")),
     "set_complete_through": (
         ADMINISTRATOR,
         lambda s, v: set_complete_through(v.actor, s.dataset, date.today()),
@@ -235,8 +235,8 @@ def test_a_view_names_only_the_patients_that_its_actor_may_see(site):
 
 def test_a_researcher_gets_stable_pseudonyms_and_nothing_that_names_or_dates_anyone(site):
     view = replace(site.view, actor=site.actors["researcher"])
-    table = research.pseudonymised_cohort(view)
-    assert table["pseudonym"].nunique() == 900 and table.equals(research.pseudonymised_cohort(view))
+    table = pseudonymised.pseudonymised_cohort(view)
+    assert table["pseudonym"].nunique() == 900 and table.equals(pseudonymised.pseudonymised_cohort(view))
     assert all(map(pd.api.types.is_numeric_dtype, table.drop(columns="pseudonym").dtypes))
     assert table["age"].max() <= 90 and "followup_days" not in table
     assert "canary" not in repr(quality.review_dataset(view.actor, site.dataset)).lower()
@@ -258,7 +258,7 @@ def test_the_log_says_who_saw_a_patient_without_holding_their_id(site):
     assert audit.search_log(admin, audit.Search("viewer@", (Action.REFUSAL,)))[0] == 1
     log = audit.search_log(admin, audit.Search())[1]
     assert "canary" not in log.to_csv().lower()
-    assert not set(log["patient"]) & set(research.pseudonymised_cohort(site.view)["pseudonym"])
+    assert not set(log["patient"]) & set(pseudonymised.pseudonymised_cohort(site.view)["pseudonym"])
 
 
 def test_a_job_runs_with_its_starters_name_and_an_import_is_hidden_from_others(tmp_path):

@@ -12,16 +12,15 @@ from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import contributions_in_fold
 from ckd_core.ingest.proposal import NO_ANSWERS
-from ckd_core.models.calibrator import Link, fit_calibrator
+from ckd_core.models.fit import Link, fit_calibrator
 from ckd_core.scoring import catalogue
-from ckd_core.scoring.in_service import views_in_service
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
 from ckd_core.studies.files import load_study
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import patients
-from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data import datasets
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.models import service
@@ -136,7 +135,7 @@ def test_a_recalibration_is_listed_explained_and_served(tmp_path, name):
     assert recalibrate(view).name.endswith("@2")
     assert serving(clinic) == [made.key]
     assert not monitor(view).alarms
-    deletion.delete_dataset(owner(), "clinic")
+    datasets.delete_dataset(owner(), "clinic")
     assert owner().workspace.recalibrations.everything() == []
 
 

@@ -24,11 +24,11 @@ from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import alerts, reviews
 from ckd_core.workflows.clinic.alerts import AlertState
 from ckd_core.workflows.clinic.reviews import ReviewState
-from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.updates import update_dataset
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 
 PATIENTS = "patient_id,birth_date,sex,death_date,provider"
 LABS = "patient_id,date,name,value,unit"
@@ -173,7 +173,7 @@ def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_d
         with pytest.raises(Refused):
             look(guest(), latest)
 
-    deletion.delete_dataset(owner(), "clinic")
+    delete_dataset(owner(), "clinic")
     again = update_dataset(owner(), [months[0]], "clinic").dataset
     assert raised() == reviews.reviews_of(owner(), again, "pt-stays") == []
 
@@ -187,7 +187,7 @@ def table(tmp_path, egfrs, ids=True):
 def test_new_cutoffs_alone_raise_no_alert(tmp_path):
     set_region(owner(), "north-america")
     (view,) = views_in_service(owner(), table(tmp_path, [MIDDLE, NEAR, 90]).dataset)
-    tiers.publish_policy(view, Policy(Cutoffs.of((0.01, 0.02))), 0, "Capacity")
+    cutoffs.publish_policy(view, Policy(Cutoffs.of((0.01, 0.02))), 0, "Capacity")
     table(tmp_path, [MIDDLE, NEAR, MIDDLE])
     assert raised() == [(2, "p2", "Unassigned", "High", True, "new")]
 

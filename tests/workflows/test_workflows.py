@@ -1,25 +1,25 @@
 import numpy as np
 import pytest
 
-from ckd_core.access import datasets
-from ckd_core.access import site as region
+from ckd_core.access import datasets, site
 from ckd_core.access.actors import guest, holder_of, owner
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import Answers
 from ckd_core.scoring import catalogue
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.horizons import TWO_YEARS
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.clinic.worklist import Filters
-from ckd_core.workflows.data import deletion, importing
+from ckd_core.workflows.data import importing
+from ckd_core.workflows.data.datasets import delete_dataset, dependants_of
 from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.jobs.faults import LOG, plain_message
 from ckd_core.workflows.models.training import TrainingRequest, train_model
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.research.disease_maps import build_disease_map
 from tests import made_up
 
@@ -57,9 +57,9 @@ def test_a_guest_stores_nothing(tmp_path):
         lambda: jobs.start_training(actor, TrainingRequest("demo", "x")),
         lambda: build_disease_map(actor, "demo"),
         lambda: jobs.start_disease_map(actor, "demo"),
-        lambda: tiers.publish_policy(view, Policy(Cutoffs.of([0.1])), 0, "Capacity"),
-        lambda: region.set_region(actor, "uk"),
-        lambda: deletion.delete_dataset(actor, "demo"),
+        lambda: cutoffs.publish_policy(view, Policy(Cutoffs.of([0.1])), 0, "Capacity"),
+        lambda: site.set_region(actor, "uk"),
+        lambda: delete_dataset(actor, "demo"),
         lambda: make_demo(actor),
     ]
     for attempt in attempts:
@@ -69,7 +69,7 @@ def test_a_guest_stores_nothing(tmp_path):
 
 def test_a_policy_belongs_to_one_model_and_horizon_and_the_demo_has_its_own(clinic):
     make_demo(owner(), 300)
-    tiers.publish_policy(open_view(owner(), "clinic", "kfre-4-uk"), Policy(Cutoffs.of([0.07, 0.29])), 0, "Capacity")
+    cutoffs.publish_policy(open_view(owner(), "clinic", "kfre-4-uk"), Policy(Cutoffs.of([0.07, 0.29])), 0, "Capacity")
     views = [
         ("clinic", "kfre-4-uk"),
         ("clinic", "kfre-4-uk", TWO_YEARS),
@@ -82,7 +82,7 @@ def test_a_policy_belongs_to_one_model_and_horizon_and_the_demo_has_its_own(clin
 
 def test_no_equation_is_offered_until_the_region_is_chosen(clinic):
     assert catalogue.models_for(owner(), clinic) == []
-    region.set_region(owner(), "international")
+    site.set_region(owner(), "international")
     assert [model.name for model in catalogue.models_for(owner(), clinic)] == ["kfre-4-international"]
 
 
@@ -104,8 +104,8 @@ def test_the_list_is_ranked_searchable_and_filtered_by_tier(clinic):
 
 def test_deleting_a_dataset_takes_its_models_too(clinic, workspace_folder):
     train_model(owner(), TrainingRequest("clinic", "ours", "logistic"))
-    assert deletion.dependants_of(owner(), "clinic").in_words == ["model ours"]
-    deletion.delete_dataset(owner(), "clinic")
+    assert dependants_of(owner(), "clinic").in_words == ["model ours"]
+    delete_dataset(owner(), "clinic")
     assert list(workspace_folder.rglob("*.parquet")) == []
 
 

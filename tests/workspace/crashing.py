@@ -26,20 +26,20 @@ from ckd_core.access.actors import Action, owner
 from ckd_core.access.site import set_region
 from ckd_core.cli.models import score
 from ckd_core.ingest.proposal import NO_ANSWERS
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import reviews
 from ckd_core.workflows.clinic.worklist import score_table
-from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import Upload, import_dataset
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.jobs.faults import plain_message
 from ckd_core.workflows.jobs.worker import work
 from ckd_core.workflows.models import service, training
 from ckd_core.workflows.models.training import TrainingRequest, train_model
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 
@@ -169,7 +169,7 @@ class Publishing:
         view = open_view(owner(), "clinic", "first")
         changes = (
             lambda: service.put_in_service(view, Cutoffs.of([0.11, 0.33]), "Local", 0, 0),
-            lambda: tiers.publish_policy(view, Policy(Cutoffs.of([0.12, 0.34])), 1, "Capacity"),
+            lambda: cutoffs.publish_policy(view, Policy(Cutoffs.of([0.12, 0.34])), 1, "Capacity"),
             lambda: reviews.review_patient(owner(), clinic(), "CANARY002", reviews.ReviewState.REFERRED, "Sent"),
         )
         for change in changes[start:]:
@@ -191,7 +191,7 @@ class Deleting:
     decisive = "os.rename"
 
     def run(self, acknowledge):
-        deletion.delete_dataset(owner(), "clinic")
+        delete_dataset(owner(), "clinic")
         acknowledge()
 
     def check(self, acknowledged):

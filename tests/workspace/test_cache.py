@@ -15,9 +15,9 @@ from ckd_core.scoring.sources import source_of
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.clinic import patients, worklist
-from ckd_core.workflows.data.deletion import delete_dataset
+from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 from ckd_core.workspace import cache
 from tests import made_up
 
@@ -115,6 +115,6 @@ def test_the_clinics_pages_keep_a_small_part_of_the_population_in_memory(tmp_pat
     view, before = open_view(owner(), dataset, KFRE), set(cache._memory)
     shown = worklist.describe_rows(view, worklist.find_patients(view, worklist.Filters())[:50])
     patients.open_patient(view, shown["patient_id"].iloc[0])
-    tiers.listed_tiers(view)
+    cutoffs.listed_tiers(view)
     held = sum(cache.size_of(cache._memory[key]) for key in set(cache._memory) - before)
     assert 0 < held < cache.size_of(view.scoring.today.predictions()) / 4

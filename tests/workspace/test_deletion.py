@@ -21,7 +21,7 @@ from ckd_core.scoring.in_service import service_statuses
 from ckd_core.scoring.view import open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import reviews
-from ckd_core.workflows.data import deletion
+from ckd_core.workflows.data.datasets import delete_dataset, dependants_of
 from ckd_core.workflows.data.importing import Upload, import_dataset
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import service
@@ -139,7 +139,7 @@ def test_work_under_way_cannot_publish_even_if_the_name_is_used_again(clinic, tm
     workspace = owner().workspace
 
     def write(folder):
-        deletion.delete_dataset(owner(), "clinic")
+        delete_dataset(owner(), "clinic")
         assert not folder.exists()
         import_dataset(owner(), canaries(tmp_path), "clinic")
         folder.mkdir(parents=True)
@@ -175,7 +175,7 @@ def test_an_old_download_link_gives_nothing_once_the_name_has_gone_to_other_data
     monkeypatch.setattr(browsers, "actor_with", lambda cookies: offer.actor)
     request = SimpleNamespace(path_params={"token": "token"}, cookies={})
     assert downloads._serve(request).body == CANARY.encode()
-    deletion.delete_dataset(owner(), "clinic")
+    delete_dataset(owner(), "clinic")
     import_dataset(owner(), canaries(tmp_path), "clinic")
     assert downloads._serve(request).body == b"'clinic' has been deleted."
 
@@ -190,7 +190,7 @@ def test_a_name_is_not_used_again_until_its_deletion_has_finished(clinic, worksp
 
 
 def test_a_guest_can_neither_delete_nor_ask_what_would_go(clinic):
-    for attempt in (deletion.delete_dataset, deletion.dependants_of):
+    for attempt in (delete_dataset, dependants_of):
         with pytest.raises(Refused, match="guest"):
             attempt(guest(), "clinic")
     assert search_log(owner(), Search(actions=(Action.DELETION,)))[0] == 0

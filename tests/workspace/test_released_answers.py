@@ -12,7 +12,7 @@ import pytest
 from ckd_core.access import datasets
 from ckd_core.access.actors import owner
 from ckd_core.errors import Refused
-from ckd_core.workflows.data.deletion import delete_dataset
+from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.site.backups import restore

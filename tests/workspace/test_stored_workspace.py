@@ -11,8 +11,7 @@ import pytest
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, owner
 from ckd_core.models.learners.registry import LEARNERS
-from ckd_core.scoring.in_service import views_in_service
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.clinic import alerts, reviews
 from ckd_core.workflows.jobs import jobs

@@ -13,11 +13,10 @@ from scipy import sparse
 
 from ckd_core.cohorts.source import Source
 from ckd_core.embeddings.equivalence import is_ckd, stand_ins
-from ckd_core.embeddings.skip_gram import DIMENSIONS, NEGATIVE_SAMPLES, WINDOW
+from ckd_core.embeddings.learning import DIMENSIONS, NEGATIVE_SAMPLES, WINDOW
 from ckd_core.features.blocks.block import Block, Context, Learning
 from ckd_core.features.concepts import family_concepts
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind, System
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.groups import to_icd9, to_icd10

@@ -9,8 +9,7 @@ import numpy as np
 from ckd_core.cohorts.tallies import tally, within
 from ckd_core.features.blocks.block import Block, Context
 from ckd_core.features.concepts import Concept, family_concepts, set_concept
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind
 from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, DRUG_CLASSES
 

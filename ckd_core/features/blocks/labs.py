@@ -7,8 +7,7 @@ from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
 from ckd_core.cohorts.tallies import SUPPLY_LASTS, within
 from ckd_core.features.blocks.block import Block, Context
 from ckd_core.features.concepts import set_concept
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.labs import LABS

@@ -9,8 +9,7 @@ import pandas as pd
 from ckd_core.cohorts.tallies import tally
 from ckd_core.features.blocks.block import Block, Context
 from ckd_core.features.concepts import set_concept, terms_of
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import DAYS_PER_YEAR

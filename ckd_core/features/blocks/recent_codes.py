@@ -12,8 +12,7 @@ from ckd_core.embeddings.tree import unit_length
 from ckd_core.errors import Refused
 from ckd_core.features.blocks.block import Block, Context, Learning
 from ckd_core.features.concepts import Concept, family_concepts, set_concept
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.terminology.code_sets import ESRD_CAUSES, LAB_PROXIES

@@ -13,8 +13,7 @@ from ckd_core.features.blocks.rates import (
     rates_and_trends,
 )
 from ckd_core.features.concepts import family_concepts
-from ckd_core.features.feature import Feature, Scale
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind
 from ckd_core.studies.horizons import DAYS_PER_YEAR
 from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from ckd_core.ingest.roles import EXTRA, IGNORE, QUANTITIES, RECORD_ROLES, ROLES
-from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.ingest.values.units import find_unit
 from ckd_core.records.baseline import VARIABLES
 
 # Each pattern is matched against a whole header, in lower case with its unit, spaces and punctuation removed.

@@ -14,7 +14,7 @@ from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QU
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome
 from ckd_core.ingest.values.codes import looks_like_codes
-from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.ingest.values.units import find_unit
 
 _REPEATABLE = (EXTRA, IGNORE, "code", "on_krt")
 _VAGUE = ("id", "time", "status", "class", "classification", "label", "target", "outcome")

@@ -18,7 +18,7 @@ from ckd_core.ingest.files import bulk
 from ckd_core.ingest.files.limits import MOST_COLUMNS, check_columns
 from ckd_core.ingest.files.sheets import EMPTY, NotData, Row, Sheet
 from ckd_core.ingest.ledger import LINE_BITS, ImportLog
-from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.ingest.values.units import find_unit
 
 _HEAD_ROWS = 50
 _FOOT_ROWS = 10

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G, acr_from_dipstick, acr_from_pcr
-from ckd_core.clinical.egfr import ADULT_AGE, egfr_from_creatinine
+from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, acr_from_dipstick, acr_from_pcr, egfr_from_creatinine
 from ckd_core.clinical.units import UNITS
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.finishing.staging import list_values, located

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.readers.reader import stack_alike
-from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen
+from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
 from ckd_core.ingest.roles import IGNORE
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.codes import note_numbers

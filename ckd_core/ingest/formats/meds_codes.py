@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ckd_core.ingest.formats.omop_concepts import BILLED, DRUG_SYSTEMS, SYSTEMS, setting_of
 from ckd_core.records.events import Kind, Setting, System
 from ckd_core.terminology.code_sets import CODE_SETS
-from ckd_core.terminology.mimic_items import LOINC_OF_ITEM
+from ckd_core.terminology.labs import LOINC_OF_ITEM
 
 
 class Meaning(NamedTuple):

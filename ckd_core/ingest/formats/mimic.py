@@ -12,7 +12,7 @@ from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
-from ckd_core.terminology.mimic_items import LOINC_OF_ITEM
+from ckd_core.terminology.labs import LOINC_OF_ITEM
 
 _LAYOUT = Layout(
     "MIMIC-IV",

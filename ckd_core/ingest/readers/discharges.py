@@ -7,9 +7,8 @@ from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline.reader import is_patient_table
-from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
+from ckd_core.ingest.readers.reader import Reader, Reading, pick_table, set_aside_misshapen, set_aside_repeats
 from ckd_core.ingest.readers.record_layout import named_table
-from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen, set_aside_repeats
 from ckd_core.records.dataset import Contents, Dataset, Shape
 
 

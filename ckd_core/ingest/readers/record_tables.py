@@ -9,10 +9,9 @@ from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, stands_alone
-from ckd_core.ingest.readers.reader import Reader, Reading, stack_alike
+from ckd_core.ingest.readers.reader import Reader, Reading, set_aside_misshapen, stack_alike
 from ckd_core.ingest.readers.record_layout import table_of, table_of_codes, with_record_roles
 from ckd_core.ingest.readers.record_rows import STAGE
-from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.records.dataset import Shape

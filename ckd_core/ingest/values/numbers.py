@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.values.unit_names import find_unit
+from ckd_core.ingest.values.units import find_unit
 
 NO_RESULT = (-9999, -999, -99, 9999, 99999)
 _TYPED = re.compile(

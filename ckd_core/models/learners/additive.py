@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from ckd_core.errors import Refused
-from ckd_core.features.feature import Scale
+from ckd_core.features.matrix import Scale
 from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import FloatArray
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ckd_core.features.feature import Feature
+from ckd_core.features.matrix import Feature
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 

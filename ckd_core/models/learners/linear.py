@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ckd_core.features.feature import Feature, Scale
+from ckd_core.features.matrix import Feature, Scale
 from ckd_core.models.learners.learner import Examples, Learner
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 

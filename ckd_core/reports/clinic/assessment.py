@@ -6,8 +6,8 @@ from datetime import date
 import pandas as pd
 
 from ckd_core.care.assessment import Assessment, Change, HorizonRisk
+from ckd_core.care.flags import ReferralAdvice, Verdict
 from ckd_core.care.plan import CareAction, CareState
-from ckd_core.care.referral import ReferralAdvice, Verdict
 from ckd_core.care.rules import REFERRAL_CRITERIA
 from ckd_core.care.values import NO_EGFR_FOR_A_CHILD, acr_origin, acr_text, egfr_text, is_child
 from ckd_core.charts.theme import sentence

@@ -1,12 +1,17 @@
-"""Patients' details as text."""
+"""Patients' details, and one patient's next stages, as text."""
 
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
 from ckd_core.care.values import acr_origin, acr_text, egfr_text
+from ckd_core.charts.patient import stage_grid
 from ckd_core.charts.theme import sentence
+from ckd_core.explain.stages import NextStages
 from ckd_core.records.baseline import VARIABLES
+from ckd_core.reports.document import Chart, Section, Text
+from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.tiers.policy import percent
 
 
@@ -75,3 +80,23 @@ def _has(patient: pd.Series, column: str) -> bool:
 
 def _stored(column: str) -> Callable[[pd.Series], str]:
     return lambda patient: str(patient[column]) if _has(patient, column) else ""
+
+
+_TITLE = "Next stages"
+
+
+def next_stages_section(found: NextStages) -> Section:
+    if found.why_none or np.isnan(found.risks).all():
+        why = found.why_none or "Too few patients like this one reached a lower stage"
+        return Section(
+            _TITLE, (Text(f"The models of '{found.source}' give no risks here. {why}. This does not mean low risk."),)
+        )
+    how = (
+        f"Each cell is a separate model, from '{found.source}', so the grid takes running maxima: risk never falls "
+        "with time, and a lower threshold is never likelier than a higher one."
+    )
+    if np.isnan(found.risks).any():
+        how += " A dash marks a cell with too few events to learn from."
+    if found.synthetic:
+        how += f" {SYNTHETIC}"
+    return Section(_TITLE, (Chart(stage_grid(found), how),))

@@ -7,8 +7,7 @@ from enum import StrEnum
 
 from ckd_core.cohorts.timing import TABLES
 from ckd_core.ingest.cells import counted, first_few
-from ckd_core.ingest.quality.gaps import Gap
-from ckd_core.ingest.quality.measuring import Quality
+from ckd_core.ingest.quality.measuring import Gap, Quality
 from ckd_core.ingest.quality.term_coverage import Vocabulary
 from ckd_core.ingest.report import ImportReport
 from ckd_core.records.dataset import Contents

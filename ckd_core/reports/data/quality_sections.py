@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ckd_core.charts.volume import monthly_volume
+from ckd_core.charts.cohort import monthly_volume
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.quality.term_coverage import Vocabulary
 from ckd_core.records.dataset import Shape

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.charts.accuracy import auc_by_time, decision_curves
-from ckd_core.charts.performance import calibration as calibration_chart
+from ckd_core.charts.accuracy import calibration as calibration_chart
 from ckd_core.charts.subgroups import forest, roc
 from ckd_core.charts.theme import patient_count, sentence
 from ckd_core.clinical.results import numbers
 from ckd_core.evaluation import accuracy as measures
 from ckd_core.evaluation.accuracy import TOO_FEW, Interval, observed_over_expected, why_unmeasurable
-from ckd_core.evaluation.strata import AGE, CHRONIC_DISEASE, NOT_RECORDED
-from ckd_core.evaluation.subgroups import EVERYONE, by_subgroup, subgroups_of
+from ckd_core.evaluation.subgroups import AGE, CHRONIC_DISEASE, EVERYONE, NOT_RECORDED, by_subgroup, subgroups_of
 from ckd_core.reports.disclosure import starred
 from ckd_core.reports.document import Chart, Note, Part, Table, Text
 from ckd_core.reports.models.evidence import Evidence, analysis
@@ -24,7 +23,7 @@ from ckd_core.statistics.flagging import Flagging
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.influence import calibration_slope
 from ckd_core.statistics.metrics import calibration_bins, calibration_groups
-from ckd_core.statistics.proportions import LEAST_EVENTS
+from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 
 _MODEL = "This model"

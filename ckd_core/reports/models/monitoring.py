@@ -3,7 +3,7 @@
 import pandas as pd
 
 from ckd_core.evaluation.drift import Checks, Shift
-from ckd_core.evaluation.matured import Agreement, Matured
+from ckd_core.evaluation.performance import Agreement, Matured
 from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.tiers.policy import percent
 

@@ -6,11 +6,8 @@ from dataclasses import astuple
 import numpy as np
 import pandas as pd
 
-from ckd_core.charts.coarse_curves import coarse_curves
-from ckd_core.charts.curves import curves_by_tier
-from ckd_core.charts.errors import error_groups
-from ckd_core.charts.lead_time import lead_time_distribution
-from ckd_core.charts.ppv_score import share_at_or_above
+from ckd_core.charts.curves import coarse_curves, curves_by_tier
+from ckd_core.charts.tiers import error_groups, lead_time_distribution, share_at_or_above
 from ckd_core.evaluation.characteristics import HOW_TESTED, HOW_TO_READ, characteristics
 from ckd_core.evaluation.errors import ErrorBreakdown, error_breakdown
 from ckd_core.reports.disclosure import starred
@@ -21,13 +18,12 @@ from ckd_core.reports.wording import NO_CURVES, decimal, share
 from ckd_core.statistics.arrays import BoolArray
 from ckd_core.statistics.curves import Counts, Estimate, risk_at
 from ckd_core.statistics.follow_up import Status
-from ckd_core.statistics.proportions import LEAST_EVENTS
-from ckd_core.statistics.significance import p_value_text
+from ckd_core.statistics.significance import LEAST_EVENTS, p_value_text
 from ckd_core.tiers import lead_time as timing
+from ckd_core.tiers.goals import usual_cutoffs
 from ckd_core.tiers.policy import exact_percent
 from ckd_core.tiers.ppv_score import ppv_mapping, ppv_tiers
 from ckd_core.tiers.summary import TierCurves, TierSummary, by_cutoff, summarise
-from ckd_core.tiers.usual_cutoffs import usual_cutoffs
 
 _CURVE_POINTS = 10
 

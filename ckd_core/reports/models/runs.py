@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from ckd_core.charts.attrition import attrition
+from ckd_core.charts.cohort import attrition
 from ckd_core.charts.drivers import importance
 from ckd_core.charts.theme import sentence
 from ckd_core.cohorts.cohort import Cohort, Step
 from ckd_core.evaluation.characteristics import characteristics
-from ckd_core.evaluation.comparison import Comparison, Result, candidate_label
+from ckd_core.evaluation.comparison import Comparison, LaterPeriod, Result, candidate_label
 from ckd_core.evaluation.performance import Performance
-from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.explain.cohort import Drivers
 from ckd_core.reports.disclosure import EXACT, Disclosure, starred
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text

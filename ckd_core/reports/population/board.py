@@ -8,8 +8,7 @@ import pandas as pd
 
 from ckd_core.charts.forecast import expected_by_group
 from ckd_core.charts.theme import sentence
-from ckd_core.planning.chances import Chances, Expected, Level
-from ckd_core.planning.forecast import CLINIC, REGION, Forecast, Outlook
+from ckd_core.planning.forecast import CLINIC, REGION, Chances, Expected, Forecast, Level, Outlook
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text, html
 from ckd_core.reports.suppression import HIDDEN, SMALL, WHAT_IS_HIDDEN, any_small, count_text, hidden_parts
 from ckd_core.reports.wording import SYNTHETIC

@@ -8,8 +8,7 @@ import pandas as pd
 from ckd_core.evaluation import characteristics
 from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.reports.wording import share
-from ckd_core.tiers.consequences import Consequences, Misses, Range
-from ckd_core.tiers.fairness import Fairness
+from ckd_core.tiers.consequences import Consequences, Fairness, Misses, Range
 from ckd_core.tiers.goals import Demand
 from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy

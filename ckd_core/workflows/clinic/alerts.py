@@ -1,5 +1,9 @@
-"""Alert providers to patients whom new records, and not new cutoffs or a new model, have moved up."""
+"""Alert providers to patients whom new records, and not new cutoffs or a new model, have moved up.
 
+A mailed digest holds counts and a link, and no patient data.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -8,22 +12,21 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import contents, open_dataset, versions
-from ckd_core.access.patients import among
+from ckd_core.access.datasets import among, contents, open_dataset, versions
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.source import Source
 from ckd_core.errors import Refused
+from ckd_core.ingest.cells import counted
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.records.identity import real_ids
 from ckd_core.scoring.changes import earlier_risk
-from ckd_core.scoring.in_service import service_statuses, views_in_service
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy, service_statuses, views_in_service
 from ckd_core.scoring.view import View
 from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.tiers.moves import UNASSIGNED as UNASSIGNED
 from ckd_core.tiers.site_policy import SCOPES, Policy
-from ckd_core.workspace import alerts, settings
+from ckd_core.tiers.site_policy import UNASSIGNED as UNASSIGNED
+from ckd_core.workspace import alerts, mail, settings
 from ckd_core.workspace.alerts import Alert as Alert
 from ckd_core.workspace.alerts import AlertState as AlertState
 from ckd_core.workspace.alerts import Rise
@@ -178,3 +181,48 @@ def _close(actor: Actor, dataset: Artefact, gone: dict[str, str]) -> int:
         ids = [alert.id for alert in ending if gone[alert.patient_id] == reason]
         alerts.change(actor.workspace.database, dataset.name, ids, state=AlertState.DONE, closed_because=reason)
     return len(ending)
+
+
+@dataclass(frozen=True)
+class Deliveries:
+    """Alerts behind `failures` and `without_address` stay unmailed, for the next run."""
+
+    sent: int
+    failures: tuple[str, ...]
+    without_address: tuple[str, ...]
+
+
+def send_digests(actor: Actor, dataset: Artefact) -> Deliveries | None:
+    """One message to each address that has new alerts not yet mailed. None where no server is configured."""
+    actor.require(Permission.MANAGE_DATA)
+    database, path = actor.workspace.database, actor.workspace.root / mail.SETTINGS_FILE
+    if not path.exists():
+        return None
+    try:
+        settings = mail.read_settings(path, actor.workspace.secret())
+    except Refused as refusal:
+        return Deliveries(0, (str(refusal),), ())
+    addresses = {provider.casefold(): address for provider, address in settings.providers.items()}
+    waiting: dict[str | None, list[Alert]] = defaultdict(list)
+    for alert in alerts.listed(database, dataset.name):
+        if alert.state is AlertState.NEW and not alert.mailed:
+            waiting[addresses.get(alert.provider.casefold(), settings.others)].append(alert)
+    sent, failures = 0, []
+    for address, own in waiting.items():
+        if address is None:
+            continue
+        try:
+            mail.send(settings, address, *_digest(own, settings.link))
+        except (OSError, UnicodeError) as error:
+            failures.append(f"The digest for {address} was not delivered ({error}).")
+        else:
+            alerts.change(database, dataset.name, [alert.id for alert in own], mailed=True)
+            sent += 1
+    return Deliveries(sent, tuple(failures), tuple(sorted({alert.provider for alert in waiting[None]})))
+
+
+def _digest(own: Sequence[Alert], link: str) -> tuple[str, str]:
+    """Its subject and its text."""
+    new, reached = counted(len(own), "new alert"), sum(alert.reached for alert in own)
+    counts = f"Reached a higher risk tier: {reached:,}\nCame near one: {len(own) - reached:,}"
+    return f"Kidney risk: {new}", f"Your inbox has {new}.\n\n{counts}\n\n{link}\n"

@@ -17,7 +17,7 @@ from ckd_core.models.predictions import Predictions, predict
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.scoring.care import with_risks
 from ckd_core.scoring.catalogue import ModelRef, load_model
-from ckd_core.scoring.policies import policy_for
+from ckd_core.scoring.in_service import policy_for
 from ckd_core.workflows.clinic.patients import assess
 from ckd_core.workspace.shelf import Artefact
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Permission
-from ckd_core.access.patients import require_patient, sees_everyone
+from ckd_core.access.datasets import require_patient, sees_everyone
 from ckd_core.care.assessment import Assessment, Change, HorizonRisk
+from ckd_core.care.flags import referral_advice
 from ckd_core.care.plan import action_plan
-from ckd_core.care.referral import referral_advice
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.staging import kdigo_categories
 from ckd_core.cohorts.cohort import DIED
@@ -20,18 +20,16 @@ from ckd_core.errors import Refused
 from ckd_core.explain.changes import shifts
 from ckd_core.explain.cohort import SAMPLE, Drivers, cohort_drivers
 from ckd_core.explain.contributions import sample_rows
-from ckd_core.explain.patient import RiskExplanation, explain_patient
-from ckd_core.explain.periods import CodesOverTime, codes_over_time
-from ckd_core.explain.uncertainty import risk_range
+from ckd_core.explain.patient import CodesOverTime, RiskExplanation, codes_over_time, explain_patient, risk_range
 from ckd_core.features import evidence
 from ckd_core.features.history import History, patient_history
 from ckd_core.features.matrix import series_totals
-from ckd_core.models.equations import KFRE_HORIZONS
+from ckd_core.models.model import KFRE_HORIZONS
 from ckd_core.models.predictions import Predictions, predict
 from ckd_core.reports.clinic.assessment import fhir_json, summary_html
 from ckd_core.scoring import care, changes
 from ckd_core.scoring.catalogue import ModelRef, death_run, load_death_model
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.studies.horizons import Horizon

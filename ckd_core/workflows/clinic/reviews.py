@@ -7,8 +7,7 @@ from itertools import compress
 import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import open_dataset
-from ckd_core.access.patients import among, require_patient
+from ckd_core.access.datasets import among, open_dataset, require_patient
 from ckd_core.errors import Refused
 from ckd_core.records.identity import is_real_id, real_ids
 from ckd_core.workspace import alerts, reviews

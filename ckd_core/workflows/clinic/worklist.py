@@ -8,17 +8,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ckd_core.access.actors import Action, Permission
-from ckd_core.care import flags, referral
+from ckd_core.care import flags
 from ckd_core.care.rules import RULES
 from ckd_core.care.values import acr_text
 from ckd_core.explain.patient import main_reasons
 from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.scoring import care, changes
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray, IntArray
 from ckd_core.studies.horizons import Horizon
-from ckd_core.tiers.moves import NOT_SCORED as NOT_SCORED
+from ckd_core.tiers.site_policy import NOT_SCORED as NOT_SCORED
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import reviews
 from ckd_core.workspace.cache import cached
@@ -118,7 +118,7 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
         policy=[label for _, label in applied],
         not_scored_reason=today.not_scored(rows),
         reason=main_reasons(today.predictions(rows), np.arange(len(rows))) if explained else "",
-        referral=np.where(found.holds("died")[rows], "", referral.criteria_met(patients)),
+        referral=np.where(found.holds("died")[rows], "", flags.criteria_met(patients)),
         review=patients["patient_id"].map(reviewed).astype(object).fillna(TO_REVIEW),
     )
 

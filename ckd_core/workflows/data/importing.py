@@ -14,8 +14,8 @@ from ckd_core.ingest.proposal import NO_ANSWERS, ROLE, Answers, KeptAnswers, Pro
 from ckd_core.ingest.report import read_answers
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.workflows.data.datasets import check_complete_through
 from ckd_core.workflows.data.names import checked_name
-from ckd_core.workflows.data.records import check_complete_through
 from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
 

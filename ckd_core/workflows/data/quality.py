@@ -4,8 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from ckd_core.access.actors import Actor
-from ckd_core.access.datasets import contents, import_report
-from ckd_core.access.patients import sees_everyone
+from ckd_core.access.datasets import contents, import_report, sees_everyone
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.cohorts.snapshot import SETS_BEHIND
 from ckd_core.cohorts.timing import UnmetNeed

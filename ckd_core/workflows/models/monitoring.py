@@ -8,7 +8,7 @@ from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import versions
 from ckd_core.errors import Refused
 from ckd_core.evaluation.drift import Checks, Shift, lab_shifts, profile, shifts
-from ckd_core.evaluation.matured import Matured, matured
+from ckd_core.evaluation.performance import Matured, matured
 from ckd_core.records.dataset import Dataset
 from ckd_core.scoring.cohorts import past_cohort_of
 from ckd_core.scoring.in_service import service_statuses

@@ -9,8 +9,8 @@ import pandas as pd
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import contents, list_datasets, versions
 from ckd_core.errors import Refused
+from ckd_core.evaluation.comparison import LaterPeriod
 from ckd_core.evaluation.performance import Performance, measure
-from ckd_core.evaluation.validation import LaterPeriod
 from ckd_core.models.predictions import predict
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
@@ -19,7 +19,7 @@ from ckd_core.reports.models import accuracy as analyses
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.scoring.care import equation_beside
 from ckd_core.scoring.catalogue import ModelRef, card_of, find_model, load_model, models_for
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.populations import PastCohort
 from ckd_core.scoring.view import Scoring, View, open_view
 from ckd_core.statistics.arrays import FloatArray

@@ -16,13 +16,11 @@ from ckd_core.models.training import AGE_AND_SEX
 from ckd_core.reports.population.cutoffs import policy_in_words
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import ModelRef, card_of, model_with_key
-from ckd_core.scoring.in_service import ServiceStatus, service_status
-from ckd_core.scoring.policies import current_policy, policy_for
+from ckd_core.scoring.in_service import ServiceStatus, current_policy, policy_for, service_status
 from ckd_core.scoring.view import View, open_view
-from ckd_core.tiers.moves import moves
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.tiers.site_policy import Policy
-from ckd_core.workflows.population import tiers
+from ckd_core.tiers.site_policy import Policy, moves
+from ckd_core.workflows.population.cutoffs import publish_policy
 from ckd_core.workspace import services
 from ckd_core.workspace.services import Decision, ServiceAction
 from ckd_core.workspace.shelf import Artefact
@@ -125,7 +123,7 @@ def put_in_service(
     with view.actor.workspace.database.writing():
         for each, draft, after in drafts:
             if draft.rules != current_policy(each).rules:
-                tiers.publish_policy(each, draft, after, reason)
+                publish_policy(each, draft, after, reason)
         return _record(view.actor, view.dataset, status, ServiceAction.PUT, view.model, reason)
 
 

@@ -9,9 +9,8 @@ from ckd_core.access.datasets import contents, find_dataset
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
-from ckd_core.evaluation.comparison import compare, measure_each
+from ckd_core.evaluation.comparison import LaterPeriod, compare, feature_steps, later_cautions, measure_each
 from ckd_core.evaluation.drift import profile
-from ckd_core.evaluation.validation import LaterPeriod, feature_steps, later_cautions
 from ckd_core.features.blocks.registry import event_blocks
 from ckd_core.features.columns import study_predictors
 from ckd_core.models import training

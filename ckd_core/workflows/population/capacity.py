@@ -13,7 +13,7 @@ from ckd_core.scoring.sources import QUARTER
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.studies.horizons import DAYS_PER_MONTH
-from ckd_core.tiers import goals, moves
+from ckd_core.tiers import goals, site_policy
 from ckd_core.tiers.goals import Demand, Queue
 from ckd_core.tiers.site_policy import Policy, Scope
 from ckd_core.workspace.cache import cached
@@ -68,7 +68,7 @@ def cutoff_for_top_share(view: View, scope: Scope, draft: Policy, share: float) 
 
 def who_moves(view: View, before: Policy, after: Policy) -> pd.DataFrame:
     risk, patients = view.today.risk(view.horizon)[view.today.scored], view.today.placement[view.today.scored]
-    return moves.moves(
+    return site_policy.moves(
         before.assign(risk, patients), before.cutoffs.names, after.assign(risk, patients), after.cutoffs.names
     )
 
@@ -78,7 +78,7 @@ def workload(view: View, before: Policy, after: Policy) -> pd.DataFrame | None:
     risk, patients = view.today.risk(view.horizon), view.today.placement
     if "provider" not in patients:
         return None
-    return moves.workload(patients["provider"], before.flags(risk, patients), after.flags(risk, patients))
+    return site_policy.workload(patients["provider"], before.flags(risk, patients), after.flags(risk, patients))
 
 
 @cached

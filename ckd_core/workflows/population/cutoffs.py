@@ -1,24 +1,77 @@
-"""Whom a draft's cutoffs would have caught and missed in the past cohort, and whether evenly."""
+"""What cutoffs do to a cohort, whom they would have caught and missed, and publishing them as the policy."""
 
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.flags import meets_referral_criterion
+from ckd_core.access.actors import Action, Permission
+from ckd_core.care.flags import RESULT_DETAILS, meets_referral_criterion
+from ckd_core.clinical.staging import kdigo_counts
+from ckd_core.errors import Refused
 from ckd_core.evaluation.characteristics import characteristics
-from ckd_core.evaluation.strata import AGE, NOT_RECORDED, strata
+from ckd_core.evaluation.subgroups import AGE, NOT_RECORDED, strata
+from ckd_core.scoring.in_service import current_policy, subject_of
 from ckd_core.scoring.populations import ScoredPatients
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray
-from ckd_core.statistics.proportions import LEAST_EVENTS
+from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers import goals
-from ckd_core.tiers.consequences import Consequences, Misses, consequences, sensitivity_if_enough
-from ckd_core.tiers.fairness import Fairness, GroupShare
+from ckd_core.tiers.consequences import Consequences, Fairness, GroupShare, Misses, consequences, sensitivity_if_enough
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
-from ckd_core.tiers.summary import TierBasis
-from ckd_core.workflows.population import tiers
+from ckd_core.tiers.summary import TierBasis, TierSummary, summarise
+from ckd_core.workspace import policies
 from ckd_core.workspace.cache import cached
+
+
+def publish_policy(view: View, draft: Policy, after_version: int, reason: str) -> Policy:
+    """`after_version` is the policy that the user was looking at, so that no one's work is overwritten."""
+    view.actor.require(Permission.SET_POLICY)
+    if not reason.strip():
+        raise Refused("Give a reason. It is kept with the policy, for whoever asks later why the cutoffs moved.")
+    if after_version > current_policy(view).version:
+        raise Refused(f"There is no policy {after_version} to follow.")
+    detail = f"Policy {after_version + 1} for {view.question}, by {view.model.label}: {'; '.join(draft.cutoffs.ranges)}"
+    with view.actor.recording(Action.POLICY, detail, view.dataset.name):
+        return policies.append(
+            view.actor.workspace.database, subject_of(view), draft, after_version, reason.strip(), view.actor.name
+        )
+
+
+def roll_back(view: View, to: Policy, after_version: int, reason: str) -> Policy:
+    """Publish an earlier policy's cutoffs again, as a new version."""
+    return publish_policy(view, to, after_version, reason.strip() and f"Back to {to.label}: {reason.strip()}")
+
+
+def preview_tiers(view: View, cutoffs: Cutoffs | None = None) -> TierSummary:
+    """With no cutoffs, those of the current policy."""
+    return summarise(tier_basis(view), cutoffs or current_policy(view).cutoffs)
+
+
+def tier_basis(view: View) -> TierBasis:
+    return basis_of(view.scoring, view.horizon)
+
+
+def listed_tiers(view: View) -> TierSummary:
+    """The tiers of the patients on the worklist, with what became of them if they are history."""
+    policy, past = current_policy(view), view.past if view.today.are_history else None
+    basis = tier_basis(view) if past else TierBasis.build(view.today.risk(view.horizon), None, view.horizon)
+    rows = past.known if past else np.flatnonzero(view.today.scored)
+    given = policy.assign(basis.risk, view.today.placement.iloc[rows]) if policy.local else None
+    return summarise(basis, policy.cutoffs, given)
+
+
+def kdigo_grid(view: View) -> pd.DataFrame:
+    return kdigo_counts((view.past or view.today).frame(["age", *RESULT_DETAILS]))
+
+
+@cached
+def basis_of(scoring: Scoring, horizon: Horizon) -> TierBasis:
+    """Cutoffs are tried on the past cohort or, where there is none, on today's patients."""
+    if past := scoring.past:
+        return TierBasis.build(past.risk(horizon)[past.known], past.follow_up[past.known], horizon)
+    return TierBasis.build(scoring.today.risk(horizon), None, horizon)
+
 
 _FAIRNESS = (AGE, "Sex", "Race")
 
@@ -28,12 +81,12 @@ def presets(view: View) -> dict[str, Cutoffs]:
 
 
 def cutoff_for_sensitivity(view: View, share: float) -> float:
-    return goals.for_sensitivity(tiers.tier_basis(view), share)
+    return goals.for_sensitivity(tier_basis(view), share)
 
 
 def past_consequences(view: View, cutoffs: Cutoffs) -> list[Consequences]:
     """One for each cutoff; none without outcomes."""
-    return [found for cutoff in cutoffs.values if (found := consequences(tiers.tier_basis(view), cutoff))]
+    return [found for cutoff in cutoffs.values if (found := consequences(tier_basis(view), cutoff))]
 
 
 def misses(view: View, cutoffs: Cutoffs) -> Misses:
@@ -62,14 +115,14 @@ def fairness(view: View, draft: Policy) -> Fairness:
 
     groups = (share(name, members, bases.get(name)) for name, members in _todays_groups(view.scoring).items())
     return Fairness(
-        share("Everyone", today.scored, tiers.tier_basis(view)),
+        share("Everyone", today.scored, tier_basis(view)),
         tuple(each for each in groups if each.patients or each.sensitivity),
     )
 
 
 @cached
 def _presets(scoring: Scoring, horizon: Horizon, outcome: str) -> dict[str, Cutoffs]:
-    return goals.presets(outcome, tiers.basis_of(scoring, horizon))
+    return goals.presets(outcome, basis_of(scoring, horizon))
 
 
 @cached

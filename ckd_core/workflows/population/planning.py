@@ -11,15 +11,22 @@ from ckd_core.errors import Refused
 from ckd_core.models.model import Model
 from ckd_core.models.predictions import predict
 from ckd_core.planning.budget import Assumptions, Budget, budget
-from ckd_core.planning.chances import ASSUMED_ERROR, Chances, Level, before_death, measured_level
-from ckd_core.planning.forecast import Forecast, Outlook, groups_of
+from ckd_core.planning.forecast import (
+    ASSUMED_ERROR,
+    Chances,
+    Forecast,
+    Level,
+    Outlook,
+    before_death,
+    groups_of,
+    measured_level,
+)
 from ckd_core.planning.prevalence import alive_with, has_condition, lives_until
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.population import board
 from ckd_core.reports.population.budget import budget_section
 from ckd_core.scoring.catalogue import death_run, load_death_model
-from ckd_core.scoring.in_service import views_in_service
-from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.in_service import current_policy, policy_history, views_in_service
 from ckd_core.scoring.populations import ScoredPatients
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray, FloatArray

@@ -6,11 +6,10 @@ import pandas as pd
 from ckd_core.access.datasets import Artefact, contents
 from ckd_core.errors import Refused
 from ckd_core.evaluation import hazard_ratios as cox
-from ckd_core.evaluation.clusters import cluster_hazard_ratios, covariates_of
-from ckd_core.explain.patient_map import carriers
+from ckd_core.evaluation.comorbidities import cluster_hazard_ratios, covariates_of
+from ckd_core.explain.cohort import carriers
 from ckd_core.records.dataset import Shape
-from ckd_core.reports.research.cluster_findings import ClusterCohort, ClusterFindings
-from ckd_core.reports.research.cluster_methods import methods
+from ckd_core.reports.research.cluster_findings import ClusterCohort, ClusterFindings, methods
 from ckd_core.scoring.coded_cohorts import CodedCohort, coded_cohort, coded_source
 from ckd_core.scoring.sources import PatientSource
 from ckd_core.statistics.arrays import BoolArray

@@ -9,8 +9,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import contents, find_dataset, list_datasets, open_dataset
-from ckd_core.access.patients import require_patient
+from ckd_core.access.datasets import contents, find_dataset, list_datasets, open_dataset, require_patient
 from ckd_core.embeddings.embedding import Embedding, told_apart
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.embeddings.own_names import OwnName, names_by_cluster

@@ -10,10 +10,10 @@ from ckd_core.charts.patient_map import PatientColouring
 from ckd_core.charts.theme import BLUE, GREY, RAISES, SKY, sentence, tier_colours
 from ckd_core.embeddings.embedding import code_label
 from ckd_core.errors import Refused
-from ckd_core.explain.patient_map import PatientMap, contrast, map_patients
-from ckd_core.reports.research.regions import region_profile
+from ckd_core.explain.cohort import PatientMap, contrast, map_patients
+from ckd_core.reports.research.tables import region_profile
 from ckd_core.scoring.coded_cohorts import codes_of, require_codes
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.follow_up import Status
 from ckd_core.workflows.research.disease_maps import MapCodes, MapView

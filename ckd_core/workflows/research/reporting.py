@@ -21,7 +21,7 @@ from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.catalogue import RunCard, card_of, runs_on
 from ckd_core.scoring.cohorts import StudyCohort, table_cohort
-from ckd_core.scoring.policies import current_policy
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs

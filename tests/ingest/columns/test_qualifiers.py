@@ -8,8 +8,8 @@ import pytest
 from ckd_core.access import datasets
 from ckd_core.access.actors import owner
 from ckd_core.workflows.data import quality
+from ckd_core.workflows.data.datasets import set_aside
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.data.records import set_aside
 from tests.team import with_roles
 
 RESULTS = [

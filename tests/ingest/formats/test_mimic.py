@@ -15,8 +15,8 @@ from ckd_core.scoring import cohorts
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.workflows.clinic import patients, worklist
+from ckd_core.workflows.data.datasets import set_aside
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.data.records import set_aside
 from tests.cohorts.built import follow_up_of
 from tests.record_tables import Diagnosis, Lab, Patient, imported_workspace
 

@@ -3,8 +3,8 @@ from datetime import date
 import numpy as np
 import pytest
 
-from ckd_core.charts.volume import monthly_volume
-from ckd_core.ingest.quality.gaps import Gap, find_gaps
+from ckd_core.charts.cohort import monthly_volume
+from ckd_core.ingest.quality.measuring import Gap, find_gaps
 
 
 def months(counts):

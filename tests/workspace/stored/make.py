@@ -23,8 +23,7 @@ from ckd_core.access.site import opening_dataset, set_region
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.scoring import catalogue
-from ckd_core.scoring.in_service import views_in_service
-from ckd_core.scoring.policies import current_policy, policy_history
+from ckd_core.scoring.in_service import current_policy, policy_history, views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.study import validated
 from ckd_core.tiers.policy import Cutoffs
@@ -36,7 +35,7 @@ from ckd_core.workflows.data.updates import import_and_alert
 from ckd_core.workflows.models import service
 from ckd_core.workflows.models.recalibration import recalibrate
 from ckd_core.workflows.models.training import TrainingRequest, train_model
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population.cutoffs import publish_policy
 from ckd_core.workflows.research import disease_maps
 from ckd_core.workflows.research.reporting import run_study
 from ckd_core.workspace import alerts, backup_taking
@@ -122,7 +121,7 @@ def publish(actor, dataset, model, cutoffs, reason, provider=None):
     view = open_view(actor, dataset, model)
     now = current_policy(view)
     draft = now.with_cutoffs(("provider", provider) if provider else None, Cutoffs.of(cutoffs))
-    tiers.publish_policy(view, draft, now.version, reason)
+    publish_policy(view, draft, now.version, reason)
 
 
 def undecided(actor, folder):

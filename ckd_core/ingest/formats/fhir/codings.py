@@ -8,8 +8,7 @@ from ckd_core.ingest.formats.fhir.elements import at, codes, every, number, text
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.codes import named_system
 from ckd_core.records.events import System
-from ckd_core.terminology.labs import lab_of
-from ckd_core.terminology.mimic_items import LOINC_OF_ITEM
+from ckd_core.terminology.labs import LOINC_OF_ITEM, lab_of
 
 MIMIC = "http://mimic.mit.edu/fhir/mimic/"
 

@@ -8,7 +8,7 @@ from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
-from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen, set_aside_repeats
+from ckd_core.ingest.readers.reader import set_aside_misshapen, set_aside_repeats
 
 _LATER = "Dated after follow-up began"
 

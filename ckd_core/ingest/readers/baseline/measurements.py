@@ -5,9 +5,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from ckd_core.clinical.albuminuria import ACR_FLOOR_MG_G
-from ckd_core.clinical.egfr import ADULT_AGE
-from ckd_core.clinical.results import computed_egfr, derive_acr, derive_egfr, numbers
+from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, computed_egfr, derive_acr, derive_egfr, numbers
 from ckd_core.clinical.units import PLAUSIBLE, Conversion
 from ckd_core.ingest.cells import counted, is_missing, plain
 from ckd_core.ingest.ledger import Column, ImportLog
@@ -15,11 +13,11 @@ from ckd_core.ingest.readers.baseline.patient_rows import Patients
 from ckd_core.ingest.roles import QUANTITIES, family
 from ckd_core.ingest.values.categories import yes_or_no
 from ckd_core.ingest.values.numbers import is_numeric
-from ckd_core.ingest.values.unit_names import find_unit
 from ckd_core.ingest.values.units import (
     CONVERSIONS,
     POSSIBLE,
     ask_unit,
+    find_unit,
     note_disagreement,
     stored_name,
     unit_by_median,

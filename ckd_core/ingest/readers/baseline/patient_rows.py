@@ -9,7 +9,7 @@ import pandas as pd
 from ckd_core.ingest.cells import counted, first_few, is_missing
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.readers.unsound_rows import fewest_cells
+from ckd_core.ingest.readers.reader import fewest_cells
 from ckd_core.ingest.roles import CODE_ROLES, IGNORE, TEXT_ROLES
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.dates import read_dates

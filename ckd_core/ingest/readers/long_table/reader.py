@@ -15,15 +15,13 @@ from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_tab
 from ckd_core.ingest.readers.long_table.people import stage_people
 from ckd_core.ingest.readers.long_table.roles import with_changing_roles, with_long_roles
 from ckd_core.ingest.readers.long_table.times import date_rows, dated_cells
-from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
+from ckd_core.ingest.readers.reader import Reader, Reading, pick_table, set_aside_misshapen
 from ckd_core.ingest.readers.record_rows import read_result, stage_codes, stage_labs
 from ckd_core.ingest.readers.record_tables import stage_tables
-from ckd_core.ingest.readers.unsound_rows import set_aside_misshapen
 from ckd_core.ingest.roles import IGNORE, QUANTITIES, family
 from ckd_core.ingest.values.categories import read_flag
 from ckd_core.ingest.values.cell_sql import CellSql
-from ckd_core.ingest.values.unit_names import find_unit
-from ckd_core.ingest.values.units import stored_name
+from ckd_core.ingest.values.units import find_unit, stored_name
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, Setting, System

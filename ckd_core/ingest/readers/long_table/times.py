@@ -15,8 +15,7 @@ from ckd_core.ingest.readers.record_rows import read_setting
 from ckd_core.ingest.roles import QUANTITIES
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.cell_sql import CellSql
-from ckd_core.ingest.values.unit_names import find_unit
-from ckd_core.ingest.values.units import DAYS_IN
+from ckd_core.ingest.values.units import DAYS_IN, find_unit
 
 NOMINAL_BASELINE = date(2000, 1, 1)
 

@@ -1,4 +1,4 @@
-"""One patient's reasons, as steps from a typical patient's risk to their own."""
+"""One patient's risk: its reasons, the months that they come from, and the stages ahead."""
 
 import textwrap
 
@@ -6,8 +6,10 @@ import numpy as np
 import plotly.graph_objects as go
 
 from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, tier_colours, titled
-from ckd_core.explain.patient import RiskExplanation
+from ckd_core.explain.patient import CodesOverTime, RiskExplanation
+from ckd_core.explain.stages import NextStages
 from ckd_core.statistics.arrays import FloatArray
+from ckd_core.studies.horizons import DAYS_PER_YEAR
 from ckd_core.tiers.policy import Cutoffs, exact_percent, percent
 
 _REASONS_SHOWN = 8
@@ -117,3 +119,66 @@ def _spaced(positions: FloatArray, gap: float) -> list[float]:
             ticks.append(tick)
             previous = position
     return ticks
+
+
+# Light enough for dark text in either theme.
+_CODE_SHADES = ["#5FBDB1", "#F1F5F7", "#D473A4"]
+
+
+def code_heat_map(found: CodesOverTime) -> go.Figure:
+    codes, periods = found.counts.shape
+    months = 12 * found.window_days / DAYS_PER_YEAR / periods
+    reach = float(np.abs(found.contributions).max()) or 1.0
+    figure = go.Figure(
+        go.Heatmap(
+            x=(np.arange(periods) + 0.5) * months,
+            z=found.contributions,
+            zmin=-reach,
+            zmax=reach,
+            colorscale=_CODE_SHADES,
+            colorbar={"tickvals": [-reach, reach], "ticktext": ["Lowers", "Raises"], "thickness": 12},
+            text=[[f"{count:.0f}" if count else "" for count in row] for row in found.counts],
+            texttemplate="%{text}",
+            textfont={"color": "#14181F"},
+            customdata=[[plain(label)] * periods for label in found.labels],
+            hovertemplate="%{customdata}<br>%{z:+.3f} in log odds<extra></extra>",
+            xgap=2,
+            ygap=2,
+        )
+    )
+    figure.update_xaxes(title="Months ago", autorange="reversed", dtick=3, showgrid=False, zeroline=False)
+    labels = [plain(textwrap.shorten(label, 44, placeholder="…")) for label in found.labels]
+    figure.update_yaxes(
+        tickvals=list(range(codes)), ticktext=labels, autorange="reversed", showgrid=False, zeroline=False
+    )
+    subtitle = "This patient's diagnoses and drugs that matter most; a number counts days with a record"
+    return titled(figure, "When each record moved the risk", subtitle, height=150 + 26 * codes)
+
+
+# Light enough for dark text in either theme.
+_STAGE_SHADES = ["#F1F5F7", "#DC8DB5"]
+_STAGES = {90: "G2", 60: "G3a", 45: "G3b", 30: "G4", 15: "G5"}
+
+
+def stage_grid(found: NextStages) -> go.Figure:
+    figure = go.Figure(
+        go.Heatmap(
+            x=[horizon.label for horizon in found.horizons],
+            y=[f"<b>{_STAGES.get(each, '')}</b> under {each}" for each in found.thresholds],
+            z=np.sqrt(np.nan_to_num(found.risks)),
+            zmin=0,
+            zmax=1,
+            colorscale=_STAGE_SHADES,
+            text=[["–" if np.isnan(risk) else percent(risk) for risk in row] for row in found.risks],
+            texttemplate="%{text}",
+            textfont={"size": 14, "color": "#14181F"},
+            xgap=3,
+            ygap=3,
+            showscale=False,
+            hoverinfo="skip",
+        )
+    )
+    figure.update_xaxes(title="Within", type="category", showgrid=False, fixedrange=True)
+    figure.update_yaxes(title="eGFR", type="category", showgrid=False, fixedrange=True, autorange="reversed")
+    subtitle = f"This patient, whose latest eGFR is {found.egfr:.0f} mL/min/1.73 m²"
+    return titled(figure, "Chance of reaching each next stage", subtitle, height=140 + 46 * len(found.thresholds))

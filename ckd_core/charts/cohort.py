@@ -1,0 +1,140 @@
+"""Who is in the data: records by month, patients by KDIGO category, and how a study's rules narrow them."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Protocol
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, patient_count, titled, translucent, wrapped
+from ckd_core.clinical.staging import A_RANGES_MG_G, G_RANGES, KDIGO_RISK
+from ckd_core.ingest.quality.measuring import Gap
+
+
+class AttritionStep(Protocol):
+    @property
+    def rule(self) -> str: ...
+    @property
+    def removed(self) -> int: ...
+    @property
+    def remaining(self) -> int: ...
+
+
+def attrition(steps: Sequence[AttritionStep]) -> go.Figure:
+    """A bar for each rule, from the top. The first step is the whole population."""
+    rows, labels = list(range(len(steps))), [wrapped(step.rule, 46) for step in steps]
+    bar = {"orientation": "h", "y": rows, "width": 0.62, "hovertemplate": "%{x:,}"}
+    figure = go.Figure()
+    figure.add_bar(name="Remaining", x=[step.remaining for step in steps], marker_color=BLUE, **bar)
+    figure.add_bar(name="Removed", x=[step.removed for step in steps], marker_color=translucent(GREY, 0.5), **bar)
+    for row, step in enumerate(steps):
+        removed = f" (−{step.removed:,})" if step.removed else " (none removed)" if row else ""
+        text = f"<b>{step.remaining:,}</b>{removed}"
+        figure.add_annotation(x=step.remaining + step.removed, y=row, text=text, xanchor="left", showarrow=False)
+    everyone = steps[0].remaining
+    figure.update_xaxes(title="Patients", range=[0, 1.45 * max(everyone, 5)], tickformat=",d", nticks=5)
+    figure.update_yaxes(
+        tickvals=rows,
+        ticktext=labels,
+        range=[len(steps) - 0.5, -0.5],
+        ticklabelstandoff=6,
+        showgrid=False,
+        zeroline=False,
+    )
+    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom", "traceorder": "normal"}
+    figure.update_layout(barmode="stack", legend=legend)
+    row_pixels = 24 + 16 * max(label.count("<br>") + 1 for label in labels)
+    subtitle = f"{steps[-1].remaining:,} of {patient_count(everyone)} meet every rule"
+    return titled(figure, "From population to cohort", subtitle, height=130 + row_pixels * len(steps))
+
+
+_UNKNOWN = "unknown"
+# The guideline's green, yellow, orange and red, light enough for dark text in either theme.
+_COLOURS = {
+    "low": "#8CCB8C",
+    "moderate": "#F7E463",
+    "high": "#F5A94E",
+    "very high": "#EE6F66",
+    _UNKNOWN: "#C9CDD3",
+}
+
+
+def kdigo_grid(counts: pd.DataFrame) -> go.Figure:
+    """Draw `kdigo_counts`. Each cell names its risk, since red and green look alike to some readers."""
+    words = list(_COLOURS)
+    risks = [[KDIGO_RISK.get((g, a), _UNKNOWN) for a in counts.columns] for g in counts.index]
+    figure = go.Figure(
+        go.Heatmap(
+            x=[f"<b>{a}</b><br>{A_RANGES_MG_G.get(a, 'or no category')}" for a in counts.columns],
+            y=[f"<b>{g}</b> {G_RANGES[g]}" for g in counts.index],
+            z=[[words.index(risk) for risk in row] for row in risks],
+            zmin=0,
+            zmax=len(words) - 1,
+            colorscale=list(_COLOURS.values()),
+            text=[
+                [
+                    f"<b>{count:,}</b>" + ("" if risk == _UNKNOWN else f"<br>{risk}")
+                    for count, risk in zip(sizes, row, strict=True)
+                ]
+                for sizes, row in zip(counts.to_numpy(), risks, strict=True)
+            ],
+            texttemplate="%{text}",
+            textfont={"color": "#14181F", "size": 13},
+            xgap=3,
+            ygap=3,
+            showscale=False,
+            hoverinfo="skip",
+        )
+    )
+    figure.update_xaxes(
+        title="Urine ACR, mg/g (in mg/mmol, the limits are 3 and 30)", showgrid=False, fixedrange=True, tickangle=0
+    )
+    figure.update_yaxes(title="eGFR (mL/min/1.73 m²)", showgrid=False, fixedrange=True, autorange="reversed")
+    subtitle = f"{patient_count(int(counts.to_numpy().sum()))}; colour and word give KDIGO's risk category"
+    if left_out := counts.attrs.get("no_g_category"):
+        subtitle += f"\nNot shown: {patient_count(left_out)} whose eGFR is missing or only a bound"
+    return titled(figure, "Patients by eGFR and albuminuria", subtitle, height=440)
+
+
+def monthly_volume(monthly: Sequence[tuple[date, int]], complete_through: date, gaps: Sequence[Gap] = ()) -> go.Figure:
+    """Each date is any day of its month. A month is complete if its last day is."""
+    months = [(day.replace(day=1), count) for day, count in monthly]
+    first_incomplete = (complete_through + timedelta(days=1)).replace(day=1)
+    figure = go.Figure()
+    for name, colour, incomplete in (("Complete", BLUE, False), ("Incomplete", GREY, True)):
+        shown = [(month, count) for month, count in months if (month >= first_incomplete) == incomplete]
+        figure.add_bar(
+            name=name,
+            # Plotly sizes bars on a date axis in milliseconds.
+            x=[month + timedelta(days=15) for month, _ in shown],
+            width=26 * 86_400_000,
+            y=[count for _, count in shown],
+            marker={"color": colour, "line": {"width": 0}},
+            hovertemplate="%{x|%B %Y}: %{y:,} records",
+        )
+    if months and (last := max(months)[0]) >= first_incomplete:
+        figure.add_vrect(
+            max(first_incomplete, min(months)[0]),
+            (last + timedelta(days=31)).replace(day=1),
+            fillcolor=translucent(ORANGE, 0.16),
+            line_width=0,
+            layer="below",
+        )
+    for number, gap in enumerate(gaps):
+        figure.add_vrect(
+            gap.first_month,
+            (gap.last_month + timedelta(days=31)).replace(day=1),
+            fillcolor=translucent(RAISES, 0.3),
+            line_width=0,
+            layer="below",
+            name="Gap",
+            showlegend=number == 0,
+        )
+    figure.update_xaxes(title="Month", type="date")
+    figure.update_yaxes(title="Records", tickformat=",d")
+    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"}
+    figure.update_layout(barmode="overlay", legend=legend)
+    through = f"{complete_through.day} {complete_through:%B %Y}"
+    subtitle = f"{sum(count for _, count in months):,} records; complete through {through}"
+    return titled(figure, "Records by month", subtitle, height=340)
