@@ -117,7 +117,7 @@ def test_record_tables_import_from_a_dict_of_dataframes():
     diagnoses = pd.DataFrame({"patient_id": [1, 2, 1], "date": days, "code": "N18.4", "system": "ICD10CM"})
     imported = api.import_data({"patients": patients, "diagnoses": diagnoses}, "x", complete_through="2020-12-31")
     assert (imported.rows_kept, imported.set_aside.empty) == (5, True)
-    assert api.list_datasets().iloc[0].tolist() == ["x", 1, "records", 2, None, date(2020, 12, 31), False]
+    assert api.list_datasets().iloc[0].tolist() == ["x", 1, "records", 2, None, date(2020, 12, 31), False, True]
 
 
 def test_bad_arguments_are_refused_and_changing_a_result_changes_no_later_one():

@@ -30,14 +30,14 @@ def test_from_the_start_page_to_a_printed_summary_in_four_clicks(owner):
 
 def test_the_chosen_model_and_horizon_outlast_other_pages_and_never_reach_the_clinic(owner):
     owner.open("Risk tiers")
-    owner.choose("Model", "KFRE 6-variable")
+    owner.choose("Model", "KFRE 4-variable, UK")
     owner.choose("Horizon", "2 years")
     for page in ("Clusters", "People", "Home"):
         owner.open(page)
     owner.shows("Kidney failure within 5 years · ")
-    expect(owner.main).not_to_contain_text("KFRE 6-variable")
+    expect(owner.main).not_to_contain_text("KFRE 4-variable, UK")
     owner.open("Risk tiers")
-    owner.shows("Kidney failure within 2 years · KFRE 6-variable")
+    owner.shows("Kidney failure within 2 years · KFRE 4-variable, UK")
 
 
 def test_two_tabs_on_two_patients_never_mix(owner):

@@ -61,7 +61,7 @@ def fill(folder):
     cutoffs.publish_policy(open_view(actor, clinic, KFRE), Policy(Cutoffs.of([0.1 + 0.2])), 0, "Capacity")
     database = actor.workspace.database
     alerts.add(database, "clinic", 1, [alerts.Rise("a", "", "failure", "High", True, 1 / 3, None, KFRE)])
-    decision = services.Decision("o", 1, services.Action.RETIRED, None, None, "", "", "", "", datetime.now(UTC))
+    decision = services.Decision("o", 1, services.ServiceAction.RETIRED, None, None, "", "", "", "", datetime.now(UTC))
     services.append(database, "clinic", decision)
     jobs.create(database, "train", "clinic", {"seed": None}, False, "owner")
     settings.remember(database, "nothing", None)

@@ -27,6 +27,7 @@ from ckd_core.workflows.models import service
 from ckd_core.workflows.models.performance import evaluation_view
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import cutoffs
+from ckd_core.workflows.site import backups
 from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 from tests.team import with_roles
@@ -122,6 +123,16 @@ def test_an_edited_study_changes_nothing_under_any_name(tmp_path, role):
     for name, edit in (("a name of its own", staged), ("ours", another_outcome)):
         train(actor, "records", name, study=validated(usual | edit))
         assert seen_in(records) == before
+
+
+def test_restoring_a_backup_decides_nothing(clinic, upload, tmp_path, ckd):
+    train()
+    upload("newer", seed=1)
+    assert ckd("backup", tmp_path / "backup.zip").status == 0
+    backups.restore(tmp_path / "backup.zip", tmp_path / "restored")
+    restored = owner(tmp_path / "restored")
+    default = site.default_dataset(restored)
+    assert (default.name, service.service_history(restored, default)) == ("clinic", [])
 
 
 def test_an_earlier_version_keeps_its_policy_and_results_without_being_in_service(clinic, upload):

@@ -104,7 +104,8 @@ def test_the_list_is_ranked_searchable_and_filtered_by_tier(clinic):
 
 def test_deleting_a_dataset_takes_its_models_too(clinic, workspace_folder):
     train_model(owner(), TrainingRequest("clinic", "ours", "logistic"))
-    assert dependants_of(owner(), "clinic").in_words == ["model ours"]
+    default = "its place as the site's default dataset, which no other takes unasked"
+    assert dependants_of(owner(), "clinic").in_words == [default, "model ours"]
     delete_dataset(owner(), "clinic")
     assert list(workspace_folder.rglob("*.parquet")) == []
 
