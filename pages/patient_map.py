@@ -46,7 +46,8 @@ picked = st.plotly_chart(
 )
 sampled = f" A fixed random sample of the {points.with_codes:,} patients with codes is shown."
 left_out = f" Left out, with no code on the disease map by baseline: {points.without_codes:,}."
-st.caption(HOW_TO_READ + sampled * (points.with_codes > len(points.places)) + left_out * bool(points.without_codes))
+said = HOW_TO_READ + sampled if points.with_codes > len(points.places) else HOW_TO_READ
+st.caption(said + left_out if points.without_codes else said)
 coverage_note(diseases)
 
 if not (chosen := [point["customdata"][0] for point in picked.selection.points]):

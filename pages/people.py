@@ -95,7 +95,7 @@ def people_tab(everyone: list[TeamMember]) -> None:
             "No.": number,
             "Name": each.person.name,
             "E-mail": each.person.email,
-            "Own roles": "Suspended; " * each.person.suspended + str(each.own),
+            "Own roles": f"Suspended; {each.own}" if each.person.suspended else str(each.own),
             "Through groups": str(each.through_groups),
             "Last signed in": f"{each.last_signed_in:%d %b %Y}",
         }

@@ -29,7 +29,8 @@ if why := view.why_no_past:
     selection.dead_end(f"Performance cannot be measured. {why}", "upload", "Upload a cohort with outcomes")
 
 later = performance.later_period(view)
-tab = open_tab(["Overall", *MEASURES, *ANALYSES, *["The later period"] * bool(later), "Another dataset"], "performance")
+validations = ["The later period", "Another dataset"] if later else ["Another dataset"]
+tab = open_tab(["Overall", *MEASURES, *ANALYSES, *validations], "performance")
 if tab == "Overall":
     section(performance.accuracy(view))
     not_scored_note(view.past or view.today)
@@ -42,7 +43,7 @@ elif tab in ANALYSES:
 elif later and tab == "The later period":
     section(runs.later_section(later))
 elif not (others := performance.other_datasets(view)):
-    why = " A model trained on synthetic data cannot score uploaded patients." * view.model.synthetic
+    why = " A model trained on synthetic data cannot score uploaded patients." if view.model.synthetic else ""
     st.info(plain(f"No other dataset that this model can score has its outcome, {view.model.outcome}.{why}"))
 elif name := st.selectbox("Validate on", list(others), index=None, placeholder="Choose a dataset"):
     view = others[name]

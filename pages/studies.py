@@ -13,6 +13,7 @@ from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring import catalogue
 from ckd_core.studies.files import study_toml
 from ckd_core.workflows.jobs import jobs
+from ckd_core.workflows.jobs.jobs import JobKind, JobState
 from ckd_core.workflows.models import model_cards, performance
 from ckd_core.workflows.research import pseudonymised, reporting
 from pages.widgets import navigation, selection
@@ -36,10 +37,8 @@ if held.outcome is None and held.shape is not Shape.RECORDS:
     selection.dead_end(why, "worklist" if actor.may(Permission.SEE_PATIENTS) else "tiers", "See the KFRE risks")
 
 runs = catalogue.runs_on(actor, dataset)
-job = jobs.latest_job(actor, jobs.JobKind.TRAIN, dataset.name) or jobs.latest_job(
-    actor, jobs.JobKind.DEMO, dataset.name
-)
-if job and job.state is jobs.JobState.DONE and st.session_state.get("training") == job.id:
+job = jobs.latest_job(actor, JobKind.TRAIN, dataset.name) or jobs.latest_job(actor, JobKind.DEMO, dataset.name)
+if job and job.state is JobState.DONE and st.session_state.get("training") == job.id:
     del st.session_state["training"]
     st.session_state["just-trained"] = runs[0]
     selection.select(dataset.name, catalogue.find_model(actor, catalogue.chosen_of(runs[0])))
@@ -114,8 +113,7 @@ elif tab == "All runs":
     )
 elif tab == "The whole study" and report:
     parts = {each.title: each for each in report}
-    opening = card.study.experiments[0].title if card.study and card.study.experiments else ""
-    first = next((place for place, title in enumerate(parts) if title.startswith(opening)), 0)
+    first = reporting.BEFORE_EXPERIMENTS if card.study and card.study.experiments else 0
     section(parts[st.selectbox("Part of the report", list(parts), first)])
 elif card.later:
     section(later_section(card.later))

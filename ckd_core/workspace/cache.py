@@ -107,9 +107,14 @@ def stored(
     def keeping(build: Callable[[_Spec], _Built]) -> Callable[[_Spec], _Built]:
         @wraps(build)
         def recalled(spec: _Spec) -> _Built:
-            if spec.source.may_store or spec.source.workspace.cache.versions(_name(build, spec)):
-                return read(_folder(build, spec, lambda folder: write(folder, build(spec))))
-            return build(spec)
+            if folder := _find(build, spec):
+                return read(folder)
+            built = build(spec)
+            if spec.source.may_store:
+                # A full disk must not take the worklist away.
+                with suppress(OSError):
+                    return read(_add(build, spec, lambda folder: write(folder, built)))
+            return built
 
         return cached(recalled)
 
@@ -118,7 +123,7 @@ def stored(
 
 def stored_folder(fill: Callable[[_Spec, Path], None]) -> Callable[[_Spec], Path]:
     """For a builder that writes files of its own. Ask again for the folder each time: it may have been pruned."""
-    return lambda spec: _folder(fill, spec, lambda folder: fill(spec, folder))
+    return lambda spec: _find(fill, spec) or _add(fill, spec, lambda folder: fill(spec, folder))
 
 
 def forget_deleted() -> None:
@@ -131,14 +136,17 @@ def forget_deleted() -> None:
                 del _memory[key]
 
 
-def _folder(builder: Callable[..., object], spec: Specification, write: Callable[[Path], None]) -> Path:
-    workspace, name = spec.source.workspace, _name(builder, spec)
-    if not (found := workspace.cache.versions(name)):
-        _prune(workspace)
-        found = [workspace.cache.add(name, write, source=spec.source.dataset)]
-    with suppress(OSError):
-        os.utime(found[0].folder)
-    return found[0].folder
+def _find(builder: Callable[..., object], spec: Specification) -> Path | None:
+    for entry in spec.source.workspace.cache.versions(_name(builder, spec)):
+        with suppress(OSError):
+            os.utime(entry.folder)
+        return entry.folder
+    return None
+
+
+def _add(builder: Callable[..., object], spec: Specification, write: Callable[[Path], None]) -> Path:
+    _prune(spec.source.workspace)
+    return spec.source.workspace.cache.add(_name(builder, spec), write, source=spec.source.dataset).folder
 
 
 def _prune(workspace: Workspace) -> None:

@@ -76,8 +76,8 @@ class Roles:
         return Role.CLINICIAN in self.roles and not self.clinics
 
     def __str__(self) -> str:
-        only = f" ({', '.join(self.clinics)} only)" * bool(self.clinics)
-        return ", ".join(role + only * (role is Role.CLINICIAN) for role in self.roles) or "none"
+        only = f" ({', '.join(self.clinics)} only)" if self.clinics else ""
+        return ", ".join(role + only if role is Role.CLINICIAN else role for role in self.roles) or "none"
 
 
 def group_holder(group: str) -> str:

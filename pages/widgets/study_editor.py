@@ -40,13 +40,8 @@ def edited(study: Study, key: str) -> Study:
         if limit := study.outcome.egfr_falls_under:
             st.caption(f"A fall of eGFR under {limit} counts too.")
         # Another outcome must not pass under this one's name, or it would be given its cutoffs and its equation.
-        usual = (
-            study.outcome.name
-            if set(outcome) == set(study.outcome.any)
-            else " or ".join(
-                [*[f"eGFR under {limit}"] * bool(limit), *(conditions.get(name, name) for name in outcome)]
-            )
-        )
+        named = ([f"eGFR under {limit}"] if limit else []) + [conditions.get(name, name) for name in outcome]
+        usual = study.outcome.name if set(outcome) == set(study.outcome.any) else " or ".join(named)
         name = st.text_input("The outcome's name", usual, key=f"{key}:name:{usual}")
         blocks = several(
             "Features", COLUMN_BLOCKS | {name: block.label for name, block in BLOCKS.items()}, study.features.blocks

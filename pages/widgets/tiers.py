@@ -23,7 +23,7 @@ def provenance(view: View, population: ScoredPatients, per_patient: bool = False
     policy = current_policy(view)
     applied = policy.label
     if policy.local:
-        own = ", ".join(each.name for each in policy.local[:3]) + ", and others" * (len(policy.local) > 3)
+        own = ", ".join(each.name for each in policy.local[:3]) + (", and others" if len(policy.local) > 3 else "")
         applied += f" (own cutoffs for {own})" if per_patient else " (its site-wide cutoffs)"
     line = f"{sentence(view.question)} · {view.model.label} · {applied} · {whose}."
     st.caption(plain(f"{line} {KFRE_IGNORES_DEATH}" if view.model.is_equation else line))
@@ -60,7 +60,9 @@ def not_scored_note(population: ScoredPatients) -> None:
     reasons = population.not_scored_counts
     if len(reasons):
         why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(4).items())
-        st.caption(plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{'; and others' * (len(reasons) > 4)}."))
+        st.caption(
+            plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{'; and others' if len(reasons) > 4 else ''}.")
+        )
 
 
 def curves(view: View, summary: TierSummary) -> None:

@@ -79,7 +79,7 @@ def what_is_listed(filters: Filters, counts: Mapping[Listed, int], shown: int) -
     if filters.search:
         return f"{shown:,} shown, from everyone; click one to open."
     hidden = counts[filters.listed] - shown
-    said = f"{shown:,} shown" + f" ({hidden:,} reviewed or filtered out)" * bool(hidden)
+    said = f"{shown:,} shown ({hidden:,} reviewed or filtered out)" if hidden else f"{shown:,} shown"
     said += f"; click one to open. {_MEANINGS[filters.listed]}"
     left_out = [f"{listed.lower()} ({counts[listed]:,})" for listed in _LEFT_OUT if counts.get(listed)]
     return f"{said} See also: {', '.join(left_out)}." if left_out and filters.listed is Listed.ATTENTION else said

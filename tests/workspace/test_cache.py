@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 import threading
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import feather
 
 from ckd_core.access.actors import owner
 from ckd_core.scoring.sources import source_of
@@ -100,6 +102,16 @@ def test_what_other_code_made_is_neither_used_nor_kept(tmp_path, monkeypatch):
     old = last_used(megabyte_on_disk(spec), 2)
     monkeypatch.setattr(cache, "_code_digest", lambda: "the next release")
     assert megabyte_on_disk(spec) != old and not old.exists()
+
+
+def test_the_worklist_opens_on_a_full_disk(tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    view = open_view(owner(), imported(tmp_path, "clinic"), KFRE)
+    monkeypatch.setattr(feather, "write_feather", full)
+    assert len(worklist.describe_rows(view, worklist.find_patients(view, worklist.Filters()))) == 40
+    assert owner().workspace.cache.everything() == []
 
 
 def test_a_workspace_that_is_moved_keeps_its_stored_results(tmp_path, workspace_folder):

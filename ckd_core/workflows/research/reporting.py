@@ -35,7 +35,7 @@ from ckd_core.workspace.shelf import Artefact
 Analysis = Callable[[Evidence], Section]
 
 _EXPORTED, _EXPORTED_BY_FIRST_RELEASE = "for-export", "exported"
-_BEFORE_EXPERIMENTS = 4
+BEFORE_EXPERIMENTS = 4
 
 
 def analyse(view: View, analysis: Analysis) -> Section:
@@ -129,7 +129,7 @@ def exported_report(view: View) -> list[Section]:
     report = run_report(_own_view(view.actor, view.model.run), Disclosure())
     titles, earlier = {section.title for section in report}, stored[-1].folder / _EXPORTED_BY_FIRST_RELEASE
     kept = [section for section in read_report(earlier) if section.title not in titles] if earlier.is_dir() else []
-    return [*report[:_BEFORE_EXPERIMENTS], *kept, *report[_BEFORE_EXPERIMENTS:]]
+    return [*report[:BEFORE_EXPERIMENTS], *kept, *report[BEFORE_EXPERIMENTS:]]
 
 
 def report_html(view: View) -> str:
@@ -152,7 +152,7 @@ def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silen
         progress(0.95, "Writing the report")
         results += run_associations(records, study, request.seed)
         for sections, shown in ((report, EXACT), (exported, disclosure)):
-            sections[_BEFORE_EXPERIMENTS:_BEFORE_EXPERIMENTS] = [each for result in results for each in result(shown)]
+            sections[BEFORE_EXPERIMENTS:BEFORE_EXPERIMENTS] = [each for result in results for each in result(shown)]
 
     def write(folder: Path) -> None:
         write_report(folder, report)
