@@ -49,7 +49,7 @@ def _form(view: View) -> None:
     status, own = service_status(view.actor, view.dataset, view.model.outcome), current_policy(view)
     key = f"service:{view.dataset.name}:{view.model.key}"
     seen = last_seen(key, status.version), last_seen(f"{key}:policy", own.version)
-    if status.model and status.model.key == view.model.key:
+    if status.decision and status.decision.model == view.model.key:
         st.info("This model is in service. To replace it, choose another above.", icon=":material/info:")
         return
     for caution in service.cautions(view.model):
@@ -58,6 +58,8 @@ def _form(view: View) -> None:
     if own.version and own.rules != policy.rules and st.toggle(f"Use this model's own {own.label} instead"):
         policy, carry = own, False
     replaces = f"It replaces {status.model.label}." if status.model else "It replaces no other model."
+    if status.model and status.model.key == view.model.key:
+        replaces = "It serves already. A decision keeps it in service even if the site's region changes."
     carried = carry and status.model and view.horizon in status.model.horizons
     origin = "The cutoffs in force are carried over" if carried else "It starts with cutoffs of its own"
     st.write(plain(f"For {view.question}. {replaces} {origin}: {policy_in_words(policy)}."))
