@@ -92,7 +92,7 @@ def _restore_tables(archive: ZipFile, manifest: Manifest, root: Path, database: 
     with database.writing() as connection:
         if database.table_names():
             raise Refused("The database was put to use during the restore. Restore into a new one.")
-        database.migrate(manifest.revision)
+        database.migrate(manifest.revision, with_files=False)
         as_then = MetaData()
         event.listen(as_then, "column_reflect", _take_any_text)
         for name in manifest.rows:

@@ -72,13 +72,14 @@ class Database:
             found: str | None = connection.scalar(text("select version_num from alembic_version"))
         return found
 
-    def migrate(self, revision: str = "head") -> None:
+    def migrate(self, revision: str = "head", with_files: bool = True) -> None:
+        """Without the files, no migration derives a row from them: the tables are left empty, for a restore."""
         from alembic import command
         from alembic.config import Config
 
         # Alembic keeps its context in module globals, so a process migrates one database at a time.
         with self.writing() as connection, _MIGRATING:
-            config = Config(attributes={"connection": connection, "root": self._root})
+            config = Config(attributes={"connection": connection, "root": self._root if with_files else None})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, revision)
 

@@ -60,9 +60,8 @@ def not_scored_note(population: ScoredPatients) -> None:
     reasons = population.not_scored_counts
     if len(reasons):
         why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(4).items())
-        st.caption(
-            plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{'; and others' if len(reasons) > 4 else ''}.")
-        )
+        more = "; and others" if len(reasons) > 4 else ""
+        st.caption(plain(f"Not scored, and in no tier: {reasons.sum():,}. {why}{more}."))
 
 
 def curves(view: View, summary: TierSummary) -> None:

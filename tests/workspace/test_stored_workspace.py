@@ -118,6 +118,18 @@ def test_the_upgrade_decides_only_where_the_equation_would_not_serve(upgraded):
     assert current_policy(earlier).cutoffs.values == (0.2, 0.4)
 
 
+def test_a_backup_of_an_upgraded_workspace_is_not_upgraded_again(tmp_path):
+    with tarfile.open(HERE / f"{RELEASE}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    # As if the records had been asked their unit, which the upgrade takes from this file.
+    about = next(tmp_path.glob("workspace/datasets/*/1/staged/about.json"))
+    about.write_text(json.dumps(json.loads(about.read_text()) | {"unit_answers": {"acr_unit": "mg/g"}}))
+    before = backups.back_up(owner(tmp_path / "workspace"), tmp_path / "upgraded.zip")
+    backups.restore(tmp_path / "upgraded.zip", tmp_path / "restored")
+    after = backups.back_up(owner(tmp_path / "restored"), tmp_path / "restored.zip")
+    assert after.rows == before.rows | {"audit": before.rows["audit"] + 2}
+
+
 def test_stage_models_give_the_risks_that_they_gave(opened):
     expected = EXPECTED[RELEASE]["stages"]
     assert any(expected.values())

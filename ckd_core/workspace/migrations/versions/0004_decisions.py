@@ -35,10 +35,9 @@ _SETTINGS = table("settings", column("key", AnyText), column("value", JSON))
 
 def upgrade() -> None:
     root = context.config.attributes["root"]
-    # Every import is logged. With no log, these are the empty tables of a restore, whose decisions are still to come.
-    in_use = op.get_bind().scalar(select(table("audit", column("id"))).limit(1)) is not None
-    stored = _newest(root / "datasets", "contents.json") if in_use else []
-    runs = [run for run in _newest(root / "models", "card.json") if run["dataset_name"] in {d["name"] for d in stored}]
+    stored = _newest(root / "datasets", "contents.json") if root else []
+    trained = _newest(root / "models", "card.json") if root else []
+    runs = [run for run in trained if run["dataset_name"] in {d["name"] for d in stored}]
     datasets = [each for each in stored if each["shape"] != "discharges"]
     _copy_policies(datasets)
     region = op.get_bind().scalar(select(_SETTINGS.c.value).where(_SETTINGS.c.key == "kfre-region"))

@@ -34,7 +34,8 @@ def upgrade() -> None:
     shared = {row.key: row.value for row in connection.execute(select(_settings).where(is_shared))}
     connection.execute(_settings.delete().where(is_shared))
     deletions = connection.scalars(select(_audit.c.at).where(_audit.c.action == "Deleted a dataset")).all()
-    versions = _versions(context.config.attributes["root"])
+    root = context.config.attributes["root"]
+    versions = _versions(root) if root else []
     for name, newest in {version["name"]: version["id"] for version in versions}.items():
         found: _ByHeader = {}
         for version in (each for each in versions if each["name"] == name):
