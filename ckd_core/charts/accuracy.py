@@ -7,24 +7,17 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    RAISES,
-    SKY,
-    VERMILLION,
-    patient_count,
-    plain,
-    sentence,
-    titled,
-)
+from ckd_core.charts import layout
+from ckd_core.charts.theme import BLUE, GREEN, GREY, ORANGE, RAISES, SERIES_COLOURS, patient_count, plain, titled
 from ckd_core.evaluation.accuracy import Interval
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.statistics.flagging import Flagging
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import percent
+
+_TICK_PERCENTS = (0, 0.1, 0.5, 1, 2, 5, 10, 20, 30, 40, 60, 80, 100)
+_STEPS = 200
+_SENSITIVITY = "Flagged, of those with the outcome (sensitivity)"
 
 
 def auc_by_time(areas: Mapping[Horizon, Interval], subtitle: str) -> go.Figure:
@@ -32,23 +25,24 @@ def auc_by_time(areas: Mapping[Horizon, Interval], subtitle: str) -> go.Figure:
     figure.add_scatter(
         x=[time.months for time in areas],
         y=[each.value for each in areas.values()],
-        error_y={
-            "array": [each.high - each.value for each in areas.values()],
-            "arrayminus": [each.value - each.low for each in areas.values()],
-            "color": BLUE,
-            "thickness": 1.5,
-            "width": 3,
-        },
+        error_y=layout.interval_bars(areas.values()) | layout.WHISKERS,
         mode="lines+markers",
         line={"color": BLUE},
-        hovertext=[f"By {time.label}: {each.text(3)}" for time, each in areas.items()],
-        hoverinfo="text",
+        **layout.tooltips(f"By {time.label}: {each.text(3)}" for time, each in areas.items()),
     )
     figure.update_layout(
         xaxis={"title": "Months after the prediction", "rangemode": "tozero"},
         yaxis={"title": "AUC, with 95% interval", "range": [min(0.5, *(a.value - 0.05 for a in areas.values())), 1.01]},
     )
     return titled(figure, "AUC over time", subtitle, height=340)
+
+
+def learning_curve(title: str, across: str, points: Mapping[str, Interval], subtitle: str) -> go.Figure:
+    areas, bars = [each.value for each in points.values()], layout.interval_bars(points.values())
+    figure = go.Figure(go.Scatter(x=list(map(plain, points)), y=areas, error_y=bars, line={"color": BLUE}))
+    figure.update_xaxes(title=plain(across), type="category")
+    figure.update_yaxes(title="AUC", hoverformat=".3f")
+    return titled(figure, title, subtitle, height=360)
 
 
 def decision_curves(
@@ -73,9 +67,6 @@ def decision_curves(
     return titled(figure, "Decision curves", subtitle)
 
 
-_TICK_PERCENTS = (0, 0.1, 0.5, 1, 2, 5, 10, 20, 30, 40, 60, 80, 100)
-
-
 def calibration(bins: pd.DataFrame, outcome: str, horizon: Horizon) -> go.Figure:
     """Draw `calibration_bins`.
 
@@ -85,18 +76,11 @@ def calibration(bins: pd.DataFrame, outcome: str, horizon: Horizon) -> go.Figure
     known = bins.dropna()
     roots = known[["predicted", "observed", "low", "high"]] ** 0.5
     end = 1.04 * (roots.to_numpy().max(initial=0) or 1)
-    figure = go.Figure()
-    figure.add_scatter(x=[0, end], y=[0, end], mode="lines", line={"color": GREY, "dash": "dot"}, hoverinfo="skip")
+    figure = go.Figure(layout.diagonal(end))
     figure.add_scatter(
         x=roots["predicted"],
         y=roots["observed"],
-        error_y={
-            "array": roots["high"] - roots["observed"],
-            "arrayminus": roots["observed"] - roots["low"],
-            "color": BLUE,
-            "thickness": 1.5,
-            "width": 3,
-        },
+        error_y=layout.error_bars(roots["observed"], roots["low"], roots["high"]) | layout.WHISKERS,
         mode="markers",
         marker={"color": BLUE, "size": 9},
         text=[
@@ -113,8 +97,7 @@ def calibration(bins: pd.DataFrame, outcome: str, horizon: Horizon) -> go.Figure
         "range": [-0.03 * end, end],
         "tickvals": [math.sqrt(tick / 100) for tick in ticks],
         "ticktext": [f"{tick:g}%" for tick in ticks],
-        "showgrid": True,
-        "zeroline": False,
+        **layout.GRIDDED,
     }
     figure.update_layout(
         xaxis={"title": "Predicted risk (square-root scale)", **axis},
@@ -122,7 +105,7 @@ def calibration(bins: pd.DataFrame, outcome: str, horizon: Horizon) -> go.Figure
         showlegend=False,
     )
     subtitle = (
-        f"{sentence(outcome)} {horizon.within}; {patient_count(int(bins['n'].sum()))}, grouped by risk\n"
+        f"{layout.outcome_line(outcome, horizon, int(bins['n'].sum()))}, grouped by risk\n"
         "Below the dotted line, the model overstates the risk"
     )
     if unknown := int(bins["n"].sum() - known["n"].sum()):
@@ -138,12 +121,6 @@ def _spaced_ticks(end: float) -> list[float]:
     return ticks
 
 
-_COLOURS = (BLUE, ORANGE, GREEN, RAISES, SKY, VERMILLION)
-_DASHES = ("solid", "dash", "dashdot")
-_STEPS = 200
-_SENSITIVITY = "Flagged, of those with the outcome (sensitivity)"
-
-
 def roc_curves(models: Mapping[str, Flagging], subtitle: str) -> go.Figure:
     curves = {}
     for label, each in models.items():
@@ -151,8 +128,7 @@ def roc_curves(models: Mapping[str, Flagging], subtitle: str) -> go.Figure:
         kept = _thinned(alarmed + caught)
         curves[label] = alarmed[kept], caught[kept]
     figure = _lines(curves, "Flagged, of those without it (1 − specificity)", _SENSITIVITY, "linear")
-    guide = {"mode": "lines", "line": {"color": GREY, "dash": "dot"}, "hoverinfo": "skip", "showlegend": False}
-    figure.add_scatter(x=[0, 100], y=[0, 100], **guide)
+    figure.add_trace(layout.diagonal(100))
     return titled(figure, "ROC curves", subtitle, height=480)
 
 
@@ -175,8 +151,7 @@ def _thinned(rising: FloatArray) -> IntArray:
 def _lines(curves: Mapping[str, tuple[FloatArray, FloatArray]], across: str, up: str, shape: str) -> go.Figure:
     figure = go.Figure()
     for number, (label, (x, y)) in enumerate(curves.items()):
-        lap, place = divmod(number, len(_COLOURS))
-        line = {"color": _COLOURS[place], "dash": _DASHES[lap % len(_DASHES)], "width": 2, "shape": shape}
+        line = layout.series_line(number, SERIES_COLOURS) | {"width": 2, "shape": shape}
         figure.add_scatter(x=100 * x, y=100 * y, mode="lines", line=line, name=plain(label))
-    axis = {"range": [-1, 101], "ticksuffix": "%", "hoverformat": ".1f", "showgrid": True, "zeroline": False}
+    axis = layout.PERCENT_AXIS | {"hoverformat": ".1f"}
     return figure.update_layout(xaxis={"title": across, **axis}, yaxis={"title": up, **axis}, showlegend=True)

@@ -1,54 +1,19 @@
 """Who is in the data: records by month, patients by KDIGO category, and how a study's rules narrow them."""
 
+import textwrap
 from collections.abc import Sequence
 from datetime import date, timedelta
-from typing import Protocol
 
 import pandas as pd
 import plotly.graph_objects as go
 
+from ckd_core.charts.layout import LEGEND_ABOVE, labelled_grid, row_axis
 from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, patient_count, titled, translucent, wrapped
 from ckd_core.clinical.staging import A_RANGES_MG_G, G_RANGES, KDIGO_RISK
+from ckd_core.cohorts.cohort import Step
 from ckd_core.ingest.quality.measuring import Gap
 
-
-class AttritionStep(Protocol):
-    @property
-    def rule(self) -> str: ...
-    @property
-    def removed(self) -> int: ...
-    @property
-    def remaining(self) -> int: ...
-
-
-def attrition(steps: Sequence[AttritionStep]) -> go.Figure:
-    """A bar for each rule, from the top. The first step is the whole population."""
-    rows, labels = list(range(len(steps))), [wrapped(step.rule, 46) for step in steps]
-    bar = {"orientation": "h", "y": rows, "width": 0.62, "hovertemplate": "%{x:,}"}
-    figure = go.Figure()
-    figure.add_bar(name="Remaining", x=[step.remaining for step in steps], marker_color=BLUE, **bar)
-    figure.add_bar(name="Removed", x=[step.removed for step in steps], marker_color=translucent(GREY, 0.5), **bar)
-    for row, step in enumerate(steps):
-        removed = f" (−{step.removed:,})" if step.removed else " (none removed)" if row else ""
-        text = f"<b>{step.remaining:,}</b>{removed}"
-        figure.add_annotation(x=step.remaining + step.removed, y=row, text=text, xanchor="left", showarrow=False)
-    everyone = steps[0].remaining
-    figure.update_xaxes(title="Patients", range=[0, 1.45 * max(everyone, 5)], tickformat=",d", nticks=5)
-    figure.update_yaxes(
-        tickvals=rows,
-        ticktext=labels,
-        range=[len(steps) - 0.5, -0.5],
-        ticklabelstandoff=6,
-        showgrid=False,
-        zeroline=False,
-    )
-    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom", "traceorder": "normal"}
-    figure.update_layout(barmode="stack", legend=legend)
-    row_pixels = 24 + 16 * max(label.count("<br>") + 1 for label in labels)
-    subtitle = f"{steps[-1].remaining:,} of {patient_count(everyone)} meet every rule"
-    return titled(figure, "From population to cohort", subtitle, height=130 + row_pixels * len(steps))
-
-
+_RULE_CHARACTERS = 46
 _UNKNOWN = "unknown"
 # The guideline's green, yellow, orange and red, light enough for dark text in either theme.
 _COLOURS = {
@@ -60,37 +25,47 @@ _COLOURS = {
 }
 
 
+def attrition(steps: Sequence[Step]) -> go.Figure:
+    """A bar for each rule, from the top. The first step is the whole population."""
+    bar = {"orientation": "h", "y": list(range(len(steps))), "width": 0.62, "hovertemplate": "%{x:,}"}
+    figure = go.Figure()
+    figure.add_bar(name="Remaining", x=[step.remaining for step in steps], marker_color=BLUE, **bar)
+    figure.add_bar(name="Removed", x=[step.removed for step in steps], marker_color=translucent(GREY, 0.5), **bar)
+    for row, step in enumerate(steps):
+        removed = f" (−{step.removed:,})" if step.removed else " (none removed)" if row else ""
+        text = f"<b>{step.remaining:,}</b>{removed}"
+        figure.add_annotation(x=step.remaining + step.removed, y=row, text=text, xanchor="left", showarrow=False)
+    everyone = steps[0].remaining
+    figure.update_xaxes(title="Patients", range=[0, 1.45 * max(everyone, 5)], tickformat=",d", nticks=5)
+    figure.update_yaxes(row_axis([wrapped(step.rule, _RULE_CHARACTERS) for step in steps]), ticklabelstandoff=6)
+    figure.update_layout(barmode="stack", legend=LEGEND_ABOVE | {"traceorder": "normal"})
+    row_pixels = 24 + 16 * max(len(textwrap.wrap(step.rule, _RULE_CHARACTERS)) for step in steps)
+    subtitle = f"{steps[-1].remaining:,} of {patient_count(everyone)} meet every rule"
+    return titled(figure, "From population to cohort", subtitle, height=130 + row_pixels * len(steps))
+
+
 def kdigo_grid(counts: pd.DataFrame) -> go.Figure:
     """Draw `kdigo_counts`. Each cell names its risk, since red and green look alike to some readers."""
     words = list(_COLOURS)
     risks = [[KDIGO_RISK.get((g, a), _UNKNOWN) for a in counts.columns] for g in counts.index]
-    figure = go.Figure(
-        go.Heatmap(
-            x=[f"<b>{a}</b><br>{A_RANGES_MG_G.get(a, 'or no category')}" for a in counts.columns],
-            y=[f"<b>{g}</b> {G_RANGES[g]}" for g in counts.index],
-            z=[[words.index(risk) for risk in row] for row in risks],
-            zmin=0,
-            zmax=len(words) - 1,
-            colorscale=list(_COLOURS.values()),
-            text=[
-                [
-                    f"<b>{count:,}</b>" + ("" if risk == _UNKNOWN else f"<br>{risk}")
-                    for count, risk in zip(sizes, row, strict=True)
-                ]
-                for sizes, row in zip(counts.to_numpy(), risks, strict=True)
-            ],
-            texttemplate="%{text}",
-            textfont={"color": "#14181F", "size": 13},
-            xgap=3,
-            ygap=3,
-            showscale=False,
-            hoverinfo="skip",
-        )
+    figure = labelled_grid(
+        text_px=13,
+        x=[f"<b>{a}</b><br>{A_RANGES_MG_G.get(a, 'or no category')}" for a in counts.columns],
+        y=[f"<b>{g}</b> {G_RANGES[g]}" for g in counts.index],
+        z=[[words.index(risk) for risk in row] for row in risks],
+        zmin=0,
+        zmax=len(words) - 1,
+        colorscale=list(_COLOURS.values()),
+        text=[
+            [
+                f"<b>{count:,}</b>" + ("" if risk == _UNKNOWN else f"<br>{risk}")
+                for count, risk in zip(sizes, row, strict=True)
+            ]
+            for sizes, row in zip(counts.to_numpy(), risks, strict=True)
+        ],
     )
-    figure.update_xaxes(
-        title="Urine ACR, mg/g (in mg/mmol, the limits are 3 and 30)", showgrid=False, fixedrange=True, tickangle=0
-    )
-    figure.update_yaxes(title="eGFR (mL/min/1.73 m²)", showgrid=False, fixedrange=True, autorange="reversed")
+    figure.update_xaxes(title="Urine ACR, mg/g (in mg/mmol, the limits are 3 and 30)", tickangle=0)
+    figure.update_yaxes(title="eGFR (mL/min/1.73 m²)")
     subtitle = f"{patient_count(int(counts.to_numpy().sum()))}; colour and word give KDIGO's risk category"
     if left_out := counts.attrs.get("no_g_category"):
         subtitle += f"\nNot shown: {patient_count(left_out)} whose eGFR is missing or only a bound"
@@ -114,27 +89,18 @@ def monthly_volume(monthly: Sequence[tuple[date, int]], complete_through: date, 
             hovertemplate="%{x|%B %Y}: %{y:,} records",
         )
     if months and (last := max(months)[0]) >= first_incomplete:
-        figure.add_vrect(
-            max(first_incomplete, min(months)[0]),
-            (last + timedelta(days=31)).replace(day=1),
-            fillcolor=translucent(ORANGE, 0.16),
-            line_width=0,
-            layer="below",
-        )
+        _shade_months(figure, max(first_incomplete, min(months)[0]), last, translucent(ORANGE, 0.16))
     for number, gap in enumerate(gaps):
-        figure.add_vrect(
-            gap.first_month,
-            (gap.last_month + timedelta(days=31)).replace(day=1),
-            fillcolor=translucent(RAISES, 0.3),
-            line_width=0,
-            layer="below",
-            name="Gap",
-            showlegend=number == 0,
-        )
+        shade = translucent(RAISES, 0.3)
+        _shade_months(figure, gap.first_month, gap.last_month, shade, name="Gap", showlegend=number == 0)
     figure.update_xaxes(title="Month", type="date")
     figure.update_yaxes(title="Records", tickformat=",d")
-    legend = {"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"}
-    figure.update_layout(barmode="overlay", legend=legend)
+    figure.update_layout(barmode="overlay", legend=LEGEND_ABOVE)
     through = f"{complete_through.day} {complete_through:%B %Y}"
     subtitle = f"{sum(count for _, count in months):,} records; complete through {through}"
     return titled(figure, "Records by month", subtitle, height=340)
+
+
+def _shade_months(figure: go.Figure, first: date, last: date, shade: str, **legend: object) -> None:
+    end = (last + timedelta(days=31)).replace(day=1)
+    figure.add_vrect(first, end, fillcolor=shade, line_width=0, layer="below", **legend)

@@ -9,16 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import (
-    GREY,
-    TRANSPARENT,
-    patient_count,
-    plain,
-    sentence,
-    tier_colours,
-    titled,
-    translucent,
-)
+from ckd_core.charts.layout import BARE, DOTTED, error_bars, row_axis
+from ckd_core.charts.theme import TRANSPARENT, patient_count, plain, sentence, tier_colours, titled, translucent
 from ckd_core.errors import Refused
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.curves import Counts, Curve, Estimate
@@ -90,9 +82,8 @@ def curves_by_group(
             "range": [-0.05 * axis.horizon, axis.end],
             "tickvals": axis.ticks,
             "tickformat": "d",
-            "showgrid": False,
-            "zeroline": False,
             "fixedrange": True,
+            **BARE,
         },
         yaxis={
             "title": "Cumulative incidence" if competing else "Risk (1 − Kaplan-Meier)",
@@ -103,11 +94,8 @@ def curves_by_group(
         },
         legend={"x": 0.01, "y": 1, "traceorder": "reversed", "bgcolor": TRANSPARENT},
     )
-    figure.add_vline(
-        axis.horizon,
-        line={"color": GREY, "dash": "dot", "width": 1.5},
-        annotation={"text": horizon.label, "yanchor": "bottom", "xanchor": "center"},
-    )
+    label = {"text": horizon.label, "yanchor": "bottom", "xanchor": "center"}
+    figure.add_vline(axis.horizon, line=DOTTED, annotation=label)
     _draw_numbers_at_risk(figure, groups, found.counts, axis, table_pixels / pixels)
     if competing:
         method = "Cumulative incidence, with death competing"
@@ -166,27 +154,11 @@ def _draw_numbers_at_risk(
             cliponaxis=False,
         )
     names = [f'{plain(group.name)} <span style="color:{group.colour}">■</span>' for group in groups]
-    figure.update_layout(
-        yaxis2={
-            "domain": [0, height],
-            "range": [-0.5, len(groups) - 0.5],
-            "tickvals": list(range(len(groups))),
-            "ticktext": names,
-            "showgrid": False,
-            "zeroline": False,
-            "fixedrange": True,
-        }
-    )
-    figure.add_annotation(
-        text="<b>Number at risk</b>",
-        showarrow=False,
-        x=0,
-        xref="paper",
-        xanchor="left",
-        y=height,
-        yref="paper",
-        yanchor="bottom",
-    )
+    # The rows run upwards, like the curves, with the highest tier on top.
+    upwards = {"range": [-0.5, len(groups) - 0.5], "domain": [0, height], "fixedrange": True}
+    figure.update_layout(yaxis2=row_axis(names) | upwards)
+    corner = {"x": 0, "xref": "paper", "xanchor": "left", "y": height, "yref": "paper", "yanchor": "bottom"}
+    figure.add_annotation(text="<b>Number at risk</b>", showarrow=False, **corner)
 
 
 def _log_rank_note(test: Significance | None) -> str:
@@ -200,16 +172,12 @@ def coarse_curves(groups: Mapping[str, Mapping[float, Estimate]], outcome: str) 
     """Each group has its estimates by day."""
     figure = go.Figure()
     for name, points in groups.items():
-        figure.add_scatter(
-            name=plain(name),
-            x=[0, *(day / 365.25 for day in points)],
-            y=[0, *(each.risk for each in points.values())],
-            error_y={
-                "array": [0, *(each.high - each.risk for each in points.values())],
-                "arrayminus": [0, *(each.risk - each.low for each in points.values())],
-            },
-            mode="lines+markers",
+        years = [0, *(day / DAYS_PER_YEAR for day in points)]
+        risks, lows, highs = zip(
+            (0, 0, 0), *((each.risk, each.low, each.high) for each in points.values()), strict=True
         )
+        bars = error_bars(risks, lows, highs)
+        figure.add_scatter(name=plain(name), x=years, y=risks, error_y=bars, mode="lines+markers")
     figure.update_xaxes(title="Years", hoverformat=".1f")
     figure.update_yaxes(title="Share of patients", tickformat=".1%", rangemode="tozero")
     figure.update_layout(showlegend=True)

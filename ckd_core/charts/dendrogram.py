@@ -1,11 +1,10 @@
 """How the codes of one cluster join up."""
 
-import textwrap
-
 import numpy as np
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import BLUE, plain, titled
+from ckd_core.charts.layout import row_axis
+from ckd_core.charts.theme import BLUE, shortened, titled
 from ckd_core.embeddings.embedding import Embedding, code_label
 
 _MOST_CODES = 40
@@ -37,13 +36,7 @@ def dendrogram(embedding: Embedding, k: int, cluster: int) -> go.Figure:
     labels = [code_label(shown.code[row], shown.description[row]) for row in order]
     figure = go.Figure(go.Scatter(x=xs, y=ys, mode="lines", line_color=BLUE, hovertemplate="%{x:.2f}<extra></extra>"))
     figure.update_xaxes(title="Mean cosine distance at which groups join", rangemode="tozero")
-    figure.update_yaxes(
-        tickvals=list(range(len(order))),
-        ticktext=[plain(textwrap.shorten(label, 56, placeholder="…")) for label in labels],
-        range=[len(order) - 0.5, -0.5],
-        showgrid=False,
-        zeroline=False,
-    )
+    figure.update_yaxes(row_axis([shortened(label, 56) for label in labels]))
     count = f"{len(members):,} code{'s' if len(members) > 1 else ''}"
     subtitle = f"The {len(shown)} commonest of {count}" if len(shown) < len(members) else count
     return titled(figure, f"Dendrogram of cluster {cluster}", subtitle, 150 + 19 * len(order))

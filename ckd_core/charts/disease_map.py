@@ -11,13 +11,14 @@ import plotly.graph_objects as go
 from numpy.typing import NDArray
 
 from ckd_core.charts.map_colours import CodeColouring, by_cluster
-from ckd_core.charts.theme import BLUE, GREY, VERMILLION, plain, titled, translucent
+from ckd_core.charts.theme import BLUE, GREY, VERMILLION, plain, titled, translucent, wrapped
 from ckd_core.embeddings.embedding import Embedding, code_label
 
 _HEIGHT_PX = 460
 _NAMED_CLUSTERS = 14
 _LABELLED_CODES = 16
 _LABEL_CHARACTERS = 44
+_TOOLTIP_CHARACTERS = 70
 # A ground of its own, since the points behind a label are of every colour.
 _LABEL_STYLE = {"font": {"size": 11, "color": "#1B2730"}, "bgcolor": translucent("#FFFFFF", 0.85)}
 # The browser decides the chart's width, so labels are spaced for the least that the page gives: about
@@ -53,7 +54,8 @@ def disease_map(
 ) -> go.Figure:
     """The first trace has a point for each row of `embedding.codes`, in order, and alone answers the pointer.
 
-    `names` is indexed by cluster; `patient` holds the rows of one patient's codes.
+    `names` is indexed by cluster; `patient` holds the rows of one patient's codes. For `map_svg`, the heading is
+    also kept as typed in the layout's `meta`, and each label in its annotation's `name`.
     """
     clusters = embedding.clusters(k)
     names = embedding.cluster_table(k).set_index("cluster")["name"] if names is None else names
@@ -85,35 +87,21 @@ def disease_map(
     if embedding.codes_left_out:
         counts += f". Rare or lone codes left out: {embedding.codes_left_out:,}"
     reading = f"Nearby codes are recorded in similar company. Colour is {colouring.meaning}; size is how common."
-    return titled(figure, "Disease map", f"{counts}\n{reading}", _HEIGHT_PX)
+    title, subtitle = "Disease map", f"{counts}\n{reading}"
+    return titled(figure, title, subtitle, _HEIGHT_PX).update_layout(meta=f"{title}\n{subtitle}")
 
 
 def k_curve(embedding: Embedding, k: int) -> go.Figure:
     """The Davies-Bouldin index by number of clusters, with the suggested and the chosen K marked."""
     curve = embedding.k_curve
-    hover = "%{x} clusters: %{y:.2f}<extra></extra>"
-    figure = go.Figure()
-    figure.add_scatter(
-        x=curve.k,
-        y=curve.davies_bouldin,
-        mode="lines",
-        line_color=BLUE,
-        hovertemplate=hover,
-        showlegend=False,
-    )
+    figure = go.Figure(go.Scatter(x=curve.k, y=curve.davies_bouldin, mode="lines", line_color=BLUE, showlegend=False))
     for name, value, marker in (
         ("Suggested", embedding.default_k, {"symbol": "circle-open", "size": 17, "color": GREY}),
         ("Shown", k, {"size": 10, "color": VERMILLION}),
     ):
         point = curve[curve.k == value]
-        figure.add_scatter(
-            x=point.k,
-            y=point.davies_bouldin,
-            mode="markers",
-            marker=marker,
-            name=f"{name}: {value}",
-            hovertemplate=hover,
-        )
+        figure.add_scatter(x=point.k, y=point.davies_bouldin, mode="markers", marker=marker, name=f"{name}: {value}")
+    figure.update_traces(hovertemplate="%{x} clusters: %{y:.2f}<extra></extra>")
     figure.update_layout(legend={"x": 1, "xanchor": "right", "y": 1, "bgcolor": translucent(GREY, 0.1)})
     figure.update_xaxes(title="Number of clusters (K)")
     figure.update_yaxes(title="Davies-Bouldin index")
@@ -135,12 +123,12 @@ def _points(embedding: Embedding) -> pd.DataFrame:
 
 def _tooltips(points: pd.DataFrame, names: pd.Series, colouring: CodeColouring) -> NDArray[np.object_]:
     """An array, because Plotly checks and copies a list one item at a time."""
-    lines = pd.Series({number: _wrapped(f"Cluster {number}: {name}", 70) for number, name in names.items()})
+    lines = pd.Series({number: _tooltip_lines(f"Cluster {number}: {name}") for number, name in names.items()})
     if colouring.notes is not None:
         lines += "<br>" + colouring.notes
     of_cluster = lines.to_dict()
     tooltips = [
-        f"{_wrapped(label, 70)}<br>{records:,} records<br>{of_cluster[cluster]}"
+        f"{_tooltip_lines(label)}<br>{records:,} records<br>{of_cluster[cluster]}"
         for label, records, cluster in zip(points.label, points.records, points.cluster, strict=True)
     ]
     return np.array(tooltips, dtype=object)
@@ -180,9 +168,10 @@ def _label_codes(figure: go.Figure, marked: pd.DataFrame, selected: int | None) 
     edge = centre.x + side * 0.08
     middle = float(np.clip(centre.y, height / 2, 1 - height / 2))
     for place, (row, point) in enumerate(marked.sort_values("y").iterrows()):
-        text = plain(textwrap.shorten(point.label, _LABEL_CHARACTERS, placeholder="…"))
+        text = textwrap.shorten(point.label, _LABEL_CHARACTERS, placeholder="…")
         figure.add_annotation(
-            text=f"<b>{text}</b>" if row == selected else text,
+            name=text,
+            text=f"<b>{plain(text)}</b>" if row == selected else plain(text),
             x=point.x,
             y=point.y,
             ax=edge,
@@ -215,15 +204,9 @@ def _name_clusters(figure: go.Figure, points: pd.DataFrame, names: pd.Series, ta
         if not any(box.overlaps(other) for other in boxes):
             boxes.append(box)
             text = "<br>".join(map(plain, lines))
-            figure.add_annotation(
-                text=text,
-                x=box.x,
-                y=box.y,
-                showarrow=False,
-                **_LABEL_STYLE,
-            )
+            figure.add_annotation(name="\n".join(lines), text=text, x=box.x, y=box.y, showarrow=False, **_LABEL_STYLE)
 
 
 @lru_cache(maxsize=32_768)
-def _wrapped(text: str, characters: int) -> str:
-    return "<br>".join(map(plain, textwrap.wrap(text, characters) if len(text) > characters else [text]))
+def _tooltip_lines(text: str) -> str:
+    return wrapped(text, _TOOLTIP_CHARACTERS) if len(text) > _TOOLTIP_CHARACTERS else plain(text)

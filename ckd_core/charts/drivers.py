@@ -1,12 +1,11 @@
-"""What drives risk across a cohort: importance, beeswarm and dependence plots of SHAP values."""
-
-import textwrap
+"""What drives risk across a cohort: importance, beeswarm and dependence plots."""
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import BLUE, GREY, LOWERS, RAISES, patient_count, plain, titled
+from ckd_core.charts.layout import row_axis
+from ckd_core.charts.theme import BLUE, GREY, LOWERS, ORANGE, RAISES, patient_count, plain, titled, wrapped
 from ckd_core.explain.cohort import Drivers
 from ckd_core.features.matrix import Feature, Scale
 from ckd_core.models.fit import Link
@@ -18,17 +17,21 @@ _EFFECTS = {Link.LOGIT: "log odds", Link.CLOGLOG: "log hazard"}
 
 def importance(drivers: Drivers, counted: bool = True) -> go.Figure:
     sizes = drivers.importance[:_SHOWN]
-    figure = go.Figure(
-        go.Bar(
-            x=sizes,
-            y=np.arange(len(sizes)),
-            orientation="h",
-            marker_color=BLUE,
-            hovertemplate="%{x:.3f}<extra></extra>",
-        )
-    )
+    figure = go.Figure(go.Bar(x=sizes, y=np.arange(len(sizes)), orientation="h", marker_color=BLUE))
+    figure.update_traces(hovertemplate="%{x:.3f}<extra></extra>")
     figure.update_xaxes(title=f"Average effect, up or down ({_EFFECTS[drivers.link]})", showgrid=True)
     return _by_feature(figure, drivers, "What matters most", counted)
+
+
+def importance_bars(shares: pd.DataFrame, subtitle: str) -> go.Figure:
+    """A row for each feature, and a column for each of two groups."""
+    figure = go.Figure()
+    for group, colour in zip(shares, (ORANGE, BLUE), strict=True):
+        figure.add_bar(x=100 * shares[group], name=plain(group), orientation="h", marker_color=colour)
+    labels = [wrapped(label, 48) for label in shares.index]
+    figure.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, autorange="reversed")
+    figure.update_xaxes(title="Share of LightGBM's gain", ticksuffix="%", hoverformat=".1f", showgrid=True)
+    return titled(figure, "What matters most, by sex", subtitle, height=140 + 36 * len(labels))
 
 
 def beeswarm(drivers: Drivers) -> go.Figure:
@@ -42,12 +45,7 @@ def beeswarm(drivers: Drivers) -> go.Figure:
         "colorscale": [LOWERS, "#9A8FB8", RAISES],
         "cmin": 0,
         "cmax": 1,
-        "colorbar": {
-            "tickvals": [0, 1],
-            "ticktext": ["Low<br>or no", "High<br>or yes"],
-            "thickness": 10,
-            "len": 0.8,
-        },
+        "colorbar": {"tickvals": [0, 1], "ticktext": ["Low<br>or no", "High<br>or yes"], "thickness": 10, "len": 0.8},
     }
     figure = go.Figure()
     for chosen, marker in ((missing, {"color": GREY}), (~missing, colours)):
@@ -70,15 +68,14 @@ def dependence(drivers: Drivers, place: int) -> go.Figure:
     x = values[recorded]
     if feature.scale is Scale.FLAG:
         x = x + np.random.default_rng(0).uniform(-0.2, 0.2, len(x))
-    figure = go.Figure(
-        go.Scattergl(
-            x=x,
-            y=drivers.contributions[recorded, place],
-            mode="markers",
-            marker={"size": 5, "color": BLUE, "opacity": 0.5},
-            hovertext=[plain(feature.describe(value)) for value in values[recorded]],
-            hoverinfo="text+y",
-        )
+    figure = go.Figure()
+    figure.add_scattergl(
+        x=x,
+        y=drivers.contributions[recorded, place],
+        mode="markers",
+        marker={"size": 5, "color": BLUE, "opacity": 0.5},
+        hovertext=[plain(feature.describe(value)) for value in values[recorded]],
+        hoverinfo="text+y",
     )
     figure.update_xaxes(title=plain(feature.label + (f" ({feature.unit.replace('(s)', 's')})" if feature.unit else "")))
     if feature.scale is Scale.LOG:
@@ -88,24 +85,13 @@ def dependence(drivers: Drivers, place: int) -> go.Figure:
     figure.update_yaxes(
         title=f"Effect ({_EFFECTS[drivers.link]})", zeroline=True, zerolinecolor=GREY, hoverformat=".2f"
     )
-    return titled(
-        figure,
-        f"{feature.label}: how its effect changes",
-        f"{patient_count(int(recorded.sum()))} with a value",
-        380,
-    )
+    subtitle = f"{patient_count(int(recorded.sum()))} with a value"
+    return titled(figure, f"{feature.label}: how its effect changes", subtitle, height=380)
 
 
 def _by_feature(figure: go.Figure, drivers: Drivers, title: str, counted: bool = True) -> go.Figure:
     labels = ["Male sex" if feature.name == "male" else feature.label for feature in drivers.features[:_SHOWN]]
-    wrapped = ["<br>".join(map(plain, textwrap.wrap(label, 28, max_lines=2))) for label in labels]
-    figure.update_yaxes(
-        tickvals=list(range(len(labels))),
-        ticktext=wrapped,
-        range=[len(labels) - 0.4, -0.6],
-        showgrid=False,
-        zeroline=False,
-    )
+    figure.update_yaxes(row_axis([wrapped(label, 28, max_lines=2) for label in labels], above=0.6, below=0.6))
     subtitle = f"SHAP values of {patient_count(drivers.patients)}" if counted else "SHAP values"
     return titled(figure, title, subtitle, 150 + 34 * max(len(labels), 5))
 

@@ -1,12 +1,11 @@
 """A forest plot of hazard ratios."""
 
-import textwrap
-
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, titled
+from ckd_core.charts.layout import DOTTED, WHISKERS, error_bars, row_axis, tooltips
+from ckd_core.charts.theme import GREY, LOWERS, RAISES, shortened, titled
 from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, ratio_text
 
 HOW_TO_READ = (
@@ -32,30 +31,22 @@ def forest_plot(table: pd.DataFrame, title: str, subtitle: str = "") -> go.Figur
     rows = forest_rows(table)
     figure = go.Figure()
     for colour, part in rows.groupby("colour"):
-        bars = {"array": part.high - part.hazard_ratio, "arrayminus": part.hazard_ratio - part.low}
         figure.add_scatter(
             x=part.hazard_ratio,
             y=part.index,
-            error_x={**bars, "color": colour, "thickness": 1.5, "width": 0},
+            error_x=error_bars(part.hazard_ratio, part.low, part.high) | WHISKERS | {"color": colour, "width": 0},
             mode="markers",
             marker={"color": colour, "size": 9, "symbol": "circle-open" if colour == GREY else "circle"},
-            hovertext=[plain(f"{row.label}: {row.text}, {row.events:,} events") for _, row in part.iterrows()],
-            hoverinfo="text",
+            **tooltips(f"{row.label}: {row.text}, {row.events:,} events" for _, row in part.iterrows()),
         )
     # An axis is drawn only if a trace uses it.
     figure.add_scatter(x=[1], y=[0], yaxis="y2", mode="markers", marker_opacity=0, hoverinfo="skip")
-    figure.add_vline(1, line={"color": GREY, "dash": "dot", "width": 1.5})
-    axis = {
-        "tickvals": list(rows.index),
-        "range": [len(rows) - 0.5, -0.7],
-        "showgrid": False,
-        "zeroline": False,
-        "fixedrange": True,
-    }
+    figure.add_vline(1, line=DOTTED)
+    names = [shortened(label, 64) + " " for label in rows.label]
     figure.update_layout(
         xaxis={"title": "Hazard ratio (log scale)", "type": "log", "tickvals": TICKS, "showgrid": True},
-        yaxis={"ticktext": [plain(textwrap.shorten(label, 64, placeholder="…")) + " " for label in rows.label], **axis},
-        yaxis2={"ticktext": list(rows.text), "overlaying": "y", "side": "right", **axis},
+        yaxis={**row_axis(names, above=0.7), "fixedrange": True},
+        yaxis2={**row_axis(rows.text, above=0.7), "fixedrange": True, "overlaying": "y", "side": "right"},
         showlegend=False,
     )
     left_out = f"; {len(table) - len(rows)} not estimable" if len(rows) < len(table) else ""

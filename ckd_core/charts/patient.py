@@ -1,11 +1,10 @@
 """One patient's risk: its reasons, the months that they come from, and the stages ahead."""
 
-import textwrap
-
 import numpy as np
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, tier_colours, titled
+from ckd_core.charts.layout import BARE, CELL_TEXT, GRIDDED, LEGEND_ABOVE, labelled_grid, row_axis
+from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, shortened, tier_colours, titled, wrapped
 from ckd_core.explain.patient import CodesOverTime, RiskExplanation
 from ckd_core.explain.stages import NextStages
 from ckd_core.statistics.arrays import FloatArray
@@ -14,6 +13,10 @@ from ckd_core.tiers.policy import Cutoffs, exact_percent, percent
 
 _REASONS_SHOWN = 8
 _TICKS = (0.00001, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
+# Light enough for dark text in either theme.
+_CODE_SHADES = ["#5FBDB1", "#F1F5F7", "#D473A4"]
+_STAGE_SHADES = ["#F1F5F7", "#DC8DB5"]
+_STAGES = {90: "G2", 60: "G3a", 45: "G3b", 30: "G4", 15: "G5"}
 
 
 def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str) -> go.Figure:
@@ -42,25 +45,11 @@ def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str) -> 
             hovertext=[f"{plain(labels[row])}<br>from {plain(risks[row])} to {plain(risks[row + 1])}" for row in rows],
             hoverinfo="text",
         )
+    connector = {"type": "line", "line": {"color": GREY, "width": 1}, "layer": "below"}
     for row, level in enumerate(levels):
-        figure.add_shape(
-            type="line",
-            x0=level,
-            x1=level,
-            y0=row,
-            y1=row + 1,
-            line={"color": GREY, "width": 1},
-            layer="below",
-        )
-        words = f"to {risks[row]}" if row else risks[0]
-        figure.add_annotation(
-            x=max(levels[max(row - 1, 0)], level),
-            y=row,
-            text=plain(words),
-            xanchor="left",
-            xshift=8,
-            showarrow=False,
-        )
+        figure.add_shape(x0=level, x1=level, y0=row, y1=row + 1, **connector)
+        words, bar_end = f"to {risks[row]}" if row else risks[0], max(levels[max(row - 1, 0)], level)
+        figure.add_annotation(x=bar_end, y=row, text=plain(words), xanchor="left", xshift=8, showarrow=False)
     tier = int(cutoffs.assign(np.array([explanation.risk]))[0])
     figure.add_scatter(
         x=[levels[0], levels[-1]],
@@ -81,34 +70,14 @@ def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str) -> 
         range=[low, high],
         tickvals=link.linear(np.array(ticks)),
         ticktext=[exact_percent(tick) for tick in ticks],
-        showgrid=True,
-        zeroline=False,
+        **GRIDDED,
     )
-    names = [
-        explanation.reference,
-        *("<br>".join(map(plain, textwrap.wrap(label, 78, max_lines=2))) for label in labels),
-        "<b>This patient</b>",
-    ]
-    figure.update_yaxes(
-        tickvals=list(range(last + 1)),
-        ticktext=names,
-        range=[last + 0.6, -0.6],
-        showgrid=False,
-        zeroline=False,
-        tickfont_size=13,
-    )
-    figure.update_layout(
-        barmode="overlay",
-        showlegend=True,
-        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1, "yanchor": "bottom"},
-    )
+    names = [explanation.reference, *(wrapped(label, 78, max_lines=2) for label in labels), "<b>This patient</b>"]
+    figure.update_yaxes(row_axis(names, above=0.6, below=0.6), tickfont_size=13)
+    figure.update_layout(barmode="overlay", showlegend=True, legend=LEGEND_ABOVE)
     start = percent(float(link.risk(levels[:1])[0]))
-    return titled(
-        figure,
-        "Why this risk",
-        f"From {start} for {explanation.reference.lower()}, largest reason first",
-        height=150 + 34 * last,
-    )
+    subtitle = f"From {start} for {explanation.reference.lower()}, largest reason first"
+    return titled(figure, "Why this risk", subtitle, height=150 + 34 * last)
 
 
 def _spaced(positions: FloatArray, gap: float) -> list[float]:
@@ -121,64 +90,45 @@ def _spaced(positions: FloatArray, gap: float) -> list[float]:
     return ticks
 
 
-# Light enough for dark text in either theme.
-_CODE_SHADES = ["#5FBDB1", "#F1F5F7", "#D473A4"]
-
-
 def code_heat_map(found: CodesOverTime) -> go.Figure:
     codes, periods = found.counts.shape
     months = 12 * found.window_days / DAYS_PER_YEAR / periods
     reach = float(np.abs(found.contributions).max()) or 1.0
-    figure = go.Figure(
-        go.Heatmap(
-            x=(np.arange(periods) + 0.5) * months,
-            z=found.contributions,
-            zmin=-reach,
-            zmax=reach,
-            colorscale=_CODE_SHADES,
-            colorbar={"tickvals": [-reach, reach], "ticktext": ["Lowers", "Raises"], "thickness": 12},
-            text=[[f"{count:.0f}" if count else "" for count in row] for row in found.counts],
-            texttemplate="%{text}",
-            textfont={"color": "#14181F"},
-            customdata=[[plain(label)] * periods for label in found.labels],
-            hovertemplate="%{customdata}<br>%{z:+.3f} in log odds<extra></extra>",
-            xgap=2,
-            ygap=2,
-        )
+    figure = go.Figure()
+    figure.add_heatmap(
+        x=(np.arange(periods) + 0.5) * months,
+        z=found.contributions,
+        zmin=-reach,
+        zmax=reach,
+        colorscale=_CODE_SHADES,
+        colorbar={"tickvals": [-reach, reach], "ticktext": ["Lowers", "Raises"], "thickness": 12},
+        text=[[f"{count:.0f}" if count else "" for count in row] for row in found.counts],
+        texttemplate="%{text}",
+        textfont={"color": CELL_TEXT},
+        customdata=[[plain(label)] * periods for label in found.labels],
+        hovertemplate="%{customdata}<br>%{z:+.3f} in log odds<extra></extra>",
+        xgap=2,
+        ygap=2,
     )
-    figure.update_xaxes(title="Months ago", autorange="reversed", dtick=3, showgrid=False, zeroline=False)
-    labels = [plain(textwrap.shorten(label, 44, placeholder="…")) for label in found.labels]
-    figure.update_yaxes(
-        tickvals=list(range(codes)), ticktext=labels, autorange="reversed", showgrid=False, zeroline=False
-    )
+    figure.update_xaxes(title="Months ago", autorange="reversed", dtick=3, **BARE)
+    labels = [shortened(label, 44) for label in found.labels]
+    figure.update_yaxes(tickvals=list(range(codes)), ticktext=labels, autorange="reversed", **BARE)
     subtitle = "This patient's diagnoses and drugs that matter most; a number counts days with a record"
     return titled(figure, "When each record moved the risk", subtitle, height=150 + 26 * codes)
 
 
-# Light enough for dark text in either theme.
-_STAGE_SHADES = ["#F1F5F7", "#DC8DB5"]
-_STAGES = {90: "G2", 60: "G3a", 45: "G3b", 30: "G4", 15: "G5"}
-
-
 def stage_grid(found: NextStages) -> go.Figure:
-    figure = go.Figure(
-        go.Heatmap(
-            x=[horizon.label for horizon in found.horizons],
-            y=[f"<b>{_STAGES.get(each, '')}</b> under {each}" for each in found.thresholds],
-            z=np.sqrt(np.nan_to_num(found.risks)),
-            zmin=0,
-            zmax=1,
-            colorscale=_STAGE_SHADES,
-            text=[["–" if np.isnan(risk) else percent(risk) for risk in row] for row in found.risks],
-            texttemplate="%{text}",
-            textfont={"size": 14, "color": "#14181F"},
-            xgap=3,
-            ygap=3,
-            showscale=False,
-            hoverinfo="skip",
-        )
+    figure = labelled_grid(
+        text_px=14,
+        x=[horizon.label for horizon in found.horizons],
+        y=[f"<b>{_STAGES.get(each, '')}</b> under {each}" for each in found.thresholds],
+        z=np.sqrt(np.nan_to_num(found.risks)),
+        zmin=0,
+        zmax=1,
+        colorscale=_STAGE_SHADES,
+        text=[["–" if np.isnan(risk) else percent(risk) for risk in row] for row in found.risks],
     )
-    figure.update_xaxes(title="Within", type="category", showgrid=False, fixedrange=True)
-    figure.update_yaxes(title="eGFR", type="category", showgrid=False, fixedrange=True, autorange="reversed")
+    figure.update_xaxes(title="Within", type="category")
+    figure.update_yaxes(title="eGFR", type="category")
     subtitle = f"This patient, whose latest eGFR is {found.egfr:.0f} mL/min/1.73 m²"
     return titled(figure, "Chance of reaching each next stage", subtitle, height=140 + 46 * len(found.thresholds))

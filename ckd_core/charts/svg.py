@@ -1,7 +1,5 @@
 """Figures for a paper, as shapes and text on white. A browser would save its own theme, and WebGL as a bitmap."""
 
-import html
-import re
 import textwrap
 from io import StringIO
 from typing import TYPE_CHECKING
@@ -31,7 +29,7 @@ def map_svg(drawn: go.Figure) -> str:
     for trace in drawn.data:
         marker = trace.marker
         if trace.showlegend:
-            axes.scatter([], [], color=marker.color, label=_text(trace.name))
+            axes.scatter([], [], color=marker.color, label=trace.name)
             continue
         axes.scatter(
             trace.x,
@@ -46,7 +44,7 @@ def map_svg(drawn: go.Figure) -> str:
     for label in drawn.layout.annotations:
         leads = label.ax is not None
         axes.annotate(
-            _text(label.text),
+            label.name,
             (label.x, label.y),
             (label.ax, label.ay) if leads else None,
             arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.5} if leads else None,
@@ -58,7 +56,7 @@ def map_svg(drawn: go.Figure) -> str:
         )
     if any(trace.showlegend for trace in drawn.data):
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
-    axes.set_title(_text(drawn.layout.title.text), loc="left", fontsize=10, parse_math=False)
+    axes.set_title(drawn.layout.meta, loc="left", fontsize=10, parse_math=False)
     return _svg(figure)
 
 
@@ -95,7 +93,3 @@ def _svg(figure: "Figure") -> str:
     with rc_context({"svg.fonttype": "none"}):  # Text stays editable.
         figure.savefig(file, format="svg", bbox_inches="tight")
     return file.getvalue()
-
-
-def _text(markup: str) -> str:
-    return html.unescape(re.sub(r"<[^>]*>", "", markup.replace("<br>", "\n")))

@@ -16,6 +16,7 @@ GREY = "#8A8F98"
 RAISES = "#B5367A"
 LOWERS = "#2A9D8F"
 TRANSPARENT = "rgba(0,0,0,0)"
+SERIES_COLOURS = (BLUE, ORANGE, GREEN, RAISES, SKY, VERMILLION)
 
 _MIDDLE_TIERS = {2: (), 3: (ORANGE,), 4: (GREEN, ORANGE), 5: (SKY, GREEN, ORANGE)}
 # Besides tags, Plotly reads $...$ as a formula and %{...} as a field of a template.
@@ -73,6 +74,11 @@ def titled(figure: go.Figure, title: str, subtitle: str = "", height: int = 420)
     return figure
 
 
-def wrapped(text: str, characters: int) -> str:
+def wrapped(text: str, characters: int, max_lines: int | None = None) -> str:
     """Escaped, and broken into lines for an axis."""
-    return "<br>".join(map(plain, textwrap.wrap(text, characters)))
+    return "<br>".join(map(plain, textwrap.wrap(text, characters, max_lines=max_lines)))
+
+
+def shortened(text: str, characters: int) -> str:
+    """Escaped, and cut at a word to fit one line."""
+    return plain(textwrap.shorten(text, characters, placeholder="…"))

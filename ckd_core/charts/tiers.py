@@ -6,19 +6,8 @@ from itertools import pairwise
 import numpy as np
 import plotly.graph_objects as go
 
-from ckd_core.charts.theme import (
-    BLUE,
-    GREY,
-    LOWERS,
-    RAISES,
-    VERMILLION,
-    patient_count,
-    plain,
-    sentence,
-    tier_colours,
-    titled,
-    wrapped,
-)
+from ckd_core.charts.layout import DOTTED, outcome_line, row_axis, tooltips
+from ckd_core.charts.theme import BLUE, LOWERS, RAISES, VERMILLION, patient_count, plain, tier_colours, titled, wrapped
 from ckd_core.evaluation.errors import ErrorBreakdown
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import DAYS_PER_MONTH, Horizon
@@ -29,6 +18,7 @@ from ckd_core.tiers.summary import TierBasis
 
 _BARS = 48
 _LOWEST_SHOWN = 0.0001
+_TICKS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
 
 
 def risk_distribution(basis: TierBasis, cutoffs: Cutoffs) -> go.Figure:
@@ -60,7 +50,7 @@ def risk_distribution(basis: TierBasis, cutoffs: Cutoffs) -> go.Figure:
     for number, cutoff in enumerate(cutoffs.values):
         side = "right" if cutoff > 0.5 else "left"
         label = {"text": exact_percent(cutoff), "xanchor": side, "yanchor": "top", "yshift": -16 * number}
-        figure.add_vline(math.log10(cutoff), line={"color": GREY, "dash": "dot", "width": 1.5}, annotation=label)
+        figure.add_vline(math.log10(cutoff), line=DOTTED, annotation=label)
     powers = list(range(lowest_power, 1))
     ticks = [exact_percent(float(f"1e{power}")) for power in powers]
     if (basis.risk < limits[0]).any():
@@ -86,9 +76,6 @@ def _edges(lower: float, upper: float, bar_decades: float) -> FloatArray:
     return np.geomspace(lower, upper, max(round(math.log10(upper / lower) / bar_decades), 1) + 1)
 
 
-_TICKS = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
-
-
 def share_at_or_above(mapping: PpvMapping, outcome: str, horizon: Horizon) -> go.Figure:
     """Both axes are logarithmic, since the paper's cutoffs are a factor of ten apart."""
     risk = mapping.risk.clip(min=_LOWEST_SHOWN)
@@ -98,17 +85,16 @@ def share_at_or_above(mapping: PpvMapping, outcome: str, horizon: Horizon) -> go
         y=mapping.share,
         mode="lines" if len(risk) > 20 else "lines+markers",
         line={"color": BLUE, "width": 2.5},
-        hovertext=[
-            plain(f"Of {patient_count(patients)} at {percent(cutoff)} or more, {percent(share)} were cases")
+        **tooltips(
+            f"Of {patient_count(patients)} at {percent(cutoff)} or more, {percent(share)} were cases"
             for cutoff, share, patients in zip(mapping.risk, mapping.share, mapping.patients, strict=True)
-        ],
-        hoverinfo="text",
+        ),
     )
     colours = tier_colours(len(PAPER_CUTOFFS.names))[1:]
     for cutoff, start, name, colour in zip(
         PAPER_CUTOFFS.values, mapping.begins_at, PAPER_CUTOFFS.names[1:], colours, strict=True
     ):
-        figure.add_hline(cutoff, line={"color": GREY, "dash": "dot", "width": 1.5})
+        figure.add_hline(cutoff, line=DOTTED)
         words = f"{name}: {exact_percent(cutoff)}"
         if 0 < start < math.inf:
             words += f", from a risk of {percent(start)}"
@@ -129,7 +115,7 @@ def share_at_or_above(mapping: PpvMapping, outcome: str, horizon: Horizon) -> go
         },
         showlegend=False,
     )
-    subtitle = f"{sentence(outcome)} {horizon.within}; {patient_count(mapping.patients[0])}"
+    subtitle = outcome_line(outcome, horizon, mapping.patients[0])
     return titled(figure, "Share of cases at or above each risk", subtitle, height=440)
 
 
@@ -141,18 +127,14 @@ def lead_time_distribution(lead: LeadTime, outcome: str) -> go.Figure:
         y=[100 * period.share for period in periods],
         width=[0.92 * (period.to_month - period.from_month) for period in periods],
         marker={"color": VERMILLION, "line": {"width": 0}},
-        hovertext=[
-            plain(f"{each.from_month} to {each.to_month} months: {percent(each.share)} ({each.events:,} seen)")
+        **tooltips(
+            f"{each.from_month} to {each.to_month} months: {percent(each.share)} ({each.events:,} seen)"
             for each in periods
-        ],
-        hoverinfo="text",
+        ),
     )
     median = lead.median_days / DAYS_PER_MONTH
-    figure.add_vline(
-        median,
-        line={"color": GREY, "dash": "dot", "width": 2},
-        annotation={"text": f"Median {median:.1f} months", "yanchor": "bottom", "xanchor": "center"},
-    )
+    label = {"text": f"Median {median:.1f} months", "yanchor": "bottom", "xanchor": "center"}
+    figure.add_vline(median, line=DOTTED | {"width": 2}, annotation=label)
     figure.update_xaxes(
         title=plain(f"Months from the prediction to {outcome}"),
         range=[0, lead.horizon.months],
@@ -189,14 +171,7 @@ def error_groups(errors: ErrorBreakdown) -> go.Figure:
     figure.update_xaxes(
         title="Share of that kind of error", range=[0, 122], tickvals=[0, 25, 50, 75, 100], ticksuffix="%"
     )
-    figure.update_yaxes(
-        tickvals=list(range(len(labels))),
-        ticktext=labels,
-        range=[len(labels) - 0.5, -0.5],
-        ticklabelstandoff=6,
-        showgrid=False,
-        zeroline=False,
-    )
+    figure.update_yaxes(row_axis(labels), ticklabelstandoff=6)
     figure.update_layout(barmode="overlay", showlegend=False)
     known = errors.true_positives + errors.false_positives + errors.false_negatives + errors.true_negatives
     subtitle = f"Flagging at {exact_percent(errors.cutoff)} or more; {patient_count(known)} whose outcome is known"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from ckd_core.charts import theme
+from ckd_core.charts import layout, theme
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
@@ -28,6 +28,8 @@ _G_SHADES = (
 _A_SHADES = ((theme.VERMILLION, 0.17), (theme.ORANGE, 0.12), (theme.GREEN, 0.1))
 _PANEL_PX = {"egfr": 270, "acr_mg_g": 150}
 _ROW_PX, _GAP_PX = 21, 18
+_AXES = {"y": "yaxis", "y2": "yaxis2", "y3": "yaxis3"}
+"""As a trace names each, and as the layout does."""
 _SHORT = {
     "Angiotensin receptor blocker": "ARB",
     "Steroidal mineralocorticoid antagonist": "Steroidal MRA",
@@ -49,10 +51,10 @@ def trajectory(history: History, slope: float | None) -> go.Figure | None:
     measures = [measure for measure in _PANEL_PX if len(history.results_of(measure))]
     heights = [_PANEL_PX[measure] for measure in measures] + ([_ROW_PX * len(events)] if events else [])
     total = top = sum(heights) + _GAP_PX * (len(heights) - 1)
-    axes = ["y", "y2", "y3"][: len(heights)]
+    axes = list(_AXES)[: len(heights)]
     for axis, height in zip(axes, heights, strict=True):
         domain = [(top - height) / total, top / total]
-        chart.layout[axis.replace("y", "yaxis")] = {"domain": domain, "zeroline": False, "fixedrange": True}
+        chart.layout[_AXES[axis]] = {"domain": domain, "zeroline": False, "fixedrange": True}
         top -= height + _GAP_PX
     for measure, axis in zip(measures, axes, strict=False):
         _panel(chart, history.results_of(measure), measure, axis)
@@ -62,7 +64,8 @@ def trajectory(history: History, slope: float | None) -> go.Figure | None:
     subtitle = " and ".join(f"{count or 'no'} {name} result{'' if count == 1 else 's'}" for count, name in counts)
     if slope is not None and np.isfinite(slope):
         _slope(chart, history, slope)
-        subtitle += f". eGFR slope over the past two years: {slope:+.1f} {EGFR_UNIT} a year".replace("-", "−")
+        sign = "−" if np.signbit(slope) else "+"
+        subtitle += f". eGFR slope over the past two years: {sign}{abs(slope):.1f} {EGFR_UNIT} a year"
     first = min([*history.results["date"], *(day for row in events.values() for day, _ in row)])
     margin = timedelta(max(20, (history.until - first).days // 50))
     chart.update_layout(
@@ -90,22 +93,15 @@ def _panel(chart: go.Figure, results: pd.DataFrame, measure: str, axis: str) -> 
     if logged:
         low, high = min(8, results["y"].min() / 1.6), max(1500, results["y"].max() * 1.8)
         bands = _bands(A_CATEGORIES[::-1], (high, 300, 30, low), _A_SHADES)
-        scale = {
-            "type": "log",
-            "range": [log10(low), log10(high)],
-            "tickvals": [3, 30, 300, 3000],
-            "title": "ACR, mg/g",
-        }
+        ends = [log10(low), log10(high)]
+        scale = {"type": "log", "range": ends, "tickvals": [3, 30, 300, 3000], "title": "ACR, mg/g"}
     else:
         high = max(105, results["y"].max() + 8)
         bands = g_bands(high)
         scale = {"range": [0, high], "tickvals": [0, 15, 30, 45, 60, 90, 120], "title": f"eGFR, {EGFR_UNIT}"}
-    chart.layout[axis.replace("y", "yaxis")].update(scale, showgrid=False)
+    chart.layout[_AXES[axis]].update(scale, showgrid=False)
     for name, low, high, shade in bands:
-        chart.add_shape(
-            type="rect", xref="paper", x0=0, x1=1, yref=axis, y0=low, y1=high, fillcolor=shade, line_width=0,
-            layer="below",
-        )  # fmt: skip
+        chart.add_shape(yref=axis, y0=low, y1=high, fillcolor=shade, **layout.BAND)
         middle = log10(low * high) / 2 if logged else (low + high) / 2
         chart.add_annotation(text=name, xref="paper", x=1, xanchor="left", yref=axis, y=middle, showarrow=False)
     # Every eGFR is an estimate, so one worked out from creatinine is not set apart.
@@ -131,8 +127,7 @@ def _panel(chart: go.Figure, results: pd.DataFrame, measure: str, axis: str) -> 
                 mode="lines+markers" if kind == "Outpatient" else "markers",
                 line={"color": theme.translucent(_LINE, 0.55), "width": 1.5},
                 marker={"symbol": symbol, "color": colour, "size": 8 if len(rows) < 60 else 5},
-                hovertext=[_label(row) for row in rows.itertuples()],
-                hoverinfo="text",
+                **layout.tooltips(map(_label, rows.itertuples())),
             )
 
 
@@ -143,8 +138,8 @@ def _label(result: pd.Series) -> str:
         text = f"eGFR {sign}{int(round(result.value * 10, 6)) / 10:g}"
     else:
         text = f"ACR {sign}{figure(result.value)} mg/g ({sign}{figure(result.value / MG_G_PER_MG_MMOL)} mg/mmol)"
-    origin = "" if result.source == "measured" else f", from {result.source.replace('pcr', 'PCR')}"
-    return theme.plain(f"{result.date}: {text}{origin}{', in hospital' if result.inpatient else ''}")
+    origin = "" if result.source == "measured" else f", from {'PCR' if result.source == 'pcr' else result.source}"
+    return f"{result.date}: {text}{origin}{', in hospital' if result.inpatient else ''}"
 
 
 def _slope(chart: go.Figure, history: History, slope: float) -> None:
@@ -192,12 +187,7 @@ def _strip(chart: go.Figure, events: dict[str, list[tuple[date, str]]], axis: st
             showlegend=False,
             mode="markers",
             marker={"symbol": symbol, "color": colour, "size": 10},
-            hovertext=[label for _, label in row],
-            hoverinfo="text",
+            **layout.tooltips(label for _, label in row),
         )
-    chart.layout[axis.replace("y", "yaxis")].update(
-        tickvals=list(range(len(events))),
-        ticktext=list(events),
-        range=[len(events) - 0.5, -0.5],
-        gridcolor=theme.translucent(theme.GREY, 0.25),
-    )
+    grid = {"showgrid": None, "gridcolor": theme.translucent(theme.GREY, 0.25)}
+    chart.layout[_AXES[axis]].update(layout.row_axis(list(events)) | grid)

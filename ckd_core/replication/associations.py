@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from ckd_core.charts.experiments import importance_bars
+from ckd_core.charts.drivers import importance_bars
 from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
 from ckd_core.charts.theme import patient_count
 from ckd_core.cohorts.cohort import Cohort

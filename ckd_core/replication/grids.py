@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from ckd_core.charts.experiments import learning_curve
+from ckd_core.charts.accuracy import learning_curve
 from ckd_core.errors import TooFewEvents
 from ckd_core.evaluation.accuracy import TOO_FEW, Interval, why_unmeasurable
 from ckd_core.replication.results import (
