@@ -1,6 +1,6 @@
 """One patient's risk: the reasons that add up to it, when in their history those lie, and how sure it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isnan
 
 import numpy as np
@@ -12,6 +12,7 @@ from ckd_core.explain.contributions import contributions_by_period, contribution
 from ckd_core.features.matrix import Feature, Scale
 from ckd_core.models.fit import Link
 from ckd_core.models.predictions import Predictions
+from ckd_core.records.baseline import VARIABLES
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon
 
@@ -21,6 +22,8 @@ _ESTIMATED_FROM = {
     "dipstick": "estimated from dipstick",
 }
 _MEASURES = {"egfr": "egfr", "acr_mg_g": "acr"}
+_BRIEF_UNITS = {VARIABLES["egfr"].unit: "", f"{VARIABLES['egfr'].unit} a year": "a year"}
+"""For a narrow column: eGFR has only one unit, and it is long."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Ris
     )
 
 
-def main_reasons(predictions: Predictions, rows: IntArray) -> list[str]:
+def main_reasons(predictions: Predictions, rows: IntArray, brief: bool = False) -> list[str]:
     """For each patient, in words, what raises their risk the most; empty if nothing does, or they have no risk."""
     reasons = dict.fromkeys(rows.tolist(), "")
     scored = rows[predictions.scored[rows]]
@@ -80,9 +83,10 @@ def main_reasons(predictions: Predictions, rows: IntArray) -> list[str]:
         found = fold_vectors(contributions_in_fold(predictions, members, int(fold)))
         for at, (row, place) in enumerate(zip(members.tolist(), found.contributions.argmax(axis=1), strict=True)):
             if found.contributions[at, place] > 0:
-                reasons[row] = describe(
-                    found.features[place], found.values[at, place], predictions.cohort.patients.iloc[row]
-                )
+                feature = found.features[place]
+                if brief:
+                    feature = replace(feature, unit=_BRIEF_UNITS.get(feature.unit, feature.unit))
+                reasons[row] = describe(feature, found.values[at, place], predictions.cohort.patients.iloc[row])
     return list(reasons.values())
 
 

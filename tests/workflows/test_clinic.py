@@ -84,6 +84,12 @@ def test_the_next_extract_shows_who_is_new_in_the_top_tier_and_why(view, tmp_pat
     assert (listed["Change"]["near"][:7], listed["Change"]["top"]) == ("up from", "steady")
 
 
+def test_the_list_leaves_out_the_unit_of_egfr_and_its_export_keeps_it(tmp_path):
+    view = opened(tmp_path, "patient_id,age,sex,egfr,acr_mg_g\na,60,F,12,30\nb,60,F,55,30\n")
+    assert worklist_table(worklist.describe_rows(view, np.arange(2)))["Main reason"][0] == "eGFR: 12"
+    assert "eGFR: 12 mL/min/1.73 m²" in worklist.export_table(view, np.arange(2)).iloc[0].tolist()
+
+
 def test_an_excel_export_keeps_text_as_text_and_names_the_policy(view):
     sheet = openpyxl.load_workbook(io.BytesIO(excel_bytes(worklist.export_table(view, np.arange(2))))).active
     assert [(cell.value, cell.data_type) for cell in sheet["B"][1:]] == [("=1+1", "s"), ("{=2}", "s")]

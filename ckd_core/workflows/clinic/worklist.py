@@ -102,8 +102,11 @@ def find_patients(view: View, filters: Filters) -> IntArray:
     return np.asarray(today.ranking[wanted[today.ranking]])
 
 
-def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.DataFrame:
-    """The patients' facts, with `risk, risk_text, earlier_risk, tier, policy, reason, referral, review, g, a`."""
+def describe_rows(view: View, rows: IntArray, explained: bool = True, brief: bool = True) -> pd.DataFrame:
+    """The patients' facts, with `risk, risk_text, earlier_risk, tier, policy, reason, referral, review, g, a`.
+
+    A `brief` reason leaves out eGFR's unit, to fit a column.
+    """
     found, today, policy = care.findings(view), view.today, current_policy(view)
     patients = found.joined(view.patients.frame(rows))
     view.actor.record(Action.LIST, "Worklist", view.dataset.name)
@@ -117,7 +120,7 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
         tier=_names(view)[policy.assign(risk, patients)],
         policy=[label for _, label in applied],
         not_scored_reason=today.not_scored(rows),
-        reason=main_reasons(today.predictions(rows), np.arange(len(rows))) if explained else "",
+        reason=main_reasons(today.predictions(rows), np.arange(len(rows)), brief) if explained else "",
         referral=np.where(found.holds("died")[rows], "", flags.criteria_met(patients)),
         review=patients["patient_id"].map(reviewed).astype(object).fillna(TO_REVIEW),
     )
@@ -126,7 +129,7 @@ def describe_rows(view: View, rows: IntArray, explained: bool = True) -> pd.Data
 def export_table(view: View, rows: IntArray) -> pd.DataFrame:
     """The list as it is filtered, with numbers as numbers. Reasons are given for lists of up to 5,000."""
     view.actor.require(Permission.EXPORT)
-    described = describe_rows(view, rows, len(view.patients.among(rows)) <= _MOST_EXPLAINED_IN_AN_EXPORT)
+    described = describe_rows(view, rows, len(view.patients.among(rows)) <= _MOST_EXPLAINED_IN_AN_EXPORT, brief=False)
     gaps = care.findings(view).gaps(described.index.to_numpy())
     titles = np.array([RULES[rule].title for rule in gaps])
     described = described.assign(
