@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import psutil
 import pyarrow.parquet as pq
 import pytest
-from ckd_core.cli.datasets import delete
 from sqlalchemy import select
 
 from ckd_core.access import datasets
 from ckd_core.access.actors import Action, guest, owner
 from ckd_core.access.site import set_region
+from ckd_core.cli.site import delete
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
