@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ckd_core.cli import data, models, people, serve, site, studies, updates
+from ckd_core.cli import data, models, people, serve, site, studies
 
 app = typer.Typer(
     help="Kidney-risk dashboard. Start with: ckd serve",
@@ -19,7 +19,7 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(data.demo)
 app.command("import")(data.import_files)
-app.command()(updates.update)
+app.command()(data.update)
 app.command()(studies.cohort)
 app.command()(data.embed)
 app.command()(models.train)

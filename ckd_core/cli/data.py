@@ -1,5 +1,6 @@
-"""The commands that make datasets and disease maps."""
+"""The commands that make and update datasets, and make disease maps."""
 
+import sys
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, DatasetName, OutFile, date_option, in_a_folder, pairs, print_json, write_table
+from ckd_core.cli.options import AsJson, DatasetName, OutFile, date_option, in_a_folder
+from ckd_core.cli.terminal import owner, print_json, print_result, write_table
 from ckd_core.errors import Refused
 from ckd_core.progress import progress_bar
 
@@ -24,13 +26,7 @@ CompleteThrough = Annotated[
     datetime | None, date_option("For dated records: the last day with complete data. Default: detected.")
 ]
 _LISTED = 10
-
-
-def given_answers(column: list[str] | None, answer: list[str] | None, outcome: str | None = None) -> "Answers":
-    from ckd_core.ingest.proposal import Answers
-
-    roles = {header: role for role, header in pairs("--column", column)}
-    return Answers(roles, dict(pairs("--answer", answer)), outcome)
+_UNFINISHED = 3
 
 
 def demo(
@@ -40,7 +36,6 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Make synthetic patients, as the dataset demo."""
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.data.demo import PATIENTS, export_demo, make_demo
 
     patients = patients or PATIENTS
@@ -49,10 +44,8 @@ def demo(
             export_demo(owner(), out, patients, seed, progress)
         else:
             make_demo(owner(), patients, seed, progress)
-    if as_json:
-        print_json({"patients": patients, "seed": seed, "dataset": None if out else "demo", "out": out})
-    else:
-        print(f"Simulated {patients:,} synthetic patients into {out or 'the dataset demo'}.")
+    result = {"patients": patients, "seed": seed, "dataset": None if out else "demo", "out": out}
+    print_result(as_json, result, f"Simulated {patients:,} synthetic patients into {out or 'the dataset demo'}.")
 
 
 def import_files(
@@ -74,7 +67,6 @@ def import_files(
 
     It reports what was read, its quality, and what it can be used for. To add to a dataset, use ckd update.
     """
-    from ckd_core.access.actors import owner
     from ckd_core.reports.data.quality_sections import review_json, review_lines
     from ckd_core.workflows import scripting
     from ckd_core.workflows.data.datasets import set_aside
@@ -83,11 +75,10 @@ def import_files(
 
     if set_aside_file and any(set_aside_file.resolve().is_relative_to(path.resolve()) for path in paths):
         raise Refused(f"{set_aside_file} would be among the files being imported. Give --set-aside a file elsewhere.")
-    answers = given_answers(column, answer, outcome)
+    answers = _answers(column, answer, outcome)
+    given_day = complete_through.date() if complete_through else None
     with progress_bar() as progress:
-        dataset = import_dataset(
-            owner(), paths, name, answers, progress, complete_through.date() if complete_through else None
-        )
+        dataset = import_dataset(owner(), paths, name, answers, progress, given_day)
     if set_aside_file:
         write_table(set_aside_file, scripting.set_aside(owner(), dataset))
     review = review_dataset(owner(), dataset)
@@ -109,12 +100,72 @@ def import_files(
             print(f"For all {count:,}, see the Datasets page or import with --set-aside FILE.csv.")
 
 
+def update(
+    name: Annotated[str, typer.Option(help="The dataset's name.")],
+    paths: Annotated[
+        list[Path] | None, typer.Argument(exists=True, metavar="PATH", help="Files, folders or zips.")
+    ] = None,
+    column: ColumnRoles = None,
+    answer: Choices = None,
+    complete_through: CompleteThrough = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add an extract to a dataset, rescore and raise alerts.
+
+    It also mails any digests. Safe to run again. With no PATH, it only retries.
+    Exit status 3: alerts or digests are left for the next run.
+    """
+    from ckd_core.access.datasets import complete_through as through
+    from ckd_core.reports.data.quality import concerns
+    from ckd_core.reports.data.quality_sections import review_json
+    from ckd_core.reports.models.monitoring import data_verdict, outcome_verdict
+    from ckd_core.workflows.data.quality import review_dataset
+    from ckd_core.workflows.data.updates import update_dataset
+
+    actor, given_day = owner(), complete_through.date() if complete_through else None
+    with progress_bar() as progress:
+        done = update_dataset(actor, paths or [], name, given_day, progress, _answers(column, answer))
+    dataset, digests = done.dataset, done.digests
+    review, day = review_dataset(actor, dataset) if done.imported else None, through(actor, dataset)
+    monitoring = [
+        {
+            "outcome": each.outcome,
+            "model": each.model,
+            "verdict": f"{data_verdict(each.checks)} {outcome_verdict(each.checks)}" if each.checks else each.why_not,
+            "shifts": each.checks.alarms if each.checks else None,
+            "miscalibrated": each.checks.miscalibrated if each.checks else None,
+        }
+        for each in done.monitoring
+    ]
+    if as_json:
+        about = {"dataset": dataset.name, "version": dataset.version, "complete_through": day}
+        imported = {**asdict(review.report), "quality": review_json(review)} if review else None
+        results = {"alerts": done.alerts, "digests": digests, "monitoring": monitoring}
+        print_json({**about, "imported": done.imported, "import": imported, **results})
+    else:
+        if review:
+            report = review.report
+            print(f"Imported '{dataset.name}', version {dataset.version}: {report.patients:,} patients.")
+            print(f"Rows: {report.rows_read:,} read, {report.rows_kept:,} kept, {report.rows_set_aside:,} set aside.")
+            print(*report.notes, *concerns(review), sep="\n")
+        else:
+            print(f"Nothing new to import: '{dataset.name}' stays at version {dataset.version}.")
+        for each in monitoring:
+            print(f"Monitoring {each['model']}: {each['verdict']}")
+        print(f"Alerts: {done.alerts.raised:,} raised, {done.alerts.closed:,} closed.")
+        print(f"Digests sent: {digests.sent:,}." if digests else "No mail server is configured, so no digest was sent.")
+        if digests and digests.without_address:
+            print(f"No address in mail.toml for: {', '.join(digests.without_address)}.")
+    if failures := [*filter(None, [done.alerts.why_not]), *(digests.failures if digests else ())]:
+        print(*failures, "No alert is lost: the next run tries again.", sep="\n", file=sys.stderr)
+        raise typer.Exit(_UNFINISHED)
+
+
 def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:
     """Learn the disease map, and write it as CSV.
 
     Each diagnosis code has its cluster, position and vector.
     """
-    from ckd_core.access.actors import owner
     from ckd_core.workflows import scripting
     from ckd_core.workflows.research.disease_maps import build_disease_map
 
@@ -126,3 +177,19 @@ def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:
     else:
         print(f"Wrote {len(embedding.codes):,} codes in {embedding.default_k} clusters to {out}.")
         print(f"Too rare to place: {embedding.codes_left_out:,} codes.")
+
+
+def _answers(column: list[str] | None, answer: list[str] | None, outcome: str | None = None) -> "Answers":
+    from ckd_core.ingest.proposal import Answers
+
+    roles = {header: role for role, header in _pairs("--column", column)}
+    return Answers(roles, dict(_pairs("--answer", answer)), outcome)
+
+
+def _pairs(option: str, given: list[str] | None) -> list[tuple[str, str]]:
+    """The two sides of each `LEFT=RIGHT`."""
+    parts = [text.partition("=") for text in given or []]
+    for left, sign, right in parts:
+        if not (left and sign and right):
+            raise Refused(f"{option} takes two names joined by '=', not '{left}{sign}{right}'.")
+    return [(left, right) for left, _, right in parts]

@@ -7,20 +7,9 @@ from typing import Annotated
 
 import typer
 
+from ckd_core.cli.options import AsJson, DatasetName, EngineChoice, EngineName, Master, OutFile, date_option
 from ckd_core.cli.studies import STUDIES, ArmName
-from ckd_core.cli.terminal import (
-    AsJson,
-    DatasetName,
-    EngineChoice,
-    EngineName,
-    Master,
-    OutFile,
-    date_option,
-    owner_on,
-    print_json,
-    print_list,
-    write_table,
-)
+from ckd_core.cli.terminal import owner, print_json, print_list, write_table
 from ckd_core.progress import progress_bar
 
 _MODELS = (
@@ -72,7 +61,7 @@ def train(
         dataset, name, study, arm, learner, horizon or (), predictor or (), leave_out or (), seed, sample
     )
     with progress_bar() as progress:
-        run = train_and_prepare(owner_on(engine, master), request, progress)
+        run = train_and_prepare(owner(engine, master), request, progress)
     card = card_of(run)
     if as_json:
         print_json(run_json(run, card))
@@ -89,7 +78,6 @@ def train(
 
 def list_models(dataset: DatasetName, as_json: AsJson = False) -> None:
     """List the models that can score a dataset."""
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.scripting import model_table
 
     rows = model_table(owner(), dataset)
@@ -106,7 +94,6 @@ def service(
 
     The cutoffs in force are carried over, where the outcome and horizon are the same.
     """
-    from ckd_core.access.actors import owner
     from ckd_core.reports.population.cutoffs import moves_table
     from ckd_core.workflows import scripting
     from ckd_core.workflows.models.service import serve
@@ -134,7 +121,6 @@ def evaluate(
 
     Each patient is scored by a fit that did not learn from them.
     """
-    from ckd_core.access.actors import owner
     from ckd_core.cli.results import later_json
     from ckd_core.reports.models.runs import performance_table
     from ckd_core.workflows import scripting
@@ -177,22 +163,17 @@ def score(
     from ckd_core.scoring.in_service import current_policy
     from ckd_core.workflows import scripting
 
+    day = as_of.date() if as_of else None
     with progress_bar() as progress:
-        view = scripting.todays_view(
-            owner_on(engine, master), dataset, model, horizon, as_of.date() if as_of else None, progress
-        )
+        view = scripting.todays_view(owner(engine, master), dataset, model, horizon, day, progress)
     scores, policy = scripting.scores(view), current_policy(view)
     write_table(out, scores)
     table = scores.rows
     scored = int(table["not_scored_reason"].isna().sum())
     if as_json:
-        tiers = {
-            "horizon": view.horizon.key,
-            "policy": policy.version,
-            "cutoffs": policy.cutoffs.values,
-            "local_cutoffs": policy.local,
-        }
-        print_json({"model": view.model.name, "patients": len(table), "scored": scored, **tiers})
+        counts = {"model": view.model.name, "patients": len(table), "scored": scored, "horizon": view.horizon.key}
+        tiers = {"policy": policy.version, "cutoffs": policy.cutoffs.values, "local_cutoffs": policy.local}
+        print_json(counts | tiers)
         return
     print(f"Scored {scored:,} of {len(table):,} patients with {view.model.label}, into {out}.")
     print(f"Tiers are for {view.question}, by {policy.label}: {policy_in_words(policy)}.")
@@ -208,7 +189,6 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Give one patient's risk, and the reasons for it."""
-    from ckd_core.access.actors import owner
     from ckd_core.tiers.policy import percent
     from ckd_core.workflows import scripting
     from ckd_core.workflows.clinic import patients

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, OutFile, date_option, print_json, write_table
+from ckd_core.cli.options import AsJson, OutFile, date_option
+from ckd_core.cli.terminal import owner, print_json, print_result, write_table
 from ckd_core.errors import Refused
 
 Day = Annotated[datetime | None, date_option("A day in UTC, which is included.")]
@@ -14,7 +15,6 @@ Day = Annotated[datetime | None, date_option("A day in UTC, which is included.")
 
 def people(as_json: AsJson = False) -> None:
     """List a team's people and groups, with their roles."""
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.site.people import list_groups, list_people
 
     members, groups = list_people(owner()), list_groups(owner())
@@ -22,8 +22,8 @@ def people(as_json: AsJson = False) -> None:
         print_json({"people": members, "groups": groups})
         return
     for each in members:
-        inherited = f"; through groups: {each.through_groups}" * bool(each.through_groups.roles)
-        suspended = "; suspended" * each.person.suspended
+        inherited = f"; through groups: {each.through_groups}" if each.through_groups.roles else ""
+        suspended = "; suspended" if each.person.suspended else ""
         print(_printable(f"{each.person.id}  {each.person.label}: {each.own}{inherited}{suspended}"))
     if not members:
         print("Nobody has signed in yet. People sign in to a server that was started with ckd serve --sign-in FILE.")
@@ -43,7 +43,7 @@ def grant(
     as_json: AsJson = False,
 ) -> None:
     """Replace the roles of a person or a group. With no --role, they are left with none."""
-    from ckd_core.access.actors import Role, owner
+    from ckd_core.access.actors import Role
     from ckd_core.workflows.site.people import Roles, find_person, known_clinics, set_roles
 
     if (person is None) == (group is None):
@@ -55,10 +55,8 @@ def grant(
     set_roles(owner(), holder, roles)
     if absent := {each.casefold() for each in roles.clinics} - {each.casefold() for each in known_clinics(owner())}:
         print(f"No patient is in these clinics yet: {', '.join(sorted(absent))}.", file=sys.stderr)
-    if as_json:
-        print_json({"holder": holder, "roles": roles.roles, "clinics": roles.clinics})
-    else:
-        print(_printable(f"{f'Group {holder}' if isinstance(holder, str) else holder.label}: {roles}"))
+    said = _printable(f"{f'Group {holder}' if isinstance(holder, str) else holder.label}: {roles}")
+    print_result(as_json, {"holder": holder, "roles": roles.roles, "clinics": roles.clinics}, said)
 
 
 def audit(
@@ -70,16 +68,12 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Write the audit log as CSV, newest first."""
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.site.audit import Export, Search, search_log
 
     wanted = Search(search, (), since.date() if since else None, until.date() if until else None)
     count, entries = search_log(owner(), wanted, patient)
     write_table(out, Export(entries, "The audit log", ""))
-    if as_json:
-        print_json({"entries": count})
-    else:
-        print(f"Wrote {count:,} entries to {out}.")
+    print_result(as_json, {"entries": count}, f"Wrote {count:,} entries to {out}.")
 
 
 def _printable(text: str) -> str:

@@ -41,9 +41,8 @@ def serve(
     package = Path(__file__).parents[1]
     root = package / "_app" if (package / "_app").exists() else package.parent
     command = [sys.executable, "-P", "-m", "streamlit", "run", str(root / "app.py")]
-    command += [f"--server.port={port}"] if port else []
-    command += [f"--server.address={address}"] if address else []
-    command += [f"--secrets.files={sign_in.resolve()}"] if sign_in else []
+    settings = {"server.port": port, "server.address": address, "secrets.files": sign_in and sign_in.resolve()}
+    command += [f"--{name}={value}" for name, value in settings.items() if value]
     os.environ[OPEN_BROWSER] = "1" if browser else ""
     if os.name == "posix":
         os.execv(sys.executable, command)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import AsJson, DatasetName, print_json, print_list
+from ckd_core.cli.options import AsJson, DatasetName
+from ckd_core.cli.terminal import owner, print_json, print_list, print_result
 from ckd_core.progress import progress_bar
 
 
@@ -22,20 +23,16 @@ def site(
 
     The region's KFRE serves each dataset until a model is put in service. A new region keeps the published cutoffs.
     """
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.scripting import site_settings
 
     now = site_settings(owner(), region, default_dataset, reason)
-    if as_json:
-        print_json(now)
-        return
-    print(f"Region: {now.region}, which gives {now.kfre}" if now.region else "Region: not chosen. Use --region.")
-    print(f"Default dataset: {now.default_dataset or 'none. Use --default-dataset.'}")
+    chosen = f"{now.region}, which gives {now.kfre}" if now.region else "not chosen. Use --region."
+    default = now.default_dataset or "none. Use --default-dataset."
+    print_result(as_json, now, f"Region: {chosen}", f"Default dataset: {default}")
 
 
 def list_datasets(as_json: AsJson = False) -> None:
     """List the datasets."""
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.scripting import dataset_table
 
     print_list("datasets", dataset_table(owner()), as_json)
@@ -50,7 +47,6 @@ def delete(
 
     Everything that was made from it, or holds its patients, goes too.
     """
-    from ckd_core.access.actors import owner
     from ckd_core.access.datasets import find_dataset
     from ckd_core.workflows.data import datasets
 
@@ -75,17 +71,13 @@ def backup(
 
     It can be in use meanwhile. The file holds patient data, and is not encrypted.
     """
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.site.backups import back_up
 
     with progress_bar() as progress:
         made = back_up(owner(), file, progress)
-    if as_json:
-        print_json(made)
-    else:
-        print(f"Backed up {made.workspace} to {made.file} ({made.size_bytes / 1e6:,.1f} MB).")
-        print(_contents(made.artefacts, made.rows))
-        print("The file holds patient data and is not encrypted.")
+    done = f"Backed up {made.workspace} to {made.file} ({made.size_bytes / 1e6:,.1f} MB)."
+    caution = "The file holds patient data and is not encrypted."
+    print_result(as_json, made, done, _contents(made.artefacts, made.rows), caution)
 
 
 def restore(
@@ -100,12 +92,9 @@ def restore(
 
     with progress_bar() as progress:
         made = backups.restore(file, progress=progress)
-    if as_json:
-        print_json(made)
-    else:
-        print(f"Restored {made.workspace} as it was on {made.created:%Y-%m-%d at %H:%M} UTC.")
-        print(_contents(made.artefacts, made.rows))
-        print("An earlier secret link does not open it: ckd serve prints a new one.")
+    done = f"Restored {made.workspace} as it was on {made.created:%Y-%m-%d at %H:%M} UTC."
+    caution = "An earlier secret link does not open it: ckd serve prints a new one."
+    print_result(as_json, made, done, _contents(made.artefacts, made.rows), caution)
 
 
 def _contents(artefacts: int, rows: dict[str, int]) -> str:

@@ -4,18 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ckd_core.cli.terminal import (
-    AsJson,
-    DatasetName,
-    EngineChoice,
-    EngineName,
-    Master,
-    OutFile,
-    owner_on,
-    print_json,
-    write_out,
-    write_table,
-)
+from ckd_core.cli.options import AsJson, DatasetName, EngineChoice, EngineName, Master, OutFile
+from ckd_core.cli.terminal import owner, print_json, write_out, write_table
 from ckd_core.progress import progress_bar
 
 STUDIES = (
@@ -44,7 +34,7 @@ def cohort(
     from ckd_core.studies.files import load_study
     from ckd_core.workflows import scripting
 
-    actor = owner_on(engine, master)
+    actor = owner(engine, master)
     sample = study_cohort(actor, dataset, load_study(study, arm))
     listed = scripting.cohort(actor, sample)
     write_table(out, listed)
@@ -53,14 +43,8 @@ def cohort(
         events = {
             h.key: int((table["event"] & (table["followup_days"] <= h.days)).sum()) for h in sample.study.horizons
         }
-        print_json(
-            {
-                "patients": len(table),
-                "index_date": sample.study.index.date,
-                "events": events,
-                "attrition": sample.members.attrition,
-            }
-        )
+        about = {"patients": len(table), "index_date": sample.study.index.date}
+        print_json({**about, "events": events, "attrition": sample.members.attrition})
         return
     for later, step in enumerate(sample.members.attrition):
         print(f"{step.remaining:>11,}  {step.rule}" + (f": {step.removed:,} removed" if later else ""))
@@ -90,12 +74,9 @@ def study(
     from ckd_core.workflows.research import reporting
 
     loaded = load_study(study, arm)
+    request = TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded)
     with progress_bar() as progress:
-        view = reporting.run_study(
-            owner_on(engine, master),
-            TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded),
-            progress,
-        )
+        view = reporting.run_study(owner(engine, master), request, progress)
     write_out(out, reporting.report_html(view), f"The report of {loaded.name}", dataset)
     assert view.model.run
     if as_json:

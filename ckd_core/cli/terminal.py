@@ -1,11 +1,9 @@
-"""How commands read shared options and give their results."""
+"""Who a command acts as, and how it gives its results."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-
+from ckd_core.cli.options import EngineChoice
 from ckd_core.errors import Refused
 
 if TYPE_CHECKING:
@@ -15,44 +13,15 @@ if TYPE_CHECKING:
     from ckd_core.workflows.site.audit import Export
 
 
-def in_a_folder(file: Path | None) -> Path | None:
-    """Checked before the work, which may take an hour."""
-    if file and not file.parent.is_dir():
-        raise Refused(f"There is no folder {file.parent} to write {file.name} in. Make it, or choose another.")
-    return file
-
-
-DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="The dataset's name.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-OutFile = Annotated[Path, typer.Option("--out", dir_okay=False, callback=in_a_folder, help="The file to write.")]
-
-
-class EngineChoice(StrEnum):
-    DUCKDB = "duckdb"
-    SPARK = "spark"
-
-
-EngineName = Annotated[EngineChoice, typer.Option("--engine", help="duckdb uses this machine; spark needs --master.")]
-Master = Annotated[
-    str | None,
-    typer.Option("--master", metavar="URL", help="For Spark: spark://HOST:PORT, sc://HOST:PORT or local[*]."),
-]
-
-
-def owner_on(engine: EngineChoice, master: str | None) -> "Actor":
-    from ckd_core.access.actors import owner
+def owner(engine: EngineChoice = EngineChoice.DUCKDB, master: str | None = None) -> "Actor":
+    from ckd_core.access import actors
 
     if (engine is EngineChoice.SPARK) != bool(master):
         raise Refused("--engine spark and --master URL go together. To use this machine alone, give neither.")
-    return owner(spark=master)
-
-
-def date_option(meaning: str) -> Any:
-    return typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=meaning)
+    return actors.owner(spark=master)
 
 
 def write_out(out: Path, content: bytes | str, what: str, dataset: str) -> None:
-    from ckd_core.access.actors import owner
     from ckd_core.workflows.site.audit import export_to
 
     export_to(owner(), out, what, content, dataset)
@@ -70,17 +39,14 @@ def print_json(result: Any) -> None:
     print(to_json(result, inf_nan_mode="null", ensure_ascii=True).decode())
 
 
-def print_list(name: str, rows: "pd.DataFrame", as_json: bool) -> None:
+def print_result(as_json: bool, result: Any, *lines: str) -> None:
+    """The result as JSON, or else the lines that say it."""
     if as_json:
-        print_json({name: rows.to_dict("records")})
+        print_json(result)
     else:
-        print(rows.fillna("").to_string(index=False) if len(rows) else f"There are no {name}.")
+        print(*lines, sep="\n")
 
 
-def pairs(option: str, given: list[str] | None) -> list[tuple[str, str]]:
-    """The two sides of each `LEFT=RIGHT`."""
-    parts = [text.partition("=") for text in given or []]
-    for left, sign, right in parts:
-        if not (left and sign and right):
-            raise Refused(f"{option} takes two names joined by '=', not '{left}{sign}{right}'.")
-    return [(left, right) for left, _, right in parts]
+def print_list(name: str, rows: "pd.DataFrame", as_json: bool) -> None:
+    text = rows.fillna("").to_string(index=False) if len(rows) else f"There are no {name}."
+    print_result(as_json, {name: rows.to_dict("records")}, text)
