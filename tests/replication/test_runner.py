@@ -5,7 +5,7 @@ import pytest
 from ckd_core.access.actors import owner
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.training import Plan, learning_task
-from ckd_core.replication.runner import VariantRunner, held_out_test, with_test_fold
+from ckd_core.replication.experiments import VariantRunner, held_out_test, with_test_fold
 from ckd_core.scoring.sources import source_of
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
 from ckd_core.studies.study import Experiment, validated
