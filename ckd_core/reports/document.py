@@ -48,15 +48,20 @@ class Section:
 
 def html(title: str, subtitle: str, sections: Sequence[Section]) -> str:
     """One file that needs no other, and whose policy forbids the browser any request. Save it as UTF-8."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
     from plotly.offline import get_plotlyjs
+
+    has_charts = any(isinstance(part, Chart) for section in sections for part in section.parts)
+    plotly = get_plotlyjs() if has_charts else ""
+    return filled("report.html", title=title, subtitle=subtitle, sections=sections, plotly=plotly)
+
+
+def filled(template: str, **values: object) -> str:
+    """A file of `templates/`, with every value escaped."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     environment.filters.update(kind=lambda part: type(part).__name__, for_paper=_for_paper)
-    has_charts = any(isinstance(part, Chart) for section in sections for part in section.parts)
-    return environment.get_template("report.html").render(
-        title=title, subtitle=subtitle, sections=sections, plotly=get_plotlyjs() if has_charts else ""
-    )
+    return environment.get_template(template).render(values)
 
 
 def as_json(sections: Sequence[Section]) -> dict[str, dict[str, list[Any]]]:

@@ -75,13 +75,9 @@ def stage_line(assessment: Assessment) -> str:
 def data_notes(assessment: Assessment) -> list[str]:
     """Each kidney test's value and age, and what is missing or estimated."""
     facts, notes = assessment.facts, []
+    computed = "computed from creatinine" if str(facts.get("egfr_source")) == "creatinine" else ""
     tests = (
-        (
-            "eGFR",
-            "egfr",
-            egfr_text(facts),
-            "computed from creatinine" if str(facts.get("egfr_source")) == "creatinine" else "",
-        ),
+        ("eGFR", "egfr", egfr_text(facts), computed),
         ("ACR", "acr", acr_text(facts, both_units=True), acr_origin(facts)),
     )
     for label, short, text, origin in tests:
@@ -102,9 +98,8 @@ def data_notes(assessment: Assessment) -> list[str]:
             parts.append("date not given")
         notes.append(", ".join(filter(None, parts)))
     reasons = assessment.explanation.contributions if assessment.explanation else ()
-    if missing := [
-        r.label for r in reasons if isinstance(r, UnrecordedReason) and r.feature not in ("egfr", "acr_mg_g")
-    ]:
+    unrecorded = [each for each in reasons if isinstance(each, UnrecordedReason)]
+    if missing := [each.label for each in unrecorded if each.feature not in ("egfr", "acr_mg_g")]:
         more = f", and {len(missing) - 4} more" if len(missing) > 4 else ""
         notes.append(f"Scored without: {', '.join(missing[:4])}{more}")
     return notes

@@ -9,10 +9,11 @@ from ckd_core.care.values import acr_origin, acr_text, egfr_text
 from ckd_core.charts.patient import stage_grid
 from ckd_core.charts.theme import sentence
 from ckd_core.explain.stages import NextStages
-from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.document import Chart, Section, Text
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.tiers.policy import percent
+
+_NEXT_STAGES = "Next stages"
 
 
 def change_text(patient: pd.Series) -> str:
@@ -26,8 +27,11 @@ def change_text(patient: pd.Series) -> str:
 
 
 def trend_text(patient: pd.Series) -> str:
-    slope = f" ({round(patient['egfr_slope']):+d} a year)".replace("+0", "0") if _has(patient, "egfr_slope") else ""
-    return egfr_text(patient) and egfr_text(patient) + slope
+    egfr = egfr_text(patient)
+    if not (egfr and _has(patient, "egfr_slope")):
+        return egfr
+    slope = round(patient["egfr_slope"])
+    return f"{egfr} ({slope:+d} a year)" if slope else f"{egfr} (0 a year)"
 
 
 def kdigo_text(patient: pd.Series) -> str:
@@ -63,7 +67,7 @@ def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
         "Urine ACR": lambda patient: acr_text(patient) + (" (est.)" if acr_origin(patient) else ""),
         "Referral criteria met": lambda patient: sentence(_stored("referral")(patient)),
         "Why not scored": _stored("not_scored_reason"),
-        "Main reason": lambda patient: _stored("reason")(patient).replace(f" {VARIABLES['egfr'].unit}", ""),
+        "Main reason": _stored("reason"),
         "KDIGO": kdigo_text,
         "Review": _stored("review"),
         "Provider": _stored("provider"),
@@ -82,15 +86,11 @@ def _stored(column: str) -> Callable[[pd.Series], str]:
     return lambda patient: str(patient[column]) if _has(patient, column) else ""
 
 
-_TITLE = "Next stages"
-
-
 def next_stages_section(found: NextStages) -> Section:
     if found.why_none or np.isnan(found.risks).all():
         why = found.why_none or "Too few patients like this one reached a lower stage"
-        return Section(
-            _TITLE, (Text(f"The models of '{found.source}' give no risks here. {why}. This does not mean low risk."),)
-        )
+        said = f"The models of '{found.source}' give no risks here. {why}. This does not mean low risk."
+        return Section(_NEXT_STAGES, (Text(said),))
     how = (
         f"Each cell is a separate model, from '{found.source}', so the grid takes running maxima: risk never falls "
         "with time, and a lower threshold is never likelier than a higher one."
@@ -99,4 +99,4 @@ def next_stages_section(found: NextStages) -> Section:
         how += " A dash marks a cell with too few events to learn from."
     if found.synthetic:
         how += f" {SYNTHETIC}"
-    return Section(_TITLE, (Chart(stage_grid(found), how),))
+    return Section(_NEXT_STAGES, (Chart(stage_grid(found), how),))

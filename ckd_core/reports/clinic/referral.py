@@ -6,6 +6,7 @@ from typing import Any
 
 from ckd_core.charts.trajectory import g_bands
 from ckd_core.features.history import History
+from ckd_core.reports.document import filled
 
 _REASONS_SHOWN = 6
 _LEFT, _RIGHT, _TOP, _BOTTOM = 22, 332, 4, 126
@@ -36,11 +37,9 @@ def referral_html(referral: Referral) -> str:
 
     Text too long to fit legibly runs on to a second page.
     """
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    environment = Environment(loader=PackageLoader("ckd_core.reports"), autoescape=True, undefined=StrictUndefined)
     reasons = sorted((each for each in referral.reasons if abs(each[1]) > 0), key=lambda each: -abs(each[1]))
-    return environment.get_template("referral.html").render(
+    return filled(
+        "referral.html",
         referral=referral,
         reasons=[(text, size > 0, abs(size / reasons[0][1])) for text, size in reasons[:_REASONS_SHOWN]],
         trend=_trend(referral.history) if referral.history else None,

@@ -57,12 +57,16 @@ def files_table(review: QualityReview) -> pd.DataFrame:
 
 
 def columns_table(review: QualityReview) -> pd.DataFrame:
-    """A header that is read alike in several files is listed once."""
+    rows = [(header, label, f"{count:,}") for (header, label), count in _missing_by_column(review).items()]
+    return pd.DataFrame(rows, columns=["Column", "Read as", "Missing"])
+
+
+def _missing_by_column(review: QualityReview) -> Counter[tuple[str, str]]:
+    """By header and what it was read as, so a header that is read alike in several files is listed once."""
     missing: Counter[tuple[str, str]] = Counter()
     for column in review.report.columns:
         missing[column.header, column.label] += column.missing
-    rows = [(header, label, f"{count:,}") for (header, label), count in missing.items()]
-    return pd.DataFrame(rows, columns=["Column", "Read as", "Missing"])
+    return missing
 
 
 def values_section(review: QualityReview) -> Section:
@@ -161,8 +165,8 @@ def review_lines(review: QualityReview) -> Iterator[str]:
     if len(rest := files.iloc[MOST_ROWS:]):
         read, kept, aside = rest.drop(columns="File").sum()
         yield f"{counted(len(rest), 'more file')}: {read:,} rows read, {kept:,} kept, {aside:,} set aside."
-    for header, label, missing in columns_table(review).itertuples(index=False):
-        yield f"  {header}: {label}" + (f", {missing} missing" if missing != "0" else "")
+    for (header, label), missing in _missing_by_column(review).items():
+        yield f"  {header}: {label}" + (f", {missing:,} missing" if missing else "")
     yield from review.report.notes
     makers = [rows_section, values_section, missing_section, coverage_section]
     if review.contents.shape is Shape.RECORDS:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from ckd_core.charts.accuracy import auc_by_time, decision_curves
 from ckd_core.charts.accuracy import calibration as calibration_chart
+from ckd_core.charts.layout import outcome_line
 from ckd_core.charts.subgroups import forest, roc
-from ckd_core.charts.theme import patient_count, sentence
+from ckd_core.charts.theme import patient_count
 from ckd_core.clinical.results import numbers
 from ckd_core.evaluation import accuracy as measures
 from ckd_core.evaluation.accuracy import TOO_FEW, Interval, observed_over_expected, why_unmeasurable
@@ -51,7 +52,7 @@ def overall(evidence: Evidence, risks: Mapping[Horizon, FloatArray]) -> Iterator
         yield Text(f"Figures need {LEAST_EVENTS} patients with the outcome and {LEAST_EVENTS} without.")
     if not evidence.exported and len(areas := measures.auc_over_time(evidence.risk, follow_up, evidence.horizon)) > 1:
         how = "Each point is how well these same risks rank the outcomes seen by that month. Higher is better."
-        yield Chart(auc_by_time(areas, f"{sentence(evidence.question)}; {patient_count(len(follow_up))}"), how)
+        yield Chart(auc_by_time(areas, outcome_line(evidence.outcome, evidence.horizon, len(follow_up))), how)
 
 
 @analysis("Calibration")
@@ -72,7 +73,7 @@ def calibration(evidence: Evidence) -> Iterator[Part]:
     how = "Each point is a group of patients with similar risks. On the diagonal, predicted and observed agree."
     if evidence.exported:
         # Tenths are moved onto the decision curves' thresholds, since two cuts close together cannot both be shown.
-        step = _step(evidence)
+        step = _thresholds(evidence)[0]
         tenths = step * np.unique(np.round(np.quantile(risk, np.arange(1, 10) / 10) / step))
         edges = [edge for edge in tenths[::-1] if evidence.gate.outcomes(risk >= edge)]
         bins = calibration_groups(risk, follow_up, horizon.days, np.searchsorted(edges[::-1], risk, side="right"))
@@ -187,9 +188,7 @@ def _curves(evidence: Evidence, rules: Mapping[str, FloatArray], rows: BoolArray
         rules = {label: risk for label, risk in rules.items() if label != _EGFR_RULE}
     flagging = {label: Flagging.of(risk[rows], follow_up, evidence.horizon.days) for label, risk in rules.items()}
     observed = flagging[_MODEL].precision[-1]
-    thresholds: FloatArray = _step(evidence) * np.arange(
-        1, (_EXPORTED_THRESHOLDS if evidence.exported else _THRESHOLDS) + 1, dtype=float
-    )
+    thresholds = _thresholds(evidence)
     if evidence.exported:
         thresholds = thresholds[[gate.outcomes(*(rows & (risk >= at) for risk in rules.values())) for at in thresholds]]
     if len(thresholds) < 2:
@@ -197,19 +196,17 @@ def _curves(evidence: Evidence, rules: Mapping[str, FloatArray], rows: BoolArray
         return
     benefits = {label: each.net_benefit(thresholds) for label, each in flagging.items()}
     treat_all = observed - (1 - observed) * thresholds / (1 - thresholds)
-    yield Chart(
-        decision_curves(
-            thresholds, benefits, treat_all, f"{sentence(evidence.question)}; {patient_count(len(follow_up))}"
-        ),
-        "At the risk where you would act, the highest line is the best rule. Below zero, a rule does net harm.",
-    )
+    subtitle = outcome_line(evidence.outcome, evidence.horizon, len(follow_up))
+    how = "At the risk where you would act, the highest line is the best rule. Below zero, a rule does net harm."
+    yield Chart(decision_curves(thresholds, benefits, treat_all, subtitle), how)
 
 
-def _step(evidence: Evidence) -> float:
-    """Between thresholds, which pass the overall risk, where treating all stops paying, and every cutoff in use."""
+def _thresholds(evidence: Evidence) -> FloatArray:
+    """In equal steps from 0, past the overall risk, where treating all stops paying, and every cutoff in use."""
     observed = evidence.basis.overall.risk if evidence.basis.overall else 0
     last = min(max(3 * observed, 1.5 * evidence.cutoffs.values[-1]), 0.95)
-    return last / (_EXPORTED_THRESHOLDS if evidence.exported else _THRESHOLDS)
+    count = _EXPORTED_THRESHOLDS if evidence.exported else _THRESHOLDS
+    return last / count * np.arange(1, count + 1, dtype=float)
 
 
 def _accuracy_cells(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> dict[str, str]:

@@ -17,6 +17,8 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.summary import TierBasis
 
 _Options = ParamSpec("_Options")
+_Findings = Callable[Concatenate["Evidence", _Options], Iterable[Part]]
+_Analysis = Callable[Concatenate["Evidence", _Options], Section]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +65,10 @@ class Evidence:
         return TierBasis.build(self.risk, self.follow_up, self.horizon)
 
 
-def analysis(
-    title: str, needs_outcomes: bool = True
-) -> Callable[
-    [Callable[Concatenate[Evidence, _Options], Iterable[Part]]], Callable[Concatenate[Evidence, _Options], Section]
-]:
+def analysis(title: str, needs_outcomes: bool = True) -> Callable[[_Findings[_Options]], _Analysis[_Options]]:
     """Make a section of a function's parts, or of the reason that these patients cannot be analysed."""
 
-    def titled(
-        parts: Callable[Concatenate[Evidence, _Options], Iterable[Part]],
-    ) -> Callable[Concatenate[Evidence, _Options], Section]:
+    def titled(parts: _Findings[_Options]) -> _Analysis[_Options]:
         @wraps(parts)
         def section(evidence: Evidence, /, *given: _Options.args, **named: _Options.kwargs) -> Section:
             if not len(evidence.risk):

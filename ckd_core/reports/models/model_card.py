@@ -12,7 +12,7 @@ from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.reports.suppression import HIDDEN
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH
-from ckd_core.studies.study import EligibilityRule, Study
+from ckd_core.studies.study import Study
 from ckd_core.terminology.code_sets import CODE_SETS
 
 _LISTED = 40
@@ -41,16 +41,14 @@ def outcome_section(predictions: Predictions, study: Study | None) -> Section:
 
 
 def eligibility(study: Study) -> list[Part]:
-    def listed(rules: tuple[EligibilityRule, ...]) -> str:
-        return "; ".join(rule.label for rule in rules) or "none"
-
     population = study.population
-    return [
-        Text(
-            f"Patients were aged {population.min_age} or more, with {population.history_days} days of history and no "
-            f"earlier outcome. Required: {listed(population.include)}. Excluded: {listed(population.exclude)}."
-        )
-    ]
+    required = "; ".join(rule.label for rule in population.include) or "none"
+    excluded = "; ".join(rule.label for rule in population.exclude) or "none"
+    said = (
+        f"Patients were aged {population.min_age} or more, with {population.history_days} days of history and no "
+        f"earlier outcome. Required: {required}. Excluded: {excluded}."
+    )
+    return [Text(said)]
 
 
 def missing_data(predictions: Predictions, disclosure: Disclosure) -> Section:
@@ -79,19 +77,15 @@ def missing_data(predictions: Predictions, disclosure: Disclosure) -> Section:
 def methods(predictions: Predictions) -> Section:
     if predictions.model.learnt_from is None:
         return Section("Analytical methods", (Text("A published equation, used as it is. Nothing was learnt here."),))
-    return Section(
-        "Analytical methods",
-        (
-            Text(
-                "Five-fold cross-validation by patient. Screening, imputation, tuning and calibration were done inside "
-                "each training fold, and every result below is for patients whom the fit had not seen."
-            ),
-            Text(
-                "Loss to follow-up is allowed for by weighting. Whatever class weights or sampling the learner used, "
-                "its score is calibrated to the whole population, so the output is a risk."
-            ),
-        ),
+    validation = Text(
+        "Five-fold cross-validation by patient. Screening, imputation, tuning and calibration were done inside "
+        "each training fold, and every result below is for patients whom the fit had not seen."
     )
+    weighting = Text(
+        "Loss to follow-up is allowed for by weighting. Whatever class weights or sampling the learner used, "
+        "its score is calibrated to the whole population, so the output is a risk."
+    )
+    return Section("Analytical methods", (validation, weighting))
 
 
 def limitations(cautions: tuple[str, ...]) -> Section:
@@ -104,9 +98,7 @@ def limitations(cautions: tuple[str, ...]) -> Section:
 
 
 def versions(facts: Mapping[str, str]) -> Section:
-    return Section(
-        "Versions and reproducibility", (Table(pd.DataFrame({"What": list(facts), "Value": list(facts.values())})),)
-    )
+    return Section("Versions and reproducibility", (Table(pd.DataFrame(facts.items(), columns=["What", "Value"])),))
 
 
 def _conditions(names: tuple[str, ...]) -> str:

@@ -14,7 +14,7 @@ def data_verdict(checks: Checks) -> str:
     subjects = list(dict.fromkeys(shift.subject for shift in checks.alarms))
     if not subjects:
         return "No new shift in inputs, missingness or scores."
-    more = f" and {len(subjects) - _MOST_NAMED} more" * (len(subjects) > _MOST_NAMED)
+    more = f" and {len(subjects) - _MOST_NAMED} more" if len(subjects) > _MOST_NAMED else ""
     return f"Shifted: {', '.join(subjects[:_MOST_NAMED])}{more}. Check the extract and its units before acting on it."
 
 
@@ -23,7 +23,7 @@ def outcome_verdict(checks: Checks) -> str:
     if not judged:
         return "Too few outcomes have matured to judge the risks."
     verdicts = (f"{each.verdict} {each.horizon.within} (observed/expected {_ratio(each)})." for each in judged)
-    return " ".join(verdicts) + " Consider recalibrating." * checks.miscalibrated
+    return " ".join(verdicts) + (" Consider recalibrating." if checks.miscalibrated else "")
 
 
 def monitoring_section(checks: Checks) -> Section:

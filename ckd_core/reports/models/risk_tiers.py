@@ -102,9 +102,9 @@ def tier_profiles(evidence: Evidence) -> Iterator[Part]:
     tiers, gate = _tiers(evidence), evidence.gate
     if not gate.sizes(*tiers.values()):
         yield Note(LEFT_OUT)
-    elif (
-        table := characteristics(evidence.patients, tiers, True, gate.sizes, SMALL + 1 if evidence.exported else 1)
-    ).empty:
+        return
+    table = characteristics(evidence.patients, tiers, True, gate.sizes, SMALL + 1 if evidence.exported else 1)
+    if table.empty:
         yield Text("These data have no recognised clinical columns to describe the tiers by.")
     else:
         yield Table(table.fillna(HIDDEN), f"{HOW_TO_READ} {HOW_TESTED} Tiers differ by design in what the model uses.")

@@ -31,12 +31,11 @@ def budget_section(
         parts.insert(0, Note(_PLACEHOLDERS if priced else _UNPRICED))
     parts.append(Text(_METHOD))
     if public:
-        said = "; ".join(
-            f"{label}: {getattr(assumed, name):,.10g}"
-            for name, label in LABELS.items()
-            if (first.dialysis_starts is not None or not name.startswith("dialysis"))
-            and (priced or not name.endswith("_cost"))
-        )
+        unused: set[str] = set() if priced else {"test_cost", "visit_cost", "dialysis_cost"}
+        if first.dialysis_starts is None:
+            unused |= {"dialysis_cost", "dialysis_pct"}
+        used = {label: getattr(assumed, name) for name, label in LABELS.items() if name not in unused}
+        said = "; ".join(f"{label}: {value:,.10g}" for label, value in used.items())
         parts.append(Text(f"Assumed{' (placeholders)' if assumed.placeholders else ''}. {said}."))
     return Section(f"Budget for {question}", parts)
 
