@@ -173,9 +173,8 @@ def coarse_curves(groups: Mapping[str, Mapping[float, Estimate]], outcome: str) 
     figure = go.Figure()
     for name, points in groups.items():
         years = [0, *(day / DAYS_PER_YEAR for day in points)]
-        risks, lows, highs = zip(
-            (0, 0, 0), *((each.risk, each.low, each.high) for each in points.values()), strict=True
-        )
+        risks = [0, *(each.risk for each in points.values())]
+        lows, highs = [0, *(each.low for each in points.values())], [0, *(each.high for each in points.values())]
         bars = error_bars(risks, lows, highs)
         figure.add_scatter(name=plain(name), x=years, y=risks, error_y=bars, mode="lines+markers")
     figure.update_xaxes(title="Years", hoverformat=".1f")

@@ -1,4 +1,4 @@
-"""What drives risk across a cohort: importance, beeswarm and dependence plots."""
+"""What drives risk across a cohort: importance, beeswarm and dependence plots of SHAP values, and LightGBM's gain."""
 
 import numpy as np
 import pandas as pd
