@@ -2,20 +2,12 @@
 
 from dataclasses import dataclass
 
-import pyarrow.parquet as pq
-
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.proposal import ColumnProposal, Proposal
 from ckd_core.ingest.readers.reader import Reading
-from ckd_core.ingest.report import (
-    SET_ASIDE,
-    ColumnReport,
-    FileReport,
-    ImportReport,
-    set_aside_path,
-)
+from ckd_core.ingest.report import ColumnReport, FileReport, ImportReport, set_aside_path
 from ckd_core.ingest.roles import IGNORE, ROLES
 from ckd_core.records.dataset import Dataset, Shape
 
@@ -74,10 +66,7 @@ def _examples(column: Column, ledger: ImportLog) -> tuple[str, ...]:
 
 
 def write_set_aside(dataset: Dataset, ledger: ImportLog) -> None:
-    listed = ledger.connection.sql('SELECT * FROM set_aside ORDER BY file, line, "column"')
-    with pq.ParquetWriter(set_aside_path(dataset), SET_ASIDE) as writer:
-        for batch in listed.to_arrow_reader():
-            writer.write_batch(batch.cast(SET_ASIDE))
+    ledger.connection.sql('FROM set_aside ORDER BY file, line, "column"').write_parquet(str(set_aside_path(dataset)))
 
 
 def report_of(opened: Opened, patients: int) -> ImportReport:

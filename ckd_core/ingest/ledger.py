@@ -15,8 +15,10 @@ from ckd_core.records.dataset import Dataset
 
 LINE_BITS = 40
 """A row's id holds its line in these low bits, and above them its file's number, counted from 1."""
-GROUPED_REASON = "if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason)"
+GROUPED_REASON = "if(is_repeat, 'Repeats an earlier row', reason)"
 """SQL for why a row was set aside, without the line that would make every repeat a reason of its own."""
+REASON_COUNTS = f"""
+    SELECT {GROUPED_REASON} AS why, count(*) FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY 2 DESC, why"""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,10 @@ class ImportLog:
         self.rows_read: dict[str, int] = {}
         self.ignored: set[str] = set()
         """The tables in `rows_read` that have no rows, and were given to no reader."""
-        self.execute('CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT, value TEXT, reason TEXT)')
+        # A reason is worded for people. What code needs to know of it is in the two flags.
+        self.execute("""
+            CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT DEFAULT '', value TEXT, reason TEXT,
+                is_repeat BOOLEAN DEFAULT false, implausible BOOLEAN DEFAULT false)""")
 
     def execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Run SQL. Users' text goes in `parameters`, never in `sql`."""
@@ -122,33 +127,34 @@ class ImportLog:
 
     def set_aside_line(self, file: str, line: int, value: str, reason: str) -> None:
         """List a row that never enters its table."""
-        self.execute("INSERT INTO set_aside VALUES (?, ?, '', ?, ?)", file, line, value, reason)
+        self.execute("INSERT INTO set_aside (file, line, value, reason) VALUES (?, ?, ?, ?)", file, line, value, reason)
 
     def set_aside_rows(self, relation: str, reasons_sql: str, shown: Column | None) -> None:
-        """Take rows out of a table. `reasons_sql` selects their `id` and `reason`."""
+        """Take rows out of a table. `reasons_sql` selects their `id`, `reason` and, for repeats, `is_repeat`."""
         value = f"coalesce({shown.field}, '')" if shown else "''"
         self.execute(
             f"CREATE OR REPLACE TABLE leaving AS {reasons_sql}; "
-            f"INSERT INTO set_aside SELECT file, line, '', {value}, reason FROM {relation} JOIN leaving "
-            f"USING (id); DELETE FROM {relation} WHERE id IN (SELECT id FROM leaving)"
+            f"INSERT INTO set_aside BY NAME SELECT file, line, {value} AS value, leaving.* EXCLUDE (id) "
+            f"FROM {relation} JOIN leaving USING (id); DELETE FROM {relation} WHERE id IN (SELECT id FROM leaving)"
         )
 
-    def set_aside_cells(self, column: Column, row_ids: Iterable[int], reason: str) -> None:
+    def set_aside_cells(self, column: Column, row_ids: Iterable[int], reason: str, implausible: bool = False) -> None:
         """List the values that a column has in some rows. The caller leaves them out."""
-        self._list(column, "id", pa.array(row_ids, pa.int64()), reason)
+        self._list(column, "id", pa.array(row_ids, pa.int64()), reason, implausible)
 
     def set_aside_texts(self, column: Column, texts: Iterable[str], reason: str) -> None:
         """List every cell of a column that holds one of these texts. The caller leaves them out."""
-        self._list(column, column.sql, pa.array(texts, pa.string()), reason)
+        self._list(column, column.sql, pa.array(texts, pa.string()), reason, implausible=False)
 
-    def _list(self, column: Column, key: str, wanted: pa.Array, reason: str) -> None:
+    def _list(self, column: Column, key: str, wanted: pa.Array, reason: str, implausible: bool) -> None:
         if len(wanted):
             self.connection.register("wanted", pa.table({"wanted": wanted}))
             self.execute(
-                f"INSERT INTO set_aside SELECT file, line, ?, coalesce({column.field}, ''), ? "
+                f"INSERT INTO set_aside SELECT file, line, ?, coalesce({column.field}, ''), ?, false, ? "
                 f"FROM {column.relation} WHERE {key} IN (SELECT wanted FROM wanted)",
                 column.header,
                 reason,
+                implausible,
             )
 
     def texts(self, column: Column) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 from pydantic import TypeAdapter
 
 from ckd_core.ingest.proposal import KeptAnswers
@@ -13,15 +12,7 @@ from ckd_core.records.dataset import Dataset, connect
 
 _ANSWERS = "answers.json"
 # A whole row that was set aside has an empty `column`.
-SET_ASIDE = pa.schema(
-    [
-        ("file", pa.string()),
-        ("line", pa.int64()),
-        ("column", pa.string()),
-        ("value", pa.string()),
-        ("reason", pa.string()),
-    ]
-)
+SET_ASIDE_COLUMNS = ["file", "line", "column", "value", "reason"]
 
 
 @dataclass(frozen=True)
@@ -83,7 +74,7 @@ def read_set_aside(dataset: Dataset, limit: int | None = None) -> pd.DataFrame:
     """The rows and values that were not used, in file order: file, line, column, value, reason."""
     with connect() as connection:
         listed = connection.read_parquet(str(set_aside_path(dataset)))
-        return (listed if limit is None else listed.limit(limit)).df()
+        return (listed if limit is None else listed.limit(limit)).df()[SET_ASIDE_COLUMNS]
 
 
 def set_aside_path(dataset: Dataset) -> Path:

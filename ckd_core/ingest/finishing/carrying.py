@@ -114,8 +114,8 @@ def store_staged(dataset: Dataset, staging: Staging) -> None:
 def store_unkept(dataset: Dataset, ledger: ImportLog) -> None:
     """Call once `kept` is made. What was set aside is not carried, and what was carried is not lost unreported."""
     ledger.execute("""
-        CREATE TABLE not_carried AS SELECT id, min(reason) AS reason FROM dropped
-        SEMI JOIN placed USING (id) ANTI JOIN kept USING (id) GROUP BY id
+        CREATE TABLE not_carried AS SELECT id, min(reason) AS reason, arg_min(is_repeat, dropped.reason) AS is_repeat
+        FROM dropped SEMI JOIN placed USING (id) ANTI JOIN kept USING (id) GROUP BY id
     """)
     ledger.connection.sql("SELECT id FROM not_carried").write_parquet(_path(dataset, "unkept"))
     if ledger.earlier:

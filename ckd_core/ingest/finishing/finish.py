@@ -84,7 +84,8 @@ def _set_aside_rows(tables: Sequence[Matched], ledger: ImportLog) -> None:
         ) GROUP BY word;
 
         CREATE TABLE unkept AS
-        SELECT id, coalesce(min(reason), 'Has no code or name') AS reason FROM (
+        SELECT id, coalesce(min(reason), 'Has no code or name') AS reason,
+            coalesce(arg_min(is_repeat, dropped.reason), false) AS is_repeat FROM (
             SELECT id FROM ({rows}) LEFT JOIN kept_bits ON word = id >> 5 WHERE (coalesce(bits, 0) >> (id & 31)) & 1 = 0
         ) LEFT JOIN dropped USING (id) GROUP BY id
     """)

@@ -150,7 +150,8 @@ def _convert(ledger: ImportLog) -> None:
                 WHEN value IS NULL THEN 'Not a number'
                 WHEN given_unit IS NULL THEN 'Has no unit'
                 WHEN factor IS NULL THEN 'The unit cannot be converted to {lab.unit}'
-                ELSE 'Outside {lab.plausible[0]:g} to {lab.plausible[1]:g} {lab.unit}' END AS reason
+                ELSE 'Outside {lab.plausible[0]:g} to {lab.plausible[1]:g} {lab.unit}' END AS reason,
+                value NOT NULL AND given_unit NOT NULL AND factor NOT NULL AS implausible
             FROM results WHERE measure = '{measure}' AND {unusable}""",
             lab.label,
             ledger,

@@ -43,10 +43,8 @@ def merge_patients(staging: Staging) -> int:
     """Make `people`, and count them. Each field has its latest value, as a later extract knows of a death."""
     ledger = staging.ledger
     fields = [*_FIELDS, *staging.extra_fields.values()]
-    ledger.execute(
-        "INSERT INTO dropped SELECT id, 'Has no patient id' FROM staged_patients WHERE patient IS NULL; "
-        "DELETE FROM staged_patients WHERE patient IS NULL"
-    )
+    staging.drop("staged_patients WHERE patient IS NULL", "'Has no patient id'")
+    ledger.execute("DELETE FROM staged_patients WHERE patient IS NULL")
     latest = [
         f"if(min({field}) = max({field}), min({field}), NULL)" if field in _UNCHANGING else f"arg_max({field}, id)"
         for field in fields
@@ -66,7 +64,7 @@ def merge_patients(staging: Staging) -> int:
             ledger,
         )
     list_values(
-        "SELECT id, birth_date::TEXT AS shown, 'After the date of death' AS reason "
+        "SELECT id, birth_date::TEXT AS shown, 'After the date of death' AS reason, true AS implausible "
         "FROM people WHERE birth_date > death_date",
         "birth_date",
         ledger,

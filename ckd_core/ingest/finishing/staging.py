@@ -29,7 +29,7 @@ _TABLES = {
     "rank FLOAT, slot INTEGER, cost DOUBLE",
     "staged_drugs": "system TEXT, code TEXT, ingredient TEXT, atc TEXT",
     "staged_sources": "source TEXT, replaces BOOLEAN",
-    "dropped": "reason TEXT",
+    "dropped": "reason TEXT, is_repeat BOOLEAN DEFAULT false",
 }
 _CODES_IN_A_CELL = 1000
 
@@ -66,6 +66,10 @@ class Staging:
 
     def add_sources(self, source: str, identity: str, replaces: str) -> None:
         self._add("staged_sources", source, {"source": identity, "replaces": replaces})
+
+    def drop(self, source: str, reason: str = "reason") -> None:
+        """Say why these rows are set aside, should nothing of them be kept."""
+        self._add("dropped", source, {"reason": reason})
 
     def add_events(self, kind: Kind, source: str, **fields: str) -> None:
         self._add("staged_events", source, fields | {"kind": f"'{kind}'"})
@@ -116,9 +120,14 @@ def located(sql: str) -> str:
 
 
 def list_values(sql: str, column: str, ledger: ImportLog) -> int:
-    """List values that are left out of rows that stay, and count them. `sql` selects `id`, `shown` and `reason`."""
+    """List values that are left out of rows that stay, and count them.
+
+    `sql` selects `id`, `shown`, `reason` and, if any value may be so, `implausible`.
+    """
     ((count,),) = ledger.execute(
-        f"INSERT INTO set_aside SELECT file, line, ?, shown, reason FROM {located(sql)}", column
+        f'INSERT INTO set_aside BY NAME SELECT * EXCLUDE (id, shown), shown AS value, ? AS "column" '
+        f"FROM {located(sql)}",
+        column,
     )
     return int(count)
 
@@ -127,6 +136,6 @@ def drop_repeats(sql: str, ledger: ImportLog) -> None:
     """Give the reason for rows that say nothing new. `sql` selects their `id` and the `original`'s."""
     ledger.execute(
         f"INSERT INTO dropped SELECT id, 'Repeats line ' || (original & {(1 << LINE_BITS) - 1}) || "
-        f"if(id >> {LINE_BITS} = source, '', ' of ' || file) "
+        f"if(id >> {LINE_BITS} = source, '', ' of ' || file), true "
         f"FROM ({sql}) JOIN files ON source = original >> {LINE_BITS}"
     )

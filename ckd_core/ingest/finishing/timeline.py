@@ -3,7 +3,7 @@
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import drop_repeats, located
 from ckd_core.ingest.finishing.terms import SPELLING
-from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, ImportLog
+from ckd_core.ingest.ledger import LINE_BITS, REASON_COUNTS, ImportLog
 from ckd_core.records.dataset import Dataset
 from ckd_core.terminology.codes import ICD10_START
 
@@ -71,7 +71,7 @@ def place_events(ledger: ImportLog) -> None:
         FROM dated LEFT JOIN lives USING (patient) LEFT JOIN stay_days USING (patient, date);
 
         DROP TABLE staged_events;
-        INSERT INTO dropped SELECT id, reason FROM placed WHERE reason NOT NULL
+        INSERT INTO dropped (id, reason) SELECT id, reason FROM placed WHERE reason NOT NULL
     """)
 
 
@@ -93,7 +93,8 @@ def keep_events(ledger: ImportLog) -> None:
         SELECT entry, id FROM sound ANTI JOIN repeats USING (entry) WHERE kind = 'encounter' AND encounter_id NOT NULL
         QUALIFY id >> {LINE_BITS} < max(id >> {LINE_BITS}) OVER (PARTITION BY person, encounter_id, date, part);
 
-        INSERT INTO dropped SELECT id, 'A later file has another version of this encounter' FROM corrected;
+        INSERT INTO dropped (id, reason)
+        SELECT id, 'A later file has another version of this encounter' FROM corrected;
         CREATE VIEW kept AS FROM sound ANTI JOIN (SELECT entry FROM repeats UNION ALL SELECT entry FROM corrected)
         USING (entry)
     """)
@@ -154,10 +155,6 @@ def write_events(dataset: Dataset, ledger: ImportLog) -> None:
 
 
 def note_dropped(ledger: ImportLog) -> None:
-    reasons = ledger.execute(
-        f"SELECT {GROUPED_REASON} AS why, count(*) "
-        """FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why"""
-    )
-    if reasons:
+    if reasons := ledger.execute(REASON_COUNTS):
         counts = "; ".join(f"{reason[0].lower()}{reason[1:]} ({count:,})" for reason, count in reasons)
         ledger.note(f"Set aside {counted(sum(count for _, count in reasons), 'row')}: {counts}.")

@@ -51,7 +51,7 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     metadata = list(_LAYOUT.parts(tables, "codes", ledger))
     _list_meanings(shards, metadata, ledger)
     ledger.execute(f"CREATE TABLE meds AS {' UNION ALL '.join(map(_rows, shards))}")
-    ledger.execute("INSERT INTO dropped SELECT id, reason FROM meds WHERE reason NOT NULL")
+    staging.drop("meds WHERE reason NOT NULL")
     _stage_patients(staging)
     _stage_visits(staging)
     _stage_drugs(staging)

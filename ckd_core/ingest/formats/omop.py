@@ -172,7 +172,7 @@ def _stage_people(parts: Parts, staging: Staging) -> None:
             f"CASE WHEN {patient} IS NULL THEN 'Has no patient id' WHEN {died} IS NULL THEN 'Has no date' "
             f"WHEN {patient} IN (FROM persons) THEN NULL ELSE 'No patient has this id' END"
         )
-        ledger.execute(f"INSERT INTO dropped SELECT id, {reason} AS reason FROM {part.source} WHERE reason NOT NULL")
+        staging.drop(f"{part.source} WHERE {reason} NOT NULL", reason)
         staging.add_patients(f"{part.source} WHERE {reason} IS NULL", patient=patient, death_date=died)
 
 

@@ -81,10 +81,8 @@ def stage_coded(part: LayoutTable, table: str, staging: Staging) -> int:
         identity = f"concat_ws('/', {key(part, 'measurement_id')}, {fields['patient']}, {began}, {', '.join(keys[:3])})"
         staging.add_sources(part.source, identity, "true")
     if home is None:
-        ledger.execute(
-            "INSERT INTO dropped SELECT id, if(meanings.kind = '', 'An observation of no known condition or test', "
-            f"'An observation answered no') FROM {source} WHERE meanings.kind = '' OR {denied}"
-        )
+        reason = "if(meanings.kind = '', 'An observation of no known condition or test', 'An observation answered no')"
+        staging.drop(f"{source} WHERE meanings.kind = '' OR {denied}", reason)
     return unlisted
 
 

@@ -10,7 +10,7 @@ from statistics import median
 
 import duckdb
 
-from ckd_core.ingest.ledger import GROUPED_REASON
+from ckd_core.ingest.ledger import REASON_COUNTS
 from ckd_core.ingest.quality.term_coverage import Coverage, measure_coverage
 from ckd_core.ingest.report import set_aside_path
 from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
@@ -97,8 +97,11 @@ class LeftOut:
     reason: str
     values: int
     example: str
-    implausible: bool
-    """Read, but impossible in a living patient. The others were unreadable, contradictory or in no known unit."""
+    implausible: bool | None
+    """Read, but impossible in a living patient. The others were unreadable, contradictory or in no known unit.
+
+    None in a dataset stored by a release that did not record which.
+    """
 
 
 @dataclass(frozen=True)
@@ -126,13 +129,18 @@ class Quality:
 def measure_quality(dataset: Dataset) -> Quality:
     held = dataset.contents
     with dataset.connect() as connection:
-        connection.read_parquet(str(set_aside_path(dataset))).create_view("set_aside")
+        connection.read_parquet(str(set_aside_path(dataset))).create_view("listed")
+        # The first release stored no flags, so its are null.
+        connection.execute(
+            "CREATE VIEW set_aside AS FROM listed UNION ALL BY NAME "
+            "SELECT NULL::BOOLEAN AS is_repeat, NULL::BOOLEAN AS implausible WHERE false"
+        )
         if held.shape is Shape.BASELINE:
             missing = _missing_columns(connection, dataset)
         else:
             missing = _missing_records(connection) if held.shape is Shape.RECORDS else _missing_ties(connection)
         return Quality(
-            reasons=_reasons(connection),
+            reasons=tuple(SetAsideCount(*row) for row in connection.sql(REASON_COUNTS).fetchall()),
             values_left_out=_values_left_out(connection),
             coverage=measure_coverage(connection, held),
             missing=missing,
@@ -154,17 +162,9 @@ def count_tested(dataset: Dataset, tests: list[str]) -> tuple[int, int]:
     return patients, measured
 
 
-def _reasons(connection: duckdb.DuckDBPyConnection) -> tuple[SetAsideCount, ...]:
-    rows = connection.sql(f"""
-        SELECT {GROUPED_REASON} AS why, count(*)
-        FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY count(*) DESC, why""")
-    return tuple(SetAsideCount(*row) for row in rows.fetchall())
-
-
 def _values_left_out(connection: duckdb.DuckDBPyConnection) -> tuple[LeftOut, ...]:
-    rows = connection.sql(r"""
-        SELECT "column", reason, count(*), coalesce(arg_min(value, line), ''),
-            regexp_matches(reason, '[Oo]utside -?\d|^After the date of death')
+    rows = connection.sql("""
+        SELECT "column", reason, count(*), coalesce(arg_min(value, line), ''), bool_or(implausible)
         FROM set_aside WHERE "column" <> '' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2""")
     return tuple(LeftOut(*row) for row in rows.fetchall())
 

@@ -79,7 +79,7 @@ def set_aside_repeats(matched: Matched, ledger: ImportLog) -> None:
     ledger.set_aside_rows(
         relation,
         "SELECT id, 'Repeats line ' || earliest.line || if(earliest.file = file, '', ' of ' || earliest.file)"
-        f" AS reason FROM (SELECT id, file, min({{'id': id, 'line': line, 'file': file}}) "
+        f" AS reason, true AS is_repeat FROM (SELECT id, file, min({{'id': id, 'line': line, 'file': file}}) "
         f"OVER (PARTITION BY {cells}) AS earliest FROM {relation}) WHERE id > earliest.id",
         matched.first("encounter_id") or matched.first("patient_id"),
     )

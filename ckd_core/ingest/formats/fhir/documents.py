@@ -29,7 +29,7 @@ _TYPES = {
     **dict.fromkeys(("id", "line", "source"), pa.int64()),
     **dict.fromkeys(("earliest", "latest", "ended"), _DAY),
     **dict.fromkeys(("version", "supply_days", "male"), _NUMBER),
-    **dict.fromkeys(("ongoing", "deceased"), pa.bool_()),
+    **dict.fromkeys(("withdrawn", "ongoing", "deceased"), pa.bool_()),
     "aliases": pa.list_(_TEXT),
     "items": pa.list_(_ITEM),
     "links": pa.list_(pa.struct({"target": _TEXT, "rank": _NUMBER})),

@@ -70,9 +70,10 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging.add_sources(
         "linked WHERE own_id NOT NULL AND patient NOT NULL",
         "concat_ws('/', patient, type, own_id)",
-        "coalesce(reason LIKE 'Marked %', type = 'Observation')",
+        "if(reason IS NULL, type = 'Observation', withdrawn AND reason = left_out)",
     )
-    ledger.execute("INSERT INTO dropped SELECT id, reason FROM linked WHERE reason NOT NULL; DROP TABLE linked")
+    staging.drop("linked WHERE reason NOT NULL")
+    ledger.execute("DROP TABLE linked")
     store = finish(staging, used)
 
     def write(dataset: Dataset) -> Contents:

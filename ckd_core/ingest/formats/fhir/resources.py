@@ -58,6 +58,8 @@ class ResourceRow(NamedTuple):
     ended: date | None = None
     unreadable: str | None = None
     """A date that is not one."""
+    withdrawn: bool = False
+    """Left out for its status, which also takes back the copy in an earlier extract."""
     ongoing: bool = False
     """A prescription that is still being taken."""
     items: Sequence[Item] = ()
@@ -82,13 +84,11 @@ def conditional_references(resource: Any, resource_type: str) -> list[str]:
     return [each for known in every(resource, "identifier") for each in identifier_references(known, resource_type)]
 
 
-def _left_out(resource: Any) -> str | None:
+def _withdrawal(resource: Any) -> str | None:
+    """The status or flag by which a resource says that it is not to be counted."""
     stated = [code for field in ("status", "verificationStatus", "intent") for code in codes(resource.get(field))]
-    if status := next((code for code in stated if code in _LEFT_OUT[resource["resourceType"]]), None):
-        return f"Marked {status}"
-    if resource.get("doNotPerform") is True:
-        return "Marked doNotPerform"
-    return "Has a modifier extension, which may change its meaning" if resource.get("modifierExtension") else None
+    flag = "doNotPerform" if resource.get("doNotPerform") is True else None
+    return next((code for code in stated if code in _LEFT_OUT[resource["resourceType"]]), flag)
 
 
 def _event(resource: Any, *dates: str | None, end: str | None = None, **fields: Any) -> ResourceRow:
@@ -104,9 +104,12 @@ def _event(resource: Any, *dates: str | None, end: str | None = None, **fields: 
         resource.get("partOf" if resource["resourceType"] == "Encounter" else "encounter"), "Encounter"
     )
     first, last = when or (None, None)
-    return ResourceRow(
-        subject, encounter, _left_out(resource), first, last, ended.last if ended else None, unreadable, **fields
-    )
+    row = ResourceRow(subject, encounter, None, first, last, ended.last if ended else None, unreadable, **fields)
+    if mark := _withdrawal(resource):
+        return row._replace(left_out=f"Marked {mark}", withdrawn=True)
+    if resource.get("modifierExtension"):
+        return row._replace(left_out="Has a modifier extension, which may change its meaning")
+    return row
 
 
 def _patient(resource: Any) -> ResourceRow:

@@ -43,7 +43,9 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
             patients.ledger.note(f"Converted {counted(rows.sum(), 'value')} from {unit} to {stored_unit}.", column)
     low, high = POSSIBLE[stored]
     impossible = values.notna() & ~values.between(low, high)
-    values = patients.without(column, values, impossible, f"Outside {low:g} to {high:g} {stored_unit}")
+    values = patients.without(
+        column, values, impossible, f"Outside {low:g} to {high:g} {stored_unit}", implausible=True
+    )
     bounds = read["is_bound"] & values.notna()
     typed = patients.texts(column).where(bounds, None)
     if bounds.any():
@@ -104,7 +106,8 @@ def add_age(table: pd.DataFrame, patients: Patients, index_dates: pd.Series) -> 
     before_birthday = on.dt.month * 100 + on.dt.day < born.dt.month * 100 + born.dt.day
     age = (on.dt.year - born.dt.year - before_birthday).astype(float).where(np.isnan(numbers(table, "age")))
     low, high = PLAUSIBLE["age"]
-    age = patients.without(column, age, (age < low) | (age > high), f"Gives an age outside {low} to {high}")
+    impossible = (age < low) | (age > high)
+    age = patients.without(column, age, impossible, f"Gives an age outside {low} to {high}", implausible=True)
     if age.notna().any():
         table["age"] = age.fillna(table.get("age", np.nan))
         patients.ledger.note(f"Gave the age of {counted(age.count(), 'patient')}, as of {when}.", column)

@@ -61,9 +61,11 @@ class Patients:
         days = self.texts(column).map(read_dates(column, self.ledger))
         return self.counted(column, pd.to_datetime(days))
 
-    def without(self, column: Column, values: pd.Series, wrong: pd.Series, reason: str) -> pd.Series:
+    def without(
+        self, column: Column, values: pd.Series, wrong: pd.Series, reason: str, implausible: bool = False
+    ) -> pd.Series:
         """Set some of a column's values aside."""
-        self.ledger.set_aside_cells(column, values.index[wrong], reason)
+        self.ledger.set_aside_cells(column, values.index[wrong], reason, implausible)
         return values.mask(wrong)
 
     def counted(self, column: Column, values: pd.Series) -> pd.Series:
@@ -84,9 +86,7 @@ def one_row_each(matched: Matched, ledger: ImportLog) -> Patients:
     misshapen = rows[~rows["cells"].between(fewest_cells(matched), table.width)]
     for row_id, line, cells in misshapen[["line", "cells"]].itertuples():
         unusable[row_id] = f"Line {line} has {cells} cells where the header has {table.width}"
-    leaving = _repeats(matched, rows, ids, unusable, ledger)
-    ledger.connection.register("repeats", leaving.rename("reason").astype("string").reset_index())
-    ledger.set_aside_rows(table.relation, "SELECT id, reason FROM repeats", matched.first("patient_id"))
+    _set_aside_later_rows(matched, rows, ids, unusable, ledger)
     first = ~ids.duplicated()
     _empty_unusable(matched, rows, unusable[first].dropna(), ledger)
     samples = (ledger.sample(column) for column in matched.columns if column.role not in _NOT_NUMBERS)
@@ -110,11 +110,13 @@ def _ids(matched: Matched, rows: pd.DataFrame, ledger: ImportLog) -> tuple[pd.Se
     return ids.fillna("(row " + row_numbers + ")"), ids.notna()
 
 
-def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.Series, ledger: ImportLog) -> pd.Series:
-    """Why each later row of a patient is set aside. The first of conflicting rows is marked `unusable`."""
+def _set_aside_later_rows(
+    matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.Series, ledger: ImportLog
+) -> None:
+    """Later rows repeat a patient's first or conflict with it. The first of conflicting rows is marked `unusable`."""
     repeated = rows.assign(patient=ids)[ids.duplicated(keep=False)]
     if repeated.empty:
-        return repeated["patient"]
+        return
     compared = [column.field for column in matched.columns if column.role not in (IGNORE, *CODE_ROLES)]
     coded = [column.field for column in matched.all(*CODE_ROLES)]
     several_files = rows["file"].nunique() > 1
@@ -132,7 +134,10 @@ def _repeats(matched: Matched, rows: pd.DataFrame, ids: pd.Series, unusable: pd.
             "date or visit_time to the column that says when; else give the role patient_id to another column."
         )
     # Rows that differ only in their codes all stay, to supply those codes.
-    return reasons[later & (conflicted | repeated.duplicated(compared + coded))]
+    leaving = later & (conflicted | repeated.duplicated(compared + coded))
+    listed = pd.DataFrame({"reason": reasons.astype("string"), "is_repeat": ~conflicted})[leaving]
+    ledger.connection.register("repeats", listed.reset_index())
+    ledger.set_aside_rows(matched.table.relation, "FROM repeats", matched.first("patient_id"))
 
 
 def _conflict(places: pd.Series) -> str:
@@ -147,7 +152,7 @@ def _empty_unusable(matched: Matched, rows: pd.DataFrame, reasons: pd.Series, le
     relation = matched.table.relation
     ledger.connection.register("unusable", reasons.rename("reason").reset_index())
     ledger.execute(
-        "INSERT INTO set_aside SELECT file, line, '(all)', '', reason "
+        "INSERT INTO set_aside SELECT file, line, '(all)', '', reason, false, false "
         f"FROM {relation} JOIN unusable USING (id); "
         f"UPDATE {relation} SET {', '.join(f'{field} = NULL' for field in fields)} "
         "WHERE id IN (SELECT id FROM unusable)"

@@ -136,7 +136,7 @@ def _find_births(matched: Matched, column: Column, ledger: ImportLog) -> None:
         f"WHERE {age} NOT IN {numbers.NO_RESULT}"
     )
     impossible = f"FROM ages WHERE age NOT BETWEEN {low} AND {high}"
-    shown = f"format('{{:g}}', age) AS shown, 'Outside {low} to {high} years' AS reason"
+    shown = f"format('{{:g}}', age) AS shown, 'Outside {low} to {high} years' AS reason, true AS implausible"
     list_values(f"SELECT id, {shown} {impossible}", column.header, ledger)
     ledger.execute(f"DELETE {impossible}")
     ledger.execute(f"""
