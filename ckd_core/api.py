@@ -21,7 +21,7 @@ from ckd_core.evaluation.comparison import Result
 from ckd_core.evaluation.performance import Performance
 from ckd_core.explain.patient import Reason
 from ckd_core.ingest.proposal import Answers
-from ckd_core.ingest.report import SET_ASIDE
+from ckd_core.ingest.report import SET_ASIDE_COLUMNS
 from ckd_core.progress import progress_bar
 from ckd_core.reports.data.quality import concerns
 from ckd_core.scoring import catalogue
@@ -291,7 +291,7 @@ def _owner() -> Actor:
 
 def _imported(actor: Actor, stored: datasets.Artefact) -> Imported:
     review = review_dataset(actor, stored)
-    report, aside = review.report, pd.DataFrame(columns=SET_ASIDE.names)
+    report, aside = review.report, pd.DataFrame(columns=SET_ASIDE_COLUMNS)
     if report.rows_set_aside or report.values_set_aside:
         aside = hand_over(actor, scripting.set_aside(actor, stored))
     notes = (*report.notes, *concerns(review))

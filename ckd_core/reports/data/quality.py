@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from ckd_core.cohorts.timing import TABLES
 from ckd_core.ingest.cells import counted, first_few
-from ckd_core.ingest.quality.measuring import Gap, Quality
+from ckd_core.ingest.quality.measuring import Gap, LeftOut, Quality
 from ckd_core.ingest.quality.term_coverage import Vocabulary
 from ckd_core.ingest.report import ImportReport
 from ckd_core.records.dataset import Contents
@@ -102,10 +102,21 @@ def _losses(review: QualityReview) -> Iterator[str]:
             f"Set aside: {counted(report.rows_set_aside, 'row')} ({part(report.rows_set_aside, report.rows_read)}). "
             f"The commonest reason: {commonest.reason[0].lower()}{commonest.reason[1:]} ({commonest.rows:,})."
         )
-    for implausible, what in ((True, "implausible"), (False, "unreadable or unusable")):
-        if values := [each for each in quality.values_left_out if each.implausible == implausible]:
+    for what, values in left_out_as(quality).items():
+        if values:
             columns = first_few(list(dict.fromkeys(each.column for each in values)), 3)
             yield f"Left out as {what}: {counted(sum(each.values for each in values), 'value')}, of {columns}."
+
+
+def left_out_as(quality: Quality) -> dict[str, list[LeftOut]]:
+    """The values that were left out, under the words for what was wrong with them."""
+    values = quality.values_left_out
+    if any(each.implausible is None for each in values):
+        return {"implausible, unreadable or unusable": list(values)}
+    return {
+        "implausible": [each for each in values if each.implausible],
+        "unreadable or unusable": [each for each in values if not each.implausible],
+    }
 
 
 def gap_sentence(gap: Gap) -> str:

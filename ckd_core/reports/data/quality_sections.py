@@ -18,6 +18,7 @@ from ckd_core.reports.data.quality import (
     QualityReview,
     concerns,
     gap_sentence,
+    left_out_as,
     part,
 )
 from ckd_core.reports.document import Chart, Part, Section, Table, Text
@@ -67,8 +68,7 @@ def columns_table(review: QualityReview) -> pd.DataFrame:
 
 def values_section(review: QualityReview) -> Section:
     parts: list[Part] = []
-    for implausible, what in ((True, "implausible"), (False, "unreadable or unusable")):
-        values = [each for each in review.quality.values_left_out if each.implausible == implausible]
+    for what, values in left_out_as(review.quality).items():
         count = sum(each.values for each in values)
         parts.append(Text(f"Left out as {what}: {counted(count, 'value')}." if count else f"No value was {what}."))
         rows = [(each.column, each.reason, f"{each.values:,}", each.example[:40]) for each in values]
