@@ -12,13 +12,27 @@ from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import settle_terms, write_terms
 from ckd_core.ingest.finishing.volume import are_shifted, measure_volume, volume_notes, without_calendar
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
 from ckd_core.records.identity import write_identities
 
 
-def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], Contents]:
-    """Ask what the staged rows leave open, and give the step that stores them. They come from `tables`."""
+def records_reader(
+    fits: Callable[[Sequence[Matched]], bool], stage: Callable[[Sequence[Matched], Staging], None]
+) -> Reader:
+    """The reader of a layout of dated records, which has only to stage its tables."""
+
+    def read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
+        staging = Staging(ledger)
+        stage(tables, staging)
+        return finish(staging)
+
+    return Reader(Shape.RECORDS, fits, read)
+
+
+def finish(staging: Staging) -> Reading:
+    """Ask what the staged rows leave open. The reading's `write` stores them."""
     ledger = staging.ledger
     carrying.carry_in(staging)
     settle_labs(ledger)
@@ -33,7 +47,7 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
         ledger.progress(0.5, "Looking for repeats")
         timeline.keep_events(ledger)
         carrying.store_unkept(dataset, ledger)
-        _set_aside_rows(tables, ledger)
+        _set_aside_rows(staging.tables, ledger)
         timeline.merge_spans(ledger)
         ledger.execute("CREATE TABLE tally AS SELECT settled, date, count(*) AS count FROM merged GROUP BY ALL")
         write_terms(dataset, terms, dict(ledger.execute("SELECT settled, sum(count) FROM tally GROUP BY 1")), ledger)
@@ -70,7 +84,7 @@ def finish(staging: Staging, tables: Sequence[Matched]) -> Callable[[Dataset], C
             ),
         )
 
-    return write
+    return Reading((*staging.tables, *staging.lookups), write)
 
 
 def _set_aside_rows(tables: Sequence[Matched], ledger: ImportLog) -> None:

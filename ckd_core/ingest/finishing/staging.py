@@ -18,6 +18,7 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog, table_of_rows
 from ckd_core.records.events import Kind, Setting
 
@@ -39,6 +40,10 @@ class Staging:
 
     def __init__(self, ledger: ImportLog) -> None:
         self.ledger = ledger
+        self.tables: list[Matched] = []
+        """The tables whose rows are staged, with their columns' final roles."""
+        self.lookups: list[Matched] = []
+        """The tables that only name what those refer to."""
         self.extra_fields: dict[str, str] = {}
         """Each extra header of the patients, and the staged column that holds its texts."""
         self.own_calendars = False

@@ -1,10 +1,11 @@
 """The tables of a published layout, whose columns are known by their headers, in any case."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
 from ckd_core.ingest.roles import IGNORE
@@ -19,6 +20,10 @@ class Layout:
     """Each table's name, and the headers that tell it, separated by spaces. The first that a file has is what it is."""
     roles: Mapping[str, str]
     """Patterns of headers, and the role that each is shown in. Other columns are ignored."""
+    lookups: Collection[str] = ()
+    """The tables that only name what the others refer to."""
+    id_roles: Mapping[str, str] = field(default_factory=dict)
+    """The role that a column called just `id` is shown in, by table."""
 
     def table_of(self, matched: Matched) -> str | None:
         headers = {header.lower() for header in matched.table.headers}
@@ -27,12 +32,24 @@ class Layout:
     def holds(self, tables: Sequence[Matched], name: str) -> bool:
         return any(self.table_of(matched) == name for matched in tables)
 
-    def parts(self, tables: Sequence[Matched], name: str, ledger: ImportLog) -> Iterator["LayoutTable"]:
-        """The files of one table, stacked where their headers are the same, without their misshapen rows."""
+    def parts(self, tables: Sequence[Matched], name: str, staging: Staging) -> list["LayoutTable"]:
+        """Take up the files of one table, stacked where their headers are the same, without their misshapen rows."""
+        ledger, parts = staging.ledger, []
+        used = staging.lookups if name in self.lookups else staging.tables
         for stacked in stack_alike([matched for matched in tables if self.table_of(matched) == name], ledger):
             matched = replace(stacked, columns=tuple(self._in_role(stacked, each, ledger) for each in stacked.columns))
             set_aside_misshapen(matched, ledger)
-            yield LayoutTable(matched, CellSql(matched.table, ledger))
+            parts.append(LayoutTable(matched, CellSql(matched.table, ledger)))
+            used.append(matched.with_role(parts[-1].columns("id"), self.id_roles.get(name, IGNORE)))
+        return parts
+
+    def stage(
+        self, tables: Sequence[Matched], steps: Mapping[str, Callable[["LayoutTable", Staging], None]], staging: Staging
+    ) -> None:
+        """Give each table's parts to its step, in the order of the steps."""
+        for name, step in steps.items():
+            for part in self.parts(tables, name, staging):
+                step(part, staging)
 
     def _in_role(self, matched: Matched, column: Column, ledger: ImportLog) -> Column:
         role = next((role for pattern, role in self.roles.items() if _is(column, pattern)), IGNORE)

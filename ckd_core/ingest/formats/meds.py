@@ -6,14 +6,12 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.formats.meds_codes import Meaning, meaning_of
 from ckd_core.ingest.formats.omop_concepts import result_fields
 from ckd_core.ingest.ledger import ImportLog
-from ckd_core.ingest.readers.reader import Reader, Reading
-from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 
 _LAYOUT = Layout(
@@ -29,6 +27,7 @@ _LAYOUT = Layout(
         "unit": "unit",
         "visit_id|hadm_id": "encounter_id",
     },
+    lookups=("codes",),
 )
 _SHARDS = ("data", "older data")
 _IDENTITY = {"patient": "patient", "date": "date", "encounter_id": "visit"}
@@ -45,11 +44,10 @@ def _fits(tables: Sequence[Matched]) -> bool:
     )
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
-    staging = Staging(ledger)
-    shards = [part for name in _SHARDS for part in _LAYOUT.parts(tables, name, ledger)]
-    metadata = list(_LAYOUT.parts(tables, "codes", ledger))
-    _list_meanings(shards, metadata, ledger)
+def _stage(tables: Sequence[Matched], staging: Staging) -> None:
+    ledger = staging.ledger
+    shards = [part for name in _SHARDS for part in _LAYOUT.parts(tables, name, staging)]
+    _list_meanings(shards, _LAYOUT.parts(tables, "codes", staging), ledger)
     ledger.execute(f"CREATE TABLE meds AS {' UNION ALL '.join(map(_rows, shards))}")
     staging.drop("meds WHERE reason NOT NULL")
     _stage_patients(staging)
@@ -59,8 +57,6 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     for kind in (Kind.DIAGNOSIS, Kind.PROCEDURE):
         staging.add_events(kind, f"meds WHERE what = '{kind}'", **_IDENTITY, **_TERM)
     ledger.execute("DROP TABLE meds")
-    used = [part.matched for part in shards]
-    return Reading((*used, *(part.matched for part in metadata)), finish(staging, used))
 
 
 def _list_meanings(shards: list[LayoutTable], metadata: list[LayoutTable], ledger: ImportLog) -> None:
@@ -170,4 +166,4 @@ def _stage_labs(staging: Staging) -> None:
         staging.add_events(Kind.LAB, f"{source} 'pressure'", **fields, **term, **result)
 
 
-MEDS = Reader(Shape.RECORDS, _fits, _read)
+MEDS = records_reader(_fits, _stage)

@@ -1,16 +1,14 @@
 """The reader for MIMIC-IV's `hosp` module: admissions with their codes, labs, prescriptions and clinic readings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.ledger import ImportLog
-from ckd_core.ingest.readers.reader import Reader, Reading
-from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.labs import LOINC_OF_ITEM
 
@@ -44,6 +42,7 @@ _LAYOUT = Layout(
         "valueuom": "unit",
         "flag": "abnormal",
     },
+    lookups=("d_labitems",),
 )
 _DIPSTICK_ITEM, _DIPSTICK_LOINC = "51492", "20454-5"
 # The LOINC code, name and unit of each clinic reading. Pressures taken lying or standing are other tests.
@@ -56,17 +55,13 @@ _READINGS = (
 )
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
-    staging, used = Staging(ledger), []
+def _stage(tables: Sequence[Matched], staging: Staging) -> None:
     staging.own_calendars = True
-    items = list(_LAYOUT.parts(tables, "d_labitems", ledger))
-    _list_lab_items(items, ledger)
-    for name, stage in _STAGE.items():
-        for part in _LAYOUT.parts(tables, name, ledger):
-            used.append(part.matched)
-            stage(part, staging)
-    ledger.note("MIMIC gives only an age, so each birth is dated 1 January of the anchor year less the anchor age.")
-    return Reading((*used, *(part.matched for part in items)), finish(staging, used))
+    _list_lab_items(_LAYOUT.parts(tables, "d_labitems", staging), staging.ledger)
+    _LAYOUT.stage(tables, _STEPS, staging)
+    staging.ledger.note(
+        "MIMIC gives only an age, so each birth is dated 1 January of the anchor year less the anchor age."
+    )
 
 
 def _list_lab_items(parts: Sequence[LayoutTable], ledger: ImportLog) -> None:
@@ -182,7 +177,7 @@ def _stage_readings(part: LayoutTable, staging: Staging) -> None:
     staging.add_events(Kind.LAB, others, **fields, name=name, value=f"try_cast({result} AS DOUBLE)", typed=result)
 
 
-_STAGE: dict[str, Callable[[LayoutTable, Staging], None]] = {
+_STEPS = {
     "patients": _stage_patients,
     "admissions": _stage_admissions,
     "diagnoses_icd": _stage_codes,
@@ -193,4 +188,4 @@ _STAGE: dict[str, Callable[[LayoutTable, Staging], None]] = {
     "omr": _stage_readings,
 }
 
-MIMIC = Reader(Shape.RECORDS, lambda tables: _LAYOUT.holds(tables, "patients"), _read)
+MIMIC = records_reader(lambda tables: _LAYOUT.holds(tables, "patients"), _stage)

@@ -8,16 +8,14 @@ import pyarrow as pa
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.formats.omop_concepts import setting_of
 from ckd_core.ingest.formats.omop_events import CODED_TABLES, concept, concept_id, cost, key, stage_coded
 from ckd_core.ingest.ledger import ImportLog
-from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_layout import table_of
 from ckd_core.ingest.readers.record_tables import stage_tables
-from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, Setting
 
 _DOMAINS = "(condition|procedure|drug|measurement|observation)"
@@ -62,6 +60,7 @@ _LAYOUT = Layout(
         "range_(low|high)": "abnormal",
         "total_(paid|cost|charge)|cost_(event|domain)_id": "cost",
     },
+    lookups=_LOOKUPS,
 )
 _MALE, _FEMALE, _HISPANIC = 8507, 8532, 38003563
 
@@ -78,13 +77,13 @@ def _fits(tables: Sequence[Matched]) -> bool:
     )
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
+def _stage(tables: Sequence[Matched], staging: Staging) -> None:
+    ledger = staging.ledger
     if not ledger.earlier and not _LAYOUT.holds(tables, "person"):
         raise Refused("These are OMOP tables, but the table person is missing or has no rows. Add it to the others.")
-    staging = Staging(ledger)
     if _LAYOUT.holds(tables, "drug_exposure"):
         tables = [matched for matched in tables if _LAYOUT.table_of(matched) != "drug_era"]
-    parts = {name: list(_LAYOUT.parts(tables, name, ledger)) for name in _LAYOUT.tables}
+    parts = {name: _LAYOUT.parts(tables, name, staging) for name in _LAYOUT.tables}
     _make_lookups(parts, ledger)
     _stage_people(parts, staging)
     for part in parts["observation_period"]:
@@ -103,9 +102,7 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
         _set_aside_unclaimed(part, ledger)
     # The import report advises a table of ingredients where drugs have no names.
     drug_tables = [matched for matched in tables if not _LAYOUT.table_of(matched) and table_of(matched) == "drugs"]
-    used = [part.matched for name in parts if name not in _LOOKUPS for part in parts[name]]
-    used += stage_tables(drug_tables, staging)
-    return Reading((*used, *(part.matched for name in _LOOKUPS for part in parts[name])), finish(staging, used))
+    stage_tables(drug_tables, staging)
 
 
 def _make_lookups(parts: Parts, ledger: ImportLog) -> None:
@@ -250,4 +247,4 @@ def _set_aside_unclaimed(part: LayoutTable, ledger: ImportLog) -> None:
     )
 
 
-OMOP = Reader(Shape.RECORDS, _fits, _read)
+OMOP = records_reader(_fits, _stage)

@@ -3,24 +3,23 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.ledger import ImportLog
-from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.ingest.values.cell_sql import CellSql
-from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.tables import code_table
 
-# The first of these headers that a file has says which it is. Carrier claims come last, to be set against the stays.
+# The first of these headers that a file has says which it is.
 _FILES = {"summary": "BENE_BIRTH_DT", "drug": "PROD_SRVC_ID", "inpatient": "CLM_ADMSN_DT", "outpatient": "SEGMENT"}
 _FILES |= {"carrier": "CLM_ID"}
 _FLAGS = {
@@ -65,26 +64,19 @@ _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 _LAYOUT = Layout("DE-SynPUF", {file: f"DESYNPUF_ID {header}" for file, header in _FILES.items()}, _ROLES)
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
-    staging, used = Staging(ledger), []
+def _stage(tables: Sequence[Matched], staging: Staging) -> None:
+    ledger = staging.ledger
     _date_summaries([matched.table.name for matched in tables if _LAYOUT.table_of(matched) == "summary"], ledger)
-    for file in _FILES:
-        for part in _LAYOUT.parts(tables, file, ledger):
-            used.append(part.matched)
-            if file == "summary":
-                _stage_summaries(part, staging)
-            elif file == "drug":
-                _stage_drug_events(part, staging)
-            else:
-                _stage_claims(part, file, staging)
-    used += stage_tables([matched for matched in tables if not _LAYOUT.table_of(matched)], staging)
+    # Carrier claims come last, to be set against the stays.
+    claims = {file: partial(_stage_claims, file) for file in ("inpatient", "outpatient", "carrier")}
+    _LAYOUT.stage(tables, {"summary": _stage_summaries, "drug": _stage_drug_events, **claims}, staging)
+    stage_tables([matched for matched in tables if not _LAYOUT.table_of(matched)], staging)
     ledger.note("DE-SynPUF gives only the month of a death, so each is dated at the end of its month.")
     ledger.note("Patients count as enrolled from their first yearly summary until a later year's file lacks them.")
     ledger.note(
         "After the first, DE-SynPUF's procedure columns mostly hold diagnosis codes. Those were kept as local codes, "
         "and count as neither."
     )
-    return Reading(tuple(used), finish(staging, used))
 
 
 def _date_summaries(names: list[str], ledger: ImportLog) -> None:
@@ -142,7 +134,7 @@ def _stage_drug_events(part: LayoutTable, staging: Staging) -> None:
     staging.add_events(Kind.MEDICATION, cells.source, system=f"'{System.NDC}'", **fields)
 
 
-def _stage_claims(part: LayoutTable, file: str, staging: Staging) -> None:
+def _stage_claims(file: str, part: LayoutTable, staging: Staging) -> None:
     ledger = staging.ledger
     _gather_claims(part, file, ledger)
     claim = {"patient": "patient", "encounter_id": "claim", "setting": "setting", "rank": "segment"}
@@ -204,4 +196,4 @@ def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
     """)
 
 
-SYNPUF = Reader(Shape.RECORDS, lambda tables: _LAYOUT.holds(tables, "summary"), _read)
+SYNPUF = records_reader(lambda tables: _LAYOUT.holds(tables, "summary"), _stage)

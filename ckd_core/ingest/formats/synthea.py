@@ -1,22 +1,21 @@
 """The reader for Synthea's CSV export, in the column sets of its versions 1 to 3."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.fhir.codings import system_of
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
-from ckd_core.ingest.ledger import ImportLog
-from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.values.categories import read_sex
-from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 
 _CODED = "patient encounter code description"
+_ID_ROLES = {"patients": "patient_id", "encounters": "encounter_id", "providers": "provider", "organizations": "clinic"}
 # Tables that are not read are listed too, since their columns include those of conditions or medications.
 _LAYOUT = Layout(
     "Synthea",
@@ -57,8 +56,9 @@ _LAYOUT = Layout(
         "dispenses": "days_supply",
         "total_?(claim_)?cost|(base_)?cost": "cost",
     },
+    lookups=("providers", "organizations"),
+    id_roles=_ID_ROLES,
 )
-_ID_ROLES = {"patients": "patient_id", "encounters": "encounter_id", "providers": "provider", "organizations": "clinic"}
 _OUTPATIENT = ("ambulatory", "wellness", "outpatient", "urgentcare", "virtual")
 _SHORTEST_REFILL_DAYS = 28
 
@@ -68,47 +68,21 @@ def _fits(tables: Sequence[Matched]) -> bool:
     return "patients" in held and bool(held & {"conditions", "encounters", "observations", "medications", "procedures"})
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
-    staging = Staging(ledger)
-    records, names = stage_synthea(tables, staging)
-    return Reading((*records, *names), finish(staging, records))
-
-
-def stage_synthea(tables: Sequence[Matched], staging: Staging) -> tuple[list[Matched], list[Matched]]:
-    """Give the tables of records that were staged, and those that only name providers and organizations."""
-    ledger = staging.ledger
+def stage_synthea(tables: Sequence[Matched], staging: Staging) -> None:
     # Before version 3, only its name tells allergies.csv from conditions.csv.
     tables = [matched for matched in tables if "allergies" not in PurePosixPath(matched.table.name).name.lower()]
-    records: list[Matched] = []
-    names: list[Matched] = []
-
-    def parts(used: list[Matched], *wanted: str) -> list[LayoutTable]:
-        found = [(name, part) for name in wanted for part in _LAYOUT.parts(tables, name, ledger)]
-        used += [part.matched.with_role(part.columns("id"), _ID_ROLES.get(name, "ignore")) for name, part in found]
-        return [part for _, part in found]
-
-    ledger.execute(
+    staging.ledger.execute(
         "CREATE TABLE synthea_names (key TEXT, label TEXT, speciality TEXT); "
         "CREATE TABLE synthea_visits (patient TEXT, date DATE, wellness BOOLEAN, provider TEXT, clinic TEXT)"
     )
-    for part in parts(names, "providers", "organizations"):
-        ledger.execute(
-            f"INSERT INTO synthea_names SELECT {part.cell('id')}, min({part.cell('name')}), "
-            f"min({part.cell('speciality')}) FROM {part.source} GROUP BY 1"
-        )
-    for part in parts(records, "encounters"):
-        _stage_encounters(part, staging)
-    for part in parts(records, "patients"):
-        _stage_patients(part, staging)
-    for part in parts(records, "conditions"):
-        _stage_codes(Kind.DIAGNOSIS, part, staging)
-    for part in parts(records, "procedures", "early procedures"):
-        _stage_codes(Kind.PROCEDURE, part, staging)
-    for part in parts(records, "observations"):
-        _stage_observations(part, staging)
-    for part in parts(records, "medications", "early medications"):
-        _stage_medications(part, staging)
-    return records, names
+    _LAYOUT.stage(tables, _STEPS, staging)
+
+
+def _list_names(part: LayoutTable, staging: Staging) -> None:
+    staging.ledger.execute(
+        f"INSERT INTO synthea_names SELECT {part.cell('id')}, min({part.cell('name')}), "
+        f"min({part.cell('speciality')}) FROM {part.source} GROUP BY 1"
+    )
 
 
 def _event(part: LayoutTable) -> dict[str, str]:
@@ -201,4 +175,14 @@ def _stage_medications(part: LayoutTable, staging: Staging) -> None:
     )
 
 
-SYNTHEA = Reader(Shape.RECORDS, _fits, _read)
+_STEPS: dict[str, Callable[[LayoutTable, Staging], None]] = {
+    **dict.fromkeys(("providers", "organizations"), _list_names),
+    "encounters": _stage_encounters,
+    "patients": _stage_patients,
+    "conditions": partial(_stage_codes, Kind.DIAGNOSIS),
+    **dict.fromkeys(("procedures", "early procedures"), partial(_stage_codes, Kind.PROCEDURE)),
+    "observations": _stage_observations,
+    **dict.fromkeys(("medications", "early medications"), _stage_medications),
+}
+
+SYNTHEA = records_reader(_fits, stage_synthea)

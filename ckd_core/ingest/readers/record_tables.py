@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.columns.qualifiers import set_aside_withdrawn
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, stands_alone
-from ckd_core.ingest.readers.reader import Reader, Reading, set_aside_misshapen, stack_alike
+from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
 from ckd_core.ingest.readers.record_layout import table_of, table_of_codes, with_record_roles
 from ckd_core.ingest.readers.record_rows import STAGE
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
 from ckd_core.ingest.values.cell_sql import CellSql
-from ckd_core.records.dataset import Shape
 
 _BASELINE_ROLES = (*KIDNEY_TESTS, "event", "followup")
 _EVENTS_NEED: list[tuple[str, ...]] = [("patient_id",), ("date", "encounter_id"), ("code", "name")]
@@ -53,31 +52,23 @@ def extends_records(tables: Sequence[Matched]) -> bool:
     return _fits(tables) or (bool(held) and not baseline and not long)
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
-    staging = Staging(ledger)
-    used = stage_tables(tables, staging)
-    return Reading(tuple(used), finish(staging, used))
-
-
-def stage_tables(tables: Sequence[Matched], staging: Staging) -> list[Matched]:
-    """Stage those of the tables that are record tables, and give them back with their columns' roles."""
+def stage_tables(tables: Sequence[Matched], staging: Staging) -> None:
+    """Stage those of the tables that are record tables."""
     ledger = staging.ledger
     found: dict[str, list[Matched]] = {}
     for matched in tables:
         if table := table_of(matched):
             table = table_of_codes(matched, ledger) if table == "codes" else table
             found.setdefault(table, []).append(with_record_roles(matched, table))
-    used = []
     for table, parts in found.items():
         for stacked in stack_alike(parts, ledger):
             matched = _one_column_a_role(stacked, table, ledger)
-            used.append(matched)
+            staging.tables.append(matched)
             if _has_needed_columns(matched, table, ledger):
                 set_aside_misshapen(matched, ledger)
                 if table not in ("patients", "enrollment"):
                     set_aside_withdrawn(matched, ledger)
                 STAGE[table](matched, CellSql(matched.table, ledger), staging)
-    return used
 
 
 def _one_column_a_role(matched: Matched, table: str, ledger: ImportLog) -> Matched:
@@ -108,4 +99,4 @@ def _has_needed_columns(matched: Matched, table: str, ledger: ImportLog) -> bool
     return not lacking
 
 
-RECORD_TABLES = Reader(Shape.RECORDS, _fits, _read)
+RECORD_TABLES = records_reader(_fits, stage_tables)

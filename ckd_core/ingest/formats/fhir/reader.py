@@ -52,16 +52,15 @@ _OF_PATIENT = {"patient": "patient", "date": "day"}
 
 def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     staging = Staging(ledger)
-    used = [part.matched for kind in SHOWN for part in _LAYOUT.parts(tables, kind, ledger)]
+    for kind in SHOWN:
+        _LAYOUT.parts(tables, kind, staging)
     others = [matched for matched in tables if not _LAYOUT.table_of(matched)]
     link(ledger)
-    names: list[Matched] = []
     if SYNTHEA.fits(others):
-        records, names = stage_synthea(others, staging)
-        used += records
+        stage_synthea(others, staging)
         _leave_to_synthea(ledger)
     else:
-        used += stage_tables(others, staging)
+        stage_tables(others, staging)
     _date_records(ledger)
     _stage_patients(staging)
     _stage_events(staging)
@@ -74,15 +73,15 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     )
     staging.drop("linked WHERE reason NOT NULL")
     ledger.execute("DROP TABLE linked")
-    store = finish(staging, used)
+    reading = finish(staging)
 
     def write(dataset: Dataset) -> Contents:
         # Only now are all the files known to have been read.
         if not ledger.execute("SELECT 1 FROM staged_patients LIMIT 1"):
             raise Refused("The FHIR files hold no Patient resource. Add the file of patients, and import them all.")
-        return store(dataset)
+        return reading.write(dataset)
 
-    return Reading((*used, *names), write)
+    return Reading(reading.tables, write)
 
 
 def _leave_to_synthea(ledger: ImportLog) -> None:

@@ -8,14 +8,14 @@ import pyarrow as pa
 from ckd_core.ingest.columns.headers import title
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.columns.qualifiers import set_aside_withdrawn
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, names_test, rivals
 from ckd_core.ingest.readers.long_table.people import stage_people
 from ckd_core.ingest.readers.long_table.roles import with_changing_roles, with_long_roles
 from ckd_core.ingest.readers.long_table.times import date_rows, dated_cells
-from ckd_core.ingest.readers.reader import Reader, Reading, pick_table, set_aside_misshapen
+from ckd_core.ingest.readers.reader import pick_table, set_aside_misshapen
 from ckd_core.ingest.readers.record_rows import read_result, stage_codes, stage_labs
 from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.ingest.roles import IGNORE, QUANTITIES, family
@@ -23,7 +23,6 @@ from ckd_core.ingest.values.categories import read_flag
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.units import find_unit, stored_name
 from ckd_core.records.baseline import VARIABLES
-from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, Setting, System
 from ckd_core.terminology.labs import LABS
 
@@ -42,7 +41,8 @@ _FLAG_CODES = {
 _VISIT = {"patient": "patient_key", "date": "visit_day"}
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
+def _stage(tables: Sequence[Matched], staging: Staging) -> None:
+    ledger = staging.ledger
     # Whether a column changes between visits shows only in the whole table.
     ledger.needs_all_rows = True
     longs = [with_long_roles(long, ledger) for long in map(long_table, tables) if long]
@@ -52,7 +52,6 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     matched = pick_table(candidates, "table", "the patients", ledger)
     set_aside_misshapen(matched, ledger)
     set_aside_withdrawn(matched, ledger)
-    staging = Staging(ledger)
     date_rows(matched, ledger)
     staging.own_calendars = not matched.first("date", "index_date")
     matched = with_changing_roles(matched, ledger)
@@ -60,11 +59,11 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     _stage_rows(matched, staging)
     taken = {candidate.table.relation for candidate in candidates}
     others = [] if staging.own_calendars else [other for other in tables if other.table.relation not in taken]
-    used = (matched, *stage_tables(others, staging))
-    if len(used) == 1 and not (matched.first("code") and not matched.first("value")):
+    staging.tables.append(matched)
+    stage_tables(others, staging)
+    if len(staging.tables) == 1 and not (matched.first("code") and not matched.first("value")):
         conditions = ("diabetes", "hypertension", "heart_failure", "cardiovascular_disease")
         staging.unrecorded = tuple(name for name in conditions if not matched.first(name))
-    return Reading(used, finish(staging, used))
 
 
 def _stage_rows(matched: Matched, staging: Staging) -> None:
@@ -144,4 +143,4 @@ def _require_own_unit(column: Column, key: str, ledger: ImportLog) -> None:
         )
 
 
-LONG_TABLE = Reader(Shape.RECORDS, holds_long_table, _read)
+LONG_TABLE = records_reader(holds_long_table, _stage)
