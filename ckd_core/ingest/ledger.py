@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ckd_core.ingest.cells import first_few, is_missing
 from ckd_core.ingest.proposal import Answers, Question, kept_under
@@ -89,6 +91,18 @@ class ImportLog:
         self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM incoming")
         self.connection.unregister("incoming")
 
+    def tabulate(self, table: str, rows: Iterable[Sequence[object]], /, **columns: pa.DataType) -> None:
+        """Make a table from Python's values. Each keyword names a column and gives its type."""
+        listed = list(rows)
+        cells = [[row[at] for row in listed] for at in range(len(columns))]
+        self.create(table, pa.table(cells, schema=pa.schema(columns)))
+
+    def write_parquet(self, sql: str, path: Path, schema: pa.Schema) -> None:
+        """Store what a query selects, under the names and types of a schema."""
+        with pq.ParquetWriter(path, schema) as writer:
+            for batch in self.connection.sql(sql).to_arrow_reader():
+                writer.write_batch(batch.rename_columns(schema.names).cast(schema))
+
     def add_file(self, name: str) -> str:
         """Start a table's account, under a name that no other has."""
         if name in self.rows_read:
@@ -170,7 +184,3 @@ class ImportLog:
         """A column's first cells that are not blank."""
         rows = self.execute(f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL LIMIT {size}")
         return [text for (text,) in rows]
-
-
-def table_of_rows(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
-    return pa.table([[row[at] for row in rows] for at in range(len(schema))], schema=schema)

@@ -34,7 +34,8 @@ class Imported:
     def events(self, columns):
         """Dated records come in the order of each patient's life."""
         in_life = "ORDER BY e.person, e.date, e.position, e.source_file, e.source_row, e.term"
-        return self.query(f"SELECT {columns} FROM events AS e {in_life * self.dataset.patients_path.exists()}")
+        order = in_life if self.dataset.patients_path.exists() else ""
+        return self.query(f"SELECT {columns} FROM events AS e {order}")
 
     def query(self, sql):
         with self.dataset.connect() as connection:

@@ -41,6 +41,10 @@ class Matched:
     def first(self, *families: str) -> Column | None:
         return next(iter(self.all(*families)), None)
 
+    def cell(self, role: str) -> str:
+        """SQL for the cell in this role, as written; null if no column has it."""
+        return column.field if (column := self.first(role)) else "NULL::TEXT"
+
     def with_role(self, columns: Iterable[Column], role: str) -> "Matched":
         changed = set(columns)
         return replace(self, columns=tuple(replace(c, role=role) if c in changed else c for c in self.columns))

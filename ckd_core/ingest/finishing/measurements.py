@@ -10,7 +10,7 @@ from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, acr_from_dipsti
 from ckd_core.clinical.units import UNITS
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.finishing.staging import list_values, located
-from ckd_core.ingest.ledger import Column, ImportLog, table_of_rows
+from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values.categories import read_dipstick
 from ckd_core.ingest.values.units import ask_unit, note_disagreement, unit_by_median, usual_unit
 from ckd_core.records.dataset import Dataset
@@ -18,10 +18,10 @@ from ckd_core.records.events import System
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.labs import LABS, lab_of
 
-_ASSAYS = pa.schema(
-    [(name, pa.string()) for name in ("stated", "written", "named", "written_unit", "measure", "given_unit")]
-    + [(name, pa.float64()) for name in ("factor", "shift", "lowest", "highest")]
-)
+_ASSAYS = {
+    **dict.fromkeys(("stated", "written", "named", "written_unit", "measure", "given_unit"), pa.string()),
+    **dict.fromkeys(("factor", "shift", "lowest", "highest"), pa.float64()),
+}
 _DERIVED = {
     "creatinine": "eGFR was computed from creatinine (CKD-EPI 2021)",
     "pcr": "ACR was estimated from PCR (Sumida 2020)",
@@ -63,7 +63,7 @@ def settle_labs(ledger: ImportLog) -> None:
         conversion = UNITS.get(assay.measure, {}).get(unit or "")
         scale = (conversion.factor, conversion.offset) if conversion else (None, None)
         conversions.append((*assay.key, assay.measure, unit, *scale, *LABS[assay.measure].plausible))
-    ledger.create("assays", table_of_rows(conversions, _ASSAYS))
+    ledger.tabulate("assays", conversions, **_ASSAYS)
     _grade_dipsticks(ledger)
 
 
@@ -94,9 +94,7 @@ def _grade_dipsticks(ledger: ImportLog) -> None:
     )
     ledger.execute(f"CREATE TABLE dipsticks AS FROM {located(results)}")
     grades = read_dipstick(Column("dipsticks", "result", LABS["dipstick"].label, "dipstick"), ledger)
-    ledger.create(
-        "grades", pa.table({"result": pa.array(grades, pa.string()), "grade": pa.array(grades.values(), pa.int8())})
-    )
+    ledger.tabulate("grades", grades.items(), result=pa.string(), grade=pa.int8())
 
 
 def write_measurements(dataset: Dataset, ledger: ImportLog) -> dict[str, int]:
@@ -137,8 +135,7 @@ def _convert(ledger: ImportLog) -> None:
         LEFT JOIN grades ON result = if(measure = 'dipstick', coalesce(typed, value::TEXT), NULL)
     """)
     words = ledger.execute("SELECT DISTINCT typed FROM results WHERE value IS NULL AND typed NOT NULL")
-    unreadable = pa.array([text for (text,) in words if not is_missing(text)], pa.string())
-    ledger.create("unreadable", pa.table({"typed": unreadable}))
+    ledger.tabulate("unreadable", [row for row in words if not is_missing(row[0])], typed=pa.string())
     unusable = (
         "measure <> 'dipstick' AND (standard IS NULL OR standard NOT BETWEEN lowest AND highest) "
         "AND (value NOT NULL OR typed IN (FROM unreadable))"

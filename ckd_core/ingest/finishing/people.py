@@ -1,12 +1,11 @@
 """Staged patients, made into the table `people` with one row each, and stored."""
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ckd_core.ingest.cells import counted, is_missing, plain
 from ckd_core.ingest.columns.headers import looks_like_future
 from ckd_core.ingest.finishing.staging import Staging, drop_repeats, list_values, located
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import Column
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import yes_or_no
 from ckd_core.records.baseline import EXTRA_PREFIX
@@ -75,10 +74,6 @@ def merge_patients(staging: Staging) -> int:
         "AS original FROM staged_patients"
     )
     drop_repeats("FROM patient_firsts WHERE id > original", ledger)
-    return _counted_with_gaps(ledger)
-
-
-def _counted_with_gaps(ledger: ImportLog) -> int:
     ((patients, born, sexed),) = ledger.execute("SELECT count(*), count(birth_date), count(male) FROM people")
     for known, what in ((born, "date of birth, and so no age"), (sexed, "sex")):
         if known < patients:
@@ -94,11 +89,8 @@ def write_patients(dataset: Dataset, staging: Staging, extras: Extras) -> tuple[
         schema = schema.append(pa.field(EXTRA_PREFIX + header, pa.string() if values is None else pa.float64()))
         cells.append(field if values is None else f"of_{field}.number")
         if values is not None:
-            lookup = {"text": pa.array(values, pa.string()), "number": pa.array(values.values(), pa.float64())}
-            ledger.create(f"of_{field}", pa.table(lookup))
+            ledger.tabulate(f"of_{field}", values.items(), text=pa.string(), number=pa.float64())
             joins.append(f"LEFT JOIN of_{field} ON of_{field}.text = {field}")
-    rows = ledger.connection.sql(f"SELECT {', '.join(cells)} FROM people {' '.join(joins)} ORDER BY person")
-    with pq.ParquetWriter(dataset.patients_path, schema) as writer:
-        for batch in rows.to_arrow_reader():
-            writer.write_batch(batch.rename_columns(schema.names).cast(schema))
+    rows = f"SELECT {', '.join(cells)} FROM people {' '.join(joins)} ORDER BY person"
+    ledger.write_parquet(rows, dataset.patients_path, schema)
     return tuple(ExtraColumn(header, looks_like_future(header)) for header in extras)

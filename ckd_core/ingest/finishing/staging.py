@@ -19,7 +19,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog, table_of_rows
+from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog
 from ckd_core.records.events import Kind, Setting
 
 _TABLES = {
@@ -54,8 +54,7 @@ class Staging:
             ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
         for name, columns in _TABLES.items():
             ledger.execute(f"CREATE TABLE {name} (id BIGINT, {columns})")
-        files = list(ledger.rows_read)
-        ledger.create("files", pa.table({"source": range(1, len(files) + 1), "file": files}))
+        ledger.tabulate("files", enumerate(ledger.rows_read, start=1), source=pa.int64(), file=pa.string())
 
     def extra_field(self, header: str) -> str:
         if header not in self.extra_fields:
@@ -96,8 +95,7 @@ class Staging:
             for text, of_text in of_column.items()
             for place, code in enumerate(of_text)
         ]
-        schema = pa.schema([("nth", pa.int64()), ("text", pa.string()), ("code", pa.string()), ("slot", pa.int32())])
-        self.ledger.create("cell_codes", table_of_rows(found, schema))
+        self.ledger.tabulate("cell_codes", found, nth=pa.int64(), text=pa.string(), code=pa.string(), slot=pa.int32())
         if len(columns) > 1:
             cells = f"unnest([{', '.join(c.field for c in columns)}]) AS text, unnest(range({len(columns)})) AS nth"
             # A name beside several codes cannot be that of each.

@@ -70,10 +70,8 @@ def _list_meanings(shards: list[LayoutTable], metadata: list[LayoutTable], ledge
     }
     distinct = " UNION ".join(f"SELECT DISTINCT {part.cell('code')} FROM {part.source}" for part in shards)
     codes = [code for (code,) in ledger.execute(distinct) if code]
-    meanings = [meaning_of(code, *about.get(code, ("", []))) for code in codes]
-    columns = {field: [str(each[at]) or None for each in meanings] for at, field in enumerate(Meaning._fields)}
-    columns["written"] = list(codes)
-    ledger.create("meanings", pa.table({name: pa.array(texts, pa.string()) for name, texts in columns.items()}))
+    meanings = [(code, *(str(each) or None for each in meaning_of(code, *about.get(code, ("", []))))) for code in codes]
+    ledger.tabulate("meanings", meanings, **dict.fromkeys(("written", *Meaning._fields), pa.string()))
 
 
 def _rows(part: LayoutTable) -> str:

@@ -112,7 +112,8 @@ def _coded(parts: list[str], kind: Kind | None, name: str) -> Meaning | None:
 def _local(kind: Kind, parts: list[str], description: str, inherited: Meaning | None) -> Meaning:
     """A code of the source's own, as in `LAB//50912//mg/dL` or `MEDICATION//START//Lisinopril`."""
     edge = {"START": "start", "STOP": "end", "END": "end"}.get(parts[0], "") if len(parts) > 1 else ""
-    item, detail = parts[bool(edge)], "".join(parts[1 + bool(edge) :][:1])
+    item, *details = parts[1:] if edge else parts
+    detail = details[0] if details else ""
     if kind is Kind.MEDICATION:
         reason = "Marks the end of a drug order" if edge == "end" else ""
         reason = "Records no dose given" if _NOT_GIVEN.search(detail) else reason

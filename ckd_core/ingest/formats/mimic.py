@@ -71,9 +71,8 @@ def _list_lab_items(parts: Sequence[LayoutTable], ledger: ImportLog) -> None:
         label = f"{part.cell('label')} || ' (' || lower({part.cell('fluid')}) || ')'"
         labels |= dict(ledger.execute(f"SELECT {part.cell('itemid')}, {label} FROM {part.source}"))
     codes = LOINC_OF_ITEM | {_DIPSTICK_ITEM: _DIPSTICK_LOINC}
-    items = list(labels | codes)
-    columns = {"item": items, "loinc": list(map(codes.get, items)), "label": list(map(labels.get, items))}
-    ledger.create("lab_items", pa.table({name: pa.array(values, pa.string()) for name, values in columns.items()}))
+    items = [(item, codes.get(item), labels.get(item)) for item in labels | codes]
+    ledger.tabulate("lab_items", items, item=pa.string(), loinc=pa.string(), label=pa.string())
 
 
 def _identity(part: LayoutTable) -> dict[str, str]:

@@ -223,8 +223,7 @@ def _stage_visits(part: LayoutTable, staging: Staging) -> None:
     name = f"coalesce({concept(part, 'visit_concept_id')}, {part.cell('visit_source_value')})"
     names = ledger.execute(f"SELECT DISTINCT {name} AS named FROM {part.source} WHERE named NOT NULL")
     settings = {text: setting for (text,) in names if (setting := setting_of(text))}
-    columns = {"named": pa.array(settings, pa.string()), "place": pa.array(settings.values(), pa.string())}
-    ledger.create("settings", pa.table(columns))
+    ledger.tabulate("settings", settings.items(), named=pa.string(), place=pa.string())
     nephrologist = _referred(part, "provider", "is_nephrologist")
     fields = {
         "patient": key(part, "person_id"),

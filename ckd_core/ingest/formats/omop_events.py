@@ -6,7 +6,7 @@ from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import Term
 from ckd_core.ingest.formats.layout import LayoutTable
 from ckd_core.ingest.formats.omop_concepts import OmopConcept, result_fields, term_of
-from ckd_core.ingest.ledger import ImportLog, table_of_rows
+from ckd_core.ingest.ledger import ImportLog
 from ckd_core.records.events import Kind, System
 
 CODED_TABLES = {
@@ -101,13 +101,11 @@ def _list_meanings(part: LayoutTable, home: Kind | None, keys: list[str], ledger
     for written, source_id, standard_id, has_number, count, *found in rows:
         standard = OmopConcept(standard_id, *found[3:])
         term = term_of(home, written, OmopConcept(source_id, *found[:3]), standard, has_number) or Term("", "", "", "")
-        unlisted += count * bool(term.system == System.LOCAL and standard.id and not standard.vocabulary)
+        if term.system == System.LOCAL and standard.id and not standard.vocabulary:
+            unlisted += count
         meanings.append((written, source_id, standard_id, has_number, *map(str, term[:4])))
-    names = [f"key_{at}" for at in range(4)] + list(Term._fields[:4])
-    schema = pa.schema(
-        list(zip(names, [pa.string(), pa.int64(), pa.int64(), pa.bool_()] + [pa.string()] * 4, strict=True))
-    )
-    ledger.create("meanings", table_of_rows(meanings, schema))
+    of_keys = {"key_0": pa.string(), "key_1": pa.int64(), "key_2": pa.int64(), "key_3": pa.bool_()}
+    ledger.tabulate("meanings", meanings, **of_keys, **dict.fromkeys(Term._fields[:4], pa.string()))
     return unlisted
 
 

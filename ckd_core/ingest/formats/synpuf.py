@@ -96,16 +96,16 @@ def _date_summaries(names: list[str], ledger: ImportLog) -> None:
 
 
 def _stage_summaries(part: LayoutTable, staging: Staging) -> None:
-    cells, patient = part.cells, part.cell("DESYNPUF_ID")
+    patient = part.cell("DESYNPUF_ID")
     fields = {
-        "birth_date": cells.date(part.matched.first("birth_date")),
-        "death_date": f"last_day({cells.date(part.matched.first('death_date'))})",
+        "birth_date": part.date("BENE_BIRTH_DT"),
+        "death_date": f"last_day({part.date('BENE_DEATH_DT')})",
         "male": f"CASE {part.cell('BENE_SEX_IDENT_CD')} WHEN '1' THEN 1 WHEN '2' THEN 0 END",
         "region": f"'State ' || ltrim({part.cell('SP_STATE_CODE')}, '0')",
     }
-    if race := part.matched.first("race"):
-        fields["race"] = cells.looked_up(race, _RACES, pa.string())
-    staging.add_patients(cells.source, patient=patient, **fields)
+    if race := part.column("BENE_RACE_CD"):
+        fields["race"] = part.cells.looked_up(race, _RACES, pa.string())
+    staging.add_patients(part.source, patient=patient, **fields)
     years = " JOIN summary_years USING (file)"
     source = part.matched.table.relation + years
     staging.add_events(Kind.ENROLLMENT, source, patient=patient, date="make_date(year, 1, 1)", end_date="until")
@@ -139,8 +139,7 @@ def _stage_claims(file: str, part: LayoutTable, staging: Staging) -> None:
     _gather_claims(part, file, ledger)
     claim = {"patient": "patient", "encounter_id": "claim", "setting": "setting", "rank": "segment"}
     staging.add_events(Kind.ENCOUNTER, "claims", date="began", end_date="ended", cost="cost", **claim)
-    listed = pa.array(code_table(System.ICD9).in_order)
-    ledger.create("diagnosis_codes", pa.table({"code": listed}))
+    ledger.create("diagnosis_codes", pa.table({"code": code_table(System.ICD9).in_order}))
     # In these files the later procedure columns hold diagnoses: 5569 there is colitis, not a kidney transplant.
     procedures = f"if(slot > 1 AND (strlen(code) > 4 OR code IN (FROM diagnosis_codes)), '{System.LOCAL}', NULL)"
     for kind, codes, system, first_slot in (
@@ -157,12 +156,10 @@ def _stage_claims(file: str, part: LayoutTable, staging: Staging) -> None:
 
 def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
     """Make `claims`, with each segment's codes in lists. A second segment has no dates but those of its first."""
-    cells = part.cells
-    admitted, first, discharged, last = (
-        cells.date(part.column(header))
-        for header in ("CLM_ADMSN_DT", "CLM_FROM_DT", "NCH_BENE_DSCHRG_DT", "CLM_THRU_DT")
+    admitted, first, discharged, last = map(
+        part.date, ("CLM_ADMSN_DT", "CLM_FROM_DT", "NCH_BENE_DSCHRG_DT", "CLM_THRU_DT")
     )
-    amounts = ", ".join(cells.amount(column) for column in part.matched.all("cost"))
+    amounts = ", ".join(part.cells.amount(column) for column in part.matched.all("cost"))
 
     def listed(*patterns: str) -> str:
         return f"[{', '.join(c.field for pattern in patterns for c in part.columns(pattern))}]::TEXT[]"
@@ -188,7 +185,7 @@ def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
                 coalesce({admitted}, {first}, {discharged}, {last}) AS own_start,
                 coalesce({discharged}, {last}, own_start) AS own_end, {diagnosis_codes} AS diagnoses,
                 {procedure_codes} AS procedures, list_filter({service_codes}, lambda code: code NOT NULL) AS services
-            FROM {cells.source}
+            FROM {part.source}
         )
         SELECT *, arg_min(own_start, coalesce(segment, 1)) OVER whole AS began,
             arg_min(own_end, coalesce(segment, 1)) OVER whole AS ended, {setting[file]} AS setting

@@ -115,8 +115,7 @@ def _stage_encounters(part: LayoutTable, staging: Staging) -> None:
 def _stage_patients(part: LayoutTable, staging: Staging) -> None:
     """A patient's provider and clinic are those of the last wellness visit, else of the last visit."""
     fields = {"birth_date": part.date("birthdate"), "death_date": part.date("deathdate"), "region": part.text("state")}
-    if sex := part.column("gender"):
-        fields["male"] = part.cells.looked_up(sex, read_sex(sex, staging.ledger), pa.int8())
+    fields["male"] = part.cells.decoded(part.column("gender"), read_sex, pa.int8())
     race = part.text("race")
     usual = """
         SELECT patient AS visitor, doctor.label AS provider, place.label AS clinic FROM synthea_visits

@@ -33,40 +33,31 @@ _SETTINGS = (
 _ABNORMAL = re.compile(r"abn(ormal)?|a{1,2}|h{1,2}|l{1,2}|hi|lo|(critical(ly)? )?(high|low)|critical|\*|1(\.0)?")
 
 
-def _cell(matched: Matched, role: str) -> str:
-    return column.field if (column := matched.first(role)) else "NULL::TEXT"
-
-
 def _stage_patients(matched: Matched, cells: CellSql, staging: Staging) -> None:
     fields = {role: cells.text(matched.first(role)) for role in ("race", "provider", "clinic", "region")}
     fields |= {role: cells.date(matched.first(role)) for role in ("birth_date", "death_date")}
-    if sex := matched.first("sex"):
-        fields["male"] = cells.looked_up(sex, read_sex(sex, cells.ledger), pa.int8())
+    fields["male"] = cells.decoded(matched.first("sex"), read_sex, pa.int8())
     fields |= {staging.extra_field(column.header): column.field for column in matched.all(EXTRA)}
-    staging.add_patients(cells.source, patient=_cell(matched, "patient_id"), name=_cell(matched, "name"), **fields)
+    staging.add_patients(cells.source, patient=matched.cell("patient_id"), name=matched.cell("name"), **fields)
 
 
 def _identity(matched: Matched, cells: CellSql) -> dict[str, str]:
-    encounter = _cell(matched, "encounter_id")
+    encounter = matched.cell("encounter_id")
     return {
-        "patient": _cell(matched, "patient_id"),
+        "patient": matched.cell("patient_id"),
         "date": cells.date(matched.first("date", "start_date")),
         "encounter_id": f"if({encounter} IN ('NA', 'N/A', 'NULL', '.', '-'), NULL, {encounter})",
     }
 
 
-def _stated_system(matched: Matched, cells: CellSql) -> str:
-    column = matched.first("system")
-    return cells.looked_up(column, read_systems(column, cells.ledger), pa.string()) if column else "NULL::TEXT"
-
-
 def stage_codes(kind: Kind, matched: Matched, cells: CellSql, staging: Staging, **fields: str) -> None:
     """Stage the columns with the role `code` as `kind`, and those with `procedure_code` as procedures."""
     fields = fields or _identity(matched, cells)
-    stated, name = _stated_system(matched, cells), cells.text(matched.first("name"))
-    own = {"system": stated, "name": name}
-    if position := matched.first("position"):
-        own["rank"] = cells.looked_up(position, diagnoses.read_positions(position, cells.ledger), pa.float64())
+    own = {
+        "system": cells.decoded(matched.first("system"), read_systems, pa.string()),
+        "name": cells.text(matched.first("name")),
+        "rank": cells.decoded(matched.first("position"), diagnoses.read_positions, pa.float64()),
+    }
     if kind is Kind.PROCEDURE:
         own["cost"] = cells.amount(matched.first("cost"))
     for role, its_kind, its_own in (("code", kind, own), ("procedure_code", Kind.PROCEDURE, {})):
@@ -102,7 +93,7 @@ def _setting(text: str) -> Setting | None:
 def _one_code(matched: Matched, cells: CellSql) -> dict[str, str]:
     """A drug's or lab's code, from the first code column that has one, and its system, stated or in the header."""
     columns = sorted(matched.all("code"), key=lambda c: named_system(c.header) not in (System.ATC, System.LOINC))
-    stated = _stated_system(matched, cells)
+    stated = cells.decoded(matched.first("system"), read_systems, pa.string())
     code, system = "NULL::TEXT", stated
     for column in reversed(columns):
         if column.header in matched.table.numeric_headers and named_system(column.header) is not System.RXNORM:
@@ -156,7 +147,7 @@ def _stage_drugs(matched: Matched, cells: CellSql, staging: Staging) -> None:
     fields = {role: cells.text(matched.first(role)) for role in ("ingredient", "atc")}
     for column in matched.all("code"):
         named = named_system(column.header)
-        system = repr(named.value) if named else _stated_system(matched, cells)
+        system = repr(named.value) if named else cells.decoded(matched.first("system"), read_systems, pa.string())
         code = cells.text(column)
         staging.add_drugs(cells.source, system=system, code=code, **fields)
 

@@ -1,7 +1,7 @@
 """A large table's cells as typed SQL. Python reads each distinct text once, and DuckDB joins the result."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -43,11 +43,15 @@ class CellSql:
 
     def looked_up(self, column: Column, meanings: Mapping[str, object], kind: pa.DataType) -> str:
         name = f"lookup_{next(_LOOKUP_NUMBERS)}"
-        self.ledger.create(
-            name, pa.table({"written": pa.array(meanings, pa.string()), "meant": pa.array(meanings.values(), kind)})
-        )
+        self.ledger.tabulate(name, meanings.items(), written=pa.string(), meant=kind)
         self.joins.append(f"LEFT JOIN {name} ON {name}.written = {column.sql}")
         return f"{name}.meant"
+
+    def decoded(
+        self, column: Column | None, read: Callable[[Column, ImportLog], Mapping[str, object]], kind: pa.DataType
+    ) -> str:
+        """What `read` makes of each text; null if there is no column."""
+        return self.looked_up(column, read(column, self.ledger), kind) if column else "NULL"
 
     def text(self, column: Column | None) -> str:
         """The cell, or null where it says that it is missing."""
@@ -73,9 +77,7 @@ class CellSql:
 
     def amount(self, column: Column | None) -> str:
         """A cost or a count. Other texts are listed."""
-        if not column:
-            return "NULL::DOUBLE"
-        return self.number(column, list_unreadable=True).value
+        return self.number(column, list_unreadable=True).value if column else "NULL::DOUBLE"
 
     def number(self, column: Column, list_unreadable: bool = False) -> NumberSql:
         obvious = f"regexp_full_match({column.field}, '{_OBVIOUS_NUMBER}')"

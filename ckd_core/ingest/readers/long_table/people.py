@@ -105,8 +105,7 @@ def _stage_patients(matched: Matched, staging: Staging) -> None:
     fields = {role: cells.text(matched.first(role)) for role in (*TEXT_ROLES, "region")}
     fields |= {staging.extra_field(column.header): column.field for column in matched.all(EXTRA)}
     fields["birth_date"] = cells.date(matched.first("birth_date"))
-    if sex := matched.first("sex"):
-        fields["male"] = cells.looked_up(sex, read_sex(sex, ledger), pa.int8())
+    fields["male"] = cells.decoded(matched.first("sex"), read_sex, pa.int8())
     if age := matched.first("age"):
         _find_births(matched, age, ledger)
         cells.joins.append("LEFT JOIN births USING (patient_key)")

@@ -71,7 +71,8 @@ def _stage_rows(matched: Matched, staging: Staging) -> None:
     cells = dated_cells(matched, ledger)
     setting = "visit_setting"
     if column := matched.first("under_nephrology"):
-        setting = f"coalesce({setting}, if({_is_set(column, cells)}, '{Setting.NEPHROLOGY}', NULL))"
+        flag = cells.decoded(column, read_flag, pa.int8())
+        setting = f"coalesce({setting}, if({flag} = 1, '{Setting.NEPHROLOGY}', NULL))"
     visit = _VISIT | {"setting": setting, "encounter_id": cells.text(matched.first("encounter_id"))}
     ended = cells.date(matched.first("visit_end"))
 
@@ -98,15 +99,11 @@ def _stage_rows(matched: Matched, staging: Staging) -> None:
             _stage_test(matched, column, own_cells(), staging, visit)
 
 
-def _is_set(column: Column, cells: CellSql) -> str:
-    return f"{cells.looked_up(column, read_flag(column, cells.ledger), pa.int8())} = 1"
-
-
 def _stage_flag(column: Column, cells: CellSql, staging: Staging, visit: dict[str, str]) -> None:
     kind, system, code = _FLAG_CODES[column.role]
-    is_set = _is_set(column, cells)
+    flag = cells.decoded(column, read_flag, pa.int8())
     term = {"system": f"'{system}'", "code": f"'{code}'", "name": f"'{VARIABLES[column.role].label}'"}
-    staging.add_events(kind, f"{cells.source} WHERE {is_set}", **visit, **term)
+    staging.add_events(kind, f"{cells.source} WHERE {flag} = 1", **visit, **term)
 
 
 def _stage_test(matched: Matched, column: Column, cells: CellSql, staging: Staging, visit: dict[str, str]) -> None:
@@ -121,7 +118,7 @@ def _stage_test(matched: Matched, column: Column, cells: CellSql, staging: Stagi
         _require_own_unit(column, f"{name}_unit", staging.ledger)
     # A header is the user's text, so it reaches the query through a table.
     about = f"about_{column.field}"
-    staging.ledger.create(about, pa.table({"test_name": [label], "test_unit": pa.array([unit], pa.string())}))
+    staging.ledger.tabulate(about, [(label, unit)], test_name=pa.string(), test_unit=pa.string())
     cells.joins.append(f"CROSS JOIN {about}")
     fields = visit | read_result(column, cells, f"coalesce({cells.text(matched.first(f'{name}_unit'))}, test_unit)")
     if own_date := matched.first({"creatinine": "egfr_date"}.get(name, f"{name}_date")):
