@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from ckd_core.ingest.proposal import KeptAnswers
 from ckd_core.records.dataset import Dataset, connect
 
+_REPORT = "import_report.json"
 _ANSWERS = "answers.json"
 # A whole row that was set aside has an empty `column`.
 SET_ASIDE_COLUMNS = ["file", "line", "column", "value", "reason"]
@@ -53,11 +54,11 @@ class ImportReport:
 
 
 def write_report(dataset: Dataset, report: ImportReport) -> None:
-    _report_path(dataset).write_bytes(TypeAdapter(ImportReport).dump_json(report))
+    (dataset.folder / _REPORT).write_bytes(TypeAdapter(ImportReport).dump_json(report))
 
 
 def read_report(dataset: Dataset) -> ImportReport:
-    return TypeAdapter(ImportReport).validate_json(_report_path(dataset).read_bytes())
+    return TypeAdapter(ImportReport).validate_json((dataset.folder / _REPORT).read_bytes())
 
 
 def write_answers(dataset: Dataset, answers: KeptAnswers) -> None:
@@ -79,7 +80,3 @@ def read_set_aside(dataset: Dataset, limit: int | None = None) -> pd.DataFrame:
 
 def set_aside_path(dataset: Dataset) -> Path:
     return dataset.folder / "set_aside.parquet"
-
-
-def _report_path(dataset: Dataset) -> Path:
-    return dataset.folder / "import_report.json"

@@ -6,19 +6,17 @@ The general equivalence mappings (GEMs) are approximate: good for counting, neve
 import csv
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import TypeVar
+from statistics import mode
 
 from ckd_core.records.events import System
 from ckd_core.terminology.codes import describe
 from ckd_core.terminology.tables import SHAPES, mapping_lines
 
 _REMEMBERED = 131_072
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -68,10 +66,8 @@ def ccs_category(system: System | str, code: str) -> Group | None:
         return _ccs().get(to_icd9(code) or "")
     if system != System.ICD9 or not SHAPES[System.ICD9].fullmatch(code):
         return None
-    if code in _ccs():
-        return _ccs()[code]
     relatives = _ccs_codes().near(code)
-    return _commonest([_ccs()[relative] for relative in relatives]) if relatives else None
+    return mode(_ccs()[relative] for relative in relatives) if relatives else None
 
 
 def disease_category(system: System | str, code: str) -> Group | None:
@@ -89,12 +85,8 @@ def _translate(code: str, source: System, target: System, group_of: Callable[[st
         return options[0] if options else None
     back = _gem(target).targets
     options = [option for option in options if code in back.get(option, ())] or options
-    group = _commonest([group_of(option) for option in options])
+    group = mode([group_of(option) for option in options])
     return max((option for option in options if group_of(option) == group), key=lambda option: "9" in option[3:])
-
-
-def _commonest(values: list[_Value]) -> _Value:
-    return Counter(values).most_common(1)[0][0]
 
 
 @cache

@@ -170,16 +170,13 @@ def proposed_role(column: Column, before: Column | None, ledger: ImportLog) -> s
 def _without_idle_dates(matched: Matched, ledger: ImportLog) -> Matched:
     """Outcome dates are proposed only where follow-up can be, and has to be, computed from them."""
     event_date = matched.first("event_date")
-    ends_known = matched.first("end_date") or (
-        event_date and matched.first("event") and not _has_blanks(event_date, ledger)
+    always_dated = event_date and not ledger.execute(
+        f"SELECT 1 FROM {event_date.relation} WHERE {event_date.field} IS NULL LIMIT 1"
     )
+    ends_known = matched.first("end_date") or (always_dated and matched.first("event"))
     if matched.first("index_date") and ends_known and not matched.first("followup"):
         return matched
     return matched.with_role([column for column in matched.all(*OUTCOME_DATES) if not column.chosen], EXTRA)
-
-
-def _has_blanks(column: Column, ledger: ImportLog) -> bool:
-    return bool(ledger.execute(f"SELECT 1 FROM {column.relation} WHERE {column.field} IS NULL LIMIT 1"))
 
 
 def settle_rivals(matched: Matched, ledger: ImportLog) -> Matched:
@@ -208,14 +205,9 @@ def settle_rivals(matched: Matched, ledger: ImportLog) -> Matched:
 
 def _weakness(column: Column, ledger: ImportLog) -> tuple[bool, bool, bool, bool]:
     header = words(column.header)
-    vague = header in _VAGUE
+    vague = header in _VAGUE or bool(_KRT_PARTS.search(header))
     later = "baseline" not in header and header != words(column.role)
-    return (
-        not ledger.has_values(column),
-        vague or bool(_KRT_PARTS.search(header)),
-        later,
-        column.role in QUANTITIES,
-    )
+    return not ledger.has_values(column), vague, later, column.role in QUANTITIES
 
 
 def _combine(name: str, columns: list[Column]) -> bool:

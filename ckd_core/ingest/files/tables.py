@@ -42,9 +42,9 @@ class FileTable:
     headers: tuple[str, ...]
     width: int
     """How many cells a sound row has."""
-    delimiter: str
-    tab: str
-    numeric_headers: frozenset[str]
+    delimiter: str = ""
+    tab: str = ""
+    numeric_headers: frozenset[str] = frozenset()
     """The columns in which a workbook held numbers rather than text."""
 
 
@@ -107,7 +107,7 @@ def _load_named(sheet: Sheet, rows: Iterator[Row], ledger: ImportLog) -> FileTab
     name = ledger.add_file(sheet.name)
     headers = _distinct(sheet.headers)
     numeric = frozenset(headers[at] for at in sheet.numeric_columns)
-    table = FileTable(name, f"table_{len(ledger.rows_read)}", headers, len(headers), "", "", numeric)
+    table = FileTable(name, f"table_{len(ledger.rows_read)}", headers, len(headers), numeric_headers=numeric)
     _store(table, rows, ledger)
     ((ledger.rows_read[name],),) = ledger.execute(f"SELECT count(*) FROM {table.relation}")
     for note in sheet.notes:
@@ -122,7 +122,7 @@ def _load_parquet(name: str, path: Path, ledger: ImportLog, most_rows: int | Non
     headers = _distinct([" ".join(label.split()) for label in schema.names])
     kinds = zip(headers, schema.types, strict=True)
     numeric = frozenset(header for header, kind in kinds if pa.types.is_integer(kind) or pa.types.is_floating(kind))
-    return FileTable(name, relation, headers, len(headers), "", "", numeric)
+    return FileTable(name, relation, headers, len(headers), numeric_headers=numeric)
 
 
 def _load_clean(table: FileTable, sheet: Sheet, header: list[str], first_line: int, ledger: ImportLog) -> bool:
@@ -267,11 +267,10 @@ def is_units_row(cells: list[str], below: list[str]) -> bool:
 
 def with_units(labels: list[str], units_row: list[str]) -> list[str]:
     units = [cell.strip(" ()[]") for cell in units_row] + [""] * len(labels)
-    return [f"{label} ({unit})" if _adds(unit, label) else label for label, unit in zip(labels, units, strict=False)]
-
-
-def _adds(unit: str, label: str) -> bool:
-    return not is_missing(unit) and find_unit(label)[0] is None
+    return [
+        label if is_missing(unit) or find_unit(label)[0] else f"{label} ({unit})"
+        for label, unit in zip(labels, units, strict=False)
+    ]
 
 
 def footer_reason(cells: list[str], width: int) -> str | None:

@@ -147,9 +147,7 @@ def _shown(kind: str, ledger: ImportLog) -> FileTable:
         f"CREATE TABLE {relation} AS SELECT id, file, line, {len(shown)} AS cells, {cells} "
         f"FROM fhir_resources WHERE type = '{kind}'"
     )
-    return FileTable(
-        f"FHIR {kind}", relation, tuple(f"{kind}.{name}" for name in shown), len(shown), "", "", frozenset()
-    )
+    return FileTable(f"FHIR {kind}", relation, tuple(f"{kind}.{name}" for name in shown), len(shown))
 
 
 def _note_unread(loader: _Loader, ledger: ImportLog) -> None:

@@ -1,7 +1,5 @@
 """A baseline table's diagnosis codes, from its own columns or from a second table joined by id."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 
 from ckd_core.ingest.columns.matching import Matched
@@ -81,8 +79,3 @@ def _all_at_baseline(matched: Matched, ledger: ImportLog) -> bool:
         {"baseline": "Yes: use them", "later": "No, or not sure: leave them out"},
     )
     return answer == "baseline"
-
-
-def as_known_at_baseline(parts: Sequence[str]) -> str:
-    """Each patient's codes as one record. The day stays only until it has settled the ICD version."""
-    return f"SELECT * REPLACE (patient AS record) FROM ({' UNION ALL BY NAME '.join(parts)})"

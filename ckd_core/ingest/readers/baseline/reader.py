@@ -71,7 +71,8 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
         pq.write_table(_typed(table), dataset.baseline_path)
         count = 0
         if code_parts:
-            records = baseline_codes.as_known_at_baseline(code_parts)
+            # Each patient's codes are one record. The day stays only until it has settled the ICD version.
+            records = f"SELECT * REPLACE (patient AS record) FROM ({' UNION ALL BY NAME '.join(code_parts)})"
             count = diagnoses.write_events(records, dataset.events_path, ledger, dated=False)
             ledger.note(f"Read {counted(count, 'diagnosis code')}, as known at baseline.")
         write_identities(dataset, patients.real_id.to_numpy())
