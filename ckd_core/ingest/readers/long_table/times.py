@@ -11,7 +11,7 @@ from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import is_visit_label
-from ckd_core.ingest.readers.record_rows import read_setting
+from ckd_core.ingest.readers.record_tables import read_setting
 from ckd_core.ingest.roles import QUANTITIES
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.cell_sql import CellSql
