@@ -11,7 +11,7 @@ from ckd_core.charts.trajectory import trajectory
 from ckd_core.cohorts.conditions import onset
 from ckd_core.errors import Refused
 from ckd_core.reports.clinic.assessment import summary_html
-from ckd_core.scoring import cohorts
+from ckd_core.scoring import care, cohorts
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.workflows.clinic import patients, worklist
@@ -66,7 +66,8 @@ def test_shifted_patients_are_each_taken_at_their_last_contact(tmp_path):
     assert view.scoring.today.predictions().risks[0].tolist() == view.scoring.today.predictions().risks[1].tolist()
     assert view.scoring.today.predictions().not_scored.tolist() == [None, None, "Has died"]
     assert worklist.members(view)[worklist.Listed.ATTENTION].tolist() == [True, True, False]
-    assert worklist.care.care_gaps(view).iloc[0].equals(worklist.care.care_gaps(view).iloc[1])
+    gaps = care.findings(view).gaps()
+    assert gaps.iloc[0].equals(gaps.iloc[1])
     assert patients.open_patient(view, "a").on == date(2120, 6, 1)
     study = load_study("kidney-failure").varied({"population": {"history_days": 365}})
     followed = follow_up_of(cohorts.study_cohort(owner(), "d", study).cohort)
