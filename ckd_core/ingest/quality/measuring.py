@@ -130,7 +130,7 @@ def measure_quality(dataset: Dataset) -> Quality:
     held = dataset.contents
     with dataset.connect() as connection:
         connection.read_parquet(str(set_aside_path(dataset))).create_view("listed")
-        # The first release stored no flags, so its are null.
+        # The first release stored no flags: in its lists they read as null.
         connection.execute(
             "CREATE VIEW set_aside AS FROM listed UNION ALL BY NAME "
             "SELECT NULL::BOOLEAN AS is_repeat, NULL::BOOLEAN AS implausible WHERE false"
