@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ckd_core.ingest.cells import first_few, is_missing
 from ckd_core.ingest.proposal import Answers, Question, kept_under
@@ -15,8 +17,10 @@ from ckd_core.records.dataset import Dataset
 
 LINE_BITS = 40
 """A row's id holds its line in these low bits, and above them its file's number, counted from 1."""
-GROUPED_REASON = "if(reason LIKE 'Repeats line %', 'Repeats an earlier row', reason)"
+GROUPED_REASON = "if(is_repeat, 'Repeats an earlier row', reason)"
 """SQL for why a row was set aside, without the line that would make every repeat a reason of its own."""
+REASON_COUNTS = f"""
+    SELECT {GROUPED_REASON} AS why, count(*) FROM set_aside WHERE "column" = '' GROUP BY why ORDER BY 2 DESC, why"""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,10 @@ class ImportLog:
         self.rows_read: dict[str, int] = {}
         self.ignored: set[str] = set()
         """The tables in `rows_read` that have no rows, and were given to no reader."""
-        self.execute('CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT, value TEXT, reason TEXT)')
+        # A reason is worded for people. What code needs to know of it is in the two flags.
+        self.execute("""
+            CREATE TABLE set_aside (file TEXT, line BIGINT, "column" TEXT DEFAULT '', value TEXT, reason TEXT,
+                is_repeat BOOLEAN DEFAULT false, implausible BOOLEAN DEFAULT false)""")
 
     def execute(self, sql: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Run SQL. Users' text goes in `parameters`, never in `sql`."""
@@ -83,6 +90,18 @@ class ImportLog:
         self.connection.register("incoming", rows)
         self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM incoming")
         self.connection.unregister("incoming")
+
+    def tabulate(self, table: str, rows: Iterable[Sequence[object]], /, **columns: pa.DataType) -> None:
+        """Make a table from Python's values. Each keyword names a column and gives its type."""
+        listed = list(rows)
+        cells = [[row[at] for row in listed] for at in range(len(columns))]
+        self.create(table, pa.table(cells, schema=pa.schema(columns)))
+
+    def write_parquet(self, sql: str, path: Path, schema: pa.Schema) -> None:
+        """Store what a query selects, under the names and types of a schema."""
+        with pq.ParquetWriter(path, schema) as writer:
+            for batch in self.connection.sql(sql).to_arrow_reader():
+                writer.write_batch(batch.rename_columns(schema.names).cast(schema))
 
     def add_file(self, name: str) -> str:
         """Start a table's account, under a name that no other has."""
@@ -122,33 +141,34 @@ class ImportLog:
 
     def set_aside_line(self, file: str, line: int, value: str, reason: str) -> None:
         """List a row that never enters its table."""
-        self.execute("INSERT INTO set_aside VALUES (?, ?, '', ?, ?)", file, line, value, reason)
+        self.execute("INSERT INTO set_aside (file, line, value, reason) VALUES (?, ?, ?, ?)", file, line, value, reason)
 
     def set_aside_rows(self, relation: str, reasons_sql: str, shown: Column | None) -> None:
-        """Take rows out of a table. `reasons_sql` selects their `id` and `reason`."""
+        """Take rows out of a table. `reasons_sql` selects their `id`, `reason` and, for repeats, `is_repeat`."""
         value = f"coalesce({shown.field}, '')" if shown else "''"
         self.execute(
             f"CREATE OR REPLACE TABLE leaving AS {reasons_sql}; "
-            f"INSERT INTO set_aside SELECT file, line, '', {value}, reason FROM {relation} JOIN leaving "
-            f"USING (id); DELETE FROM {relation} WHERE id IN (SELECT id FROM leaving)"
+            f"INSERT INTO set_aside BY NAME SELECT file, line, {value} AS value, leaving.* EXCLUDE (id) "
+            f"FROM {relation} JOIN leaving USING (id); DELETE FROM {relation} WHERE id IN (SELECT id FROM leaving)"
         )
 
-    def set_aside_cells(self, column: Column, row_ids: Iterable[int], reason: str) -> None:
+    def set_aside_cells(self, column: Column, row_ids: Iterable[int], reason: str, implausible: bool = False) -> None:
         """List the values that a column has in some rows. The caller leaves them out."""
-        self._list(column, "id", pa.array(row_ids, pa.int64()), reason)
+        self._list(column, "id", pa.array(row_ids, pa.int64()), reason, implausible)
 
     def set_aside_texts(self, column: Column, texts: Iterable[str], reason: str) -> None:
         """List every cell of a column that holds one of these texts. The caller leaves them out."""
-        self._list(column, column.sql, pa.array(texts, pa.string()), reason)
+        self._list(column, column.sql, pa.array(texts, pa.string()), reason, implausible=False)
 
-    def _list(self, column: Column, key: str, wanted: pa.Array, reason: str) -> None:
+    def _list(self, column: Column, key: str, wanted: pa.Array, reason: str, implausible: bool) -> None:
         if len(wanted):
             self.connection.register("wanted", pa.table({"wanted": wanted}))
             self.execute(
-                f"INSERT INTO set_aside SELECT file, line, ?, coalesce({column.field}, ''), ? "
+                f"INSERT INTO set_aside SELECT file, line, ?, coalesce({column.field}, ''), ?, false, ? "
                 f"FROM {column.relation} WHERE {key} IN (SELECT wanted FROM wanted)",
                 column.header,
                 reason,
+                implausible,
             )
 
     def texts(self, column: Column) -> list[str]:
@@ -164,7 +184,3 @@ class ImportLog:
         """A column's first cells that are not blank."""
         rows = self.execute(f"SELECT {column.field} FROM {column.relation} WHERE {column.field} NOT NULL LIMIT {size}")
         return [text for (text,) in rows]
-
-
-def table_of_rows(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.Table:
-    return pa.table([[row[at] for row in rows] for at in range(len(schema))], schema=schema)

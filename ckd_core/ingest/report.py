@@ -5,23 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 from pydantic import TypeAdapter
 
 from ckd_core.ingest.proposal import KeptAnswers
 from ckd_core.records.dataset import Dataset, connect
 
+_REPORT = "import_report.json"
 _ANSWERS = "answers.json"
 # A whole row that was set aside has an empty `column`.
-SET_ASIDE = pa.schema(
-    [
-        ("file", pa.string()),
-        ("line", pa.int64()),
-        ("column", pa.string()),
-        ("value", pa.string()),
-        ("reason", pa.string()),
-    ]
-)
+SET_ASIDE_COLUMNS = ["file", "line", "column", "value", "reason"]
 
 
 @dataclass(frozen=True)
@@ -62,11 +54,11 @@ class ImportReport:
 
 
 def write_report(dataset: Dataset, report: ImportReport) -> None:
-    _report_path(dataset).write_bytes(TypeAdapter(ImportReport).dump_json(report))
+    (dataset.folder / _REPORT).write_bytes(TypeAdapter(ImportReport).dump_json(report))
 
 
 def read_report(dataset: Dataset) -> ImportReport:
-    return TypeAdapter(ImportReport).validate_json(_report_path(dataset).read_bytes())
+    return TypeAdapter(ImportReport).validate_json((dataset.folder / _REPORT).read_bytes())
 
 
 def write_answers(dataset: Dataset, answers: KeptAnswers) -> None:
@@ -83,12 +75,8 @@ def read_set_aside(dataset: Dataset, limit: int | None = None) -> pd.DataFrame:
     """The rows and values that were not used, in file order: file, line, column, value, reason."""
     with connect() as connection:
         listed = connection.read_parquet(str(set_aside_path(dataset)))
-        return (listed if limit is None else listed.limit(limit)).df()
+        return (listed if limit is None else listed.limit(limit)).df()[SET_ASIDE_COLUMNS]
 
 
 def set_aside_path(dataset: Dataset) -> Path:
     return dataset.folder / "set_aside.parquet"
-
-
-def _report_path(dataset: Dataset) -> Path:
-    return dataset.folder / "import_report.json"

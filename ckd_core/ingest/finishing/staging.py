@@ -18,7 +18,8 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog, table_of_rows
+from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog
 from ckd_core.records.events import Kind, Setting
 
 _TABLES = {
@@ -29,7 +30,7 @@ _TABLES = {
     "rank FLOAT, slot INTEGER, cost DOUBLE",
     "staged_drugs": "system TEXT, code TEXT, ingredient TEXT, atc TEXT",
     "staged_sources": "source TEXT, replaces BOOLEAN",
-    "dropped": "reason TEXT",
+    "dropped": "reason TEXT, is_repeat BOOLEAN DEFAULT false",
 }
 _CODES_IN_A_CELL = 1000
 
@@ -39,6 +40,10 @@ class Staging:
 
     def __init__(self, ledger: ImportLog) -> None:
         self.ledger = ledger
+        self.tables: list[Matched] = []
+        """The tables whose rows are staged, with their columns' final roles."""
+        self.lookups: list[Matched] = []
+        """The tables that only name what those refer to."""
         self.extra_fields: dict[str, str] = {}
         """Each extra header of the patients, and the staged column that holds its texts."""
         self.own_calendars = False
@@ -49,8 +54,7 @@ class Staging:
             ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
         for name, columns in _TABLES.items():
             ledger.execute(f"CREATE TABLE {name} (id BIGINT, {columns})")
-        files = list(ledger.rows_read)
-        ledger.create("files", pa.table({"source": range(1, len(files) + 1), "file": files}))
+        ledger.tabulate("files", enumerate(ledger.rows_read, start=1), source=pa.int64(), file=pa.string())
 
     def extra_field(self, header: str) -> str:
         if header not in self.extra_fields:
@@ -66,6 +70,10 @@ class Staging:
 
     def add_sources(self, source: str, identity: str, replaces: str) -> None:
         self._add("staged_sources", source, {"source": identity, "replaces": replaces})
+
+    def drop(self, source: str, reason: str = "reason") -> None:
+        """Say why these rows are set aside, should nothing of them be kept."""
+        self._add("dropped", source, {"reason": reason})
 
     def add_events(self, kind: Kind, source: str, **fields: str) -> None:
         self._add("staged_events", source, fields | {"kind": f"'{kind}'"})
@@ -87,8 +95,7 @@ class Staging:
             for text, of_text in of_column.items()
             for place, code in enumerate(of_text)
         ]
-        schema = pa.schema([("nth", pa.int64()), ("text", pa.string()), ("code", pa.string()), ("slot", pa.int32())])
-        self.ledger.create("cell_codes", table_of_rows(found, schema))
+        self.ledger.tabulate("cell_codes", found, nth=pa.int64(), text=pa.string(), code=pa.string(), slot=pa.int32())
         if len(columns) > 1:
             cells = f"unnest([{', '.join(c.field for c in columns)}]) AS text, unnest(range({len(columns)})) AS nth"
             # A name beside several codes cannot be that of each.
@@ -116,9 +123,14 @@ def located(sql: str) -> str:
 
 
 def list_values(sql: str, column: str, ledger: ImportLog) -> int:
-    """List values that are left out of rows that stay, and count them. `sql` selects `id`, `shown` and `reason`."""
+    """List values that are left out of rows that stay, and count them.
+
+    `sql` selects `id`, `shown`, `reason` and, if any value may be so, `implausible`.
+    """
     ((count,),) = ledger.execute(
-        f"INSERT INTO set_aside SELECT file, line, ?, shown, reason FROM {located(sql)}", column
+        f'INSERT INTO set_aside BY NAME SELECT * EXCLUDE (id, shown), shown AS value, ? AS "column" '
+        f"FROM {located(sql)}",
+        column,
     )
     return int(count)
 
@@ -127,6 +139,6 @@ def drop_repeats(sql: str, ledger: ImportLog) -> None:
     """Give the reason for rows that say nothing new. `sql` selects their `id` and the `original`'s."""
     ledger.execute(
         f"INSERT INTO dropped SELECT id, 'Repeats line ' || (original & {(1 << LINE_BITS) - 1}) || "
-        f"if(id >> {LINE_BITS} = source, '', ' of ' || file) "
+        f"if(id >> {LINE_BITS} = source, '', ' of ' || file), true "
         f"FROM ({sql}) JOIN files ON source = original >> {LINE_BITS}"
     )

@@ -3,24 +3,23 @@
 import re
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 from pathlib import PurePosixPath
 
 import pyarrow as pa
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.ledger import ImportLog
-from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.ingest.values.cell_sql import CellSql
-from ckd_core.records.dataset import Shape
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.tables import code_table
 
-# The first of these headers that a file has says which it is. Carrier claims come last, to be set against the stays.
+# The first of these headers that a file has says which it is.
 _FILES = {"summary": "BENE_BIRTH_DT", "drug": "PROD_SRVC_ID", "inpatient": "CLM_ADMSN_DT", "outpatient": "SEGMENT"}
 _FILES |= {"carrier": "CLM_ID"}
 _FLAGS = {
@@ -65,26 +64,19 @@ _YEAR = re.compile(r"(?<!\d)20\d\d(?!\d)")
 _LAYOUT = Layout("DE-SynPUF", {file: f"DESYNPUF_ID {header}" for file, header in _FILES.items()}, _ROLES)
 
 
-def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
-    staging, used = Staging(ledger), []
+def _stage(tables: Sequence[Matched], staging: Staging) -> None:
+    ledger = staging.ledger
     _date_summaries([matched.table.name for matched in tables if _LAYOUT.table_of(matched) == "summary"], ledger)
-    for file in _FILES:
-        for part in _LAYOUT.parts(tables, file, ledger):
-            used.append(part.matched)
-            if file == "summary":
-                _stage_summaries(part, staging)
-            elif file == "drug":
-                _stage_drug_events(part, staging)
-            else:
-                _stage_claims(part, file, staging)
-    used += stage_tables([matched for matched in tables if not _LAYOUT.table_of(matched)], staging)
+    # Carrier claims come last, to be set against the stays.
+    claims = {file: partial(_stage_claims, file) for file in ("inpatient", "outpatient", "carrier")}
+    _LAYOUT.stage(tables, {"summary": _stage_summaries, "drug": _stage_drug_events, **claims}, staging)
+    stage_tables([matched for matched in tables if not _LAYOUT.table_of(matched)], staging)
     ledger.note("DE-SynPUF gives only the month of a death, so each is dated at the end of its month.")
     ledger.note("Patients count as enrolled from their first yearly summary until a later year's file lacks them.")
     ledger.note(
         "After the first, DE-SynPUF's procedure columns mostly hold diagnosis codes. Those were kept as local codes, "
         "and count as neither."
     )
-    return Reading(tuple(used), finish(staging, used))
 
 
 def _date_summaries(names: list[str], ledger: ImportLog) -> None:
@@ -104,16 +96,16 @@ def _date_summaries(names: list[str], ledger: ImportLog) -> None:
 
 
 def _stage_summaries(part: LayoutTable, staging: Staging) -> None:
-    cells, patient = part.cells, part.cell("DESYNPUF_ID")
+    patient = part.cell("DESYNPUF_ID")
     fields = {
-        "birth_date": cells.date(part.matched.first("birth_date")),
-        "death_date": f"last_day({cells.date(part.matched.first('death_date'))})",
+        "birth_date": part.date("BENE_BIRTH_DT"),
+        "death_date": f"last_day({part.date('BENE_DEATH_DT')})",
         "male": f"CASE {part.cell('BENE_SEX_IDENT_CD')} WHEN '1' THEN 1 WHEN '2' THEN 0 END",
         "region": f"'State ' || ltrim({part.cell('SP_STATE_CODE')}, '0')",
     }
-    if race := part.matched.first("race"):
-        fields["race"] = cells.looked_up(race, _RACES, pa.string())
-    staging.add_patients(cells.source, patient=patient, **fields)
+    if race := part.column("BENE_RACE_CD"):
+        fields["race"] = part.cells.looked_up(race, _RACES, pa.string())
+    staging.add_patients(part.source, patient=patient, **fields)
     years = " JOIN summary_years USING (file)"
     source = part.matched.table.relation + years
     staging.add_events(Kind.ENROLLMENT, source, patient=patient, date="make_date(year, 1, 1)", end_date="until")
@@ -142,13 +134,12 @@ def _stage_drug_events(part: LayoutTable, staging: Staging) -> None:
     staging.add_events(Kind.MEDICATION, cells.source, system=f"'{System.NDC}'", **fields)
 
 
-def _stage_claims(part: LayoutTable, file: str, staging: Staging) -> None:
+def _stage_claims(file: str, part: LayoutTable, staging: Staging) -> None:
     ledger = staging.ledger
     _gather_claims(part, file, ledger)
     claim = {"patient": "patient", "encounter_id": "claim", "setting": "setting", "rank": "segment"}
     staging.add_events(Kind.ENCOUNTER, "claims", date="began", end_date="ended", cost="cost", **claim)
-    listed = pa.array(code_table(System.ICD9).in_order)
-    ledger.create("diagnosis_codes", pa.table({"code": listed}))
+    ledger.create("diagnosis_codes", pa.table({"code": code_table(System.ICD9).in_order}))
     # In these files the later procedure columns hold diagnoses: 5569 there is colitis, not a kidney transplant.
     procedures = f"if(slot > 1 AND (strlen(code) > 4 OR code IN (FROM diagnosis_codes)), '{System.LOCAL}', NULL)"
     for kind, codes, system, first_slot in (
@@ -165,12 +156,10 @@ def _stage_claims(part: LayoutTable, file: str, staging: Staging) -> None:
 
 def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
     """Make `claims`, with each segment's codes in lists. A second segment has no dates but those of its first."""
-    cells = part.cells
-    admitted, first, discharged, last = (
-        cells.date(part.column(header))
-        for header in ("CLM_ADMSN_DT", "CLM_FROM_DT", "NCH_BENE_DSCHRG_DT", "CLM_THRU_DT")
+    admitted, first, discharged, last = map(
+        part.date, ("CLM_ADMSN_DT", "CLM_FROM_DT", "NCH_BENE_DSCHRG_DT", "CLM_THRU_DT")
     )
-    amounts = ", ".join(cells.amount(column) for column in part.matched.all("cost"))
+    amounts = ", ".join(part.cells.amount(column) for column in part.matched.all("cost"))
 
     def listed(*patterns: str) -> str:
         return f"[{', '.join(c.field for pattern in patterns for c in part.columns(pattern))}]::TEXT[]"
@@ -196,7 +185,7 @@ def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
                 coalesce({admitted}, {first}, {discharged}, {last}) AS own_start,
                 coalesce({discharged}, {last}, own_start) AS own_end, {diagnosis_codes} AS diagnoses,
                 {procedure_codes} AS procedures, list_filter({service_codes}, lambda code: code NOT NULL) AS services
-            FROM {cells.source}
+            FROM {part.source}
         )
         SELECT *, arg_min(own_start, coalesce(segment, 1)) OVER whole AS began,
             arg_min(own_end, coalesce(segment, 1)) OVER whole AS ended, {setting[file]} AS setting
@@ -204,4 +193,4 @@ def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
     """)
 
 
-SYNPUF = Reader(Shape.RECORDS, lambda tables: _LAYOUT.holds(tables, "summary"), _read)
+SYNPUF = records_reader(lambda tables: _LAYOUT.holds(tables, "summary"), _stage)

@@ -29,7 +29,7 @@ _TYPES = {
     **dict.fromkeys(("id", "line", "source"), pa.int64()),
     **dict.fromkeys(("earliest", "latest", "ended"), _DAY),
     **dict.fromkeys(("version", "supply_days", "male"), _NUMBER),
-    **dict.fromkeys(("ongoing", "deceased"), pa.bool_()),
+    **dict.fromkeys(("withdrawn", "ongoing", "deceased"), pa.bool_()),
     "aliases": pa.list_(_TEXT),
     "items": pa.list_(_ITEM),
     "links": pa.list_(pa.struct({"target": _TEXT, "rank": _NUMBER})),
@@ -147,9 +147,7 @@ def _shown(kind: str, ledger: ImportLog) -> FileTable:
         f"CREATE TABLE {relation} AS SELECT id, file, line, {len(shown)} AS cells, {cells} "
         f"FROM fhir_resources WHERE type = '{kind}'"
     )
-    return FileTable(
-        f"FHIR {kind}", relation, tuple(f"{kind}.{name}" for name in shown), len(shown), "", "", frozenset()
-    )
+    return FileTable(f"FHIR {kind}", relation, tuple(f"{kind}.{name}" for name in shown), len(shown))
 
 
 def _note_unread(loader: _Loader, ledger: ImportLog) -> None:
