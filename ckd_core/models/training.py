@@ -13,9 +13,8 @@ from ckd_core.errors import Refused
 from ckd_core.features.columns import default_predictors, levels_of
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen, suspected_leaks
-from ckd_core.models.learners.additive import LOGISTIC
 from ckd_core.models.learners.learner import Learner
-from ckd_core.models.learners.registry import learner_named
+from ckd_core.models.learners.registry import LEARNERS, learner_named
 from ckd_core.models.model import KFRE_HORIZONS, Model, equation_model
 from ckd_core.models.predictions import all_features, predict
 from ckd_core.models.roster import FINAL, Roster, first_rows
@@ -28,6 +27,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
 
 AGE_AND_SEX = "age-sex"
+_LOGISTIC = LEARNERS["logistic"]
 # With fewer, a fifth of the events would be too few to calibrate on.
 _LEAST_EVENTS_FOR_SUBSET = 500
 
@@ -118,7 +118,7 @@ def train(cohort: Cohort, plan: Plan, events: FeatureMatrix | None = None, progr
     yardsticks = {equation.name: equation_model(equation) for equation in plan.equations}
     demographics = tuple(name for name in ("age", "male") if name in cohort.patients)
     if demographics and plan.against_age_and_sex:
-        yardsticks = {AGE_AND_SEX: learn(LOGISTIC, demographics, None, silent), **yardsticks}
+        yardsticks = {AGE_AND_SEX: learn(_LOGISTIC, demographics, None, silent), **yardsticks}
 
     notes = [
         f"{each.label} was not trained: it needs follow-up times." for each in plan.learners if each not in learners
@@ -159,9 +159,9 @@ def train_for_death(cohort: Cohort, run: Run, seed: int, sample: int | None = No
     swapped = np.choose(follow_up.status, [Status.CENSORED, Status.DEATH, Status.EVENT])
     dying = Cohort(cohort.patients, "death", replace(follow_up, status=swapped))
     predictors = tuple(name for name in default_predictors(cohort) if name not in DRUG_FLAGS)
-    plan = Plan(predictors, (LOGISTIC,), run.horizons, seed=seed, calibration_subset=True, against_age_and_sex=False)
+    plan = Plan(predictors, (_LOGISTIC,), run.horizons, seed=seed, calibration_subset=True, against_age_and_sex=False)
     try:
-        return train(dying, replace(plan, sample=sample)).models[LOGISTIC.name]
+        return train(dying, replace(plan, sample=sample)).models[_LOGISTIC.name]
     except Refused:
         return None
 

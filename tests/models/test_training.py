@@ -6,7 +6,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import compare
 from ckd_core.features.columns import column_features
-from ckd_core.models.learners.registry import LASSO, LEARNERS, RIDGE, USUAL
+from ckd_core.models.learners.registry import LEARNERS, USUAL
 from ckd_core.models.predictions import predict
 from ckd_core.models.runner import Task, assign_folds, fit_without
 from ckd_core.models.training import Plan, train
@@ -15,7 +15,7 @@ from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS, Horizon
 from tests import made_up
 
 PREDICTORS = ("age", "male", "egfr", "acr_mg_g", "heart_failure")
-QUICK = (*USUAL, LASSO, RIDGE)
+QUICK = (*USUAL, LEARNERS["lasso"], LEARNERS["ridge"])
 LOGISTIC = Plan(PREDICTORS, (LEARNERS["logistic"],), equations=(EQUATIONS["kfre-4-north-america"],))
 
 

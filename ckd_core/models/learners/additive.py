@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from ckd_core.errors import Refused
 from ckd_core.features.matrix import Scale
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.statistics.arrays import FloatArray
 
 _KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)
@@ -74,7 +74,7 @@ class AdditiveScorer:
         (folder / "curves.json").write_bytes(TypeAdapter(AdditiveScorer).dump_json(self))
 
 
-def load_additive(folder: Path) -> AdditiveScorer:
+def load(folder: Path) -> AdditiveScorer:
     return TypeAdapter(AdditiveScorer).validate_json((folder / "curves.json").read_bytes())
 
 
@@ -141,7 +141,7 @@ def _orthogonalising(centred: FloatArray, bends: int) -> FloatArray:
     return rotation * np.where((varying >= 1) & (varying <= bends), _BEND_SCALE, 1.0)
 
 
-def _fit_logistic(examples: Examples) -> list[AdditiveScorer]:
+def fit_logistic(examples: Examples) -> list[AdditiveScorer]:
     from sklearn.linear_model import LogisticRegression
 
     design, weights = Design(examples), examples.weights
@@ -157,10 +157,7 @@ def _fit_logistic(examples: Examples) -> list[AdditiveScorer]:
     return scorers
 
 
-LOGISTIC = Learner("logistic", "Logistic regression", _fit_logistic, load_additive)
-
-
-def _fit_cox(examples: Examples) -> list[AdditiveScorer]:
+def fit_cox(examples: Examples) -> list[AdditiveScorer]:
     from lifelines import CoxPHFitter
     from sklearn.linear_model import LogisticRegression
 
@@ -187,6 +184,3 @@ def _fit_cox(examples: Examples) -> list[AdditiveScorer]:
     if any("failed to converge" in str(warning.message) for warning in caught):
         raise Refused("Cox regression did not converge. Leave out a predictor, or choose another learner.")
     return [design.scorer(cox.params_.to_numpy(), float(np.log(cox.baseline_cumulative_hazard_.iloc[-1, 0])))]
-
-
-COX = Learner("cox", "Cox regression", _fit_cox, load_additive, needs_times=True)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.statistics.arrays import FloatArray
 
 if TYPE_CHECKING:
@@ -36,15 +36,19 @@ _WEIGHTED_BINS = 32
 class TreeScorer:
     booster: "Booster"
 
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        from xgboost import Booster
+
+        return cls(Booster({"nthread": _THREADS}, model_file=folder / "trees.ubj"))
+
     def score(self, values: FloatArray) -> FloatArray:
-        return np.asarray(
-            self.booster.inplace_predict(_thinned(values, self._sparse), predict_type="margin"), dtype=float
-        )
+        margins = self.booster.inplace_predict(_thinned(values, self._sparse), predict_type="margin")
+        return np.asarray(margins, dtype=float)
 
     def contributions(self, values: FloatArray) -> FloatArray:
-        return np.asarray(
-            self._explainer.shap_values(_thinned(values, self._sparse), check_additivity=False), dtype=float
-        )
+        found = self._explainer.shap_values(_thinned(values, self._sparse), check_additivity=False)
+        return np.asarray(found, dtype=float)
 
     @cached_property
     def _sparse(self) -> list[bool]:
@@ -58,6 +62,13 @@ class TreeScorer:
 
     def save(self, folder: Path) -> None:
         self.booster.save_model(folder / "trees.ubj")
+
+
+class WeightedScorer(TreeScorer):
+    """The class weight multiplies every patient's odds, so its logarithm is taken off again."""
+
+    def score(self, values: FloatArray) -> FloatArray:
+        return np.asarray(super().score(values) - np.log(float(self.booster.attr("class_weight") or "")))
 
 
 class Grower:
@@ -75,27 +86,38 @@ class Grower:
             self._values[known], examples.events[known], weight=weights[known], max_bin=bins, nthread=_THREADS
         )
 
-    def grow(self, parameters: dict[str, Any], rounds: int) -> TreeScorer:
+    def grow(self, parameters: dict[str, Any], rounds: int) -> "Booster":
         import xgboost
 
-        return self._scorer(xgboost.train(parameters | self._fixed, self._training, rounds))
+        return self._marked(xgboost.train(parameters | self._fixed, self._training, rounds))
 
-    def boost(self, parameters: dict[str, Any], stops: Sequence[int]) -> list[TreeScorer]:
-        """A scorer for each of the rising numbers of rounds, from one run."""
-        booster = self.grow({"objective": "binary:logistic", **parameters}, stops[-1]).booster
+    def boost(self, parameters: dict[str, Any], stops: Sequence[int]) -> list["Booster"]:
+        """The trees after each of the rising numbers of rounds, from one run."""
+        booster = self.grow({"objective": "binary:logistic", **parameters}, stops[-1])
         if self._examples.kept:
             booster = _count_patients_in_nodes(booster, self._values, self._examples.stands_for)
-        return [self._scorer(booster[:rounds]) for rounds in stops]
+        return [self._marked(booster[:rounds]) for rounds in stops]
 
-    def _scorer(self, booster: "Booster") -> TreeScorer:
+    def _marked(self, booster: "Booster") -> "Booster":
         booster.set_attr(sparse=json.dumps(self._sparse))
-        return TreeScorer(booster)
+        return booster
 
 
-def _fit(examples: Examples) -> list[TreeScorer]:
+def fit(examples: Examples) -> list[TreeScorer]:
     grower = Grower(examples)
     parameters = {**_PARAMETERS, "monotone_constraints": tuple(feature.direction for feature in examples.features)}
-    return [scorer for depth in _DEPTHS for scorer in grower.boost({**parameters, "max_depth": depth}, _ROUNDS)]
+    return [TreeScorer(each) for depth in _DEPTHS for each in grower.boost({**parameters, "max_depth": depth}, _ROUNDS)]
+
+
+def fit_weighted(examples: Examples) -> list[WeightedScorer]:
+    grower, class_weight = Grower(examples, _WEIGHTED_BINS), 1 / examples.odds
+    parameters = {**_WEIGHTED_PARAMETERS, "scale_pos_weight": class_weight, "base_score": 0.5}
+    scorers = []
+    for depth, stops in _WEIGHTED_ROUNDS_BY_DEPTH.items():
+        for booster in grower.boost({**parameters, "max_depth": depth}, stops):
+            booster.set_attr(class_weight=repr(class_weight))
+            scorers.append(WeightedScorer(booster))
+    return scorers
 
 
 def _thinned(values: FloatArray, sparse: list[bool]) -> NDArray[np.float32]:
@@ -130,48 +152,3 @@ def _count_patients_in_nodes(booster: "Booster", values: NDArray[np.float32], st
             cover[tree["parents"][node]] += cover[node]
         tree["sum_hessian"] = cover.tolist()
     return xgboost.Booster({"nthread": _THREADS}, model_file=bytearray(json.dumps(model).encode()))
-
-
-def load_trees(folder: Path) -> TreeScorer:
-    from xgboost import Booster
-
-    return TreeScorer(Booster({"nthread": _THREADS}, model_file=folder / "trees.ubj"))
-
-
-XGBOOST = Learner("xgboost", "XGBoost", _fit, load_trees, learns_sparsely=True)
-
-
-@dataclass(frozen=True)
-class WeightedScorer:
-    """The class weight multiplies every patient's odds, so its logarithm is taken off again."""
-
-    trees: TreeScorer
-
-    def score(self, values: FloatArray) -> FloatArray:
-        return np.asarray(self.trees.score(values) - np.log(float(self.trees.booster.attr("class_weight") or "")))
-
-    def contributions(self, values: FloatArray) -> FloatArray:
-        return self.trees.contributions(values)
-
-    def save(self, folder: Path) -> None:
-        self.trees.save(folder)
-
-
-def _fit_weighted(examples: Examples) -> list[WeightedScorer]:
-    grower, class_weight = Grower(examples, _WEIGHTED_BINS), 1 / examples.odds
-    parameters = {**_WEIGHTED_PARAMETERS, "scale_pos_weight": class_weight, "base_score": 0.5}
-    scorers = []
-    for depth, stops in _WEIGHTED_ROUNDS_BY_DEPTH.items():
-        for trees in grower.boost({**parameters, "max_depth": depth}, stops):
-            trees.booster.set_attr(class_weight=repr(class_weight))
-            scorers.append(WeightedScorer(trees))
-    return scorers
-
-
-def _load_weighted(folder: Path) -> WeightedScorer:
-    return WeightedScorer(load_trees(folder))
-
-
-WEIGHTED_XGBOOST = Learner(
-    "weighted-xgboost", "Class-weighted XGBoost", _fit_weighted, _load_weighted, learns_sparsely=True
-)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ckd_core.errors import Refused
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.statistics.arrays import FloatArray
 
 _DEPTHS = (3, 6)
@@ -40,12 +40,12 @@ class CatBoostScorer:
         self.model.save_model(str(folder / "trees.cbm"))
 
 
-def _available() -> bool:
+def available() -> bool:
     return find_spec("catboost") is not None
 
 
 def _library() -> Any:
-    if not _available():
+    if not available():
         raise Refused("CatBoost is not installed. Choose another learner, or install it with: pip install catboost")
     import catboost
 
@@ -56,7 +56,7 @@ def _pool(values: FloatArray, **labels: Any) -> Any:
     return _library().Pool(values.astype(np.float32), thread_count=1, **labels)
 
 
-def _fit(examples: Examples) -> list[CatBoostScorer]:
+def fit(examples: Examples) -> list[CatBoostScorer]:
     catboost, weights = _library(), examples.weights
     known = weights > 0
     training = _pool(examples.values[known], label=examples.events[known].astype(int), weight=weights[known])
@@ -78,8 +78,5 @@ def _fit(examples: Examples) -> list[CatBoostScorer]:
     return scorers
 
 
-def _load(folder: Path) -> CatBoostScorer:
+def load(folder: Path) -> CatBoostScorer:
     return CatBoostScorer(_library().CatBoost().load_model(str(folder / "trees.cbm")))
-
-
-CATBOOST = Learner("catboost", "CatBoost", _fit, _load, available=_available)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.linear import LinearScorer, Regression, load_linear, skewed_features, straightened
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
@@ -106,13 +106,11 @@ def _fit(examples: Examples, lassos: tuple[bool, ...]) -> list[ChainedScorer]:
     return [ChainedScorer(completion, linear) for path in paths for linear in path]
 
 
-def _load(folder: Path) -> ChainedScorer:
+def load(folder: Path) -> ChainedScorer:
     with np.load(folder / "imputation.npz") as stored:
         equations = ChainedEquations(stored["means"], stored["spreads"], stored["columns"], stored["weights"])
         return ChainedScorer(Completion(stored["skewed"], equations), load_linear(folder))
 
 
-CHAINED_LOGISTIC = Learner(
-    "chained-logistic", "Imputed logistic regression", partial(_fit, lassos=(True, False)), _load
-)
-CHAINED_RIDGE = Learner("chained-ridge", "Imputed ridge regression", partial(_fit, lassos=(False,)), _load)
+fit = partial(_fit, lassos=(True, False))
+fit_ridge = partial(_fit, lassos=(False,))

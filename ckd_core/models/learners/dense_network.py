@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.models.learners.linear import skewed_features, straightened
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
@@ -81,7 +81,7 @@ class NetworkScorer:
         return sums
 
 
-def _fit(examples: Examples) -> list[NetworkScorer]:
+def fit(examples: Examples) -> list[NetworkScorer]:
     from ckd_core.models.learners.network_training import train_network
 
     scaling = Scaling.learnt_from(examples)
@@ -91,12 +91,9 @@ def _fit(examples: Examples) -> list[NetworkScorer]:
     return [NetworkScorer(scaling, mean_input, train_network(centred, examples, penalty)) for penalty in _PENALTIES]
 
 
-def _load(folder: Path) -> NetworkScorer:
+def load(folder: Path) -> NetworkScorer:
     with np.load(folder / "network.npz") as stored:
         scaling = Scaling(stored["skewed"], stored["means"], stored["spreads"], stored["flagged"])
         count = sum(name.startswith("weights_") for name in stored)
         layers = tuple((stored[f"weights_{depth}"], stored[f"biases_{depth}"]) for depth in range(count))
         return NetworkScorer(scaling, stored["mean_input"], layers)
-
-
-DENSE_NETWORK = Learner("dense-network", "Dense neural network", _fit, _load)

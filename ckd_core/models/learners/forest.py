@@ -3,14 +3,12 @@
 On an outcome of 0 or 1, squared error chooses the same splits as Gini impurity, and each leaf is a share of events.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
-from ckd_core.models.learners.boosted_trees import Grower, TreeScorer, load_trees
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.boosted_trees import Grower, TreeScorer
+from ckd_core.models.learners.learner import Examples
 from ckd_core.statistics.arrays import FloatArray
 
 _LEAST_PATIENTS_IN_LEAF = (30, 8)
@@ -28,37 +26,31 @@ _BINS = 32
 _SHRINKAGE = 0.02
 
 
-@dataclass(frozen=True)
-class ForestScorer:
-    trees: TreeScorer
-
+class ForestScorer(TreeScorer):
     def score(self, values: FloatArray) -> FloatArray:
-        return self._log_odds(self.trees.score(values))
+        return self._log_odds(super().score(values))
 
     def contributions(self, values: FloatArray) -> FloatArray:
         """Tree SHAP values of the risk, stretched by the slope of the log odds from the mean risk to the patient's."""
-        gaps = self.trees.score(values) - self._mean_risk
+        gaps = super().score(values) - self._mean_risk
         gaps = np.where(np.abs(gaps) < 1e-9, 1e-9, gaps)
         slopes = (self._log_odds(self._mean_risk + gaps) - self._log_odds(np.array(self._mean_risk))) / gaps
-        return np.asarray(self.trees.contributions(values) * slopes[:, None])
-
-    def save(self, folder: Path) -> None:
-        self.trees.save(folder)
+        return np.asarray(super().contributions(values) * slopes[:, None])
 
     @cached_property
     def _mean_risk(self) -> float:
         """Where Tree SHAP starts from, which is the same for any patient."""
         from xgboost import DMatrix
 
-        anyone = DMatrix(np.zeros((1, self.trees.booster.num_features())), nthread=1)
-        return float(self.trees.booster.predict(anyone, pred_contribs=True)[0, -1])
+        anyone = DMatrix(np.zeros((1, self.booster.num_features())), nthread=1)
+        return float(self.booster.predict(anyone, pred_contribs=True)[0, -1])
 
     def _log_odds(self, risks: FloatArray) -> FloatArray:
         shrunk = np.clip(risks + _SHRINKAGE * (self._mean_risk - risks), 1e-9, 1 - 1e-9)
         return np.asarray(np.log(shrunk / (1 - shrunk)))
 
 
-def _fit(examples: Examples) -> list[ForestScorer]:
+def fit(examples: Examples) -> list[ForestScorer]:
     grower = Grower(examples, _BINS)
     tried_at_each_split = np.ceil(np.sqrt(len(examples.features)))
     # XGBoost rounds the number down.
@@ -69,15 +61,7 @@ def _fit(examples: Examples) -> list[ForestScorer]:
     ]
 
 
-def _fit_one_tree(examples: Examples) -> list[ForestScorer]:
+def fit_one_tree(examples: Examples) -> list[ForestScorer]:
     grower = Grower(examples, _BINS)
     parameters = {**_PARAMETERS, "num_parallel_tree": 1, "subsample": 1.0, "min_child_weight": 20}
     return [ForestScorer(grower.grow({**parameters, "max_depth": depth}, rounds=1)) for depth in _TREE_DEPTHS]
-
-
-def _load(folder: Path) -> ForestScorer:
-    return ForestScorer(load_trees(folder))
-
-
-RANDOM_FOREST = Learner("random-forest", "Random forest", _fit, _load, learns_sparsely=True)
-DECISION_TREE = Learner("decision-tree", "Decision tree", _fit_one_tree, _load, learns_sparsely=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ckd_core.features.screening import LIGHTGBM_FIXED
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.statistics.arrays import FloatArray
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class LightScorer:
         (folder / "trees.txt").write_text(self.booster.model_to_string(self.rounds), encoding="utf-8")
 
 
-def _fit(examples: Examples) -> list[LightScorer]:
+def fit(examples: Examples) -> list[LightScorer]:
     import lightgbm
 
     known, settings = examples.weights > 0, {**LIGHTGBM_FIXED, **_PARAMETERS, "seed": examples.seed}
@@ -70,11 +70,8 @@ def _count_patients_in_nodes(booster: "Booster", examples: Examples) -> "Booster
     return Booster(model_str=re.sub(r"(?m)^Tree=.*\n(.+\n)+", recounted, text))
 
 
-def _load(folder: Path) -> LightScorer:
+def load(folder: Path) -> LightScorer:
     from lightgbm import Booster
 
     booster = Booster(model_str=(folder / "trees.txt").read_text(encoding="utf-8"))
     return LightScorer(booster, booster.current_iteration())
-
-
-LIGHTGBM = Learner("lightgbm", "LightGBM", _fit, _load)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ckd_core.features.matrix import Feature, Scale
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 # Shares of the penalty that would leave no feature in a lasso, as glmnet chooses them.
@@ -99,5 +99,5 @@ def load_linear(folder: Path) -> LinearScorer:
         return LinearScorer(stored["skewed"], stored["means"], stored["coefficients"], float(stored["intercept"]))
 
 
-LASSO = Learner("lasso", "Lasso logistic regression", partial(_fit, lasso=True), load_linear)
-RIDGE = Learner("ridge", "Ridge logistic regression", partial(_fit, lasso=False), load_linear)
+fit_lasso = partial(_fit, lasso=True)
+fit_ridge = partial(_fit, lasso=False)

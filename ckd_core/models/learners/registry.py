@@ -1,38 +1,40 @@
 """Every learner, by the name that commands and studies use."""
 
-from ckd_core.errors import Refused
-from ckd_core.models.learners.additive import COX, LOGISTIC
-from ckd_core.models.learners.boosted_trees import WEIGHTED_XGBOOST, XGBOOST
-from ckd_core.models.learners.cat_boost import CATBOOST
-from ckd_core.models.learners.chained_logistic import CHAINED_LOGISTIC, CHAINED_RIDGE
-from ckd_core.models.learners.dense_network import DENSE_NETWORK
-from ckd_core.models.learners.forest import DECISION_TREE, RANDOM_FOREST
-from ckd_core.models.learners.learner import Learner
-from ckd_core.models.learners.light_gbm import LIGHTGBM
-from ckd_core.models.learners.linear import LASSO, RIDGE
-from ckd_core.models.learners.sequence_network import BILSTM, CNN
+from functools import partial
 
-LEARNERS = {
-    learner.name: learner
-    for learner in (
-        LOGISTIC,
-        COX,
-        XGBOOST,
-        LASSO,
-        RIDGE,
-        CHAINED_LOGISTIC,
-        CHAINED_RIDGE,
-        WEIGHTED_XGBOOST,
-        LIGHTGBM,
-        RANDOM_FOREST,
-        DECISION_TREE,
-        CATBOOST,
-        DENSE_NETWORK,
-        CNN,
-        BILSTM,
-    )
-}
-USUAL = (LOGISTIC, COX, XGBOOST)
+from ckd_core.errors import Refused
+from ckd_core.models.learners import additive, cat_boost, chained_logistic, dense_network, forest, light_gbm, linear
+from ckd_core.models.learners import boosted_trees as trees
+from ckd_core.models.learners import sequence_network as sequences
+from ckd_core.models.learners.learner import Learner
+
+_xgboost_learner = partial(Learner, learns_sparsely=True)
+
+
+def _sequence_learner(kind: str, label: str) -> Learner:
+    fit, load = partial(sequences.fit, kind=kind), partial(sequences.load, kind=kind)
+    return Learner(kind, label, fit, load, reads_sequences=True)
+
+
+_LEARNERS = (
+    Learner("logistic", "Logistic regression", additive.fit_logistic, additive.load),
+    Learner("cox", "Cox regression", additive.fit_cox, additive.load, needs_times=True),
+    _xgboost_learner("xgboost", "XGBoost", trees.fit, trees.TreeScorer.load),
+    Learner("lasso", "Lasso logistic regression", linear.fit_lasso, linear.load_linear),
+    Learner("ridge", "Ridge logistic regression", linear.fit_ridge, linear.load_linear),
+    Learner("chained-logistic", "Imputed logistic regression", chained_logistic.fit, chained_logistic.load),
+    Learner("chained-ridge", "Imputed ridge regression", chained_logistic.fit_ridge, chained_logistic.load),
+    _xgboost_learner("weighted-xgboost", "Class-weighted XGBoost", trees.fit_weighted, trees.WeightedScorer.load),
+    Learner("lightgbm", "LightGBM", light_gbm.fit, light_gbm.load),
+    _xgboost_learner("random-forest", "Random forest", forest.fit, forest.ForestScorer.load),
+    _xgboost_learner("decision-tree", "Decision tree", forest.fit_one_tree, forest.ForestScorer.load),
+    Learner("catboost", "CatBoost", cat_boost.fit, cat_boost.load, available=cat_boost.available),
+    Learner("dense-network", "Dense neural network", dense_network.fit, dense_network.load),
+    _sequence_learner("cnn", "Convolutional network"),
+    _sequence_learner("bilstm", "Bidirectional LSTM"),
+)
+LEARNERS = {learner.name: learner for learner in _LEARNERS}
+USUAL = (LEARNERS["logistic"], LEARNERS["cox"], LEARNERS["xgboost"])
 """Those that compete on a baseline table."""
 
 

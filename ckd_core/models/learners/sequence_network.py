@@ -4,7 +4,6 @@ Counts stay sparse throughout. Their first layer is linear, so it is applied her
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from scipy import sparse
 from ckd_core.errors import Refused
 from ckd_core.features.matrix import series_totals
 from ckd_core.models.learners.dense_network import Scaling
-from ckd_core.models.learners.learner import Examples, Learner
+from ckd_core.models.learners.learner import Examples
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 
@@ -94,7 +93,7 @@ class SequenceScorer:
         return self.scaling.inputs(self.layout.others(values))
 
 
-def _fit(examples: Examples, kind: str) -> list[SequenceScorer]:
+def fit(examples: Examples, kind: str) -> list[SequenceScorer]:
     periods = np.array([-1 if each.period is None else each.period for each in examples.features])
     if periods.max() < 0:
         raise Refused(
@@ -113,7 +112,7 @@ def _fit(examples: Examples, kind: str) -> list[SequenceScorer]:
     return [SequenceScorer(kind, layout, scaling, vectors, parameters, mean_counts, examples.typical(others))]
 
 
-def _load(folder: Path, kind: str) -> SequenceScorer:
+def load(folder: Path, kind: str) -> SequenceScorer:
     with np.load(folder / "sequence.npz") as stored:
         return SequenceScorer(
             kind,
@@ -124,9 +123,3 @@ def _load(folder: Path, kind: str) -> SequenceScorer:
             stored["mean_counts"],
             stored["mean_others"],
         )
-
-
-CNN, BILSTM = (
-    Learner(kind, label, partial(_fit, kind=kind), partial(_load, kind=kind), reads_sequences=True)
-    for kind, label in (("cnn", "Convolutional network"), ("bilstm", "Bidirectional LSTM"))
-)
