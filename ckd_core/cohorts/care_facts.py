@@ -9,7 +9,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
 from ckd_core.cohorts.source import Source, day_numbers
-from ckd_core.cohorts.tallies import REFILL_GRACE_DAYS, USUAL_SUPPLY_DAYS, load_cohort, within
+from ckd_core.cohorts.tallies import REFILL_GRACE_DAYS, USUAL_SUPPLY_DAYS, by_concept, load_cohort, within
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray
 
@@ -55,7 +55,7 @@ def care_facts(source: Source, cohort: Cohort) -> pd.DataFrame:
     columns = _last_tests(source, places)
     if kinds.get(Kind.DIAGNOSIS):
         days = _days_since(source, [sets for sets, _ in CODED.values()], len(cohort))
-        columns |= {name: (days[:, n] < lasts).astype(float) for n, (name, (_, lasts)) in enumerate(CODED.items())}
+        columns |= {name: (days[n] < lasts).astype(float) for n, (name, (_, lasts)) in enumerate(CODED.items())}
     if kinds.get(Kind.MEDICATION):
         # Drugs are unknown for the same patients as in the snapshot.
         unknown = np.isnan(cohort.column("acei_arb"))
@@ -68,19 +68,13 @@ def care_facts(source: Source, cohort: Cohort) -> pd.DataFrame:
 
 
 def _days_since(source: Source, concepts: list[tuple[str, ...]], patients: int) -> FloatArray:
-    """Patients by concepts; NaN if never recorded."""
+    """Concepts by patients; NaN if never recorded."""
     source.load_concepts(np.flatnonzero(source.members(*sets)) for sets in concepts)
     found = source.query(f"""
         SELECT place, concept, min(cutoff - day) AS days
         FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
         WHERE {within(None)} GROUP BY place, concept""")
-    return _spread(found, "days", (patients, len(concepts)))
-
-
-def _spread(found: pd.DataFrame, column: str, shape: tuple[int, int]) -> FloatArray:
-    values = np.full(shape, np.nan)
-    values[found["place"], found["concept"]] = found[column]
-    return values
+    return by_concept(found, "days", len(concepts), patients, np.nan)
 
 
 def _last_tests(source: Source, places: pd.RangeIndex) -> dict[str, np.ndarray]:
@@ -111,13 +105,15 @@ def _drugs(source: Source, patients: int) -> dict[str, np.ndarray]:
         SELECT place, concept, min(day) AS first_day, max(day) AS last_day, max({days_left}) AS days_left
         FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
         WHERE {within(None)} AND {days_left} > -{REFILL_GRACE_DAYS} GROUP BY place, concept""")
-    first, last, left = (_spread(found, c, (patients, len(DRUGS))) for c in ("first_day", "last_day", "days_left"))
+    first, last, left = (
+        by_concept(found, column, len(DRUGS), patients, np.nan) for column in ("first_day", "last_day", "days_left")
+    )
     # A drug that ran out, and was not refilled once the other began, was replaced rather than combined.
     combined = np.zeros(patients, dtype=bool)
     for one, other in combinations(range(len(_RAS_BLOCKERS)), 2):
-        combined |= (left[:, one] > 0) & (left[:, other] > 0)
-        combined |= (last[:, one] >= first[:, other]) & (last[:, other] >= first[:, one])
-    return {**dict(zip(DRUGS, ~np.isnan(left.T), strict=True)), "ras_combined": combined}
+        combined |= (left[one] > 0) & (left[other] > 0)
+        combined |= (last[one] >= first[other]) & (last[other] >= first[one])
+    return {**dict(zip(DRUGS, ~np.isnan(left), strict=True)), "ras_combined": combined}
 
 
 def _egfr_slopes(source: Source) -> pd.Series:

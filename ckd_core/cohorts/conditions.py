@@ -29,7 +29,7 @@ def onset(source: Source, conditions: Iterable[str]) -> FloatArray:
 def egfr_fall(source: Source, limit: int, sustained: bool) -> FloatArray:
     """As `egfr-under-N`, but counting only results after each person's day in the table `indexed`."""
     later = "(SELECT results.* FROM results JOIN indexed USING (person) WHERE day > index_day) AS later"
-    return _egfr_under(source, limit, SUSTAINED_DAYS * sustained, later)
+    return _egfr_under(source, limit, SUSTAINED_DAYS if sustained else 0, later)
 
 
 def condition_labels() -> dict[str, str]:

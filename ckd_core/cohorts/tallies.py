@@ -30,6 +30,13 @@ def tally(source: Source, terms_by_concept: Iterable[Iterable[int]], window_days
         GROUP BY place, concept""")
 
 
+def by_concept(found: pd.DataFrame, column: str, concepts: int, patients: int, absent: float = 0.0) -> FloatArray:
+    """A column of a table with `place` and `concept`, as a row of patients for each concept."""
+    values = np.full((concepts, patients), absent)
+    values[found["concept"], found["place"]] = found[column]
+    return values
+
+
 def use_of_care(source: Source, window_days: int) -> pd.DataFrame:
     """Visits, stays, prescriptions, tests and cost by `place`.
 

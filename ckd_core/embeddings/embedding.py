@@ -1,7 +1,7 @@
-"""A learnt disease map: vectors, clusters for any K, search and neighbours, and its files."""
+"""A learnt disease map: vectors, clusters for any K, their names, search and neighbours, and its files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import pandas as pd
 
 from ckd_core.embeddings.equivalence import Code, stand_ins
 from ckd_core.embeddings.naming import cluster_name, matching_codes
-from ckd_core.embeddings.tree import Tree, average_linkage, choose_k, davies_bouldin_curve, unit_length
+from ckd_core.embeddings.tree import Tree, average_linkage, choose_k, cut, davies_bouldin_curve, unit_length
 from ckd_core.errors import Refused
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.terminology.codes import normalise
@@ -92,9 +92,10 @@ class Embedding:
             records.append(max(records[left], records[right]))
         return self._subset(kept, Tree(linkage, np.array(records, dtype=np.int64)))
 
+    @cached_property
     def ckd_comorbidities(self) -> "Embedding | None":
         """The other codes that share a record with a CKD code, with exact record counts; None if too few."""
-        return self._ckd_comorbidities
+        return self._subset(np.flatnonzero(self.codes.with_ckd), self.ckd_tree) if self.ckd_tree else None
 
     def word2vec(self) -> str:
         """The vectors in word2vec's text format. A word is system:code, since the versions share some codes."""
@@ -144,10 +145,6 @@ class Embedding:
         )
 
     @cached_property
-    def _ckd_comorbidities(self) -> "Embedding | None":
-        return self._subset(np.flatnonzero(self.codes.with_ckd), self.ckd_tree) if self.ckd_tree else None
-
-    @cached_property
     def _rows(self) -> dict[Code, int]:
         rows = {code: row for row, code in enumerate(zip(self.codes.system, self.codes.code, strict=True))}
         for row, merged in enumerate(self.codes.get("also", ())):
@@ -168,7 +165,7 @@ class Embedding:
         k = self.default_k if k is None else k
         if not 1 <= k <= len(self.codes):
             raise Refused(f"This map cannot have {k} clusters. Choose from 1 to {len(self.codes):,}.")
-        return self.tree.cut(k)
+        return cut(self.tree.linkage, k)
 
 
 def told_apart(table: pd.DataFrame) -> pd.DataFrame:
@@ -180,3 +177,26 @@ def told_apart(table: pd.DataFrame) -> pd.DataFrame:
 def code_label(code: str, description: str) -> str:
     """A code with its description, or alone where it has none."""
     return code if description == code else f"{code} {description}"
+
+
+@dataclass(frozen=True)
+class OwnName:
+    """A name that a researcher has given, tied to the codes that its cluster then had."""
+
+    name: str
+    members: tuple[Code, ...]
+
+    def match(self, embedding: Embedding, clusters: IntArray) -> tuple[float, int] | None:
+        """The Jaccard index and number of the cluster that is still mostly these codes. There is at most one."""
+        rows = embedding.rows_of(*zip(*self.members, strict=True))
+        rows = np.unique(rows[rows >= 0])
+        sizes = np.bincount(clusters)
+        shared = np.bincount(clusters[rows], minlength=len(sizes))
+        jaccard = shared / np.maximum(sizes + len(rows) - shared, 1)
+        return (float(jaccard.max()), int(jaccard.argmax())) if jaccard.max() > 0.5 else None
+
+
+def names_by_cluster(names: Sequence[OwnName], embedding: Embedding, clusters: IntArray) -> dict[int, str]:
+    """Where several names fit a cluster, it takes the closest, and of equals the last given."""
+    matched = [(match, own.name) for own in names if (match := own.match(embedding, clusters))]
+    return {cluster: name for (_, cluster), name in sorted(matched, key=lambda each: each[0][0])}

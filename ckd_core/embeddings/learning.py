@@ -3,6 +3,8 @@
 import math
 import os
 import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,7 @@ from ckd_core.terminology.codes import chapter, describe
 DIMENSIONS = 100
 WINDOW = 5
 NEGATIVE_SAMPLES = 5
+NEIGHBOURS = 15
 _FIRST_RATE, _LAST_RATE = 0.025, 0.0001
 _TOKEN_BUDGET = 20_000_000
 _MAX_EPOCHS = 50
@@ -29,23 +32,21 @@ def epochs_for(tokens: int) -> int:
     return min(_MAX_EPOCHS, math.ceil(_TOKEN_BUDGET / tokens))
 
 
+def skip_gram(seed: int, sentences: Iterable[list[int]] | None = None, epochs: int = 1) -> Any:
+    """gensim's word2vec, trained on the sentences if there are any."""
+    from gensim.models import Word2Vec
+
+    shape = {"sg": 1, "vector_size": DIMENSIONS, "window": WINDOW, "negative": NEGATIVE_SAMPLES, "min_count": 1}
+    # With a second worker, the order of updates and so the vectors would differ from run to run.
+    return Word2Vec(sentences, epochs=epochs, workers=1, seed=seed, **shape)
+
+
 def learn_vectors(corpus: Corpus, seed: int, progress: Progress) -> FloatArray:
     """One vector for each row of the vocabulary, with the mean vector removed.
 
     Negative sampling pushes all vectors one way, which would make any two rare codes look alike.
     """
-    from gensim.models import Word2Vec
-
-    # With a second worker, the order of updates and so the vectors would differ from run to run.
-    model = Word2Vec(
-        sg=1,
-        vector_size=DIMENSIONS,
-        window=WINDOW,
-        negative=NEGATIVE_SAMPLES,
-        min_count=1,
-        workers=1,
-        seed=seed,
-    )
+    model = skip_gram(seed)
     counts = {str(row): int(records) for row, records in enumerate(corpus.vocabulary.records)}
     model.build_vocab_from_freq(counts)
 
@@ -60,9 +61,6 @@ def learn_vectors(corpus: Corpus, seed: int, progress: Progress) -> FloatArray:
 
     vectors = np.asarray(model.wv[list(counts)], dtype=np.float64)
     return np.asarray(vectors - vectors.mean(axis=0))
-
-
-NEIGHBOURS = 15
 
 
 def lay_out(vectors: FloatArray, seed: int) -> FloatArray:

@@ -19,6 +19,18 @@ _QUALIFIERS = re.compile(r"(, | without | not elsewhere | of unspecified | with 
 # In ICD-10, "of unspecified breast" leaves only the side unsaid, and the organ is the heart of the name.
 _SIDE_UNSAID = re.compile(r" of unspecified (?:\w+ of unspecified )?(?:\w*male )?(breast|bronchus|kidney|ovary)")
 _ASIDE = re.compile(r" ?(\(.*?\)|\[.*?\])")
+# Clinicians and the two ICD versions have different words for the same thing.
+_SAME_AS = {
+    "renal": "kidney",
+    "ckd": "chronic kidney disease",
+    "esrd": "end stage kidney disease",
+    "aki": "acute kidney failure",
+    "i": "1",
+    "ii": "2",
+    "iii": "3",
+    "iv": "4",
+    "v": "5",
+}
 
 
 def cluster_name(members: pd.DataFrame, centrality: FloatArray) -> str:
@@ -47,20 +59,6 @@ def _condition(description: str) -> str:
     sited = _SIDE_UNSAID.sub(r" of \1", _ASIDE.sub("", description))
     core = _VAGUE_START.sub("", _QUALIFIERS.sub("", sited)).strip() or description
     return core[0].upper() + core[1:]
-
-
-# Clinicians and the two ICD versions have different words for the same thing.
-_SAME_AS = {
-    "renal": "kidney",
-    "ckd": "chronic kidney disease",
-    "esrd": "end stage kidney disease",
-    "aki": "acute kidney failure",
-    "i": "1",
-    "ii": "2",
-    "iii": "3",
-    "iv": "4",
-    "v": "5",
-}
 
 
 def matching_codes(codes: pd.DataFrame, text: str) -> pd.DataFrame:

@@ -18,7 +18,7 @@ REPLICATES = 5
 
 def replicate_trees(dataset: Dataset, embedding: Embedding, progress: Progress = silent) -> dict[str, FloatArray]:
     """Each replicate's linkage of `all` the map's codes and, where it has them, of its `ckd` comorbidities."""
-    scopes = {"all": embedding, "ckd": embedding.ckd_comorbidities()}
+    scopes = {"all": embedding, "ckd": embedding.ckd_comorbidities}
     trees: dict[str, list[FloatArray]] = {name: [] for name, scope in scopes.items() if scope}
     with scratch_folder(dataset.folder) as scratch:
         progress(0.0, "Gathering each record's diagnoses")

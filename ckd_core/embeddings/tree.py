@@ -19,9 +19,6 @@ class Tree:
     records: IntArray
     """For each node, the records that carry at least one code under it."""
 
-    def cut(self, k: int) -> IntArray:
-        return cut(self.linkage, k)
-
 
 def cut(linkage: FloatArray, k: int) -> IntArray:
     """The node that each code falls under when the last k - 1 merges are undone."""
@@ -83,8 +80,8 @@ def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
     """
     root = math.sqrt(len(vectors))
     ks = range(max(2, int(root / 4)), min(int(3 * root), len(vectors) // 3) + 1)
-    unit = unit_length(vectors)
-    scores = [(_davies_bouldin(unit, labels), _silhouette(unit, labels)) for labels in map(tree.cut, ks)]
+    unit, cuts = unit_length(vectors), (cut(tree.linkage, k) for k in ks)
+    scores = [(_davies_bouldin(unit, labels), _silhouette(unit, labels)) for labels in cuts]
     return pd.DataFrame(scores, columns=["davies_bouldin", "silhouette"]).assign(k=ks)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.source import Source
+from ckd_core.features.matrix import Feature, Scale
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.code_sets import code_set
 from ckd_core.terminology.codes import describe
@@ -20,6 +21,10 @@ class Concept:
     name: str
     label: str
     terms: tuple[int, ...]
+
+    def flag(self, name: str) -> Feature:
+        """The feature that is 1 for a patient who has it."""
+        return Feature(name, self.label, scale=Scale.FLAG, sparse=True, concept=self.name)
 
 
 def set_concept(source: Source, name: str) -> Concept:

@@ -79,7 +79,7 @@ class Screen:
         kept = np.array([feature.name in _ALWAYS_KEPT for feature in features], dtype=bool)
         for place in np.flatnonzero(~kept):
             kept[place] = not alike[place, kept].any()
-        return tuple(feature for feature, keep in zip(features, kept, strict=True) if keep)
+        return tuple(compress(features, kept))
 
     def _passed(self, matrix: FeatureMatrix, rows: IntArray, events: BoolArray) -> tuple[Feature, ...]:
         if not any(feature.block for feature in matrix.features):
@@ -90,7 +90,7 @@ class Screen:
         passed = np.flatnonzero(tested & common & (p_values <= LEVEL))
         kept = ~tested & common
         kept[passed[np.argsort(p_values[passed], kind="stable")[:MOST_PASSED]]] = True
-        return tuple(feature for feature, keep in zip(matrix.features, kept, strict=True) if keep)
+        return tuple(compress(matrix.features, kept))
 
 
 def _correlations(matrix: FeatureMatrix, rows: IntArray, features: tuple[Feature, ...], least: int) -> FloatArray:

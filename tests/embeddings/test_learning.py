@@ -129,7 +129,7 @@ def test_a_subset_is_clustered_afresh(embedding):
 
 def test_ckd_comorbidities_share_a_record_with_ckd_and_are_counted_exactly(embedding, planted_records, tmp_path):
     embedding.save(tmp_path)
-    subset = Embedding.load(tmp_path).ckd_comorbidities()
+    subset = Embedding.load(tmp_path).ckd_comorbidities
     beside = {code for record in planted_records if any(c[:3] == "585" for c in record) for code in record}
     assert set(subset.codes.code) == {code for code in beside if code[:3] != "585"}
     records = [*planted_records, ["5800"], ["5801"]]
@@ -224,7 +224,7 @@ def test_neighbours_in_real_discharges_share_a_ccs_category(shared, discharges_o
     assert embedding.neighbours(stage_3, 3).code.str.startswith("585").all()
     assert embedding.cluster_table().codes.max() < 0.2 * len(embedding.codes)
 
-    for scope, clustered in {"all codes": embedding, "CKD comorbidities": embedding.ckd_comorbidities()}.items():
+    for scope, clustered in {"all codes": embedding, "CKD comorbidities": embedding.ckd_comorbidities}.items():
         print(f"{scope}: {len(clustered.codes)} codes, K = {clustered.default_k}")
         reappear = [group for group in PAPERS_GROUPS if reappears(clustered, group)]
         assert len(reappear) >= 2

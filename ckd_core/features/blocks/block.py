@@ -1,13 +1,17 @@
 """What every feature block is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.embeddings.embedding import Embedding
-from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.features.matrix import Feature, FeatureMatrix
+from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.study import Features
 
 
@@ -31,6 +35,15 @@ class Context:
         if years and abs(days - 365.25 * years) < 2:
             return "in the past year" if years == 1 else f"in the past {years} years"
         return f"in the past {days} days"
+
+    def matrix(self, columns: dict[Feature, FloatArray]) -> FeatureMatrix:
+        return FeatureMatrix.from_columns(columns, len(self.cohort))
+
+    def recorded(self, features: Sequence[Feature], found: pd.DataFrame, column: str) -> FeatureMatrix:
+        """From a feature for each concept, and rows with `place` and `concept`. One that nobody has is left out."""
+        present, places = np.unique(found["concept"], return_inverse=True)
+        kept = [features[number] for number in present]
+        return FeatureMatrix.from_entries(kept, len(self.cohort), found["place"], places, found[column])
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from ckd_core.cohorts.source import Source
 from ckd_core.embeddings.equivalence import is_ckd, stand_ins
-from ckd_core.embeddings.learning import DIMENSIONS, NEGATIVE_SAMPLES, WINDOW
-from ckd_core.features.blocks.block import Block, Context, Learning
+from ckd_core.embeddings.learning import skip_gram
+from ckd_core.features.blocks.block import Context, Learning
 from ckd_core.features.concepts import family_concepts
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind, System
@@ -81,32 +81,19 @@ class _Sentences:
 
 def _word2vec(source: Source, codes: int, tokens: int) -> FloatArray:
     """For the loaded concepts, from patients in random order, each one's codes oldest first and once a day."""
-    from gensim.models import Word2Vec
-
     places = source.query(f"SELECT DISTINCT place FROM ({_HISTORIES}) AS histories ORDER BY place")["place"]
     shuffled = np.random.default_rng(0).permutation(places.to_numpy())
     source.load("turns", pd.DataFrame({"place": shuffled, "turn": np.arange(len(places), dtype=np.int32)}))
     with source.written(f"""
         SELECT turn, concept FROM ({_HISTORIES}) AS histories JOIN turns USING (place)
         ORDER BY turn, days_ago DESC, concept""") as paths:
-        # With a second worker, the order of updates and so the vectors would differ from run to run.
-        model = Word2Vec(
-            _Sentences(paths),
-            sg=1,
-            vector_size=DIMENSIONS,
-            window=WINDOW,
-            negative=NEGATIVE_SAMPLES,
-            min_count=1,
-            epochs=min(_MOST_EPOCHS, math.ceil(_TOKEN_BUDGET / tokens)),
-            workers=1,
-            seed=0,
-        )
+        model = skip_gram(0, _Sentences(paths), epochs=min(_MOST_EPOCHS, math.ceil(_TOKEN_BUDGET / tokens)))
     vectors = np.asarray(model.wv.vectors[[model.wv.key_to_index[code] for code in range(codes)]], dtype=float)
     # Negative sampling pushes all vectors one way, so that their sum would say little but how many there were.
     return np.asarray(vectors - vectors.mean(axis=0))
 
 
-def _learn(learning: Learning, folder: Path) -> None:
+def learn(learning: Learning, folder: Path) -> None:
     folder.mkdir(parents=True)
     source = learning.source
     for kind in _KINDS:
@@ -155,10 +142,7 @@ def _summed(context: Context, kind: Kind, path: Path) -> FeatureMatrix:
     return FeatureMatrix(features, sparse.csr_array(weights @ weighted))
 
 
-def _build(context: Context) -> FeatureMatrix:
+def build(context: Context) -> FeatureMatrix:
     paths = {kind: context.learnt_by("code-vectors") / f"{kind}.npz" for kind in _KINDS}
     parts = [_summed(context, kind, path) for kind, path in paths.items() if path.exists()]
-    return FeatureMatrix.beside(parts) if parts else FeatureMatrix.from_columns({}, len(context.cohort))
-
-
-CODE_VECTORS = Block("code-vectors", "Patterns of diagnoses, procedures and drugs", _build, tuple(_KINDS), _learn)
+    return FeatureMatrix.beside(parts) if parts else context.matrix({})

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
-from ckd_core.cohorts.tallies import SUPPLY_LASTS, within
-from ckd_core.features.blocks.block import Block, Context
+from ckd_core.cohorts.tallies import SUPPLY_LASTS, by_concept, within
+from ckd_core.features.blocks.block import Context
 from ckd_core.features.concepts import set_concept
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.records.events import Kind
@@ -37,7 +37,7 @@ _DRUGS = (
 )
 
 
-def _lab_results(context: Context) -> FeatureMatrix:
+def lab_results(context: Context) -> FeatureMatrix:
     """Values are outpatient ones, since those in hospital reflect the acute illness; a bound is in no slope."""
     days = context.settings.lookback_days
     found = context.source.query(f"""
@@ -71,22 +71,12 @@ def _lab_feature(measure: str, summary: str, context: Context) -> Feature:
         "slope": (f"{lab.label}, trend", f"{lab.unit} a year", Scale.LINEAR),
         "abnormal": (lab.label, f"abnormal result(s) {context.window}", Scale.COUNT),
     }[summary]
-    return Feature(
-        f"lab:{measure}:{summary}",
-        label,
-        unit,
-        scale,
-        sparse=scale is Scale.COUNT,
-        concept=f"lab:{measure}",
-        window_days=context.settings.lookback_days,
-    )
+    name, days = f"lab:{measure}:{summary}", context.settings.lookback_days
+    return Feature(name, label, unit, scale, sparse=scale is Scale.COUNT, concept=f"lab:{measure}", window_days=days)
 
 
-LAB_RESULTS = Block("labs", "Test results", _lab_results, (Kind.LAB,))
-
-
-def _visit(context: Context) -> FeatureMatrix:
-    latest = _results(context, "max(CASE WHEN day = last_day THEN value END)")
+def diabetes_visit(context: Context) -> FeatureMatrix:
+    latest = _by_test(context, "max(CASE WHEN day = last_day THEN value END)")
     columns = {
         _result(name, "last", "latest", RESULT_AGE_DAYS): latest[name].to_numpy() for name in _LATEST if name in latest
     }
@@ -97,22 +87,22 @@ def _visit(context: Context) -> FeatureMatrix:
     if "egfr" in latest:
         disease = Feature("ckd-by-results", "Latest eGFR under 60 or ACR over 30", scale=Scale.FLAG, concept="lab:egfr")
         columns[disease] = np.where((egfr < 60) | (acr > 30), 1, np.where(np.isnan(egfr + acr), np.nan, 0))
-    return FeatureMatrix.from_columns(columns | _drugs(context), len(context.cohort))
+    return context.matrix(columns | _drugs(context))
 
 
-def _past_means(context: Context) -> FeatureMatrix:
+def past_means(context: Context) -> FeatureMatrix:
     """Over the look-back that ends at each test's latest result, leaving that result out."""
     days = context.settings.lookback_days
-    means = _results(context, f"round(avg(CASE WHEN day < last_day AND day >= last_day - {days} THEN value END), 6)")
+    means = _by_test(context, f"round(avg(CASE WHEN day < last_day AND day >= last_day - {days} THEN value END), 6)")
     columns = {
         _result(name, "earlier", "mean at earlier visits", RESULT_AGE_DAYS + days): means[name].to_numpy()
         for name in _AVERAGED
         if name in means
     }
-    return FeatureMatrix.from_columns(columns, len(context.cohort))
+    return context.matrix(columns)
 
 
-def _results(context: Context, summary: str) -> pd.DataFrame:
+def _by_test(context: Context, summary: str) -> pd.DataFrame:
     """A column for each test that the data hold, from patients' outpatient results if the latest is recent."""
     held = [name for name in _LATEST if context.source.contents.measures.get(name)]
     if not held:
@@ -143,14 +133,9 @@ def _drugs(context: Context) -> dict[Feature, FloatArray]:
     found = context.source.query(f"""
         SELECT DISTINCT place, concept FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
         WHERE day <= cutoff AND day + {SUPPLY_LASTS} > cutoff""")
-    taking = np.zeros((len(concepts), len(context.cohort)))
-    taking[found["concept"], found["place"]] = 1
+    taking = by_concept(found.assign(taking=1), "taking", len(concepts), len(context.cohort))
     return {
-        Feature(f"taking:{name}", concept.label, scale=Scale.FLAG, sparse=True, concept=concept.name): flags
+        concept.flag(f"taking:{name}"): flags
         for name, concept, flags in zip(_DRUGS, concepts, taking, strict=True)
         if concept.terms
     }
-
-
-DIABETES_VISIT = Block("diabetes-visit", "Results and drugs at a diabetes visit", _visit, (Kind.LAB, Kind.MEDICATION))
-PAST_MEANS = Block("past-means", "Means of results at earlier visits", _past_means, (Kind.LAB,))

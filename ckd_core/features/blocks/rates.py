@@ -1,24 +1,21 @@
-"""Amounts per year of observed time and their trends, and the course of each patient's diseases."""
+"""Amounts per year of observed time and their trends, among them those of kidney events."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
-from ckd_core.cohorts.tallies import tally
-from ckd_core.features.blocks.block import Block, Context
+from ckd_core.cohorts.tallies import by_concept, tally
+from ckd_core.features.blocks.block import Context
 from ckd_core.features.concepts import set_concept, terms_of
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
-from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import DAYS_PER_YEAR
-from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, code_set
+from ckd_core.terminology.code_sets import code_set
 
 RECENT_DAYS = 182
 LEAST_DAYS = 90
 """No rate is over less time than this, or one visit in a first week would be 52 a year."""
-_WINDOWS = (("3m", "in the past 3 months", 91), ("1y", "in the past year", 365), ("ever", "ever", None))
 COUNTED = (
     *("aki", "ckd", "ckd-related", "unspecified-kidney-failure", "proteinuria", "haematuria"),
     *("hypertensive-crisis", "hypertension", "hypotension", "renal-artery-stenosis", "heart-failure"),
@@ -78,76 +75,39 @@ def load_concepts_of(context: Context, features: Sequence[Feature]) -> None:
     context.source.load_concepts(terms_of(context.source, feature.concept) for feature in features)
 
 
-def by_concept(context: Context, found: pd.DataFrame, column: str, concepts: int) -> FloatArray:
-    """A column of a table with `place` and `concept`, as a row of patients for each concept."""
-    amounts = np.zeros((concepts, len(context.cohort)))
-    amounts[found["concept"], found["place"]] = found[column]
-    return amounts
-
-
 def rates_and_trends(
     context: Context, rates: Sequence[Feature], amount: str, recent: str, where: str = "day <= cutoff"
 ) -> FeatureMatrix:
     """`amount` and `recent` are SQL totals over a patient's facts of one feature's concept."""
     if not context.source.dated:
-        return FeatureMatrix.from_columns({}, len(context.cohort))
+        return context.matrix({})
     observed = observed_time(context)
     load_concepts_of(context, rates)
     found = context.source.query(f"""
         SELECT place, concept, CAST({amount} AS DOUBLE) AS amount, CAST({recent} AS DOUBLE) AS recent
         FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
         WHERE {where} GROUP BY place, concept""")
-    amounts, recents = (by_concept(context, found, column, len(rates)) for column in ("amount", "recent"))
+    amounts, recents = (by_concept(found, name, len(rates), len(context.cohort)) for name in ("amount", "recent"))
     columns = {}
     for rate, total, lately in zip(rates, amounts, recents, strict=True):
         trend = replace(rate, name=f"{rate.name}:trend", label=f"{rate.label}, trend", scale=Scale.CHANGE)
         # Refunds can outweigh a patient's costs.
         columns[rate] = observed.per_year(np.maximum(total, 0))
         columns[trend] = observed.trend(total, lately)
-    return FeatureMatrix.from_columns(columns, len(context.cohort))
-
-
-def _condition_windows(context: Context) -> FeatureMatrix:
-    concepts = [set_concept(context.source, name) for name in CHRONIC_CONDITIONS]
-    parts = []
-    # The longest window comes first, so that it is the one kept of two that say the same.
-    for key, words, days in _WINDOWS[::-1] if context.source.dated else _WINDOWS[-1:]:
-        found = tally(context.source, (concept.terms for concept in concepts), days)
-        features = [
-            Feature(
-                f"condition:{name}:{key}",
-                f"{concept.label}, {words}",
-                scale=Scale.FLAG,
-                sparse=True,
-                concept=concept.name,
-                window_days=days,
-            )
-            for name, concept in zip(CHRONIC_CONDITIONS, concepts, strict=True)
-        ]
-        entries = found["place"], found["concept"], np.ones(len(found))
-        parts.append(FeatureMatrix.from_entries(features, len(context.cohort), *entries))
-    return FeatureMatrix.beside(parts)
+    return context.matrix(columns)
 
 
 def _highest_stage(context: Context) -> FeatureMatrix:
     found = tally(context.source, (set_concept(context.source, f"ckd-stage-{n}").terms for n in _STAGES), None)
-    highest = ((by_concept(context, found, "days", len(_STAGES)) > 0).T * _STAGES).max(axis=1)
+    highest = ((by_concept(found, "days", len(_STAGES), len(context.cohort)) > 0).T * _STAGES).max(axis=1)
     feature = Feature("highest-stage", "Highest CKD stage coded", concept="set:ckd")
-    return FeatureMatrix.from_columns({feature: np.where(highest > 0, highest, np.nan)}, len(context.cohort))
+    return context.matrix({feature: np.where(highest > 0, highest, np.nan)})
 
 
-def _kidney_events(context: Context) -> FeatureMatrix:
+def kidney_events(context: Context) -> FeatureMatrix:
     """Days with a record, so that several codes on one claim count once."""
     rates = [rate_feature(f"events:{name}", code_set(name).label, "record(s)", f"set:{name}") for name in COUNTED]
     recent = f"count(DISTINCT CASE WHEN day > cutoff - {RECENT_DAYS} THEN day END)"
     return FeatureMatrix.beside(
         [_highest_stage(context), rates_and_trends(context, rates, "count(DISTINCT day)", recent)]
     )
-
-
-CONDITION_WINDOWS = Block(
-    "condition-windows", "Chronic conditions, recent and ever", _condition_windows, (Kind.DIAGNOSIS, Kind.SUMMARY)
-)
-KIDNEY_EVENTS = Block(
-    "kidney-events", "Kidney events a year, and highest stage", _kidney_events, (Kind.DIAGNOSIS, Kind.PROCEDURE)
-)

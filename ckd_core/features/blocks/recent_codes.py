@@ -1,6 +1,7 @@
 """Blocks made from the diagnoses of the index record and a few before it: as flags, or as nearness to clusters."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ from ckd_core.cohorts.source import Source
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.tree import unit_length
 from ckd_core.errors import Refused
-from ckd_core.features.blocks.block import Block, Context, Learning
+from ckd_core.features.blocks.block import Context, Learning
 from ckd_core.features.concepts import Concept, family_concepts, set_concept
-from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
+from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.terminology.code_sets import ESRD_CAUSES, LAB_PROXIES
@@ -43,40 +44,20 @@ def _flags(context: Context, concepts: Sequence[Concept]) -> FeatureMatrix:
     )
     found = comorbidities(context.source, context.settings.earlier_records, context.settings.ignored_codes)
     found = found.merge(members, on="term").drop_duplicates(["place", "concept"])
-    present, column = np.unique(found["concept"], return_inverse=True)
-    features = [
-        Feature(f"recent:{concept.name}", concept.label, scale=Scale.FLAG, sparse=True, concept=concept.name)
-        for concept in (concepts[number] for number in present)
-    ]
-    return FeatureMatrix.from_entries(features, len(context.cohort), found["place"], column, np.ones(len(found)))
+    return context.recorded([each.flag(f"recent:{each.name}") for each in concepts], found.assign(held=1), "held")
 
 
-def _of_sets(name: str, label: str, sets: Sequence[str]) -> Block:
-    return Block(
-        name,
-        label,
-        lambda context: _flags(context, [set_concept(context.source, each) for each in sets]),
-        (Kind.DIAGNOSIS,),
-    )
+def _of_sets(context: Context, sets: Sequence[str]) -> FeatureMatrix:
+    return _flags(context, [set_concept(context.source, name) for name in sets])
 
 
-FIVE_PROXIES = _of_sets(
-    "five-lab-proxies",
-    "Diagnoses standing in for five tests",
-    [name for name in LAB_PROXIES if name.endswith(_FIVE_LABS)],
-)
-MORE_PROXIES = _of_sets(
-    "six-more-lab-proxies",
-    "Diagnoses standing in for six more tests",
-    [name for name in LAB_PROXIES if not name.endswith(_FIVE_LABS)],
-)
-CAUSES = _of_sets("esrd-causes", "Causes of ESRD", ESRD_CAUSES)
-ALL_CODES = Block(
-    "all-codes",
-    "Every recent diagnosis",
-    lambda context: _flags(context, family_concepts(context.source, "code")),
-    (Kind.DIAGNOSIS,),
-)
+five_proxies = partial(_of_sets, sets=[name for name in LAB_PROXIES if name.endswith(_FIVE_LABS)])
+more_proxies = partial(_of_sets, sets=[name for name in LAB_PROXIES if not name.endswith(_FIVE_LABS)])
+esrd_causes = partial(_of_sets, sets=ESRD_CAUSES)
+
+
+def all_codes(context: Context) -> FeatureMatrix:
+    return _flags(context, family_concepts(context.source, "code"))
 
 
 def similarity_features(
@@ -95,7 +76,7 @@ def similarity_features(
     return features
 
 
-def _learn_clusters(learning: Learning, folder: Path) -> None:
+def learn_clusters(learning: Learning, folder: Path) -> None:
     """Cluster the cohort's own comorbidities, on vectors that saw no outcome."""
     embedding, settings = learning.disease_vectors(), learning.settings
     found = comorbidities(learning.source, settings.clusters.earlier_records, settings.ignored_codes)
@@ -110,7 +91,7 @@ def _learn_clusters(learning: Learning, folder: Path) -> None:
     embedding.only(rows).save(folder)
 
 
-def _clusters(context: Context) -> FeatureMatrix:
+def cluster_nearness(context: Context) -> FeatureMatrix:
     embedding, k = Embedding.load(context.learnt_by("clusters")), context.settings.clusters.k
     clusters, terms = embedding.clusters(k), context.source.terms
     diagnoses = terms[terms["kind"] == Kind.DIAGNOSIS]
@@ -127,13 +108,4 @@ def _clusters(context: Context) -> FeatureMatrix:
             f"cluster:{cluster.cluster}", f"Cluster “{cluster.name}”", "similarity", sparse=True, concept=concept
         )
         columns[feature] = values[:, cluster.cluster - 1]
-    return FeatureMatrix.from_columns(columns, len(context.cohort))
-
-
-CLUSTERS = Block(
-    "clusters",
-    "Disease clusters",
-    _clusters,
-    (Kind.DIAGNOSIS,),
-    _learn_clusters,
-)
+    return context.matrix(columns)

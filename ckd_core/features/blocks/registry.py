@@ -9,44 +9,46 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.source import Source, day_numbers
 from ckd_core.cohorts.tallies import load_cohort
 from ckd_core.errors import Refused
+from ckd_core.features.blocks import code_vectors, counts, labs, rates, recent_codes, use
 from ckd_core.features.blocks.block import Block, Context
-from ckd_core.features.blocks.code_vectors import CODE_VECTORS
-from ckd_core.features.blocks.counts import CCS, CODES, CONDITIONS, DIAGNOSIS_HISTORY, DRUG_HISTORY, DRUGS
-from ckd_core.features.blocks.labs import DIABETES_VISIT, LAB_RESULTS, PAST_MEANS
-from ckd_core.features.blocks.rates import CONDITION_WINDOWS, KIDNEY_EVENTS
-from ckd_core.features.blocks.recent_codes import ALL_CODES, CAUSES, CLUSTERS, FIVE_PROXIES, MORE_PROXIES
-from ckd_core.features.blocks.use import COSTS, DRUG_USE, EPISODES, SUMMARIES, USE
 from ckd_core.features.columns import COLUMN_BLOCKS
 from ckd_core.features.matrix import FeatureMatrix
+from ckd_core.records.events import Kind
 from ckd_core.studies.study import Features
 
-BLOCKS = {
-    block.name: block
-    for block in (
-        CONDITIONS,
-        CCS,
-        CODES,
-        DRUGS,
-        LAB_RESULTS,
-        USE,
-        SUMMARIES,
-        CLUSTERS,
-        FIVE_PROXIES,
-        MORE_PROXIES,
-        CAUSES,
-        ALL_CODES,
-        CONDITION_WINDOWS,
-        KIDNEY_EVENTS,
-        DRUG_USE,
-        COSTS,
-        EPISODES,
-        CODE_VECTORS,
-        DIAGNOSIS_HISTORY,
-        DRUG_HISTORY,
-        DIABETES_VISIT,
-        PAST_MEANS,
-    )
-}
+_DIAGNOSES, _DRUGS, _TESTS, _VISITS = (Kind.DIAGNOSIS,), (Kind.MEDICATION,), (Kind.LAB,), (Kind.ENCOUNTER,)
+_CONDITIONS, _CODES = (Kind.DIAGNOSIS, Kind.SUMMARY), (Kind.DIAGNOSIS, Kind.PROCEDURE)
+_BLOCKS = (
+    Block("conditions", "Chronic conditions", counts.conditions, _CONDITIONS),
+    Block("ccs", "Disease groups (CCS)", counts.ccs, _DIAGNOSES),
+    Block("codes", "Diagnosis and procedure codes", counts.codes, _CODES),
+    Block("drugs", "Drugs", counts.drugs, _DRUGS),
+    Block("labs", "Test results", labs.lab_results, _TESTS),
+    Block("use", "Visits, stays and cost", use.in_lookback, _VISITS),
+    Block("summaries", "Yearly summary costs", use.summaries, (Kind.SUMMARY,)),
+    Block("clusters", "Disease clusters", recent_codes.cluster_nearness, _DIAGNOSES, recent_codes.learn_clusters),
+    Block("five-lab-proxies", "Diagnoses standing in for five tests", recent_codes.five_proxies, _DIAGNOSES),
+    Block("six-more-lab-proxies", "Diagnoses standing in for six more tests", recent_codes.more_proxies, _DIAGNOSES),
+    Block("esrd-causes", "Causes of ESRD", recent_codes.esrd_causes, _DIAGNOSES),
+    Block("all-codes", "Every recent diagnosis", recent_codes.all_codes, _DIAGNOSES),
+    Block("condition-windows", "Chronic conditions, recent and ever", counts.condition_windows, _CONDITIONS),
+    Block("kidney-events", "Kidney events a year, and highest stage", rates.kidney_events, _CODES),
+    Block("drug-use", "Prescriptions and days covered", use.drug_use, _DRUGS),
+    Block("costs", "Costs a year, by setting", use.costs, _VISITS + _DRUGS),
+    Block("episodes", "Visits and stays a year", use.episodes, _VISITS),
+    Block(
+        "code-vectors",
+        "Patterns of diagnoses, procedures and drugs",
+        code_vectors.build,
+        _CODES + _DRUGS,
+        code_vectors.learn,
+    ),
+    Block("diagnosis-history", "Diagnoses over time", counts.diagnosis_history, _DIAGNOSES),
+    Block("drug-history", "Drugs over time", counts.drug_history, _DRUGS),
+    Block("diabetes-visit", "Results and drugs at a diabetes visit", labs.diabetes_visit, _TESTS + _DRUGS),
+    Block("past-means", "Means of results at earlier visits", labs.past_means, _TESTS),
+)
+BLOCKS = {block.name: block for block in _BLOCKS}
 
 
 def event_blocks(settings: Features) -> list[Block]:

@@ -2,19 +2,11 @@
 
 import numpy as np
 
-from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, use_of_care
-from ckd_core.features.blocks.block import Block, Context
-from ckd_core.features.blocks.rates import (
-    RECENT_DAYS,
-    by_concept,
-    load_concepts_of,
-    observed_time,
-    rate_feature,
-    rates_and_trends,
-)
+from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, by_concept, use_of_care
+from ckd_core.features.blocks.block import Context
+from ckd_core.features.blocks.rates import RECENT_DAYS, load_concepts_of, observed_time, rate_feature, rates_and_trends
 from ckd_core.features.concepts import family_concepts
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
-from ckd_core.records.events import Kind
 from ckd_core.studies.horizons import DAYS_PER_YEAR
 from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set
 
@@ -47,25 +39,18 @@ _END = "coalesce(end_day, day)"
 _EARLIER = f"cutoff - {RECENT_DAYS}"
 
 
-def _use(context: Context) -> FeatureMatrix:
+def in_lookback(context: Context) -> FeatureMatrix:
     days = context.settings.lookback_days
     use = use_of_care(context.source, days).reindex(range(len(context.cohort)), fill_value=0)
-    columns = {
-        Feature(
-            f"use:{name}",
-            label,
-            f"{unit} {context.window}".strip(),
-            Scale.COUNT,
-            sparse=True,
-            concept=concept,
-            window_days=days,
-        ): use[name].to_numpy(dtype=float)
-        for name, (label, unit, concept) in _USE.items()
-    }
-    return FeatureMatrix.from_columns(columns, len(context.cohort))
+    columns = {}
+    for name, (label, unit, concept) in _USE.items():
+        in_window = f"{unit} {context.window}".strip()
+        feature = Feature(f"use:{name}", label, in_window, Scale.COUNT, sparse=True, concept=concept, window_days=days)
+        columns[feature] = use[name].to_numpy(dtype=float)
+    return context.matrix(columns)
 
 
-def _summaries(context: Context) -> FeatureMatrix:
+def summaries(context: Context) -> FeatureMatrix:
     """The amounts in each patient's latest yearly summary."""
     concepts = family_concepts(context.source, "summary")
     context.source.load_concepts(concept.terms for concept in concepts)
@@ -75,21 +60,12 @@ def _summaries(context: Context) -> FeatureMatrix:
                    row_number() OVER (PARTITION BY place, concept ORDER BY day DESC, value) AS recency
             FROM facts JOIN concepts USING (term) JOIN cohort USING (person) WHERE day <= cutoff AND value IS NOT NULL
         ) AS ranked WHERE recency = 1 AND value <> 0""")
-    present, column = np.unique(found["concept"], return_inverse=True)
-    features = [
-        Feature(
-            concept.name, concept.label, "in the latest yearly summary", Scale.COUNT, sparse=True, concept=concept.name
-        )
-        for concept in (concepts[number] for number in present)
-    ]
-    return FeatureMatrix.from_entries(features, len(context.cohort), found["place"], column, found["value"])
+    unit = "in the latest yearly summary"
+    features = [Feature(each.name, each.label, unit, Scale.COUNT, sparse=True, concept=each.name) for each in concepts]
+    return context.recorded(features, found, "value")
 
 
-USE = Block("use", "Visits, stays and cost", _use, (Kind.ENCOUNTER,))
-SUMMARIES = Block("summaries", "Yearly summary costs", _summaries, (Kind.SUMMARY,))
-
-
-def _drug_use(context: Context) -> FeatureMatrix:
+def drug_use(context: Context) -> FeatureMatrix:
     """A fill covers its own day and the rest of its supply; a day that two fills cover counts once."""
     labels = {name: code_set(name).label for name in DRUG_CLASSES}
     fills = [rate_feature(f"fills:{name}", label, "prescription(s)", f"set:{name}") for name, label in labels.items()]
@@ -112,13 +88,15 @@ def _drug_use(context: Context) -> FeatureMatrix:
         SELECT place, concept, count(*) AS fills,
                sum(greatest(runs_out - greatest(day, coalesce(reached, day)), 0)) AS covered
         FROM following_on GROUP BY place, concept""")
-    filled, covered = (observed.per_year(by_concept(context, found, name, len(fills))) for name in ("fills", "covered"))
+    filled, covered = (
+        observed.per_year(by_concept(found, name, len(fills), len(context.cohort))) for name in ("fills", "covered")
+    )
     # A supply can run on through a gap in enrolment, which is not observed time.
     columns = dict(zip([*fills, *covers], [*filled, *np.minimum(covered, DAYS_PER_YEAR)], strict=True))
-    return FeatureMatrix.from_columns(columns, len(context.cohort))
+    return context.matrix(columns)
 
 
-def _costs(context: Context) -> FeatureMatrix:
+def costs(context: Context) -> FeatureMatrix:
     """A stay's cost falls on the day it ends, so one still under way has none yet."""
     return rates_and_trends(
         context,
@@ -129,7 +107,7 @@ def _costs(context: Context) -> FeatureMatrix:
     )
 
 
-def _episodes(context: Context) -> FeatureMatrix:
+def episodes(context: Context) -> FeatureMatrix:
     counts = [rate_feature(f"episodes:{name}", *words) for name, words in _EPISODES.items()]
     stays = [rate_feature("episodes:hospital-days", "Time in hospital", "day(s)", "setting:inpatient")]
     left = f"least({_END}, cutoff)"
@@ -141,8 +119,3 @@ def _episodes(context: Context) -> FeatureMatrix:
             ),
         ]
     )
-
-
-DRUG_USE = Block("drug-use", "Prescriptions and days covered", _drug_use, (Kind.MEDICATION,))
-COSTS = Block("costs", "Costs a year, by setting", _costs, (Kind.ENCOUNTER, Kind.MEDICATION))
-EPISODES = Block("episodes", "Visits and stays a year", _episodes, (Kind.ENCOUNTER,))
