@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ckd_core.simulate.encounters import NO_FAMILY, Encounters, VisitPlace, VisitReason
-from ckd_core.simulate.families import DATA, FamilyHistories, families, family_codes
+from ckd_core.simulate.families import FamilyHistories, data_table, families, family_codes
 from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import ICD10_FROM, STAGE_3_SPLIT_FROM, Members, dates
 from ckd_core.statistics.arrays import BoolArray, IntArray
@@ -19,7 +19,7 @@ Mentions = tuple[IntArray, IntArray]
 @cache
 def _codes() -> pd.DataFrame:
     """The families' codes, at their own row numbers, and then the kidney's."""
-    return pd.concat([family_codes(), pd.read_csv(DATA / "kidney_codes.csv", dtype=str)], ignore_index=True)
+    return pd.concat([family_codes(), data_table("kidney_codes", as_text=True)], ignore_index=True)
 
 
 @cache

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ckd_core.simulate.families import DATA, FamilyHistories, families
+from ckd_core.simulate.families import FamilyHistories, data_table, families
 from ckd_core.simulate.health import logistic
 from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import ICD10_FROM, Members, dates, has_arrived
@@ -167,11 +165,6 @@ def encounters_table(members: Members, encounters: Encounters, rng: np.random.Ge
     )
 
 
-@cache
-def _procedures() -> pd.DataFrame:
-    return pd.read_csv(DATA / "procedures.csv", dtype=str)
-
-
 def _chances(history: TrueCourse, encounters: Encounters) -> dict[str, FloatArray | BoolArray]:
     def visit_for(*names: str) -> BoolArray:
         return np.isin(encounters.family, np.flatnonzero(families()["family"].isin(names)))
@@ -204,7 +197,7 @@ def _chances(history: TrueCourse, encounters: Encounters) -> dict[str, FloatArra
 def procedures_table(
     members: Members, history: TrueCourse, encounters: Encounters, rng: np.random.Generator
 ) -> pa.Table:
-    chances, known = _chances(history, encounters), _procedures()
+    chances, known = _chances(history, encounters), data_table("procedures", as_text=True)
     done = np.column_stack([rng.random(len(encounters.day)) < chances[name] for name in known["procedure"]])
     encounter, procedure = np.nonzero(done)
     day = encounters.day[encounter]

@@ -10,18 +10,21 @@ import pandas as pd
 from ckd_core.simulate.health import Health
 from ckd_core.statistics.arrays import BoolArray, IntArray
 
-DATA = Path(__file__).parent / "data"
 _CODES_PER_PATIENT = 5
 
 
 @cache
+def data_table(name: str, as_text: bool = False) -> pd.DataFrame:
+    """One of the files in `data/`. Codes need `as_text`, to keep their leading zeros."""
+    return pd.read_csv(Path(__file__).parent / "data" / f"{name}.csv", dtype=str if as_text else None)
+
+
 def families() -> pd.DataFrame:
-    return pd.read_csv(DATA / "families.csv")
+    return data_table("families")
 
 
-@cache
 def family_codes() -> pd.DataFrame:
-    return pd.read_csv(DATA / "family_codes.csv", dtype=str)
+    return data_table("family_codes", as_text=True)
 
 
 @dataclass(frozen=True)

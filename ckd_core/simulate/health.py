@@ -71,8 +71,7 @@ class Health:
     @property
     def on_acei_arb(self) -> BoolArray:
         share = 0.36 * self.hypertension + 0.12 * self.diabetes + 0.2 * self.ckd_coded
-        treated: BoolArray = self.undertreatment < share
-        return treated
+        return np.asarray(self.undertreatment < share)
 
     @property
     def on_sglt2_inhibitor(self) -> BoolArray:
@@ -82,18 +81,15 @@ class Health:
 
 
 def logistic(log_odds: FloatArray) -> FloatArray:
-    chance: FloatArray = 1 / (1 + np.exp(-log_odds))
-    return chance
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 def _chance(hazard: FloatArray) -> FloatArray:
-    chance: FloatArray = 1 - np.exp(-hazard)
-    return chance
+    return np.asarray(1 - np.exp(-hazard))
 
 
 def _usual_log_acr(own: FloatArray, egfr: FloatArray, diabetes: BoolArray, high_bp: BoolArray) -> FloatArray:
-    usual: FloatArray = own + 0.8 * diabetes + 0.3 * high_bp + 0.036 * np.maximum(65 - egfr, 0)
-    return usual
+    return np.asarray(own + 0.8 * diabetes + 0.3 * high_bp + 0.036 * np.maximum(65 - egfr, 0))
 
 
 def health_on_joining(members: Members, rng: np.random.Generator) -> Health:

@@ -1,31 +1,22 @@
 """Laboratory results and vital signs. Who is tested depends on how ill they are known to be."""
 
-from functools import cache
-
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from ckd_core.simulate.encounters import Encounters, VisitPlace, VisitReason
-from ckd_core.simulate.families import DATA
+from ckd_core.simulate.families import data_table
 from ckd_core.simulate.health import Health
 from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import Members, dates
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 
-@cache
-def _labs() -> pd.DataFrame:
-    return pd.read_csv(DATA / "labs.csv")
-
-
 def creatinine_mg_dl(egfr: FloatArray, age: FloatArray, male: BoolArray) -> FloatArray:
     """The creatinine at which CKD-EPI 2021 gives this eGFR."""
     ratio = egfr / (142 * 0.9938**age * np.where(male, 1, 1.012))
     exponent = np.where(ratio < 1, -1.2, np.where(male, -0.302, -0.241))
-    creatinine: FloatArray = np.where(male, 0.9, 0.7) * ratio ** (1 / exponent)
-    return creatinine
+    return np.asarray(np.where(male, 0.9, 0.7) * ratio ** (1 / exponent))
 
 
 def _results(health: Health, injury: FloatArray, own: FloatArray, rng: np.random.Generator) -> dict[str, FloatArray]:
@@ -34,8 +25,7 @@ def _results(health: Health, injury: FloatArray, own: FloatArray, rng: np.random
     traits = iter(own)
 
     def spread(between_patients: float, between_tests: float) -> FloatArray:
-        deviation: FloatArray = between_patients * next(traits) + rng.normal(0, between_tests, count)
-        return deviation
+        return np.asarray(between_patients * next(traits) + rng.normal(0, between_tests, count))
 
     # A given error in creatinine moves a high eGFR less than a low one.
     egfr = health.egfr / injury * rng.lognormal(0, np.where(health.egfr < 90, 0.075, 0.03))
@@ -118,7 +108,7 @@ def labs_table(members: Members, history: TrueCourse, encounters: Encounters, rn
     order = np.lexsort((day, encounters.patient[encounter]))
     encounter, day, injury = encounter[order], day[order], injury[order]
     health, setting = history.health.take(encounters.row[encounter]), encounters.setting[encounter]
-    known = _labs()
+    known = data_table("labs")
     own = rng.standard_normal((len(known), len(members.numbers)))[:, health.patient]
     results = _results(health, injury, own, rng)
     ordered = _ordered(health, setting == VisitPlace.INPATIENT, setting == VisitPlace.NEPHROLOGY, rng)

@@ -1,12 +1,9 @@
 """Pharmacy fills, with gaps in care: some never get a drug they need, and some keep one they should stop."""
 
-from functools import cache
-
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from ckd_core.simulate.families import DATA, FamilyHistories
+from ckd_core.simulate.families import FamilyHistories, data_table
 from ckd_core.simulate.health import Health
 from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import Members, dates, has_arrived
@@ -14,11 +11,6 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 _FINERENONE_FROM = 39  # October 2021
 _REFILLED = 0.85
-
-
-@cache
-def _drugs() -> pd.DataFrame:
-    return pd.read_csv(DATA / "drugs.csv")
 
 
 def _shares_treated(health: Health, comorbidities: FamilyHistories) -> dict[str, FloatArray | BoolArray]:
@@ -51,7 +43,7 @@ def medications_table(
     members: Members, history: TrueCourse, comorbidities: FamilyHistories, rng: np.random.Generator
 ) -> pa.Table:
     """A patient keeps to one drug of a class, and collects 90 days of it on the same day of most quarters."""
-    patient, patients, known = history.health.patient, len(members.numbers), _drugs()
+    patient, patients, known = history.health.patient, len(members.numbers), data_table("drugs")
     fills = []
     for drug_class, share in _shares_treated(history.health, comorbidities).items():
         rows = np.flatnonzero(rng.random(patients)[patient] < share)

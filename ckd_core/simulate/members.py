@@ -20,14 +20,6 @@ QUARTER_START: IntArray = (
 ICD10_FROM = day_number(date(2015, 10, 1))
 STAGE_3_SPLIT_FROM = day_number(date(2020, 10, 1))
 COMPLETE_THROUGH = date(2022, 10, 31)
-
-
-def has_arrived(day: IntArray, rng: np.random.Generator) -> BoolArray:
-    """Which claims made the extract: half of November 2022's, a fifth of December's, and all before."""
-    days_late = day - day_number(COMPLETE_THROUGH)
-    return rng.random(len(day)) < np.select([days_late <= 0, days_late <= 30], [1.0, 0.5], 0.2)
-
-
 LEAVING_PER_QUARTER = 0.009
 PROVIDERS = 24
 PROVIDERS_PER_CLINIC = 4
@@ -69,6 +61,12 @@ def draw_members(numbers: IntArray, rng: np.random.Generator) -> Members:
         first_quarter=first_quarter,
         last_quarter=np.minimum(first_quarter + rng.geometric(LEAVING_PER_QUARTER, count), QUARTERS) - 1,
     )
+
+
+def has_arrived(day: IntArray, rng: np.random.Generator) -> BoolArray:
+    """Which claims made the extract: half of November 2022's, a fifth of December's, and all before."""
+    days_late = day - day_number(COMPLETE_THROUGH)
+    return rng.random(len(day)) < np.select([days_late <= 0, days_late <= 30], [1.0, 0.5], 0.2)
 
 
 def dates(day: IntArray, missing: BoolArray | None = None) -> pa.Array:
