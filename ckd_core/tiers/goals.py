@@ -20,6 +20,14 @@ _KDIGO = {
     TWO_YEARS: "KDIGO: team care at 10%, prepare for dialysis at 40%",
 }
 _TAKEN = "Clinics or providers with cutoffs of their own already flag more patients than that. Raise theirs first."
+_WANTED, _ENOUGH = 8, 6
+_LEAST_FLAGGED = 10
+# The roundest first. In hundred-thousandths, so that each is exactly the fraction that its percentage means.
+_LADDERS = (
+    (*(step * 10**power for power in range(4) for step in (1, 2, 5)), 10_000, 20_000, 30_000, 50_000, 70_000),
+    tuple(step * 10**power for power in range(5) for step in range(1, 10)),
+    tuple(step * 10**power for power in range(4) for step in range(10, 100)),
+)
 
 
 @dataclass(frozen=True)
@@ -86,9 +94,9 @@ def for_capacity(queue: Queue, places_a_month: float, months: float, taken: floa
 
 def least_for_referral(outcome: str, horizon: Horizon) -> float:
     """Spare places are no reason to refer below KDIGO's threshold. 0 where it gives none."""
-    return (
-        default_cutoffs(outcome, horizon, None).values[0] if (outcome, horizon) == (KIDNEY_FAILURE, FIVE_YEARS) else 0
-    )
+    if (outcome, horizon) != (KIDNEY_FAILURE, FIVE_YEARS):
+        return 0
+    return default_cutoffs(outcome, horizon, None).values[0]
 
 
 def for_top_share(risk: FloatArray, share: float, others: int = 0, taken: int = 0) -> float:
@@ -141,16 +149,6 @@ def _lowest(fits: BoolArray, otherwise: str) -> float:
     if not fits[-1]:
         raise Refused(otherwise)
     return float(STEPS[np.flatnonzero(~fits).max(initial=-1) + 1])
-
-
-_WANTED, _ENOUGH = 8, 6
-_LEAST_FLAGGED = 10
-# The roundest first. In hundred-thousandths, so that each is exactly the fraction that its percentage means.
-_LADDERS = (
-    (*(step * 10**power for power in range(4) for step in (1, 2, 5)), 10_000, 20_000, 30_000, 50_000, 70_000),
-    tuple(step * 10**power for power in range(5) for step in range(1, 10)),
-    tuple(step * 10**power for power in range(4) for step in range(10, 100)),
-)
 
 
 def usual_cutoffs(basis: TierBasis) -> tuple[float, ...]:

@@ -22,6 +22,7 @@ _DEFAULT_NAMES = {
 }
 # KDIGO 2024, practice points 2.2.1 to 2.2.3: referral; multidisciplinary care and preparing for dialysis.
 _KDIGO = {FIVE_YEARS: (0.03, 0.05), TWO_YEARS: (0.10, 0.40)}
+_LEAST_SHOWN, _MOST_SHOWN = 0.0001, 0.99
 _ROUND_PERCENTS = (0.1, 0.2, 0.3, 0.5, 1, 2, 3, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95)
 
 
@@ -70,12 +71,9 @@ class Cutoffs:
 
     def percent(self, risk: float) -> str:
         """As `percent`, with more digits where rounding would carry the risk across a cutoff."""
-        usual = percent(risk)
-        vague_low, vague_high = usual[0] == "<", usual[0] == ">"
-        if math.isnan(risk) or risk in (0, 1):
-            return usual
-        if (vague_low and self.values[0] >= 0.0001) or (vague_high and self.values[-1] <= 0.99):
-            return usual
+        vague_low, vague_high = risk < _LEAST_SHOWN <= self.values[0], risk > _MOST_SHOWN >= self.values[-1]
+        if math.isnan(risk) or risk in (0, 1) or vague_low or vague_high:
+            return percent(risk)
         exact = _in_percent(risk)
         cutoffs = [_in_percent(value) for value in self.values]
         first = _decimals(risk)
@@ -111,9 +109,9 @@ def percent(risk: float) -> str:
         return "–"
     if risk in (0, 1):
         return f"{risk:.0%}"
-    if risk < 0.0001:
+    if risk < _LEAST_SHOWN:
         return "<0.01%"
-    if risk > 0.99:
+    if risk > _MOST_SHOWN:
         return ">99%"
     return f"{_rounded(_in_percent(risk), _decimals(risk), ROUND_HALF_UP):f}%"
 

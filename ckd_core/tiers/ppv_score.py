@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckd_core.statistics.arrays import BoolArray, FloatArray
-from ckd_core.statistics.curves import Estimate, risk_at
 from ckd_core.statistics.follow_up import Status
 from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.tiers.policy import Cutoffs, exact_percent, percent
-from ckd_core.tiers.summary import TierBasis, by_cutoff
+from ckd_core.tiers.summary import Tier, TierBasis, by_cutoff, describe_tiers
 
 PAPER_CUTOFFS = Cutoffs.of((0.005, 0.05))
 _POINTS = 96
@@ -31,16 +30,11 @@ class PpvMapping:
 
 
 @dataclass(frozen=True)
-class PpvTier:
-    """`relative_risk` is the tier's observed risk over the whole cohort's. An empty tier begins nowhere."""
+class PpvTier(Tier):
+    """An empty tier begins nowhere."""
 
-    name: str
-    range: str
-    begins_at: float | None
-    patients: int
     events: int
-    observed: Estimate | None
-    relative_risk: float | None
+    begins_at: float | None
     why_empty: str
 
 
@@ -69,22 +63,13 @@ def ppv_tiers(basis: TierBasis, mapping: PpvMapping) -> tuple[PpvTier, ...]:
     if basis.timeline is None:
         return ()
     group = np.searchsorted(mapping.begins_at, basis.risk, side="right")
-    tiers = []
-    for number, counts in enumerate(basis.timeline.count(group, len(PAPER_CUTOFFS.names))):
-        seen = risk_at(counts, basis.horizon.days, basis.overall is not None)
-        tiers.append(
-            PpvTier(
-                name=PAPER_CUTOFFS.names[number],
-                range=PAPER_CUTOFFS.ranges[number],
-                begins_at=(0.0, *mapping.begins_at)[number] if counts.patients else None,
-                patients=counts.patients,
-                events=counts.events_by(basis.horizon.days),
-                observed=seen,
-                relative_risk=seen.risk / basis.overall.risk if seen and basis.overall and basis.overall.risk else None,
-                why_empty="" if counts.patients else _why_empty(mapping, number),
-            )
-        )
-    return tuple(tiers)
+    counts, starts = basis.timeline.count(group, len(PAPER_CUTOFFS.names)), (0.0, *mapping.begins_at)
+    return tuple(
+        PpvTier(**vars(tier), begins_at=starts[number], why_empty="")
+        if tier.patients
+        else PpvTier(**vars(tier), begins_at=None, why_empty=_why_empty(mapping, number))
+        for number, tier in enumerate(describe_tiers(basis, PAPER_CUTOFFS, group, counts))
+    )
 
 
 def _sample(count: int) -> list[int]:

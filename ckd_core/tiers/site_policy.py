@@ -15,6 +15,8 @@ SCOPES = ("clinic", "provider")
 """A provider's own cutoffs come before their clinic's."""
 
 _NEAR = 0.8
+NOT_SCORED = "Not scored"
+UNASSIGNED = "Unassigned"
 
 Scope = tuple[str, str] | None
 """A column and a name, such as one clinic; None for the whole site."""
@@ -110,10 +112,6 @@ class Policy:
             if each.column in patients:
                 applying[patients[each.column].isin([each.name]).to_numpy(bool)] = number
         return applying
-
-
-NOT_SCORED = "Not scored"
-UNASSIGNED = "Unassigned"
 
 
 def moves(before: IntArray, before_names: Sequence[str], after: IntArray, after_names: Sequence[str]) -> pd.DataFrame:

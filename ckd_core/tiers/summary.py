@@ -108,9 +108,15 @@ class TierSummary:
 def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None = None) -> TierSummary:
     """`tiers_given` are the patients' tiers where some have other cutoffs."""
     group, groups = cutoffs.assign(basis.risk) if tiers_given is None else tiers_given, len(cutoffs.names)
-    sizes = np.bincount(group, minlength=groups).tolist()
-    risk_totals = np.bincount(group, basis.risk, minlength=groups).tolist()
     counts = basis.timeline.count(group, groups) if basis.timeline else ()
+    curves = TierCurves.of(counts, basis.deaths_known) if counts and counts[0].timed else None
+    return TierSummary(cutoffs, basis.horizon, basis.patients, describe_tiers(basis, cutoffs, group, counts), curves)
+
+
+def describe_tiers(basis: TierBasis, cutoffs: Cutoffs, group: IntArray, counts: Sequence[Counts]) -> tuple[Tier, ...]:
+    """`group` is each patient's tier. `counts` are each tier's, and empty without outcomes."""
+    sizes = np.bincount(group, minlength=len(cutoffs.names)).tolist()
+    risk_totals = np.bincount(group, basis.risk, minlength=len(cutoffs.names)).tolist()
     tiers = []
     for number, size in enumerate(sizes):
         seen = _observed(basis, counts[number]) if counts else None
@@ -128,8 +134,7 @@ def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None =
                 relative_risk=_ratio(seen.risk, basis.overall.risk) if seen and basis.overall else None,
             )
         )
-    curves = TierCurves.of(counts, basis.deaths_known) if counts and counts[0].timed else None
-    return TierSummary(cutoffs, basis.horizon, basis.patients, tuple(tiers), curves)
+    return tuple(tiers)
 
 
 def by_cutoff(basis: TierBasis, cutoffs: Sequence[float]) -> tuple[Threshold, ...]:
@@ -138,16 +143,12 @@ def by_cutoff(basis: TierBasis, cutoffs: Sequence[float]) -> tuple[Threshold, ..
         return ()
     rising = sorted(set(map(float, cutoffs)))
     counts = basis.timeline.count(np.searchsorted(rising, basis.risk, side="right"), len(rising) + 1)
-    found = dict(zip(rising, _thresholds(basis, rising, counts), strict=True))
-    return tuple(found[cutoff] for cutoff in cutoffs)
-
-
-def _thresholds(basis: TierBasis, rising: Sequence[float], counts: tuple[Counts, ...]) -> tuple[Threshold, ...]:
     under = np.cumsum([group.leaving for group in counts], axis=0)
-    return tuple(
-        _threshold(basis, cutoff, replace(counts[0], leaving=below), replace(counts[0], leaving=under[-1] - below))
-        for cutoff, below in zip(rising, under, strict=False)
-    )
+    found = {}
+    for cutoff, below in zip(rising, under, strict=False):
+        passed, flagged = (replace(counts[0], leaving=each) for each in (below, under[-1] - below))
+        found[cutoff] = _threshold(basis, cutoff, passed, flagged)
+    return tuple(found[cutoff] for cutoff in cutoffs)
 
 
 def _threshold(basis: TierBasis, cutoff: float, passed: Counts, flagged: Counts) -> Threshold:
