@@ -14,6 +14,9 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.terminology.codes import describe
 from ckd_core.terminology.groups import to_icd9
 
+# Below what assays report, and a result of 0 has no logarithm.
+_LEAST_ACR_MG_G = 1.0
+
 
 @dataclass(frozen=True, eq=False)
 class Comorbidity:
@@ -63,10 +66,6 @@ def _by_disease(codes: pd.DataFrame) -> pd.DataFrame:
         codes.loc[older.index, "code"] = older
         codes.loc[older.index, "system"] = System.ICD9.value
     return codes.drop_duplicates()
-
-
-# Below what assays report, and a result of 0 has no logarithm.
-_LEAST_ACR_MG_G = 1.0
 
 
 def cluster_hazard_ratios(cohort: Cohort, present: BoolArray, horizon: Horizon) -> pd.DataFrame:

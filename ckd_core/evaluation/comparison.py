@@ -20,6 +20,7 @@ from ckd_core.statistics.metrics import log_losses
 from ckd_core.studies.horizons import OVERALL, Horizon
 
 _LEAST_SHARED_EVENTS = 5
+_THIN_SHARE = 0.85
 
 
 @dataclass(frozen=True)
@@ -121,9 +122,8 @@ def compare(held_out: pd.DataFrame) -> Comparison:
 def advantage(first: pd.DataFrame, second: pd.DataFrame, horizon: Horizon) -> Advantage:
     both = first.merge(second[["patient_id", "risk"]], on="patient_id", suffixes=("", "_rival"))
     risk, follow_up = _arrays(both, horizon)
-    gains = log_losses(both["risk_rival"].to_numpy(), follow_up, horizon.days) - log_losses(
-        risk, follow_up, horizon.days
-    )
+    rival = both["risk_rival"].to_numpy()
+    gains = log_losses(rival, follow_up, horizon.days) - log_losses(risk, follow_up, horizon.days)
     return Advantage(float(gains.mean()), float(gains.std() / np.sqrt(max(len(gains) - 1, 1))))
 
 
@@ -142,9 +142,6 @@ def _leader(results: Sequence[Result]) -> Result:
 def _arrays(rows: pd.DataFrame, horizon: Horizon) -> tuple[FloatArray, FollowUp]:
     follow_up = FollowUp(rows["followup_days"].to_numpy(), rows["status"].to_numpy(), timed=horizon != OVERALL)
     return rows["risk"].to_numpy(), follow_up
-
-
-_THIN_SHARE = 0.85
 
 
 @dataclass(frozen=True)

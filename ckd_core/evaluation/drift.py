@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtr, chdtrc, pdtr
 
 from ckd_core.evaluation.performance import Agreement, Matured
 from ckd_core.features.matrix import Feature, Scale, figure
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.predictions import Predictions, sample_rows
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.labs import LABS
@@ -130,9 +129,7 @@ def lab_shifts(dataset: Dataset, since: date, through: date) -> list[Shift]:
 
 def _columns(predictions: Predictions) -> dict[Feature, FloatArray]:
     """Of all eligible patients, scored or not: one who lacks an input is what missingness counts."""
-    rows = np.flatnonzero(pd.isna(predictions.cohort.ineligible))
-    if len(rows) > _MOST_PATIENTS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_PATIENTS, replace=False))
+    rows = sample_rows(predictions.cohort.ineligible.isna().to_numpy(), _MOST_PATIENTS)
     # One coordinate of a vector, or one month of a code, says nothing alone; the risk shows their drift.
     features = tuple(
         each for each in predictions.model.final.features if each.scale is not Scale.VECTOR and each.period is None

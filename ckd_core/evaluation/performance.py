@@ -13,6 +13,8 @@ from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 
+_CLOSE_ENOUGH = (0.8, 1.25)
+
 
 @dataclass(frozen=True)
 class Performance:
@@ -49,9 +51,6 @@ def measure(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> Performa
 
 def _known(figure: float) -> float | None:
     return None if math.isnan(figure) else figure
-
-
-_CLOSE_ENOUGH = (0.8, 1.25)
 
 
 class Agreement(StrEnum):

@@ -19,6 +19,7 @@ from ckd_core.statistics.significance import LEAST_EVENTS
 from ckd_core.studies.horizons import Horizon
 
 OLDER_YEARS = 65
+EVERYONE = "Everyone"
 NOT_RECORDED = "Not recorded"
 AGE, CHRONIC_DISEASE, G_STAGE = "Age", "Chronic disease", "G stage"
 _MOST_CATEGORIES = 12
@@ -66,9 +67,6 @@ def by_text(patients: pd.DataFrame, column: str) -> pd.Categorical:
 
 def _either(values: FloatArray, limit: float, below: str, at_or_above: str) -> pd.Categorical:
     return pd.Categorical.from_codes(np.where(np.isnan(values), -1, values >= limit), [below, at_or_above])
-
-
-EVERYONE = "Everyone"
 
 
 @dataclass(frozen=True)

@@ -9,23 +9,23 @@ import pandas as pd
 from ckd_core.embeddings.learning import lay_out
 from ckd_core.embeddings.tree import unit_length
 from ckd_core.errors import Refused
-from ckd_core.explain.contributions import Contributions, contributions_in_fold, fold_vectors, sample_rows
-from ckd_core.features.matrix import Feature, Scale
+from ckd_core.explain.contributions import Contributions, contributions_in_fold, fold_vectors
+from ckd_core.features.matrix import Scale
 from ckd_core.models.fit import Link
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.predictions import Predictions, sample_rows
 from ckd_core.records.baseline import EXTRA_PREFIX, OLDEST_SHOWN_AGE
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 SAMPLE = 2000
+MOST_PATIENTS = 3000
+_FEWEST_PATIENTS = 30
+_SEED = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Drivers:
+class Drivers(Contributions):
     """Features, most important first, with each sampled patient's value and contribution."""
 
-    features: tuple[Feature, ...]
-    values: FloatArray
-    contributions: FloatArray
     link: Link
     importance: FloatArray
     patients: int
@@ -63,11 +63,6 @@ def cohort_drivers(predictions: Predictions) -> Drivers:
     order = np.argsort(-importance, kind="stable")
     ranked = tuple(found.features[place] for place in order)
     return Drivers(ranked, found.values[:, order], found.contributions[:, order], link, importance[order], len(rows))
-
-
-MOST_PATIENTS = 3000
-_FEWEST_PATIENTS = 30
-_SEED = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ckd_core.features.matrix import Feature, Scale, series_totals
-from ckd_core.models.predictions import Predictions
-from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+from ckd_core.models.predictions import Predictions, sample_rows
+from ckd_core.statistics.arrays import FloatArray, IntArray
 
 _LEAST_PATIENTS_AS_REFERENCE = 20
 _REFERENCE_SAMPLE = 50_000
@@ -50,12 +50,6 @@ def centred(predictions: Predictions) -> Predictions:
     fit = predictions.model.final
     reference = predictions.matrix.dense(sample_rows(predictions.scored, _REFERENCE_SAMPLE), fit.features)
     return replace(predictions, centre=fit.scorer.contributions(reference).mean(axis=0))
-
-
-def sample_rows(scored: BoolArray, most: int) -> IntArray:
-    """Scored patients, always the same ones for the same cohort."""
-    rows = np.flatnonzero(scored)
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def fold_vectors(found: Contributions) -> Contributions:

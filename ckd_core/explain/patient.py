@@ -21,6 +21,9 @@ _ESTIMATED_FROM = {
     "dipstick": "estimated from dipstick",
 }
 _MEASURES = {"egfr": "egfr", "acr_mg_g": "acr"}
+_SHOWN = 15
+# KDIGO 2024, practice points 2.1.3 and 2.1.5: larger changes than these exceed the expected variability.
+_REPEAT_RATIOS = {"egfr": 1.2, "acr_mg_g": 2.0}
 
 
 @dataclass(frozen=True)
@@ -112,9 +115,6 @@ def describe(feature: Feature, value: float, patient: pd.Series) -> str:
     return text
 
 
-_SHOWN = 15
-
-
 @dataclass(frozen=True, eq=False)
 class CodesOverTime:
     """A row for each of the codes that matter most, and a column for each period, the latest first."""
@@ -138,10 +138,6 @@ def codes_over_time(predictions: Predictions, row: int) -> CodesOverTime | None:
     shown = held[np.argsort(-np.abs(contributions[held]).sum(axis=1), kind="stable")[:_SHOWN]]
     labels = tuple(firsts[place].label for place in shown)
     return CodesOverTime(labels, counts[shown], contributions[shown], firsts[0].window_days or 0) if labels else None
-
-
-# KDIGO 2024, practice points 2.1.3 and 2.1.5: larger changes than these exceed the expected variability.
-_REPEAT_RATIOS = {"egfr": 1.2, "acr_mg_g": 2.0}
 
 
 @dataclass(frozen=True)

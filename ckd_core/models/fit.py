@@ -17,6 +17,9 @@ from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 from ckd_core.studies.horizons import Horizon
 
 _LEAST_SLOPE = 1e-3
+_ROWS_AT_ONCE = 20_000
+MOST_DENSE_FEATURES = 2_000
+"""A series with more parts than this is never made dense, so only a learner of sequences can read it."""
 
 
 class Link(StrEnum):
@@ -74,9 +77,6 @@ def fit_calibrator(scores: FloatArray, follow_up: FollowUp, horizons: Sequence[H
     return Calibrator(tuple((np.cumsum(best[1:]) - best[0] * centre).tolist()), float(best[0]))
 
 
-_ROWS_AT_ONCE = 20_000
-MOST_DENSE_FEATURES = 2_000
-"""A series with more parts than this is never made dense, so only a learner of sequences can read it."""
 _STORED = TypeAdapter(tuple[tuple[Feature, ...], Calibrator])
 
 

@@ -17,6 +17,8 @@ from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
 
+KFRE_HORIZONS = (TWO_YEARS, FIVE_YEARS)
+
 
 class ModelPopulation(Protocol):
     def why_not(self, patients: pd.DataFrame) -> pd.Series: ...
@@ -55,9 +57,6 @@ class Model:
         if self.learnt_from is None or (cohort.follow_up is None and not cohort.in_retrospect):
             return np.full(len(cohort), FINAL)
         return self.learnt_from.folds(cohort.patients, self.predictors)
-
-
-KFRE_HORIZONS = (TWO_YEARS, FIVE_YEARS)
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,12 @@ class Predictions:
         return rows, self.cohort.follow_up[rows]
 
 
+def sample_rows(among: BoolArray, most: int) -> IntArray:
+    """Rows of those marked, always the same ones for the same cohort."""
+    rows = np.flatnonzero(among)
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 def all_features(cohort: Cohort, columns: Iterable[str], levels: Levels, events: FeatureMatrix | None) -> FeatureMatrix:
     matrix = column_features(cohort, columns, levels)
     return FeatureMatrix.beside([matrix, events]) if events else matrix

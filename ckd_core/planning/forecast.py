@@ -17,6 +17,9 @@ ASSUMED_ERROR = float(np.log(2) / Z_95)
 """Where no outcomes can check a model: its odds are taken to be right within a factor of two."""
 LEAST_CASES = 11
 _EDGE = 1e-9
+AGE, CLINIC, REGION = "Age", "Clinic", "Region"
+_UNKNOWN = "Not recorded"
+_AGE_BANDS = {"Under 45": 0, "45 to 64": 45, "65 to 74": 65, "75 to 84": 75, "85 or over": 85}
 
 
 @dataclass(frozen=True)
@@ -112,11 +115,6 @@ def before_death(risk: FloatArray, death: FloatArray) -> FloatArray:
         too_low = dying * time_at_risk < death
         low, high = np.where(too_low, dying, low), np.where(too_low, high, dying)
     return np.where(np.isnan(death), risk, hazard * time_at_risk)
-
-
-AGE, CLINIC, REGION = "Age", "Clinic", "Region"
-_UNKNOWN = "Not recorded"
-_AGE_BANDS = {"Under 45": 0, "45 to 64": 45, "65 to 74": 65, "75 to 84": 75, "85 or over": 85}
 
 
 @dataclass(frozen=True, eq=False)

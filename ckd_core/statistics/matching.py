@@ -32,9 +32,8 @@ def matched(covariates: FloatArray, case: BoolArray, controls_per_case: int) -> 
         around = range(max(middle - controls_per_case, 0), min(middle + controls_per_case, len(free)))
         nearest = sorted((abs(score[free[place]] - score[patient]), place) for place in around)[:controls_per_case]
         if len(nearest) == controls_per_case and nearest[-1][0] <= reach:
-            kept[[patient, *(free.pop(place) for place in sorted((place for _, place in nearest), reverse=True))]] = (
-                True
-            )
+            chosen = [free.pop(place) for place in sorted((place for _, place in nearest), reverse=True)]
+            kept[[patient, *chosen]] = True
     return kept
 
 

@@ -14,6 +14,7 @@ from ckd_core.statistics.arrays import FloatArray, IntArray
 Z_95 = 1.959963984540054
 LEAST_EVENTS = 10
 """A figure that would rest on fewer outcomes than this is reported as too few."""
+_LEAST_IN_GROUP = 5
 
 
 def wilson_interval(count: float, total: int) -> tuple[float, float]:
@@ -21,9 +22,6 @@ def wilson_interval(count: float, total: int) -> tuple[float, float]:
     centre = (count + Z_95**2 / 2) / (total + Z_95**2)
     reach = Z_95 * math.sqrt(max(count * (total - count), 0) / total + Z_95**2 / 4) / (total + Z_95**2)
     return (centre - reach if count else 0.0), (centre + reach if count < total else 1.0)
-
-
-_LEAST_IN_GROUP = 5
 
 
 @dataclass(frozen=True)

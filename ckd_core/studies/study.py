@@ -19,6 +19,7 @@ def _horizon(given: object) -> Horizon:
 
 Days = Annotated[int, Field(ge=0, le=36_500)]
 WrittenHorizon = Annotated[Horizon, BeforeValidator(_horizon), PlainSerializer(lambda horizon: horizon.key)]
+_WORDING = {"extra_forbidden": "there is no such setting", "missing": "this setting is required"}
 
 
 class _Part(BaseModel):
@@ -234,16 +235,13 @@ class Study(_Part):
     @property
     def conditions(self) -> tuple[str, ...]:
         """Every condition that the study names."""
-        rules: tuple[EligibilityRule | Outcome, ...] = (
-            *self.population.include,
-            *self.population.exclude,
-            self.outcome,
-        )
-        others = [
-            *filter(None, [self.index.first]),
-            *(self.retrospective.controls_free_of + self.retrospective.dated_by if self.retrospective else ()),
-        ]
-        return tuple(dict.fromkeys([*(name for rule in rules for name in rule.any), *others]))
+        rules = self.population.include + self.population.exclude
+        names = [*(name for rule in rules for name in rule.any), *self.outcome.any]
+        if self.index.first:
+            names.append(self.index.first)
+        if self.retrospective:
+            names += self.retrospective.controls_free_of + self.retrospective.dated_by
+        return tuple(dict.fromkeys(names))
 
     def on(self, date: datetime.date | None) -> "Study":
         """The study at another calendar date."""
@@ -280,9 +278,6 @@ class Study(_Part):
     def undated(self) -> "Study":
         """As it applies to a baseline table, in which each patient has one record."""
         return self.varied({"features": {"earlier_records": 0, "clusters": {"earlier_records": 0}}})
-
-
-_WORDING = {"extra_forbidden": "there is no such setting", "missing": "this setting is required"}
 
 
 def validated(settings: dict[str, Any]) -> Study:
