@@ -11,8 +11,9 @@ from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
 from ckd_core.explain.cohort import cohort_drivers
+from ckd_core.explain.contributions import centred
 from ckd_core.explain.patient import explain_patient
-from ckd_core.models.learners.registry import LASSO, LEARNERS, RIDGE, USUAL
+from ckd_core.models.learners.registry import LEARNERS, USUAL
 from ckd_core.models.model import equation_model
 from ckd_core.models.predictions import predict
 from ckd_core.models.training import Plan, train
@@ -24,7 +25,9 @@ PREDICTORS = ("age", "male", "egfr", "acr_mg_g", "heart_failure")
 KFRE = equation_model(EQUATIONS["kfre-4-north-america"])
 
 
-@pytest.fixture(scope="module", params=["kfre", *(learner.name for learner in (*USUAL, LASSO, RIDGE))])
+@pytest.fixture(
+    scope="module", params=["kfre", *(learner.name for learner in (*USUAL, LEARNERS["lasso"], LEARNERS["ridge"]))]
+)
 def predictions(request):
     cohort = made_up.cohort(made_up.registry(600))
     model = KFRE
@@ -86,7 +89,7 @@ def test_a_patient_who_is_not_scored_is_refused_with_the_reason():
 
 
 def test_explaining_a_cohort_does_not_keep_its_patients_in_memory():
-    predictions = predict(KFRE, made_up.cohort(made_up.registry(50)))
+    predictions = centred(predict(KFRE, made_up.cohort(made_up.registry(50))))
     assert explain_patient(predictions, 0, FIVE_YEARS).reference == "A typical patient"
     held = weakref.ref(predictions)
     del predictions
