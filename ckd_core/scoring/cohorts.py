@@ -11,8 +11,7 @@ import pandas as pd
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import find_dataset
 from ckd_core.cohorts import timing
-from ckd_core.cohorts.baseline import baseline_cohort
-from ckd_core.cohorts.cohort import Cohort
+from ckd_core.cohorts.cohort import Cohort, baseline_cohort
 from ckd_core.cohorts.conditions import kinds_of
 from ckd_core.cohorts.retrospective import cases_and_controls
 from ckd_core.embeddings.embedding import Embedding

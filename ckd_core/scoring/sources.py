@@ -10,9 +10,8 @@ import pandas as pd
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import complete_through
 from ckd_core.cohorts import timing
-from ckd_core.cohorts.baseline import baseline_cohort
 from ckd_core.cohorts.care_facts import care_facts
-from ckd_core.cohorts.cohort import Cohort
+from ckd_core.cohorts.cohort import Cohort, baseline_cohort
 from ckd_core.cohorts.records import past_cohort, past_members, todays_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.cohorts.spark import Spark

@@ -29,7 +29,7 @@ def require_map(heading: DeltaGenerator) -> MapView:
         source = _choose_source(actor, dataset)
     embedding = disease_maps.disease_map(actor, source) or _offer_to_build(actor, source)
     with heading:
-        comorbidities = embedding.ckd_comorbidities()
+        comorbidities = embedding.ckd_comorbidities
         ckd_only = comorbidities is not None and st.toggle(
             "CKD comorbidities only",
             key=f"ckd-only:{dataset.id}",

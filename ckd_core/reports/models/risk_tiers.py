@@ -1,7 +1,6 @@
 """What dividing patients by their risks does: each tier's outcomes, its patients, and whom a cutoff gets wrong."""
 
 from collections.abc import Container, Iterator
-from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
@@ -199,7 +198,7 @@ def ppv_score(evidence: Evidence, learnt_on: Evidence | None = None) -> Iterator
     hidden = [place for place in reversed(range(len(tiers))) if not evidence.gate.outcomes(places == place)]
     for place, tier in enumerate(tiers):
         cells = {"Patients": f"{tier.patients:,}"}
-        cells |= _outcome_cells(tier.events, tier.relative_risk, *(astuple(tier.observed) if tier.observed else ()))
+        cells |= _outcome_cells(tier.events, tier.relative_risk, tier.observed, tier.observed_low, tier.observed_high)
         row = {
             "Tier": tier.name,
             "Share of cases at or above": tier.range,

@@ -19,13 +19,12 @@ from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import shifts
 from ckd_core.explain.cohort import SAMPLE, Drivers, cohort_drivers
-from ckd_core.explain.contributions import sample_rows
 from ckd_core.explain.patient import CodesOverTime, RiskExplanation, codes_over_time, explain_patient, risk_range
 from ckd_core.features import evidence
 from ckd_core.features.history import History, patient_history
 from ckd_core.features.matrix import series_totals
 from ckd_core.models.model import KFRE_HORIZONS
-from ckd_core.models.predictions import Predictions, predict
+from ckd_core.models.predictions import Predictions, predict, sample_rows
 from ckd_core.reports.clinic.assessment import fhir_json, summary_html
 from ckd_core.scoring import care, changes
 from ckd_core.scoring.catalogue import ModelRef, death_run, load_death_model

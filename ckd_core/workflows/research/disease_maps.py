@@ -10,9 +10,8 @@ from pydantic import TypeAdapter
 
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, list_datasets, open_dataset, require_patient
-from ckd_core.embeddings.embedding import Embedding, told_apart
+from ckd_core.embeddings.embedding import Embedding, OwnName, names_by_cluster, told_apart
 from ckd_core.embeddings.learning import learn_embedding
-from ckd_core.embeddings.own_names import OwnName, names_by_cluster
 from ckd_core.embeddings.stability import cluster_stability, replicate_trees
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
@@ -36,7 +35,7 @@ class MapCodes:
 
     @property
     def embedding(self) -> Embedding:
-        embedding = _load(self.source).ckd_comorbidities() if self.ckd_only else _load(self.source)
+        embedding = _load(self.source).ckd_comorbidities if self.ckd_only else _load(self.source)
         if embedding is None:
             raise Refused("Too few codes share a record with a CKD code to be clustered alone. Show all codes.")
         return embedding
