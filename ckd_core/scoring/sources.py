@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import pandas as pd
 
 from ckd_core.access.actors import Actor, Permission
-from ckd_core.access.datasets import complete_through
+from ckd_core.access.datasets import complete_through, contents
 from ckd_core.cohorts import timing
 from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.cohorts.cohort import Cohort, baseline_cohort
@@ -24,6 +24,8 @@ from ckd_core.workspace.cache import Origin
 from ckd_core.workspace.shelf import Artefact
 
 QUARTER = timedelta(days=91)
+LEAST_STORED_ROWS = 10_000
+"""A smaller table's results take little memory, and little time to work out again."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,8 @@ class RecordsSource(PatientSource):
 
 
 def source_of(actor: Actor, dataset: Artefact) -> PatientSource:
-    origin = dataset, actor.workspace, actor.may(Permission.SEE_UPLOADS), actor.spark
-    through = complete_through(actor, dataset)
-    return RecordsSource(*origin, through, through) if through else TableSource(*origin)
+    may_store = actor.may(Permission.SEE_UPLOADS)
+    if through := complete_through(actor, dataset):
+        return RecordsSource(dataset, actor.workspace, may_store, actor.spark, through, through)
+    is_large = contents(actor, dataset).patients >= LEAST_STORED_ROWS
+    return TableSource(dataset, actor.workspace, may_store and is_large, actor.spark)

@@ -47,7 +47,7 @@ class Origin:
     dataset: Artefact
     workspace: Workspace = field(compare=False)
     may_store: bool = field(compare=False)
-    """A guest's results are kept in memory only."""
+    """If not, as for a guest, results are kept in memory only."""
 
 
 class Specification(Protocol):

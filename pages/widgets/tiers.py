@@ -4,6 +4,7 @@ import streamlit as st
 
 from ckd_core.charts.curves import curves_by_tier
 from ckd_core.charts.theme import sentence, tier_colours
+from ckd_core.ingest.cells import counted
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, NO_CURVES, share
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.populations import PastCohort, ScoredPatients
@@ -53,7 +54,7 @@ def _lines(tier: Tier, summary: TierSummary) -> list[str]:
         return [f"{predicted} on average"]
     if tier.observed is None:
         return [f"{predicted}; nobody here was followed for {summary.horizon.label}"]
-    return [f"{predicted}, observed {share(tier.observed)} ({tier.events:,} event{'s' * (tier.events != 1)})"]
+    return [f"{predicted}, observed {share(tier.observed)} ({counted(tier.events, 'event')})"]
 
 
 def not_scored_note(population: ScoredPatients) -> None:

@@ -100,7 +100,7 @@ def test_a_clinics_table_gets_kfre_risks_and_its_text_stays_text(owner, tmp_path
     owner.shows("Nobody is in this tier")
     owner.shows("There are no curves")
     owner.upload(tmp_path / "clinic.csv")
-    owner.shows("Your answers for the last file with these columns are filled in")
+    owner.shows("The earlier answers for 'clinic' are filled in")
 
 
 @pytest.mark.full

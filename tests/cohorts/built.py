@@ -11,6 +11,7 @@ from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.features.blocks.registry import event_features
 from ckd_core.records.dataset import Dataset
+from ckd_core.records.identity import IDENTITY_COLUMNS
 from ckd_core.statistics.follow_up import Status
 from tests.cohorts import naive
 from tests.cohorts.messy import END, STUDIES, WORLDS
@@ -55,7 +56,9 @@ def removed_by(cohort):
 
 def columns_of(cohort):
     """Each patient's known values."""
-    rows = cohort.patients.drop(columns=["person", "outside_study"], errors="ignore").set_index("patient_id")
+    rows = cohort.patients.drop(columns=["person", "outside_study", *IDENTITY_COLUMNS], errors="ignore").set_index(
+        "patient_id"
+    )
     return {
         patient: {
             name: value.date() if isinstance(value, pd.Timestamp) else value

@@ -12,7 +12,7 @@ from ckd_core.ingest.proposal import Answers
 from ckd_core.models.predictions import predict
 from ckd_core.models.roster import FINAL, Roster
 from ckd_core.records.identity import identities
-from ckd_core.scoring.catalogue import death_model
+from ckd_core.scoring.catalogue import death_run, load_death_model
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.performance import evaluate
@@ -143,7 +143,9 @@ def test_a_recalibration_and_the_model_of_death_know_their_own_patients(upload):
     assert set(folds("other", recalibrated)) == set(range(5))
     assert folds("all", recalibrated).tolist() == [*folds("first"), *folds("other", recalibrated), *[FINAL] * 50]
     view = open_view(owner(), "all", "model")
-    dying = predict(death_model(owner(), view.dataset, view.model), view.scoring.past.predictions().cohort)
+    dying = predict(
+        load_death_model(death_run(owner(), view.dataset, view.model)), view.scoring.past.predictions().cohort
+    )
     assert (dying.folds != FINAL).tolist() == [True] * 400 + [False] * 450
 
 

@@ -119,6 +119,7 @@ def test_a_change_of_answer_is_audited_without_the_header(bring):
     _, entries = search_log(owner(), Search(actions=(Action.SETTING,)))
     assert list(entries["detail"]) == [
         "Answers about columns: acr_unit from mg/g to mg/mmol",
+        "Default dataset. The first that an administrator imported",
         "Answers about columns: acr_unit from none to mg/g",
     ]
 

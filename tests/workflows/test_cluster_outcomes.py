@@ -7,6 +7,7 @@ import pytest
 
 from ckd_core.access import datasets
 from ckd_core.access.actors import owner
+from ckd_core.evaluation.comorbidities import covariates_of
 from ckd_core.evaluation.hazard_ratios import hazard_ratios
 from ckd_core.scoring.coded_cohorts import baseline_codes
 from ckd_core.scoring.cohorts import past_cohort_of, starting_horizons, study_cohort
@@ -64,7 +65,7 @@ def test_the_harmful_family_has_a_raised_hazard_and_no_neutral_one_is_a_finding(
     sample = past_cohort_of(source_of(actor, make_demo(actor, 40_000)), load_study(DEFAULT))
     cohort, held = sample.cohort, baseline_codes(sample, None).merge(families)
     present = pd.crosstab(held.place, [held.effect, held.family]).reindex(range(len(cohort)), fill_value=0) > 0
-    columns = list(cluster_outcomes._covariates(cohort).values())
+    columns = list(covariates_of(cohort).values())
     adjust = np.column_stack([*columns, *map(np.isnan, columns)])
     table = hazard_ratios(
         present.to_numpy(float), list(present), cohort.follow_up, FIVE_YEARS.days, adjust, False, count_others=True

@@ -80,7 +80,7 @@ def seen_in(dataset):
             view.model.key,
             policy_history(view),
             score_table(view).to_csv(),
-            catalogue.death_model(owner(), dataset, view.model) is None,
+            catalogue.death_run(owner(), dataset, view.model) is None,
             stages.run_for(view),
         )
         for view in views_in_service(owner(), dataset)

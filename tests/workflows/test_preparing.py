@@ -26,11 +26,11 @@ from ckd_core.cohorts.source import DuckDb
 from ckd_core.access.actors import owner
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.clinic import worklist
-from ckd_core.workflows.population import tiers
+from ckd_core.workflows.population import cutoffs
 
 DuckDb.query = None
 view = open_view(owner(), "demo", "onset")
-worklist.members(view), tiers.preview_tiers(view)
+worklist.members(view), cutoffs.preview_tiers(view)
 print("xgboost" in sys.modules)
 """
 

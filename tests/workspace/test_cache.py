@@ -13,7 +13,7 @@ import pytest
 from pyarrow import feather
 
 from ckd_core.access.actors import owner
-from ckd_core.scoring.sources import source_of
+from ckd_core.scoring.sources import LEAST_STORED_ROWS, source_of
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.clinic import patients, worklist
@@ -108,14 +108,14 @@ def test_the_worklist_opens_on_a_full_disk(tmp_path, monkeypatch):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    view = open_view(owner(), imported(tmp_path, "clinic"), KFRE)
+    view = open_view(owner(), imported(tmp_path, "clinic", LEAST_STORED_ROWS), KFRE)
     monkeypatch.setattr(feather, "write_feather", full)
-    assert len(worklist.describe_rows(view, worklist.find_patients(view, worklist.Filters()))) == 40
+    assert len(worklist.describe_rows(view, worklist.find_patients(view, worklist.Filters())[:50])) == 50
     assert owner().workspace.cache.everything() == []
 
 
 def test_a_workspace_that_is_moved_keeps_its_stored_results(tmp_path, workspace_folder):
-    risk = open_view(owner(), imported(tmp_path, "clinic"), KFRE).today.risk(Horizon(60))
+    risk = open_view(owner(), imported(tmp_path, "clinic", LEAST_STORED_ROWS), KFRE).today.risk(Horizon(60))
     moved = owner(shutil.copytree(workspace_folder, tmp_path / "moved"))
     before = len(moved.workspace.cache.everything())
     np.testing.assert_array_equal(open_view(moved, "clinic", KFRE).today.risk(Horizon(60)), risk)
