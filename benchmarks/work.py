@@ -71,7 +71,7 @@ def cohort(out: Path) -> Said:
 
 def for_aces(out: Path) -> Said:
     """Every event as one MEDS file, and the codes of the two conditions."""
-    records = _after_diabetes().records
+    records = _after_diabetes().source
     with records.open() as source:
         codes = source.terms["system"] + "//" + source.terms["code"]
         sets = {name: codes[source.members(name)].tolist() for name in ("diabetes", "ckd")}

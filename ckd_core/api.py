@@ -20,6 +20,7 @@ from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import Result
 from ckd_core.evaluation.performance import Performance
 from ckd_core.explain.patient import Reason
+from ckd_core.ingest.frames import egfr_of
 from ckd_core.ingest.proposal import Answers
 from ckd_core.ingest.report import SET_ASIDE_COLUMNS
 from ckd_core.progress import progress_bar
@@ -272,7 +273,7 @@ def egfr(patients: pd.DataFrame) -> pd.Series:
 
     It has the table's index, and is NaN for a child or where an input is missing. Nothing is stored.
     """
-    return frames.egfr_of(patients)
+    return egfr_of(patients)
 
 
 def kfre(patients: pd.DataFrame, region: str, *, variables: int = 4) -> pd.DataFrame:

@@ -10,12 +10,11 @@ from ckd_core.reports.spreadsheet import csv_bytes
 from ckd_core.workflows.site.audit import Search, search_log
 from pages.widgets import selection
 from pages.widgets.downloads import download_file
-from pages.widgets.text import table
+from pages.widgets.text import table, titled
 
 PAGE_SIZE = 25
 
-heading = st.container(horizontal=True, vertical_alignment="center")
-heading.title("Audit log")
+heading = titled("Audit log")
 actor = selection.require(Permission.MANAGE_PEOPLE)
 
 with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -12,7 +12,7 @@ from ckd_core.workflows.clinic import calculator
 from ckd_core.workflows.clinic.calculator import TypedValue
 from pages.widgets import assessment as parts
 from pages.widgets import selection
-from pages.widgets.text import open_tab, section
+from pages.widgets.text import open_tab, section, titled
 from pages.widgets.trust import QUESTION
 
 EITHER = {"Kidney function": ("egfr", "creatinine_mg_dl"), "Urine test": ("acr_mg_g", "pcr_mg_g")}
@@ -51,8 +51,7 @@ def ask_either(label: str, names: tuple[str, ...]) -> None:
         st.badge("Choose its unit", color="orange")
 
 
-heading = st.container(horizontal=True, vertical_alignment="center")
-heading.title("Calculator")
+heading = titled("Calculator")
 actor, dataset = selection.current().actor, selection.current().dataset
 site = region(actor)
 synthetic = bool(dataset and dataset.synthetic)

@@ -10,7 +10,6 @@ from ckd_core.charts.disease_map import k_curve
 from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
 from ckd_core.charts.svg import forest_svg
 from ckd_core.charts.theme import GREY, RAISES, patient_count, sentence
-from ckd_core.errors import Refused
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
 from ckd_core.reports.research.cluster_findings import answer, stability_word, verdict
 from ckd_core.reports.research.tables import record_counts
@@ -20,7 +19,7 @@ from ckd_core.workflows.research import cluster_outcomes, disease_maps
 from pages.widgets import navigation
 from pages.widgets.disease_map import coverage_note, offer_stability, require_map, take_map_to
 from pages.widgets.downloads import download, download_file
-from pages.widgets.text import Card, cards, open_tab, plain, show
+from pages.widgets.text import Card, cards, inform, open_tab, plain, refusal_as_toast, show
 
 NUMBER = st.column_config.NumberColumn
 COLUMNS = {
@@ -50,7 +49,7 @@ actor, clusters, setting = view.actor, found.table, found.setting
 
 
 def offer_cohorts() -> None:
-    st.info(plain(f"Hazard ratios need a cohort with outcomes. {found.why_no_ratios}"), icon=":material/info:")
+    inform(f"Hazard ratios need a cohort with outcomes. {found.why_no_ratios}")
     cohorts = cluster_outcomes.cohorts_for(view)
     with st.container(horizontal=True):
         for cohort in cohorts:
@@ -111,10 +110,8 @@ def choose_cluster() -> int:
         key = f"name:{cluster}:{hash(view.key)}"
 
         def rename() -> None:
-            try:
+            with refusal_as_toast():
                 disease_maps.rename_cluster(view, cluster, st.session_state[key])
-            except Refused as refusal:
-                st.toast(plain(refusal), icon=":material/error:")
 
         st.text_input(
             "Name",

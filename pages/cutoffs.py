@@ -9,14 +9,13 @@ from pages.widgets import cutoff_evidence, selection
 from pages.widgets.budget import compare_costs
 from pages.widgets.draft import current_draft, publish_buttons
 from pages.widgets.draft_editor import edit
-from pages.widgets.text import open_tab, plain
+from pages.widgets.text import open_tab, show_error, titled
 from pages.widgets.tiers import provenance
 
 TABS = ("Outcomes", "Can we see them all?", "Whom does it miss?", "Is it fair?", "What will it cost?", "History")
 OUTCOMES, REFERRALS, MISSES, FAIRNESS, COST, HISTORY = TABS
 
-heading = st.container(horizontal=True, vertical_alignment="center")
-heading.title("Cutoffs")
+heading = titled("Cutoffs")
 view = selection.require_view(Needed.PAST)
 provenance(view, view.past or view.today)
 draft = current_draft(view)
@@ -26,7 +25,7 @@ if message := st.session_state.pop("published", None):
 try:
     edited = edit(view, draft)
 except Refused as refusal:
-    st.error(plain(refusal), icon=":material/error:")
+    show_error(refusal)
     with heading:
         publish_buttons(view, draft, valid=False)
     st.stop()

@@ -18,7 +18,7 @@ from ckd_core.workflows.research.disease_maps import membership, patient_codes
 from pages.widgets import navigation
 from pages.widgets.disease_map import coverage_note, require_map
 from pages.widgets.downloads import download, download_file
-from pages.widgets.text import CHART_CONFIG, plain, table
+from pages.widgets.text import CHART_CONFIG, inform, plain, table
 
 HOW_TO_READ = (
     "Nearby diseases share their comorbidities; distances across the map mean little. "
@@ -41,10 +41,6 @@ def take_selection() -> None:
     if rows and not taken.lasso:
         st.session_state[chosen] = rows[-1]
         st.session_state["code-search"] = ""
-
-
-def inform(message: str) -> None:
-    st.info(plain(message), icon=":material/info:")
 
 
 def colouring(colour_by: str) -> map_colours.CodeColouring | None:

@@ -13,7 +13,7 @@ from ckd_core.scoring.view import open_view
 from ckd_core.workflows.models import monitoring, recalibration, service
 from pages.widgets import selection
 from pages.widgets.service import done, last_seen, service_form
-from pages.widgets.text import Card, cards, open_tab, plain, section, table
+from pages.widgets.text import Card, cards, inform, open_tab, plain, section, table
 
 st.title("Models in service")
 chosen = selection.require_view(Needed.TODAY)
@@ -88,4 +88,4 @@ elif history := service.service_history(actor, dataset):
         )
     )
 else:
-    st.info("No model has been put in service or retired for this dataset.", icon=":material/info:")
+    inform("No model has been put in service or retired for this dataset.")

@@ -16,7 +16,7 @@ from pages.widgets import assessment as parts
 from pages.widgets import navigation, selection, trust
 from pages.widgets.downloads import download_file
 from pages.widgets.review import review_button
-from pages.widgets.text import open_tab, plain, section, show
+from pages.widgets.text import open_tab, plain, section, show, warn
 from pages.widgets.worklist_filters import next_on_list
 
 heading = st.container(horizontal=True, vertical_alignment="center")
@@ -44,7 +44,7 @@ when = "A past patient, as at baseline" if past else f"As of {assessment.on:%d %
 st.caption(plain(f"{identity(assessment.facts)} · {when}"))
 parts.first_screen(assessment)
 if view.model.study and view.model.study.caution and assessment.risks:
-    st.warning(plain(view.model.study.caution), icon=":material/warning:")
+    warn(view.model.study.caution)
 
 dated = ["Results over time", "Timeline"] if view.source.dated else []
 if stages.run_for(view):

@@ -13,7 +13,7 @@ from ckd_core.workflows.research import patient_maps
 from pages.widgets import selection
 from pages.widgets.disease_map import coverage_note, require_map
 from pages.widgets.downloads import download
-from pages.widgets.text import CHART_CONFIG, plain, table
+from pages.widgets.text import CHART_CONFIG, inform, plain, table
 
 SHOWN = 8
 HOW_TO_READ = (
@@ -55,7 +55,7 @@ if not (chosen := [point["customdata"][0] for point in picked.selection.points])
 try:
     region = patient_maps.region(view, diseases, chosen)
 except Refused as refusal:
-    st.info(plain(refusal), icon=":material/info:")
+    inform(refusal)
     st.stop()
 
 

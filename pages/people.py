@@ -11,7 +11,7 @@ from ckd_core.errors import Refused
 from ckd_core.workflows.site import people
 from ckd_core.workflows.site.people import Person, Roles, TeamMember
 from pages.widgets import selection
-from pages.widgets.text import open_tab, plain
+from pages.widgets.text import open_tab, plain, show_error
 
 MEANINGS = {
     Role.CLINICIAN: "Sees and reviews named patients.",
@@ -162,5 +162,5 @@ def groups_tab(everyone: list[TeamMember]) -> None:
 tab = open_tab(["People", "Groups"], "people")
 with st.container():
     if refused := st.session_state.pop("people-refused", None):
-        st.error(plain(refused), icon=":material/error:")
+        show_error(refused)
 (people_tab if tab == "People" else groups_tab)(people.list_people(actor))

@@ -20,11 +20,10 @@ from pages.widgets import navigation, selection
 from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch
 from pages.widgets.service import service_dialog
-from pages.widgets.text import open_tab, plain, section, table
+from pages.widgets.text import open_tab, plain, section, table, titled
 from pages.widgets.training import study_form, table_form
 
-heading = st.container(horizontal=True, vertical_alignment="center")
-heading.title("Studies")
+heading = titled("Studies")
 actor, dataset = selection.require_patients()
 if chosen := selection.current().view:
     with heading:

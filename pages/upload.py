@@ -13,10 +13,9 @@ from pages.widgets import column_roles, navigation, selection
 from pages.widgets.downloads import download_file
 from pages.widgets.import_report import import_report
 from pages.widgets.progress import running, watch
-from pages.widgets.text import plain
+from pages.widgets.text import plain, show_error, titled, warn
 
-heading = st.container(horizontal=True, vertical_alignment="center")
-heading.title("Upload")
+heading = titled("Upload")
 actor = selection.require(Permission.IMPORT)
 with heading:
     download_file(actor, "Template", "baseline-template.csv", "text/csv", baseline_template, of_dataset=False)
@@ -97,11 +96,11 @@ draft: importing.Draft = st.session_state["draft"][1]
 proposal = draft.proposal
 
 if draft.changes_an_answer:
-    st.warning(plain(f"This changes an answer that '{name}' was read with before."), icon=":material/warning:")
+    warn(f"This changes an answer that '{name}' was read with before.")
 elif draft.kept:
     st.caption(plain(f"The earlier answers for '{name}' are filled in."))
 for problem in proposal.problems:
-    st.error(plain(problem), icon=":material/error:")
+    show_error(problem)
 column_roles.questions(proposal, state)
 column_roles.offers(draft.offers, state)
 if proposal.shape is not Shape.DISCHARGES and site.region(actor) is None and actor.may(Permission.SET_POLICY):

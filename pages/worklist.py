@@ -13,15 +13,14 @@ from ckd_core.workflows.clinic import alerts, worklist
 from pages.widgets import selection, trust
 from pages.widgets.downloads import download, download_file
 from pages.widgets.inbox import inbox
-from pages.widgets.text import plain
+from pages.widgets.text import plain, titled
 from pages.widgets.tiers import provenance
 from pages.widgets.worklist_filters import remember_list, what_is_listed, worklist_filters
 
 PAGE_SIZE = 50
 EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
-heading = st.container(horizontal=True, vertical_alignment="center")
-heading.title("Worklist")
+heading = titled("Worklist")
 selection.require(Permission.SEE_PATIENTS)
 view = selection.require_view(Needed.WORKLIST)
 waiting = alerts.open_alert_count(view.actor, view.dataset)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import bindparam, func, insert, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import alerts
@@ -44,20 +44,13 @@ class Alert(Rise):
 
 def add(database: Database, dataset: str, version: int, rises: Sequence[Rise]) -> None:
     start = {"dataset": dataset, "version": version, "state": AlertState.NEW, "mailed": False}
-    if rows := [asdict(rise) | start | {"created": datetime.now(UTC).isoformat()} for rise in rises]:
-        with database.writing() as connection:
-            connection.execute(insert(alerts), rows)
+    database.insert(alerts, *(asdict(rise) | start | {"created": datetime.now(UTC)} for rise in rises))
 
 
 def listed(database: Database, dataset: str) -> list[Alert]:
     """The newest version's first, and among those the highest risk."""
-    query = select(*(column for column in alerts.c if column.name != "dataset")).where(alerts.c.dataset == dataset)
-    with database.reading() as connection:
-        rows = connection.execute(query.order_by(alerts.c.version.desc(), alerts.c.risk.desc(), alerts.c.id))
-        return [
-            Alert(**{**row, "state": AlertState(row["state"]), "created": datetime.fromisoformat(row["created"])})
-            for row in rows.mappings()
-        ]
+    order = alerts.c.version.desc(), alerts.c.risk.desc(), alerts.c.id
+    return database.fetch(Alert, select(alerts).filter_by(dataset=dataset).order_by(*order))
 
 
 def open_count(database: Database, dataset: str) -> int:

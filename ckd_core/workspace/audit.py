@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, func, insert, or_, select
+from sqlalchemy import ColumnElement, func, or_, select
 
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import audit
@@ -63,8 +63,7 @@ def append(database: Database, entry: AuditEntry) -> None:
         with database.reading() as connection:
             if connection.scalar(select(audit.c.id).where(audit.c.at > _text(entry.at - REPEAT_SPAN), *same).limit(1)):
                 return
-    with database.writing() as connection:
-        connection.execute(insert(audit).values(at=_text(entry.at), **fields))
+    database.insert(audit, {"at": _text(entry.at), **fields})
 
 
 def find(
@@ -83,20 +82,8 @@ def find(
         wanted.append(audit.c.patient.in_(pseudonyms))
     with database.reading() as connection:
         count = connection.execute(select(func.count()).select_from(audit).where(*wanted)).scalar_one()
-        rows = connection.execute(select(audit).where(*wanted).order_by(audit.c.id.desc()).limit(limit).offset(offset))
-        return count, [
-            AuditEntry(
-                datetime.fromisoformat(row.at),
-                row.person,
-                row.actor,
-                row.via,
-                Action(row.action),
-                row.dataset,
-                row.patient,
-                row.detail,
-            )
-            for row in rows
-        ]
+    page = select(audit).where(*wanted).order_by(audit.c.id.desc()).limit(limit).offset(offset)
+    return count, database.fetch(AuditEntry, page)
 
 
 def _text(moment: datetime) -> str:

@@ -4,9 +4,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from datetime import date
+from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, inspect, text
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Engine, Select, Table, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from ckd_core.errors import DiskFull, Refused
@@ -15,6 +19,8 @@ from ckd_core.workspace.engines import BUSY, DISK_FULL, WAIT_SECONDS, plain_fail
 MIGRATIONS = Path(__file__).parent / "migrations"
 _REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("*.py"))
 REVISION = _REVISIONS[-1]
+_Row = TypeVar("_Row")
+_adapter = cache(TypeAdapter)
 _MIGRATING = threading.Lock()
 _ADVISORY_LOCK = int.from_bytes(b"ckd")
 _TAKE_TURN = {
@@ -59,6 +65,19 @@ class Database:
                     self._held.reset(outer)
         finally:
             self._queue.release()
+
+    def fetch(self, kind: type[_Row], query: Select[Any]) -> list[_Row]:
+        """Each row as a dataclass with fields of the same names. Times are stored as ISO text."""
+        with self.reading() as connection:
+            return list(map(_adapter(kind).validate_python, map(dict, connection.execute(query).mappings())))
+
+    def insert(self, table: Table, *rows: dict[str, Any]) -> None:
+        stored = [
+            {name: each.isoformat() if isinstance(each, date) else each for name, each in row.items()} for row in rows
+        ]
+        if stored:
+            with self.writing() as connection:
+                connection.execute(table.insert(), stored)
 
     def table_names(self) -> list[str]:
         with self.reading() as connection:

@@ -132,16 +132,13 @@ def set_suspended(database: Database, person: int, suspended: bool) -> None:
 def granted(database: Database, holders: Iterable[str] | None = None) -> list[Grant]:
     """To these holders, or to anyone."""
     wanted = [] if holders is None else [grants.c.holder.in_(list(holders))]
-    with database.reading() as connection:
-        rows = connection.execute(select(grants).where(*wanted).order_by(*grants.c)).all()
-    return [Grant(row.holder, Role(row.role), row.clinic) for row in rows]
+    return database.fetch(Grant, select(grants).where(*wanted).order_by(*grants.c))
 
 
 def replace_grants(database: Database, holder: str, given: Iterable[Grant]) -> None:
     with database.writing() as connection:
         connection.execute(delete(grants).where(grants.c.holder == holder))
-        for grant in given:
-            connection.execute(insert(grants).values(**asdict(grant)))
+        database.insert(grants, *map(asdict, given))
 
 
 _SIGN_INS = select(sign_ins, people).join(people, people.c.id == sign_ins.c.person)

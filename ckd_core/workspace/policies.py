@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 
-from sqlalchemy import insert, select
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from ckd_core.tiers.policy import Cutoffs
@@ -39,8 +39,7 @@ def history(database: Database, subject: Subject) -> list[Policy]:
 
 
 def append(database: Database, subject: Subject, draft: Policy, after_version: int, reason: str, actor: str) -> Policy:
-    now = datetime.now(UTC)
-    policy = replace(draft, version=after_version + 1, reason=reason, actor=actor, created=now)
+    policy = replace(draft, version=after_version + 1, reason=reason, actor=actor, created=datetime.now(UTC))
     row = {
         "version": policy.version,
         "cutoffs": policy.cutoffs.values,
@@ -48,10 +47,7 @@ def append(database: Database, subject: Subject, draft: Policy, after_version: i
         "local": [(each.column, each.name, each.values) for each in policy.local],
     }
     try:
-        with database.writing() as connection:
-            connection.execute(
-                insert(policies).values(**asdict(subject), **row, reason=reason, actor=actor, created=now.isoformat())
-            )
+        database.insert(policies, asdict(subject) | row | {"reason": reason, "actor": actor, "created": policy.created})
     except IntegrityError as error:
         raise Overtaken(
             f"Policy {policy.version} was published by someone else while you were working, so yours was not. "

@@ -1,10 +1,11 @@
 """What clinicians have said of patients: append-only rows, kept under a dataset's name."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from enum import StrEnum
 
-from sqlalchemy import insert, select
+from pydantic import TypeAdapter
+from sqlalchemy import select
 
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import reviews
@@ -34,13 +35,11 @@ class Review:
     created: datetime
 
 
+_REVIEW = TypeAdapter(Review)
+
+
 def append(database: Database, dataset: str, only_in: str, patient_id: str, review: Review) -> None:
-    row = {"state": review.state, "note": review.note, "actor": review.actor, "created": review.created.isoformat()}
-    until = review.until.isoformat() if review.until else None
-    with database.writing() as connection:
-        connection.execute(
-            insert(reviews).values(dataset=dataset, only_in=only_in, patient_id=patient_id, until=until, **row)
-        )
+    database.insert(reviews, asdict(review) | {"dataset": dataset, "only_in": only_in, "patient_id": patient_id})
 
 
 def history(
@@ -50,16 +49,4 @@ def history(
     query = select(reviews).where(reviews.c.dataset == dataset, reviews.c.only_in.in_(only_in)).order_by(reviews.c.id)
     with database.reading() as connection:
         rows = connection.execute(query if patient_id is None else query.filter_by(patient_id=patient_id)).all()
-    return [
-        (
-            row.patient_id,
-            Review(
-                ReviewState(row.state),
-                row.note,
-                date.fromisoformat(row.until) if row.until else None,
-                row.actor,
-                datetime.fromisoformat(row.created),
-            ),
-        )
-        for row in rows
-    ]
+    return [(row.patient_id, _REVIEW.validate_python(dict(row._mapping))) for row in rows]

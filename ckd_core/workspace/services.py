@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from pydantic import TypeAdapter
-from sqlalchemy import insert, select
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
 from ckd_core.errors import Refused
@@ -37,14 +36,9 @@ class Decision:
     created: datetime
 
 
-_DECISION = TypeAdapter(Decision)
-
-
 def history(database: Database, dataset: str) -> list[Decision]:
     """Newest first."""
-    with database.reading() as connection:
-        rows = connection.execute(select(services).filter_by(dataset=dataset).order_by(services.c.id.desc()))
-        return [_DECISION.validate_python(dict(row)) for row in rows.mappings()]
+    return database.fetch(Decision, select(services).filter_by(dataset=dataset).order_by(services.c.id.desc()))
 
 
 def latest(database: Database, dataset: str) -> dict[str, Decision]:
@@ -53,9 +47,7 @@ def latest(database: Database, dataset: str) -> dict[str, Decision]:
 
 
 def append(database: Database, dataset: str, decision: Decision) -> None:
-    row = asdict(decision) | {"dataset": dataset, "created": decision.created.isoformat()}
     try:
-        with database.writing() as connection:
-            connection.execute(insert(services).values(row))
+        database.insert(services, asdict(decision) | {"dataset": dataset})
     except IntegrityError as error:
         raise Refused(OVERTAKEN) from error

@@ -8,7 +8,7 @@ from ckd_core.access import sign_ins
 from ckd_core.access.actors import HOW_TO_GET_IN, Action, Actor, Role
 from ckd_core.workflows.site.people import Roles
 from pages.widgets import browsers
-from pages.widgets.text import plain
+from pages.widgets.text import inform, plain
 
 _LONGEST_CHECK_SECONDS = 30.0
 # Marks a run that nobody asked for by opening a page, and so is no attempt to be audited.
@@ -51,7 +51,7 @@ def _turn_away(actor: Actor) -> None:
         if actor.person is None:
             st.title("Sign in")
             if st.user.get("is_logged_in"):
-                st.info("Your sign-in has ended, as it does when left idle.", icon=":material/schedule:")
+                inform("Your sign-in has ended, as it does when left idle.", "schedule")
             st.write("Kidney Risk uses your organisation's account. Each patient whom you open is recorded.")
             st.button("Sign in", type="primary", icon=":material/login:", on_click=st.login)
         else:

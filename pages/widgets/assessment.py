@@ -24,7 +24,7 @@ from ckd_core.reports.clinic.assessment import (
 from ckd_core.reports.clinic.patients import kdigo_text
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
-from pages.widgets.text import Card, cards, plain, show
+from pages.widgets.text import Card, cards, inform, plain, show, warn
 
 _BADGES = {
     CareState.CONSIDER: "orange",
@@ -38,7 +38,7 @@ def first_screen(assessment: Assessment) -> None:
     if assessment.not_scored:
         why = f"Not scored by {assessment.model}. {assessment.not_scored}. This does not mean low risk."
         why = "This patient has died." if assessment.not_scored == DIED else why
-        st.warning(plain(why), icon=":material/warning:")
+        warn(why)
     cards(
         [
             Card(
@@ -149,7 +149,7 @@ def what_if_form(assessment: Assessment, predictions: Predictions, row: int, key
     try:
         risk = what_if(predictions, row, assessment.horizon, changed)
     except Refused as refusal:
-        st.info(plain(refusal), icon=":material/info:")
+        inform(refusal)
         return
     now = percent(float(predictions.risk(assessment.horizon)[row]))
     title = f"For such a patient, the model would say: {assessment.outcome} {assessment.horizon.within}"

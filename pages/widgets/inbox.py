@@ -6,12 +6,11 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.errors import Refused
 from ckd_core.scoring.view import View
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.alerts import Alert, AlertState
-from pages.widgets.text import plain
+from pages.widgets.text import refusal_as_toast
 
 _PAGE = 25
 _SHOWN = {"Open": (AlertState.NEW, AlertState.SEEN), **{state.capitalize(): (state,) for state in AlertState}}
@@ -63,11 +62,8 @@ def inbox(view: View) -> str | None:
 
 
 def _mark(view: View, ticked: list[int], mark: AlertState) -> None:
-    """A callback runs before the page does, where nothing else would put a refusal into words."""
-    try:
+    with refusal_as_toast():
         alerts.mark_alerts(view.actor, view.dataset, ticked, mark)
-    except Refused as refusal:
-        st.toast(plain(refusal), icon=":material/error:")
 
 
 def _row(alert: Alert) -> dict[str, str]:

@@ -11,7 +11,7 @@ from ckd_core.access.actors import Actor, Permission
 from ckd_core.progress import Progress, time_left
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.jobs.jobs import Job, JobState
-from pages.widgets.text import plain
+from pages.widgets.text import plain, show_error
 
 _CAN_CANCEL = (jobs.JobKind.TRAIN, jobs.JobKind.EMBED, jobs.JobKind.STABILITY)
 
@@ -36,7 +36,7 @@ def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda
     elif job.state is JobState.CANCELLED:
         st.caption("The last run was cancelled.")
     elif job.state is not JobState.DONE:
-        st.error(plain(job.message), icon=":material/error:")
+        show_error(job.message)
         offer_to_run_again(actor, job)
 
 

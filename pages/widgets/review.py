@@ -5,11 +5,10 @@ from datetime import date, timedelta
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.errors import Refused
 from ckd_core.scoring.view import View
 from ckd_core.workflows.clinic import reviews
 from ckd_core.workflows.clinic.reviews import Review, ReviewState
-from pages.widgets.text import plain
+from pages.widgets.text import plain, refusal_as_toast
 
 
 def review_button(view: View, patient_id: str, earlier: list[Review]) -> None:
@@ -36,7 +35,5 @@ def review_button(view: View, patient_id: str, earlier: list[Review]) -> None:
 def _save(view: View, patient_id: str, key: str) -> None:
     """A callback runs before the page does, so moving straight on to the next patient cannot cut it short."""
     state, note, until = (st.session_state.get(f"{key}:{part}") for part in ("state", "note", "until"))
-    try:
+    with refusal_as_toast():
         reviews.review_patient(view.actor, view.dataset, patient_id, ReviewState(str(state)), note or "", until)
-    except Refused as refusal:
-        st.toast(plain(refusal), icon=":material/error:")

@@ -21,7 +21,7 @@ from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.jobs import jobs
 from pages.widgets import navigation
 from pages.widgets.progress import progress_bar, running, watch
-from pages.widgets.text import plain
+from pages.widgets.text import inform, plain, warn
 
 # A choice is left off the pages on which it would change nothing.
 _WITHOUT_DATASET = ("people", "audit")
@@ -74,7 +74,7 @@ def require(permission: Permission) -> Actor:
     try:
         actor.require(permission)
     except Refused as refusal:
-        st.info(plain(refusal), icon=":material/lock:")
+        inform(refusal, "lock")
         navigation.link("home", "Go to the home page")
         st.stop()
     return actor
@@ -83,9 +83,8 @@ def require(permission: Permission) -> Actor:
 def require_dataset() -> tuple[Actor, Artefact]:
     actor, dataset = current().actor, current().dataset
     if dataset is None and datasets.list_datasets(actor):
-        st.info(
-            "Choose a dataset above. This site has no default one: an administrator can set it on the Datasets page.",
-            icon=":material/info:",
+        inform(
+            "Choose a dataset above. This site has no default one: an administrator can set it on the Datasets page."
         )
         st.stop()
     if dataset is None:
@@ -120,12 +119,12 @@ def require_view(needed: Needed) -> View:
         stopped = _why_stopped(actor, dataset, service_status(actor, dataset, KIDNEY_FAILURE))
     if view:
         if stopped:
-            st.warning(plain(f"{stopped} The risks below are of {view.model.outcome}."), icon=":material/warning:")
+            warn(f"{stopped} The risks below are of {view.model.outcome}.")
         with progress_bar() as progress:
             prepare(view, needed, progress)
         return view
     if stopped:
-        st.warning(plain(f"{stopped} Nobody is ranked, and no alerts are raised."), icon=":material/warning:")
+        warn(f"{stopped} Nobody is ranked, and no alerts are raised.")
         navigation.link("calculator", "Assess one patient with the calculator")
         navigation.link("models", "Put a model in service")
         st.stop()
@@ -181,7 +180,7 @@ def choose_region(actor: Actor) -> None:
 
 
 def dead_end(what_is_missing: str, page: str, way_on: str) -> NoReturn:
-    st.info(plain(what_is_missing), icon=":material/info:")
+    inform(what_is_missing)
     navigation.link(page, way_on)
     st.stop()
 

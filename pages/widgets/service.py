@@ -16,7 +16,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.models import service
 from pages.widgets import selection
 from pages.widgets.cutoffs import cutoff_inputs
-from pages.widgets.text import plain, table
+from pages.widgets.text import inform, plain, show_error, table, warn
 
 
 def last_seen(key: str, version: int) -> int:
@@ -42,7 +42,7 @@ def service_form(view: View) -> None:
     try:
         _form(view)
     except Refused as refusal:
-        st.error(plain(refusal), icon=":material/error:")
+        show_error(refusal)
 
 
 def _form(view: View) -> None:
@@ -50,10 +50,10 @@ def _form(view: View) -> None:
     key = f"service:{view.dataset.name}:{view.model.key}"
     seen = last_seen(key, status.version), last_seen(f"{key}:policy", own.version)
     if status.decision and status.decision.model == view.model.key:
-        st.info("This model is in service. To replace it, choose another above.", icon=":material/info:")
+        inform("This model is in service. To replace it, choose another above.")
         return
     for caution in service.cautions(view.model):
-        st.warning(plain(caution), icon=":material/warning:")
+        warn(caution)
     policy, carry = service.starting_policy(view), True
     if own.version and own.rules != policy.rules and st.toggle(f"Use this model's own {own.label} instead"):
         policy, carry = own, False

@@ -5,7 +5,7 @@ import streamlit as st
 from ckd_core.errors import Forbidden
 from ckd_core.workflows.jobs.faults import plain_message
 from pages.widgets import account, navigation, selection
-from pages.widgets.text import plain
+from pages.widgets.text import inform, show_error
 
 _ASSETS = navigation.ROOT / "assets"
 
@@ -21,6 +21,6 @@ def main() -> None:
             selection.draw(actor, page.url_path)
             page.run()
     except Forbidden as refusal:
-        st.info(plain(refusal), icon=":material/lock:")
+        inform(refusal, "lock")
     except Exception as error:
-        st.error(plain(plain_message(error)), icon=":material/error:")
+        show_error(plain_message(error))

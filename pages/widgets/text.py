@@ -1,14 +1,17 @@
 """Put text, tables and charts on a page so that users' words stay as they were typed."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from html import escape
 
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
+from ckd_core.errors import Refused
 from ckd_core.reports.document import Chart, Note, Section, Table
 
 CHART_CONFIG = {
@@ -33,6 +36,34 @@ def plain(text: object) -> str:
     """Escape Markdown. Emoji codes and bare links are found after unescaping, so a word joiner breaks them."""
     unlinked = re.sub(r"(:(?=[\w/+-]+:|//)|www(?=\.)|@)", "\\1\u2060", str(text))
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", unlinked)
+
+
+def inform(text: object, icon: str = "info") -> None:
+    st.info(plain(text), icon=f":material/{icon}:")
+
+
+def warn(text: object) -> None:
+    st.warning(plain(text), icon=":material/warning:")
+
+
+def show_error(text: object) -> None:
+    st.error(plain(text), icon=":material/error:")
+
+
+@contextmanager
+def refusal_as_toast() -> Iterator[None]:
+    """A callback runs before the page does, where nothing else would put a refusal into words."""
+    try:
+        yield
+    except Refused as refusal:
+        st.toast(plain(refusal), icon=":material/error:")
+
+
+def titled(title: str) -> DeltaGenerator:
+    """A page's title, in a row that has room for its buttons."""
+    heading = st.container(horizontal=True, vertical_alignment="center")
+    heading.title(title)
+    return heading
 
 
 def cards(row: Sequence[Card]) -> None:
@@ -67,7 +98,7 @@ def section(drawn: Section, skip: int = 0) -> None:
                 st.write(plain(part.caption))
             table(part.rows)
         elif isinstance(part, Note):
-            st.warning(plain(part.text), icon=":material/warning:")
+            warn(part.text)
         else:
             st.write(plain(part.text))
 

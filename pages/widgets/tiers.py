@@ -10,7 +10,7 @@ from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.populations import PastCohort, ScoredPatients
 from ckd_core.scoring.view import View
 from ckd_core.tiers.summary import Tier, TierSummary
-from pages.widgets.text import Card, cards, plain, show
+from pages.widgets.text import Card, cards, inform, plain, show
 
 
 def provenance(view: View, population: ScoredPatients, per_patient: bool = False) -> None:
@@ -68,7 +68,7 @@ def not_scored_note(population: ScoredPatients) -> None:
 def curves(view: View, summary: TierSummary) -> None:
     if summary.curves is None:
         why = view.why_no_past
-        st.info(plain(f"There are no curves. {why}" if why else NO_CURVES), icon=":material/info:")
+        inform(f"There are no curves. {why}" if why else NO_CURVES)
         return
     if not summary.patients:
         return

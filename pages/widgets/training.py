@@ -19,7 +19,7 @@ from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workflows.research import disease_maps
 from pages.widgets.downloads import download_file
 from pages.widgets.study_editor import edited
-from pages.widgets.text import plain, section
+from pages.widgets.text import plain, section, warn
 
 _HORIZONS = [Horizon(months) for months in (3, 6, 12, 18, 24, 36, 48, 60, 84, 120)]
 _OWN_FILE = "file"
@@ -73,14 +73,12 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
             sample = cohorts.study_cohort(actor, dataset.name, study)
             cohort = sample.members
     except Refused as refusal:
-        st.warning(plain(refusal), icon=":material/warning:")
+        warn(refusal)
         return None
     if sample.study.horizons != study.horizons:
         st.caption(f"These records are too short for a risk at {study.horizons[-1].label}.")
     if not len(cohort):
-        st.warning(
-            "No patient is eligible. Try a shorter horizon, or change the population.", icon=":material/warning:"
-        )
+        warn("No patient is eligible. Try a shorter horizon, or change the population.")
         section(cohort_section(sample.cohort, sample.study.horizons), skip=1)
         return None
     st.write(plain(cohort_in_brief(cohort, sample.study.horizons)))

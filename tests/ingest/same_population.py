@@ -10,6 +10,7 @@ from ckd_core.scoring import cohorts
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.terminology.code_sets import code_set
+from ckd_core.workflows import scripting
 from ckd_core.workflows.data.demo import export_demo
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.training import TrainingRequest, train_model
@@ -50,7 +51,7 @@ def assert_same_cohort_and_risks(tmp_path_factory, paths, name):
     import_dataset(actor, paths, name)
     for study in ("kidney-failure", "population-onset"):
         samples = (cohorts.study_cohort(actor, each, load_study(study)) for each in ("tables", name))
-        expected, found = (_by_id(cohorts.cohort_table(actor, sample)) for sample in samples)
+        expected, found = (_by_id(scripting.cohort(actor, sample).rows) for sample in samples)
         assert expected["event"].any()
         pd.testing.assert_frame_equal(found, expected)
     for model in ("kfre-4-north-america", "ours/ridge"):

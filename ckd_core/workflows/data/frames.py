@@ -30,10 +30,6 @@ def import_frames(
         return import_dataset(actor, write_uploads(uploads, folder), name, answers, progress, complete_through)
 
 
-def egfr_of(patients: pd.DataFrame) -> pd.Series:
-    return frames.egfr_of(patients)
-
-
 def kfre_risks(patients: pd.DataFrame, region: str, variables: int) -> pd.DataFrame:
     if (equation := EQUATIONS.get(f"kfre-{variables}-{region}")) is None:
         forms = ", ".join(f"{each.region} ({len(each.inputs)})" for each in EQUATIONS.values())
