@@ -30,7 +30,7 @@ from ckd_core.scoring.cohorts import study_cohort
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.workflows import scripting
 from ckd_core.workflows.clinic.patients import explain as explain_patient
-from ckd_core.workflows.data import demo, frames
+from ckd_core.workflows.data import demo, importing
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.data.quality import review_dataset
@@ -143,7 +143,7 @@ def import_data(
     with progress_bar() as progress:
         if isinstance(source, pd.DataFrame | Mapping):
             tables = source if isinstance(source, Mapping) else {"table": source}
-            stored = frames.import_frames(actor, tables, name, given, progress, through)
+            stored = importing.import_frames(actor, tables, name, given, progress, through)
         else:
             stored = import_dataset(actor, _paths(source), name, given, progress, through)
     imported = _imported(actor, stored)
@@ -283,7 +283,7 @@ def kfre(patients: pd.DataFrame, region: str, *, variables: int = 4) -> pd.DataF
     does), `acr_mg_g` or `acr_mg_mmol`, and `on_krt` if there is one. Six variables add `diabetes` and `hypertension`;
     eight add `albumin_g_dl`, `phosphate_mg_dl`, `bicarbonate_mmol_l` and `calcium_mg_dl`. Nothing is stored.
     """
-    return frames.kfre_risks(patients, region, variables)
+    return importing.kfre_risks(patients, region, variables)
 
 
 def _owner() -> Actor:

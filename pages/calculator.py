@@ -8,8 +8,8 @@ from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.clinic.assessment import summary_html
 from ckd_core.reports.clinic.trust import trust_section
 from ckd_core.scoring import catalogue
-from ckd_core.workflows.clinic import calculator
-from ckd_core.workflows.clinic.calculator import TypedValue
+from ckd_core.workflows.clinic import patients
+from ckd_core.workflows.clinic.patients import TypedValue
 from pages.widgets import assessment as parts
 from pages.widgets import selection
 from pages.widgets.text import open_tab, section, titled
@@ -91,7 +91,7 @@ if model is None or not {"age", "male"} <= set(entries) or not set(entries) & se
     st.stop()
 
 equation = model.name if model.is_equation else models[0].name if site else None
-assessment, predictions = calculator.calculate(actor, model, entries, equation, dataset)
+assessment, predictions = patients.calculate(actor, model, entries, equation, dataset)
 if heading.button("Print summary", icon=":material/print:", type="primary"):
     parts.print_summary(summary_html(assessment, None))
 parts.first_screen(assessment)

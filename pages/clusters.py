@@ -4,10 +4,9 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import Permission
+from ckd_core.charts.clusters import HOW_TO_READ, dendrogram, forest_plot
 from ckd_core.charts.curves import CurveGroup, curves_by_group
-from ckd_core.charts.dendrogram import dendrogram
 from ckd_core.charts.disease_map import k_curve
-from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
 from ckd_core.charts.svg import forest_svg
 from ckd_core.charts.theme import GREY, RAISES, patient_count, sentence
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE

@@ -7,8 +7,7 @@ from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.preparing import Needed
 from pages.widgets import cutoff_evidence, selection
 from pages.widgets.budget import compare_costs
-from pages.widgets.draft import current_draft, publish_buttons
-from pages.widgets.draft_editor import edit
+from pages.widgets.draft import current_draft, edit, publish_buttons
 from pages.widgets.text import open_tab, show_error, titled
 from pages.widgets.tiers import provenance
 

@@ -1,16 +1,50 @@
-"""Whether a rule's condition holds for each patient: yes, no, or the data cannot say."""
+"""The care rules, as `rules.toml` states them, and whether a condition holds: yes, no, or the data cannot say."""
 
 import operator
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.rules import EXCLUDED, TERMS, TESTS_A_YEAR, Condition
 from ckd_core.clinical.results import numbers, possible_range
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.statistics.arrays import BoolArray, FloatArray
+
+Condition = Sequence[str]
+"""Alternatives, any one of which is enough. Each is one or more tests joined by "and"."""
+
+
+@dataclass(frozen=True)
+class CareRule:
+    """docs/care-rules.md explains each key."""
+
+    title: str
+    advice: str
+    source: str
+    who: Condition
+    shows: Sequence[str]
+    when: Condition = ()
+    needs: Sequence[str] = ()
+    in_place: Condition = ()
+    open_unless_known: bool = False
+    contraindications: Mapping[str, Condition] = field(default_factory=dict)
+    cautions: Mapping[str, Condition] = field(default_factory=dict)
+
+
+_FILE = tomllib.loads(files("ckd_core.care").joinpath("rules.toml").read_text(encoding="utf-8"))
+
+RULES: Mapping[str, CareRule] = {name: CareRule(**entry) for name, entry in _FILE["rules"].items()}
+"""Most urgent first."""
+EXCLUDED: Condition = _FILE["excluded"]
+TERMS: Mapping[str, Condition] = _FILE["terms"]
+REFERRAL_CRITERIA: Mapping[str, str] = _FILE["referral_criteria"]
+TESTS_A_YEAR: Mapping[str, Sequence[int]] = _FILE["tests_a_year"]
+
 
 # In this order "and" is the least of its parts, "or" the greatest, and "not" one minus the answer.
 NO, UNSURE, YES = 0.0, 0.5, 1.0

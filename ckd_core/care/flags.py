@@ -12,8 +12,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.findings import RESULT_COLUMNS, UNSURE, Findings
-from ckd_core.care.rules import REFERRAL_CRITERIA
+from ckd_core.care.findings import REFERRAL_CRITERIA, RESULT_COLUMNS, UNSURE, Findings
 from ckd_core.statistics.arrays import BoolArray
 
 Flag = Callable[[pd.DataFrame, date | None], BoolArray]

@@ -7,8 +7,7 @@ from enum import StrEnum
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.findings import NO, UNSURE, YES, Findings
-from ckd_core.care.rules import RULES, CareRule
+from ckd_core.care.findings import NO, RULES, UNSURE, YES, CareRule, Findings
 from ckd_core.care.values import described
 from ckd_core.statistics.arrays import IntArray
 

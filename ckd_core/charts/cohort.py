@@ -1,17 +1,18 @@
-"""Who is in the data: records by month, patients by KDIGO category, and how a study's rules narrow them."""
+"""Who is in the data: records by month, KDIGO categories, how a study's rules narrow them, and the cases expected."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from ckd_core.charts.layout import LEGEND_ABOVE, labelled_grid, row_axis
-from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, patient_count, titled, translucent, wrapped
+from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, patient_count, plain, titled, translucent, wrapped
 from ckd_core.clinical.staging import A_RANGES_MG_G, G_RANGES, KDIGO_RISK
 from ckd_core.cohorts.cohort import Step
 from ckd_core.ingest.quality.measuring import Gap
+from ckd_core.planning.forecast import Expected
 
 _RULE_CHARACTERS = 46
 _UNKNOWN = "unknown"
@@ -104,3 +105,23 @@ def monthly_volume(monthly: Sequence[tuple[date, int]], complete_through: date, 
 def _shade_months(figure: go.Figure, first: date, last: date, shade: str, **legend: object) -> None:
     end = (last + timedelta(days=31)).replace(day=1)
     figure.add_vrect(first, end, fillcolor=shade, line_width=0, layer="below", **legend)
+
+
+def expected_by_group(groups: Mapping[str, Expected], title: str, subtitle: str) -> go.Figure:
+    """Only whole numbers go into the figure, since its data travel with it."""
+    counts = [round(each.count) for each in groups.values()]
+    bars = go.Bar(
+        x=counts,
+        y=[plain(name) for name in groups],
+        orientation="h",
+        marker_color=BLUE,
+        error_x={
+            "array": [max(each.high - count, 0) for each, count in zip(groups.values(), counts, strict=True)],
+            "arrayminus": [max(count - each.low, 0) for each, count in zip(groups.values(), counts, strict=True)],
+            "color": GREY,
+        },
+        hovertemplate="%{y}: %{x:,}<extra></extra>",
+    )
+    figure = go.Figure(bars).update_xaxes(title="Expected new cases", rangemode="tozero")
+    figure.update_yaxes(type="category", autorange="reversed")
+    return titled(figure, title, subtitle, height=150 + 30 * len(groups))

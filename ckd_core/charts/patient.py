@@ -5,8 +5,8 @@ import plotly.graph_objects as go
 
 from ckd_core.charts.layout import BARE, CELL_TEXT, GRIDDED, LEGEND_ABOVE, labelled_grid, row_axis
 from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, shortened, tier_colours, titled, wrapped
+from ckd_core.explain.changes import NextStages
 from ckd_core.explain.patient import CodesOverTime, RiskExplanation
-from ckd_core.explain.stages import NextStages
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import DAYS_PER_YEAR
 from ckd_core.tiers.policy import Cutoffs, exact_percent, percent

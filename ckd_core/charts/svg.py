@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from ckd_core.charts.hazard_ratios import TICKS, forest_rows
+from ckd_core.charts.clusters import TICKS, forest_rows
 from ckd_core.charts.theme import GREY
 from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE
 

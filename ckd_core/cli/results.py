@@ -8,8 +8,8 @@ import numpy as np
 from ckd_core.access.datasets import Artefact
 from ckd_core.evaluation.comparison import LaterPeriod, Result
 from ckd_core.evaluation.performance import Performance
+from ckd_core.reports.disclosure import any_small
 from ckd_core.reports.models.runs import exported_notes
-from ckd_core.reports.suppression import any_small
 from ckd_core.scoring.catalogue import RunCard
 
 _ROUNDED = {"auc": 3, "ipa": 3, "log_loss": 4, "observed_over_expected": 2}

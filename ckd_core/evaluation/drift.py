@@ -8,7 +8,7 @@ from scipy.special import bdtr, chdtrc, pdtr
 
 from ckd_core.evaluation.performance import Agreement, Matured
 from ckd_core.features.matrix import Feature, Scale, figure
-from ckd_core.models.predictions import Predictions, sample_rows
+from ckd_core.models.model import Predictions, sample_rows
 from ckd_core.records.dataset import Dataset
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.terminology.labs import LABS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
 
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.model import Predictions
 from ckd_core.statistics import metrics
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.curves import Timeline, risk_at

@@ -1,4 +1,4 @@
-"""What a model would say of a patient with other values, and why a patient's risk has moved."""
+"""What a model would say of a patient: with other values, at the last scoring, and of each next stage."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ from ckd_core.clinical.results import derive_acr, derive_egfr
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import Contributions, over_periods
-from ckd_core.features.matrix import Feature, Scale
-from ckd_core.models.predictions import Predictions
+from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
+from ckd_core.models.model import Model, Predictions
+from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import Horizon
 
 _LEAST_SHIFT = 0.02
@@ -92,3 +93,38 @@ def _with_derived(patient: pd.DataFrame, changed: Mapping[str, float]) -> dict[s
 
 def _test_of(feature: Feature) -> str:
     return feature.name.removeprefix("lab:").removesuffix(":last")
+
+
+@dataclass(frozen=True, eq=False)
+class NextStages:
+    """`risks` has a row for each threshold still ahead, highest first; NaN where no model applies."""
+
+    thresholds: tuple[int, ...]
+    horizons: tuple[Horizon, ...]
+    risks: FloatArray
+    egfr: float
+    why_none: str | None
+    source: str
+    synthetic: bool
+
+
+def stage_risks(
+    models: Mapping[tuple[int, Horizon], Model],
+    thresholds: tuple[int, ...],
+    horizons: tuple[Horizon, ...],
+    patients: pd.DataFrame,
+    matrix: FeatureMatrix,
+    row: int,
+) -> FloatArray:
+    patient, risks = patients.iloc[[row]].reset_index(drop=True), np.full((len(thresholds), len(horizons)), np.nan)
+    for down, across in np.ndindex(risks.shape):
+        model = models.get((thresholds[down], horizons[across]))
+        if model and model.population.why_not(patient)[0] is None:
+            risks[down, across] = model.final.risks(matrix, np.array([row]))[0, 0]
+    return in_order(risks)
+
+
+def in_order(risks: FloatArray) -> FloatArray:
+    """Running maxima: risk never falls along a row, and never rises down a column. Gaps stay gaps."""
+    raised = np.fmax.accumulate(np.fmax.accumulate(risks, axis=1)[::-1], axis=0)[::-1]
+    return np.where(np.isnan(risks), np.nan, raised)

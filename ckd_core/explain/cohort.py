@@ -12,7 +12,7 @@ from ckd_core.errors import Refused
 from ckd_core.explain.contributions import Contributions, contributions_in_fold, fold_vectors
 from ckd_core.features.matrix import Scale
 from ckd_core.models.fit import Link
-from ckd_core.models.predictions import Predictions, sample_rows
+from ckd_core.models.model import Predictions, sample_rows
 from ckd_core.records.baseline import EXTRA_PREFIX, OLDEST_SHOWN_AGE
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 

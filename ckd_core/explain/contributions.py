@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ckd_core.features.matrix import Feature, Scale, series_totals
-from ckd_core.models.predictions import Predictions, sample_rows
+from ckd_core.models.model import Predictions, sample_rows
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 _LEAST_PATIENTS_AS_REFERENCE = 20

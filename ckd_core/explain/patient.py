@@ -11,7 +11,7 @@ from ckd_core.errors import Refused
 from ckd_core.explain.contributions import contributions_by_period, contributions_in_fold, fold_vectors
 from ckd_core.features.matrix import Feature, Scale
 from ckd_core.models.fit import Link
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.model import Predictions
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.statistics.arrays import FloatArray, IntArray
 from ckd_core.studies.horizons import Horizon

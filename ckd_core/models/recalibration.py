@@ -6,8 +6,7 @@ import numpy as np
 
 from ckd_core.errors import Refused
 from ckd_core.models.fit import Calibrator, Fit, fit_calibrator
-from ckd_core.models.model import Model
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.model import Model, Predictions
 from ckd_core.models.roster import FINAL, Roster, first_rows
 from ckd_core.models.runner import FOLDS, assign_folds
 from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, LEAST_EVENTS_AT_EARLIER_HORIZON, reaches

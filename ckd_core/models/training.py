@@ -15,8 +15,7 @@ from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.features.screening import Screen, suspected_leaks
 from ckd_core.models.learners.learner import Learner
 from ckd_core.models.learners.registry import LEARNERS, learner_named
-from ckd_core.models.model import KFRE_HORIZONS, Model, equation_model
-from ckd_core.models.predictions import all_features, predict
+from ckd_core.models.model import KFRE_HORIZONS, Model, all_features, equation_model, predict
 from ckd_core.models.roster import FINAL, Roster, first_rows
 from ckd_core.models.runner import FOLDS, Task, assign_folds, fit_without
 from ckd_core.models.scope import TrainedRange, scope_of

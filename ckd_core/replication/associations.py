@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ckd_core.charts.clusters import HOW_TO_READ, forest_plot
 from ckd_core.charts.drivers import importance_bars
-from ckd_core.charts.hazard_ratios import HOW_TO_READ, forest_plot
 from ckd_core.charts.theme import patient_count
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.errors import Refused
@@ -15,13 +15,12 @@ from ckd_core.evaluation.comorbidities import commonest_comorbidities
 from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, hazard_ratios, ratio_text
 from ckd_core.features.columns import levels_of, study_predictors
 from ckd_core.features.screening import gains
-from ckd_core.models.predictions import all_features
+from ckd_core.models.model import all_features
 from ckd_core.models.sufficiency import require_enough
 from ckd_core.replication.results import NOT_RUN, WriteUp
-from ckd_core.reports.disclosure import Disclosure, starred
+from ckd_core.reports.disclosure import LEFT_OUT, SMALL, Disclosure, starred
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
 from ckd_core.reports.research.tables import without_reasons
-from ckd_core.reports.suppression import LEFT_OUT, SMALL
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.coded_cohorts import baseline_codes
 from ckd_core.scoring.cohorts import past_cohort_of

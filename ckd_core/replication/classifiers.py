@@ -9,9 +9,8 @@ from ckd_core.charts.accuracy import precision_recall_curves, roc_curves
 from ckd_core.evaluation.accuracy import Interval, why_unmeasurable
 from ckd_core.evaluation.classification import SENSITIVITY, Classified, Tested, classify, eight_subgroups
 from ckd_core.replication.results import CellResult, cautions, split_method
-from ckd_core.reports.disclosure import EXACT, Disclosure, Gate, starred
+from ckd_core.reports.disclosure import EXACT, NO_CHART, Disclosure, Gate, starred
 from ckd_core.reports.document import Chart, Part, Section, Table, Text
-from ckd_core.reports.suppression import NO_CHART
 from ckd_core.reports.wording import share
 from ckd_core.statistics.discrimination import RESAMPLES
 from ckd_core.statistics.flagging import Flagging

@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ckd_core.care import flags
+from ckd_core.care.findings import RULES
 from ckd_core.care.plan import gaps
-from ckd_core.care.rules import RULES
 from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.results import numbers
 from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.models.model import KFRE_HORIZONS
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.model import KFRE_HORIZONS, Predictions
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.scoring.catalogue import ModelRef, equations_for
 from ckd_core.scoring.cohorts import CohortSpec

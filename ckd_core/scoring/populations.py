@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ckd_core.explain.contributions import centred
 from ckd_core.features.matrix import FeatureMatrix
-from ckd_core.models.predictions import Predictions, all_features
+from ckd_core.models.model import Predictions, all_features
 from ckd_core.models.roster import FINAL
 from ckd_core.reports.disclosure import EXACT, Disclosure
 from ckd_core.reports.models.evidence import Evidence

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, in_clinics
 from ckd_core.errors import Refused
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import predict
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import ModelRef, find_model, lacks, load_model

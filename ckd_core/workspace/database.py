@@ -1,7 +1,7 @@
 """The database of decisions, in which writers take turns."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import date
@@ -20,7 +20,7 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 _REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("*.py"))
 REVISION = _REVISIONS[-1]
 _Row = TypeVar("_Row")
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 _MIGRATING = threading.Lock()
 _ADVISORY_LOCK = int.from_bytes(b"ckd")
 _TAKE_TURN = {

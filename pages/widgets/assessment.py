@@ -13,7 +13,7 @@ from ckd_core.clinical.units import PLAUSIBLE, UNITS, convert
 from ckd_core.cohorts.cohort import DIED
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import measured_inputs, what_if
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.model import Predictions
 from ckd_core.reports.clinic.assessment import (
     MAY_APPLY,
     action_words,

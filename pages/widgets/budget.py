@@ -5,7 +5,7 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.planning.budget import LABELS, Assumptions
 from ckd_core.records.baseline import KIDNEY_FAILURE
-from ckd_core.reports.population.budget import budget_section
+from ckd_core.reports.population.board import budget_section
 from ckd_core.scoring.view import View
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.population import planning

@@ -9,7 +9,7 @@ from ckd_core.access import datasets
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact
 from ckd_core.embeddings.embedding import Embedding
-from ckd_core.embeddings.stability import REPLICATES
+from ckd_core.embeddings.learning import REPLICATES
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.research import disease_maps
 from ckd_core.workflows.research.disease_maps import MapView

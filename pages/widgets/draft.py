@@ -1,18 +1,24 @@
-"""A draft policy, which belongs to one browser tab and changes nothing until it is published."""
+"""A draft policy, and every way of setting its cutoffs. It belongs to one tab, and changes nothing until published."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from ckd_core.access.actors import Permission
 from ckd_core.errors import Refused
 from ckd_core.reports.population.cutoffs import policy_in_words
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import View
-from ckd_core.tiers.site_policy import Overtaken, Policy
-from ckd_core.workflows.population import cutoffs
+from ckd_core.tiers import goals
+from ckd_core.tiers.policy import Cutoffs, from_percent
+from ckd_core.tiers.site_policy import SCOPES, Overtaken, Policy, Scope
+from ckd_core.workflows.clinic import worklist
+from ckd_core.workflows.population import capacity, cutoffs
 from pages.widgets.text import plain
+from pages.widgets.tiers import cutoff_inputs
 
 
 @dataclass
@@ -88,3 +94,125 @@ def confirm(
     draft.start_again(published)
     st.session_state["published"] = f"Published as {published.label}. It is for this model on this dataset."
     st.rerun()
+
+
+_FITTED, _BY_RISK = "fitted-to-capacity", "fit-by-risk"
+
+
+@dataclass(frozen=True)
+class Edited:
+    scope: Scope
+    places_a_month: int
+    just_fitted: bool
+
+
+@dataclass(frozen=True)
+class _Editor:
+    view: View
+    draft: PolicyDraft
+    scope: Scope
+    messages: DeltaGenerator
+
+    @property
+    def now(self) -> Cutoffs:
+        return self.draft.policy.cutoffs_for(self.scope)
+
+    def apply(self, find: Callable[[], Cutoffs], fitted: bool = False) -> None:
+        """Returns only after a refusal; otherwise the page starts again with the new cutoffs."""
+        try:
+            self.draft.policy = self.draft.policy.with_cutoffs(self.scope, find())
+        except Refused as refusal:
+            self.messages.warning(plain(refusal), icon=":material/warning:")
+            return
+        st.session_state[_FITTED] = fitted
+        self.draft.redraw()
+        st.rerun()
+
+    def top_from(self, find: Callable[[], float], fitted: bool = False) -> None:
+        self.apply(lambda: goals.with_top(self.now, find()), fitted)
+
+
+def edit(view: View, draft: PolicyDraft) -> Edited:
+    row, messages = st.container(horizontal=True, vertical_alignment="bottom"), st.container()
+    with row:
+        scope = _choose_scope(view, draft)
+        editor = _Editor(view, draft, scope, messages)
+        places = _capacity(editor)
+        with st.popover("Other goals", key=f"goal:{draft.edition}", on_change="rerun"):
+            _other_goals(editor)
+        with st.popover("Tiers and names", disabled=scope is not None):
+            _tiers(editor)
+    values = cutoff_inputs(editor.now, f"{draft.key}:{draft.edition}:{scope}")
+    if values != editor.now.values:
+        draft.policy = draft.policy.with_cutoffs(scope, Cutoffs(values, editor.now.names))
+    if scope:
+        _own_cutoffs(draft, scope)
+    return Edited(scope, places, st.session_state.pop(_FITTED, False))
+
+
+def _choose_scope(view: View, draft: PolicyDraft) -> Scope:
+    named = {(column, name) for column in SCOPES for name in worklist.choices(view, column)}
+    named |= {(each.column, each.name) for each in draft.began_from.local}
+    if not named:
+        return None
+    scopes: list[Scope] = [None, *sorted(named)]
+    labels = ["The whole site", *(f"{column.capitalize()}: {name}" for column, name in sorted(named))]
+    return scopes[
+        st.selectbox("Cutoffs for", range(len(scopes)), 0, labels.__getitem__, width=200, on_change=draft.redraw)
+    ]
+
+
+def _capacity(editor: _Editor) -> int:
+    places = st.number_input("Referrals a month", 1, 100_000, 40, key="places", width=130, persist_state="session")
+    months = st.number_input("Months to see all", 1, 60, 12, key="months", width=130, persist_state="session")
+    # The second button is drawn only beneath a refusal, so its press is read from the state.
+    by_risk = st.session_state.get(_BY_RISK, False)
+    if st.button("Fit our capacity", icon=":material/flag:") or by_risk:
+        fit = partial(capacity.cutoff_for_capacity, editor.view, editor.scope, editor.draft.policy, places, months)
+        editor.top_from(partial(fit, with_guidelines=not by_risk), fitted=True)
+        if not by_risk:
+            editor.messages.button("Give the places to the highest risks", key=_BY_RISK)
+    return places
+
+
+def _other_goals(editor: _Editor) -> None:
+    view = editor.view
+    st.caption("A goal sets where the top tier begins.")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        caught = st.number_input("Share of cases to catch (%)", 1.0, 100.0, 80.0, 5.0, "%g", width=230)
+        if st.button("Catch that share", disabled=bool(view.why_no_past)):
+            editor.top_from(lambda: cutoffs.cutoff_for_sensitivity(view, from_percent(caught)))
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        share = from_percent(st.number_input("Share of patients to flag (%)", 0.1, 99.0, 5.0, 1.0, "%g", width=230))
+        if st.button("Flag that share"):
+            editor.top_from(lambda: capacity.cutoff_for_top_share(view, editor.scope, editor.draft.policy, share))
+    for name, preset in cutoffs.presets(view).items():
+        if st.button(name, icon=":material/menu_book:"):
+            editor.apply(partial(goals.with_preset, editor.now, preset))
+
+
+def _tiers(editor: _Editor) -> None:
+    now, edition = editor.draft.policy.cutoffs, editor.draft.edition
+    count = st.segmented_control(
+        "Number of tiers", range(2, 6), default=len(now.names), key=f"count:{edition}:{now.names}"
+    )
+    names = tuple(
+        st.text_input(f"Name of tier {place}", name, 30, key=f"name:{edition}:{place}:{name}").strip()
+        for place, name in enumerate(now.names, 1)
+    )
+    if count and count != len(now.names):
+        editor.apply(lambda: goals.with_tiers(now, count))
+    elif names != now.names:
+        editor.apply(lambda: Cutoffs(now.values, names))
+
+
+def _own_cutoffs(draft: PolicyDraft, scope: tuple[str, str]) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if not draft.policy.has_own(scope):
+            whose = "the site's cutoffs, or their clinic's," if scope[0] == "provider" else "the site's cutoffs"
+            st.caption(f"Until you change these, {whose} apply.", width="content")
+        elif st.button("Use the site's cutoffs"):
+            draft.policy = draft.policy.with_local(*scope, None)
+            draft.redraw()
+            st.rerun()
+        st.caption("Outcomes and misses are shown as if the whole site used these cutoffs.")

@@ -15,8 +15,8 @@ from ckd_core.scoring.view import View, open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.models import service
 from pages.widgets import selection
-from pages.widgets.cutoffs import cutoff_inputs
 from pages.widgets.text import inform, plain, show_error, table, warn
+from pages.widgets.tiers import cutoff_inputs
 
 
 def last_seen(key: str, version: int) -> int:

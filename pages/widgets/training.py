@@ -1,25 +1,79 @@
-"""The forms that start a training run: one for a baseline table, and one for a study on dated records."""
+"""The forms that start a training run: for a baseline table, and for a study, which can be changed in it."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import streamlit as st
 
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact
+from ckd_core.cohorts.conditions import condition_labels
 from ckd_core.errors import Refused
+from ckd_core.features.blocks.registry import BLOCKS
+from ckd_core.features.columns import COLUMN_BLOCKS
+from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.reports.models.runs import cohort_in_brief, cohort_section
 from ckd_core.reports.wording import NO_CURVES
 from ckd_core.scoring import cohorts
 from ckd_core.studies.files import DEFAULT, PRESETS, load_study, parse_study, study_toml
 from ckd_core.studies.horizons import OVERALL, Horizon
-from ckd_core.studies.study import Study
+from ckd_core.studies.study import EligibilityRule, Study
 from ckd_core.workflows.data.names import offered_name, run_name
 from ckd_core.workflows.models import predictors, training
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workflows.research import disease_maps
 from pages.widgets.downloads import download_file
-from pages.widgets.study_editor import edited
 from pages.widgets.text import plain, section, warn
+
+
+def edited(study: Study, key: str) -> Study:
+    """Refuses settings that make no study, such as one with no outcome."""
+    conditions = condition_labels()
+
+    def several(label: str, options: Mapping[str, str], start: Sequence[str]) -> list[str]:
+        labels = {name: name for name in start} | dict(options)
+        return st.multiselect(label, list(labels), list(start), labels.__getitem__, key=f"{key}:{label}", wrap=True)
+
+    def rules(label: str, now: tuple[EligibilityRule, ...]) -> list[dict[str, object]]:
+        """The study's own rules, by their labels, and any single condition."""
+        own = {f"rule {place}": rule for place, rule in enumerate(now)}
+        picked = several(label, {name: rule.label for name, rule in own.items()} | conditions, list(own))
+        return [
+            own[name].model_dump() if name in own else {"label": conditions[name], "any": [name]} for name in picked
+        ]
+
+    population = study.population
+    who, what = st.columns(2)
+    with who:
+        with st.container(horizontal=True):
+            min_age = st.number_input("Youngest age", 0, 120, population.min_age, key=f"{key}:age")
+            history = st.number_input("Days of history", 0, 36_500, population.history_days, 30, key=f"{key}:history")
+        include = rules("Must have all of", population.include)
+        exclude = rules("Must have none of", population.exclude)
+    with what:
+        outcome = several("The outcome is the first of", conditions, study.outcome.any)
+        if limit := study.outcome.egfr_falls_under:
+            st.caption(f"A fall of eGFR under {limit} counts too.")
+        # Another outcome must not pass under this one's name, or it would be given its cutoffs and its equation.
+        named = ([f"eGFR under {limit}"] if limit else []) + [conditions.get(name, name) for name in outcome]
+        usual = study.outcome.name if set(outcome) == set(study.outcome.any) else " or ".join(named)
+        name = st.text_input("The outcome's name", usual, key=f"{key}:name:{usual}")
+        blocks = several(
+            "Features", COLUMN_BLOCKS | {name: block.label for name, block in BLOCKS.items()}, study.features.blocks
+        )
+        learners = several(
+            "Models to try", {name: each.label for name, each in LEARNERS.items() if each.available()}, study.learners
+        )
+    return study.varied(
+        {
+            "population": {"min_age": min_age, "history_days": history, "include": include, "exclude": exclude},
+            "outcome": {"name": name.strip(), "any": outcome},
+            "tiers": study.tiers if name == study.outcome.name else (),
+            "features": {"blocks": blocks},
+            "learners": learners,
+        }
+    )
+
 
 _HORIZONS = [Horizon(months) for months in (3, 6, 12, 18, 24, 36, 48, 60, 84, 120)]
 _OWN_FILE = "file"

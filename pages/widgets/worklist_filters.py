@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import streamlit as st
 
-from ckd_core.care.rules import RULES
+from ckd_core.care.findings import RULES
 from ckd_core.clinical.staging import G_CATEGORIES
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import View

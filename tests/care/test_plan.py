@@ -4,8 +4,8 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
+from ckd_core.care.findings import EXCLUDED, RULES, TERMS
 from ckd_core.care.plan import CareState, action_plan, gaps
-from ckd_core.care.rules import EXCLUDED, RULES, TERMS
 from ckd_core.cohorts.care_facts import CODED, DRUGS
 from ckd_core.records.baseline import VARIABLES
 

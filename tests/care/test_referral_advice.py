@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from ckd_core.care.findings import REFERRAL_CRITERIA, RULES
 from ckd_core.care.flags import ReferralAdvice, Verdict, referral_advice
-from ckd_core.care.rules import REFERRAL_CRITERIA, RULES
 from ckd_core.care.values import acr_text, egfr_text
 
 WELL = {"egfr": 50, "acr_mg_g": 10, "kidney_failure_5y": 0.029}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.cluster.hierarchy import linkage
 
-from ckd_core.charts.dendrogram import dendrogram
+from ckd_core.charts.clusters import dendrogram
 from ckd_core.charts.disease_map import disease_map, k_curve
 from ckd_core.charts.map_colours import by_chapter, by_hazard_ratio, by_prevalence
 from ckd_core.charts.svg import map_svg

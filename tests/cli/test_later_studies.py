@@ -10,7 +10,7 @@ import pytest
 from scipy.special import expit
 
 from ckd_core.access.actors import owner
-from ckd_core.explain.stages import in_order
+from ckd_core.explain.changes import in_order
 from ckd_core.reports.clinic.patients import next_stages_section
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study, study_toml

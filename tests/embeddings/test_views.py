@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from ckd_core.access.actors import guest, owner
-from ckd_core.embeddings.learning import learn_embedding
-from ckd_core.embeddings.stability import cluster_stability
+from ckd_core.embeddings.learning import cluster_stability, learn_embedding
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.workflows.research import disease_maps as maps

@@ -14,8 +14,7 @@ from ckd_core.explain.cohort import cohort_drivers
 from ckd_core.explain.contributions import centred
 from ckd_core.explain.patient import explain_patient
 from ckd_core.models.learners.registry import LEARNERS, USUAL
-from ckd_core.models.model import equation_model
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import equation_model, predict
 from ckd_core.models.training import Plan, train
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS
 from ckd_core.tiers.policy import Cutoffs

@@ -9,8 +9,7 @@ from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.explain.patient import risk_range
 from ckd_core.models.fit import Calibrator, Link
-from ckd_core.models.model import equation_model
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import equation_model, predict
 from ckd_core.models.scope import TrainedRange
 from ckd_core.studies.horizons import FIVE_YEARS
 

@@ -7,7 +7,7 @@ from ckd_core.explain.cohort import cohort_drivers
 from ckd_core.explain.patient import explain_patient, main_reasons
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.models.learners.registry import LEARNERS
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import predict
 from ckd_core.models.training import Plan, train
 from tests import made_up
 

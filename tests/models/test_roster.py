@@ -9,7 +9,7 @@ import pytest
 
 from ckd_core.access.actors import owner
 from ckd_core.ingest.proposal import Answers
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import predict
 from ckd_core.models.roster import FINAL, Roster
 from ckd_core.records.identity import identities
 from ckd_core.scoring.catalogue import death_run, load_death_model

@@ -7,7 +7,7 @@ from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import compare
 from ckd_core.features.columns import column_features
 from ckd_core.models.learners.registry import LEARNERS, USUAL
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import predict
 from ckd_core.models.runner import Task, assign_folds, fit_without
 from ckd_core.models.training import Plan, train
 from ckd_core.statistics.follow_up import FollowUp

@@ -4,10 +4,9 @@ import pandas as pd
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.evaluation.hazard_ratios import hazard_ratios
 from ckd_core.replication.associations import comorbidities, hazard_ratio_parts
-from ckd_core.reports.disclosure import EXACT, Disclosure
+from ckd_core.reports.disclosure import EXACT, LEFT_OUT, Disclosure
 from ckd_core.reports.document import Note
 from ckd_core.reports.models.runs import cohort_in_brief
-from ckd_core.reports.suppression import LEFT_OUT
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import TWO_YEARS
 

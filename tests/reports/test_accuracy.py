@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ckd_core.reports.disclosure import EXACT, Disclosure
+from ckd_core.reports.disclosure import EXACT, LEFT_OUT, Disclosure
 from ckd_core.reports.document import Chart, Note
 from ckd_core.reports.models import accuracy
 from ckd_core.reports.models.evidence import Evidence
-from ckd_core.reports.suppression import LEFT_OUT
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import OVERALL
 from ckd_core.tiers.policy import Cutoffs

@@ -7,12 +7,11 @@ import pytest
 
 from ckd_core.cohorts.cohort import Step
 from ckd_core.replication.associations import hazard_ratio_parts
-from ckd_core.reports.disclosure import EXACT, Disclosure
+from ckd_core.reports.disclosure import EXACT, LEFT_OUT, Disclosure
 from ckd_core.reports.document import Chart, Note, Table
 from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.reports.research import tables
-from ckd_core.reports.suppression import LEFT_OUT
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.studies.horizons import FIVE_YEARS
 from ckd_core.tiers.policy import Cutoffs

@@ -9,7 +9,7 @@ from fhircraft.fhir.resources.datatypes.R4.core import RiskAssessment
 from pydantic import ValidationError
 
 from ckd_core.errors import Refused
-from ckd_core.reports.clinic.fhir import risk_assessment
+from ckd_core.reports.clinic.referral import risk_assessment
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS
 
 ID = 'Zoë / 7 "x"'

@@ -1,4 +1,4 @@
-from ckd_core.reports.suppression import count_text, hidden_parts
+from ckd_core.reports.disclosure import count_text, hidden_parts
 
 
 def test_only_counts_of_one_to_ten_are_reworded():

@@ -8,15 +8,15 @@ from ckd_core.access.actors import owner
 from ckd_core.explain.changes import what_if
 from ckd_core.reports.clinic.assessment import data_notes
 from ckd_core.scoring import catalogue
-from ckd_core.workflows.clinic import calculator
+from ckd_core.workflows.clinic import patients
 from ckd_core.workflows.data.importing import import_dataset
 
 KFRE = "kfre-4-uk"
 
 
 def calculated(values):
-    typed = {name: calculator.TypedValue(value) for name, value in values.items()}
-    return calculator.calculate(owner(), catalogue.find_model(owner(), KFRE), typed, KFRE, None)[0]
+    typed = {name: patients.TypedValue(value) for name, value in values.items()}
+    return patients.calculate(owner(), catalogue.find_model(owner(), KFRE), typed, KFRE, None)[0]
 
 
 def test_a_child_gets_no_adult_egfr_stage_or_advice_and_is_told_why():
@@ -45,8 +45,8 @@ def test_it_gives_the_egfr_and_acr_that_an_import_gives(values, tmp_path):
 
 def test_in_a_what_if_a_computed_egfr_follows_the_creatinine():
     values = {"age": 60, "male": 1, "creatinine_mg_dl": 2, "pcr_mg_g": 300}
-    typed = {name: calculator.TypedValue(value) for name, value in values.items()}
-    now, predictions = calculator.calculate(owner(), catalogue.find_model(owner(), KFRE), typed, KFRE, None)
+    typed = {name: patients.TypedValue(value) for name, value in values.items()}
+    now, predictions = patients.calculate(owner(), catalogue.find_model(owner(), KFRE), typed, KFRE, None)
     for changed in ({"creatinine_mg_dl": 3}, {"pcr_mg_g": 2000}, {"acr_mg_g": 0}):
         expected = calculated(values | changed).risks[-1].risk
         assert what_if(predictions, 0, now.horizon, changed) == pytest.approx(expected)

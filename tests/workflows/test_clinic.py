@@ -23,8 +23,8 @@ from ckd_core.scoring import catalogue
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
-from ckd_core.workflows.clinic import calculator, patients, reviews, trust, worklist
-from ckd_core.workflows.clinic.calculator import TypedValue
+from ckd_core.workflows.clinic import patients, reviews, trust, worklist
+from ckd_core.workflows.clinic.patients import TypedValue
 from ckd_core.workflows.clinic.worklist import TO_REVIEW, Filters, Listed
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.training import TrainingRequest, train_model
@@ -189,11 +189,11 @@ def test_the_calculator_matches_the_reference_value_and_stores_nothing(workspace
         "egfr": TypedValue(25),
         "acr_mg_g": TypedValue(300 / 8.84, "mg/mmol"),
     }
-    found, _ = calculator.calculate(guest(), model, entries, KFRE, None)
+    found, _ = patients.calculate(guest(), model, entries, KFRE, None)
     assert [each.risk for each in found.risks] == pytest.approx([0.131614, 0.356335], abs=1e-6)
     assert {path: path.read_bytes() for path in workspace_folder.rglob("*") if path.is_file()} == before
     with pytest.raises(Refused, match="eGFR must be from"):
-        calculator.calculate(guest(), model, entries | {"egfr": TypedValue(900)}, KFRE, None)
+        patients.calculate(guest(), model, entries | {"egfr": TypedValue(900)}, KFRE, None)
 
 
 def open_everyone(view, patient_ids):

@@ -16,7 +16,7 @@ from ckd_core.planning.budget import Assumptions, budget
 from ckd_core.planning.forecast import Chances, Forecast, groups_of
 from ckd_core.reports.document import Chart, Table
 from ckd_core.reports.population import board
-from ckd_core.reports.population.budget import budget_section
+from ckd_core.reports.population.board import budget_section
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.statistics.follow_up import FollowUp, censoring_weights

@@ -11,7 +11,7 @@ import pytest
 from ckd_core.access.actors import owner
 from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.features.blocks.registry import event_features
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import predict
 from ckd_core.progress import time_left
 from ckd_core.scoring import care
 from ckd_core.scoring.cohorts import study_cohort

@@ -6,17 +6,16 @@ from datetime import date
 import pandas as pd
 
 from ckd_core.care.assessment import Assessment, Change, HorizonRisk
+from ckd_core.care.findings import REFERRAL_CRITERIA
 from ckd_core.care.flags import ReferralAdvice, Verdict
 from ckd_core.care.plan import CareAction, CareState
-from ckd_core.care.rules import REFERRAL_CRITERIA
 from ckd_core.care.values import NO_EGFR_FOR_A_CHILD, acr_origin, acr_text, egfr_text, is_child
 from ckd_core.charts.theme import sentence
 from ckd_core.clinical.staging import KDIGO_RISK
 from ckd_core.explain.patient import UnrecordedReason
 from ckd_core.features.history import History
 from ckd_core.reports.clinic import patients as words
-from ckd_core.reports.clinic.fhir import risk_assessment
-from ckd_core.reports.clinic.referral import Referral, referral_html
+from ckd_core.reports.clinic.referral import Referral, referral_html, risk_assessment
 from ckd_core.reports.document import Section, Table, Text
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent

@@ -8,7 +8,7 @@ import pandas as pd
 from ckd_core.care.values import acr_origin, acr_text, egfr_text
 from ckd_core.charts.patient import stage_grid
 from ckd_core.charts.theme import sentence
-from ckd_core.explain.stages import NextStages
+from ckd_core.explain.changes import NextStages
 from ckd_core.reports.document import Chart, Section, Text
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.tiers.policy import percent

@@ -15,10 +15,9 @@ from ckd_core.clinical.results import numbers
 from ckd_core.evaluation import accuracy as measures
 from ckd_core.evaluation.accuracy import TOO_FEW, Interval, observed_over_expected, why_unmeasurable
 from ckd_core.evaluation.subgroups import AGE, CHRONIC_DISEASE, EVERYONE, NOT_RECORDED, by_subgroup, subgroups_of
-from ckd_core.reports.disclosure import starred
+from ckd_core.reports.disclosure import LEFT_OUT, NO_CHART, starred
 from ckd_core.reports.document import Chart, Note, Part, Table, Text
 from ckd_core.reports.models.evidence import Evidence, analysis
-from ckd_core.reports.suppression import LEFT_OUT, NO_CHART
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.flagging import Flagging
 from ckd_core.statistics.follow_up import FollowUp

@@ -7,9 +7,8 @@ from typing import Concatenate, ParamSpec
 
 import pandas as pd
 
-from ckd_core.reports.disclosure import EXACT, Disclosure, Gate
+from ckd_core.reports.disclosure import EXACT, LEFT_OUT, Disclosure, Gate
 from ckd_core.reports.document import Note, Part, Section, Text
-from ckd_core.reports.suppression import LEFT_OUT
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.statistics.follow_up import FollowUp
 from ckd_core.studies.horizons import Horizon

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ckd_core.models.predictions import Predictions
+from ckd_core.models.model import Predictions
 from ckd_core.models.scope import TrainedRange
 from ckd_core.records.baseline import VARIABLES
-from ckd_core.reports.disclosure import Disclosure
+from ckd_core.reports.disclosure import HIDDEN, Disclosure
 from ckd_core.reports.document import Note, Part, Section, Table, Text
-from ckd_core.reports.suppression import HIDDEN
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH
 from ckd_core.studies.study import Study
 from ckd_core.terminology.code_sets import CODE_SETS

@@ -9,10 +9,9 @@ from ckd_core.charts.curves import coarse_curves, curves_by_tier
 from ckd_core.charts.tiers import error_groups, lead_time_distribution, share_at_or_above
 from ckd_core.evaluation.characteristics import HOW_TESTED, HOW_TO_READ, characteristics
 from ckd_core.evaluation.errors import ErrorBreakdown, error_breakdown
-from ckd_core.reports.disclosure import starred
+from ckd_core.reports.disclosure import HIDDEN, LEFT_OUT, NO_CHART, SMALL, starred
 from ckd_core.reports.document import Chart, Note, Part, Table, Text
 from ckd_core.reports.models.evidence import Evidence, analysis
-from ckd_core.reports.suppression import HIDDEN, LEFT_OUT, NO_CHART, SMALL
 from ckd_core.reports.wording import NO_CURVES, decimal, share
 from ckd_core.statistics.arrays import BoolArray
 from ckd_core.statistics.curves import Counts, Estimate, risk_at

@@ -12,9 +12,8 @@ from ckd_core.evaluation.characteristics import characteristics
 from ckd_core.evaluation.comparison import Comparison, LaterPeriod, Result, candidate_label
 from ckd_core.evaluation.performance import Performance
 from ckd_core.explain.cohort import Drivers
-from ckd_core.reports.disclosure import EXACT, Disclosure, starred
+from ckd_core.reports.disclosure import EXACT, HIDDEN, LEFT_OUT, SMALL, Disclosure, any_small, starred
 from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
-from ckd_core.reports.suppression import HIDDEN, LEFT_OUT, SMALL, any_small
 from ckd_core.reports.wording import RETROSPECTIVE, decimal
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.horizons import Horizon

@@ -8,10 +8,10 @@ from ckd_core.charts.theme import patient_count, sentence
 from ckd_core.embeddings import learning
 from ckd_core.embeddings.corpus import MIN_RECORDS_PER_CODE
 from ckd_core.embeddings.embedding import Embedding
-from ckd_core.embeddings.stability import REPLICATES
+from ckd_core.embeddings.learning import REPLICATES
 from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, LEAST_EVENTS, LEAST_PATIENTS, ratio_text
+from ckd_core.reports.disclosure import any_small
 from ckd_core.reports.research import tables
-from ckd_core.reports.suppression import any_small
 from ckd_core.studies.horizons import Horizon
 
 # Hennig's (2008) guides to the mean Jaccard index.

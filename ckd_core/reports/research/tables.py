@@ -5,7 +5,7 @@ import pandas as pd
 
 from ckd_core.cohorts.cohort import Cohort
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
-from ckd_core.reports.suppression import masked, small_in_any
+from ckd_core.reports.disclosure import masked, small_in_any
 from ckd_core.reports.wording import decimal, share
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.curves import Timeline, risk_at

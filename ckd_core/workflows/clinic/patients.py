@@ -1,20 +1,23 @@
-"""One patient: their risks, the reasons and records behind them, and what guidelines suggest."""
+"""One patient, stored or typed in: their risks, the reasons and records behind them, and what guidelines suggest."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from ckd_core.access.actors import Action, Permission
+from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import require_patient, sees_everyone
 from ckd_core.care.assessment import Assessment, Change, HorizonRisk
 from ckd_core.care.flags import referral_advice
 from ckd_core.care.plan import action_plan
 from ckd_core.clinical.kfre import EQUATIONS
+from ckd_core.clinical.results import derive_acr, derive_egfr, numbers
 from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.cohorts.cohort import DIED
+from ckd_core.clinical.units import PLAUSIBLE, convert, is_plausible
+from ckd_core.cohorts.cohort import DIED, Cohort
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import shifts
@@ -23,18 +26,20 @@ from ckd_core.explain.patient import CodesOverTime, RiskExplanation, codes_over_
 from ckd_core.features import evidence
 from ckd_core.features.history import History, patient_history
 from ckd_core.features.matrix import series_totals
-from ckd_core.models.model import KFRE_HORIZONS
-from ckd_core.models.predictions import Predictions, predict, sample_rows
+from ckd_core.models.model import KFRE_HORIZONS, Predictions, predict, sample_rows
+from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.clinic.assessment import fhir_json, summary_html
 from ckd_core.scoring import care, changes
-from ckd_core.scoring.catalogue import ModelRef, death_run, load_death_model
-from ckd_core.scoring.in_service import current_policy
+from ckd_core.scoring.care import with_risks
+from ckd_core.scoring.catalogue import ModelRef, death_run, load_death_model, load_model
+from ckd_core.scoring.in_service import current_policy, policy_for
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic.reviews import reviews_of
 from ckd_core.workspace.cache import cached
+from ckd_core.workspace.shelf import Artefact
 
 _LEAST_FOR_AN_AVERAGE = 20
 
@@ -199,3 +204,44 @@ def _mean_risks(scoring: Scoring) -> dict[Horizon, float]:
 def _drivers(scoring: Scoring) -> Drivers:
     population = scoring.past or scoring.today
     return cohort_drivers(population.predictions(sample_rows(population.scored, SAMPLE)))
+
+
+@dataclass(frozen=True)
+class TypedValue:
+    """A value as typed; without a unit it is in the stored one."""
+
+    value: float
+    unit: str | None = None
+
+
+def calculate(
+    actor: Actor,
+    model: ModelRef,
+    entries: Mapping[str, TypedValue],
+    equation: str | None,
+    dataset: Artefact | None,
+) -> tuple[Assessment, Predictions]:
+    """`entries` are by column of `records.baseline`. Tiers are by the dataset's policy, else the default."""
+    actor.require(Permission.SEE_DEMO)
+    patient = _patient(entries)
+    predictions = predict(load_model(model), Cohort(patient))
+    facts = with_risks(patient, predictions, model, equation)
+    policy_at = partial(policy_for, actor, model, dataset=dataset)
+    return assess(predictions, facts, model, model.horizons[-1], policy_at, equation, None), predictions
+
+
+def _patient(entries: Mapping[str, TypedValue]) -> pd.DataFrame:
+    patient = pd.DataFrame({"patient_id": [""]})
+    for name, entry in entries.items():
+        values = np.array([float(entry.value)])
+        patient[name] = convert(name, values, entry.unit) if entry.unit else values
+        if not is_plausible(name, numbers(patient, name))[0]:
+            variable, (low, high) = VARIABLES[name], PLAUSIBLE.get(name, (0, 1))
+            raise Refused(
+                f"{variable.label} must be from {low:g} to {high:g} {variable.unit}. Check the value and its unit."
+            )
+    if "acr_mg_g" in entries:
+        patient["acr_unit"] = entries["acr_mg_g"].unit
+    derive_egfr(patient)
+    derive_acr(patient)
+    return patient

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ckd_core.explain.stages import NextStages, stage_risks
-from ckd_core.models.model import Model
-from ckd_core.models.predictions import all_features
+from ckd_core.explain.changes import NextStages, stage_risks
+from ckd_core.models.model import Model, all_features
 from ckd_core.scoring.catalogue import card_of, runs_in_service
 from ckd_core.scoring.cohorts import TodaysCohort
 from ckd_core.scoring.view import View

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ckd_core.access.actors import Action, Permission
 from ckd_core.care import flags
-from ckd_core.care.rules import RULES
+from ckd_core.care.findings import RULES
 from ckd_core.care.values import acr_text
 from ckd_core.explain.patient import main_reasons
 from ckd_core.reports.spreadsheet import excel_bytes

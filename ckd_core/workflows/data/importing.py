@@ -1,19 +1,24 @@
-"""Bring files in as a dataset. What the user says about their columns serves that dataset's later versions."""
+"""Bring files or DataFrames in as a dataset, with what the user has said about that dataset's columns."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path, PureWindowsPath
 
+import pandas as pd
+
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.ingest import importing
+from ckd_core.clinical.kfre import EQUATIONS, HORIZON_MONTHS
+from ckd_core.errors import Refused
+from ckd_core.ingest import frames, importing
 from ckd_core.ingest.files.clutter import has_other_suffix, is_document
 from ckd_core.ingest.proposal import NO_ANSWERS, ROLE, Answers, KeptAnswers, Proposal, changed_answers
 from ckd_core.ingest.report import read_answers
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.data.datasets import check_complete_through
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workspace import settings
@@ -178,3 +183,26 @@ def _for_the_log(key: str, earlier: str, later: str) -> str:
     if key.startswith("holds_"):
         return "what a table's codes are"
     return f"{key} from {earlier or 'none'} to {later or 'none'}" if key == ROLE or key.endswith("_unit") else key
+
+
+def import_frames(
+    actor: Actor,
+    tables: Mapping[str, pd.DataFrame],
+    name: str,
+    answers: Answers,
+    progress: Progress,
+    complete_through: date | None,
+) -> Artefact:
+    """Each is read as a file of that name would be. The files never leave the workspace."""
+    uploads = [Upload(f"{table}.parquet", frames.as_parquet(table, frame)) for table, frame in tables.items()]
+    with actor.workspace.temporary_folder() as folder:
+        return import_dataset(actor, write_uploads(uploads, folder), name, answers, progress, complete_through)
+
+
+def kfre_risks(patients: pd.DataFrame, region: str, variables: int) -> pd.DataFrame:
+    if (equation := EQUATIONS.get(f"kfre-{variables}-{region}")) is None:
+        forms = ", ".join(f"{each.region} ({len(each.inputs)})" for each in EQUATIONS.values())
+        raise Refused(f"There is no {variables}-variable KFRE for '{region}'. Choose from: {forms}.")
+    inputs = frames.equation_inputs(patients, equation.inputs)
+    risks = {f"risk_{Horizon(months).key}": equation.risk(inputs, months) for months in HORIZON_MONTHS}
+    return pd.DataFrame({**risks, "not_scored_reason": equation.why_not(inputs).to_numpy()}, patients.index)

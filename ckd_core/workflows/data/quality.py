@@ -15,7 +15,7 @@ from ckd_core.ingest.quality.measuring import Quality, count_tested, measure_qua
 from ckd_core.models.sufficiency import LEAST_EVENT_FREE, LEAST_EVENTS, default_horizons, require_enough
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.reports.data.quality import QualityReview, Support, Use
-from ckd_core.reports.suppression import SMALL
+from ckd_core.reports.disclosure import SMALL
 from ckd_core.scoring import catalogue
 from ckd_core.scoring.cohorts import longest_cohort, table_cohort
 from ckd_core.scoring.sources import PatientSource, source_of

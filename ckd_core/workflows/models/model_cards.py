@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from ckd_core.access.actors import Permission
 from ckd_core.access.datasets import contents
-from ckd_core.reports.disclosure import Disclosure
+from ckd_core.reports.disclosure import WHAT_IS_HIDDEN, Disclosure
 from ckd_core.reports.document import Note, Section, Text, html
 from ckd_core.reports.models import model_card, runs
-from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import View

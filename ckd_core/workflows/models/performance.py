@@ -11,7 +11,7 @@ from ckd_core.access.datasets import contents, list_datasets, versions
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import LaterPeriod
 from ckd_core.evaluation.performance import Performance, measure
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import predict
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.document import Section

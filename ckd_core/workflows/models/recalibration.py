@@ -3,7 +3,7 @@
 from ckd_core.access.actors import Action, Permission
 from ckd_core.errors import Refused
 from ckd_core.evaluation.drift import profile
-from ckd_core.models.predictions import rescored
+from ckd_core.models.model import rescored
 from ckd_core.models.recalibration import corrected, fit_correction
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import ModelRef, find_model, original_of

@@ -15,8 +15,7 @@ from ckd_core.features.blocks.registry import event_blocks
 from ckd_core.features.columns import study_predictors
 from ckd_core.models import training
 from ckd_core.models.learners.registry import USUAL, learner_named
-from ckd_core.models.model import Model
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import Model, predict
 from ckd_core.models.sufficiency import default_horizons, too_early, within_reach
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Contents, Shape

@@ -8,8 +8,7 @@ import numpy as np
 from ckd_core.access.actors import Action, Permission
 from ckd_core.clinical.results import numbers
 from ckd_core.errors import Refused
-from ckd_core.models.model import Model
-from ckd_core.models.predictions import predict
+from ckd_core.models.model import Model, predict
 from ckd_core.planning.budget import Assumptions, Budget, budget
 from ckd_core.planning.forecast import (
     ASSUMED_ERROR,
@@ -24,7 +23,7 @@ from ckd_core.planning.forecast import (
 from ckd_core.planning.prevalence import alive_with, has_condition, lives_until
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.population import board
-from ckd_core.reports.population.budget import budget_section
+from ckd_core.reports.population.board import budget_section
 from ckd_core.scoring.catalogue import death_run, load_death_model
 from ckd_core.scoring.in_service import current_policy, policy_history, views_in_service
 from ckd_core.scoring.populations import ScoredPatients

@@ -11,8 +11,7 @@ from pydantic import TypeAdapter
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, list_datasets, open_dataset, require_patient
 from ckd_core.embeddings.embedding import Embedding, OwnName, names_by_cluster, told_apart
-from ckd_core.embeddings.learning import learn_embedding
-from ckd_core.embeddings.stability import cluster_stability, replicate_trees
+from ckd_core.embeddings.learning import cluster_stability, learn_embedding, replicate_trees
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape

@@ -13,11 +13,10 @@ from ckd_core.evaluation.comparison import Result, candidate_label
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.replication.associations import run_associations
 from ckd_core.replication.experiments import run_experiments
-from ckd_core.reports.disclosure import EXACT, Disclosure
+from ckd_core.reports.disclosure import EXACT, WHAT_IS_HIDDEN, Disclosure
 from ckd_core.reports.document import Note, Section, Text, html
 from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.models.evidence import Evidence
-from ckd_core.reports.suppression import WHAT_IS_HIDDEN
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.catalogue import RunCard, card_of, runs_on
 from ckd_core.scoring.cohorts import StudyCohort, table_cohort
