@@ -30,7 +30,7 @@ from ckd_core.workspace.workspace import Workspace
 
 MEMORY_BYTES = 2 << 30
 DISK_BYTES = 1 << 30
-DISK_PER_DATASET_BYTE = 12
+DISK_PER_DATASET_BYTE = 5
 """The disk's allowance grows with the datasets, whose own files are compressed."""
 
 # Figures and fitted trees do not say how large they are.
