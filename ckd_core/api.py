@@ -153,7 +153,10 @@ def import_data(
 
 
 def site(*, region: str | None = None, default_dataset: str | None = None, reason: str = "") -> Site:
-    """The site's settings, after any change: `region, kfre, default_dataset`. A new default needs a `reason`."""
+    """The site's settings, after any change: `region, kfre, default_dataset, on_another_region`.
+
+    A new default needs a `reason`.
+    """
     return scripting.site_settings(_owner(), region, default_dataset, reason)
 
 

@@ -12,7 +12,7 @@ from ckd_core.workflows.jobs import jobs
 from pages.widgets import selection
 from pages.widgets.import_report import VOLUME, import_report
 from pages.widgets.progress import offer_to_run_again
-from pages.widgets.text import plain, table
+from pages.widgets.text import plain, table, warn
 
 _WORK = {
     jobs.JobKind.IMPORT: "Importing",
@@ -67,6 +67,8 @@ if actor.may(Permission.SET_POLICY):
         if st.button(plain(f"Make '{dataset.name}' the default"), disabled=dataset.name == now.default_dataset):
             site.set_default_dataset(actor, dataset.name, reason)
             st.rerun()
+    for name in now.on_another_region:
+        warn(f"'{name}' stays on another region's KFRE, until you put this region's in service for it.")
     with st.expander(f"The site's KFRE region: {REGIONS.get(now.region or '', 'not chosen')}"):
         st.write(
             "The region's KFRE serves every uploaded dataset until a model is put in service for it. A new region "

@@ -40,6 +40,8 @@ if not files:
     dataset = selection.current().dataset
     if dataset and dataset.name == st.session_state.get("imported"):
         st.success(plain(f"Imported '{dataset.name}', version {dataset.version}."), icon=":material/check_circle:")
+        if dataset.version == 1 and site.default_dataset(actor) == dataset:
+            st.caption("As the site's first dataset, it is what everyone's pages open on. Datasets can change that.")
         contents = datasets.contents(actor, dataset)
         with st.container(horizontal=True):
             if selection.current().view:

@@ -2,7 +2,7 @@
 
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, list_datasets
-from ckd_core.clinical.kfre import REGIONS
+from ckd_core.clinical.kfre import EQUATIONS, REGIONS
 from ckd_core.errors import Refused
 from ckd_core.models.model import KFRE_HORIZONS
 from ckd_core.records.baseline import KIDNEY_FAILURE
@@ -55,6 +55,15 @@ def _carry_cutoffs(actor: Actor, dataset: str, before: str, after: str) -> None:
         old, new = (policies.Subject(dataset, equation_of(each), horizon.key) for each in (before, after))
         if published := policies.history(database, old):
             policies.append(database, new, published[0], len(policies.history(database, new)), reason, actor.name)
+
+
+def kept_on_another_region(actor: Actor) -> tuple[str, ...]:
+    """The uploads for which someone has decided on a form of KFRE that is not the region's."""
+    chosen, database = region(actor), actor.workspace.database
+    uploads = (each.name for each in list_datasets(actor) if chosen and not each.synthetic)
+    decided = {name: services.latest(database, name).get(KIDNEY_FAILURE) for name in uploads}
+    forms = {name: EQUATIONS.get(decision.model or "") for name, decision in decided.items() if decision}
+    return tuple(name for name, form in forms.items() if form and form.region != chosen)
 
 
 def default_dataset(actor: Actor) -> Artefact | None:

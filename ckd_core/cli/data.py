@@ -89,6 +89,8 @@ def import_files(
         return
     patients = f": {report.patients:,} patients" if report.patients else ""
     print(f"Imported '{dataset.name}', version {dataset.version}{patients}.", *review_lines(review), sep="\n")
+    if dataset.version == 1 and scripting.site_settings(owner()).default_dataset == dataset.name:
+        print("\nAs the site's first dataset, it is what everyone's pages open on. ckd site can change that.")
     if set_aside_file:
         print(f"\nWhat was set aside is listed in {set_aside_file}.")
     elif count := report.rows_set_aside + report.values_set_aside:

@@ -28,7 +28,8 @@ def site(
     now = site_settings(owner(), region, default_dataset, reason)
     chosen = f"{now.region}, which gives {now.kfre}" if now.region else "not chosen. Use --region."
     default = now.default_dataset or "none. Use --default-dataset."
-    print_result(as_json, now, f"Region: {chosen}", f"Default dataset: {default}")
+    kept = [f"'{name}' stays on another region's KFRE, until you use ckd service." for name in now.on_another_region]
+    print_result(as_json, now, f"Region: {chosen}", *kept, f"Default dataset: {default}")
 
 
 def list_datasets(as_json: AsJson = False) -> None:

@@ -1,5 +1,6 @@
 """What the import makes of some files, and what the user says in reply."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ckd_core.records.dataset import Shape
@@ -32,8 +33,22 @@ def kept_under(key: str, header: str) -> str:
     return "" if key in _ABOUT_THE_FILES else header
 
 
+def respelt(kept: KeptAnswers, headers: Collection[str]) -> KeptAnswers:
+    """Under these headers, where one differs only in case or spacing from a column that is no longer among them."""
+    spellings = {_folded(header): header for header in headers if header not in kept}
+    return {
+        (header if header in headers else spellings.get(_folded(header), header)): dict(answers)
+        for header, answers in kept.items()
+    }
+
+
+def _folded(header: str) -> str:
+    return " ".join(header.casefold().split())
+
+
 def changed_answers(before: KeptAnswers, after: KeptAnswers) -> list[tuple[str, str, str]]:
     """The key, and the earlier and later answer, of each that differs. One that is absent is ""."""
+    before = respelt(before, after)
     return [
         (key, earlier, later)
         for header in before | after

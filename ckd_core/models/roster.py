@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from ckd_core.records.identity import row_keys
 from ckd_core.statistics.arrays import IntArray
@@ -15,6 +16,8 @@ FINAL = -1
 _NO_KEY = 0
 _MOST_CHANCE_MATCHES = 0.001
 _MOST_COPIES = 5
+_COMMON = "common_inputs_and_outcome"
+_LEAST_RETURNING_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,27 +36,37 @@ class Roster:
             counts = table[values].value_counts().to_numpy(float)
             if rivals * (counts @ (counts - 1)) > _MOST_CHANCE_MATCHES * others * len(table):
                 table[key] = _NO_KEY
-        return cls(table.assign(fold=folds))
+        return cls(table.assign(fold=folds, has_a_double=table[_COMMON].duplicated(keep=False)))
 
     def __add__(self, other: "Roster") -> "Roster":
         return Roster(pd.concat([self.table, other.table], ignore_index=True))
 
     def folds(self, patients: pd.DataFrame, predictors: Sequence[str]) -> IntArray:
         """For each patient, the fold whose fit never saw them, or `FINAL` for a stranger."""
-        folds, copies = np.full(len(patients), FINAL), patients["copy"].to_numpy()
+        folds = np.full(len(patients), FINAL)
         for key, wanted in _keys(patients, predictors).items():
             rows = np.flatnonzero((folds == FINAL) & (wanted != _NO_KEY))
-            if key == "inputs_in_dataset":
+            if key in ("outcome_in_dataset", "inputs_in_dataset"):
                 # There, a new id is a new patient.
                 rows = rows[~patients["real_id"].to_numpy()[rows]]
             if not len(rows) or (key == "inputs" and (folds == FINAL).all()):
+                continue
+            if key == _COMMON and not self._beyond_chance(wanted.iloc[rows]):
                 continue
             known = self.table[[key, "fold"]].sort_values(key, kind="stable")
             first, after = (known[key].searchsorted(wanted.iloc[rows], side) for side in ("left", "right"))
             rows, first, count = (each[after > first] for each in (rows, first, after - first))
             # Identical rows are interchangeable, so pairing them off in order gives the results of training again.
-            folds[rows] = known["fold"].to_numpy()[first + copies[rows] % count]
+            copies = patients["copy"] if key == "whole" else wanted.groupby(wanted).cumcount()
+            folds[rows] = known["fold"].to_numpy()[first + copies.to_numpy()[rows] % count]
         return folds
+
+    def _beyond_chance(self, wanted: pd.Series) -> bool:
+        """Whether more match than would among strangers, who do so as often as a training patient has a double."""
+        matched, chance = int(wanted.isin(self.table[_COMMON]).sum()), float(self.table["has_a_double"].mean())
+        excess = matched - chance * len(wanted)
+        unlikely = bdtrc(matched - 1, len(wanted), chance) < _MOST_CHANCE_MATCHES
+        return bool(unlikely and excess > _LEAST_RETURNING_SHARE * (1 - chance) * len(wanted))
 
 
 def first_rows(patients: pd.DataFrame) -> IntArray:
@@ -70,17 +83,22 @@ def first_rows(patients: pd.DataFrame) -> IntArray:
 def _keys(patients: pd.DataFrame, predictors: Sequence[str]) -> pd.DataFrame:
     """In the order in which they are tried.
 
-    The last four outlast a change of unused columns or of follow-up. `inputs` is the weakest, so it counts only in a
-    table where another key has found someone.
+    A whole row outranks an id alone, since rows that are numbered from 1 may have been sorted and numbered again. Those
+    made from the inputs outlast a change of unused columns or of follow-up. `inputs` is the weakest, so it counts only
+    in a table where another key has found someone.
     """
     real, own_id, dataset = (patients[name].to_numpy() for name in ("real_id", "id_key", "dataset_key"))
     inputs = row_keys(patients.filter(["start_key"] if "start_key" in patients else predictors))
+    whole, outcome = patients["patient_key"].to_numpy(), inputs + row_keys(patients.filter(["followup_days", "event"]))
     return pd.DataFrame(
         {
+            "id_and_whole": np.where(real, own_id + whole, _NO_KEY),
+            "whole": whole,
             "id_in_dataset": np.where(real, own_id + dataset, _NO_KEY),
-            "whole": patients["patient_key"].to_numpy(),
             "id_and_inputs": np.where(real, own_id + inputs, _NO_KEY),
-            "inputs_and_outcome": inputs + row_keys(patients.filter(["followup_days", "event"])),
+            "inputs_and_outcome": outcome,
+            "outcome_in_dataset": outcome + dataset,
+            _COMMON: outcome,
             "inputs_in_dataset": inputs + dataset,
             "inputs": inputs,
         }

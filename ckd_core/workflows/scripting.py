@@ -34,6 +34,8 @@ class Site:
     region: str | None
     kfre: str | None
     default_dataset: str | None
+    on_another_region: tuple[str, ...]
+    """The datasets that a decision keeps on another region's KFRE."""
 
 
 def site_settings(
@@ -47,7 +49,12 @@ def site_settings(
     if region is not None:
         site.set_region(actor, region, reason)
     region, default = site.region(actor), site.default_dataset(actor)
-    return Site(region, region and site.equation_of(region), default.name if default else None)
+    return Site(
+        region,
+        region and site.equation_of(region),
+        default.name if default else None,
+        site.kept_on_another_region(actor),
+    )
 
 
 def training_request(

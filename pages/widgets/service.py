@@ -52,7 +52,7 @@ def _form(view: View) -> None:
     if status.decision and status.decision.model == view.model.key:
         inform("This model is in service. To replace it, choose another above.")
         return
-    for caution in service.cautions(view.model):
+    for caution in service.cautions(view):
         warn(caution)
     policy, carry = service.starting_policy(view), True
     if own.version and own.rules != policy.rules and st.toggle(f"Use this model's own {own.label} instead"):
@@ -60,8 +60,9 @@ def _form(view: View) -> None:
     replaces = f"It replaces {status.model.label}." if status.model else "It replaces no other model."
     if status.model and status.model.key == view.model.key:
         replaces = "It serves already. A decision keeps it in service even if the site's region changes."
-    carried = carry and status.model and view.horizon in status.model.horizons
-    origin = "The cutoffs in force are carried over" if carried else "It starts with cutoffs of its own"
+    origin = f"Its cutoffs for {view.horizon.label} start from {policy.label}"
+    if carry and status.model and view.horizon == status.model.horizons[-1]:
+        origin = "The cutoffs in force are carried over"
     st.write(plain(f"For {view.question}. {replaces} {origin}: {policy_in_words(policy)}."))
     cutoffs = Cutoffs(cutoff_inputs(policy.cutoffs, f"{key}:{hash(policy.rules)}"), policy.cutoffs.names)
     with st.spinner("Finding who would change tier"):

@@ -53,6 +53,33 @@ def test_a_table_without_ids_or_egfr_that_is_sorted_and_imported_again_is_still_
     assert auc("sorted") == pytest.approx(auc("first"), abs=1e-9)
 
 
+def coarse(patients, seed=0):
+    """So few values that most patients share their inputs, and many their follow-up too."""
+    table = made_up.registry(patients, seed).drop(columns=["patient_id", "egfr", "acr_mg_g"])
+    return table.assign(followup_days=np.ceil(table["followup_days"] / 60) * 60)
+
+
+@pytest.mark.parametrize("name", ["first", "again"], ids=["next version", "another dataset"])
+def test_a_table_of_common_values_is_still_held_out_when_it_is_sorted_and_gains_a_column(upload, name):
+    upload(coarse(2000), "first")
+    trained("first", "random-forest")
+    held_out = auc("first")
+    upload(coarse(2000).sort_values("age").assign(clinic=np.resize(list("ABCDEFG"), 2000)), name)
+    # Rows that differ only in a death may swap folds.
+    assert auc(name) == pytest.approx(held_out, abs=1e-4) and (folds(name) != FINAL).all()
+    upload(coarse(2000, seed=1).assign(clinic="A"), "strangers")
+    assert (folds("strangers") == FINAL).all()
+
+
+def test_rows_that_are_sorted_and_numbered_again_are_still_held_out(upload):
+    table, numbers = made_up.registry(1200), np.arange(1, 1201)
+    upload(table.assign(patient_id=numbers), "first")
+    trained("first", "random-forest")
+    held_out = auc("first")
+    upload(table.sort_values("age").assign(patient_id=numbers), "first")
+    assert auc("first") == pytest.approx(held_out, abs=1e-9)
+
+
 def test_the_other_part_of_a_real_cohort_are_strangers(upload, shared):
     table = pd.read_csv(shared("data/uk-primary-care/cohort.csv"))
     other = np.random.default_rng(0).random(len(table)) < 0.27

@@ -124,6 +124,15 @@ def test_a_change_of_answer_is_audited_without_the_header(bring):
     ]
 
 
+def test_answers_outlast_a_change_of_case_or_spacing_in_a_header(bring, saved):
+    text = "patient_id,age,sex,egfr,GFR2,ACR,HIV status\nA,60,F,42,27,10,yes\n"
+    bring("west", text, Answers({"GFR2": "egfr", "HIV status": "ignore"}, METRIC.choices))
+    retyped = text.replace("GFR2,ACR,HIV status", "gfr2,acr,HIV  Status")
+    update_dataset(owner(), saved(retyped), "west")
+    assert (stored("west")["egfr"], stored("west")["acr_mg_g"]) == pytest.approx((27, 88.4))
+    assert not [column for column in stored("west").index if "hiv" in column.lower()]
+
+
 def test_answers_go_with_their_dataset(bring):
     bring("west", LIST, CUSTOMARY)
     bring("east", LIST, METRIC)

@@ -192,7 +192,7 @@ def test_another_outcome_takes_no_cutoffs_and_a_useless_model_is_called_so(uploa
 
 def test_a_model_that_its_run_did_not_recommend_is_called_so(clinic):
     card = catalogue.card_of(train(learner=None))
-    cautions = {each: service.cautions(catalogue.find_model(owner(), f"ours/{each}")) for each in card.learners}
+    cautions = {each: service.cautions(open_view(owner(), "clinic", f"ours/{each}")) for each in card.learners}
     assert [each for each in card.learners if not cautions[each]] == [card.comparison.recommended]
 
 
@@ -213,11 +213,21 @@ def test_a_new_region_keeps_the_cutoffs_and_leaves_a_chosen_model_alone(clinic, 
     decided, rules = upload("decided"), current_policy(open_view(owner(), clinic, KFRE)).rules
     service.serve(open_view(owner(), decided, KFRE), "Ours whatever the region")
     shown = json.loads(ckd("site", "--region", "uk", "--reason", "We were wrong", "--json").out)
-    assert shown == {"region": "uk", "kfre": "kfre-4-uk", "default_dataset": "clinic"}
+    assert shown == {"region": "uk", "kfre": "kfre-4-uk", "default_dataset": "clinic", "on_another_region": ["decided"]}
     (view,) = views_in_service(owner(), clinic)
     assert (view.model.name, current_policy(view).rules) == ("kfre-4-uk", rules)
     assert seen_in(decided)[0] == [KFRE]
     assert search_log(owner(), Search("We were wrong", (Action.SETTING,)))[0] == 1
+
+
+def test_cutoffs_that_another_horizon_leaves_behind_are_named_and_come_back(clinic):
+    published = current_policy(open_view(owner(), clinic, KFRE)).rules
+    train(name="short", horizons=(TWO_YEARS,))
+    train(name="long")
+    change = service.serve(open_view(owner(), clinic, "short/logistic"), "Two years suit us")
+    assert "from risk within 5 years to risk within 2 years" in change.cautions[0] and "East" in change.cautions[0]
+    service.serve(open_view(owner(), clinic, "long/logistic"), "Five years again")
+    assert current_policy(open_view(owner(), clinic, "long/logistic")).rules == published
 
 
 def opens_on():

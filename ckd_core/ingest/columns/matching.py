@@ -9,7 +9,7 @@ from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import is_latest, recognise, words
 from ckd_core.ingest.files.tables import FileTable
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.proposal import OUTCOME, ROLE
+from ckd_core.ingest.proposal import OUTCOME, ROLE, respelt
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome
@@ -52,6 +52,8 @@ class Matched:
 
 def match_tables(tables: Sequence[FileTable], ledger: ImportLog) -> list[Matched]:
     headers = {header for table in tables for header in table.headers}
+    ledger.answers = replace(ledger.answers, kept=respelt(ledger.answers.kept, headers))
+    ledger.kept = respelt(ledger.kept, headers)
     chosen: dict[str, str] = {}
     for typed, role in ledger.answers.roles.items():
         if role not in ROLES:

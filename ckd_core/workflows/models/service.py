@@ -49,11 +49,18 @@ def service_history(actor: Actor, dataset: Artefact) -> list[Decision]:
     return services.history(actor.workspace.database, dataset.name)
 
 
-def cautions(model: ModelRef) -> tuple[str, ...]:
-    """What its own training run holds against putting a model in service."""
+def cautions(view: View) -> tuple[str, ...]:
+    """What to know before putting a model in service: a change of horizon, and what its run holds against it."""
+    model, serving, found = view.model, service_status(view.actor, view.dataset, view.model.outcome).model, []
+    if serving and (now := serving.horizons[-1]) != view.horizon:
+        left = policy_in_words(policy_for(view.actor, serving, now, view.dataset))
+        found.append(
+            f"The worklist changes from risk {now.within} to risk {view.horizon.within}, "
+            f"so the cutoffs in force ({left}) do not apply to it."
+        )
     if model.run is None or model.is_equation:
-        return ()
-    comparison, found = card_of(model.run).comparison, []
+        return tuple(found)
+    comparison = card_of(model.run).comparison
     if comparison.recommended != model.candidate:
         found.append(f"This is not the recommended model: {candidate_label(comparison.recommended)} is.")
     results = {each.candidate: each.performance for each in comparison.results if each.horizon == model.horizons[-1]}
@@ -67,11 +74,18 @@ def cautions(model: ModelRef) -> tuple[str, ...]:
 
 
 def starting_policy(view: View, carry: bool = True) -> Policy:
-    """With `carry`, the policy in force for this outcome and horizon, if there is one. Else the model's own."""
-    serving = service_status(view.actor, view.dataset, view.model.outcome).model
-    if carry and serving and view.horizon in serving.horizons:
-        return policy_for(view.actor, serving, view.horizon, view.dataset)
+    """With `carry`, the policy of the latest model in service that had this horizon. Else the model's own."""
+    if carry and (earlier := carried_from(view)):
+        return policy_for(view.actor, earlier, view.horizon, view.dataset)
     return current_policy(view)
+
+
+def carried_from(view: View) -> ModelRef | None:
+    """The latest model to have served for this outcome that gives a risk at this horizon."""
+    decided = [each for each in service_history(view.actor, view.dataset) if each.outcome == view.model.outcome]
+    served = [service_status(view.actor, view.dataset, view.model.outcome).model]
+    served += [model_with_key(view.actor, each.replaced) for each in decided]
+    return next((model for model in served if model and view.horizon in model.horizons), None)
 
 
 def tier_changes(view: View, cutoffs: Cutoffs, carry: bool = True) -> pd.DataFrame:
@@ -97,10 +111,10 @@ def serve(view: View, reason: str) -> ServiceChange:
     view = open_view(view.actor, view.dataset, view.model.exact_name)
     status = service_status(view.actor, view.dataset, view.model.outcome)
     policy, own = starting_policy(view), current_policy(view)
-    counts = tier_changes(view, policy.cutoffs)
+    counts, to_know = tier_changes(view, policy.cutoffs), cautions(view)
     put_in_service(view, policy.cutoffs, reason, status.version, own.version)
     about = view.dataset.name, view.model.exact_name, view.model.outcome, view.horizon.key
-    return ServiceChange(*about, policy_in_words(policy), changed_tier(counts), cautions(view.model), counts)
+    return ServiceChange(*about, policy_in_words(policy), changed_tier(counts), to_know, counts)
 
 
 def put_in_service(
