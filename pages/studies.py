@@ -19,7 +19,7 @@ from ckd_core.workflows.research import pseudonymised, reporting
 from pages.widgets import navigation, selection
 from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch
-from pages.widgets.service import service_dialog
+from pages.widgets.service import offer_service
 from pages.widgets.text import open_tab, plain, section, table, titled
 from pages.widgets.training import study_form, table_form
 
@@ -80,8 +80,7 @@ if offered:
         serving = next((each for each in offered if each.in_service), None)
         unchanged = "None of these models is in service: training changes no worklist."
         st.write(plain(f"{serving.label} is in service." if serving else unchanged))
-        if st.button("Put in service", type="secondary" if serving else "primary"):
-            service_dialog(actor, dataset, sorted(offered, key=lambda each: each.in_service))
+        offer_service(actor, dataset, sorted(offered, key=lambda each: each.in_service), urged=not serving)
 
 card = catalogue.card_of(run)
 report = reporting.stored_report(view)

@@ -18,6 +18,8 @@ from pages.widgets import selection
 from pages.widgets.text import inform, plain, show_error, table, warn
 from pages.widgets.tiers import cutoff_inputs
 
+_OFFERED = "offered-for-service"
+
 
 def last_seen(key: str, version: int) -> int:
     """The version on the screen before this run. A button acts on that, so it cannot undo a newer change unseen."""
@@ -27,13 +29,27 @@ def last_seen(key: str, version: int) -> int:
 
 
 def done(dataset: Artefact, message: str, model: ModelRef | None) -> NoReturn:
+    _close()
     selection.select(dataset.name, model)
     st.session_state["announcement"] = message
     st.rerun()
 
 
-@st.dialog("Put in service", width="large")
-def service_dialog(actor: Actor, dataset: Artefact, models: Sequence[ModelRef]) -> None:
+def offer_service(actor: Actor, dataset: Artefact, models: Sequence[ModelRef], urged: bool) -> None:
+    """The dialog stays open when the page is drawn again, as it is when a job ends."""
+    subject = dataset.name, {model.key for model in models}
+    if st.button("Put in service", type="primary" if urged else "secondary"):
+        st.session_state[_OFFERED] = subject
+    if st.session_state.get(_OFFERED) == subject:
+        _dialog(actor, dataset, models)
+
+
+def _close() -> None:
+    st.session_state.pop(_OFFERED, None)
+
+
+@st.dialog("Put in service", width="large", on_dismiss=_close)
+def _dialog(actor: Actor, dataset: Artefact, models: Sequence[ModelRef]) -> None:
     model = st.selectbox("Model to put in service", models, format_func=selection.model_label)
     service_form(open_view(actor, dataset, model.exact_name))
 

@@ -47,8 +47,10 @@ def move_and_save_the_cutoffs(dashboard):
     dashboard.click("Publish")
     dashboard.confirm("Fewer places")
     dashboard.shows("policy 1")
+    dataset = dashboard.main.get_by_role("combobox", name="Dataset").input_value()
     dashboard.server.restart()
     dashboard.visit()
+    dashboard.choose("Dataset", dataset)
     dashboard.shows("Intermediate: 3.5% to under 29%")
     dashboard.open("Cutoffs")
     assert dashboard.cards() == after
