@@ -19,7 +19,7 @@ from ckd_core.workspace.engines import BUSY, DISK_FULL, WAIT_SECONDS, plain_fail
 MIGRATIONS = Path(__file__).parent / "migrations"
 _REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("*.py"))
 REVISION = _REVISIONS[-1]
-_Row = TypeVar("_Row")
+_Fetched = TypeVar("_Fetched")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 _MIGRATING = threading.Lock()
 _ADVISORY_LOCK = int.from_bytes(b"ckd")
@@ -66,7 +66,7 @@ class Database:
         finally:
             self._queue.release()
 
-    def fetch(self, kind: type[_Row], query: Select[Any]) -> list[_Row]:
+    def fetch(self, kind: type[_Fetched], query: Select[Any]) -> list[_Fetched]:
         """Each row as a dataclass with fields of the same names. Times are stored as ISO text."""
         with self.reading() as connection:
             return list(map(_adapter(kind).validate_python, map(dict, connection.execute(query).mappings())))

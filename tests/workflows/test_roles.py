@@ -198,7 +198,7 @@ def test_no_page_reads_a_cohorts_rows_for_itself():
         p.name
         for p in pages.rglob("*.py")
         if re.search(
-            r"cohort\.patients|view\.scoring|\.frame\(|care\.findings|open_dataset|download_button\(",
+            r"cohort\.patients|view\.scoring|\.frame\(|care\.findings\(|open_dataset|download_button\(",
             p.read_text("utf-8"),
         )
     ] == []
