@@ -97,7 +97,7 @@ def _move_rows(root, url):
     source, target = pairing.database_for(root, None), pairing.database_for(root, url)
     source.migrate()
     with source.reading() as old, target.writing() as new:
-        target.migrate()
+        target.migrate(with_files=False)
         for table in tables.metadata.sorted_tables:
             if rows := [dict(row) for row in old.execute(select(table)).mappings()]:
                 new.execute(insert(table), rows)
