@@ -1,7 +1,7 @@
 """Put a model in service: the one form for it, on the Studies and Models pages."""
 
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import streamlit as st
 
@@ -38,8 +38,8 @@ def done(dataset: Artefact, message: str, model: ModelRef | None) -> NoReturn:
 def offer_service(actor: Actor, dataset: Artefact, models: Sequence[ModelRef], urged: bool) -> None:
     """The dialog stays open when the page is drawn again, as it is when a job ends."""
     subject = dataset.name, {model.key for model in models}
-    if st.button("Put in service", type="primary" if urged else "secondary"):
-        st.session_state[_OFFERED] = subject
+    kind: Literal["primary", "secondary"] = "primary" if urged else "secondary"
+    st.button("Put in service", type=kind, on_click=st.session_state.update, args=({_OFFERED: subject},))
     if st.session_state.get(_OFFERED) == subject:
         _dialog(actor, dataset, models)
 
