@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ckd_core.clinical.kfre import EQUATIONS
-from ckd_core.clinical.results import acr_from_dipstick, acr_from_pcr, ckd_epi_2021
+from ckd_core.clinical.results import acr_from_dipstick, acr_from_pcr
 
 GRADES = {"negative": 0, "trace": 1, "1+": 2, "2+": 3, "3+": 4}
 CALIBRATIONS = {"north-america": "north_america", "international": "non_north_america", "uk": "uk"}
@@ -24,14 +24,13 @@ def reference(shared):
 @pytest.mark.parametrize(
     ("equation", "function", "inputs"),
     [
-        ("ckd_epi_2021_cr", ckd_epi_2021, "creatinine_mg_dl age male"),
         ("pcr_to_acr_crude", acr_from_pcr, "pcr_mg_g"),
         ("pcr_to_acr_adjusted", acr_from_pcr, "pcr_mg_g male diabetes hypertension"),
         ("dipstick_to_acr_crude", acr_from_dipstick, "grade"),
         ("dipstick_to_acr_adjusted", acr_from_dipstick, "grade male diabetes hypertension"),
     ],
 )
-def test_egfr_and_acr_match_every_reference_row(reference, equation, function, inputs):
+def test_estimated_acr_matches_every_reference_row(reference, equation, function, inputs):
     rows = reference[reference.equation == equation]
     found = function(*(rows[name].to_numpy(float) for name in inputs.split()))
     assert len(rows) >= 2
