@@ -69,6 +69,8 @@ _FILES = {
         "esrd_causes",
         "kidney_events",
         "study_groups",
+        "care_drugs",
+        "care_conditions",
     )
 }
 _ENTRIES = {name: SetDefinition(**entry) for entries in _FILES.values() for name, entry in entries.items()}
