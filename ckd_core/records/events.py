@@ -58,6 +58,8 @@ class Setting(StrEnum):
 
     INPATIENT = "inpatient"
     EMERGENCY = "emergency"
+    DIALYSIS = "dialysis"
+    """Care in a dialysis unit, which is no stay in hospital."""
     OUTPATIENT = "outpatient"
     NEPHROLOGY = "nephrology"
     """An outpatient visit to a nephrologist."""

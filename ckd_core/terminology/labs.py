@@ -28,14 +28,20 @@ _UNIT = re.compile(
 )
 # Words that do not change which test is meant. Any other word does: "creatinine clearance", "ionised calcium".
 _FILLER = re.compile(
-    r"serum|plasma|blood|whole|venous|level|result|test|random|spot|fasting|estimated|predicted|calculated|direct"
+    r"serum|plasma|whole|venous|level|result|test|random|spot|fasting|estimated|predicted|calculated|direct"
     r"|mass|presence|in|or|by|to|ckd|epi|mdrd|2009|2021"
 )
+_OF_URINE = {"urine", "urinalysis", "ua", "dipstick", "dip", "strip"}
+
+GRADED = ("dipstick", "urine_blood")
+"""The tests whose result is a dipstick's grade, and has no unit."""
 
 
 def _words(name: str) -> frozenset[str]:
     words = re.findall(r"[^\W_]+", re.sub("[/:]", " ratio ", _UNIT.sub(" ", name.lower())))
-    return frozenset(word for word in words if not _FILLER.fullmatch(word))
+    kept = frozenset(word for word in words if not _FILLER.fullmatch(word))
+    # Blood is the specimen, except in a test of urine, where it is what is looked for.
+    return kept if kept & _OF_URINE else kept - {"blood"}
 
 
 _ENTRIES = data_file("labs")

@@ -16,7 +16,7 @@ from ckd_core.ingest.values.units import ask_unit, note_disagreement, unit_by_me
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import System
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.terminology.labs import LABS, lab_of
+from ckd_core.terminology.labs import GRADED, LABS, lab_of
 
 _ASSAYS = {
     **dict.fromkeys(("stated", "written", "named", "written_unit", "measure", "given_unit"), pa.string()),
@@ -27,6 +27,7 @@ _DERIVED = {
     "pcr": "ACR was estimated from PCR (Sumida 2020)",
     "dipstick": "ACR was estimated from the dipstick (Sumida 2020)",
 }
+_GRADED = f"measure IN {GRADED}"
 _AGE = (
     "year(date) - year(birth_date) - (month(date) * 100 + day(date) < month(birth_date) * 100 + day(birth_date))::INT"
 )
@@ -90,10 +91,10 @@ def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: ImportLog) -> s
 def _grade_dipsticks(ledger: ImportLog) -> None:
     results = (
         "SELECT id, coalesce(typed, value::TEXT) AS result FROM staged_events SEMI JOIN assays "
-        "ON measure = 'dipstick' AND written = coalesce(code, '') AND named = coalesce(name, '') WHERE kind = 'lab'"
+        f"ON {_GRADED} AND written = coalesce(code, '') AND named = coalesce(name, '') WHERE kind = 'lab'"
     )
     ledger.execute(f"CREATE TABLE dipsticks AS FROM {located(results)}")
-    grades = read_dipstick(Column("dipsticks", "result", LABS["dipstick"].label, "dipstick"), ledger)
+    grades = read_dipstick(Column("dipsticks", "result", "Dipstick", "dipstick"), ledger)
     ledger.tabulate("grades", grades.items(), result=pa.string(), grade=pa.int8())
 
 
@@ -124,20 +125,20 @@ def write_measurements(dataset: Dataset, ledger: ImportLog) -> dict[str, int]:
 
 def _convert(ledger: ImportLog) -> None:
     """Make `results`, and list those of them that cannot be used."""
-    ledger.execute("""
+    ledger.execute(f"""
         CREATE TABLE results AS
         SELECT id, person, date, measure, value, typed, abnormal, given_unit, factor, shift, lowest, highest,
             coalesce(setting IN ('inpatient', 'emergency'), false) AS inpatient,
-            if(measure = 'dipstick', 0, bound) AS bound,
-            if(measure = 'dipstick', grade, value * factor + shift) AS standard
+            if({_GRADED}, 0, bound) AS bound,
+            if({_GRADED}, grade, value * factor + shift) AS standard
         FROM (SELECT *, coalesce(unit, '') AS written_unit FROM kept WHERE kind = 'lab')
         JOIN assays USING (stated, written, named, written_unit)
-        LEFT JOIN grades ON result = if(measure = 'dipstick', coalesce(typed, value::TEXT), NULL)
+        LEFT JOIN grades ON result = if({_GRADED}, coalesce(typed, value::TEXT), NULL)
     """)
     words = ledger.execute("SELECT DISTINCT typed FROM results WHERE value IS NULL AND typed NOT NULL")
     ledger.tabulate("unreadable", [row for row in words if not is_missing(row[0])], typed=pa.string())
     unusable = (
-        "measure <> 'dipstick' AND (standard IS NULL OR standard NOT BETWEEN lowest AND highest) "
+        f"NOT {_GRADED} AND (standard IS NULL OR standard NOT BETWEEN lowest AND highest) "
         "AND (value NOT NULL OR typed IN (FROM unreadable))"
     )
     for (measure,) in ledger.execute(f"SELECT DISTINCT measure FROM results WHERE {unusable} ORDER BY 1"):
