@@ -80,6 +80,8 @@ class Contents:
     """Dates are shifted for each patient, or timed from their baseline, so each one's last contact is their today."""
     unrecorded: tuple[str, ...] = ()
     """Conditions, such as `diabetes`, for which the files had no place: having no code for one shows nothing."""
+    egfrs_averaged: bool = True
+    """As the first releases stored them: two eGFRs of one day are their mean in `measurements`, not the lower."""
 
 
 _CONTENTS = TypeAdapter(Contents)

@@ -79,6 +79,7 @@ def finish(staging: Staging) -> Reading:
             complete_through=volume.complete_through,
             monthly=volume.monthly,
             own_calendars=own_calendars,
+            egfrs_averaged=False,
             unrecorded=tuple(
                 n for n in staging.unrecorded if not ledger.earlier or n in ledger.earlier.contents.unrecorded
             ),
