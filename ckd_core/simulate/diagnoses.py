@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from ckd_core.simulate.encounters import NO_FAMILY, Encounters, VisitPlace, VisitReason
 from ckd_core.simulate.families import FamilyHistories, data_table, families, family_codes
+from ckd_core.simulate.health import chance_of_death, logistic
 from ckd_core.simulate.history import TrueCourse
 from ckd_core.simulate.members import ICD10_FROM, STAGE_3_SPLIT_FROM, Members, dates
+from ckd_core.simulate.stories import Stories
 from ckd_core.statistics.arrays import BoolArray, IntArray
 
 Mentions = tuple[IntArray, IntArray]
@@ -18,8 +20,9 @@ Mentions = tuple[IntArray, IntArray]
 
 @cache
 def _codes() -> pd.DataFrame:
-    """The families' codes, at their own row numbers, and then the kidney's."""
-    return pd.concat([family_codes(), data_table("kidney_codes", as_text=True)], ignore_index=True)
+    """The families' codes, at their own row numbers, and then the rest."""
+    others = [data_table(name, as_text=True) for name in ("kidney_codes", "story_codes")]
+    return pd.concat([family_codes(), *others], ignore_index=True)
 
 
 @cache
@@ -115,11 +118,43 @@ def _passing_mentions(
     return _family_mentions(encounter[pair], family[pair], slot, encounters.patient, comorbidities)
 
 
+def _story_mentions(
+    history: TrueCourse, encounters: Encounters, general: BoolArray, stories: Stories
+) -> list[Mentions]:
+    """Lasting conditions. Each is coded at a share of the visits of those who have it."""
+    health, rng = history.health.take(encounters.row), stories.rng
+    known = encounters.day >= history.first_code_day[encounters.patient]
+    graft_injury, dying = stories.graft_injury[encounters.row], chance_of_death(health)
+    prevalence_and_share = {
+        "polycystic kidneys": (known * 0.025 * health.own_loss, 0.6),
+        "haematuria": ((0.006 + 0.025 * health.albuminuria) * ~health.kidney_failure, 0.25),
+        "frailty": ((health.age > 70) * 0.6 * logistic(2.5 * np.log(dying / 0.04)), 0.3),
+        "palliative care": (0.6 * logistic(4 * np.log(dying / 0.11)), 0.5),
+        "failing graft": ((graft_injury > 1) & (health.egfr / graft_injury < 25), 0.5),
+    }
+    mentions = []
+    for concept, (prevalence, share) in prevalence_and_share.items():
+        has = rng.random(len(history.last_day))[encounters.patient] < prevalence
+        mentions.append(_where(general & has & (rng.random(len(has)) < share), _code(concept)))
+    return mentions
+
+
+def visit_diagnoses_table(members: Members, visits: Encounters) -> pa.Table:
+    """One code for each of `Stories.visits`. None is for CKD, which would bring the first such code forward."""
+    code = np.select(
+        [visits.held_for(VisitReason.ANTENATAL), visits.held_for(VisitReason.DELIVERY)],
+        [_code("pregnancy"), _code("delivery")],
+        _code("abnormal kidney function"),
+    )
+    return _table(members, visits, np.arange(len(code)), code)
+
+
 def diagnoses_table(
     members: Members,
     history: TrueCourse,
     comorbidities: FamilyHistories,
     encounters: Encounters,
+    stories: Stories,
     rng: np.random.Generator,
 ) -> pa.Table:
     # A neutral family's own visits record nothing else, so that having it brings no other code forward.
@@ -131,11 +166,16 @@ def diagnoses_table(
     ]
     uncoded = np.ones(len(general), dtype=bool)
     uncoded[np.concatenate([encounter for encounter, _ in mentions])] = False
-    encounter, code = np.concatenate([*mentions, _where(uncoded, _code("check-up"))], axis=1)
+    mentions += [_where(uncoded, _code("check-up")), *_story_mentions(history, encounters, general, stories)]
+    encounter, code = np.concatenate(mentions, axis=1)
 
     _, first = np.unique(encounter * len(_codes()) + code, return_index=True)
     first = first[np.lexsort((first, encounter[first]))]
-    encounter, code = encounter[first], code[first]
+    first = first[~stories.missed[encounter[first]]]
+    return _table(members, encounters, encounter[first], code[first])
+
+
+def _table(members: Members, encounters: Encounters, encounter: IntArray, code: IntArray) -> pa.Table:
     icd10 = (encounters.day[encounter] >= ICD10_FROM).astype(np.int64)
     return pa.table(
         {

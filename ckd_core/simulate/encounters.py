@@ -27,6 +27,9 @@ class VisitReason(IntEnum):
     AKI_WITH_DIALYSIS = 5
     DIALYSIS = 6
     TRANSPLANT = 7
+    URGENT_REFERRAL = 8
+    ANTENATAL = 9
+    DELIVERY = 10
 
 
 class VisitPlace(IntEnum):
@@ -195,11 +198,11 @@ def _chances(history: TrueCourse, encounters: Encounters) -> dict[str, FloatArra
 
 
 def procedures_table(
-    members: Members, history: TrueCourse, encounters: Encounters, rng: np.random.Generator
+    members: Members, history: TrueCourse, encounters: Encounters, missed: BoolArray, rng: np.random.Generator
 ) -> pa.Table:
     chances, known = _chances(history, encounters), data_table("procedures", as_text=True)
     done = np.column_stack([rng.random(len(encounters.day)) < chances[name] for name in known["procedure"]])
-    encounter, procedure = np.nonzero(done)
+    encounter, procedure = np.nonzero(done & ~missed[:, None])
     day = encounters.day[encounter]
     form = procedure + len(known) * (day >= ICD10_FROM)
     return pa.table(

@@ -42,9 +42,10 @@ class FamilyHistories:
 
 def draw_comorbidities(health: Health, patients: int, rng: np.random.Generator) -> FamilyHistories:
     """A patient has a family once their log odds of it pass a threshold of their own, so it stays."""
-    present = np.empty((len(health.age), len(families())), dtype=bool)
+    present = np.empty((len(health.age), len(families())), dtype=bool, order="F")
     own_codes = np.empty((patients, len(families()), _CODES_PER_PATIENT), dtype=np.int64)
     decades, impairment = (health.age - 65) / 10, health.impairment
+    male, diabetes, hypertension = 1.0 * health.male, 1.0 * health.diabetes, 1.0 * health.hypertension
     for number, family in enumerate(families().itertuples()):
         if pd.notna(family.hidden_state):
             present[:, number] = getattr(health, family.hidden_state)
@@ -52,9 +53,9 @@ def draw_comorbidities(health: Health, patients: int, rng: np.random.Generator) 
             log_odds = (
                 np.log(family.prevalence / (1 - family.prevalence))
                 + family.per_decade * decades
-                + family.male * health.male
-                + family.diabetes * health.diabetes
-                + family.hypertension * health.hypertension
+                + family.male * male
+                + family.diabetes * diabetes
+                + family.hypertension * hypertension
                 + family.per_ckd_stage * impairment
             )
             present[:, number] = rng.logistic(size=patients)[health.patient] < log_odds

@@ -15,6 +15,7 @@ from ckd_core.simulate.members import QUARTER_START, Members
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 LOG_A2 = float(np.log(30))
+LOG_NEPHROTIC = float(np.log(1945))
 _SGLT2_FOR_DIABETES_FROM = 8  # 2014
 _SGLT2_FOR_CKD_FROM = 37  # April 2021
 
@@ -167,15 +168,20 @@ def chance_of_death(health: Health) -> FloatArray:
     return _chance(hazard + 0.02 * health.on_dialysis)
 
 
+def chance_of_aki(health: Health) -> FloatArray:
+    """Of an admission for acute kidney injury this quarter."""
+    hazard = 0.0016 * np.exp(0.03 * (health.age - 65)) * (1 + health.impairment) ** 1.5 * (1 + health.recent_aki)
+    hazard *= 1 + 0.5 * health.diabetes + 1.5 * health.heart_failure + 1.5 * health.liver_disease
+    return np.asarray(np.minimum(hazard, 0.15) * ~health.kidney_failure)
+
+
 def next_quarter(health: Health, rng: np.random.Generator) -> tuple[Health, BoolArray]:
     """The state a quarter on, and who had acute kidney injury. Coding, failure and death are drawn apart."""
     count = len(health.age)
     impairment, acei_arb, sglt2 = health.impairment, health.on_acei_arb, health.on_sglt2_inhibitor
     ageing = np.exp(0.03 * (health.age - 65))
 
-    aki_hazard = 0.0016 * ageing * (1 + impairment) ** 1.5 * (1 + health.recent_aki)
-    aki_hazard *= 1 + 0.5 * health.diabetes + 1.5 * health.heart_failure + 1.5 * health.liver_disease
-    aki = (rng.random(count) < np.minimum(aki_hazard, 0.15)) & ~health.kidney_failure
+    aki = rng.random(count) < chance_of_aki(health)
 
     disease = 0.4 * health.diabetes + 0.25 * health.hypertension + 0.7 * health.albuminuria
     yearly_loss = health.own_loss + disease * (1 - 0.25 * acei_arb) * (1 - 0.35 * sglt2)

@@ -12,8 +12,8 @@ from ckd_core.simulate.health import (
     health_on_joining,
     next_quarter,
 )
-from ckd_core.simulate.members import QUARTER_START, Members
-from ckd_core.statistics.arrays import BoolArray, IntArray
+from ckd_core.simulate.members import QUARTER_START, Members, has_arrived
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 NEVER = 10**6
 """The day of something that did not happen: later than any other."""
@@ -45,6 +45,18 @@ class TrueCourse:
     def rows_holding(self, day_by_patient: IntArray) -> IntArray:
         days_in = day_by_patient[self.health.patient] - self.first_day
         return np.flatnonzero((days_in >= 0) & (days_in < self.days))
+
+    def row_on(self, patient: IntArray, day: IntArray) -> IntArray:
+        """The row that holds each day of enrolment."""
+        return np.searchsorted(self.health.patient * NEVER + self.first_day, patient * NEVER + day, "right") - 1
+
+    def is_recorded(self, patient: IntArray, day: IntArray, rng: np.random.Generator) -> BoolArray:
+        """Whether something planned for that day finds the patient alive and enrolled, and makes the extract."""
+        return (day <= self.last_day[patient]) & has_arrived(day, rng)
+
+    def lot(self, rng: np.random.Generator) -> FloatArray:
+        """A number from 0 to 1 for each row, which a patient keeps for life."""
+        return rng.random(len(self.last_day))[self.health.patient]
 
 
 def live(members: Members, rng: np.random.Generator) -> TrueCourse:

@@ -13,13 +13,14 @@ from pyarrow.parquet import ParquetWriter
 
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
-from ckd_core.simulate.diagnoses import diagnoses_table
+from ckd_core.simulate.diagnoses import diagnoses_table, visit_diagnoses_table
 from ckd_core.simulate.encounters import draw_encounters, encounters_table, procedures_table
 from ckd_core.simulate.families import draw_comorbidities
 from ckd_core.simulate.history import live
 from ckd_core.simulate.labs import labs_table
 from ckd_core.simulate.medications import medications_table
 from ckd_core.simulate.members import draw_members, enrollment_table, patients_table
+from ckd_core.simulate.stories import draw_stories
 from ckd_core.simulate.truth import families_table, kidney_failure_table, risks_table
 
 TABLES = ("patients", "enrollment", "encounters", "diagnoses", "procedures", "labs", "medications")
@@ -69,13 +70,16 @@ def _tables(patients: int, seed: int, with_truth: bool, progress: Progress) -> I
         history = live(members, rng)
         comorbidities = draw_comorbidities(history.health, len(members.numbers), rng)
         encounters = draw_encounters(members, history, comorbidities, rng)
+        stories = draw_stories(members, history, comorbidities, encounters, np.random.default_rng([seed, start, 1]))
         yield "patients", patients_table(members, history.last_day, history.died)
         yield "enrollment", enrollment_table(members, history.last_day)
-        yield "encounters", encounters_table(members, encounters, rng)
-        yield "diagnoses", diagnoses_table(members, history, comorbidities, encounters, rng)
-        yield "procedures", procedures_table(members, history, encounters, rng)
-        yield "labs", labs_table(members, history, encounters, rng)
-        yield "medications", medications_table(members, history, comorbidities, rng)
+        yield "encounters", encounters_table(members, encounters, rng).filter(~stories.missed)
+        yield "encounters", encounters_table(members, stories.visits, stories.rng)
+        yield "diagnoses", diagnoses_table(members, history, comorbidities, encounters, stories, rng)
+        yield "diagnoses", visit_diagnoses_table(members, stories.visits)
+        yield "procedures", procedures_table(members, history, encounters, stories.missed, rng)
+        yield "labs", labs_table(members, history, encounters, stories, rng)
+        yield "medications", medications_table(members, history, comorbidities, stories, rng)
         if with_truth:
             yield "kidney_failure", kidney_failure_table(members, history)
             yield "risks", risks_table(members, history, rng)
