@@ -13,6 +13,7 @@ from ckd_core.terminology.tables import code_table, data_file, procedure_names
 KIDNEY = tuple(data_file("kidney"))
 ENTRIES = data_file("kidney") | data_file("chronic_conditions") | data_file("other_conditions")
 ENTRIES |= data_file("lab_proxies") | data_file("esrd_causes") | data_file("kidney_events")
+ENTRIES |= data_file("care_conditions")
 
 
 def sets_of(*term, among):
@@ -71,7 +72,7 @@ def test_kidney_codes_fall_in_their_sets_and_no_others(kind, system, codes, expe
         ("ICD10CM", "S72001D", ""),
         ("ICD10CM", "O2441", "pregnancy"),
         ("UNKNOWN", "OTHER", ""),
-        ("UNKNOWN", "431855005", "ckd ckd-stage-1"),
+        ("UNKNOWN", "431855005", "ckd ckd-stage-1 ckd-diagnosed"),
     ],
 )
 def test_other_diagnoses_fall_in_their_sets_and_no_others(system, code, expected):
