@@ -1,1 +1,1 @@
-"""What guidelines advise for each patient, and the flags behind the worklist's views."""
+"""Each patient's state, and the actions that the rules draw from it. Risks come in as plain numbers."""

@@ -1,74 +1,43 @@
-"""The care rules, as `rules.toml` states them, and whether a condition holds: yes, no, or the data cannot say."""
+"""Whether a condition holds for each patient: yes, no, or the data cannot say."""
 
 import operator
-import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from datetime import date
 from functools import cached_property
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from ckd_core.care.rules import RESULTS, TERMS, TESTS_A_YEAR, Condition
 from ckd_core.clinical.results import numbers, possible_range
-from ckd_core.clinical.units import MG_G_PER_MG_MMOL
+from ckd_core.clinical.units import MG_G_PER_MG_MMOL, UMOL_L_PER_MG_DL
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
-Condition = Sequence[str]
-"""Alternatives, any one of which is enough. Each is one or more tests joined by "and"."""
+# In this order "and" is the least of its parts, "or" the greatest, and "not" YES minus the answer.
+NO, UNSURE, YES = 0, 1, 2
+Truth = NDArray[np.int8]
 
-
-@dataclass(frozen=True)
-class CareRule:
-    """docs/care-rules.md explains each key."""
-
-    title: str
-    advice: str
-    source: str
-    who: Condition
-    shows: Sequence[str]
-    when: Condition = ()
-    needs: Sequence[str] = ()
-    in_place: Condition = ()
-    open_unless_known: bool = False
-    contraindications: Mapping[str, Condition] = field(default_factory=dict)
-    cautions: Mapping[str, Condition] = field(default_factory=dict)
-
-
-_FILE = tomllib.loads(files("ckd_core.care").joinpath("rules.toml").read_text(encoding="utf-8"))
-
-RULES: Mapping[str, CareRule] = {name: CareRule(**entry) for name, entry in _FILE["rules"].items()}
-"""Most urgent first."""
-EXCLUDED: Condition = _FILE["excluded"]
-TERMS: Mapping[str, Condition] = _FILE["terms"]
-REFERRAL_CRITERIA: Mapping[str, str] = _FILE["referral_criteria"]
-TESTS_A_YEAR: Mapping[str, Sequence[int]] = _FILE["tests_a_year"]
-
-
-# In this order "and" is the least of its parts, "or" the greatest, and "not" one minus the answer.
-NO, UNSURE, YES = 0.0, 0.5, 1.0
-RESULT_COLUMNS = {"egfr": "egfr", "acr": "acr_mg_g"}
-_YEAR_DAYS = 365
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_G_CONDITIONS = ("egfr < 90", "egfr < 60", "egfr < 45", "egfr < 30", "egfr < 15")
-_A_CONDITIONS = ("acr >= 30", "acr > 300")
+_G_LIMITS = (90, 60, 45, 30, 15)
+_ON_DIALYSIS_EGFR = 5
+_ANTIHYPERTENSIVES = (
+    *("ras_blocker", "calcium_channel_blocker", "thiazide", "loop_diuretic", "beta_blocker", "steroidal_mra"),
+    *("potassium_sparing_diuretic", "alpha_blocker", "other_antihypertensive"),
+)
 
 
 class Findings:
-    """What `facts` say on the day `on`. An absent column reads as missing for everyone."""
+    """What patients' states say at a site of this region. An absent column reads as missing for everyone."""
 
-    def __init__(self, facts: pd.DataFrame, on: date | None) -> None:
-        self.facts = facts
-        self.on = on
-        self._today = pd.to_datetime(facts.get("index_date", on or pd.NaT))
-        """Patients from records each have a day of their own."""
-        self._answers: dict[str, FloatArray] = {}
+    def __init__(self, facts: pd.DataFrame, region: str | None) -> None:
+        self.facts, self.region = facts, region
+        self._answers: dict[str, Truth] = {}
         self._ranges: dict[str, tuple[FloatArray, FloatArray]] = {}
 
-    def answer(self, condition: Condition) -> FloatArray:
-        """NO, UNSURE or YES for each patient."""
-        answer = np.full(len(self.facts), NO)
+    def __len__(self) -> int:
+        return len(self.facts)
+
+    def answer(self, condition: Condition) -> Truth:
+        answer = np.full(len(self), NO, dtype=np.int8)
         for alternative in condition:
             answer = np.maximum(answer, np.minimum.reduce([self._test(test) for test in alternative.split(" and ")]))
         return answer
@@ -76,78 +45,48 @@ class Findings:
     def holds(self, *condition: str) -> BoolArray:
         return np.asarray(self.answer(condition) == YES)
 
-    def missing(self, name: str) -> BoolArray:
-        return np.asarray(np.isnan(self._range(name)[0]))
+    def value(self, name: str) -> FloatArray:
+        """Of a result such as ">60", the limit."""
+        return numbers(self.facts, RESULTS[name].column) if name in RESULTS else self._range(name)[1]
 
-    def last_tested(self, test: str) -> pd.Series:
-        """Records give the day of any test; a spreadsheet at most that of its result."""
-        column = next((name for name in (f"{test}_tested", f"{test}_date") if name in self.facts), None)
-        if column is None:
-            return pd.Series(pd.NaT, self.facts.index, dtype="datetime64[ns]")
-        dates = pd.to_datetime(self.facts[column])
-        return dates.mask(self._is("acr_source", "dipstick")) if column == "acr_date" else dates
-
-    def lacks(self, test: str) -> BoolArray:
-        """No result, and no sign of a test in the past year, in data that would show one."""
-        return np.asarray(self._no_result(test) & ~(self._days_since(self.last_tested(test)) <= _YEAR_DAYS))
-
-    def can_show(self, test: str) -> bool:
-        return RESULT_COLUMNS[test] in self.facts or f"{test}_tested" in self.facts
-
-    @cached_property
-    def excluded(self) -> BoolArray:
-        """Those to whom no rule applies."""
-        unusable = self.facts["unusable_reason"].notna().to_numpy() if "unusable_reason" in self.facts else False
-        return np.asarray(self.holds(*EXCLUDED) | unusable)
-
-    @property
-    def has_old_result(self) -> BoolArray:
-        """Whose eGFR or ACR is known to be over a year old."""
-        dates = self.facts.reindex(columns=[f"{test}_date" for test in RESULT_COLUMNS])
-        ages_days = np.array([self._days_since(pd.to_datetime(dates[each])) for each in dates])
-        return np.asarray((ages_days > _YEAR_DAYS).any(axis=0))
-
-    @cached_property
-    def tests_a_year(self) -> FloatArray:
-        g, a = (np.sum([self.holds(test) for test in tests], axis=0) for tests in (_G_CONDITIONS, _A_CONDITIONS))
-        return np.asarray(np.array(list(TESTS_A_YEAR.values()), dtype=float)[g, a])
-
-    def _no_result(self, test: str) -> BoolArray:
-        # A dipstick is no ACR test.
-        return np.asarray((self.missing(test) | self._is(f"{test}_source", "dipstick")) & self.can_show(test))
-
-    def _days_since(self, dates: pd.Series) -> FloatArray:
-        return np.asarray((self._today - dates).dt.days, dtype=float)
-
-    def _overdue(self, test: str) -> FloatArray:
-        if self.on is None:
-            return np.zeros(len(self.facts))
-        days = self._days_since(self.last_tested(test))
-        undated = np.where(self._no_result(test), 1.0, np.nan)
-        return np.where(np.isnan(days), undated, days > _YEAR_DAYS / self.tests_a_year)
-
-    def _is(self, column: str, text: str) -> BoolArray:
+    def is_text(self, column: str, text: str) -> BoolArray:
         if column not in self.facts:
-            return np.zeros(len(self.facts), dtype=bool)
+            return np.zeros(len(self), dtype=bool)
         return np.asarray(self.facts[column].isin([text]), dtype=bool)
 
-    def _test(self, test: str) -> FloatArray:
+    @cached_property
+    def in_si_units(self) -> BoolArray:
+        """By the region or, until there is one, as each patient's results were given."""
+        if self.region:
+            return np.full(len(self), self.region != "north-america")
+        return self.is_text("acr_unit", "mg/mmol") | self.is_text("creatinine_unit", "µmol/L")
+
+    def _test(self, test: str) -> Truth:
         if test not in self._answers:
-            self._answers[test] = self._work_out(test)
+            self._answers[test] = self._work_out(test).astype(np.int8)
         return self._answers[test]
 
-    def _work_out(self, test: str) -> FloatArray:
+    def _work_out(self, test: str) -> np.ndarray:
         match test.split():
-            case ["not", name]:
-                return YES - self._test(name)
+            case ["not", *rest]:
+                return YES - self._test(" ".join(rest))
+            case ["unless", *rest]:
+                return np.where(self._test(" ".join(rest)) == YES, NO, YES)
             case ["missing", name]:
-                return self.missing(name).astype(float)
+                return np.where(np.isnan(self._range(name)[0]), YES, NO)
+            case [name] if name in TERMS:
+                return self.answer(TERMS[name])
+            case [name] if name in self.facts and self.facts[name].dtype == bool:
+                return np.where(self.facts[name], YES, NO)
             case [name]:
-                return self.answer(TERMS[name]) if name in TERMS else self._test(f"{name} > 0")
-            case [name, sign, limit]:
+                values = self._read(name)[0]
+                return np.where(np.isnan(values), UNSURE, np.where(values > 0, YES, NO))
+            case [name, sign, other]:
+                limit = self._range(other)[0] if other[0].isalpha() else float(other)
+                least, most = self._range(name)
                 # A bound such as ">60" settles a comparison only if both its ends agree.
-                ends = [_COMPARISONS[sign](end, float(limit)) for end in self._range(name)]
-                return np.where(self.missing(name), UNSURE, np.mean(ends, axis=0))
+                agreed = _COMPARISONS[sign](least, limit).astype(np.int8) + _COMPARISONS[sign](most, limit)
+                return np.where(np.isnan(least) | np.isnan(limit), UNSURE, agreed)
         raise ValueError(f"'{test}' is not a test that a care rule can make")
 
     def _range(self, name: str) -> tuple[FloatArray, FloatArray]:
@@ -156,22 +95,68 @@ class Findings:
         return self._ranges[name]
 
     def _read(self, name: str) -> tuple[FloatArray, FloatArray]:
-        match name:
-            case "egfr":
-                return possible_range(self.facts, "egfr", "egfr_typed")
-            case "acr" | "acr_mg_mmol":
-                mg_g = numbers(self.facts, "acr_mg_g")
-                mg_mmol = mg_g / MG_G_PER_MG_MMOL
-                acr = np.where(self._is("acr_unit", "mg/mmol"), mg_mmol * 10, mg_g) if name == "acr" else mg_mmol
-                # Rounded, so that a result on a limit is still on it after a change of unit and back.
-                return possible_range(self.facts.filter(["acr_typed"]).assign(acr=acr.round(6)), "acr", "acr_typed")
-            case "today":
-                values = np.full(len(self.facts), float(self.on is not None))
-            case "egfr_overdue" | "acr_overdue":
-                values = self._overdue(name.removesuffix("_overdue"))
-            case "pregnancy":
-                recorded = numbers(self.facts, name)
-                values = np.where(np.isnan(recorded) & self.holds("male", "age >= 60"), 0.0, recorded)
-            case _:
-                values = numbers(self.facts, name)
+        """The least and the most that a value can be."""
+        if name == "egfr":
+            return possible_range(self.facts, "egfr", "egfr_typed")
+        if name in ("acr", "acr_mg_mmol"):
+            # A dipstick is no ACR. KDIGO's limits for one given in mg/mmol are a tenth of those in mg/g.
+            mg_g = np.where(self.is_text("acr_source", "dipstick"), np.nan, self.value("acr"))
+            acr = mg_g / MG_G_PER_MG_MMOL
+            acr = np.where(self.is_text("acr_unit", "mg/mmol"), acr * 10, mg_g) if name == "acr" else acr
+            return possible_range(self.facts.filter(["acr_typed"]).assign(acr=acr.round(6)), "acr", "acr_typed")
+        # Rounded, so that a result on a limit is still on it after a change of unit and back.
+        values = np.round(self._derived(name), 6)
         return values, values
+
+    def _derived(self, name: str) -> FloatArray:
+        value, facts = self.value, self.facts
+        match name:
+            case "nice" | "kdigo":
+                return np.full(len(self), (self.region == "uk") == (name == "nice") if self.region else np.nan, float)
+            case "unusable":
+                return np.asarray(facts.reindex(columns=["unusable_reason"]).notna().all(axis=1), float)
+            case "dosing_egfr":
+                egfr = np.where(np.isinf(most := self._range("egfr")[1]), np.nan, most - 1e-6 * (most < value("egfr")))
+                return np.where(self.holds("dialysis"), np.fmin(egfr, _ON_DIALYSIS_EGFR), egfr)
+            case "crcl":
+                by_weight = ~np.isnan(value("cockcroft_gault")) & ~self.holds("dialysis")
+                return np.where(by_weight, value("cockcroft_gault"), value("dosing_egfr"))
+            case "cockcroft_gault":
+                by_sex = 1 - 0.15 * (1 - numbers(facts, "male"))
+                return (140 - numbers(facts, "age")) * value("weight") / (72 * value("creatinine")) * by_sex
+            case "creatinine_umol_l":
+                return value("creatinine") * UMOL_L_PER_MG_DL
+            case "pcr_mg_mmol":
+                superseded = self.holds("pcr_days > acr_days") & ~self.is_text("acr_source", "dipstick")
+                return np.where(superseded, np.nan, value("pcr") / MG_G_PER_MG_MMOL)
+            case "dipstick_acr_mg_mmol":
+                return np.where(self.is_text("acr_source", "dipstick"), value("acr") / MG_G_PER_MG_MMOL, np.nan)
+            case "acr_before_mg_mmol":
+                return numbers(facts, "acr_before_mg_g") / MG_G_PER_MG_MMOL
+            case "acr_rise":
+                return value("acr") / numbers(facts, "acr_before_mg_g")
+            case "egfr_fall" | "egfr_fall_since_visit":
+                before = numbers(facts, "egfr_before" if name == "egfr_fall" else "egfr_at_visit")
+                exact = np.isfinite(self._range("egfr")[1])
+                return np.where(exact, 1 - numbers(facts, "egfr_in_series") / before, np.nan)
+            case "sustained_fall_1y" | "sustained_fall_3y":
+                return 1 - numbers(facts, "egfr_sustained") / numbers(facts, f"egfr_baseline_{name[-2:]}")
+            case "categories_fallen":
+                now, then = (np.digitize(numbers(facts, each), _G_LIMITS) for each in ("egfr_sustained", "egfr_baseline_1y"))
+                return np.asarray(now - then, float)
+            case "antihypertensives":
+                return np.sum([self.holds(drug) for drug in _ANTIHYPERTENSIVES], axis=0, dtype=float)
+            case "apixaban_criteria":
+                tests = ("age >= 80", "weight <= 60", "creatinine_umol_l >= 133")
+                return np.sum([self.holds(test) for test in tests], axis=0, dtype=float)
+            case "stone_history_days":
+                first = numbers(facts, "kidney_stone_first_days")
+                return np.where(np.isfinite(first), first, np.nan) - numbers(facts, "kidney_stone_days")
+            case "days_between_tests":
+                g = np.sum([self.holds(f"egfr < {limit}") for limit in _G_LIMITS], axis=0)
+                a = np.sum([self.holds("acr >= 30"), self.holds("acr > 300")], axis=0)
+                grid = TESTS_A_YEAR["nice" if self.region == "uk" else "kdigo"]
+                return np.asarray(365 / np.array(list(grid.values()), dtype=float)[g, a])
+        if (test := name.removesuffix("_days")) in RESULTS and test != name:
+            return np.where(np.isnan(value(test)), np.nan, np.nan_to_num(numbers(facts, name)))
+        return value(name) if name in RESULTS else numbers(facts, name)

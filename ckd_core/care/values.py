@@ -1,69 +1,85 @@
-"""One patient's values in words, the same on every page and on paper."""
+"""Patients' values in words, with their dates and in the site's units: the same on every page and on paper."""
 
+from collections.abc import Callable, Sequence
+from datetime import date
+
+import numpy as np
 import pandas as pd
 
 from ckd_core.care.findings import Findings
-from ckd_core.clinical.results import ADULT_AGE
-from ckd_core.clinical.units import MG_G_PER_MG_MMOL
-from ckd_core.records.baseline import VARIABLES, Variable
+from ckd_core.care.rules import DRUGS, RESULTS
+from ckd_core.clinical.units import UMOL_L_PER_MG_DL, UNITS
+from ckd_core.statistics.arrays import FloatArray
+from ckd_core.tiers.policy import percent
 
-_SHOWN = VARIABLES | {
-    name: Variable(name, label, yes_no=True)
-    for name, label in {
-        "under_nephrology": "Under nephrology",
-        "ace_inhibitor": "On an ACE inhibitor",
-        "arb": "On an ARB",
-        "renin_inhibitor": "On a renin inhibitor",
-    }.items()
-}
-_RISKS = {"kidney_failure_2y": "Two-year risk", "kidney_failure_5y": "Five-year risk"}
-NO_EGFR_FOR_A_CHILD = "No eGFR or G category: the equation (CKD-EPI) is for adults. Use one for children"
 ESTIMATED_FROM = {"pcr": "PCR", "dipstick": "a dipstick"}
+_GRADES = ("negative", "trace", "1+", "2+", "3+")
+# Their units are the same everywhere, and clinicians leave them unsaid.
+_WITHOUT_UNIT = ("egfr", "potassium", "bicarbonate", "systolic_bp", "diastolic_bp")
+_DRUG_LABELS = {name: drug.label for name, drug in DRUGS.items()} | {"acei_arb": "ACE inhibitor or ARB"}
 
 
-def described(name: str, patient: Findings) -> str:
-    """`patient` holds one row."""
-    row = patient.facts.iloc[0]
-    if name == "tests_a_year":
-        return f"Tests due a year: {patient.tests_a_year[0]:.0f}"
-    if name.endswith("_tested"):
-        day = patient.last_tested(name.removesuffix("_tested")).iloc[0]
-        return "Last tested: " + ("no date on record" if pd.isna(day) else f"{day.day} {day:%b %Y}")
-    if name in _RISKS:
-        return f"{_RISKS[name]}: " + ("unknown" if pd.isna(row.get(name)) else f"{row[name]:.1%}")
-    if name == "acr":
-        return "Urine ACR: " + ", ".join(filter(None, [acr_text(row) or "unknown", acr_origin(row)]))
-    variable = _SHOWN[name]
-    if pd.isna(row.get(name)):
-        return f"{variable.label}: unknown"
-    if variable.yes_no:
-        return f"{variable.label}: {'yes' if row[name] else 'no'}"
-    return f"{variable.label}: {egfr_text(row) if name == 'egfr' else _number(row[name])} {variable.unit}"
+def day_text(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
 
 
-def egfr_text(row: pd.Series) -> str:
-    """Empty if there is none."""
-    return "" if pd.isna(row.get("egfr")) else _sign(row.get("egfr_typed")) + _number(row["egfr"])
+def described(name: str, patients: Findings) -> pd.Series:
+    """What `{name}` stands for in a rule's words, such as "potassium 6.6 on 3 Mar 2026"."""
+    if name in RESULTS:
+        return RESULTS[name].label + " " + result_text(name, patients) + _on(patients, name)
+    return _DESCRIBED[name](patients)
 
 
-def is_child(row: pd.Series) -> bool:
-    return bool(pd.notna(age := row.get("age")) and age < ADULT_AGE)
+def result_text(name: str, patients: Findings) -> pd.Series:
+    """The figure, with its sign and unit; empty where there is none."""
+    values = patients.value(name)
+    if name == "urine_blood":
+        return _each(patients, values, lambda grade: _GRADES[int(grade)])
+    signs = patients.facts.reindex(columns=[f"{name}_typed"]).iloc[:, 0].astype(object).map(_sign)
+    # A whole number, rounded down so that 29.6 is not shown as 30.
+    text = _each(patients, np.floor(values.round(6)) if name == "egfr" else values, _number)
+    if name not in _WITHOUT_UNIT:
+        text = _with_unit(name, values, patients)
+    return (signs + text).where(~np.isnan(values), "")
 
 
-def acr_text(row: pd.Series, both_units: bool = False) -> str:
-    """In the unit that it was given in, with the other in brackets if asked for. Empty if there is none."""
-    if pd.isna(acr := row.get("acr_mg_g")):
-        return ""
-    sign = _sign(row.get("acr_typed"))
-    mg_g, mg_mmol = f"{sign}{_number(acr)} mg/g", f"{sign}{_number(acr / MG_G_PER_MG_MMOL)} mg/mmol"
-    given, other = (mg_mmol, mg_g) if str(row.get("acr_unit")) == "mg/mmol" else (mg_g, mg_mmol)
-    return f"{given} ({other})" if both_units else given
+def dates_of(name: str, patients: Findings) -> pd.Series:
+    """The day of `NAME_days`; NaT where there is none."""
+    days = patients.facts.reindex(columns=[f"{name}_days"]).iloc[:, 0].astype(float).replace(np.inf, np.nan)
+    return patients.facts["index_date"] - pd.to_timedelta(days.fillna(0), unit="D").where(days.notna())
 
 
-def acr_origin(row: pd.Series) -> str:
-    """Empty for an ACR that was measured."""
-    source = ESTIMATED_FROM.get(str(row.get("acr_source")))
-    return f"estimated from {source}" if source else ""
+def drugs_text(drugs: Sequence[str], patients: Findings) -> pd.Series:
+    """Those of the drugs that each patient takes. A class is left out if the member that they take is named."""
+    taken = {drug: patients.holds(drug) for drug in drugs}
+    if "acei_arb" in taken:
+        members = {each: patients.holds(each) for each in ("ace_inhibitor", "arb")}
+        taken = members | taken | {"acei_arb": taken["acei_arb"] & ~np.any(list(members.values()), axis=0)}
+    labels = np.array([_DRUG_LABELS[drug] for drug in taken])
+    return pd.Series([", ".join(labels[row]) for row in np.column_stack(list(taken.values()))], patients.facts.index)
+
+
+def _each(patients: Findings, values: FloatArray, words: Callable[[float], str]) -> pd.Series:
+    places, distinct = pd.factorize(values)
+    return pd.Series(np.array([*map(words, distinct), ""], dtype=object)[places], patients.facts.index)
+
+
+def _with_unit(name: str, stored: FloatArray, patients: Findings) -> pd.Series:
+    result = RESULTS[name]
+    usual = next(iter(UNITS[result.column]))
+    si = patients.in_si_units & bool(result.si_unit)
+    values = np.where(si, stored / UNITS[result.column][result.si_unit or usual].factor, stored)
+    return _each(patients, values.round(2), _number) + np.where(si, f" {result.si_unit}", f" {usual}")
+
+
+def _date_text(patients: Findings, name: str) -> pd.Series:
+    places, distinct = pd.factorize(dates_of(name, patients))
+    return pd.Series(np.array([*map(day_text, distinct), ""], dtype=object)[places], patients.facts.index)
+
+
+def _on(patients: Findings, name: str) -> pd.Series:
+    days = _date_text(patients, name)
+    return (" on " + days).where(days != "", "")
 
 
 def _sign(typed: object) -> str:
@@ -71,5 +87,82 @@ def _sign(typed: object) -> str:
 
 
 def _number(value: float) -> str:
-    """To one decimal, or two where one would land on a round figure: an eGFR of 29.96 is not 30."""
-    return f"{round(value, 0 if value >= 1000 else 2 if round(value, 1) % 5 == 0 else 1):,g}"
+    """Whole from 100. Below, to one decimal, or two where one would land on a round figure: 29.96 is not 30."""
+    return f"{round(value, 0 if value >= 100 else 2 if round(value, 1) % 5 == 0 else 1):,g}"
+
+
+def _whole(patients: Findings, name: str) -> pd.Series:
+    return _each(patients, np.floor(patients.value(name)), _number)
+
+
+def _dosing_egfr(patients: Findings) -> pd.Series:
+    return described("egfr", patients).mask(patients.holds("dialysis"), "on dialysis")
+
+
+def _crcl(patients: Findings) -> pd.Series:
+    by_weight = "CrCl " + _whole(patients, "cockcroft_gault") + _on(patients, "creatinine")
+    stand_in = described("egfr", patients) + " (no weight for CrCl)"
+    return by_weight.mask(patients.holds("missing cockcroft_gault"), stand_in).mask(patients.holds("dialysis"), "on dialysis")
+
+
+def _injury(patients: Findings) -> pd.Series:
+    baseline = _with_unit("creatinine", patients.value("injury_baseline_umol_l") / UMOL_L_PER_MG_DL, patients)
+    return "creatinine " + baseline.str.split().str[0] + " to " + result_text("creatinine", patients) + _on(patients, "creatinine")
+
+
+def _fall(before: str) -> Callable[[Findings], pd.Series]:
+    return lambda patients: "eGFR " + _whole(patients, before) + " to " + _whole(patients, "egfr_in_series") + _on(patients, "egfr_in_series")
+
+
+def _slope(patients: Findings) -> pd.Series:
+    """With its 95% interval."""
+    slopes = zip(patients.value("egfr_slope"), 1.96 * patients.value("egfr_slope_error"), strict=True)
+    texts = [f"{each:+.1f} a year ({each - by:+.1f} to {each + by:+.1f})" if by > 0 else "" for each, by in slopes]
+    return pd.Series([text.replace("-", "−") for text in texts], patients.facts.index, object)
+
+
+def _last(name: str, never: str) -> Callable[[Findings], pd.Series]:
+    return lambda patients: ("last" + (on := _on(patients, name))).where(on != "", never)
+
+
+def _risk(name: str, by: str, years: int) -> Callable[[Findings], pd.Series]:
+    return lambda patients: f"{by} " + _each(patients, patients.value(name), percent) + f" in {years} years"
+
+
+def _marker(patients: Findings) -> pd.Series:
+    """The result that shows CKD, or else the words that it is coded."""
+    other = described("acr", patients).where(patients.holds("acr >= 30"), "CKD on record")
+    return described("egfr", patients).where(patients.holds("egfr < 60"), other)
+
+
+def _blood_pressure(patients: Findings) -> pd.Series:
+    low = result_text("diastolic_bp", patients)
+    return "BP " + result_text("systolic_bp", patients) + ("/" + low).where(low != "", "") + _on(patients, "systolic_bp")
+
+
+_DESCRIBED: dict[str, Callable[[Findings], pd.Series]] = {
+    "dosing_egfr": _dosing_egfr,
+    "crcl": _crcl,
+    "injury": _injury,
+    "stage": lambda patients: _whole(patients, "injury_stage"),
+    "injury_date": lambda patients: _date_text(patients, "injury").mask(
+        patients.holds("aki_days < injury_days", "missing injury_days"), _date_text(patients, "aki")
+    ),
+    "fall": _fall("egfr_before"),
+    "fall_since_visit": _fall("egfr_at_visit"),
+    "fall_1y": _fall("egfr_baseline_1y"),
+    "fall_3y": _fall("egfr_baseline_3y"),
+    "slope": _slope,
+    "egfr_tested": _last("egfr_tested", "none on record"),
+    "acr_tested": _last("acr_tested", "none on record"),
+    "potassium_tested": _last("potassium", "none on record"),
+    "nephrology": _last("nephrology", "none on record"),
+    "pregnancy": lambda patients: "pregnancy recorded" + _on(patients, "pregnancy"),
+    "kfre_2y": _risk("kfre_2y", "KFRE", 2),
+    "kfre_5y": _risk("kfre_5y", "KFRE", 5),
+    "model_2y": _risk("model_2y", "risk", 2),
+    "model_5y": _risk("model_5y", "risk", 5),
+    "marker": _marker,
+    "blood_pressure": _blood_pressure,
+    "unusable": lambda patients: patients.facts["unusable_reason"].astype(object),
+}

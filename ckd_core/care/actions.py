@@ -1,0 +1,142 @@
+"""Which rules are open for each patient, for a whole population or one patient, from the same evaluation."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.care.findings import Findings
+from ckd_core.care.rules import REASONS, RESULTS, RULES, UNCHECKED, ActionKind, CareRule, Urgency
+from ckd_core.care.values import described, drugs_text
+from ckd_core.clinical.staging import kdigo_categories
+from ckd_core.statistics.arrays import BoolArray, IntArray
+
+URGENCIES = np.array([*(rule.urgency for rule in RULES), Urgency.NONE], dtype=np.int8)
+"""By the rule's place in `RULES`, where −1 is no rule."""
+
+# The result behind each value that an action's words can show.
+_BEHIND = {name: name for name in RESULTS} | {"injury": "creatinine"}
+_BEHIND |= dict.fromkeys(("dosing_egfr", "crcl", "fall", "fall_since_visit", "fall_1y", "fall_3y"), "egfr")
+
+
+@dataclass(frozen=True)
+class CareAction:
+    """For a clinician to weigh. `text` starts with a verb, and carries the value and its date."""
+
+    rule: CareRule
+    text: str
+    cautions: tuple[str, ...]
+    held_by: tuple[str, ...] = ()
+    """Why it is not advised although its rule applies; empty for an open action."""
+
+
+@dataclass(frozen=True)
+class CarePlan:
+    open: tuple[CareAction, ...]
+    held: tuple[CareAction, ...]
+    unchecked: tuple[str, ...]
+    """What the data lack, so that nobody takes the absence of an action for the absence of a problem."""
+
+    @property
+    def urgency(self) -> Urgency:
+        return self.open[0].rule.urgency if self.open else Urgency.NONE
+
+
+def open_rules(patients: Findings) -> BoolArray:
+    """Patients by `RULES`. Of the rules on one topic, only the most urgent is open."""
+    found, settled = np.zeros((len(patients), len(RULES)), dtype=bool, order="F"), {}
+    for at, rule in enumerate(RULES):
+        taken = settled.setdefault(rule.topic, np.zeros(len(patients), dtype=bool))
+        found[:, at] = _applies(rule, patients) & ~patients.holds(*rule.held_by) & ~taken
+        taken |= found[:, at]
+    return found
+
+
+def next_rules(opened: BoolArray) -> IntArray:
+    """Each patient's first open rule, or −1."""
+    return np.where(opened.any(axis=1), opened.argmax(axis=1), -1)
+
+
+def of_kind(opened: BoolArray, kind: ActionKind) -> BoolArray:
+    return np.asarray(opened[:, [rule.kind is kind for rule in RULES]].any(axis=1))
+
+
+def worded(patients: Findings, opened: BoolArray) -> Iterator[tuple[CareRule, IntArray, pd.Series]]:
+    """Each rule that is open for anyone, with those patients' positions and its words for each."""
+    for at in np.flatnonzero(opened.any(axis=0)):
+        rows = np.flatnonzero(opened[:, at])
+        yield RULES[at], rows, _text(RULES[at], Findings(patients.facts.iloc[rows], patients.region))
+
+
+def care_plan(patient: Findings) -> CarePlan:
+    """`patient` holds one row."""
+
+    def reasons(terms: object) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(REASONS[term] for term in terms if patient.holds(term)[0]))
+
+    opened = [rule for rule, is_open in zip(RULES, open_rules(patient)[0], strict=True) if is_open]
+    held: dict[str, CareRule] = {}
+    for rule in RULES:
+        if rule.topic not in {each.topic for each in opened} and _applies(rule, patient)[0]:
+            held.setdefault(rule.topic, rule)
+    return CarePlan(
+        tuple(CareAction(rule, _text(rule, patient).iloc[0], reasons(rule.cautions)) for rule in opened),
+        tuple(CareAction(rule, _text(rule, patient).iloc[0], (), reasons(rule.held_by)) for rule in held.values()),
+        tuple(words for words, condition in UNCHECKED.items() if patient.holds(*condition)[0]),
+    )
+
+
+def stages(patients: Findings) -> pd.DataFrame:
+    """KDIGO's `g` and `a`. There is no stage while results are unstable, on dialysis or for a child."""
+    return kdigo_categories(patients.facts).mask(pd.Series(patients.holds("no_stage"), patients.facts.index), None, axis=0)
+
+
+def referred_by_results(results: pd.DataFrame, region: str | None) -> BoolArray:
+    """Who meets a criterion for referral by their latest results alone, whatever their risk and whoever sees them."""
+    patients = Findings(results, region)
+    rules = [rule for rule in RULES if rule.kind is ActionKind.REFER]
+    return np.asarray(np.any([_applies(rule, patients) for rule in rules], axis=0) & ~patients.holds("on_krt"))
+
+
+def news(now: Findings, opened: BoolArray, before: Findings, was_open: BoolArray) -> BoolArray:
+    """Of the actions open now, those that call for an alert. Rows are the same patients in two versions.
+
+    They are an action for today or soon that is new or more urgent, one whose value is markedly worse, and a first
+    referral. What has only fallen due is none of these.
+    """
+    worse = {name: _markedly_worse(name, now, before) for name in RESULTS}
+    found, was_referred = np.zeros_like(opened), of_kind(was_open, ActionKind.REFER)
+    for at, rule in enumerate(RULES):
+        as_urgent = [each.topic == rule.topic and each.urgency >= rule.urgency for each in RULES]
+        is_referral = rule.kind is ActionKind.REFER
+        fresh = ~was_open[:, as_urgent].any(axis=1) if rule.urgency >= Urgency.SOON else ~was_referred
+        if (rule.urgency >= Urgency.SOON or is_referral) and not rule.falls_due:
+            behind = [worse[_BEHIND[shown]] for shown in rule.shows if shown in _BEHIND]
+            found[:, at] = opened[:, at] & np.any([fresh, *behind], axis=0)
+    return found
+
+
+def _markedly_worse(name: str, now: Findings, before: Findings) -> BoolArray:
+    result, new, old = RESULTS[name], now.value(name), before.value(name)
+    if result.ratio:
+        return np.asarray(np.round((new / old) ** result.worse, 6) >= result.ratio)
+    return np.asarray(np.round((new - old) * result.worse, 6) >= (result.step or np.inf))
+
+
+def _applies(rule: CareRule, patients: Findings) -> BoolArray:
+    applies = patients.holds(*rule.when) & ~patients.holds("died")
+    if rule.drugs:
+        applies &= patients.holds(*rule.drugs)
+    return applies if rule.children else applies & ~patients.holds("child")
+
+
+def _text(rule: CareRule, patients: Findings) -> pd.Series:
+    text = pd.Series("", patients.facts.index, object)
+    for at, part in enumerate(re.split(r"\{(\w+)\}", rule.do)):
+        if at % 2 == 0:
+            text += part
+        else:
+            text += drugs_text(rule.drugs, patients) if part == "drugs" else described(part, patients)
+    return text

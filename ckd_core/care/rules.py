@@ -1,0 +1,129 @@
+"""The care rules, as the files in `data/` state them. docs/care-rules.md explains each key."""
+
+import math
+import re
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum, StrEnum
+from importlib.resources import files
+from typing import Any
+
+from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS
+
+Condition = Sequence[str]
+"""Alternatives, any one of which is enough. Each is one or more tests joined by "and"."""
+
+
+class Urgency(IntEnum):
+    NONE = 0
+    ROUTINE = 1
+    SOON = 2
+    """Within two weeks."""
+    TODAY = 3
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+class ActionKind(StrEnum):
+    ASSESS = "assess"
+    REFER = "refer"
+    PLAN = "plan"
+    DRUG = "drug"
+    TREAT = "treat"
+    TEST = "test"
+    CODE = "code"
+
+
+@dataclass(frozen=True)
+class CareRule:
+    name: str
+    kind: ActionKind
+    urgency: Urgency
+    do: str
+    source: str
+    when: Condition
+    topic: str
+    advice: str = ""
+    drugs: Sequence[str] = ()
+    held_by: Sequence[str] = ()
+    cautions: Sequence[str] = ()
+    children: bool = False
+    falls_due: bool = False
+
+    @property
+    def shows(self) -> list[str]:
+        """The values that `do` names."""
+        return re.findall(r"\{(\w+)\}", self.do)
+
+
+@dataclass(frozen=True)
+class CareResult:
+    """`worse` is 1 if a higher value is worse, else −1. A marked worsening is by `step`, or by a factor of `ratio`."""
+
+    column: str
+    label: str
+    worse: int = 1
+    si_unit: str | None = None
+    step: float | None = None
+    ratio: float | None = None
+
+
+@dataclass(frozen=True)
+class CodedCondition:
+    sets: Sequence[str]
+    counts_for_days: float = math.inf
+    dated: bool = False
+
+
+@dataclass(frozen=True)
+class CareDrug:
+    label: str
+    usual_days: int = USUAL_SUPPLY_DAYS
+
+
+def _file(name: str) -> dict[str, Any]:
+    return tomllib.loads(files("ckd_core.care").joinpath("data", f"{name}.toml").read_text(encoding="utf-8"))
+
+
+_TERMS, _DRUGS = _file("terms"), _file("drugs")
+
+RESULTS: Mapping[str, CareResult] = {name: CareResult(**entry) for name, entry in _TERMS["results"].items()}
+CODED: Mapping[str, CodedCondition] = {name: CodedCondition(**entry) for name, entry in _TERMS["coded"].items()}
+DRUGS: Mapping[str, CareDrug] = {name: CareDrug(**entry) for name, entry in _DRUGS["drugs"].items()}
+TERMS: Mapping[str, Condition] = _TERMS["terms"]
+REASONS: Mapping[str, str] = _TERMS["reasons"]
+"""The words for each term that can hold an action back, or is a caution."""
+UNCHECKED: Mapping[str, Condition] = _TERMS["unchecked"]
+TESTS_A_YEAR: Mapping[str, Mapping[str, Sequence[int]]] = _TERMS["tests_a_year"]
+
+
+def _rule(name: str, entry: dict[str, Any]) -> CareRule:
+    kind, safety = ActionKind(entry["kind"]), entry.pop("safety", False)
+    rule = CareRule(**{"topic": name, **entry, "name": name, "kind": kind, "urgency": Urgency[entry["urgency"].upper()]})
+    return rule if safety else replace(rule, held_by=(*rule.held_by, *_TERMS["held_by_kind"].get(kind, ())))
+
+
+def _dosing(drug: str, entry: dict[str, Any]) -> Iterator[CareRule]:
+    """A drug's line in the table of doses gives a rule for avoiding it, and one for checking its dose."""
+    measure, label = entry.get("by", "dosing_egfr"), DRUGS[drug].label
+    avoid = f"Review {label} with the prescriber" if entry.get("taper") else f"Stop {label}"
+    for level, urgency, verb in (("avoid", "soon", avoid), ("reduce", "routine", f"Check the dose of {label}")):
+        if limit := entry.get(level):
+            rule = {"kind": "drug", "urgency": urgency, "do": f"{verb}: {{{measure}}}", "source": entry["source"]}
+            advice = _DRUGS["advice"]["taper" if level == "avoid" and entry.get("taper") else level]
+            when = [f"{drug} and {measure} < {limit}"]
+            yield _rule(f"{drug}_{level}", rule | {"when": when, "topic": drug, "advice": advice.format(limit=limit)})
+
+
+_ALL = [
+    *(_rule(name, entry) for name, entry in _file("urgent").items()),
+    *(_rule(name, entry) for name, entry in _file("referral").items()),
+    *(_rule(name, entry) for name, entry in _DRUGS["rules"].items()),
+    *(rule for drug, entry in _DRUGS["doses"].items() for rule in _dosing(drug, entry)),
+    *(_rule(name, entry) for name, entry in _file("prevention").items()),
+]
+RULES: tuple[CareRule, ...] = tuple(sorted(_ALL, key=lambda rule: -rule.urgency))
+"""Most urgent first, and then as the files have them. A patient's next action is the first that is open."""

@@ -1,0 +1,150 @@
+"""How each patient's results have run: what came before the newest, for how long they have been abnormal, and decline.
+
+Every span is counted back from the patient's newest result, so the passing of time alone changes nothing here.
+"""
+
+import pandas as pd
+
+from ckd_core.clinical.egfr import EgfrEquations
+from ckd_core.cohorts.conditions import ALBUMINURIA_LIMIT, SUSTAINED_DAYS
+from ckd_core.cohorts.source import Source
+from ckd_core.studies.horizons import DAYS_PER_YEAR
+
+SLOPE_DAYS = 1096
+_YEAR_DAYS = 395
+"""Twelve months, and a yearly test that is a month late."""
+NOISE = 0.072
+"""The standard deviation of ln(eGFR) in a steady patient: 6% on creatinine, to CKD-EPI's power of 1.2."""
+_STANDARD_ERRORS = 3
+_LOWER = 0.9
+_CONFIRMED_DAYS = 14
+_NEW_DAYS = 30
+
+
+def egfr_course(source: Source, equations: EgfrEquations) -> pd.DataFrame:
+    """By `place`. The table `courses` says whose series to read, and how.
+
+    Its columns are `place, person, newest_day, born, male, by_cystatin, visit_day, injury_from, injury_to`. A series is
+    of outpatient results by one equation, without those of an injury that has passed.
+    """
+    age = f"floor((day - born + 0.5) / {DAYS_PER_YEAR})"
+    from_creatinine = equations.creatinine.sql(creatinine="creatinine", age=age, male="male")
+    from_cystatin = equations.cystatin.sql(cystatin="cystatin", age=age, male="male")
+    series = f"""
+        WITH samples AS (
+            SELECT person, day, max(CASE WHEN measure = 'creatinine_mg_dl' THEN value END) AS creatinine,
+                max(CASE WHEN measure = 'cystatin_mg_l' THEN value END) AS cystatin,
+                min(CASE WHEN measure = 'egfr' AND source <> 'creatinine' THEN value END) AS supplied,
+                coalesce(max(CASE WHEN measure = 'egfr' THEN bound END), 0) AS bound
+            FROM results WHERE measure IN ('egfr', 'creatinine_mg_dl', 'cystatin_mg_l') AND NOT inpatient
+            GROUP BY person, day
+        ), series AS (
+            SELECT * FROM (
+                SELECT place, day, bound, newest_day, visit_day, newest_day - day AS ago,
+                    CAST(day - newest_day AS DOUBLE) / {DAYS_PER_YEAR} AS years,
+                    CASE WHEN by_cystatin THEN {from_cystatin} ELSE coalesce(supplied, {from_creatinine}) END AS value
+                FROM samples JOIN courses USING (person)
+                WHERE day <= newest_day AND day NOT BETWEEN injury_from AND injury_to
+            ) AS estimated WHERE value IS NOT NULL
+        )"""
+    parts = (_summary(series), _falls(series))
+    return pd.concat([source.query(sql).set_index("place").astype(float) for sql in parts], axis=1)
+
+
+def _summary(series: str) -> str:
+    """`egfr_before` is the usual level, found as NHS England's algorithm finds it, but no higher than any of late."""
+    exact = f"CASE WHEN bound = 0 AND ago <= {SLOPE_DAYS} THEN value END"
+    fitted = f"CASE WHEN bound = 0 AND ago <= {SLOPE_DAYS} THEN years END"
+    enough = f"regr_count({exact}, years) >= 3 AND max({fitted}) - min({fitted}) >= 0.99"
+    scatter = (
+        f"(regr_syy({exact}, years) - power(regr_slope({exact}, years), 2) * regr_sxx({exact}, years)) "
+        f"/ (regr_count({exact}, years) - 2)"
+    )
+    low = "(value < 60 AND bound <= 0 OR value = 60 AND bound < 0)"
+    return f"""{series}, marked AS (
+            SELECT *, min(CASE WHEN ago >= {SUSTAINED_DAYS} THEN ago END) OVER (PARTITION BY place) AS settled_ago,
+                min(CASE WHEN NOT {low} THEN ago END) OVER (PARTITION BY place) AS normal_ago
+            FROM series
+        )
+        SELECT place,
+            least(
+                greatest(
+                    median(CASE WHEN ago BETWEEN 8 AND 365 THEN value END),
+                    max(CASE WHEN ago BETWEEN 1 AND 7 THEN value END)
+                ),
+                max(CASE WHEN ago BETWEEN 1 AND coalesce(settled_ago, ago) THEN value END)
+            ) AS egfr_before,
+            min(CASE WHEN ago > 0 THEN ago END) AS egfr_gap,
+            min(CASE WHEN ago > {_NEW_DAYS} THEN value END) AS egfr_lowest_before,
+            max(CASE WHEN ago < coalesce(normal_ago, ago + 1) THEN ago END) - min(ago) AS egfr_low_for,
+            coalesce(
+                arg_max(value, CASE WHEN day <= visit_day THEN day END),
+                arg_min(value, CASE WHEN day > visit_day THEN day END)
+            ) AS egfr_at_visit,
+            CASE WHEN {enough} THEN regr_slope({exact}, years) END AS egfr_slope,
+            CASE WHEN {enough} THEN
+                sqrt(greatest({scatter}, power({NOISE} * avg({exact}), 2)) / regr_sxx({exact}, years))
+            END AS egfr_slope_error
+        FROM marked GROUP BY place"""
+
+
+def _falls(series: str) -> str:
+    """A fall is sustained if the results split into earlier ones and two or more later ones, all 10% lower.
+
+    It is beyond noise if that step, or the trend of all the results, is three standard errors at `NOISE`. The
+    baseline is the geometric mean of the earlier results, at the split where it is highest.
+    """
+    every, so_far = "(PARTITION BY place, span)", "(PARTITION BY place, span ORDER BY day)"
+    later = "(PARTITION BY place, span ORDER BY day ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING)"
+    return f"""{series}, fallen AS (
+            SELECT place FROM series WHERE ago <= {SLOPE_DAYS} GROUP BY place
+            HAVING count(*) >= 3 AND arg_max(value, day) <= {_LOWER} * max(value)
+        ), spans AS (
+            SELECT *, {_YEAR_DAYS} AS span FROM series JOIN fallen USING (place) WHERE ago <= {_YEAR_DAYS}
+            UNION ALL
+            SELECT *, {SLOPE_DAYS} AS span FROM series JOIN fallen USING (place) WHERE ago <= {SLOPE_DAYS}
+        ), splits AS (
+            SELECT place, span, avg(ln(value)) OVER {so_far} AS before, count(*) OVER {so_far} AS earlier,
+                avg(years) OVER {so_far} AS years, count(*) OVER {every} AS results,
+                avg(ln(value)) OVER {every} AS overall,
+                max(CASE WHEN bound > 0 THEN 1000 ELSE value END) OVER {later} AS highest_since,
+                max(day) OVER {every} - lead(day) OVER {so_far} AS lasted,
+                max(day) OVER {every} - min(day) OVER {every} AS watched,
+                arg_max(value, day) OVER {every} AS newest,
+                -regr_slope(ln(value), years) OVER {every} * sqrt(regr_sxx(ln(value), years) OVER {every}) AS trend
+            FROM spans
+        ), sustained AS (
+            SELECT place, span, exp(before) AS baseline, newest, years FROM splits
+            WHERE lasted >= {_CONFIRMED_DAYS} AND watched >= {SUSTAINED_DAYS} AND highest_since <= {_LOWER} * exp(before)
+                AND greatest(trend, (before - overall) * sqrt(earlier * results / nullif(results - earlier, 0)))
+                    >= {_STANDARD_ERRORS * NOISE}
+        )
+        SELECT place, max(CASE WHEN span = {_YEAR_DAYS} THEN baseline END) AS egfr_baseline_1y,
+            max(CASE WHEN span = {SLOPE_DAYS} THEN baseline END) AS egfr_baseline_3y,
+            max(CASE WHEN span = {_YEAR_DAYS} THEN (baseline - newest) / greatest(-years, 0.5) END) AS egfr_loss_a_year,
+            max(newest) AS egfr_sustained,
+            max(CASE WHEN span = {SLOPE_DAYS} THEN 1 END) AS decline_beyond_noise
+        FROM sustained GROUP BY place"""
+
+
+def earlier_results(source: Source) -> pd.DataFrame:
+    """By `place` of the table `cohort`: the potassium and the ACR before the newest, and for how long ACR has been raised."""
+    raised = f"value >= {ALBUMINURIA_LIMIT} AND bound >= 0"
+    return source.query(f"""
+        WITH tests AS (
+            SELECT place, measure, day, value, inpatient, max(day) OVER (PARTITION BY place, measure) AS last_day,
+                max(CASE WHEN NOT ({raised}) THEN day END) OVER (PARTITION BY place, measure) AS normal_day
+            FROM results JOIN cohort USING (person)
+            WHERE day <= cutoff AND source <> 'dipstick' AND (
+                measure = 'acr_mg_g'
+                OR measure = 'potassium' AND person IN (SELECT person FROM results WHERE measure = 'potassium' AND value > 5)
+            )
+        )
+        SELECT place,
+            arg_max(value, CASE WHEN measure = 'potassium' AND day < last_day THEN day + value / 1e3 END)
+                AS potassium_before,
+            arg_max(value, CASE WHEN measure = 'acr_mg_g' AND day < last_day THEN day + value / 1e6 END)
+                AS acr_before_mg_g,
+            max(CASE WHEN measure = 'acr_mg_g' AND day > coalesce(normal_day, day - 1) THEN last_day - day END)
+                AS acr_raised_for
+        FROM tests GROUP BY place""").set_index("place").astype(float)

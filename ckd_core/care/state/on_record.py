@@ -1,0 +1,156 @@
+"""The newest results, and the codes, drugs and visits on record. Each query reads the table `cohort`."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.care.rules import CODED, DRUGS, RESULTS
+from ckd_core.cohorts.drugs import drugs_taken
+from ckd_core.cohorts.records import ENROLLMENT_GAP_DAYS
+from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
+from ckd_core.cohorts.source import Source, day_number
+from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS
+from ckd_core.records.events import Kind, System
+from ckd_core.statistics.arrays import IntArray
+
+Columns = dict[str, np.ndarray]
+
+_DETAILS = {"egfr": ("bound", "source", "inpatient"), "acr": ("bound", "source", "given_unit"), "creatinine": ("given_unit",)}
+# DuckDB's arg_max passes over a NULL, and would give an older result's unit.
+_TEXTS = {"given_unit": "coalesce(given_unit, '')"}
+_RAS_BLOCKERS = ("ace_inhibitor", "arb", "renin_inhibitor")
+_STARTS = {"ras_start": (*_RAS_BLOCKERS, "steroidal_mra", "finerenone"), "sglt2_start": ("sglt2_inhibitor",)}
+# The claim for each test, and the results that show it.
+_TESTS = {
+    "egfr_tested": ("creatinine-test", ("egfr", "creatinine_mg_dl", "cystatin_mg_l")),
+    "acr_tested": ("acr-test", ("acr_mg_g", "pcr_mg_g")),
+}
+
+
+def newest_results(source: Source, patients: int) -> pd.DataFrame:
+    """Each result's column and `NAME_days`, in hospital or out. Of two on one day, the worse.
+
+    An ACR that was estimated from a dipstick gives way to any other of the two years before it.
+    """
+    picked = []
+    for name, result in RESULTS.items():
+        if source.contents.measures.get(result.column):
+            rank = f"day + {result.worse} * value / 1e6 - CASE WHEN source = 'dipstick' THEN {RESULT_AGE_DAYS} ELSE 0 END"
+            parts = {result.column: "value", f"{name}_days": "CAST(cutoff - day AS FLOAT)"}
+            parts |= {f"{name}_{each}": _TEXTS.get(each, each) for each in _DETAILS.get(name, ())}
+            picked += [
+                f"arg_max({part}, CASE WHEN measure = '{result.column}' THEN {rank} END) AS {column}"
+                for column, part in parts.items()
+            ]
+    if not picked:
+        return pd.DataFrame(index=pd.RangeIndex(patients))
+    measures = tuple(result.column for result in RESULTS.values())
+    found = source.query(f"""
+        SELECT place, {", ".join(picked)} FROM results JOIN cohort USING (person)
+        WHERE measure IN {measures} AND day <= cutoff GROUP BY place""")
+    return found.set_index("place").reindex(pd.RangeIndex(patients))
+
+
+def codes(source: Source, patients: int) -> Columns:
+    """A flag for each of `CODED`, and for those that ask, the days since it was last and first recorded."""
+    source.load_concepts(np.flatnonzero(source.members(*each.sets)) for each in CODED.values())
+    found = source.query("""
+        SELECT concept, place, CAST(min(cutoff - day) AS INT) AS days, CAST(max(cutoff - day) AS INT) AS first_days
+        FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        WHERE kind IN ('diagnosis', 'procedure', 'summary') AND day <= cutoff GROUP BY concept, place""")
+    columns = {}
+    for (name, coded), rows in zip(CODED.items(), _by_concept(found, len(CODED)), strict=True):
+        if name in source.contents.unrecorded:
+            continue
+        days = _spread(rows, "days", patients)
+        columns[name] = np.isfinite(days) & (days <= coded.counts_for_days)
+        if coded.dated:
+            columns |= {f"{name}_days": days, f"{name}_first_days": _spread(rows, "first_days", patients)}
+    return columns
+
+
+def drugs(source: Source, patients: int) -> Columns:
+    """A flag for each of `DRUGS`. Whoever has no prescription takes nothing, if the data name drugs for anyone."""
+    terms = source.terms
+    medication = (terms["kind"] == Kind.MEDICATION).to_numpy()
+    named = medication & ((terms["name"] != "") | (terms["atc"].fillna("") != "") | (terms["system"] == System.ATC))
+    if not named.any():
+        return {}
+    members = {name: np.flatnonzero(source.members(name.replace("_", "-"))) for name in DRUGS}
+    unread = np.flatnonzero(medication & ~named), USUAL_SUPPLY_DAYS
+    found = drugs_taken(source, [*((members[name], drug.usual_days) for name, drug in DRUGS.items()), unread])
+    taken = dict(zip([*DRUGS, "drugs_unread"], _by_concept(found, len(DRUGS) + 1), strict=True))
+    columns = {name: np.isfinite(_spread(rows, "days_left", patients)) for name, rows in taken.items()}
+    columns["acei_arb"] = columns["ace_inhibitor"] | columns["arb"]
+    # A drug that ran out, and was not refilled once the other began, was replaced rather than combined.
+    columns["ras_combined"] = np.zeros(patients, dtype=bool)
+    for one, other in combinations(_RAS_BLOCKERS, 2):
+        both = taken[one].merge(taken[other], on="place")
+        running = (both["days_left_x"] > 0) & (both["days_left_y"] > 0)
+        refilled = (both["last_day_x"] >= both["first_day_y"]) & (both["last_day_y"] >= both["first_day_x"])
+        columns["ras_combined"][both["place"][running | refilled]] = True
+    return columns | _starts(source, members, patients)
+
+
+def _starts(source: Source, members: dict[str, IntArray], patients: int) -> Columns:
+    """The days since the last of these drugs was begun. In a file's first 90 days, a prescription may be a repeat."""
+    names = [(start, name) for start, group in _STARTS.items() for name in group]
+    source.load_concepts(members[name] for _, name in names)
+    found = source.query(f"""
+        SELECT concept, place, CAST(max(cutoff - day) AS INT) AS days
+        FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        WHERE kind = 'medication' AND day <= cutoff GROUP BY concept, place
+        HAVING min(day) > (SELECT min(day) FROM facts WHERE kind = 'medication') + {USUAL_SUPPLY_DAYS}""")
+    columns: Columns = {}
+    for (start, _), rows in zip(names, _by_concept(found, len(names)), strict=True):
+        columns[f"{start}_days"] = np.minimum(columns.get(f"{start}_days", np.inf), _spread(rows, "days", patients))
+    return columns
+
+
+def contacts(source: Source, patients: int) -> Columns:
+    """The days since each test and each visit to a kidney clinic, and whose enrolment has ended.
+
+    A test counts with or without a result, but a dipstick is no ACR. A column is left out if the data cannot show it.
+    """
+    columns, kinds = {}, source.contents.kinds
+    if source.contents.measures or kinds.get(Kind.PROCEDURE):
+        source.load_concepts(np.flatnonzero(source.members(claim)) for claim, _ in _TESTS.values())
+        by_results = " ".join(f"WHEN measure IN {each} THEN {at}" for at, (_, each) in enumerate(_TESTS.values()))
+        found = source.query(f"""
+            SELECT concept, place, CAST(min(cutoff - day) AS INT) AS days,
+                CAST(min(CASE WHEN NOT inpatient THEN cutoff - day END) AS INT) AS outpatient_days
+            FROM (
+                SELECT person, day, concept, coalesce(setting IN ('inpatient', 'emergency'), FALSE) AS inpatient
+                FROM facts JOIN concepts USING (term) WHERE kind = 'procedure'
+                UNION ALL
+                SELECT person, day, CASE {by_results} END AS concept, inpatient FROM results WHERE source <> 'dipstick'
+            ) AS tests JOIN cohort USING (person)
+            WHERE concept IS NOT NULL AND day <= cutoff GROUP BY concept, place""")
+        tested = dict(zip(_TESTS, _by_concept(found, len(_TESTS)), strict=True))
+        columns |= {f"{name}_days": _spread(rows, "days", patients) for name, rows in tested.items()}
+        columns["outpatient_egfr_days"] = _spread(tested["egfr_tested"], "outpatient_days", patients)
+    visits = source.query("""
+        SELECT place, CAST(min(cutoff - day) AS INT) AS days FROM facts JOIN cohort USING (person)
+        WHERE setting = 'nephrology' AND day <= cutoff GROUP BY place""")
+    if len(visits):
+        columns["nephrology_days"] = _spread(visits, "days", patients)
+    if kinds.get(Kind.ENROLLMENT):
+        ended = source.query(f"""
+            SELECT place, 0 AS days FROM facts JOIN cohort USING (person) WHERE kind = 'enrollment' GROUP BY place, cutoff
+            HAVING max(coalesce(end_day, cutoff))
+                < least(cutoff, {day_number(source.complete_through)}) - {ENROLLMENT_GAP_DAYS}""")
+        columns["left"] = np.isfinite(_spread(ended, "days", patients))
+    return columns
+
+
+def _by_concept(found: pd.DataFrame, concepts: int) -> list[pd.DataFrame]:
+    rows = found.groupby("concept").indices
+    return [found.iloc[rows.get(concept, [])] for concept in range(concepts)]
+
+
+def _spread(rows: pd.DataFrame, column: str, patients: int) -> np.ndarray:
+    """A number of days for every patient, which is infinite for one who has no row."""
+    days = np.full(patients, np.inf, dtype=np.float32)
+    days[rows["place"].to_numpy(int)] = rows[column].fillna(np.inf)
+    return days

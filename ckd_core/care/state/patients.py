@@ -1,0 +1,195 @@
+"""The state of every patient of a dataset, dead or alive: one row each, in the dataset's order.
+
+A column is present only if the data could show it. `NAME_days` counts back from the patient's `index_date`, and is
+infinite for what never happened.
+"""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.care.rules import CODED, DRUGS, RESULTS
+from ckd_core.care.state import on_record
+from ckd_core.care.state.course import earlier_results, egfr_course
+from ckd_core.care.state.unsettled import at_a_dialysis_unit, last_injuries
+from ckd_core.clinical.egfr import ADULT_AGE, equations_of
+from ckd_core.clinical.results import numbers
+from ckd_core.cohorts.conditions import onset
+from ckd_core.cohorts.snapshot import ages
+from ckd_core.cohorts.source import Source, day_number
+from ckd_core.cohorts.tallies import load_cohort
+from ckd_core.records.baseline import VARIABLES
+from ckd_core.records.events import Kind
+from ckd_core.records.identity import real_ids
+from ckd_core.statistics.arrays import FloatArray
+
+_WHO = ("patient_id", "name", "provider", "clinic")
+_FROM_A_TABLE = (
+    *(*_WHO, *VARIABLES, *CODED, *DRUGS, "urine_blood", "on_krt", "dialysis", "under_nephrology", "unusable_reason"),
+    *("egfr_source", "egfr_typed", "acr_source", "acr_unit", "acr_typed"),
+)
+_SAME_SAMPLE_DAYS = 7
+# Dialysis soon after a transplant is for a graft that is slow to start.
+_SLOW_GRAFT_DAYS = 30
+_NO_DAY = -(10**6)
+
+
+def state_of_records(source: Source, day: date, region: str | None) -> pd.DataFrame:
+    """As of `day` or, where patients have their own calendars, of each one's last contact."""
+    held, count = source.contents, source.contents.patients
+    today = np.full(count, float(day_number(day)))
+    if held.own_calendars:
+        today = np.where(np.isnan(source.last_days), today, source.last_days)
+    load_cohort(source, np.arange(count), today)
+    born = source.lives["born"].to_numpy()
+    people = source.patients[[*_WHO, "male"]]
+    state = people.drop(columns=[name for name in _WHO[1:] if people[name].isna().all()]).assign(
+        index_date=pd.to_datetime(today, unit="D"),
+        age=ages(born, today),
+        real_id=True,
+        died=source.lives["died"].notna(),
+        dated=True,
+    )
+    state = state.join(_named_as_in_a_table(on_record.newest_results(source, count)))
+    columns = on_record.contacts(source, count)
+    if any(held.kinds.get(kind) for kind in (Kind.DIAGNOSIS, Kind.PROCEDURE)):
+        columns |= on_record.codes(source, count)
+    if held.kinds.get(Kind.MEDICATION):
+        columns |= on_record.drugs(source, count)
+    state = state.join(pd.DataFrame(columns))
+    by_cystatin = np.isnan(numbers(state, "egfr"))
+    age_at = {name: ages(born, today - numbers(state, f"{name}_days")) for name in ("egfr", "cystatin")}
+    state = state.assign(**_best_egfr(state, region, age_at))
+    state = state.assign(**_replacement(source, state, today))
+    state = state.join(_injuries(source, state, today)).join(earlier_results(source))
+    return state.join(_course(source, state, region, today, by_cystatin))
+
+
+def state_of_table(source: Source, day: date | None, region: str | None) -> pd.DataFrame:
+    """A table with outcomes is history, and has no `day`: its patients are taken as they were at baseline."""
+    table = source.dataset.baseline()
+    state = state_of_rows(table, day, region).assign(real_id=real_ids(source.dataset))
+    if source.contents.diagnoses:
+        load_cohort(source, np.arange(len(table)), np.zeros(len(table)))
+        coded = on_record.codes(source, len(table))
+        state = state.assign(**{name: coded[name] | (numbers(state, name) == 1) for name in CODED})
+        state["on_krt"] = (numbers(state, "on_krt") == 1) | (onset(source, ["kidney-failure"]) == 0)
+    return state
+
+
+def state_of_rows(table: pd.DataFrame, day: date | None, region: str | None) -> pd.DataFrame:
+    """From columns of `records.baseline`, with any flags of `CODED` and `DRUGS`. A result with no date is current."""
+    state = table.filter(dict.fromkeys(_FROM_A_TABLE))
+    days = {}
+    for name, result in RESULTS.items():
+        taken = pd.to_datetime(table.get(f"{name}_date", pd.Series(pd.NaT, table.index)))
+        if result.column in table:
+            days[f"{name}_days"] = (pd.Timestamp(day or pd.NaT) - taken).dt.days.clip(lower=0)
+    state = state.assign(**days, index_date=pd.Timestamp(day or pd.NaT), died=numbers(table, "death") == 1, dated=False)
+    age = numbers(state, "age")
+    state = state.assign(**_best_egfr(state, region, {"egfr": age, "cystatin": age}))
+    for name in ("egfr", "acr"):
+        untested = np.isnan(numbers(state, RESULTS[name].column)) | _texts(state, f"{name}_source").isin(["dipstick"])
+        state[f"{name}_tested_days"] = np.where(untested, np.inf, np.nan_to_num(numbers(state, f"{name}_days")))
+    return state
+
+
+def _texts(state: pd.DataFrame, column: str) -> pd.Series:
+    return state[column] if column in state else pd.Series(None, state.index, object)
+
+
+def _named_as_in_a_table(results: pd.DataFrame) -> pd.DataFrame:
+    for name in ("egfr", "acr"):
+        if f"{name}_bound" in results:
+            results[f"{name}_typed"] = results.pop(f"{name}_bound").map({1: ">", -1: "<"}).astype(object)
+    if "egfr_source" in results:
+        results["egfr_source"] = results["egfr_source"].replace("measured", "supplied")
+        results["egfr_inpatient"] = results["egfr_inpatient"].eq(True)
+    return results.rename(columns={"acr_given_unit": "acr_unit", "creatinine_given_unit": "creatinine_unit"})
+
+
+def _best_egfr(state: pd.DataFrame, region: str | None, age_at: dict[str, FloatArray]) -> on_record.Columns:
+    """By the region's equations: from creatinine and cystatin C where they are of one week, else from the newer."""
+    equations, male, supplied = equations_of(region), numbers(state, "male"), numbers(state, "egfr")
+    creatinine, cystatin = numbers(state, "creatinine_mg_dl"), numbers(state, "cystatin_mg_l")
+    egfr_days, creatinine_days, cystatin_days = (numbers(state, f"{each}_days") for each in ("egfr", "creatinine", "cystatin"))
+    sources = _texts(state, "egfr_source").to_numpy(object)
+    newer_by = np.nan_to_num(egfr_days - cystatin_days)
+    one_sample = (np.abs(newer_by) <= _SAME_SAMPLE_DAYS) & (np.nan_to_num(egfr_days - creatinine_days) == 0)
+    both = equations.combined(creatinine_mg_dl=creatinine, cystatin_mg_l=cystatin, age=age_at["egfr"], male=male)
+    alone = equations.cystatin(cystatin_mg_l=cystatin, age=age_at["cystatin"], male=male)
+    usual = equations.creatinine(creatinine_mg_dl=creatinine, age=age_at["egfr"], male=male)
+    combined = one_sample & ~np.isnan(both)
+    by_cystatin = ~combined & ~np.isnan(alone) & (np.isnan(supplied) | (newer_by > _SAME_SAMPLE_DAYS))
+    egfr = np.select([combined, by_cystatin, sources == "creatinine"], [both, alone, usual], supplied)
+    return {
+        "egfr": egfr,
+        "egfr_source": np.where(combined, "combined", np.where(by_cystatin, "cystatin", sources)),
+        "egfr_days": np.where(by_cystatin, cystatin_days, egfr_days).astype(np.float32),
+        "egfr_typed": np.where(combined | by_cystatin, None, _texts(state, "egfr_typed")),
+        # A change is judged between results of one kind.
+        "egfr_in_series": np.where(np.isnan(supplied), alone, np.where(sources == "creatinine", usual, supplied)),
+        "egfr_in_series_days": np.where(np.isnan(supplied), cystatin_days, egfr_days).astype(np.float32),
+        "child": numbers(state, "age") < ADULT_AGE,
+    }
+
+
+def _replacement(source: Source, state: pd.DataFrame, today: FloatArray) -> on_record.Columns:
+    """A diagnosis of kidney failure alone is `on_krt`, and neither `dialysis` nor `transplant`."""
+    failed, probable = onset(source, ["kidney-failure"]) <= today, state.index.isin(at_a_dialysis_unit(source))
+    grafted, dialysed_days = numbers(state, "transplant") == 1, numbers(state, "dialysed_days")
+    since_graft = dialysed_days < numbers(state, "transplant_first_days") - _SLOW_GRAFT_DAYS
+    graft_failed = since_graft & ~(numbers(state, "egfr") >= 15)
+    dialysis = probable | (failed & np.isfinite(dialysed_days) & (~grafted | graft_failed))
+    return {
+        "on_krt": failed | probable,
+        "dialysis": dialysis,
+        "dialysis_uncoded": probable & ~failed,
+        "transplant": grafted & ~dialysis,
+    }
+
+
+def _injuries(source: Source, state: pd.DataFrame, today: FloatArray) -> pd.DataFrame:
+    found = last_injuries(source)
+    found = found[~state["dialysis"].to_numpy()[found.index]].reindex(state.index)
+    return pd.DataFrame(
+        {
+            "injury_open": found["open"].eq(True),
+            "injury_rising": found["rising"].eq(True),
+            "injury_stage": found["stage"].fillna(0).astype(np.float32),
+            "injury_peak_stage": found["peak_stage"].fillna(0).astype(np.float32),
+            "injury_baseline_umol_l": found["baseline"],
+            "injury_first_days": (today - found["first_day"]).fillna(np.inf).astype(np.float32),
+            "injury_days": (today - found["last_day"]).fillna(np.inf).astype(np.float32),
+        }
+    )
+
+
+def _course(
+    source: Source, state: pd.DataFrame, region: str | None, today: FloatArray, by_cystatin: np.ndarray
+) -> pd.DataFrame:
+    def day_of(column: str, among: object = True) -> np.ndarray:
+        days = today - numbers(state, column)
+        return np.where(np.isfinite(days) & among, days, _NO_DAY).astype(np.int32)
+
+    passed = ~state["injury_open"].to_numpy()
+    courses = {
+        "place": np.arange(len(state), dtype=np.int32),
+        "person": np.arange(len(state), dtype=np.int32),
+        "newest_day": day_of("egfr_in_series_days"),
+        "born": source.lives["born"].fillna(-_NO_DAY).to_numpy(np.int32),
+        "male": state["male"].fillna(-1).to_numpy(np.int32),
+        "by_cystatin": by_cystatin,
+        "visit_day": day_of("nephrology_days"),
+        "injury_from": day_of("injury_first_days", passed),
+        "injury_to": day_of("injury_days", passed),
+    }
+    source.load("courses", pd.DataFrame(courses))
+    found = egfr_course(source, equations_of(region)).reindex(state.index)
+    return found.assign(
+        egfr_low_for=found["egfr_low_for"].fillna(0).astype(np.float32),
+        egfr_gap=found["egfr_gap"].fillna(np.inf).astype(np.float32),
+        egfr_at_visit=found["egfr_at_visit"].where(np.isfinite(numbers(state, "nephrology_days"))),
+        decline_beyond_noise=found["decline_beyond_noise"].eq(1),
+    )

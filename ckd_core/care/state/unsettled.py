@@ -1,0 +1,105 @@
+"""Whose creatinine is no guide to their usual kidney function: acute injury, and dialysis that nobody has coded.
+
+Each query reads the table `cohort(place, person, cutoff)`, and gives rows by `place`.
+"""
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.clinical.units import UMOL_L_PER_MG_DL
+from ckd_core.cohorts.conditions import SUSTAINED_DAYS
+from ckd_core.cohorts.source import Source
+
+INJURED = "Results are unstable: creatinine shows an acute kidney injury"
+PROBABLY_ON_DIALYSIS = "Probably on dialysis: results come from a dialysis unit"
+
+_UNIT_SPAN_DAYS = 14
+_RECOVERY_DAYS = 30
+_PLATEAU = 1.2
+
+
+def _lowest(days: int) -> str:
+    return f"min(umol) OVER (PARTITION BY place ORDER BY day RANGE BETWEEN {days} PRECEDING AND 1 PRECEDING)"
+
+
+# NHS England's algorithm. Only a result that has risen at all needs the median, which takes a join.
+_WARNINGS = f"""
+    WITH creatinine AS (
+        SELECT place, day, round(max(value) * {UMOL_L_PER_MG_DL}, 4) AS umol FROM results JOIN cohort USING (person)
+        WHERE measure = 'creatinine_mg_dl' AND day <= cutoff GROUP BY place, day
+    ), lows AS (
+        SELECT place, day, umol, {_lowest(365)} AS year_low, {_lowest(7)} AS week_low, {_lowest(2)} AS two_day_low
+        FROM creatinine
+    ), compared AS (
+        SELECT risen.place, risen.day, risen.umol, two_day_low,
+            least(week_low, median(CASE WHEN risen.day - earlier.day >= 8 THEN earlier.umol END)) AS reference,
+            min(CASE WHEN risen.day - earlier.day < {SUSTAINED_DAYS} THEN earlier.umol END) AS lately,
+            arg_max(earlier.umol, CASE WHEN risen.day - earlier.day >= {SUSTAINED_DAYS} THEN earlier.day END) AS before
+        FROM (SELECT * FROM lows WHERE round(umol / year_low, 6) >= 1.5 OR umol - two_day_low > 26) AS risen
+        JOIN creatinine AS earlier ON earlier.place = risen.place AND risen.day - earlier.day BETWEEN 1 AND 365
+        GROUP BY risen.place, risen.day, risen.umol, week_low, two_day_low
+    ), staged AS (
+        SELECT place, day, umol, reference, umol < {_PLATEAU} * least(before, lately) AND before IS NOT NULL AS plateau,
+            CASE WHEN round(umol / reference, 6) >= 3 THEN 3
+                WHEN round(umol / reference, 6) >= 1.5 AND umol > 354 THEN 3
+                WHEN round(umol / reference, 6) >= 2 THEN 2
+                WHEN round(umol / reference, 6) >= 1.5 OR round(umol - two_day_low, 4) > 26 THEN 1 END AS stage,
+            round(umol - two_day_low, 4) > 26 AS sudden
+        FROM compared
+    )"""
+
+
+def injury_warnings(source: Source) -> pd.DataFrame:
+    """`place, day, stage` for every creatinine to which NHS England's algorithm gives a warning stage."""
+    return source.query(f"{_WARNINGS} SELECT place, day, stage FROM staged WHERE stage > 0 ORDER BY place, day")
+
+
+def last_injuries(source: Source) -> pd.DataFrame:
+    """Each patient's last episode: the warnings of the 90 days up to their last one.
+
+    A level that has held for 90 days is chronic, although the year's median may still lag behind it. The injury is
+    `open` while the newest creatinine has a warning or, within 90 days of the first, is still 1.5 times the baseline.
+    """
+    found = source.query(f"""{_WARNINGS}, warnings AS (
+            SELECT *, max(day) OVER (PARTITION BY place) AS last_day FROM staged
+            WHERE stage > 0 AND (sudden OR NOT plateau)
+        ), episodes AS (
+            SELECT place, min(day) AS first_day, max(day) AS last_day, max(stage) AS peak_stage,
+                arg_max(stage, day) AS last_stage, max(umol) AS peak, arg_min(reference, day) AS baseline
+            FROM warnings WHERE last_day - day <= {SUSTAINED_DAYS} GROUP BY place
+        )
+        SELECT place, first_day, last_day, peak_stage, last_stage, peak, baseline,
+            max(day) AS newest_day, arg_max(umol, day) AS newest
+        FROM episodes JOIN creatinine USING (place)
+        GROUP BY place, first_day, last_day, peak_stage, last_stage, peak, baseline""")
+    found = found.set_index("place").astype(float)
+    warned = found["newest_day"] == found["last_day"]
+    raised = (found["newest"] / found["baseline"]).round(6) >= 1.5
+    return found.assign(
+        open=warned | (raised & (found["newest_day"] - found["first_day"] <= SUSTAINED_DAYS)),
+        stage=found["last_stage"].where(warned, 0),
+        rising=found["newest"] >= found["peak"],
+    )
+
+
+def at_a_dialysis_unit(source: Source) -> pd.Index:
+    """Those seen there on days two weeks apart, unless their eGFR was never under 15, or has since recovered."""
+    return pd.Index(
+        source.query(f"""
+            WITH seen AS (
+                SELECT place, person, cutoff, max(day) AS last_day FROM facts JOIN cohort USING (person)
+                WHERE setting = 'dialysis' AND day <= cutoff
+                GROUP BY place, person, cutoff HAVING max(day) - min(day) >= {_UNIT_SPAN_DAYS}
+            )
+            SELECT place FROM seen LEFT JOIN results ON results.person = seen.person AND measure = 'egfr' AND day <= cutoff
+            GROUP BY place HAVING coalesce(min(value), 0) < 15
+                AND coalesce(max(CASE WHEN day > last_day + {_RECOVERY_DAYS} THEN value END), 0) < 15""")["place"]
+    )
+
+
+def why_no_equation(source: Source, patients: int) -> pd.Series:
+    """Why KFRE, which is for steady kidney function, does not hold for each patient; else None."""
+    reasons, injuries = np.full(patients, None, dtype=object), last_injuries(source)
+    reasons[injuries.index[injuries["open"]]] = INJURED
+    reasons[at_a_dialysis_unit(source)] = PROBABLY_ON_DIALYSIS
+    return pd.Series(reasons)
