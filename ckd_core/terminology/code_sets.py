@@ -1,8 +1,13 @@
 """Named sets of diagnoses, procedures and drugs, read from the files in `data/`."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,36 +63,75 @@ def _texts(column: pd.Series) -> pa.Array:
     return pa.array(column.to_numpy(dtype=object), pa.string(), from_pandas=True).fill_null("")
 
 
-_FILES = {
-    name: data_file(name)
-    for name in (
-        "kidney",
-        "chronic_conditions",
-        "other_conditions",
-        "drugs",
-        "lab_proxies",
-        "esrd_causes",
-        "kidney_events",
-        "study_groups",
-        "care_drugs",
-        "care_conditions",
-    )
-}
-_ENTRIES = {name: SetDefinition(**entry) for entries in _FILES.values() for name, entry in entries.items()}
+@dataclass(frozen=True)
+class CodeBook:
+    """Every set as it was defined at one time. A training run keeps the book that it learnt from."""
+
+    digest: str
+    files: Mapping[str, Mapping[str, Any]] = field(compare=False, repr=False)
+    """Each data file's entries, by set."""
+
+    @classmethod
+    def of(cls, files: Mapping[str, Mapping[str, Any]]) -> "CodeBook":
+        return cls(hashlib.sha256(json.dumps(files).encode()).hexdigest(), files)
+
+    @classmethod
+    def load(cls, path: Path) -> "CodeBook":
+        return cls.of(json.loads(path.read_text("utf-8")))
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(self.files, indent=1), "utf-8")
+
+    @cached_property
+    def sets(self) -> Mapping[str, CodeSet]:
+        entries = {name: SetDefinition(**entry) for file in self.files.values() for name, entry in file.items()}
+
+        def rules(entry: SetDefinition) -> tuple[CodeRule, ...]:
+            return (*rules_of(entry), *(rule for part in entry.includes.split() for rule in rules(entries[part])))
+
+        return {name: CodeSet(name, entry.label, entry.source, rules(entry)) for name, entry in entries.items()}
+
+    def code_set(self, name: str) -> CodeSet:
+        """A set that was added since is as it is now."""
+        return self.sets[name] if name in self.sets else code_set(name)
+
+    @property
+    def chronic_conditions(self) -> tuple[str, ...]:
+        return tuple(self.files["chronic_conditions"])
+
+    @property
+    def drug_classes(self) -> tuple[str, ...]:
+        return tuple(self.files["drugs"])
+
+    @property
+    def lab_proxies(self) -> tuple[str, ...]:
+        return tuple(self.files["lab_proxies"])
+
+    @property
+    def esrd_causes(self) -> tuple[str, ...]:
+        return tuple(self.files["esrd_causes"])
 
 
-def _all_rules(name: str) -> tuple[CodeRule, ...]:
-    entry = _ENTRIES[name]
-    return (*rules_of(entry), *(rule for part in entry.includes.split() for rule in _all_rules(part)))
-
-
-CODE_SETS: Mapping[str, CodeSet] = {
-    name: CodeSet(name, entry.label, entry.source, _all_rules(name)) for name, entry in _ENTRIES.items()
-}
-CHRONIC_CONDITIONS: tuple[str, ...] = tuple(_FILES["chronic_conditions"])
-DRUG_CLASSES: tuple[str, ...] = tuple(_FILES["drugs"])
-LAB_PROXIES: tuple[str, ...] = tuple(_FILES["lab_proxies"])
-ESRD_CAUSES: tuple[str, ...] = tuple(_FILES["esrd_causes"])
+_FILES = (
+    "kidney",
+    "chronic_conditions",
+    "other_conditions",
+    "drugs",
+    "lab_proxies",
+    "esrd_causes",
+    "kidney_events",
+    "study_groups",
+    "care_drugs",
+    "care_conditions",
+)
+CURRENT_BOOK = CodeBook.of({name: data_file(name) for name in _FILES})
+CODE_SETS = CURRENT_BOOK.sets
+CHRONIC_CONDITIONS = CURRENT_BOOK.chronic_conditions
+DRUG_CLASSES = CURRENT_BOOK.drug_classes
+LAB_PROXIES = CURRENT_BOOK.lab_proxies
+ESRD_CAUSES = CURRENT_BOOK.esrd_causes
+FIRST_BOOK_PATH = Path(__file__).with_name("first_code_sets.json")
+"""The book of every run that was stored without one. It is never edited."""
 
 
 def code_set(name: str) -> CodeSet:
