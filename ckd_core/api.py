@@ -246,7 +246,7 @@ def evaluate(model: str, *, on: str | None = None) -> pd.DataFrame:
 def score(dataset: str, model: str, *, horizon: str | None = None, as_of: date | str | None = None) -> pd.DataFrame:
     """`patient_id, risk_2y, ..., tier, not_scored_reason`. The tier is at `horizon`, by default the longest.
 
-    Dated records are scored as of their complete-through date, or `as_of`.
+    Dated records are scored as of their newest day, or `as_of`.
     """
     with progress_bar() as progress:
         view = scripting.todays_view(_owner(), dataset, model, horizon and str(horizon), _day(as_of), progress)
@@ -282,9 +282,11 @@ def egfr(patients: pd.DataFrame) -> pd.Series:
 def kfre(patients: pd.DataFrame, region: str, *, variables: int = 4) -> pd.DataFrame:
     """The Kidney Failure Risk Equation: `risk_2y, risk_5y, not_scored_reason`, with the table's index.
 
-    `region` is "north-america", "international" or "uk". It reads `age`, `sex`, `egfr` (else as the function `egfr`
-    does), `acr_mg_g` or `acr_mg_mmol`, and `on_krt` if there is one. Six variables add `diabetes` and `hypertension`;
-    eight add `albumin_g_dl`, `phosphate_mg_dl`, `bicarbonate_mmol_l` and `calcium_mg_dl`. Nothing is stored.
+    `region` is "north-america", "international" or "uk". It reads `age`, `sex`, `egfr`, `acr_mg_g` or `acr_mg_mmol`,
+    and `on_krt` if there is one. Six variables add `diabetes` and `hypertension`; eight add `albumin_g_dl`,
+    `phosphate_mg_dl`, `bicarbonate_mmol_l` and `calcium_mg_dl`. Nothing is stored.
+
+    A missing eGFR comes from creatinine, by CKD-EPI 2009 for "uk" and otherwise 2021, or else from `cystatin_mg_l`.
     """
     return importing.kfre_risks(patients, region, variables)
 

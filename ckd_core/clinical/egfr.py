@@ -110,6 +110,7 @@ COMBINED_2021 = CkdEpi(
     _creatinine(-0.219, -0.144, -0.544),
     _cystatin(-0.323, -0.778),
 )
+CREATININE_EQUATIONS = {equation.label: equation for equation in (CREATININE_2009, CREATININE_2021)}
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, numbers, possible_range
+from ckd_core.clinical.egfr import ADULT_AGE, CYSTATIN_2012, CkdEpi, equations_of
+from ckd_core.clinical.results import ACR_FLOOR_MG_G, MARKERS, numbers, possible_range
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.errors import Refused
 from ckd_core.records.baseline import VARIABLES
@@ -63,6 +65,7 @@ class Kfre:
     inputs: tuple[str, ...]
     betas: tuple[float, ...]
     survival: tuple[float, float]
+    from_creatinine: CkdEpi
 
     @property
     def name(self) -> str:
@@ -72,8 +75,36 @@ class Kfre:
     def label(self) -> str:
         return f"KFRE {len(self.inputs)}-variable, {REGIONS[self.region]}"
 
+    def fed(self, patients: pd.DataFrame) -> pd.DataFrame:
+        """The patients with the `egfr` that this form takes, and its `egfr_source`, `egfr_equation` and `egfr_date`.
+
+        A supplied eGFR is taken as given. Any other is from creatinine by this form's equation, else from cystatin C.
+        """
+        if not MARKERS.keys() & set(patients):
+            return patients
+        fed, egfr = patients.copy(deep=False), numbers(patients, "egfr").copy()
+        source, label = _texts(patients, "egfr_source"), np.full(len(patients), None, dtype=object)
+        for (column, marker), equation in zip(MARKERS.items(), (self.from_creatinine, CYSTATIN_2012), strict=True):
+            if column not in patients:
+                continue
+            result, then = numbers(patients, column), numbers(patients, f"age_at_{marker}")
+            age = np.where(np.isnan(then), numbers(patients, "age"), then)
+            computed = equation(**{column: result}, age=age, male=numbers(patients, "male"))
+            filled = np.isnan(egfr) & ~np.isnan(computed)
+            taken = filled | ((source == marker) & ~np.isnan(computed))
+            egfr[taken], source[taken], label[taken] = computed[taken], marker, equation.label
+            if f"{marker}_date" in patients:
+                fed["egfr_date"] = patients[f"{marker}_date"].where(taken, fed.get("egfr_date"))
+        if "egfr_typed" in patients:
+            typed = _texts(patients, "egfr_typed")
+            for row in np.flatnonzero(pd.notna(label) & pd.notna(typed)):
+                typed[row] = f"{typed[row][0]}{egfr[row]:g}"
+            fed["egfr_typed"] = typed
+        fed["egfr"], fed["egfr_source"], fed["egfr_equation"] = egfr, source, label
+        return fed
+
     def terms(self, patients: pd.DataFrame) -> FloatArray:
-        """β × (x − centre), with a row for each patient and a column for each input."""
+        """β × (x − centre), with a row for each patient and a column for each input. They must be `fed`."""
         centred = [self._scaled(name, numbers(patients, name)) - _CENTRES[name] for name in self.inputs]
         return np.asarray(np.column_stack(centred) * self.betas)
 
@@ -85,6 +116,7 @@ class Kfre:
 
     def risk(self, patients: pd.DataFrame, horizon_months: int) -> FloatArray:
         """NaN for exactly those patients for whom `why_not` has a reason."""
+        patients = self.fed(patients)
         cloglog = self.intercept(horizon_months) + self.terms(patients).sum(axis=1)
         excluded = np.any([*_outside_population(patients).values(), _unusable(patients)], axis=0)
         # The gravest cases would round to 1, which claims a certainty and has no cloglog.
@@ -93,6 +125,7 @@ class Kfre:
 
     def why_not(self, patients: pd.DataFrame) -> pd.Series:
         """Why each patient gets no number, or None for those who get one."""
+        patients = self.fed(patients)
         missing = sum(np.isnan(numbers(patients, name)) << bit for bit, name in enumerate(self.inputs))
         reasons = np.array([self._missing(bits) for bits in range(1 << len(self.inputs))], object)[missing]
         # These overwrite a missing input, since supplying it would still give no number.
@@ -112,6 +145,12 @@ class Kfre:
     def _missing(self, bits: int) -> str | None:
         labels = [VARIABLES[name].label for bit, name in enumerate(self.inputs) if bits >> bit & 1]
         return "Missing " + ", ".join(label[0].lower() + label[1:] for label in labels) if labels else None
+
+
+def _texts(patients: pd.DataFrame, column: str) -> NDArray[np.object_]:
+    if column not in patients:
+        return np.full(len(patients), None, dtype=object)
+    return np.asarray(patients[column].to_numpy(dtype=object, na_value=None, copy=True))
 
 
 def _outside_population(patients: pd.DataFrame) -> dict[str, BoolArray]:
@@ -134,7 +173,7 @@ def _unusable(patients: pd.DataFrame) -> BoolArray:
 EQUATIONS: dict[str, Kfre] = {
     equation.name: equation
     for equation in (
-        Kfre(region, tuple(betas), tuple(betas.values()), survival)
+        Kfre(region, tuple(betas), tuple(betas.values()), survival, equations_of(region).creatinine)
         for betas, region, survival in (
             (_FOUR, "north-america", (0.9750, 0.9240)),
             (_FOUR, "international", (0.9832, 0.9365)),

@@ -12,6 +12,9 @@ from ckd_core.clinical.egfr import ADULT_AGE as ADULT_AGE
 from ckd_core.clinical.egfr import CREATININE_2021
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
+MARKERS = {"creatinine_mg_dl": "creatinine", "cystatin_mg_l": "cystatin"}
+"""What an eGFR is computed from, by column. A cohort from records also has `NAME_date` and `age_at_NAME`."""
+
 
 def egfr_from_creatinine(creatinine_mg_dl: FloatArray, age: FloatArray, male: FloatArray) -> FloatArray:
     """The eGFR that datasets store and trained models read, whatever the region."""

@@ -5,25 +5,46 @@ A condition that needs confirming dates from the confirming record, so it never 
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 
-from ckd_core.cohorts.source import Source
+from ckd_core.clinical.egfr import CREATININE_2009, CYSTATIN_2012, CkdEpi
+from ckd_core.cohorts.source import Source, age_sql, days_sql
 from ckd_core.errors import Refused
 from ckd_core.records.events import Kind
-from ckd_core.statistics.arrays import FloatArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.code_sets import CODE_SETS
 
 SUSTAINED_DAYS = 90
 _MAINTENANCE_DAYS = (30, 90)
+_ACUTE_DAYS = 90
+_RECOVERED_EGFR = 15
+_DEPENDENCE = "dialysis-dependence"
+_KIDNEY_FAILURE = "kidney-failure"
+_OUT_OF_HOSPITAL = "coalesce(setting, '') NOT IN ('inpatient', 'emergency')"
 _TWICE = "-twice"
-_EGFR = re.compile(r"egfr-(once-)?under-([1-9][0-9]{0,2})")
+_EGFR = re.compile(r"egfr-(2009-|cystatin-)?(once-)?under-([1-9][0-9]{0,2})")
+_EGFR_BY = {"2009-": CREATININE_2009, "cystatin-": CYSTATIN_2012}
 
 
-def onset(source: Source, conditions: Iterable[str]) -> FloatArray:
-    """Each person's first day with any of the conditions; NaN if never."""
-    never = np.full(source.contents.patients, np.nan)
-    return np.asarray(np.fmin.reduce([never, *(_finder(name)(source) for name in conditions)]))
+def onset(source: Source, conditions: Iterable[str], known_on: FloatArray | float = np.inf) -> FloatArray:
+    """Each person's first day with any of the conditions; NaN if never.
+
+    Only dialysis for an acute injury can be undone by later records. A recovery counts if it came by `known_on`.
+    """
+    found = [
+        _kidney_failure(source).onset(known_on) if name == _KIDNEY_FAILURE else _finder(name)(source)
+        for name in conditions
+    ]
+    return np.asarray(np.fmin.reduce([np.full(source.contents.patients, np.nan), *found]))
+
+
+def had_by(source: Source, conditions: Iterable[str], days: FloatArray) -> BoolArray:
+    """Who had any of the conditions on their day, judging by no later record."""
+    return np.asarray(onset(source, conditions, days) <= days)
 
 
 def egfr_fall(source: Source, limit: int, sustained: bool) -> FloatArray:
@@ -36,7 +57,7 @@ def condition_labels() -> dict[str, str]:
     """The conditions to choose from in a form, by name. A file may also give any other eGFR limit."""
     by_results = {f"egfr-under-{limit}": f"eGFR under {limit}, sustained" for limit in (90, 60, 45, 30, 15)}
     defined = {
-        "kidney-failure": "Kidney failure",
+        _KIDNEY_FAILURE: "Kidney failure",
         "albuminuria": "Albuminuria, sustained",
         "ckd-by-labs": "CKD by results",
         "ckd-twice": "CKD, coded on two days",
@@ -49,7 +70,7 @@ def kinds_of(condition: str) -> frozenset[str]:
     _finder(condition)
     if (coded := condition.removesuffix(_TWICE)) in CODE_SETS:
         return frozenset(CODE_SETS[coded].kinds)
-    return frozenset({Kind.DIAGNOSIS, Kind.PROCEDURE} if condition == "kidney-failure" else {Kind.LAB})
+    return frozenset({Kind.DIAGNOSIS, Kind.PROCEDURE} if condition == _KIDNEY_FAILURE else {Kind.LAB})
 
 
 def _finder(name: str) -> Callable[[Source], FloatArray]:
@@ -60,7 +81,10 @@ def _finder(name: str) -> Callable[[Source], FloatArray]:
     if name.removesuffix(_TWICE) in CODE_SETS:
         return lambda source: _second_day(source, name.removesuffix(_TWICE))
     if match := _EGFR.fullmatch(name):
-        return lambda source: _egfr_under(source, int(match[2]), 0 if match[1] else SUSTAINED_DAYS)
+        limit, days = int(match[3]), 0 if match[2] else SUSTAINED_DAYS
+        if match[1]:
+            return lambda source: _egfr_under(source, limit, days, egfrs_by(_EGFR_BY[match[1]]))
+        return lambda source: _egfr_under(source, limit, days)
     raise Refused(
         f"There is no condition called '{name}'. Use a code set, SET-twice, egfr-under-N, egfr-once-under-N, "
         f"or one of: {', '.join(_DEFINED)}."
@@ -86,7 +110,7 @@ def _maintenance_dialysis(source: Source) -> FloatArray:
     return source.by_person(f"""
         WITH sessions AS (
             SELECT DISTINCT person, day, encounter_id FROM facts JOIN concepts USING (term)
-            WHERE coalesce(setting, '') NOT IN ('inpatient', 'emergency')
+            WHERE {_OUT_OF_HOSPITAL}
         )
         SELECT later.person, min(later.day) AS value
         FROM sessions AS later JOIN sessions AS earlier ON later.person = earlier.person
@@ -95,18 +119,108 @@ def _maintenance_dialysis(source: Source) -> FloatArray:
         GROUP BY later.person""")
 
 
-def _kidney_failure(source: Source) -> FloatArray:
-    return np.asarray(np.fmin(_first_code(source, "esrd", "transplant"), _maintenance_dialysis(source)))
+def _lasting_dialysis(source: Source) -> FloatArray:
+    """One procedure outside hospital that goes on for 30 days."""
+    source.load_concepts([np.flatnonzero(source.members("dialysis"))])
+    return source.by_person(f"""
+        SELECT person, min(day) + {_MAINTENANCE_DAYS[0]} AS value FROM facts JOIN concepts USING (term)
+        WHERE kind = 'procedure' AND {_OUT_OF_HOSPITAL} AND end_day - day >= {_MAINTENANCE_DAYS[0]} GROUP BY person""")
+
+
+def _dependence_spells(source: Source) -> pd.DataFrame:
+    """`person, day, recovered`: each entry of dependence on dialysis, and when the patient recovered from it, if ever.
+
+    Only an entry within 90 days of an acute injury can end. Dialysis in the 90 days after one starts it anew.
+    """
+    stages = [f"ckd-stage-{stage}" for stage in range(1, 5)]
+    dependence, injury, dialysis, stage = range(4)
+    source.load_concepts(
+        np.flatnonzero(source.members(*sets)) for sets in ([_DEPENDENCE], ["aki"], ["dialysis"], stages)
+    )
+    coded = "SELECT DISTINCT person, day FROM facts JOIN concepts USING (term)"
+    entries = source.query(f"""
+        SELECT entries.person, entries.day, count(injuries.day) > 0 AS acute
+        FROM ({coded} WHERE concept = {dependence}) AS entries
+        LEFT JOIN ({coded} WHERE concept = {injury}) AS injuries
+            ON injuries.person = entries.person AND entries.day - injuries.day BETWEEN 0 AND {_ACUTE_DAYS}
+        GROUP BY entries.person, entries.day""")
+    acute = entries.pop("acute").to_numpy(dtype=bool)
+    lasting = entries[~acute].assign(recovered=np.nan)
+    if not acute.any():
+        return lasting
+    source.load("acute", entries[acute])
+    theirs = "person IN (SELECT person FROM acute)"
+    spells = source.query(f"""
+        WITH starts AS (
+            SELECT person, day FROM acute
+            UNION
+            SELECT sessions.person, sessions.day FROM ({coded} WHERE concept = {dialysis} AND {theirs}) AS sessions
+            JOIN acute ON acute.person = sessions.person AND sessions.day - acute.day BETWEEN 1 AND {_ACUTE_DAYS}
+        ), signs AS (
+            {coded} WHERE concept = {stage} AND {_OUT_OF_HOSPITAL} AND {theirs}
+            UNION
+            SELECT person, day FROM results
+            WHERE measure = 'egfr' AND NOT inpatient AND value >= {_RECOVERED_EGFR} AND bound >= 0 AND {theirs}
+        )
+        SELECT starts.person, starts.day, CAST(min(signs.day) AS DOUBLE) AS recovered
+        FROM starts LEFT JOIN signs ON signs.person = starts.person AND signs.day > starts.day
+        GROUP BY starts.person, starts.day""")
+    return pd.concat([lasting, spells]) if len(lasting) else spells
+
+
+@dataclass(frozen=True, eq=False)
+class _KidneyFailure:
+    for_good: FloatArray
+    spells: pd.DataFrame | None = None
+
+    def onset(self, known_on: FloatArray | float = np.inf) -> FloatArray:
+        first = self.for_good.copy()
+        if self.spells is not None:
+            people, days, recovered = (self.spells[name].to_numpy() for name in ("person", "day", "recovered"))
+            standing = ~(recovered <= np.broadcast_to(known_on, first.shape)[people])
+            np.fmin.at(first, people[standing], days[standing])
+        return first
+
+
+_FAILURES: WeakKeyDictionary[Source, _KidneyFailure] = WeakKeyDictionary()
+"""A cohort asks for it as outcome, as exclusion and as `on_krt`."""
+
+
+def _kidney_failure(source: Source) -> _KidneyFailure:
+    if source not in _FAILURES:
+        for_good = np.fmin(_first_code(source, "esrd", "transplant"), _maintenance_dialysis(source))
+        # A model whose code book is older than that set keeps the outcome that it learnt.
+        if _DEPENDENCE in source.code_book.sets:
+            _FAILURES[source] = _KidneyFailure(np.fmin(for_good, _lasting_dialysis(source)), _dependence_spells(source))
+        else:
+            _FAILURES[source] = _KidneyFailure(for_good)
+    return _FAILURES[source]
+
+
+def egfrs_by(equation: CkdEpi) -> str:
+    """Like `results`, with an eGFR for each result of the equation's one marker."""
+    marker = "creatinine_mg_dl" if equation.creatinine else "cystatin_mg_l"
+    return f"""(
+        SELECT person, day, 'egfr' AS measure, -bound AS bound, inpatient,
+               {equation.sql(creatinine="value", cystatin="value", age="age", male="male")} AS value
+        FROM (
+            SELECT person, {days_sql("date")} AS day, value, bound, inpatient, male, {age_sql("date")} AS age
+            FROM measurements JOIN patients USING (person) WHERE measure = '{marker}'
+        ) AS markers
+    ) AS computed"""
 
 
 def _sustained(source: Source, tests: str, abnormal: str, normal: str, days: int, table: str = "results") -> FloatArray:
     """Abnormal outpatient results `days` apart with no normal one between. A bound may be neither."""
+    if not days:
+        found = f"{tests} AND {abnormal} AND NOT inpatient"
+        return source.by_person(f"SELECT person, min(day) AS value FROM {table} WHERE {found} GROUP BY person")
     return source.by_person(f"""
         WITH runs AS (
             SELECT person, day, {abnormal} AS is_abnormal,
                    count(CASE WHEN {normal} THEN 1 END) OVER (PARTITION BY person ORDER BY day) AS run
             FROM {table} WHERE {tests} AND NOT inpatient
-                AND person IN (SELECT person FROM results WHERE {tests} AND {abnormal})
+                AND person IN (SELECT person FROM {table} WHERE {tests} AND {abnormal})
         ), spans AS (
             SELECT person, day, day - min(day) OVER (PARTITION BY person, run) AS lasted FROM runs WHERE is_abnormal
         )
@@ -126,7 +240,7 @@ def _albuminuria(source: Source) -> FloatArray:
 
 
 _DEFINED: dict[str, Callable[[Source], FloatArray]] = {
-    "kidney-failure": _kidney_failure,
+    _KIDNEY_FAILURE: lambda source: _kidney_failure(source).onset(),
     "albuminuria": _albuminuria,
     "ckd-by-labs": lambda source: np.fmin(_egfr_under(source, 60), _albuminuria(source)),
 }

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.cohort import DIED, Cohort, Step
-from ckd_core.cohorts.conditions import egfr_fall, onset
+from ckd_core.cohorts.conditions import egfr_fall, had_by, onset
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS, ages, snapshot
 from ckd_core.cohorts.source import Source, day_number, day_numbers
 from ckd_core.cohorts.timing import index_days, visits
@@ -16,7 +16,7 @@ from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.statistics.follow_up import FollowUp, Status
 from ckd_core.studies.study import Study
-from ckd_core.terminology.code_sets import CODE_SETS
+from ckd_core.terminology.code_sets import CODE_SETS, CURRENT_BOOK
 
 RECENTLY_SEEN_DAYS = 730
 ENROLLMENT_GAP_DAYS = 31
@@ -30,6 +30,8 @@ class KeyDays:
     index: FloatArray
     death: FloatArray
     outcome: FloatArray
+    had_outcome: BoolArray
+    """As it seemed on the index date, even to someone who later recovered."""
     observed_from: FloatArray
     observed_to: FloatArray
     """The span of enrolment that holds the index date; without enrolment, from the first record onwards."""
@@ -76,33 +78,49 @@ def past_members(source: Source, study: Study) -> Cohort:
     return Cohort(patients, study.outcome.name, follow_up, tuple(steps))
 
 
-def todays_cohort(source: Source, study: Study, as_of: date) -> Cohort:
+def todays_cohort(source: Source, study: Study, as_of: date, is_newest: bool = False) -> Cohort:
     """Everyone alive and enrolled or recently seen. Those outside the study stay, with the reason.
 
+    On the newest day, a death counts even if it is dated after all other records.
     Where patients have their own calendars there is no day to be present on, so all stay, at their last contact.
     """
     own = source.contents.own_calendars
     index = np.full(source.contents.patients, float(day_number(as_of)))
     index = np.where(np.isnan(source.last_days), index, source.last_days) if own else index
-    timeline = timeline_at(source, study, index)
+    timeline = timeline_at(source, study, index, None if own else _last_roll_call(source, as_of))
     present = own | ~np.any([fails for _, fails in absences(source, timeline)], axis=0)
+    if is_newest and not own:
+        present &= np.isnan(timeline.death)
     reasons = np.full(len(index), None, dtype=object)
     exclusions = [(DIED, ~np.isnan(timeline.death)), ("No records", np.isnan(source.last_days))] if own else []
     exclusions += _exclusions(source, study, timeline)
     if study.index.first:
-        began = onset(source, [study.index.first]) + study.index.offset_days
+        began = onset(source, [study.index.first], -np.inf) + study.index.offset_days
         exclusions.append((_not_yet(study.index.first), ~(began <= index)))
     for rule, fails in exclusions:
         reasons[fails & pd.isna(reasons)] = rule
     patients = snapshot(source, np.flatnonzero(present), index[present], study.features.gap_days)
+    if source.code_book != CURRENT_BOOK:
+        patients["on_krt"] = had_by(source.read_by(CURRENT_BOOK), ["kidney-failure"], index)[present].astype(float)
     return Cohort(patients.assign(outside_study=reasons[present]), in_retrospect=as_of < source.complete_through)
+
+
+def _last_roll_call(source: Source, as_of: date) -> int:
+    """The latest day, up to `as_of`, on which the records can show that someone was no longer a patient."""
+    day = day_number(min(as_of, source.complete_through))
+    if not source.contents.kinds.get(Kind.ENROLLMENT):
+        return day
+    ends = source.query(f"SELECT max(coalesce(end_day, {day})) AS last_day FROM facts WHERE kind = 'enrollment'")
+    return min(day, int(ends["last_day"].item()))
 
 
 def _not_yet(condition: str) -> str:
     return f"No record of: {CODE_SETS[condition].label if condition in CODE_SETS else condition}"
 
 
-def timeline_at(source: Source, study: Study, index: FloatArray) -> KeyDays:
+def timeline_at(source: Source, study: Study, index: FloatArray, since_day: int | None = None) -> KeyDays:
+    """With `since_day`, whoever was a patient on any day from then to the index date still is one."""
+    since = "index_day" if since_day is None else since_day
     dated = np.flatnonzero(~np.isnan(index))
     source.load("indexed", pd.DataFrame({"person": dated, "index_day": index[dated].astype(np.int32)}))
     if source.contents.kinds.get(Kind.ENROLLMENT):
@@ -119,19 +137,24 @@ def timeline_at(source: Source, study: Study, index: FloatArray) -> KeyDays:
             )
             SELECT person, min(day) AS first_day, CASE WHEN count(end_day) = count(*) THEN max(end_day) END AS last_day
             FROM runs GROUP BY person, run
-            HAVING count(CASE WHEN day <= index_day AND coalesce(end_day, index_day) >= index_day THEN 1 END) > 0"""
+            HAVING count(CASE WHEN day <= index_day AND coalesce(end_day, index_day) >= {since} THEN 1 END) > 0"""
     else:
         spans = f"""
             SELECT person, min(day) AS first_day, CAST(NULL AS INT) AS last_day FROM facts JOIN indexed USING (person)
-            WHERE day <= index_day GROUP BY person HAVING min(index_day - day) < {RECENTLY_SEEN_DAYS}"""
-    observed = source.query(spans).set_index("person").reindex(range(len(index))).astype(float)
+            WHERE day <= index_day GROUP BY person HAVING min({since} - day) < {RECENTLY_SEEN_DAYS}"""
+    observed = source.query(spans)
+    if observed["person"].duplicated().any():
+        observed = observed.sort_values("first_day").drop_duplicates("person", keep="last")
+    observed = observed.set_index("person").reindex(range(len(index))).astype(float)
     outcome = onset(source, study.outcome.any)
+    had_outcome = (outcome <= index) | had_by(source, {"kidney-failure"} & set(study.outcome.any), index)
     if limit := study.outcome.egfr_falls_under:
         outcome = np.fmin(outcome, egfr_fall(source, limit, study.outcome.sustained))
     return KeyDays(
         index,
         death=source.lives["died"].to_numpy(),
         outcome=outcome,
+        had_outcome=had_outcome,
         observed_from=observed["first_day"].to_numpy(),
         observed_to=observed["last_day"].to_numpy(),
     )
@@ -147,11 +170,11 @@ def absences(source: Source, timeline: KeyDays) -> Iterator[tuple[str, BoolArray
 
 def _exclusions(source: Source, study: Study, timeline: KeyDays) -> Iterator[tuple[str, BoolArray]]:
     population, index = study.population, timeline.index
-    yield f"Already on record: {study.outcome.name}", timeline.outcome <= index
+    yield f"Already on record: {study.outcome.name}", timeline.had_outcome
     for rule in population.exclude:
-        yield rule.label, onset(source, rule.any) <= index
+        yield rule.label, had_by(source, rule.any, index)
     for rule in population.include:
-        yield f"Outside the study, which needs: {rule.label}", ~(onset(source, rule.any) <= index)
+        yield f"Outside the study, which needs: {rule.label}", ~had_by(source, rule.any, index)
     if population.min_age:
         age = ages(source.lives["born"].to_numpy(), index)
         yield f"Under {population.min_age}, or age unknown", ~(age >= population.min_age)
@@ -162,7 +185,7 @@ def _exclusions(source: Source, study: Study, timeline: KeyDays) -> Iterator[tup
         yield f"Fewer than {population.earlier_records} earlier records", ~(earlier >= population.earlier_records)
     if population.visits:
         # Today's patients have gone past their first months, so every visit since those began counts.
-        began = onset(source, [study.index.first]) if study.index.first else index - study.index.offset_days
+        began = onset(source, [study.index.first], -np.inf) if study.index.first else index - study.index.offset_days
         yield f"Fewer than {population.visits} visits", ~(visits(source, began, index)[0] >= population.visits)
     if limit := study.outcome.egfr_falls_under:
         latest = source.by_person(f"""

@@ -3,17 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from ckd_core.clinical.results import ACR_FLOOR_MG_G
+from ckd_core.clinical.results import ACR_FLOOR_MG_G, MARKERS
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
-from ckd_core.cohorts.conditions import onset
+from ckd_core.cohorts.conditions import had_by, onset
 from ckd_core.cohorts.source import Source
-from ckd_core.cohorts.tallies import SUPPLY_LASTS, load_cohort, tally, use_of_care, within
+from ckd_core.cohorts.tallies import TAKING, load_cohort, tally, use_of_care, within
 from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
 from ckd_core.records.dataset import Contents
 from ckd_core.records.events import Kind
 from ckd_core.records.identity import identities
 from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS
 
 RESULT_AGE_DAYS = 730
 _NEPHROLOGY_DAYS = 548
@@ -51,8 +50,10 @@ def snapshot(source: Source, people: IntArray, index_days: FloatArray, gap_days:
     )
     patients["index_date"] = pd.to_datetime(index_days, unit="D")
     patients["age"] = ages(source.lives["born"].to_numpy()[people], index_days)
-    patients["on_krt"] = (onset(source, ["kidney-failure"])[people] <= index_days).astype(float)
-    parts = [_latest_results(source), _conditions(source, people, cutoffs)]
+    days = np.full(source.contents.patients, np.nan)
+    days[people] = index_days
+    patients["on_krt"] = had_by(source, ["kidney-failure"], days)[people].astype(float)
+    parts = [_latest_results(source, people), _conditions(source, people, cutoffs)]
     if kinds.get(Kind.MEDICATION):
         parts.append(_drugs(source))
     use = use_of_care(source, 365).reindex(patients.index, fill_value=0).astype(float)
@@ -90,7 +91,7 @@ def ages(birth_days: FloatArray, days: FloatArray) -> FloatArray:
     return np.asarray(on.year - born.year - (on.month * 100 + on.day < born.month * 100 + born.day), dtype=float)
 
 
-def _latest_results(source: Source) -> pd.DataFrame:
+def _latest_results(source: Source, people: IntArray) -> pd.DataFrame:
     """Each test's latest outpatient result of the past two years. A measured ACR comes before any estimate."""
     latest = source.query(f"""
         SELECT place, measure, day, value, bound, source, given_unit FROM (
@@ -102,9 +103,13 @@ def _latest_results(source: Source) -> pd.DataFrame:
             WHERE NOT inpatient AND {within(RESULT_AGE_DAYS)}
         ) AS ranked WHERE recency = 1""").set_index("place")
     latest["measure"], columns = latest["measure"].astype("category"), {}
-    for measure in (name for name in VARIABLES if source.contents.measures.get(name)):
+    for measure in filter(source.contents.measures.get, dict.fromkeys([*VARIABLES, *MARKERS])):
         rows = latest[latest["measure"] == measure]
         columns[measure] = rows["value"]
+        if marker := MARKERS.get(measure):
+            columns[f"{marker}_date"] = pd.to_datetime(rows["day"], unit="D")
+            born = source.lives["born"].to_numpy()[people[rows.index]]
+            columns[f"age_at_{marker}"] = pd.Series(ages(born, rows["day"].to_numpy(dtype=float)), rows.index)
         if short := {"egfr": "egfr", "acr_mg_g": "acr"}.get(measure):
             bounds = rows[rows["bound"] != 0]
             limits = bounds["value"].mask(bounds["given_unit"] == "mg/mmol", bounds["value"] / MG_G_PER_MG_MMOL)
@@ -122,7 +127,8 @@ def _latest_results(source: Source) -> pd.DataFrame:
 
 def _conditions(source: Source, people: IntArray, cutoffs: FloatArray) -> pd.DataFrame:
     stages = [f"ckd-stage-{stage}" for stage in range(1, 6)]
-    sets = list(dict.fromkeys([*SETS_BEHIND.values(), *CHRONIC_CONDITIONS, *stages]))
+    chronic = list(source.code_book.chronic_conditions)
+    sets = list(dict.fromkeys([*SETS_BEHIND.values(), *chronic, *stages]))
     found = tally(source, (np.flatnonzero(source.members(name)) for name in sets), None)
     flags = np.zeros((len(people), len(sets)), dtype=bool)
     flags[found["place"], found["concept"]] = True
@@ -134,7 +140,7 @@ def _conditions(source: Source, people: IntArray, cutoffs: FloatArray) -> pd.Dat
     columns = {"ckd_stage": np.where(stage > 0, stage, np.nan)}
     if _has_conditions(source.contents):
         columns |= {each: ever[name] for each, name in SETS_BEHIND.items() if each not in source.contents.unrecorded}
-        columns["chronic_conditions"] = ever[list(CHRONIC_CONDITIONS)].sum(axis=1)
+        columns["chronic_conditions"] = ever[chronic].sum(axis=1)
     return pd.DataFrame(columns, dtype=float)
 
 
@@ -147,10 +153,9 @@ def _drugs(source: Source) -> pd.DataFrame:
     source.load_concepts(
         np.flatnonzero(members) for members in (identifiable, *(source.members(*sets) for sets in DRUG_FLAGS.values()))
     )
-    lasts = f"CASE WHEN concept = 0 THEN 365 ELSE {SUPPLY_LASTS} END"
     taking = source.query(f"""
         SELECT DISTINCT place, concept FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
-        WHERE day <= cutoff AND day + {lasts} > cutoff""")
+        WHERE CASE WHEN concept = 0 THEN day <= cutoff AND day + 365 > complete ELSE {TAKING} END""")
     known = pd.Index(taking["place"].unique())
     places = {column: taking["place"][taking["concept"] == number] for number, column in enumerate(DRUG_FLAGS, 1)}
     return pd.DataFrame({column: known.isin(found) for column, found in places.items()}, index=known, dtype=float)

@@ -6,8 +6,9 @@ between engines, and divisions are guarded.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -17,24 +18,38 @@ import pandas as pd
 from ckd_core.records.dataset import Dataset, Shape, scratch_folder
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import BoolArray, FloatArray
-from ckd_core.terminology.code_sets import code_set
+from ckd_core.terminology.code_sets import CURRENT_BOOK, CodeBook
+from ckd_core.terminology.labs import LABS, lab_of
 
 _EPOCH = date(1970, 1, 1)
+_LATE_RECORD_LIMIT = timedelta(days=366)
 
 
-def _days(column: str) -> str:
+def days_sql(column: str) -> str:
     return f"date_diff('day', DATE '{_EPOCH}', {column})"
 
 
 _VIEWS = {
     "facts": f"""
-        SELECT person, {_days("date")} AS day, {_days("end_date")} AS end_day, kind, term, value, setting,
+        SELECT person, {days_sql("date")} AS day, {days_sql("end_date")} AS end_day, kind, term, value, setting,
                encounter_id, cost
         FROM events""",
     "results": f"""
-        SELECT person, {_days("date")} AS day, measure, value, bound, source, given_unit, inpatient, abnormal
+        SELECT person, {days_sql("date")} AS day, measure, value, bound, source, given_unit, inpatient, abnormal
         FROM measurements""",
 }
+_LEAST_EGFR, _MOST_EGFR = LABS["egfr"].plausible
+_SAME_DAY_EGFRS = f"""
+    SELECT person, date, coalesce(setting IN ('inpatient', 'emergency'), FALSE) AS inpatient,
+           min(value) AS lowest, avg(value) AS mean
+    FROM events
+    WHERE kind = 'lab' AND term IN ({{terms}}) AND value BETWEEN {_LEAST_EGFR} AND {_MOST_EGFR}
+    GROUP BY 1, 2, 3 HAVING min(value) < max(value)"""
+_UNAVERAGED_RESULTS = f"""
+    SELECT person, {days_sql("date")} AS day, measure,
+           CASE WHEN measure = 'egfr' AND abs(value - mean) < 0.000001 THEN lowest ELSE value END AS value,
+           bound, source, given_unit, inpatient, abnormal
+    FROM measurements LEFT JOIN ({{pairs}}) AS pairs USING (person, date, inpatient)"""
 # A baseline table's codes, as if all were recorded on day 0.
 _UNDATED_VIEWS = {
     "terms": """
@@ -59,6 +74,42 @@ def date_of(day: float) -> date:
 def day_numbers(dates: pd.Series) -> FloatArray:
     """NaN where there is no date."""
     return np.asarray((pd.to_datetime(dates) - pd.Timestamp(_EPOCH)).dt.days, dtype=float)
+
+
+def age_sql(on: str) -> str:
+    """Completed years on a date, in a query that has `birth_date`."""
+    later = f"month({on}) * 100 + day({on}) < month(birth_date) * 100 + day(birth_date)"
+    return f"(year({on}) - year(birth_date) - CASE WHEN {later} THEN 1 ELSE 0 END)"
+
+
+def newest_day(dataset: Dataset, imported_on: date) -> date:
+    """The last day on record, counting even one late result, diagnosis, procedure or prescription.
+
+    A record is taken for a slip if it is dated after the import, or over a year after the rest.
+    """
+    last = dataset.contents.last_date
+    assert last, "only dated records have one"
+    limit = last + _LATE_RECORD_LIMIT
+    # The clinic's day may be ahead of the server's. Records that run on past the import keep a calendar of their own.
+    if last <= (tomorrow := imported_on + timedelta(1)):
+        limit = min(limit, tomorrow)
+    with dataset.connect() as connection:
+        ((late,),) = connection.execute(
+            """SELECT max(date) FROM events
+            WHERE kind IN ('lab', 'diagnosis', 'procedure', 'medication') AND date > $1 AND date <= $2""",
+            [last, limit],
+        ).fetchall()
+    return late or last
+
+
+@lru_cache
+def _averaged_egfrs(dataset: Dataset) -> str | None:
+    """The query for the days whose stored eGFR may be the mean of several, if there are any."""
+    with dataset.connect() as connection:
+        tests = connection.execute("SELECT term, system, code, name FROM terms WHERE kind = 'lab'").fetchall()
+        terms = [str(term) for term, *test in tests if lab_of(*test) == "egfr"]
+        pairs = _SAME_DAY_EGFRS.format(terms=", ".join(terms))
+        return pairs if terms and connection.execute(f"{pairs} LIMIT 1").fetchall() else None
 
 
 class Engine(Protocol):
@@ -101,6 +152,7 @@ class Source:
     """An open records dataset. Queries see `facts` (events), `results` (measurements) and what is `load`ed."""
 
     def __init__(self, dataset: Dataset, complete_through: date | None, engine: Engine | None = None) -> None:
+        self.code_book = CURRENT_BOOK
         self.contents = dataset.contents
         self.dataset = dataset
         self._complete_through = complete_through
@@ -113,6 +165,16 @@ class Source:
             self.load("patients", pd.DataFrame({"person": np.arange(len(ids), dtype=np.int32), "patient_id": ids}))
         for name, sql in (_VIEWS if self.dated else _UNDATED_VIEWS if self.contents.diagnoses else {}).items():
             self._engine.define(name, sql)
+        if self.dated and self.contents.egfrs_averaged and (pairs := _averaged_egfrs(dataset)):
+            self._engine.define("results", _UNAVERAGED_RESULTS.format(pairs=pairs))
+
+    def read_by(self, code_book: CodeBook) -> Self:
+        """The same open dataset, with its codes grouped by another book."""
+        if code_book == self.code_book:
+            return self
+        other = copy(self)
+        other.code_book, other._members = code_book, {}
+        return other
 
     @property
     def complete_through(self) -> date:
@@ -159,13 +221,13 @@ class Source:
     @cached_property
     def lives(self) -> pd.DataFrame:
         """`born` and `died` as day numbers, or NaN. A person's number is their row."""
-        days = f"{_days('birth_date')} AS born, {_days('death_date')} AS died"
+        days = f"{days_sql('birth_date')} AS born, {days_sql('death_date')} AS died"
         return self.query(f"SELECT {days} FROM patients ORDER BY person").astype(float)
 
     def members(self, *sets: str) -> BoolArray:
         """Which terms are in any of the named code sets."""
         for name in set(sets) - set(self._members):
-            self._members[name] = code_set(name).members(self.terms)
+            self._members[name] = self.code_book.code_set(name).members(self.terms)
         return np.asarray(np.any([self._members[name] for name in sets], axis=0))
 
     def load_concepts(self, terms_by_concept: Iterable[Iterable[int]]) -> None:

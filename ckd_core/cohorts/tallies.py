@@ -5,19 +5,30 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from ckd_core.cohorts.source import Source
+from ckd_core.cohorts.source import Source, day_number
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 USUAL_SUPPLY_DAYS = 90
 REFILL_GRACE_DAYS = 90
 SUPPLY_LASTS = f"coalesce(value, {USUAL_SUPPLY_DAYS}) + {REFILL_GRACE_DAYS}"
 """In SQL, for how many days a prescription shows that the drug is being taken."""
+TAKING = f"day <= cutoff AND day + {SUPPLY_LASTS} > complete"
+"""A refill may be among the records that have yet to arrive, so no supply runs out after the complete-through date."""
+COUNTING = "(SELECT place, person, complete AS cutoff FROM cohort) AS counting"
+"""Stands in for `cohort` wherever records are counted, which a thin last month would deflate."""
 
 
 def load_cohort(source: Source, people: IntArray, cutoff_days: FloatArray) -> None:
-    """Make the table `cohort(place, person, cutoff)`, in which `place` is the patient's row."""
+    """Make the table `cohort(place, person, cutoff, complete)`, in which `place` is the patient's row."""
     columns = {"place": np.arange(len(people)), "person": people, "cutoff": cutoff_days}
-    source.load("cohort", pd.DataFrame(columns).astype(np.int32))
+    source.load("cohort", pd.DataFrame(columns | {"complete": complete_days(source, cutoff_days)}).astype(np.int32))
+
+
+def complete_days(source: Source, cutoff_days: FloatArray) -> FloatArray:
+    """Each cutoff or, if it is earlier, the complete-through date."""
+    if not source.dated or source.contents.own_calendars:
+        return cutoff_days
+    return np.asarray(np.minimum(cutoff_days, day_number(source.complete_through)))
 
 
 def tally(source: Source, terms_by_concept: Iterable[Iterable[int]], window_days: int | None) -> pd.DataFrame:
@@ -25,7 +36,7 @@ def tally(source: Source, terms_by_concept: Iterable[Iterable[int]], window_days
     source.load_concepts(terms_by_concept)
     return source.query(f"""
         SELECT place, concept, count(DISTINCT day) AS days
-        FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        FROM facts JOIN concepts USING (term) JOIN {COUNTING if window_days else "cohort"} USING (person)
         WHERE {within(window_days)}
         GROUP BY place, concept""")
 
@@ -59,7 +70,7 @@ def use_of_care(source: Source, window_days: int) -> pd.DataFrame:
                 THEN least(end_day, cutoff) - greatest(day, cutoff - {window_days}) ELSE 0 END) AS DOUBLE)
                 AS hospital_days,
             round(sum(CASE WHEN coalesce(end_day, day) <= cutoff THEN coalesce(cost, 0) ELSE 0 END), 2) AS cost
-        FROM facts JOIN cohort USING (person)
+        FROM facts JOIN {COUNTING} USING (person)
         WHERE kind IN ('encounter', 'medication', 'lab', 'procedure')
           AND day <= cutoff AND coalesce(end_day, day) > cutoff - {window_days}
         GROUP BY place""").set_index("place")

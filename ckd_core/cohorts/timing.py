@@ -118,7 +118,8 @@ def index_days(source: Source, study: Study) -> FloatArray:
     if not study.index.first:
         assert study.index.date, "the study has not been scheduled"
         return np.full(source.contents.patients, float(day_number(study.index.date)))
-    first = onset(source, [study.index.first])
+    # An index date is not moved by a later recovery.
+    first = onset(source, [study.index.first], -np.inf)
     index = first + study.index.offset_days
     if design and design.at_last_visit:
         return np.asarray(np.fmax(first, visits(source, first, index)[1]))

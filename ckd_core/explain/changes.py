@@ -53,8 +53,13 @@ def what_if(predictions: Predictions, row: int, horizon: Horizon, changed: Mappi
     """The risk of a patient like this one but for the changed tests. Outside the model's population, a refusal."""
     model, fit = predictions.model, predictions.model.fit_of(int(predictions.folds[row]))
     patient = predictions.cohort.patients.iloc[[row]].drop(columns=["egfr_typed", "acr_typed"], errors="ignore")
+    if "egfr" in changed:
+        patient = patient.assign(egfr_source="supplied")
     changed = _with_derived(patient, changed)
-    if why := model.population.why_not(patient.assign(**changed).reset_index(drop=True))[0]:
+    patient = model.fed(patient.assign(**changed).reset_index(drop=True))
+    if model.is_equation:
+        changed["egfr"] = float(patient["egfr"][0])
+    if why := model.population.why_not(patient)[0]:
         raise Refused(f"The model gives no risk for such a patient. {why}.")
     values = predictions.matrix.dense(np.array([row]), fit.features)
     values[0] = [changed.get(_test_of(feature), value) for feature, value in zip(fit.features, values[0], strict=True)]

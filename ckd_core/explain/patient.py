@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from ckd_core.clinical.egfr import CREATININE_2009
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import contributions_by_period, contributions_in_fold, fold_vectors
 from ckd_core.features.matrix import Feature, Scale
@@ -18,6 +19,7 @@ from ckd_core.studies.horizons import Horizon
 
 _ESTIMATED_FROM = {
     "creatinine": "from creatinine",
+    "cystatin": "from cystatin C",
     "pcr": "estimated from PCR",
     "dipstick": "estimated from dipstick",
 }
@@ -116,6 +118,8 @@ def describe(feature: Feature, value: float, patient: pd.Series) -> str:
             text = f"{feature.label}: {typed} as reported"
         if source := _ESTIMATED_FROM.get(patient.get(f"{measure}_source")):
             text += f", {source}"
+    if feature.name == "egfr" and str(patient.get("egfr_equation")) == CREATININE_2009.label:
+        text += f" by {CREATININE_2009.label}"
     return text
 
 

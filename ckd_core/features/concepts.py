@@ -9,7 +9,6 @@ import pandas as pd
 from ckd_core.cohorts.source import Source
 from ckd_core.features.matrix import Feature, Scale
 from ckd_core.records.events import Kind, System
-from ckd_core.terminology.code_sets import code_set
 from ckd_core.terminology.codes import describe
 from ckd_core.terminology.groups import Group, ccs_category, disease_category, to_icd10
 
@@ -28,7 +27,8 @@ class Concept:
 
 
 def set_concept(source: Source, name: str) -> Concept:
-    return Concept(f"set:{name}", code_set(name).label, tuple(np.flatnonzero(source.members(name)).tolist()))
+    label = source.code_book.code_set(name).label
+    return Concept(f"set:{name}", label, tuple(np.flatnonzero(source.members(name)).tolist()))
 
 
 def family_concepts(source: Source, family: str) -> list[Concept]:

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from ckd_core.clinical.egfr import CREATININE_EQUATIONS, CYSTATIN_2012, CkdEpi
+from ckd_core.cohorts.conditions import egfrs_by
 from ckd_core.cohorts.snapshot import DRUG_FLAGS, RESULT_AGE_DAYS, SETS_BEHIND
 from ckd_core.cohorts.source import Source, date_of
+from ckd_core.cohorts.tallies import complete_days
 from ckd_core.features.concepts import terms_of
-from ckd_core.features.matrix import Feature, figure
+from ckd_core.features.matrix import Feature, Scale, figure
 from ckd_core.terminology.codes import describe
 from ckd_core.terminology.labs import LABS, lab_of
 
@@ -18,6 +21,8 @@ _RESULTS_READ = {"abnormal": "abnormal", "slope": "NOT inpatient AND bound = 0"}
 
 def records_behind(source: Source, person: int, cutoff_day: int, feature: Feature) -> pd.DataFrame:
     """Newest first; empty for a feature such as age, which rests on no event."""
+    if equation := CREATININE_EQUATIONS.get(feature.concept):
+        return _egfrs_fed(source, person, cutoff_day, equation)
     if feature.name in LABS:
         return _results(source, person, cutoff_day, feature.name, RESULT_AGE_DAYS, "last")
     if feature.concept.startswith("lab:"):
@@ -25,6 +30,8 @@ def records_behind(source: Source, person: int, cutoff_day: int, feature: Featur
         return _results(source, person, cutoff_day, measure, feature.window_days, summary)
     if not (feature.concept or feature.name in SETS_BEHIND or feature.name in DRUG_FLAGS):
         return pd.DataFrame(columns=COLUMNS)
+    if feature.window_days or feature.scale in (Scale.COUNT, Scale.CHANGE, Scale.VECTOR):
+        cutoff_day = int(complete_days(source, np.array([cutoff_day]))[0])
     facts = facts_of(source, person, cutoff_day)
     ends = facts["end_day"].fillna(facts["day"])
     if feature.window_days:
@@ -84,12 +91,26 @@ def _terms(source: Source, feature: Feature) -> list[int]:
     return list(terms_of(source, feature.concept))
 
 
+def _egfrs_fed(source: Source, person: int, cutoff_day: int, equation: CkdEpi) -> pd.DataFrame:
+    """As in `Kfre.fed`: those supplied and those from creatinine, else those from cystatin C."""
+    columns = "SELECT person, day, measure, inpatient"
+    usual = f"""(
+        {columns}, results.bound, source,
+            CASE WHEN source = 'creatinine' THEN computed.value ELSE results.value END AS value
+        FROM results LEFT JOIN {egfrs_by(equation)} USING (person, day, measure, inpatient)) AS fed"""
+    by_cystatin = (
+        f"({columns}, bound, 'cystatin C' AS source, value FROM {egfrs_by(CYSTATIN_2012)} WHERE value > 0) AS fed"
+    )
+    found = _results(source, person, cutoff_day, "egfr", RESULT_AGE_DAYS, "last", usual)
+    return found if len(found) else _results(source, person, cutoff_day, "egfr", RESULT_AGE_DAYS, "last", by_cystatin)
+
+
 def _results(
-    source: Source, person: int, cutoff_day: int, measure: str, days: int | None, summary: str
+    source: Source, person: int, cutoff_day: int, measure: str, days: int | None, summary: str, table: str = "results"
 ) -> pd.DataFrame:
     lab = LABS[measure]
     results = source.query(f"""
-        SELECT * FROM results
+        SELECT * FROM {table}
         WHERE person = {int(person)} AND measure = '{lab.name}' AND {_RESULTS_READ.get(summary, "NOT inpatient")}
           AND day <= {int(cutoff_day)} {f"AND day > {int(cutoff_day) - days}" if days else ""}
         ORDER BY day DESC, inpatient""")

@@ -36,9 +36,12 @@ def equation_inputs(patients: pd.DataFrame, names: Sequence[str]) -> pd.DataFram
     _check_table(patients, "The table of patients")
     inputs = pd.DataFrame({name: _values(patients, name) for name in names if name != "egfr"})
     from_creatinine = any(header in patients for header in _UNITS_BY_HEADER["creatinine_mg_dl"])
-    inputs["egfr"] = _values(patients, "egfr") if "egfr" in patients or not from_creatinine else np.nan
+    from_marker = from_creatinine or "cystatin_mg_l" in patients
+    inputs["egfr"] = _values(patients, "egfr") if "egfr" in patients or not from_marker else np.nan
     if from_creatinine:
-        inputs["egfr"] = inputs["egfr"].fillna(egfr_of(patients).reset_index(drop=True))
+        inputs["creatinine_mg_dl"] = _values(patients, "creatinine_mg_dl")
+    if "cystatin_mg_l" in patients:
+        inputs["cystatin_mg_l"] = _values(patients, "cystatin_mg_l")
     if "on_krt" in patients:
         inputs["on_krt"] = _values(patients, "on_krt")
     return inputs

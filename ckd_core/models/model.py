@@ -1,7 +1,7 @@
 """Anything that gives risks, be it a trained learner or a published equation, and its risks for a cohort."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -45,6 +45,10 @@ class Model:
         """Recalibrated or as published."""
         return isinstance(self.population, Kfre)
 
+    def fed(self, patients: pd.DataFrame) -> pd.DataFrame:
+        """The patients with the values that it reads: an equation takes an eGFR of its own."""
+        return self.population.fed(patients) if isinstance(self.population, Kfre) else patients
+
     def fit_of(self, fold: int) -> Fit:
         return self.final if fold == FINAL else self.fold_fits[fold]
 
@@ -78,8 +82,9 @@ class _EquationScorer:
 
 def equation_model(equation: Kfre) -> Model:
     intercepts = tuple(equation.intercept(horizon.months) for horizon in KFRE_HORIZONS)
+    concepts = {"egfr": equation.from_creatinine.label}
     fit = Fit(
-        features=tuple(variable_feature(name) for name in equation.inputs),
+        features=tuple(replace(variable_feature(name), concept=concepts.get(name, "")) for name in equation.inputs),
         scorer=_EquationScorer(equation),
         calibrator=Calibrator(intercepts, link=Link.CLOGLOG),
     )
@@ -149,6 +154,7 @@ def predict(
     model: Model, cohort: Cohort, events: FeatureMatrix | None = None, risks_by: Risks | None = None
 ) -> Predictions:
     """Score everyone in the model's population; a past patient by a fit that never saw them."""
+    cohort = replace(cohort, patients=model.fed(cohort.patients))
     matrix, not_scored = all_features(cohort, model.predictors, model.levels, events), cohort.ineligible
     for reasons in (
         model.population.why_not(cohort.patients),

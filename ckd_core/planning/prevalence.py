@@ -32,7 +32,7 @@ class Lives:
 
 def has_condition(source: Source, study: Study, on: date) -> BoolArray:
     """For each person in the dataset."""
-    return np.asarray(onset(source, study.outcome.conditions) <= day_number(on))
+    return np.asarray(onset(source, study.outcome.conditions, day_number(on)) <= day_number(on))
 
 
 def lives_until(source: Source, study: Study, today: date, horizon: Horizon) -> Lives:

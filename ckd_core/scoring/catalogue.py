@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import open_dataset
 from ckd_core.access.site import region
+from ckd_core.clinical.egfr import CREATININE_EQUATIONS
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.cohorts.snapshot import snapshot_columns
 from ckd_core.cohorts.timing import TABLES
@@ -198,7 +199,10 @@ def load_death_model(run: Artefact) -> Model:
 def load_model(ref: ModelRef) -> Model:
     run, stored = ref.run, ref.recalibration
     if run is None or ref.is_equation:
-        model = equation_model(EQUATIONS[ref.candidate])
+        equation = EQUATIONS[ref.candidate]
+        if stored:
+            equation = replace(equation, from_creatinine=CREATININE_EQUATIONS[_recalibration(stored).egfr_equation])
+        model = equation_model(equation)
     else:
         model = read_model(run.folder, ref.candidate)
     if stored is None:
@@ -242,6 +246,8 @@ def _held(actor: Actor, dataset: Artefact) -> tuple[Contents, set[str]]:
 
 def _lacking(held: tuple[Contents, set[str]], model: ModelRef) -> list[str]:
     contents, columns = held
+    if model.candidate in EQUATIONS and "cystatin_mg_l" in columns:
+        columns = columns | {"egfr"}
     lacking = [column_label(column) for column in model.predictors if column not in columns]
     dated = contents.shape is Shape.RECORDS
     if model.dated:

@@ -14,6 +14,7 @@ from ckd_core.cohorts import timing
 from ckd_core.cohorts.cohort import Cohort, baseline_cohort
 from ckd_core.cohorts.conditions import kinds_of
 from ckd_core.cohorts.retrospective import cases_and_controls
+from ckd_core.cohorts.source import Source
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.learning import learn_embedding
 from ckd_core.errors import Refused
@@ -25,10 +26,11 @@ from ckd_core.records.dataset import Dataset
 from ckd_core.scoring.sources import PatientSource, RecordsSource, source_of
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Features, Study
+from ckd_core.terminology.code_sets import CURRENT_BOOK, CodeBook
 from ckd_core.workspace import cohorts
 from ckd_core.workspace.cache import cached, stored, stored_folder
 from ckd_core.workspace.cohorts import CohortTable
-from ckd_core.workspace.models import LEARNT
+from ckd_core.workspace.models import LEARNT, read_code_book
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -40,6 +42,18 @@ class CohortSpec(ABC):
     """Where blocks that learn, such as the clusters, get what they learnt: a training run, or another cohort."""
     vectors: Artefact | None = None
     """The disease map that the study borrows, if it names one."""
+    own_book: CodeBook = CURRENT_BOOK
+    """The code sets, unless `learnt` brings its own."""
+
+    @property
+    def code_book(self) -> CodeBook:
+        if isinstance(self.learnt, Artefact):
+            return _code_book(self.learnt)
+        return self.learnt.code_book if self.learnt else self.own_book
+
+    def open(self) -> Source:
+        """The records, with their codes grouped as this cohort's are."""
+        return self.source.open().read_by(self.code_book)
 
     @abstractmethod
     def build(self) -> Cohort: ...
@@ -59,6 +73,7 @@ class CohortSpec(ABC):
                 features=Features(blocks=("demographics",), gap_days=study.features.gap_days),
                 retrospective=study.retrospective,
             ),
+            own_book=self.code_book,
         )
 
     @property
@@ -91,7 +106,7 @@ class TodaysCohort(CohortSpec):
     """Everyone on the source's day, with the study's features and, for those outside it, the reason."""
 
     def build(self) -> Cohort:
-        return self.source.today(self.study)
+        return self.source.today(self.study, self.code_book)
 
 
 @dataclass(frozen=True)
@@ -100,12 +115,12 @@ class StudyCohort(CohortSpec):
 
     def build(self) -> Cohort:
         if not self.study.retrospective:
-            return self.source.past(self.study)
+            return self.source.past(self.study, self.code_book)
         # Whatever their horizons and matching, designs choose from the same eligible patients.
         unmatched = self.study.retrospective.model_copy(update={"matched_controls": None})
-        eligible = _eligible(self.source, self.study.model_copy(update={"horizons": (), "retrospective": unmatched}))
-        with self.source.open() as source:
-            return cases_and_controls(source, eligible, self.study)
+        design = self.study.model_copy(update={"horizons": (), "retrospective": unmatched})
+        with self.open() as source:
+            return cases_and_controls(source, _eligible(self.source, design, self.code_book), self.study)
 
     @property
     def cohort(self) -> Cohort:
@@ -114,7 +129,7 @@ class StudyCohort(CohortSpec):
     @property
     def members(self) -> Cohort:
         """For those who need only who is in it, from when, and what became of them."""
-        return self.cohort if self.study.retrospective else _members(self.source, self.rules.study)
+        return self.cohort if self.study.retrospective else _members(self.rules)
 
     def later(self) -> "StudyCohort | None":
         """The study's later period. It is only evaluated, so it may run into months that are not yet complete."""
@@ -185,18 +200,23 @@ def _in_memory(spec: StudyCohort) -> Cohort:
 
 
 @cached
-def _eligible(source: PatientSource, study: Study) -> Cohort:
-    return source.past(study)
+def _code_book(run: Artefact) -> CodeBook:
+    return read_code_book(run.folder)
 
 
 @cached
-def _members(source: PatientSource, study: Study) -> Cohort:
-    return source.past(study, in_full=False)
+def _eligible(source: PatientSource, study: Study, code_book: CodeBook) -> Cohort:
+    return source.past(study, code_book)
+
+
+@cached
+def _members(spec: StudyCohort) -> Cohort:
+    return spec.source.past(spec.study, spec.code_book, in_full=False)
 
 
 @stored(cohorts.write_features, cohorts.read_features)
 def _events(spec: CohortSpec) -> FeatureMatrix:
-    with spec.source.open() as source:
+    with spec.open() as source:
         return event_features(source, spec.table.cohort(), spec.study.features, spec.learnt_by)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.explain.contributions import centred
 from ckd_core.features.matrix import FeatureMatrix
 from ckd_core.models.model import Predictions, all_features
@@ -91,6 +92,7 @@ class ScoredPatients:
     def predictions(self, rows: IntArray | None = None) -> Predictions:
         """In memory, with the model and its inputs: these patients, renumbered from 0, or all."""
         model, cohort, events = load_model(self.model), self.stored.cohort(rows), self.events
+        cohort = replace(cohort, patients=model.fed(cohort.patients))
         if events and rows is not None:
             events = events.of_rows(rows)
         scores, centre = as_frame(self.scores, rows).reset_index(drop=True), self.scores.schema.metadata[b"centre"]
@@ -113,6 +115,8 @@ class ScoredPatients:
         rows, outcome = self.known, self.model.outcome
         follow_up = self.follow_up[rows] if isinstance(self, PastCohort) else None
         patients = self.frame(rows=rows).reset_index(drop=True)
+        if self.model.candidate in EQUATIONS:
+            patients = load_model(self.model).fed(patients)
         found = Evidence(patients, self.risk(horizon)[rows], follow_up, horizon, outcome, cutoffs, disclosure)
         return found.with_totals(self.model.horizons)
 

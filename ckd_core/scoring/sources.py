@@ -13,17 +13,19 @@ from ckd_core.cohorts import timing
 from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.cohorts.cohort import Cohort, baseline_cohort
 from ckd_core.cohorts.records import past_cohort, past_members, todays_cohort
-from ckd_core.cohorts.source import Source
+from ckd_core.cohorts.source import Source, newest_day
 from ckd_core.cohorts.spark import Spark
 from ckd_core.errors import Refused
 from ckd_core.features.blocks.registry import event_blocks
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.records.events import Kind
 from ckd_core.studies.study import Study
-from ckd_core.workspace.cache import Origin
+from ckd_core.terminology.code_sets import CURRENT_BOOK, CodeBook
+from ckd_core.workspace.cache import Origin, cached
 from ckd_core.workspace.shelf import Artefact
 
 QUARTER = timedelta(days=91)
+_QUARTER_MONTHS = 3
 LEAST_STORED_ROWS = 10_000
 """A smaller table's results take little memory, and little time to work out again."""
 
@@ -46,11 +48,11 @@ class PatientSource(Origin, ABC):
         """The study as these data can run it, or a refusal that says why they cannot."""
 
     @abstractmethod
-    def past(self, study: Study, in_full: bool = True) -> Cohort:
+    def past(self, study: Study, code_book: CodeBook = CURRENT_BOOK, in_full: bool = True) -> Cohort:
         """The study's eligible patients. Unless `in_full`, they may have only their ids, dates and follow-up."""
 
     @abstractmethod
-    def today(self, study: Study) -> Cohort:
+    def today(self, study: Study, code_book: CodeBook = CURRENT_BOOK) -> Cohort:
         """Everyone who belongs on a worklist."""
 
     @abstractmethod
@@ -72,14 +74,18 @@ class PatientSource(Origin, ABC):
         return None
 
     @property
+    def complete_day(self) -> date | None:
+        """The common day or, if it is earlier, the complete-through date: where counts and follow-up end."""
+        return None
+
+    @property
     def latest(self) -> Self:
         """Undoes `on`."""
         return self
 
     def quarter_earlier(self) -> Self | None:
         """None without a common day, or so long a history."""
-        day, first = self.common_day, self.files.contents.first_date
-        return self.on(day - QUARTER) if day and first and day - QUARTER > first else None
+        return None
 
     def absent_features(self, study: Study) -> list[str]:
         """A sentence, if the data lack tables that the study's features are made from."""
@@ -109,10 +115,10 @@ class TableSource(PatientSource):
             )
         return study.undated()
 
-    def past(self, study: Study, in_full: bool = True) -> Cohort:
+    def past(self, study: Study, code_book: CodeBook = CURRENT_BOOK, in_full: bool = True) -> Cohort:
         return baseline_cohort(self.files)
 
-    def today(self, study: Study) -> Cohort:
+    def today(self, study: Study, code_book: CodeBook = CURRENT_BOOK) -> Cohort:
         return baseline_cohort(self.files)
 
     def care_facts(self, cohort: Cohort) -> pd.DataFrame:
@@ -131,7 +137,7 @@ class RecordsSource(PatientSource):
     through: date
     """The day after which the records are not trusted to be complete."""
     day: date
-    """The day of today's patients."""
+    """The day of today's patients: the newest on record, unless they are taken `on` an earlier one."""
     dated = True
 
     def open(self) -> Source:
@@ -144,13 +150,13 @@ class RecordsSource(PatientSource):
             refusal.args = (" ".join([str(refusal), *self.absent_features(study)]),)
             raise
 
-    def past(self, study: Study, in_full: bool = True) -> Cohort:
+    def past(self, study: Study, code_book: CodeBook = CURRENT_BOOK, in_full: bool = True) -> Cohort:
         with self.open() as source:
-            return past_cohort(source, study) if in_full else past_members(source, study)
+            return (past_cohort if in_full else past_members)(source.read_by(code_book), study)
 
-    def today(self, study: Study) -> Cohort:
+    def today(self, study: Study, code_book: CodeBook = CURRENT_BOOK) -> Cohort:
         with self.open() as source:
-            return todays_cohort(source, study, self.day)
+            return todays_cohort(source.read_by(code_book), study, self.day, self == self.latest)
 
     def care_facts(self, cohort: Cohort) -> pd.DataFrame:
         with self.open() as source:
@@ -162,10 +168,8 @@ class RecordsSource(PatientSource):
             raise Refused(
                 f"The patients of '{self.dataset.name}' share no calendar, so it cannot be scored as of a date."
             )
-        if held.first_date and not held.first_date <= day <= self.through:
-            raise Refused(
-                f"The records are complete from {held.first_date} to {self.through}. Choose a date in that span."
-            )
+        if held.first_date and not held.first_date <= day <= self.latest.day:
+            raise Refused(f"The records run from {held.first_date} to {self.latest.day}. Choose a date in that span.")
         return replace(self, day=day)
 
     @property
@@ -177,8 +181,22 @@ class RecordsSource(PatientSource):
         return None if self.files.contents.own_calendars else self.day
 
     @property
+    def complete_day(self) -> date | None:
+        return self.common_day and min(self.day, self.through)
+
+    @property
     def latest(self) -> Self:
-        return replace(self, day=self.through)
+        return replace(self, day=max(self.through, _newest_day(self.dataset)))
+
+    def quarter_earlier(self) -> Self | None:
+        """Days after the complete-through date count by their volume, or a thin quarter would seem calm."""
+        held, day = self.files.contents, self.complete_day
+        if day is None or held.first_date is None:
+            return None
+        if full := [count for month, count in held.monthly if month <= day][-_QUARTER_MONTHS:]:
+            later = sum(count for month, count in held.monthly if month > day)
+            day = min(self.day, day + QUARTER * later // max(sum(full), 1))
+        return self.on(day - QUARTER) if day - QUARTER > held.first_date else None
 
     def absent_features(self, study: Study) -> list[str]:
         held = self.files.contents
@@ -187,9 +205,14 @@ class RecordsSource(PatientSource):
         return [f"These data have no {' or '.join(absent)}, which the study's features would use."] if absent else []
 
 
+@cached
+def _newest_day(dataset: Artefact) -> date:
+    return newest_day(Dataset(dataset.folder), dataset.created.date())
+
+
 def source_of(actor: Actor, dataset: Artefact) -> PatientSource:
     may_store = actor.may(Permission.SEE_UPLOADS)
     if through := complete_through(actor, dataset):
-        return RecordsSource(dataset, actor.workspace, may_store, actor.spark, through, through)
+        return RecordsSource(dataset, actor.workspace, may_store, actor.spark, through, through).latest
     is_large = contents(actor, dataset).patients >= LEAST_STORED_ROWS
     return TableSource(dataset, actor.workspace, may_store and is_large, actor.spark)

@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, in_clinics
+from ckd_core.clinical.egfr import CREATININE_2009
+from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.errors import Refused
 from ckd_core.models.model import predict
 from ckd_core.records.dataset import Shape
@@ -69,11 +71,26 @@ class Scoring:
     def study(self) -> Study:
         """A model with no study of its own predicts kidney failure from the latest results, and needs no history."""
         if self.model.study and self.model.is_equation:
-            return self.model.study.varied({"features": {"blocks": ["clinical"]}, "population": {"history_days": 0}})
+            own = self.model.study.varied({"features": {"blocks": ["clinical"]}, "population": {"history_days": 0}})
+            return self._by_own_egfr(own)
         if self.model.study:
             return self.model.study if self.own_data else self.model.study.on(None)
         update = {"features": Features(blocks=("clinical",)), "horizons": self.model.horizons}
-        return load_study(DEFAULT).varied({"population": {"history_days": 0}}).model_copy(update=update)
+        study = load_study(DEFAULT).varied({"population": {"history_days": 0}}).model_copy(update=update)
+        return self._by_own_egfr(study) if self.model.candidate in EQUATIONS else study
+
+    def _by_own_egfr(self, study: Study) -> Study:
+        """A rule that admits whoever has had an eGFR under 60 also goes by the eGFR that the equation is fed."""
+        measures, equation = self.source.files.contents.measures, load_model(self.model).population
+        assert isinstance(equation, Kfre)
+        more = ["egfr-cystatin-once-under-60"] if measures.get("cystatin_mg_l") else []
+        if measures.get("creatinine_mg_dl") and equation.from_creatinine == CREATININE_2009:
+            more.append("egfr-2009-once-under-60")
+        include = [
+            {"label": rule.label, "any": [*rule.any, *more] if "egfr-once-under-60" in rule.any else rule.any}
+            for rule in study.population.include
+        ]
+        return study.varied({"population": {"include": include}}) if more else study
 
     @property
     def todays_cohort(self) -> TodaysCohort:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 from pydantic import TypeAdapter
 
+from ckd_core.clinical.egfr import CREATININE_2021
 from ckd_core.evaluation.comparison import Comparison, LaterPeriod
 from ckd_core.evaluation.drift import Profile
 from ckd_core.features.columns import Levels
@@ -24,6 +25,7 @@ from ckd_core.records.dataset import Dataset
 from ckd_core.records.identity import identities
 from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import Study
+from ckd_core.terminology.code_sets import CURRENT_BOOK, FIRST_BOOK_PATH, CodeBook
 from ckd_core.workspace.shelf import STAMP, Shelf, versions_in
 
 DEATH = "death"
@@ -32,6 +34,7 @@ LEARNT = "learnt"
 
 _STAGES = "stages"
 _ROSTER = "roster.parquet"
+_CODE_BOOK = "code_sets.json"
 _ONCE_WITHOUT_STAGE_3 = {"clusters", "five-lab-proxies", "six-more-lab-proxies", "esrd-causes", "all-codes"}
 """The blocks from which the first release, with no setting for it, always left out stage 3 codes."""
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "xgboost", "xgboost-cpu", "lightgbm", "lifelines", "jax")
@@ -67,6 +70,8 @@ class Recalibration:
     original: str
     """The key of the model that it corrects."""
     correction: Correction
+    egfr_equation: str = CREATININE_2021.label
+    """For a KFRE, the one that it was fed from creatinine."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,7 @@ def write_run(
     for source in learnt:
         shutil.copytree(source, folder / LEARNT / source.name)
     (folder / "card.json").write_bytes(_CARD.dump_json(card, indent=1))
+    CURRENT_BOOK.save(folder / _CODE_BOOK)
     for learner, model in run.models.items():
         _write_model(folder / learner, model, learner)
         (folder / learner / "profile.json").write_bytes(_PROFILE.dump_json(profiles[learner]))
@@ -139,6 +145,12 @@ def read_card(folder: Path) -> RunCard:
     ):
         return replace(card, study=study.varied({"features": {"ignored_codes": ["ckd-stage-3"]}}))
     return card
+
+
+def read_code_book(run_folder: Path) -> CodeBook:
+    """The code sets as they were when the run was trained."""
+    path = run_folder / _CODE_BOOK
+    return CodeBook.load(path if path.exists() else FIRST_BOOK_PATH)
 
 
 def read_model(run_folder: Path, name: str) -> Model:

@@ -30,7 +30,7 @@ DIAGNOSES = {
     "585.3": ({"ckd", "ckd-stage-3"}, "158", "N18"),
     "N18.4": ({"ckd", "ckd-stage-4"}, "158", "N18"),
     "N18.6": ({"ckd", "esrd"}, "158", "N18"),
-    "Z99.2": ({"dialysis"}, "158", "Z99"),
+    "Z99.2": ({"dialysis", "dialysis-dependence"}, "158", "Z99"),
     "Z94.0": ({"transplant"}, "158", "Z94"),
 }
 PROCEDURES = {"90935": {"dialysis"}, "90960": {"esrd"}, "93000": set()}
@@ -187,6 +187,11 @@ def _events(random, patient, prefix):
             rows += coded(Diagnosis, code, "ICD9CM" if code[0].isdigit() else "ICD10CM")
     for code, share in zip(PROCEDURES, (0.3, 0.03, 0.3), strict=True):
         rows += coded(Procedure, code, "CPT") if random.random() < share else []
+    # A generator of its own, so that the other draws do not depend on these.
+    if (own := Random(prefix + patient)).random() < 0.12:
+        injured = _offset(own)
+        rows.append(Diagnosis(patient, day(injured), "N17.9", "ICD10CM"))
+        rows.append(Diagnosis(patient, day(injured + own.choice([-1, 0, 0, 20, 90, 91])), "Z99.2", "ICD10CM"))
     for name in random.sample(list(DRUGS), random.randint(0, 3)):
         supply = random.choice([None, 30, 90])
         rows += [Medication(patient, when, name, supply, 12.5) for when in _series(random, 3)]

@@ -66,8 +66,19 @@ class History:
             if hospital_too or not hospital
         ]
 
-    def first(self, *conditions):
-        return min((when for condition in conditions for when in self._days_with(condition)), default=date.max)
+    def first(self, *conditions, known_on=date.max):
+        days = [when for condition in conditions for when in self._days_with(condition)]
+        return min(days + (self._dependent(known_on) if "kidney-failure" in conditions else []), default=date.max)
+
+    def _dependent(self, known_on):
+        entries = [row.date for row in self.coded("dialysis-dependence")]
+        acute = [when for when in entries if recent(self.coded("aki"), when, 91)]
+        again = [row.date for row in self.coded("dialysis") if any(0 < (row.date - when).days <= 90 for when in acute)]
+        staged = [row for stage in range(1, 5) for row in self.coded(f"ckd-stage-{stage}")]
+        signs = [row.date for row in staged if self.setting(row) not in HOSPITAL]
+        signs += [each.date for each in self.results("egfr") if each.value >= 15 and each.sign != "<"]
+        unended = [when for when in acute + again if not any(when < sign <= known_on for sign in signs)]
+        return [when for when in entries if when not in acute] + unended
 
     def _days_with(self, condition):
         if condition == "kidney-failure":
@@ -127,7 +138,7 @@ class History:
 
     def exclusion(self, study, on):
         population = study.population
-        failed = [f"Already on record: {study.outcome.name}"] * (self.first(*study.outcome.any) <= on)
+        failed = [f"Already on record: {study.outcome.name}"] * (self.first(*study.outcome.any, known_on=on) <= on)
         failed += [rule.label for rule in population.exclude if self.first(*rule.any) <= on]
         unmet = [rule.label for rule in population.include if self.first(*rule.any) > on]
         failed += [f"Outside the study, which needs: {label}" for label in unmet]
@@ -182,7 +193,7 @@ class History:
             "index_date": index,
             "age": self.age(index),
             "male": self.patient.sex == "M",
-            "on_krt": self.first("kidney-failure") <= index,
+            "on_krt": self.first("kidney-failure", known_on=index) <= index,
             "chronic_conditions": sum(self.first(name) <= cutoff for name in CHRONIC),
             "under_nephrology": any(visit.type == "nephrology" for visit in recent(self.of(Encounter), cutoff, 548)),
         }

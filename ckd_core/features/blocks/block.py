@@ -17,7 +17,7 @@ from ckd_core.studies.study import Features
 
 @dataclass(frozen=True)
 class Context:
-    """The source has the cohort loaded as `cohort(place, person, cutoff)`; no query may look past `cutoff`."""
+    """The source has the cohort loaded as in `load_cohort`; no query may look past `cutoff`."""
 
     source: Source
     cohort: Cohort

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from scipy import sparse
 
 from ckd_core.cohorts.source import Source
+from ckd_core.cohorts.tallies import COUNTING
 from ckd_core.embeddings.equivalence import is_ckd, stand_ins
 from ckd_core.embeddings.learning import skip_gram
 from ckd_core.features.blocks.block import Context, Learning
@@ -29,9 +30,9 @@ _MOST_EPOCHS = 10
 _BATCH_ROWS = 65_536
 # Whole numbers add up to the same in any order.
 _WEIGHT_UNIT = 2**40
-_HISTORIES = """
+_HISTORIES = f"""
     SELECT DISTINCT place, concept, cutoff - day AS days_ago
-    FROM facts JOIN concepts USING (term) JOIN cohort USING (person) WHERE day <= cutoff"""
+    FROM facts JOIN concepts USING (term) JOIN {COUNTING} USING (person) WHERE day <= cutoff"""
 _KINDS = {
     Kind.DIAGNOSIS: "Pattern of past diagnoses",
     Kind.PROCEDURE: "Pattern of past procedures",

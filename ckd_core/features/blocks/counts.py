@@ -6,11 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from ckd_core.cohorts.tallies import tally, within
+from ckd_core.cohorts.tallies import COUNTING, tally, within
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.concepts import Concept, family_concepts, set_concept
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
-from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, DRUG_CLASSES
 
 _KIDNEY_RISKS = ("aki", "proteinuria", "smoking")
 _WINDOWS = (("3m", "in the past 3 months", 91), ("1y", "in the past year", 365), ("ever", "ever", None))
@@ -18,20 +17,21 @@ _WINDOWS = (("3m", "in the past 3 months", 91), ("1y", "in the past year", 365),
 
 def conditions(context: Context) -> FeatureMatrix:
     """Whether each was ever recorded."""
-    names = dict.fromkeys([*CHRONIC_CONDITIONS, *_KIDNEY_RISKS])
+    names = dict.fromkeys([*context.source.code_book.chronic_conditions, *_KIDNEY_RISKS])
     concepts = [set_concept(context.source, name) for name in names]
     features = [concept.flag(f"condition:{name}") for name, concept in zip(names, concepts, strict=True)]
     return _flags(context, concepts, features, None)
 
 
 def condition_windows(context: Context) -> FeatureMatrix:
-    concepts = [set_concept(context.source, name) for name in CHRONIC_CONDITIONS]
+    names = context.source.code_book.chronic_conditions
+    concepts = [set_concept(context.source, name) for name in names]
     parts = []
     # The longest window comes first, so that it is the one kept of two that say the same.
     for key, words, days in _WINDOWS[::-1] if context.source.dated else _WINDOWS[-1:]:
         features = [
             replace(concept.flag(f"condition:{name}:{key}"), label=f"{concept.label}, {words}", window_days=days)
-            for name, concept in zip(CHRONIC_CONDITIONS, concepts, strict=True)
+            for name, concept in zip(names, concepts, strict=True)
         ]
         parts.append(_flags(context, concepts, features, days))
     return FeatureMatrix.beside(parts)
@@ -70,7 +70,7 @@ def codes(context: Context) -> FeatureMatrix:
 
 def drugs(context: Context) -> FeatureMatrix:
     """Classes, and singly the drugs that are in no class."""
-    classes = [set_concept(context.source, name) for name in DRUG_CLASSES]
+    classes = [set_concept(context.source, name) for name in context.source.code_book.drug_classes]
     classed = {term for concept in classes for term in concept.terms}
     others = [concept for concept in family_concepts(context.source, "drug") if classed.isdisjoint(concept.terms)]
     return FeatureMatrix.beside(
@@ -86,7 +86,7 @@ def _by_period(context: Context, family: str, unit: str) -> FeatureMatrix:
     found = context.source.query(f"""
         SELECT place, concept, CAST(floor((cutoff - day) * {periods} / {days}) AS INT) AS period,
                CAST(count(DISTINCT day) AS INT) AS days
-        FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        FROM facts JOIN concepts USING (term) JOIN {COUNTING} USING (person)
         WHERE {within(days)}
         GROUP BY 1, 2, 3""")
     present, series = np.unique(found["concept"], return_inverse=True)

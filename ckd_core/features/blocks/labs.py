@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
-from ckd_core.cohorts.tallies import SUPPLY_LASTS, by_concept, within
+from ckd_core.cohorts.tallies import TAKING, by_concept, within
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.concepts import set_concept
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
@@ -132,7 +132,7 @@ def _drugs(context: Context) -> dict[Feature, FloatArray]:
     context.source.load_concepts(concept.terms for concept in concepts)
     found = context.source.query(f"""
         SELECT DISTINCT place, concept FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
-        WHERE day <= cutoff AND day + {SUPPLY_LASTS} > cutoff""")
+        WHERE {TAKING}""")
     taking = by_concept(found.assign(taking=1), "taking", len(concepts), len(context.cohort))
     return {
         concept.flag(f"taking:{name}"): flags

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ckd_core.cohorts.tallies import by_concept, tally
+from ckd_core.cohorts.tallies import COUNTING, by_concept, tally
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.concepts import set_concept, terms_of
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import DAYS_PER_YEAR
-from ckd_core.terminology.code_sets import code_set
 
 RECENT_DAYS = 182
 LEAST_DAYS = 90
@@ -51,16 +50,16 @@ def _per_year(amounts: FloatArray, days: FloatArray) -> FloatArray:
 def observed_time(context: Context) -> Observed:
     """From the first record or enrolment to the cutoff, both included, less any gaps between enrolments."""
     places = range(len(context.cohort))
-    spans = context.source.query("""
+    spans = context.source.query(f"""
         SELECT place, max(cutoff - day) + 1 AS days
-        FROM facts JOIN cohort USING (person) WHERE day <= cutoff GROUP BY place""")
+        FROM facts JOIN {COUNTING} USING (person) WHERE day <= cutoff GROUP BY place""")
     gaps = context.source.query(f"""
         SELECT place, CAST(sum(day - reached - 1) AS DOUBLE) AS days,
                CAST(sum(greatest(day - greatest(reached, cutoff - {RECENT_DAYS}) - 1, 0)) AS DOUBLE) AS recent
         FROM (
             SELECT place, day, cutoff, max(coalesce(end_day, cutoff)) OVER (
                 PARTITION BY place ORDER BY day ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS reached
-            FROM facts JOIN cohort USING (person) WHERE kind = 'enrollment' AND day <= cutoff
+            FROM facts JOIN {COUNTING} USING (person) WHERE kind = 'enrollment' AND day <= cutoff
         ) AS enrolled WHERE day > reached GROUP BY place""")
     days = spans.set_index("place")["days"].reindex(places, fill_value=0).to_numpy(dtype=float)
     away = gaps.set_index("place").reindex(places, fill_value=0)
@@ -85,7 +84,7 @@ def rates_and_trends(
     load_concepts_of(context, rates)
     found = context.source.query(f"""
         SELECT place, concept, CAST({amount} AS DOUBLE) AS amount, CAST({recent} AS DOUBLE) AS recent
-        FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+        FROM facts JOIN concepts USING (term) JOIN {COUNTING} USING (person)
         WHERE {where} GROUP BY place, concept""")
     amounts, recents = (by_concept(found, name, len(rates), len(context.cohort)) for name in ("amount", "recent"))
     columns = {}
@@ -106,7 +105,8 @@ def _highest_stage(context: Context) -> FeatureMatrix:
 
 def kidney_events(context: Context) -> FeatureMatrix:
     """Days with a record, so that several codes on one claim count once."""
-    rates = [rate_feature(f"events:{name}", code_set(name).label, "record(s)", f"set:{name}") for name in COUNTED]
+    book = context.source.code_book
+    rates = [rate_feature(f"events:{name}", book.code_set(name).label, "record(s)", f"set:{name}") for name in COUNTED]
     recent = f"count(DISTINCT CASE WHEN day > cutoff - {RECENT_DAYS} THEN day END)"
     return FeatureMatrix.beside(
         [_highest_stage(context), rates_and_trends(context, rates, "count(DISTINCT day)", recent)]

@@ -1,7 +1,6 @@
 """Blocks made from the diagnoses of the index record and a few before it: as flags, or as nearness to clusters."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,6 @@ from ckd_core.features.concepts import Concept, family_concepts, set_concept
 from ckd_core.features.matrix import Feature, FeatureMatrix
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.terminology.code_sets import ESRD_CAUSES, LAB_PROXIES
 
 _FIVE_LABS = ("bicarbonate", "calcium", "protein", "parathyroid-hormone")
 _LEAST_CODES = 12
@@ -51,9 +49,16 @@ def _of_sets(context: Context, sets: Sequence[str]) -> FeatureMatrix:
     return _flags(context, [set_concept(context.source, name) for name in sets])
 
 
-five_proxies = partial(_of_sets, sets=[name for name in LAB_PROXIES if name.endswith(_FIVE_LABS)])
-more_proxies = partial(_of_sets, sets=[name for name in LAB_PROXIES if not name.endswith(_FIVE_LABS)])
-esrd_causes = partial(_of_sets, sets=ESRD_CAUSES)
+def five_proxies(context: Context) -> FeatureMatrix:
+    return _of_sets(context, [name for name in context.source.code_book.lab_proxies if name.endswith(_FIVE_LABS)])
+
+
+def more_proxies(context: Context) -> FeatureMatrix:
+    return _of_sets(context, [name for name in context.source.code_book.lab_proxies if not name.endswith(_FIVE_LABS)])
+
+
+def esrd_causes(context: Context) -> FeatureMatrix:
+    return _of_sets(context, context.source.code_book.esrd_causes)
 
 
 def all_codes(context: Context) -> FeatureMatrix:

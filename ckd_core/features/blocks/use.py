@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, by_concept, use_of_care
+from ckd_core.cohorts.tallies import COUNTING, USUAL_SUPPLY_DAYS, by_concept, use_of_care
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.blocks.rates import RECENT_DAYS, load_concepts_of, observed_time, rate_feature, rates_and_trends
 from ckd_core.features.concepts import family_concepts
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.studies.horizons import DAYS_PER_YEAR
-from ckd_core.terminology.code_sets import DRUG_CLASSES, code_set
 
 _USE = {
     "outpatient_visits": ("Outpatient care", "visit(s)", "setting:outpatient,nephrology,other"),
@@ -54,11 +53,12 @@ def summaries(context: Context) -> FeatureMatrix:
     """The amounts in each patient's latest yearly summary."""
     concepts = family_concepts(context.source, "summary")
     context.source.load_concepts(concept.terms for concept in concepts)
-    found = context.source.query("""
+    found = context.source.query(f"""
         SELECT place, concept, value FROM (
             SELECT place, concept, value,
                    row_number() OVER (PARTITION BY place, concept ORDER BY day DESC, value) AS recency
-            FROM facts JOIN concepts USING (term) JOIN cohort USING (person) WHERE day <= cutoff AND value IS NOT NULL
+            FROM facts JOIN concepts USING (term) JOIN {COUNTING} USING (person)
+            WHERE day <= cutoff AND value IS NOT NULL
         ) AS ranked WHERE recency = 1 AND value <> 0""")
     unit = "in the latest yearly summary"
     features = [Feature(each.name, each.label, unit, Scale.COUNT, sparse=True, concept=each.name) for each in concepts]
@@ -67,7 +67,8 @@ def summaries(context: Context) -> FeatureMatrix:
 
 def drug_use(context: Context) -> FeatureMatrix:
     """A fill covers its own day and the rest of its supply; a day that two fills cover counts once."""
-    labels = {name: code_set(name).label for name in DRUG_CLASSES}
+    book = context.source.code_book
+    labels = {name: book.code_set(name).label for name in book.drug_classes}
     fills = [rate_feature(f"fills:{name}", label, "prescription(s)", f"set:{name}") for name, label in labels.items()]
     covers = [
         rate_feature(f"covered:{name}", f"{label}, supply", "day(s)", f"set:{name}") for name, label in labels.items()
@@ -78,7 +79,7 @@ def drug_use(context: Context) -> FeatureMatrix:
         WITH fills AS (
             SELECT place, concept, day,
                    max(least(day + coalesce(value, {USUAL_SUPPLY_DAYS}), cutoff + 1)) AS runs_out
-            FROM facts JOIN concepts USING (term) JOIN cohort USING (person)
+            FROM facts JOIN concepts USING (term) JOIN {COUNTING} USING (person)
             WHERE day <= cutoff GROUP BY place, concept, day
         ), following_on AS (
             SELECT place, concept, day, runs_out, max(runs_out) OVER (

@@ -35,7 +35,7 @@ def review_dataset(actor: Actor, dataset: Artefact) -> QualityReview:
     uses = [_kfre(actor, dataset, equation) for equation in _FORMS.values()]
     uses += [_training(dataset)] if held.shape is Shape.BASELINE else []
     uses += [_disease_map(dataset), *_studies(records)]
-    through = records.common_day
+    through = records.complete_day
     review = QualityReview(held, import_report(actor, dataset), _quality(dataset), tuple(uses), through)
     return review if sees_everyone(actor) else _without_stray_text(review)
 
@@ -87,7 +87,10 @@ def _scored(dataset: Artefact, equation: Kfre) -> tuple[Support, str, str]:
 @cached
 def _measured(dataset: Artefact, equation: Kfre) -> tuple[Support, str, str]:
     tests = [name for name in equation.inputs if name not in ("age", "male", *SETS_BEHIND)]
-    patients, measured = count_tested(Dataset(dataset.folder), tests)
+    opened = Dataset(dataset.folder)
+    if not opened.contents.measures.get("egfr"):
+        tests = ["cystatin_mg_l" if name == "egfr" else name for name in tests]
+    patients, measured = count_tested(opened, tests)
     if not measured:
         return Support.NO, "No patient has a date of birth, a sex and an outpatient result of each of its tests.", ""
     return (

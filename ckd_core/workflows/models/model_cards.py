@@ -28,7 +28,8 @@ def card_sections(view: View) -> list[Section]:
     if evidence.follow_up is not None and len(evidence.risk):
         results = performance.card_results(view, evidence)
 
-    span = f", with records from {held.first_date} to {view.source.care_day}" if view.source.dated else ""
+    through = view.source.complete_day or view.source.care_day
+    span = f", with records from {held.first_date} to {through}" if view.source.dated else ""
     data = f"Results are on '{view.dataset.name}', version {view.dataset.version}{span}."
     if card and run:
         data += (

@@ -78,9 +78,9 @@ def _checks(scoring: Scoring, start: Scoring | None, previous: Scoring | None) -
 
 def _recent_results(scoring: Scoring, previous: Scoring | None) -> tuple[Shift, ...]:
     """Since the previous extract, and in the last month alone, lest a long extract dilute a late change."""
-    if (through := scoring.source.common_day) is None:
+    if (through := scoring.source.complete_day) is None:
         return ()
-    since = (previous.source.common_day if previous else None) or through - QUARTER
+    since = (previous.source.complete_day if previous else None) or through - QUARTER
     dataset = Dataset(scoring.dataset.folder)
     found = [each for day in sorted({since, through - _LAST_MONTH}) for each in lab_shifts(dataset, day, through)]
     return tuple({(each.subject, each.measure): each for each in found}.values())

@@ -1,6 +1,9 @@
 """Recalibrate a model or an equation to a dataset's outcomes, as a new version beside it."""
 
+from dataclasses import replace
+
 from ckd_core.access.actors import Action, Permission
+from ckd_core.clinical.kfre import Kfre
 from ckd_core.errors import Refused
 from ckd_core.evaluation.drift import profile
 from ckd_core.models.model import rescored
@@ -22,11 +25,14 @@ def recalibrate(view: View) -> ModelRef:
     correction, fitted_to = fit_correction(before)
     model = corrected(before.model, correction, fitted_to)
     after = profile(rescored(before, model))
+    recalibration = Recalibration(original.key, correction)
+    if isinstance(model.population, Kfre):
+        recalibration = replace(recalibration, egfr_equation=model.population.from_creatinine.label)
     stem = f"{original.run.name}/{original.candidate}" if original.run else original.candidate
     actor.record(Action.MODEL, f"Recalibrated {original.label}", view.dataset.name)
     stored = actor.workspace.recalibrations.add(
         f"{stem}/recalibrated/{view.dataset.name}",
-        lambda folder: write_recalibration(folder, Recalibration(original.key, correction), fitted_to, after),
+        lambda folder: write_recalibration(folder, recalibration, fitted_to, after),
         source=view.dataset,
     )
     return find_model(actor, f"{stored.name}@{stored.version}")

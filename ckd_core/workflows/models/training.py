@@ -154,7 +154,7 @@ def _stage_models(main: StudyCohort, plan: training.Plan, progress: Progress) ->
 def _equations(actor: Actor, dataset: Artefact, cohort: Cohort) -> tuple[Kfre, ...]:
     """Until a region is chosen, a model must beat whichever form fits best."""
     offered = equations_for(actor, dataset) or EQUATIONS.values()
-    return tuple(equation for equation in offered if set(equation.inputs) <= set(cohort.patients))
+    return tuple(equation for equation in offered if set(equation.inputs) <= set(equation.fed(cohort.patients[:0])))
 
 
 def _with_study(card: RunCard, sample: StudyCohort, held: Contents, run: training.Run) -> RunCard:

@@ -156,14 +156,15 @@ def _forecast(scoring: Scoring, death_by: Artefact | None) -> Forecast:
 def _prevalence(
     scoring: Scoring, new: dict[Horizon, Chances]
 ) -> tuple[BoolArray | None, dict[Horizon, Chances], list[str]]:
-    if (day := scoring.source.common_day) is None:
+    day, complete = scoring.source.common_day, scoring.source.complete_day
+    if day is None or complete is None:
         return None, {}, ["No forecast of prevalence: it needs dated records with deaths, on a common calendar."]
     patients, prevalent, why_not = scoring.today.frame(["person", "age"]), {}, []
     with scoring.source.open() as source:
         has_it = has_condition(source, scoring.study, day)[patients["person"].to_numpy()]
         for horizon, chances in new.items():
             try:
-                past = lives_until(source, scoring.study, day, horizon)
+                past = lives_until(source, scoring.study, complete, horizon)
                 prevalent[horizon] = alive_with(chances, has_it, numbers(patients, "age"), past, horizon.days)
             except Refused as refusal:
                 why_not.append(f"No forecast of prevalence in {horizon.label}: {refusal}.")

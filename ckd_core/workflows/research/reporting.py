@@ -61,7 +61,7 @@ def runs_compared(actor: Actor, dataset: Artefact) -> pd.DataFrame:
 def training_cohort(view: View) -> Cohort:
     """For a view of a run on the data that it was trained on."""
     study = card_of(view.model.run).study if view.model.run else None
-    return StudyCohort(view.source, study).cohort if study else table_cohort(view.dataset)
+    return StudyCohort(view.source, study, view.model.run).cohort if study else table_cohort(view.dataset)
 
 
 def comparisons(card: RunCard, exported: bool) -> list[Section]:

@@ -157,15 +157,20 @@ def clinics(actor, scored=lambda dataset: True):
     }
 
 
+def while_complete(view):
+    """As of the complete-through date, where the first releases stopped."""
+    return open_view(view.actor, view.dataset, view.model.name, view.horizon, view.source.complete_day)
+
+
 def clinic(view, scored):
     policies = [[each.version, list(each.cutoffs.values), each.reason] for each in policy_history(view)]
-    scores = json.loads(score_table(view).to_json(orient="split", index=False)) if scored else None
+    scores = json.loads(score_table(while_complete(view)).to_json(orient="split", index=False)) if scored else None
     return {"policies": policies, "scores": scores}
 
 
 def risks(actor, dataset, model):
     """Of every tenth patient in the newest version, which has some that the model never saw."""
-    table = score_table(open_view(actor, dataset, model)).set_index("patient_id")
+    table = score_table(while_complete(open_view(actor, dataset, model))).set_index("patient_id")
     return table.filter(like="risk_")[::-10]
 
 
