@@ -66,7 +66,6 @@ class CareResult:
     column: str
     label: str
     worse: int = 1
-    si_unit: str | None = None
     step: float | None = None
     ratio: float | None = None
 

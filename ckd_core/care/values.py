@@ -8,7 +8,7 @@ import pandas as pd
 
 from ckd_core.care.findings import Findings
 from ckd_core.care.rules import DRUGS, RESULTS
-from ckd_core.clinical.units import UMOL_L_PER_MG_DL, UNITS
+from ckd_core.clinical.units import UMOL_L_PER_MG_DL, UNITS, unit_in
 from ckd_core.statistics.arrays import FloatArray
 from ckd_core.tiers.policy import percent
 
@@ -65,11 +65,10 @@ def _each(patients: Findings, values: FloatArray, words: Callable[[float], str])
 
 
 def _with_unit(name: str, stored: FloatArray, patients: Findings) -> pd.Series:
-    result = RESULTS[name]
-    usual = next(iter(UNITS[result.column]))
-    si = patients.in_si_units & bool(result.si_unit)
-    values = np.where(si, stored / UNITS[result.column][result.si_unit or usual].factor, stored)
-    return _each(patients, values.round(2), _number) + np.where(si, f" {result.si_unit}", f" {usual}")
+    column, si = RESULTS[name].column, patients.in_si_units
+    si_unit, usual = unit_in(column, si=True), unit_in(column, si=False)
+    values = np.where(si, UNITS[column][si_unit].undo(stored), stored)
+    return _each(patients, values.round(2), _number) + np.where(si, f" {si_unit}", f" {usual}")
 
 
 def _date_text(patients: Findings, name: str) -> pd.Series:

@@ -10,6 +10,8 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.labs import LABS
 
 MG_G_PER_MG_MMOL = 8.84
+UMOL_L_PER_MG_DL = 88.4
+"""Of creatinine."""
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,16 @@ class Conversion:
     def __call__(self, values: FloatArray) -> FloatArray:
         return values * self.factor + self.offset
 
+    def undo(self, stored: FloatArray) -> FloatArray:
+        return (stored - self.offset) / self.factor
+
 
 _STORED = Conversion()
 _URINE_RATIO = {"mg/mmol": Conversion(MG_G_PER_MG_MMOL), "g/g": Conversion(1000)}
 _CHOLESTEROL = {"mmol/L": Conversion(38.67)}
 
 _OTHER_UNITS = {
-    "creatinine_mg_dl": {"µmol/L": Conversion(1 / 88.4)},
+    "creatinine_mg_dl": {"µmol/L": Conversion(1 / UMOL_L_PER_MG_DL)},
     "acr_mg_g": _URINE_RATIO,
     "pcr_mg_g": _URINE_RATIO,
     "albumin_g_dl": {"g/L": Conversion(0.1)},
@@ -56,6 +61,12 @@ UNITS: dict[str, dict[str, Conversion]] = {"age": {"years": _STORED}} | {
 
 PLAUSIBLE: dict[str, tuple[float, float]] = {"age": (0, 120), **{name: lab.plausible for name, lab in LABS.items()}}
 """Lowest and highest believable value, both included, in the stored unit."""
+
+
+def unit_in(variable: str, si: bool) -> str:
+    """The unit in which a laboratory reports it: in SI, or as in North America, which is the stored one."""
+    stored, *others = UNITS[variable]
+    return others[0] if si and others and others[0] not in ("mEq/L", "lb") else stored
 
 
 def is_plausible(variable: str, values: FloatArray) -> BoolArray:

@@ -58,12 +58,15 @@ def earlier_risk(view: View) -> FloatArray | None:
     return last.risk(view.horizon) if (last := last_scoring(view)) else None
 
 
+def rows_in(now: pa.Table, then: pa.Table) -> IntArray:
+    """Each patient's row in the other table, or −1. A row number names nobody in another version."""
+    rows = pc.index_in(now["patient_id"].cast(pa.string()), then["patient_id"].cast(pa.string())).fill_null(-1)
+    return np.asarray(pc.if_else(now["real_id"], rows, -1))
+
+
 @stored(write_table, read_table)
 def _rows(spec: LastScoring) -> pa.Table:
-    """A row number names nobody in another version."""
-    now, then = (each.today.stored.patients for each in (spec.now, spec.then))
-    rows = pc.index_in(now["patient_id"].cast(pa.string()), then["patient_id"].cast(pa.string())).fill_null(-1)
-    return pa.table({"row": pc.if_else(now["real_id"], rows, -1)})
+    return pa.table({"row": rows_in(spec.now.today.stored.patients, spec.then.today.stored.patients)})
 
 
 @cached

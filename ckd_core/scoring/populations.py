@@ -28,6 +28,13 @@ from ckd_core.workspace.cohorts import CohortTable, as_frame
 _IDENTIFYING = ("patient_id", "name", "id_key")
 
 
+def placement_of(patients: pa.Table) -> pd.DataFrame:
+    """Each patient's clinic and provider, which say whose cutoffs apply. Nothing is copied."""
+    texts = pd.arrays.ArrowExtensionArray
+    held = {name: texts(patients[name].cast(pa.string())) for name in SCOPES if name in patients.column_names}
+    return pd.DataFrame(held, pd.RangeIndex(len(patients)), copy=False)
+
+
 def scores_table(predictions: Predictions) -> pa.Table:
     """All that `ScoredPatients` needs of a model's work."""
     centre = centred(predictions).centre
@@ -84,10 +91,7 @@ class ScoredPatients:
 
     @property
     def placement(self) -> pd.DataFrame:
-        """Each patient's clinic and provider, which say whose cutoffs apply. Nothing is copied."""
-        table, texts = self.stored.patients, pd.arrays.ArrowExtensionArray
-        held = {name: texts(table[name].cast(pa.string())) for name in SCOPES if name in table.column_names}
-        return pd.DataFrame(held, pd.RangeIndex(self.size), copy=False)
+        return placement_of(self.stored.patients)
 
     def predictions(self, rows: IntArray | None = None) -> Predictions:
         """In memory, with the model and its inputs: these patients, renumbered from 0, or all."""
@@ -127,7 +131,7 @@ class ScoredPatients:
 
 
 class TodaysPatients(ScoredPatients):
-    """Those on the worklist."""
+    """Those who are alive, and enrolled or recently seen."""
 
     @property
     def ranking(self) -> IntArray:
@@ -162,9 +166,9 @@ class PastCohort(ScoredPatients):
 
 @dataclass(frozen=True, eq=False)
 class VisiblePatients:
-    """Those of today's patients whom one actor may see by name. It is a view's only way to an id or a name."""
+    """Those patients whom one actor may see by name. It is a view's or a clinic's only way to an id or a name."""
 
-    _everyone: TodaysPatients
+    _everyone: pa.Table
     visible: BoolArray
 
     def among(self, rows: IntArray) -> IntArray:
@@ -172,16 +176,16 @@ class VisiblePatients:
 
     def frame(self, rows: IntArray | None = None, columns: Iterable[str] | None = None) -> pd.DataFrame:
         """Indexed by row, and without anyone whom the actor may not see."""
-        return self._everyone.frame(columns, np.flatnonzero(self.visible) if rows is None else self.among(rows))
+        return as_frame(self._everyone, np.flatnonzero(self.visible) if rows is None else self.among(rows), columns)
 
     def rows_of(self, ids: Iterable[str]) -> IntArray:
         """In the cohort's order. An id that is unknown, or not the actor's to see, has none."""
-        listed = pc.is_in(self._everyone.stored.patients["patient_id"], pa.array(list(ids), pa.string()))
+        listed = pc.is_in(self._everyone["patient_id"], pa.array(list(ids), pa.string()))
         return np.flatnonzero(np.asarray(listed) & self.visible)
 
     def matching(self, text: str) -> BoolArray:
         """Whose id or name contains the text, in any case."""
-        table, found = self._everyone.stored.patients, np.zeros(len(self.visible), dtype=bool)
+        table, found = self._everyone, np.zeros(len(self.visible), dtype=bool)
         for name in {"patient_id", "name"} & set(table.column_names):
             found |= np.asarray(
                 pc.match_substring(table[name].cast(pa.string()), text, ignore_case=True).fill_null(False)

@@ -1,73 +1,102 @@
-"""Do ahead, with progress, the work on dated records that a page or command would otherwise wait for."""
+"""Do ahead, with progress, the work on a large dataset that a page or command would otherwise wait for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Flag, auto
+from functools import partial
 
 from ckd_core.access.actors import Actor
+from ckd_core.clinical.egfr import equations_of
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, portion, silent
-from ckd_core.scoring import care, changes
+from ckd_core.scoring import changes
+from ckd_core.scoring.care import Clinic, StateSpec, open_clinic, region_of
 from ckd_core.scoring.in_service import views_in_service
-from ckd_core.scoring.view import Scoring, View
+from ckd_core.scoring.listing import Ranking
+from ckd_core.scoring.sources import LEAST_STORED_ROWS, source_of
+from ckd_core.scoring.view import View
 from ckd_core.workspace.cache import cached
 from ckd_core.workspace.shelf import Artefact
+
+_READING = "Reading each patient's record"
 
 
 class Needed(Flag):
     TODAY = auto()
     PAST = auto()
     """The risks of the patients whose outcomes are known."""
-    CARE = auto()
-    """The facts behind care gaps, and the risks at the last scoring."""
-    WORKLIST = TODAY | CARE
-    EVERYTHING = TODAY | PAST | CARE
+    CHANGES = auto()
+    """The risks at the last scoring."""
+    EVERYTHING = TODAY | PAST | CHANGES
 
 
 @dataclass(frozen=True)
 class _Step:
-    needed: Needed
     label: str
     share: int
     """Its time, relative to the others'."""
-    do: Callable[[View], object]
-
-
-_STEPS = (
-    _Step(Needed.TODAY, "Finding today's patients", 5, lambda view: view.scoring.todays_cohort.table),
-    _Step(Needed.TODAY, "Working out their features", 4, lambda view: view.scoring.todays_cohort.events),
-    _Step(Needed.TODAY, "Scoring them", 2, lambda view: view.today),
-    _Step(Needed.PAST, "Scoring past patients", 6, lambda view: view.past),
-    _Step(Needed.CARE, "Looking for gaps in care", 4, lambda view: care.findings(view).table),
-    _Step(Needed.CARE, "Comparing with the last scoring", 11, changes.earlier_risk),
-)
+    key: Hashable
+    do: Callable[[], object]
 
 
 def prepare(view: View, needed: Needed, progress: Progress = silent) -> None:
-    """It stops at a refusal, which is left for whoever asks for that result to report."""
-    if not view.source.dated or view.scoring.is_retrospective:
-        return
-    done = _done(view.scoring)
-    steps, spent = [step for step in _STEPS if step.needed in needed and step not in done], 0
-    for step in steps:
-        progress(spent / sum(each.share for each in steps), step.label)
-        try:
-            step.do(view)
-        except Refused:
-            return
-        spent += step.share
-        done.add(step)
+    _run(_steps(view, needed), progress)
+
+
+def prepare_clinic(clinic: Clinic, progress: Progress = silent) -> None:
+    care, ranking = clinic.care, Ranking.of(clinic)
+    steps = [
+        _Step(_READING, 8, care, lambda: care.state),
+        *(_steps(clinic.view, Needed.TODAY) if clinic.view else ()),
+        _Step("Applying the care rules", 3, ranking, ranking.rows),
+    ]
+    _run(steps, progress)
+
+
+def prepare_state(actor: Actor, dataset: Artefact, progress: Progress = silent) -> None:
+    """For an import. A small dataset's state takes less than a second, and is left until it is asked for."""
+    source = source_of(actor, dataset)
+    if source.dated and source.files.contents.patients >= LEAST_STORED_ROWS:
+        spec = StateSpec(source, equations_of(region_of(actor, dataset)))
+        _run([_Step(_READING, 1, spec, lambda: spec.table)], progress)
 
 
 def prepare_dataset(actor: Actor, dataset: Artefact, progress: Progress = silent) -> None:
-    """Make the pages ready for the models in service. Guests store nothing, so they rely on this."""
+    """Make the pages ready for the clinic and the models in service. Guests store nothing, so they rely on this."""
     with suppress(Refused):
-        views = views_in_service(actor, dataset)
-        for at, view in enumerate(views):
-            prepare(view, Needed.EVERYTHING, portion(progress, at / len(views), (at + 1) / len(views)))
+        prepare_clinic(open_clinic(actor, dataset), portion(progress, 0, 0.5))
+        steps = [step for view in views_in_service(actor, dataset) for step in _steps(view, Needed.EVERYTHING)]
+        _run(steps, portion(progress, 0.5, 1))
+
+
+def _steps(view: View, needed: Needed) -> list[_Step]:
+    scoring = view.scoring
+    if not view.source.dated or scoring.is_retrospective:
+        return []
+    steps = (
+        (Needed.TODAY, "Finding today's patients", 5, lambda: scoring.todays_cohort.table),
+        (Needed.TODAY, "Working out their features", 4, lambda: scoring.todays_cohort.events),
+        (Needed.TODAY, "Scoring them", 2, lambda: view.today),
+        (Needed.PAST, "Scoring past patients", 6, lambda: view.past),
+        (Needed.CHANGES, "Comparing with the last scoring", 11, partial(changes.earlier_risk, view)),
+    )
+    return [_Step(label, share, scoring, do) for part, label, share, do in steps if part in needed]
+
+
+def _run(steps: Sequence[_Step], progress: Progress) -> None:
+    """It stops at a refusal, which is left for whoever asks for that result to report."""
+    steps, spent = [step for step in steps if step.label not in _done(step.key)], 0
+    for step in steps:
+        progress(spent / sum(each.share for each in steps), step.label)
+        try:
+            step.do()
+        except Refused:
+            return
+        spent += step.share
+        _done(step.key).add(step.label)
 
 
 @cached
-def _done(_: Scoring) -> set[_Step]:
+def _done(_: Hashable) -> set[str]:
     return set()

@@ -19,21 +19,27 @@ class AlertState(StrEnum):
 
 
 @dataclass(frozen=True)
-class Rise:
-    """A patient who has reached `tier`, or else come near it. `earlier_risk` is None for one not scored before."""
+class News:
+    """An action and its urgency, or else a rise in risk to `tier`.
+
+    `earlier_risk` is None for a patient who had none. The first release also told of those who had only come near a
+    tier, and for them `reached` is false.
+    """
 
     patient_id: str
     provider: str
-    question: str
-    tier: str
-    reached: bool
-    risk: float
-    earlier_risk: float | None
-    model: str
+    urgency: str | None = None
+    action: str | None = None
+    question: str | None = None
+    tier: str | None = None
+    reached: bool | None = None
+    risk: float | None = None
+    earlier_risk: float | None = None
+    model: str | None = None
 
 
-@dataclass(frozen=True)
-class Alert(Rise):
+@dataclass(frozen=True, kw_only=True)
+class Alert(News):
     id: int
     version: int
     state: AlertState
@@ -42,14 +48,14 @@ class Alert(Rise):
     created: datetime
 
 
-def add(database: Database, dataset: str, version: int, rises: Sequence[Rise]) -> None:
+def add(database: Database, dataset: str, version: int, found: Sequence[News]) -> None:
     start = {"dataset": dataset, "version": version, "state": AlertState.NEW, "mailed": False}
-    database.insert(alerts, *(asdict(rise) | start | {"created": datetime.now(UTC)} for rise in rises))
+    database.insert(alerts, *(asdict(news) | start | {"created": datetime.now(UTC)} for news in found))
 
 
 def listed(database: Database, dataset: str) -> list[Alert]:
-    """The newest version's first, and among those the highest risk."""
-    order = alerts.c.version.desc(), alerts.c.risk.desc(), alerts.c.id
+    """The newest version's first, and among those the actions, most urgent first, and then the highest risks."""
+    order = alerts.c.version.desc(), alerts.c.risk.desc().nulls_first(), alerts.c.id
     return database.fetch(Alert, select(alerts).filter_by(dataset=dataset).order_by(*order))
 
 

@@ -11,6 +11,8 @@ from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import reviews
 
 EVERY_VERSION = ""
+Covered = dict[str, tuple[int, str]]
+"""By topic, an open action's urgency and, if it is for today, its words."""
 
 
 class ReviewState(StrEnum):
@@ -26,13 +28,14 @@ class ReviewState(StrEnum):
 
 @dataclass(frozen=True)
 class Review:
-    """`until` is the last day of a snooze."""
+    """`until` is the last day of a snooze. A mark made before there were actions has no `covers`."""
 
     state: ReviewState
     note: str
     until: date | None
     actor: str
     created: datetime
+    covers: Covered | None = None
 
 
 _REVIEW = TypeAdapter(Review)

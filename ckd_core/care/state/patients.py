@@ -13,7 +13,7 @@ from ckd_core.care.rules import CODED, DRUGS, RESULTS
 from ckd_core.care.state import on_record
 from ckd_core.care.state.course import earlier_results, egfr_course
 from ckd_core.care.state.unsettled import at_a_dialysis_unit, last_injuries
-from ckd_core.clinical.egfr import ADULT_AGE, equations_of
+from ckd_core.clinical.egfr import ADULT_AGE, EgfrEquations
 from ckd_core.clinical.results import numbers
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.snapshot import ages
@@ -35,7 +35,7 @@ _SLOW_GRAFT_DAYS = 30
 _NO_DAY = -(10**6)
 
 
-def state_of_records(source: Source, day: date, region: str | None) -> pd.DataFrame:
+def state_of_records(source: Source, day: date, equations: EgfrEquations) -> pd.DataFrame:
     """As of `day` or, where patients have their own calendars, of each one's last contact."""
     held, count = source.contents, source.contents.patients
     today = np.full(count, float(day_number(day)))
@@ -60,25 +60,26 @@ def state_of_records(source: Source, day: date, region: str | None) -> pd.DataFr
     state = state.join(pd.DataFrame(columns))
     by_cystatin = np.isnan(numbers(state, "egfr"))
     age_at = {name: ages(born, today - numbers(state, f"{name}_days")) for name in ("egfr", "cystatin")}
-    state = state.assign(**_best_egfr(state, region, age_at))
+    state = state.assign(**_best_egfr(state, equations, age_at))
     state = state.assign(**_replacement(source, state, today))
     state = state.join(_injuries(source, state, today)).join(earlier_results(source))
-    return state.join(_course(source, state, region, today, by_cystatin))
+    return state.join(_course(source, state, equations, today, by_cystatin))
 
 
-def state_of_table(source: Source, day: date | None, region: str | None) -> pd.DataFrame:
+def state_of_table(source: Source, day: date | None, equations: EgfrEquations) -> pd.DataFrame:
     """A table with outcomes is history, and has no `day`: its patients are taken as they were at baseline."""
     table = source.dataset.baseline()
-    state = state_of_rows(table, day, region).assign(real_id=real_ids(source.dataset))
+    state = state_of_rows(table, day, equations).assign(real_id=real_ids(source.dataset))
     if source.contents.diagnoses:
         load_cohort(source, np.arange(len(table)), np.zeros(len(table)))
         coded = on_record.codes(source, len(table))
         state = state.assign(**{name: coded[name] | (numbers(state, name) == 1) for name in CODED})
-        state["on_krt"] = (numbers(state, "on_krt") == 1) | (onset(source, ["kidney-failure"]) == 0)
+        state["dialysis"] = coded["dialysed"] & ~coded["aki"] & ~coded["transplant"]
+        state["on_krt"] = (numbers(state, "on_krt") == 1) | state["dialysis"] | coded["transplant"]
     return state
 
 
-def state_of_rows(table: pd.DataFrame, day: date | None, region: str | None) -> pd.DataFrame:
+def state_of_rows(table: pd.DataFrame, day: date | None, equations: EgfrEquations) -> pd.DataFrame:
     """From columns of `records.baseline`, with any flags of `CODED` and `DRUGS`. A result with no date is current."""
     state = table.filter(dict.fromkeys(_FROM_A_TABLE))
     days = {}
@@ -88,7 +89,7 @@ def state_of_rows(table: pd.DataFrame, day: date | None, region: str | None) -> 
             days[f"{name}_days"] = (pd.Timestamp(day or pd.NaT) - taken).dt.days.clip(lower=0)
     state = state.assign(**days, index_date=pd.Timestamp(day or pd.NaT), died=numbers(table, "death") == 1, dated=False)
     age = numbers(state, "age")
-    state = state.assign(**_best_egfr(state, region, {"egfr": age, "cystatin": age}))
+    state = state.assign(**_best_egfr(state, equations, {"egfr": age, "cystatin": age}))
     for name in ("egfr", "acr"):
         untested = np.isnan(numbers(state, RESULTS[name].column)) | _texts(state, f"{name}_source").isin(["dipstick"])
         state[f"{name}_tested_days"] = np.where(untested, np.inf, np.nan_to_num(numbers(state, f"{name}_days")))
@@ -109,9 +110,9 @@ def _named_as_in_a_table(results: pd.DataFrame) -> pd.DataFrame:
     return results.rename(columns={"acr_given_unit": "acr_unit", "creatinine_given_unit": "creatinine_unit"})
 
 
-def _best_egfr(state: pd.DataFrame, region: str | None, age_at: dict[str, FloatArray]) -> on_record.Columns:
+def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, FloatArray]) -> on_record.Columns:
     """By the region's equations: from creatinine and cystatin C where they are of one week, else from the newer."""
-    equations, male, supplied = equations_of(region), numbers(state, "male"), numbers(state, "egfr")
+    male, supplied = numbers(state, "male"), numbers(state, "egfr")
     creatinine, cystatin = numbers(state, "creatinine_mg_dl"), numbers(state, "cystatin_mg_l")
     egfr_days, creatinine_days, cystatin_days = (numbers(state, f"{each}_days") for each in ("egfr", "creatinine", "cystatin"))
     sources = _texts(state, "egfr_source").to_numpy(object)
@@ -167,7 +168,7 @@ def _injuries(source: Source, state: pd.DataFrame, today: FloatArray) -> pd.Data
 
 
 def _course(
-    source: Source, state: pd.DataFrame, region: str | None, today: FloatArray, by_cystatin: np.ndarray
+    source: Source, state: pd.DataFrame, equations: EgfrEquations, today: FloatArray, by_cystatin: np.ndarray
 ) -> pd.DataFrame:
     def day_of(column: str, among: object = True) -> np.ndarray:
         days = today - numbers(state, column)
@@ -186,7 +187,7 @@ def _course(
         "injury_to": day_of("injury_days", passed),
     }
     source.load("courses", pd.DataFrame(courses))
-    found = egfr_course(source, equations_of(region)).reindex(state.index)
+    found = egfr_course(source, equations).reindex(state.index)
     return found.assign(
         egfr_low_for=found["egfr_low_for"].fillna(0).astype(np.float32),
         egfr_gap=found["egfr_gap"].fillna(np.inf).astype(np.float32),

@@ -1,10 +1,6 @@
-"""Alert providers to patients whom new records, and not new cutoffs or a new model, have moved up.
+"""Alert providers to what new records have changed. Both versions are judged by today's rules, model and cutoffs."""
 
-A mailed digest holds counts and a link, and no patient data.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -13,29 +9,35 @@ import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import among, contents, open_dataset, versions
-from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.source import Source
+from ckd_core.care import actions
+from ckd_core.care.findings import Findings
+from ckd_core.care.rules import ActionKind, Urgency
 from ckd_core.errors import Refused
-from ckd_core.ingest.cells import counted
 from ckd_core.records.baseline import KIDNEY_FAILURE
-from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.records.dataset import Shape
 from ckd_core.records.identity import real_ids
-from ckd_core.scoring.changes import earlier_risk
-from ckd_core.scoring.in_service import current_policy, service_statuses, views_in_service
-from ckd_core.scoring.view import View
-from ckd_core.statistics.arrays import FloatArray, IntArray
-from ckd_core.tiers.site_policy import SCOPES, Policy
+from ckd_core.scoring.care import Care, open_clinic
+from ckd_core.scoring.changes import rows_in
+from ckd_core.scoring.in_service import current_policy, views_in_service
+from ckd_core.scoring.populations import placement_of
+from ckd_core.scoring.view import open_view
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.tiers.site_policy import UNASSIGNED as UNASSIGNED
-from ckd_core.workspace import alerts, mail, settings
+from ckd_core.workspace import alerts, settings
 from ckd_core.workspace.alerts import Alert as Alert
 from ckd_core.workspace.alerts import AlertState as AlertState
-from ckd_core.workspace.alerts import Rise
+from ckd_core.workspace.alerts import News
+from ckd_core.workspace.cohorts import as_frame
 from ckd_core.workspace.shelf import Artefact
+
+_MARKED_HAZARD_RATIO = 2
+_MARKED_POINTS = 0.15
+_Finder = Callable[[Actor, Artefact, Artefact], Iterator[News]]
 
 
 @dataclass(frozen=True)
 class Raised:
-    """With `why_not`, a version could not be scored, and the next run tries it again."""
+    """With `why_not`, the newest version could not be scored, and the next run looks again for rises in risk."""
 
     raised: int
     closed: int
@@ -43,7 +45,7 @@ class Raised:
 
 
 def alerts_of(actor: Actor, dataset: Artefact) -> list[Alert]:
-    """Newest first, and then by risk."""
+    """Newest first, and then by urgency and risk."""
     if found := _own(actor, dataset):
         actor.record(Action.LIST, "Alerts", dataset.name)
     return found
@@ -68,34 +70,40 @@ def mark_alerts(actor: Actor, dataset: Artefact, ids: Sequence[int], state: Aler
 
 
 def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
-    """Judge, once, each version up to this one against the one before it. The caller holds the update lock."""
+    """Judge, once, each version up to this one against the one before it. The caller holds the update lock.
+
+    Actions are judged first and apart from risks, so that a model that cannot score holds back nothing urgent.
+    """
     actor.require(Permission.IMPORT)
     if dataset.version == 1 or contents(actor, dataset).shape is Shape.DISCHARGES:
         return Raised(0, 0)
-    database, every = actor.workspace.database, versions(actor, dataset.name)
-    key = f"alerted-through:{every[0].id}"
+    raised, why_not = 0, None
+    for key, find in (("actions-alerted-through", _new_actions), ("alerted-through", _rises)):
+        count, why_not = _judge(actor, dataset, key, find)
+        raised += count
+    return Raised(raised, _close(actor, dataset) if _comparable(actor, dataset) else 0, why_not)
+
+
+def _judge(actor: Actor, dataset: Artefact, name: str, find: _Finder) -> tuple[int, str | None]:
+    database, every, raised = actor.workspace.database, versions(actor, dataset.name), 0
+    key = f"{name}:{every[0].id}"
     judged = settings.recall(database, key) or 1
-    if judged >= dataset.version:
-        return Raised(0, 0)
-    gone = _gone(open_dataset(actor, dataset)) if _comparable(actor, dataset) else {}
-    raised, closed = 0, _close(actor, dataset, gone)
     for before, version in zip(every[judged - 1 :], every[judged : dataset.version], strict=False):
-        rises: list[Rise] = []
-        if _comparable(actor, before) and _comparable(actor, version):
-            try:
-                rises = [
-                    rise for view in _views(actor, version) for rise in _rises(view) if rise.patient_id not in gone
-                ]
-            except Refused as refusal:
-                if version == dataset:
-                    return Raised(raised, closed, f"Version {version.version} could not be scored. {refusal}")
-                continue
+        comparable = all(_comparable(actor, each) and not contents(actor, each).outcome for each in (before, version))
+        try:
+            found = list(find(actor, before, version)) if comparable else []
+        except Refused as refusal:
+            if version == dataset:
+                return raised, f"Version {version.version} could not be scored. {refusal}"
+            continue
+        gone = _gone(actor, dataset) if found and version != dataset else {}
+        found = [each for each in found if each.patient_id not in gone]
         with database.writing():
             dataset.require_stored()
-            alerts.add(database, dataset.name, version.version, rises)
+            alerts.add(database, dataset.name, version.version, found)
             settings.remember(database, key, version.version)
-        raised += len(rises)
-    return Raised(raised, closed)
+        raised += len(found)
+    return raised, None
 
 
 def _own(actor: Actor, dataset: Artefact) -> list[Alert]:
@@ -107,122 +115,80 @@ def _comparable(actor: Actor, dataset: Artefact) -> bool:
     return bool(real_ids(open_dataset(actor, dataset)).any())
 
 
-def _views(actor: Actor, dataset: Artefact) -> list[View]:
-    if service_statuses(actor, dataset):
-        return views_in_service(actor, dataset)
-    raise Refused("No model is in service for it. Choose the KFRE region with ckd site, or use ckd service.")
+def _new_actions(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
+    """One for each patient, with the most urgent. Whoever imports raises them for every clinic, and is shown none."""
+    now, then = open_clinic(actor, version).care, open_clinic(actor, before).care
+    rows = np.flatnonzero(((now.column("urgency") >= Urgency.SOON) | now.column(ActionKind.REFER)) & now.column("real_id"))
+    earlier, patients = rows_in(now.state, then.state)[rows], now.findings(rows)
+    known = earlier >= 0
+    was = then.findings(earlier[known]).facts.set_axis(rows[known]).reindex(rows)
+    was_open = then.opened(np.maximum(earlier, 0)) & known[:, None]
+    news = actions.news(patients, now.opened(rows), Findings(was, then.region), was_open)
+    who = _who(now, rows)
+    for rule, places, texts in actions.worded(patients, news & (news.cumsum(axis=1) == 1)):
+        for place, text in zip(places, texts, strict=True):
+            yield News(*who[place], urgency=rule.urgency.word, action=text)
 
 
-def _rises(view: View) -> Iterator[Rise]:
-    before = earlier_risk(view)
-    if before is None:
-        return
-    # Whoever imports raises alerts for every clinic, and is shown none of them.
-    patients, risk = view.scoring.today.frame(["patient_id", "real_id", *SCOPES]), view.today.risk(view.horizon)
-    policy = current_policy(view)
+def _rises(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
+    """A higher tier, or a marked rise within the top one, beyond both the last version and the last such alert."""
+    earlier_alerts = alerts.listed(actor.workspace.database, version.name)
+    told = {alert.patient_id for alert in earlier_alerts if alert.version == version.version}
+    for view in views_in_service(actor, version):
+        try:
+            last = open_view(actor, before, view.model.exact_name)
+        except Refused:
+            continue
+        now, then = open_clinic(actor, version).care, open_clinic(actor, before).care
+        risk, policy, placement = now.risk(view.scoring, view.horizon), current_policy(view), placement_of(now.state)
+        was = np.append(then.risk(last.scoring, view.horizon), np.nan)[rows_in(now.state, then.state)]
+        latest = {each.patient_id: each.risk for each in reversed(earlier_alerts) if each.question == view.question}
+        known = np.fmax(was, pd.Series(now.column("patient_id")).map(latest).to_numpy(float))
+        tier, tier_known = policy.assign(risk, placement), policy.assign(known, placement)
+        in_top = policy.flags(risk, placement)
+        # Who had no risk before is news only in the top tier.
+        reached = (tier > tier_known) & (in_top | ~np.isnan(known))
+        rows = np.flatnonzero((reached | (in_top & _markedly_higher(risk, known))) & now.column("real_id"))
+        for row, (patient_id, provider) in zip(rows, _who(now, rows), strict=True):
+            if patient_id not in told:
+                yield News(
+                    patient_id,
+                    provider,
+                    question=view.question,
+                    tier=policy.cutoffs.names[tier[row]],
+                    reached=True,
+                    risk=float(risk[row]),
+                    earlier_risk=None if np.isnan(was[row]) else float(was[row]),
+                    model=view.model.label,
+                )
+
+
+def _markedly_higher(risk: FloatArray, before: FloatArray) -> BoolArray:
+    """The cumulative hazard has doubled, or the risk has gained 15 points."""
+    return np.asarray((1 - risk <= (1 - before) ** _MARKED_HAZARD_RATIO) | (risk - before >= _MARKED_POINTS))
+
+
+def _who(care: Care, rows: IntArray) -> list[tuple[str, str]]:
+    patients = as_frame(care.state, rows, ["patient_id", "provider"]).reindex(columns=["patient_id", "provider"])
+    return [(each, provider if isinstance(provider, str) else UNASSIGNED) for each, provider in patients.to_numpy()]
+
+
+def _gone(actor: Actor, dataset: Artefact) -> dict[str, str]:
+    """Who has died, or is on dialysis or transplanted and has nothing urgent open."""
+    care = open_clinic(actor, dataset).care
+    patients = as_frame(care.state, columns=["patient_id", "died", "on_krt"]).reindex(columns=["patient_id", "died", "on_krt"])
+    failed = (patients["on_krt"] == 1) & (care.column("urgency") < Urgency.SOON)
+    if contents(actor, dataset).outcome == KIDNEY_FAILURE:
+        failed |= open_dataset(actor, dataset).baseline()["event"] == 1
     ids = patients["patient_id"]
-    earlier_alerts = [
-        alert
-        for alert in alerts.listed(view.actor.workspace.database, view.dataset.name)
-        if alert.question == view.question
-    ]
-    highest = {alert.patient_id: alert.risk for alert in sorted(earlier_alerts, key=lambda alert: alert.risk)}
-    step = _steps(policy, risk, patients)
-    in_top_tier = step >= 2 * policy.assign(np.ones(len(risk)), patients)
-    risen = np.where(np.isnan(before), in_top_tier, step > _steps(policy, before, patients))
-    announced = ids.map(highest).to_numpy(float)
-    unannounced = step > _steps(policy, announced, patients)
-    providers = patients.get("provider", pd.Series(None, patients.index, object)).fillna(UNASSIGNED)
-    tier_before = policy.assign(np.fmax(before, announced), patients)
-    names = policy.cutoffs.names
-    for row in np.flatnonzero(risen & unannounced & patients["real_id"]):
-        # One who both enters a tier and comes near the next is announced for the tier that they have entered.
-        tier = int(step[row]) // 2
-        reached = bool(tier > tier_before[row])
-        yield Rise(
-            ids.iloc[row],
-            providers.iloc[row],
-            view.question,
-            names[tier if reached else tier + 1],
-            reached,
-            float(risk[row]),
-            None if np.isnan(before[row]) else float(before[row]),
-            view.model.label,
-        )
+    return dict.fromkeys(ids[failed], "dialysis or transplant") | dict.fromkeys(ids[patients["died"]], "died")
 
 
-def _steps(policy: Policy, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
-    """Two steps to a tier, the second for being near the next, by today's policy. Negative with no risk."""
-    return np.asarray(2 * policy.assign(risk, patients) + policy.near_next_tier(risk, patients))
-
-
-def _gone(dataset: Dataset) -> dict[str, str]:
-    """Who has died or is on dialysis, by any record: even one after the complete-through date."""
-    held = dataset.contents
-    if held.shape is Shape.RECORDS:
-        with Source(dataset, held.last_date) as source:
-            patients = source.patients
-            died, failed = patients["death_date"].notna(), ~np.isnan(onset(source, ["kidney-failure"]))
-    else:
-        patients = dataset.baseline().reindex(columns=["patient_id", "death", "on_krt", "event"])
-        died = patients["death"] == 1
-        failed = (patients["on_krt"] == 1) | ((patients["event"] == 1) & (held.outcome == KIDNEY_FAILURE))
-    ids = patients["patient_id"]
-    return dict.fromkeys(ids[failed], "dialysis or transplant") | dict.fromkeys(ids[died], "died")
-
-
-def _close(actor: Actor, dataset: Artefact, gone: dict[str, str]) -> int:
-    ending = [
-        each
-        for each in alerts.listed(actor.workspace.database, dataset.name)
-        if each.state is not AlertState.DONE and each.patient_id in gone
-    ]
+def _close(actor: Actor, dataset: Artefact) -> int:
+    waiting = [each for each in alerts.listed(actor.workspace.database, dataset.name) if each.state is not AlertState.DONE]
+    gone = _gone(actor, dataset) if waiting else {}
+    ending = [each for each in waiting if each.patient_id in gone]
     for reason in set(gone.values()):
         ids = [alert.id for alert in ending if gone[alert.patient_id] == reason]
         alerts.change(actor.workspace.database, dataset.name, ids, state=AlertState.DONE, closed_because=reason)
     return len(ending)
-
-
-@dataclass(frozen=True)
-class Deliveries:
-    """Alerts behind `failures` and `without_address` stay unmailed, for the next run."""
-
-    sent: int
-    failures: tuple[str, ...]
-    without_address: tuple[str, ...]
-
-
-def send_digests(actor: Actor, dataset: Artefact) -> Deliveries | None:
-    """One message to each address that has new alerts not yet mailed. None where no server is configured."""
-    actor.require(Permission.MANAGE_DATA)
-    database, path = actor.workspace.database, actor.workspace.root / mail.SETTINGS_FILE
-    if not path.exists():
-        return None
-    try:
-        settings = mail.read_settings(path, actor.workspace.secret())
-    except Refused as refusal:
-        return Deliveries(0, (str(refusal),), ())
-    addresses = {provider.casefold(): address for provider, address in settings.providers.items()}
-    waiting: dict[str | None, list[Alert]] = defaultdict(list)
-    for alert in alerts.listed(database, dataset.name):
-        if alert.state is AlertState.NEW and not alert.mailed:
-            waiting[addresses.get(alert.provider.casefold(), settings.others)].append(alert)
-    sent, failures = 0, []
-    for address, own in waiting.items():
-        if address is None:
-            continue
-        try:
-            mail.send(settings, address, *_digest(own, settings.link))
-        except (OSError, UnicodeError) as error:
-            failures.append(f"The digest for {address} was not delivered ({error}).")
-        else:
-            alerts.change(database, dataset.name, [alert.id for alert in own], mailed=True)
-            sent += 1
-    return Deliveries(sent, tuple(failures), tuple(sorted({alert.provider for alert in waiting[None]})))
-
-
-def _digest(own: Sequence[Alert], link: str) -> tuple[str, str]:
-    """Its subject and its text."""
-    new, reached = counted(len(own), "new alert"), sum(alert.reached for alert in own)
-    counts = f"Reached a higher risk tier: {reached:,}\nCame near one: {len(own) - reached:,}"
-    return f"Kidney risk: {new}", f"Your inbox has {new}.\n\n{counts}\n\n{link}\n"

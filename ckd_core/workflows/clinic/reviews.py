@@ -1,22 +1,39 @@
-"""Mark a patient as reviewed, referred, snoozed or not applicable, and know who is due again."""
+"""Mark a patient as reviewed, referred, snoozed or not applicable. A mark hides the actions that were open, not the patient."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
-from itertools import compress
 
+import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import among, open_dataset, require_patient
+from ckd_core.access.datasets import open_dataset, require_patient
+from ckd_core.care import actions
+from ckd_core.care.rules import RULES, Urgency
 from ckd_core.errors import Refused
 from ckd_core.records.identity import is_real_id, real_ids
+from ckd_core.scoring.care import Care, Clinic, open_clinic
+from ckd_core.statistics.arrays import IntArray
 from ckd_core.workspace import alerts, reviews
-from ckd_core.workspace.reviews import EVERY_VERSION
+from ckd_core.workspace.reviews import EVERY_VERSION, Covered
 from ckd_core.workspace.reviews import Review as Review
 from ckd_core.workspace.reviews import ReviewState as ReviewState
 from ckd_core.workspace.shelf import Artefact
 
 REVIEW_LASTS = timedelta(days=90)
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """Each marked patient's latest mark, by their row in the dataset."""
+
+    states: pd.Series
+    covered: IntArray
+    """The rows of those whose mark still stands for all that is open."""
+
+    @property
+    def labels(self) -> pd.Series:
+        return self.states.where(self.states.index.isin(self.covered), "Back: " + self.states.str.lower())
 
 
 def review_patient(
@@ -31,7 +48,9 @@ def review_patient(
         raise Refused("A snooze needs an end. Choose today or a later date.")
     # In another version, a row number is someone else's.
     lasting = is_real_id(open_dataset(actor, dataset), patient_id)
-    review = Review(state, note.strip(), until, actor.name, datetime.now(UTC))
+    clinic = open_clinic(actor, dataset)
+    covers = next(iter(_open_now(clinic.care, clinic.patients.rows_of([patient_id]))), {})
+    review = Review(state, note.strip(), until, actor.name, datetime.now(UTC), covers)
     with actor.recording(Action.REVIEW, dataset=dataset.name, patient_id=patient_id):
         dataset.require_stored()
         reviews.append(
@@ -47,12 +66,38 @@ def reviews_of(actor: Actor, dataset: Artefact, patient_id: str) -> list[Review]
     return found if actor.may(Permission.REVIEW) else [replace(review, note="") for review in found]
 
 
-def current_reviews(actor: Actor, dataset: Artefact) -> dict[str, ReviewState]:
-    """Each patient's latest review, leaving out those who are due again."""
-    latest = dict(_history(actor, dataset))
-    alerted = alerts.last_raised(actor.workspace.database, dataset.name)
-    own = compress(latest.items(), among(actor, dataset, pd.Series(list(latest), dtype=object)))
-    return {patient: review.state for patient, review in own if not _due(review, alerted.get(patient))}
+def marks_of(clinic: Clinic, patient_id: str | None = None) -> Marks:
+    """Of all whom the actor may see, or of one."""
+    patients, latest = clinic.patients, dict(_history(clinic.actor, clinic.dataset, patient_id))
+    rows = patients.rows_of(latest) if latest else np.empty(0, dtype=int)
+    ids = patients.frame(rows, ["patient_id"])["patient_id"]
+    alerted = alerts.last_raised(clinic.actor.workspace.database, clinic.dataset.name) if latest else {}
+    standing = [
+        not _due(latest[each], alerted.get(each)) and _covers(latest[each], now)
+        for each, now in zip(ids, _open_now(clinic.care, rows), strict=True)
+    ]
+    return Marks(pd.Series([latest[each].state.label for each in ids], rows, object), rows[np.array(standing, dtype=bool)])
+
+
+def _open_now(care: Care, rows: IntArray) -> list[Covered]:
+    opened = care.opened(rows)
+    found: list[Covered] = [{} for _ in rows]
+    for patient, at in zip(*np.nonzero(opened), strict=True):
+        found[patient][RULES[at].topic] = int(RULES[at].urgency), ""
+    today = opened & (actions.URGENCIES[:-1] == Urgency.TODAY)
+    if len(urgent := np.flatnonzero(today.any(axis=1))):
+        for rule, places, texts in actions.worded(care.findings(rows[urgent]), today[urgent]):
+            for patient, text in zip(urgent[places], texts, strict=True):
+                found[patient][rule.topic] = int(rule.urgency), text
+    return found
+
+
+def _covers(review: Review, now: Covered) -> bool:
+    """Nothing is new or more urgent, and each action for today is about the very result that was seen."""
+    if review.covers is None:
+        return all(urgency < Urgency.SOON for urgency, _ in now.values())
+    seen = {topic: review.covers.get(topic, (Urgency.NONE, "")) for topic in now}
+    return all(urgency <= seen[topic][0] and text in ("", seen[topic][1]) for topic, (urgency, text) in now.items())
 
 
 def _due(review: Review, alerted: datetime | None) -> bool:

@@ -13,7 +13,8 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.scoring.preparing import prepare_dataset
-from ckd_core.workflows.clinic.alerts import Deliveries, Raised, raise_alerts, send_digests
+from ckd_core.workflows.clinic.alerts import Raised, raise_alerts
+from ckd_core.workflows.clinic.digests import Deliveries, send_digests
 from ckd_core.workflows.data.importing import draft, extendable, extracts_in, fingerprint, import_dataset
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.monitoring import Monitored, monitor_service

@@ -1,0 +1,103 @@
+"""The worklist in words: as a table to export, and as the page lays it out."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.care import actions
+from ckd_core.care.findings import Findings
+from ckd_core.care.rules import RULES, ActionKind, Urgency
+from ckd_core.care.values import dates_of, day_text, result_text
+from ckd_core.ingest.cells import counted
+from ckd_core.statistics.arrays import BoolArray, FloatArray
+
+NOT_THE_LABORATORY = "This list does not replace the laboratory's own calls about urgent results."
+STALE_DAYS = 7
+_WHY_NO_RISK = {
+    "Dialysis or transplant": "on_krt",
+    "Unstable results": "unstable",
+    "Under 18": "child",
+    "No CKD on record": "unless any_sign_of_ckd",
+    "Needs an ACR": "egfr < 60 and missing acr",
+    "Needs an eGFR": "missing egfr",
+}
+
+
+def why_no_risk(patients: Findings, by_model: np.ndarray) -> np.ndarray:
+    """For patients who have none: what a clinician would say, else the model's own reason."""
+    reasons = np.select([patients.holds(each) for each in _WHY_NO_RISK.values()], list(_WHY_NO_RISK), "")
+    unusable = patients.facts.get("unusable_reason", "")
+    return np.where(patients.holds("unusable"), unusable, np.where(reasons == "", by_model, reasons))
+
+
+def listed_patients(
+    patients: Findings, opened: BoolArray, risk: FloatArray, model_reasons: np.ndarray, kind: ActionKind | None
+) -> pd.DataFrame:
+    """Their state, with the columns of `ckd worklist` that need no model, `egfr_text` and `others`, a count of actions.
+
+    With a `kind`, the next action is the first of that kind, unless another is for today or soon and more urgent.
+    """
+    first = actions.next_rules(opened)
+    urgency = actions.URGENCIES[first]
+    if kind:
+        own = actions.next_rules(opened & [rule.kind is kind for rule in RULES])
+        first = np.where((own >= 0) & ((actions.URGENCIES[own] == urgency) | (urgency < Urgency.SOON)), own, first)
+    following, every, kinds = (np.full(len(patients), "", dtype=object) for _ in range(3))
+    for rule, rows, texts in actions.worded(patients, opened):
+        is_next = first[rows] == RULES.index(rule)
+        following[rows[is_next]] = texts[is_next]
+        every[rows] += texts.to_numpy() + "; "
+    for each in ActionKind:
+        kinds[actions.of_kind(opened, each)] += f"{each};"
+    facts = patients.facts
+    table = facts.assign(
+        urgency=np.array([each.word for each in Urgency])[urgency],
+        next_action=following,
+        actions=[text[:-2] for text in every],
+        others=np.maximum(opened.sum(axis=1) - 1, 0),
+        kinds=[text[:-1] for text in kinds],
+        egfr=np.floor(facts["egfr"].round(6) * 10 + 1e-6) / 10,
+        egfr_text=result_text("egfr", patients),
+        egfr_bound=facts["egfr_typed"].astype(object).map(lambda typed: typed and typed.lstrip()[0]),
+        egfr_date=dates_of("egfr", patients).dt.date,
+        stage_confirmed=patients.holds("ckd_confirmed") & facts["g"].notna(),
+        not_scored_reason=np.where(np.isnan(risk), why_no_risk(patients, model_reasons), None),
+        as_of=facts["index_date"].dt.date,
+    )
+    if "acr_typed" in table:
+        # `acr_mg_g` holds the limit of a result such as "<3", which must not pass for a measurement.
+        table["acr_source"] = ("reported as " + result_text("acr", patients)).where(table["acr_typed"].notna(), table["acr_source"])
+    return table.round({"egfr_slope": 1, "acr_mg_g": 2})
+
+
+def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
+    """From `describe_rows`. A column that is empty for them all is left out.
+
+    The lowest tier is not named while anything urgent is open: it would reassure.
+    """
+    urgent = patients["urgency"].isin([Urgency.TODAY.word, Urgency.SOON.word])
+    tiers = patients["tier"].mask(urgent & patients["lowest_tier"], "").fillna("")
+    texts = patients.reindex(columns=["name", "age"])
+    table = pd.DataFrame(
+        {
+            "When": patients["urgency"].replace(Urgency.NONE.word, "").str.capitalize(),
+            "Id": patients["patient_id"],
+            "Name": texts["name"].astype(object).map(lambda name: name if isinstance(name, str) else ""),
+            "Age": texts["age"].map(lambda age: "" if pd.isna(age) else str(int(age))),
+            "Next action": patients["next_action"] + patients["others"].map(lambda count: f"  (+{count})" if count else ""),
+            "eGFR": patients["egfr_text"],
+            "Risk": (patients["risk_text"] + " " + tiers).str.strip().where(patients["risk"].notna(), patients["not_scored_reason"]),
+            "Mark": patients["review"],
+        }
+    )
+    return table.loc[:, (table != "").any() | table.columns.isin(["When", "Next action"])]
+
+
+def data_age(newest: date | None, imported: date, is_history: bool) -> tuple[str, bool]:
+    """How old the data are, and whether that is too old to go by. `newest` is None unless patients share a calendar."""
+    if is_history:
+        return "These are past patients, each as at baseline. Those who died are not listed.", False
+    days = (date.today() - (newest or imported)).days
+    ago = "today" if days <= 0 else f"{counted(days, 'day')} ago"
+    return f"{'Records run to' if newest else 'Loaded on'} {day_text(newest or imported)}, {ago}.", days > STALE_DAYS
