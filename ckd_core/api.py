@@ -62,6 +62,7 @@ __all__ = [
     "service",
     "site",
     "train",
+    "worklist",
 ]
 
 _Path = str | PathLike[str]
@@ -177,6 +178,16 @@ def service(dataset: str, model: str, reason: str) -> ServiceChange:
     """Put a model in service for the dataset's worklist and alerts, carrying over the cutoffs in force."""
     with progress_bar() as progress:
         return serve(scripting.todays_view(_owner(), dataset, model, None, None, progress), reason)
+
+
+def worklist(dataset: str) -> pd.DataFrame:
+    """Every living patient, most urgent first: `patient_id, urgency, next_action, kinds, egfr, egfr_date, risk, tier, ...`.
+
+    `risk` is that of kidney failure, by the model in service at its longest horizon.
+    """
+    actor = _owner()
+    with progress_bar() as progress:
+        return hand_over(actor, scripting.worklist(scripting.todays_clinic(actor, dataset, progress)))
 
 
 def cohort(dataset: str, study: _Path = DEFAULT, *, arm: str | None = None) -> pd.DataFrame:

@@ -1,36 +1,46 @@
-"""Type in one patient, and get the same assessment. Nothing is stored."""
+"""Type in one patient, and get the same actions and risks. Nothing is stored."""
 
 import streamlit as st
 
 from ckd_core.access.site import region
-from ckd_core.clinical.units import UNITS
+from ckd_core.care.rules import DRUGS
+from ckd_core.charts.theme import sentence
+from ckd_core.clinical.units import UNITS, unit_in
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.clinic.assessment import summary_html
 from ckd_core.reports.clinic.trust import trust_section
 from ckd_core.scoring import catalogue
-from ckd_core.workflows.clinic import patients
-from ckd_core.workflows.clinic.patients import TypedValue
+from ckd_core.workflows.clinic.calculator import CONDITIONS, TypedValue, calculate
 from pages.widgets import assessment as parts
 from pages.widgets import selection
 from pages.widgets.text import open_tab, section, titled
 from pages.widgets.trust import QUESTION
 
-EITHER = {"Kidney function": ("egfr", "creatinine_mg_dl"), "Urine test": ("acr_mg_g", "pcr_mg_g")}
+EITHER = {"Kidney function": ("egfr", "creatinine_mg_dl", "cystatin_mg_l"), "Urine test": ("acr_mg_g", "pcr_mg_g")}
 entries: dict[str, TypedValue] = {}
 
 
 def ask(name: str) -> None:
-    variable = VARIABLES[name]
+    """A result that has several units starts in the site's. Until the site has a region, none is assumed."""
+    variable, key = VARIABLES[name], f"typed:{name}"
     if variable.yes_no:
         options = ("Female", "Male") if name == "male" else ("No", "Yes")
-        if answer := st.segmented_control(variable.label, options, key=f"typed:{name}"):
+        if answer := st.segmented_control(variable.label, options, key=key):
             entries[name] = TypedValue(options.index(answer))
-    elif (
-        value := st.number_input(
-            f"{variable.label} ({variable.unit})", value=None, format="%g", key=f"typed:{name}", width=190
-        )
-    ) is not None:
-        entries[name] = TypedValue(value)
+    elif len(set(UNITS[name].values())) == 1:
+        if (
+            value := st.number_input(f"{variable.label} ({variable.unit})", value=None, format="%g", key=key, width=190)
+        ) is not None:
+            entries[name] = TypedValue(value)
+    else:
+        units = list(UNITS[name])
+        with st.container(horizontal=True, vertical_alignment="bottom", gap="xxsmall", width="content"):
+            value = st.number_input(variable.label, value=None, format="%g", key=key, width=130)
+            start = units.index(unit_in(name, site != "north-america")) if site else None
+            unit = st.selectbox(
+                f"{variable.label} unit", units, start, placeholder="Unit", label_visibility="collapsed", width=115
+            )
+            _take(name, value, unit)
 
 
 def ask_either(label: str, names: tuple[str, ...]) -> None:
@@ -45,8 +55,12 @@ def ask_either(label: str, names: tuple[str, ...]) -> None:
         width=215,
     )
     value = st.number_input(f"{label} result", value=None, format="%g", key=f"typed:{label}", width=150)
-    if form and value is not None:
-        entries[form[0]] = TypedValue(value, form[1])
+    _take(form[0] if form else "", value, form[1] if form else None)
+
+
+def _take(name: str, value: float | None, unit: str | None) -> None:
+    if value is not None and unit:
+        entries[name] = TypedValue(value, unit)
     elif value is not None:
         st.badge("Choose its unit", color="orange")
 
@@ -54,8 +68,7 @@ def ask_either(label: str, names: tuple[str, ...]) -> None:
 heading = titled("Calculator")
 actor, dataset = selection.current().actor, selection.current().dataset
 site = region(actor)
-synthetic = bool(dataset and dataset.synthetic)
-models = catalogue.models_for_one_patient(actor, synthetic)
+models = catalogue.models_for_one_patient(actor, bool(dataset and dataset.synthetic))
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
     model = st.selectbox(
@@ -71,36 +84,47 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
 with st.container(horizontal=True, vertical_alignment="bottom"):
     for label, names in EITHER.items():
         ask_either(label, names)
-asked = {"age", "male", "dipstick", *(name for names in EITHER.values() for name in names)}
+    ask("potassium")
+asked = {"age", "male", "dipstick", "potassium", *(name for names in EITHER.values() for name in names)}
 needed = [name for name in (model.predictors if model else ()) if name not in asked]
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    for name in needed:
-        ask(name)
-with (
-    st.expander("Conditions, drugs and other results, for the action plan"),
-    st.container(horizontal=True, vertical_alignment="bottom"),
-):
-    for name in VARIABLES:
-        if name not in {*asked, *needed}:
+if needed:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        for name in needed:
             ask(name)
+with st.expander("Conditions, drugs and other results, for the action plan"):
+    drugs = {
+        name: sentence(drug.label) if drug.label.islower() else drug.label
+        for name, drug in DRUGS.items()
+        if name not in VARIABLES
+    }
+    with st.container(horizontal=True):
+        flags = st.multiselect(
+            "Circumstances", list(CONDITIONS), format_func=CONDITIONS.__getitem__, placeholder="None given"
+        )
+        flags += st.multiselect(
+            "Other drugs", sorted(drugs, key=drugs.__getitem__), format_func=drugs.__getitem__, placeholder="None given"
+        )
+    entries |= dict.fromkeys(flags, TypedValue(1))
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        for name in VARIABLES:
+            if name not in {*asked, *needed}:
+                ask(name)
 
-if model is None or not {"age", "male"} <= set(entries) or not set(entries) & set(EITHER["Kidney function"]):
-    st.caption(
-        "Give a model, age, sex and kidney function; KFRE also needs a urine test. Nothing that you type is stored."
-    )
+if not {"age", "male"} <= set(entries) or not set(entries) & {*EITHER["Kidney function"], "potassium"}:
+    st.caption("Give age, sex and kidney function; KFRE also needs a urine test. Nothing that you type is stored.")
     st.stop()
 
-equation = model.name if model.is_equation else models[0].name if site else None
-assessment, predictions = patients.calculate(actor, model, entries, equation, dataset)
+assessment, predictions = calculate(actor, model, entries, dataset)
 if heading.button("Print summary", icon=":material/print:", type="primary"):
     parts.print_summary(summary_html(assessment, None))
-parts.first_screen(assessment)
-tab = open_tab(["Why this risk", "Action plan", "What if", QUESTION], "calculator")
+with st.container(gap="xsmall"):
+    parts.first_screen(assessment)
+tab = open_tab(["Action plan", *(["Why this risk", "What if", QUESTION] if assessment.scored else [])], "calculator")
 if tab == "Why this risk":
     parts.reasons(assessment)
-elif tab == "Action plan":
-    parts.actions(assessment)
-elif tab == QUESTION:
+elif tab == "What if" and predictions:
+    parts.what_if_form(assessment, predictions, "what-if:calculator")
+elif tab == QUESTION and model:
     section(trust_section(model.is_equation, model.synthetic))
 else:
-    parts.what_if_form(assessment, predictions, 0, "what-if:calculator")
+    parts.actions(assessment)

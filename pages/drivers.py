@@ -4,7 +4,7 @@ import streamlit as st
 
 from ckd_core.charts.drivers import beeswarm, dependence, importance
 from ckd_core.scoring.preparing import Needed
-from ckd_core.workflows.clinic import patients
+from ckd_core.workflows.models.drivers import drivers_of
 from pages.widgets import selection
 from pages.widgets.text import show
 from pages.widgets.tiers import provenance
@@ -13,7 +13,7 @@ st.title("Risk drivers")
 view = selection.require_view(Needed.PAST)
 provenance(view, view.past or view.today)
 with st.spinner("Explaining a sample of patients"):
-    drivers = patients.drivers(view)
+    drivers = drivers_of(view)
 
 left, right = st.columns(2)
 with left:

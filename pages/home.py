@@ -5,14 +5,20 @@ import streamlit as st
 from ckd_core.access.actors import HOW_TO_GET_IN, Permission
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.preparing import Needed
+from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.population import cutoffs
 from pages.widgets import navigation, selection
 from pages.widgets.progress import running, watch
 from pages.widgets.tiers import not_scored_note, provenance, tier_cards
+from pages.widgets.worklist_filters import urgent_counts
 
 st.title("Kidney risk at a glance")
+if selection.current().actor.may(Permission.SEE_PATIENTS):
+    with st.container(horizontal=True, vertical_alignment="center"):
+        urgent_counts(worklist.open_worklist(selection.require_clinic(), worklist.Filters()))
+        navigation.link("worklist", "Open the worklist")
 view = selection.require_view(Needed.TODAY)
 if view.dataset.synthetic and view.actor.may(Permission.IMPORT):
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -27,9 +33,9 @@ not_scored_note(view.today)
 
 ways_in = st.container(horizontal=True)
 with ways_in, st.card("Clinicians"):
-    st.write("Who should be referred, and why?")
+    st.write("Who needs attention, and what should be done?")
     if view.actor.may(Permission.SEE_PATIENTS):
-        navigation.link("worklist", "Open the worklist")
+        navigation.link("worklist", "See the actions")
     else:
         st.caption("This needs the role clinician.")
 with ways_in, st.card("Administrators"):

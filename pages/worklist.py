@@ -1,73 +1,84 @@
-"""Who needs attention today, each a click from their page."""
+"""Who needs attention, most urgent first, each with one next action and a click from their page."""
 
 import math
+from functools import partial
 
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.charts.theme import tier_colours, translucent
-from ckd_core.reports.clinic.patients import worklist_table
+from ckd_core.charts.theme import ORANGE, VERMILLION, sentence, translucent
+from ckd_core.reports.clinic.worklist import NOT_THE_LABORATORY, data_age, worklist_table
 from ckd_core.scoring.in_service import current_policy
-from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.clinic import alerts, worklist
-from pages.widgets import selection, trust
+from pages.widgets import place, selection, trust
+from pages.widgets import worklist_filters as controls
 from pages.widgets.downloads import download, download_file
 from pages.widgets.inbox import inbox
 from pages.widgets.text import plain, titled
-from pages.widgets.tiers import provenance
-from pages.widgets.worklist_filters import remember_list, what_is_listed, worklist_filters
 
 PAGE_SIZE = 50
 EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+SHADES = {"Today": translucent(VERMILLION, 0.4), "Soon": translucent(ORANGE, 0.35)}
+# They fill the page at 1280 pixels; the next action takes what the others leave.
+WIDTHS, PAGE_WIDTH = {"When": 62, "Id": 78, "Name": 125, "Age": 40, "eGFR": 48, "Risk": 135, "Mark": 102}, 975
 
 heading = titled("Worklist")
 selection.require(Permission.SEE_PATIENTS)
-view = selection.require_view(Needed.WORKLIST)
-waiting = alerts.open_alert_count(view.actor, view.dataset)
-if heading.toggle(f"Alerts ({waiting:,})", key="alerts"):
-    if opened := inbox(view):
-        selection.open_patient(view, opened)
+clinic = selection.require_clinic()
+waiting = alerts.open_alert_count(clinic.actor, clinic.dataset)
+if heading.toggle(f"Alerts ({waiting:,})", key="worklist:alerts", persist_state="session"):
+    place.remember(clinic.actor)
+    if opened := inbox(clinic):
+        selection.open_patient(clinic, opened)
     st.stop()
-provenance(view, view.today, per_patient=True)
+selection.say_what_is_lacking(clinic)
 
-with st.spinner("Preparing the list"):
-    counts = {listed: int(members.sum()) for listed, members in worklist.members(view).items()}
-    filters = worklist_filters(view, counts)
-    rows = worklist.find_patients(view, filters)
+summary, views = st.container(horizontal=True, vertical_alignment="center"), st.container()
+filters = controls.worklist_filters(clinic)
+listed = worklist.open_worklist(clinic, filters)
+with summary:
+    controls.urgent_counts(listed)
+    age, stale = data_age(clinic.care.source.common_day, clinic.dataset.created.date(), clinic.is_history)
+    st.caption(f"{f'**{plain(age)}**' if stale else plain(age)} {NOT_THE_LABORATORY}")
+with views:
+    controls.views(listed, filters.listed)
 with heading:
-    trust.ask_button(view)
-    download(view.actor, "CSV", "worklist.csv", lambda: worklist.export_table(view, rows))
-    download_file(view.actor, "Excel", "worklist.xlsx", EXCEL, lambda: worklist.export_workbook(view, rows))
-if not len(rows):
-    nobody = (
-        "No patient has that id or name."
-        if filters.search
-        else "Nobody is left here. Try another view, clear a filter, or untick Hide reviewed."
-    )
-    st.info(nobody, icon=":material/info:")
+    if clinic.view:
+        trust.ask_button(clinic.view)
+    download(clinic.actor, "CSV", "worklist.csv", partial(worklist.export_table, clinic, listed))
+    download_file(clinic.actor, "Excel", "worklist.xlsx", EXCEL, partial(worklist.export_workbook, clinic, listed))
+if not len(listed.rows):
+    place.remember(clinic.actor)
+    nobody = "Nobody is left here. Try another view, clear a filter, or untick Hide marked."
+    st.info("No living patient has that id or name." if filters.search else nobody, icon=":material/info:")
     st.stop()
 
 listing = st.container()
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    st.caption(plain(what_is_listed(filters, counts, len(rows))))
-    page = st.pagination(
-        math.ceil(len(rows) / PAGE_SIZE), max_visible_pages=5, key=f"page:{view.dataset.id}:{hash(filters)}"
-    )
+    risks = ""
+    if view := clinic.view:
+        risks = f" Risk: {sentence(view.question)}, by {view.model.label} and {current_policy(view).label}."
+    st.caption(plain(controls.what_is_listed(filters, len(listed.rows)) + risks))
+    page = controls.page_number(clinic, filters, math.ceil(len(listed.rows) / PAGE_SIZE))
+place.remember(clinic.actor)
 
-shown = worklist.describe_rows(view, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE])
-remember_list(view, shown["patient_id"])
-names = current_policy(view).cutoffs.names
-shades = {
-    name: f"background-color: {translucent(colour, 0.28)}"
-    for name, colour in zip(names, tier_colours(len(names)), strict=True)
-}
+rows = listed.rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+shown = worklist.describe_rows(clinic, rows, listed.marks, filters.kind)
+controls.remember_list(clinic, shown["patient_id"])
+table = worklist_table(shown)
+widths = {name: width for name, width in WIDTHS.items() if name in table}
+widths["Next action"] = PAGE_WIDTH - sum(widths.values())
+# A selection is by position, so it must not outlive the rows that it was made among.
+key = f"rows:{clinic.dataset.id}:{filters.order}:{hash(tuple(rows))}"
 clicked = listing.dataframe(
-    worklist_table(shown).style.map(lambda tier: shades.get(tier, ""), subset="Tier"),
+    table.style.map(lambda when: f"background-color: {SHADES[when]}" if when in SHADES else "", subset="When"),
     hide_index=True,
     height=353 if len(shown) > 9 else "auto",
-    on_select="rerun",
-    selection_mode="single-cell",
-    alt="Patients ranked by risk",
+    column_config={name: st.column_config.TextColumn(width=width) for name, width in widths.items()},
+    key=key,
+    on_select=partial(controls.sort_by_column, key),
+    selection_mode=["single-cell", "single-column"],
+    alt="Patients, most urgent first",
 )
 if clicked.selection.cells:
-    selection.open_patient(view, shown["patient_id"].iloc[clicked.selection.cells[0][0]])
+    selection.open_patient(clinic, shown["patient_id"].iloc[clicked.selection.cells[0][0]])

@@ -99,5 +99,5 @@ def in_clinics(patients: pd.DataFrame, clinics: frozenset[str]) -> BoolArray:
 
 @cached
 def _ids_in(stored: Artefact, clinics: frozenset[str]) -> pd.Index:
-    patients = Dataset(stored.folder).clinics()
+    patients = Dataset(stored.folder).placed("clinic")
     return pd.Index(patients["patient_id"][in_clinics(patients, clinics)])

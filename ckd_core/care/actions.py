@@ -1,7 +1,7 @@
 """Which rules are open for each patient, for a whole population or one patient, from the same evaluation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,18 @@ from ckd_core.statistics.arrays import BoolArray, IntArray
 
 URGENCIES = np.array([*(rule.urgency for rule in RULES), Urgency.NONE], dtype=np.int8)
 """By the rule's place in `RULES`, where −1 is no rule."""
+
+CRITERIA_READ = (
+    "egfr",
+    "egfr_typed",
+    "acr_mg_g",
+    "acr_typed",
+    "acr_unit",
+    "acr_source",
+    "on_krt",
+    "diabetes",
+    "acei_arb",
+)
 
 # The result behind each value that an action's words can show.
 _BEHIND = {name: name for name in RESULTS} | {"injury": "creatinine"}
@@ -44,10 +56,12 @@ class CarePlan:
         return self.open[0].rule.urgency if self.open else Urgency.NONE
 
 
-def open_rules(patients: Findings) -> BoolArray:
+def open_rules(patients: Findings, only: ActionKind | None = None) -> BoolArray:
     """Patients by `RULES`. Of the rules on one topic, only the most urgent is open."""
     found, settled = np.zeros((len(patients), len(RULES)), dtype=bool, order="F"), {}
     for at, rule in enumerate(RULES):
+        if only and rule.kind is not only:
+            continue
         taken = settled.setdefault(rule.topic, np.zeros(len(patients), dtype=bool))
         found[:, at] = _applies(rule, patients) & ~patients.holds(*rule.held_by) & ~taken
         taken |= found[:, at]
@@ -73,7 +87,7 @@ def worded(patients: Findings, opened: BoolArray) -> Iterator[tuple[CareRule, In
 def care_plan(patient: Findings) -> CarePlan:
     """`patient` holds one row."""
 
-    def reasons(terms: object) -> tuple[str, ...]:
+    def reasons(terms: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(REASONS[term] for term in terms if patient.holds(term)[0]))
 
     opened = [rule for rule, is_open in zip(RULES, open_rules(patient)[0], strict=True) if is_open]
@@ -90,14 +104,14 @@ def care_plan(patient: Findings) -> CarePlan:
 
 def stages(patients: Findings) -> pd.DataFrame:
     """KDIGO's `g` and `a`. There is no stage while results are unstable, on dialysis or for a child."""
-    return kdigo_categories(patients.facts).mask(pd.Series(patients.holds("no_stage"), patients.facts.index), None, axis=0)
+    return kdigo_categories(patients.facts).mask(
+        pd.Series(patients.holds("no_stage"), patients.facts.index), None, axis=0
+    )
 
 
 def referred_by_results(results: pd.DataFrame, region: str | None) -> BoolArray:
-    """Who meets a criterion for referral by their latest results alone, whatever their risk and whoever sees them."""
-    patients = Findings(results, region)
-    rules = [rule for rule in RULES if rule.kind is ActionKind.REFER]
-    return np.asarray(np.any([_applies(rule, patients) for rule in rules], axis=0) & ~patients.holds("on_krt"))
+    """Who meets a criterion for referral by the columns `CRITERIA_READ` alone, whatever their risk or history."""
+    return of_kind(open_rules(Findings(results, region), ActionKind.REFER), ActionKind.REFER)
 
 
 def news(now: Findings, opened: BoolArray, before: Findings, was_open: BoolArray) -> BoolArray:

@@ -5,8 +5,9 @@ from datetime import date
 
 import pandas as pd
 
-from ckd_core.care.flags import ReferralAdvice
-from ckd_core.care.plan import CareAction
+from ckd_core.care.actions import CarePlan
+from ckd_core.care.findings import Findings
+from ckd_core.care.rules import Urgency
 from ckd_core.explain.changes import InputChange
 from ckd_core.explain.patient import RiskExplanation, RiskRange
 from ckd_core.studies.horizons import Horizon
@@ -37,29 +38,53 @@ class Change:
 
 
 @dataclass(frozen=True, eq=False)
-class Assessment:
-    """`facts` has the cohort's columns, and `g` and `a`. A patient who is not scored has no risks or explanation."""
+class ModelRisks:
+    """One model's risks for a patient whom it scores. `inputs` are the values that it was fed."""
 
-    facts: pd.Series
-    on: date | None
     outcome: str
     model: str
     is_equation: bool
-    synthetic: bool
     horizon: Horizon
     risks: tuple[HorizonRisk, ...]
-    not_scored: str | None
-    explanation: RiskExplanation | None
-    actions: tuple[CareAction, ...]
-    referral: ReferralAdvice | None
-    equation: str | None = None
-    equation_risks: tuple[tuple[Horizon, float], ...] = ()
-    """KFRE, beside another model; empty where it gives no number."""
+    explanation: RiskExplanation
+    inputs: pd.Series
 
     @property
-    def headline_risks(self) -> tuple[HorizonRisk, ...]:
+    def chosen(self) -> HorizonRisk:
+        return next(each for each in self.risks if each.horizon == self.horizon)
+
+    @property
+    def headline(self) -> tuple[HorizonRisk, ...]:
         """The two that fit at a glance: the chosen horizon's, and the one nearest to half or twice it."""
         months = self.horizon.months
-        other = months * 2 if self.risks and months * 2 <= self.risks[-1].horizon.months else months / 2
-        nearest = sorted(self.risks, key=lambda each: (each.horizon != self.horizon, abs(each.horizon.months - other)))
-        return tuple(each for each in self.risks if each in nearest[:2])
+        other = months * 2 if months * 2 <= self.risks[-1].horizon.months else months / 2
+        return tuple(
+            sorted(self.risks, key=lambda each: (each is not self.chosen, abs(each.horizon.months - other)))[:2]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """`patient` holds one row of the state, with `g` and `a`. There are either `scored` risks or a reason for none."""
+
+    patient: Findings
+    plan: CarePlan
+    synthetic: bool
+    scored: ModelRisks | None
+    not_scored: str | None
+
+    @property
+    def facts(self) -> pd.Series:
+        return self.patient.facts.iloc[0]
+
+    @property
+    def on(self) -> date | None:
+        day = self.facts["index_date"]
+        return None if pd.isna(day) else day.date()
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.plan.urgency >= Urgency.SOON
+
+    def holds(self, *condition: str) -> bool:
+        return bool(self.patient.holds(*condition)[0])

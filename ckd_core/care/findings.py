@@ -142,7 +142,9 @@ class Findings:
             case "sustained_fall_1y" | "sustained_fall_3y":
                 return 1 - numbers(facts, "egfr_sustained") / numbers(facts, f"egfr_baseline_{name[-2:]}")
             case "categories_fallen":
-                now, then = (np.digitize(numbers(facts, each), _G_LIMITS) for each in ("egfr_sustained", "egfr_baseline_1y"))
+                now, then = (
+                    np.digitize(numbers(facts, each), _G_LIMITS) for each in ("egfr_sustained", "egfr_baseline_1y")
+                )
                 return np.asarray(now - then, float)
             case "antihypertensives":
                 return np.sum([self.holds(drug) for drug in _ANTIHYPERTENSIVES], axis=0, dtype=float)

@@ -101,7 +101,9 @@ TESTS_A_YEAR: Mapping[str, Mapping[str, Sequence[int]]] = _TERMS["tests_a_year"]
 
 def _rule(name: str, entry: dict[str, Any]) -> CareRule:
     kind, safety = ActionKind(entry["kind"]), entry.pop("safety", False)
-    rule = CareRule(**{"topic": name, **entry, "name": name, "kind": kind, "urgency": Urgency[entry["urgency"].upper()]})
+    rule = CareRule(
+        **{"topic": name, **entry, "name": name, "kind": kind, "urgency": Urgency[entry["urgency"].upper()]}
+    )
     return rule if safety else replace(rule, held_by=(*rule.held_by, *_TERMS["held_by_kind"].get(kind, ())))
 
 
@@ -124,5 +126,7 @@ _ALL = [
     *(rule for drug, entry in _DRUGS["doses"].items() for rule in _dosing(drug, entry)),
     *(_rule(name, entry) for name, entry in _file("prevention").items()),
 ]
-RULES: tuple[CareRule, ...] = tuple(sorted(_ALL, key=lambda rule: -rule.urgency))
-"""Most urgent first, and then as the files have them. A patient's next action is the first that is open."""
+RULES: tuple[CareRule, ...] = tuple(
+    sorted(_ALL, key=lambda rule: (-rule.urgency, rule.urgency is Urgency.SOON and rule.kind is ActionKind.TEST))
+)
+"""A patient's next action is the first that is open: by urgency, then as the files have them, but urgent tests last."""

@@ -101,16 +101,30 @@ def _dosing_egfr(patients: Findings) -> pd.Series:
 def _crcl(patients: Findings) -> pd.Series:
     by_weight = "CrCl " + _whole(patients, "cockcroft_gault") + _on(patients, "creatinine")
     stand_in = described("egfr", patients) + " (no weight for CrCl)"
-    return by_weight.mask(patients.holds("missing cockcroft_gault"), stand_in).mask(patients.holds("dialysis"), "on dialysis")
+    return by_weight.mask(patients.holds("missing cockcroft_gault"), stand_in).mask(
+        patients.holds("dialysis"), "on dialysis"
+    )
 
 
 def _injury(patients: Findings) -> pd.Series:
     baseline = _with_unit("creatinine", patients.value("injury_baseline_umol_l") / UMOL_L_PER_MG_DL, patients)
-    return "creatinine " + baseline.str.split().str[0] + " to " + result_text("creatinine", patients) + _on(patients, "creatinine")
+    return (
+        "creatinine "
+        + baseline.str.split().str[0]
+        + " to "
+        + result_text("creatinine", patients)
+        + _on(patients, "creatinine")
+    )
 
 
 def _fall(before: str) -> Callable[[Findings], pd.Series]:
-    return lambda patients: "eGFR " + _whole(patients, before) + " to " + _whole(patients, "egfr_in_series") + _on(patients, "egfr_in_series")
+    return lambda patients: (
+        "eGFR "
+        + _whole(patients, before)
+        + " to "
+        + _whole(patients, "egfr_in_series")
+        + _on(patients, "egfr_in_series")
+    )
 
 
 def _slope(patients: Findings) -> pd.Series:
@@ -136,7 +150,9 @@ def _marker(patients: Findings) -> pd.Series:
 
 def _blood_pressure(patients: Findings) -> pd.Series:
     low = result_text("diastolic_bp", patients)
-    return "BP " + result_text("systolic_bp", patients) + ("/" + low).where(low != "", "") + _on(patients, "systolic_bp")
+    return (
+        "BP " + result_text("systolic_bp", patients) + ("/" + low).where(low != "", "") + _on(patients, "systolic_bp")
+    )
 
 
 _DESCRIBED: dict[str, Callable[[Findings], pd.Series]] = {

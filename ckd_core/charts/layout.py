@@ -13,6 +13,8 @@ from ckd_core.studies.horizons import Horizon
 
 Settings = dict[str, Any]
 
+COMPACT_PX = 270
+"""The height of the two charts on a patient's first screen."""
 BARE: Settings = {"showgrid": False, "zeroline": False}
 GRIDDED: Settings = {"showgrid": True, "zeroline": False}
 PERCENT_AXIS: Settings = {"range": [-1, 101], "ticksuffix": "%", **GRIDDED}

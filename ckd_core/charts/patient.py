@@ -3,7 +3,7 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from ckd_core.charts.layout import BARE, CELL_TEXT, GRIDDED, LEGEND_ABOVE, labelled_grid, row_axis
+from ckd_core.charts.layout import BARE, CELL_TEXT, COMPACT_PX, GRIDDED, LEGEND_ABOVE, labelled_grid, row_axis
 from ckd_core.charts.theme import GREY, LOWERS, RAISES, plain, shortened, tier_colours, titled, wrapped
 from ckd_core.explain.changes import NextStages
 from ckd_core.explain.patient import CodesOverTime, RiskExplanation
@@ -11,7 +11,7 @@ from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import DAYS_PER_YEAR
 from ckd_core.tiers.policy import Cutoffs, exact_percent, percent
 
-_REASONS_SHOWN = 8
+_REASONS_SHOWN, _FEW_REASONS = 8, 4
 _TICKS = (0.00001, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 # Light enough for dark text in either theme.
 _CODE_SHADES = ["#5FBDB1", "#F1F5F7", "#D473A4"]
@@ -19,10 +19,13 @@ _STAGE_SHADES = ["#F1F5F7", "#DC8DB5"]
 _STAGES = {90: "G2", 60: "G3a", 45: "G3b", 30: "G4", 15: "G5"}
 
 
-def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str) -> go.Figure:
-    """Bars are SHAP values, so the axis is the model's own scale; it is labelled in risks."""
-    link, reasons = explanation.link, explanation.contributions
-    shown = reasons if len(reasons) <= _REASONS_SHOWN + 1 else reasons[:_REASONS_SHOWN]
+def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str, compact: bool = False) -> go.Figure:
+    """Bars are SHAP values, so the axis is the model's own scale; it is labelled in risks.
+
+    A `compact` one fits half a page's width, and leaves the tier unnamed. The lowest tier is never named here.
+    """
+    link, reasons, most = explanation.link, explanation.contributions, _FEW_REASONS if compact else _REASONS_SHOWN
+    shown = reasons if len(reasons) <= most + 1 else reasons[:most]
     labels, steps = [reason.text for reason in shown], [reason.contribution for reason in shown]
     if rest := reasons[len(shown) :]:
         labels.append(f"{len(rest)} other factors together")
@@ -51,20 +54,21 @@ def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str) -> 
         words, bar_end = f"to {risks[row]}" if row else risks[0], max(levels[max(row - 1, 0)], level)
         figure.add_annotation(x=bar_end, y=row, text=plain(words), xanchor="left", xshift=8, showarrow=False)
     tier = int(cutoffs.assign(np.array([explanation.risk]))[0])
+    end_colour = GREY if compact or tier == 0 else tier_colours(len(cutoffs.names))[tier]
     figure.add_scatter(
         x=[levels[0], levels[-1]],
         y=[0, last],
         mode="markers",
-        marker={"size": [11, 16], "opacity": 1, "color": [GREY, tier_colours(len(cutoffs.names))[tier]]},
+        marker={"size": [11, 16], "opacity": 1, "color": [GREY, end_colour]},
         showlegend=False,
         hoverinfo="skip",
     )
-    ending = plain(f"{risks[-1]}, {cutoffs.names[tier]}")
+    ending = plain(risks[-1] if compact or tier == 0 else f"{risks[-1]}, {cutoffs.names[tier]}")
     figure.add_annotation(x=levels[-1], y=last, text=f"<b>{ending}</b>", xanchor="left", xshift=11, showarrow=False)
 
     span = max(float(np.ptp(levels)), 2.0)
-    low, high = levels.min() - 0.05 * span, levels.min() + 1.25 * span
-    ticks = _spaced(link.linear(np.array(_TICKS)), gap=span / 14)
+    low, high = levels.min() - 0.05 * span, levels.min() + (1.45 if compact else 1.25) * span
+    ticks = _spaced(link.linear(np.array(_TICKS)), gap=span / (4 if compact else 14))
     figure.update_xaxes(
         title=plain(f"Risk of {question}"),
         range=[low, high],
@@ -72,9 +76,16 @@ def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str) -> 
         ticktext=[exact_percent(tick) for tick in ticks],
         **GRIDDED,
     )
-    names = [explanation.reference, *(wrapped(label, 78, max_lines=2) for label in labels), "<b>This patient</b>"]
-    figure.update_yaxes(row_axis(names, above=0.6, below=0.6), tickfont_size=13)
+    names = [
+        explanation.reference,
+        *(wrapped(label, 32 if compact else 78, max_lines=2) for label in labels),
+        "<b>This patient</b>",
+    ]
+    figure.update_yaxes(row_axis(names, above=0.6, below=0.6), tickfont_size=12 if compact else 13)
     figure.update_layout(barmode="overlay", showlegend=True, legend=LEGEND_ABOVE)
+    if compact:
+        titled(figure, "Why this risk (SHAP)", height=COMPACT_PX)
+        return figure.update_layout(showlegend=False, margin={"t": 34}, title={"y": 0.97}, xaxis={"title_standoff": 4})
     start = percent(float(link.risk(levels[:1])[0]))
     subtitle = f"From {start} for {explanation.reference.lower()}, largest reason first"
     return titled(figure, "Why this risk", subtitle, height=150 + 34 * last)

@@ -11,11 +11,12 @@ import plotly.graph_objects as go
 from ckd_core.charts import layout, theme
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL
-from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
-from ckd_core.features.history import History
+from ckd_core.features.history import SLOPE_DAYS, History
 from ckd_core.features.matrix import figure
 
 EGFR_UNIT = "mL/min/1.73 m²"
+_ORIGINS = {"pcr": "PCR", "cystatin": "cystatin C"}
+_ESTIMATES = ("pcr", "dipstick", "cystatin")
 _LINE = "#2B8CC9"
 _G_SHADES = (
     (theme.GREEN, 0.14),
@@ -43,8 +44,28 @@ def g_bands(top: float) -> list[tuple[str, float, float, str]]:
     return _bands(G_CATEGORIES, (top, 90, 60, 45, 30, 15, 0), _G_SHADES)
 
 
-def trajectory(history: History, slope: float | None) -> go.Figure | None:
-    """`slope` is eGFR's change a year over the past two years. None if there is no result to draw."""
+def egfr_graph(history: History, slope: float | None) -> go.Figure | None:
+    """eGFR alone, to fit half a page's width. None if there is no result to draw."""
+    if (results := history.results_of("egfr")).empty:
+        return None
+    chart = go.Figure()
+    _panel(chart, results, "egfr", "y", si=False)
+    if slope is not None:
+        _slope(chart, history, slope)
+    margin = timedelta(max(20, (history.until - results["date"].min()).days // 30))
+    theme.titled(chart, f"eGFR: {len(results)} result{'' if len(results) == 1 else 's'}", height=layout.COMPACT_PX)
+    return chart.update_layout(
+        xaxis={"type": "date", "range": [results["date"].min() - margin, history.until + margin]},
+        yaxis={"title": EGFR_UNIT, "fixedrange": True},
+        legend={"orientation": "h", "x": 1, "xanchor": "right", "y": 1.01, "yanchor": "bottom", "font_size": 11},
+        showlegend=True,
+        margin={"t": 34, "r": 36},
+        title={"y": 0.97},
+    )
+
+
+def trajectory(history: History, slope: float | None, si: bool = False) -> go.Figure | None:
+    """`slope` is eGFR's change a year. With `si`, ACR is in mg/mmol. None if there is no result to draw."""
     if history.results.empty:
         return None
     chart, events = go.Figure(), _events(history)
@@ -57,7 +78,7 @@ def trajectory(history: History, slope: float | None) -> go.Figure | None:
         chart.layout[_AXES[axis]] = {"domain": domain, "zeroline": False, "fixedrange": True}
         top -= height + _GAP_PX
     for measure, axis in zip(measures, axes, strict=False):
-        _panel(chart, history.results_of(measure), measure, axis)
+        _panel(chart, history.results_of(measure), measure, axis, si)
     if events:
         _strip(chart, events, axes[-1])
     counts = [(len(history.results_of(measure)), name) for measure, name in (("egfr", "eGFR"), ("acr_mg_g", "ACR"))]
@@ -65,7 +86,7 @@ def trajectory(history: History, slope: float | None) -> go.Figure | None:
     if slope is not None and np.isfinite(slope):
         _slope(chart, history, slope)
         sign = "−" if np.signbit(slope) else "+"
-        subtitle += f". eGFR slope over the past two years: {sign}{abs(slope):.1f} {EGFR_UNIT} a year"
+        subtitle += f". eGFR slope over three years: {sign}{abs(slope):.1f} {EGFR_UNIT} a year"
     first = min([*history.results["date"], *(day for row in events.values() for day, _ in row)])
     margin = timedelta(max(20, (history.until - first).days // 50))
     chart.update_layout(
@@ -86,15 +107,19 @@ def _bands(
     ]
 
 
-def _panel(chart: go.Figure, results: pd.DataFrame, measure: str, axis: str) -> None:
+def _panel(chart: go.Figure, results: pd.DataFrame, measure: str, axis: str, si: bool) -> None:
     logged = measure == "acr_mg_g"
     # A log axis has no place for 0; the label keeps the true value.
     results = results.assign(y=results["value"].clip(lower=1 if logged else 0))
+    if logged and si:
+        # The bands' limits of 30 and 300 then stand for KDIGO's 3 and 30 mg/mmol.
+        results["y"] *= 10 / MG_G_PER_MG_MMOL
     if logged:
         low, high = min(8, results["y"].min() / 1.6), max(1500, results["y"].max() * 1.8)
         bands = _bands(A_CATEGORIES[::-1], (high, 300, 30, low), _A_SHADES)
         ends = [log10(low), log10(high)]
         scale = {"type": "log", "range": ends, "tickvals": [3, 30, 300, 3000], "title": "ACR, mg/g"}
+        scale |= {"ticktext": ["0.3", "3", "30", "300"], "title": "ACR, mg/mmol"} if si else {}
     else:
         high = max(105, results["y"].max() + 8)
         bands = g_bands(high)
@@ -105,14 +130,15 @@ def _panel(chart: go.Figure, results: pd.DataFrame, measure: str, axis: str) -> 
         middle = log10(low * high) / 2 if logged else (low + high) / 2
         chart.add_annotation(text=name, xref="paper", x=1, xanchor="left", yref=axis, y=middle, showarrow=False)
     # Every eGFR is an estimate, so one worked out from creatinine is not set apart.
+    estimated = "Estimated" if logged else "Cystatin C"
     kinds = np.select(
-        [results["bound"] > 0, results["bound"] < 0, results["inpatient"], results["source"].isin(["pcr", "dipstick"])],
-        ["Above this limit", "Below this limit", "In hospital", "Estimated"],
+        [results["bound"] > 0, results["bound"] < 0, results["inpatient"], results["source"].isin(_ESTIMATES)],
+        ["Above this limit", "Below this limit", "In hospital", estimated],
         "Outpatient",
     )
     for kind, symbol, colour in (
         ("Outpatient", "circle", _LINE),
-        ("Estimated", "circle-open", _LINE),
+        (estimated, "circle-open", _LINE),
         ("In hospital", "diamond-open", theme.VERMILLION),
         ("Above this limit", "triangle-up", theme.GREY),
         ("Below this limit", "triangle-down", theme.GREY),
@@ -138,7 +164,7 @@ def _label(result: pd.Series) -> str:
         text = f"eGFR {sign}{int(round(result.value * 10, 6)) / 10:g}"
     else:
         text = f"ACR {sign}{figure(result.value)} mg/g ({sign}{figure(result.value / MG_G_PER_MG_MMOL)} mg/mmol)"
-    origin = "" if result.source == "measured" else f", from {'PCR' if result.source == 'pcr' else result.source}"
+    origin = "" if result.source == "measured" else f", from {_ORIGINS.get(result.source, result.source)}"
     return f"{result.date}: {text}{origin}{', in hospital' if result.inpatient else ''}"
 
 
@@ -146,14 +172,16 @@ def _slope(chart: go.Figure, history: History, slope: float) -> None:
     """Through the mean of the results that a slope is fitted to, as a least-squares line runs."""
     results = history.results_of("egfr")
     ago = np.array([(history.until - day).days for day in results["date"]], dtype=int)
-    fitted = (ago < RESULT_AGE_DAYS) & ~results["inpatient"].to_numpy(bool) & (results["bound"].to_numpy() == 0)
+    fitted = (ago - ago.min() <= SLOPE_DAYS) & ~results["inpatient"].to_numpy(bool) & (results["bound"].to_numpy() == 0)
+    if (fitted & (of_creatinine := (results["source"] != "cystatin").to_numpy())).any():
+        fitted &= of_creatinine
     if fitted.sum() < 2:
         return
     ends = np.array([ago[fitted].max(), ago[fitted].min()])
     chart.add_scatter(
         x=[history.until - timedelta(int(days)) for days in ends],
         y=list(results["value"][fitted].mean() + slope * (ago[fitted].mean() - ends) / 365.25),
-        name="Two-year slope",
+        name="Slope",
         mode="lines",
         line={"color": theme.RAISES, "width": 2.5, "dash": "dash"},
         hoverinfo="skip",

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ckd_core.cli import data, models, people, serve, site, studies
+from ckd_core.cli import clinic, data, models, people, serve, site, studies
 
 app = typer.Typer(
     help="Kidney-risk dashboard. Start with: ckd serve",
@@ -20,6 +20,7 @@ app.command()(serve.serve)
 app.command()(data.demo)
 app.command("import")(data.import_files)
 app.command()(data.update)
+app.command()(clinic.worklist)
 app.command()(studies.cohort)
 app.command()(data.embed)
 app.command()(models.train)

@@ -142,7 +142,12 @@ def update(
     if as_json:
         about = {"dataset": dataset.name, "version": dataset.version, "complete_through": day}
         imported = {**asdict(review.report), "quality": review_json(review)} if review else None
-        results = {"alerts": done.alerts, "digests": digests, "monitoring": monitoring}
+        results = {
+            "digests": digests,
+            "monitoring": monitoring,
+            "alerts": done.alerts.raised,
+            "alerts_closed": done.alerts.closed,
+        }
         print_json({**about, "imported": done.imported, "import": imported, **results})
     else:
         if review:

@@ -19,6 +19,8 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.code_sets import CODE_SETS
 
 SUSTAINED_DAYS = 90
+ALBUMINURIA_LIMIT = "CASE WHEN given_unit = 'mg/mmol' THEN 26.519 ELSE 30 END"
+"""In SQL: KDIGO's 3 mg/mmol, or its 30 mg/g."""
 _MAINTENANCE_DAYS = (30, 90)
 _ACUTE_DAYS = 90
 _RECOVERED_EGFR = 15
@@ -233,8 +235,7 @@ def _egfr_under(source: Source, limit: int, days: int = SUSTAINED_DAYS, table: s
 
 
 def _albuminuria(source: Source) -> FloatArray:
-    limit = "CASE WHEN given_unit = 'mg/mmol' THEN 26.519 ELSE 30 END"  # KDIGO's 3 mg/mmol, or its 30 mg/g
-    tests = "measure = 'acr_mg_g' AND source = 'measured'"
+    limit, tests = ALBUMINURIA_LIMIT, "measure = 'acr_mg_g' AND source = 'measured'"
     normal = f"(value < {limit} AND bound = 0) OR bound < 0"  # "<" is below what the assay can detect
     return _sustained(source, tests, f"(value >= {limit} AND bound >= 0)", normal, SUSTAINED_DAYS)
 

@@ -1,6 +1,6 @@
 """One patient's risk: the reasons that add up to it, when in their history those lie, and how sure it is."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import isnan
 
 import numpy as np
@@ -9,12 +9,11 @@ from scipy.special import stdtrit
 
 from ckd_core.clinical.egfr import CREATININE_2009
 from ckd_core.errors import Refused
-from ckd_core.explain.contributions import contributions_by_period, contributions_in_fold, fold_vectors
+from ckd_core.explain.contributions import contributions_by_period, contributions_in_fold
 from ckd_core.features.matrix import Feature, Scale
 from ckd_core.models.fit import Link
 from ckd_core.models.model import Predictions
-from ckd_core.records.baseline import VARIABLES
-from ckd_core.statistics.arrays import FloatArray, IntArray
+from ckd_core.statistics.arrays import FloatArray
 from ckd_core.studies.horizons import Horizon
 
 _ESTIMATED_FROM = {
@@ -24,8 +23,6 @@ _ESTIMATED_FROM = {
     "dipstick": "estimated from dipstick",
 }
 _MEASURES = {"egfr": "egfr", "acr_mg_g": "acr"}
-_BRIEF_UNITS = {VARIABLES["egfr"].unit: "", f"{VARIABLES['egfr'].unit} a year": "a year"}
-"""For a narrow column: eGFR has only one unit, and it is long."""
 _SHOWN = 15
 # KDIGO 2024, practice points 2.1.3 and 2.1.5: larger changes than these exceed the expected variability.
 _REPEAT_RATIOS = {"egfr": 1.2, "acr_mg_g": 2.0}
@@ -77,22 +74,6 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Ris
         reference="The equation's average patient" if own_centre else "A typical patient",
         contributions=tuple(sorted(reasons, key=lambda reason: -abs(reason.contribution))),
     )
-
-
-def main_reasons(predictions: Predictions, rows: IntArray, brief: bool = False) -> list[str]:
-    """For each patient, in words, what raises their risk the most; empty if nothing does, or they have no risk."""
-    reasons = dict.fromkeys(rows.tolist(), "")
-    scored = rows[predictions.scored[rows]]
-    for fold in np.unique(predictions.folds[scored]):
-        members = scored[predictions.folds[scored] == fold]
-        found = fold_vectors(contributions_in_fold(predictions, members, int(fold)))
-        for at, (row, place) in enumerate(zip(members.tolist(), found.contributions.argmax(axis=1), strict=True)):
-            if found.contributions[at, place] > 0:
-                feature = found.features[place]
-                if brief:
-                    feature = replace(feature, unit=_BRIEF_UNITS.get(feature.unit, feature.unit))
-                reasons[row] = describe(feature, found.values[at, place], predictions.cohort.patients.iloc[row])
-    return list(reasons.values())
 
 
 def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Reason:

@@ -3,11 +3,16 @@
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 import pandas as pd
 
+from ckd_core.clinical.egfr import EgfrEquations
+from ckd_core.cohorts.conditions import egfrs_by
+from ckd_core.cohorts.drugs import drugs_taken
 from ckd_core.cohorts.source import Source, date_of, day_number
-from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS
+from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, load_cohort
 from ckd_core.features.evidence import describe_facts, facts_of
+from ckd_core.records.events import Kind
 from ckd_core.terminology.code_sets import code_set
 
 KIDNEY_DRUGS = (
@@ -21,6 +26,8 @@ KIDNEY_DRUGS = (
     "thiazide",
     "nsaid",
 )
+SLOPE_DAYS = 1096
+"""The slope of eGFR is fitted to the three years up to the newest result."""
 _RESTART_GAP_DAYS = 180
 # An injury is coded again at each visit that follows it up.
 _AKI_EPISODE_DAYS = 30
@@ -51,6 +58,7 @@ class History:
     aki: tuple[date, ...]
     """The first coded day of each episode."""
     drug_starts: tuple[DrugStart, ...]
+    taking: tuple[str, ...]
     timeline: pd.DataFrame
     """`Date, Kind, Record, Value, Setting`, newest first."""
 
@@ -58,13 +66,10 @@ class History:
         return self.results[self.results["measure"] == measure]
 
 
-def patient_history(source: Source, person: int, until: date) -> History:
+def patient_history(source: Source, person: int, until: date, equations: EgfrEquations) -> History:
     """The source must hold dated records."""
     last_day = day_number(until)
-    results = source.query(f"""
-        SELECT day, measure, value, bound, source, inpatient FROM results
-        WHERE person = {int(person)} AND day <= {last_day} AND measure IN ('egfr', 'acr_mg_g')
-        ORDER BY day, measure, inpatient""")
+    results = _results(source, int(person), last_day, equations)
     results.insert(0, "date", pd.Series([date_of(day) for day in results.pop("day")], dtype=object))
     facts = facts_of(source, person, last_day)
     # Matching this patient's few terms is far quicker than matching the dataset's.
@@ -85,8 +90,35 @@ def patient_history(source: Source, person: int, until: date) -> History:
         ),
         tuple(map(date_of, injuries[~(injuries.diff() <= _AKI_EPISODE_DAYS)])),
         tuple(sorted(starts, key=lambda start: start.day)),
+        _taking(source, person, last_day, terms),
         _timeline(source, facts, last_day),
     )
+
+
+def _results(source: Source, person: int, last_day: int, equations: EgfrEquations) -> pd.DataFrame:
+    """An eGFR that was not supplied is worked out by these equations, from creatinine and from cystatin C."""
+    computed = f"SELECT day, measure, value, bound, '{{}}' AS source, inpatient FROM {{}} WHERE person = {person}"
+    return source.query(f"""
+        WITH given AS (
+            SELECT day, measure, value, bound, source, inpatient FROM results
+            WHERE person = {person} AND measure IN ('egfr', 'acr_mg_g') AND source <> 'creatinine'
+        )
+        SELECT * FROM (
+            SELECT * FROM given
+            UNION ALL {computed.format("creatinine", egfrs_by(equations.creatinine))}
+                AND day NOT IN (SELECT day FROM given WHERE measure = 'egfr')
+            UNION ALL {computed.format("cystatin", egfrs_by(equations.cystatin))}
+        ) AS every WHERE day <= {last_day} AND value IS NOT NULL ORDER BY day, measure, inpatient, source""")
+
+
+def _taking(source: Source, person: int, last_day: int, terms: pd.DataFrame) -> tuple[str, ...]:
+    """As the prescriptions name them. A short course may be over, so each says when it was last prescribed."""
+    drugs = terms[terms["kind"] == Kind.MEDICATION]
+    load_cohort(source, np.array([person]), np.array([last_day]))
+    taken = drugs_taken(source, [([term], USUAL_SUPPLY_DAYS) for term in drugs["term"]])
+    names = drugs["name"].where(drugs["name"] != "", drugs["code"]).iloc[taken["concept"]]
+    latest = taken["last_day"].groupby(names.to_numpy()).max()
+    return tuple(f"{name} ({(last := date_of(day)).day} {last:%b %Y})" for name, day in latest.items())
 
 
 def _starts(fills: pd.DataFrame) -> list[date]:

@@ -132,12 +132,12 @@ class Dataset:
     def baseline_columns(self) -> list[str]:
         return list(pq.read_schema(self.baseline_path).names) if self.baseline_path.exists() else []
 
-    def clinics(self) -> pd.DataFrame:
-        """`patient_id, clinic`, for the patients who have one."""
-        columns = ["patient_id", "clinic"]
+    def placed(self, scope: str) -> pd.DataFrame:
+        """`patient_id`, and `clinic` or `provider`, for the patients who have one."""
+        columns = ["patient_id", scope]
         for path in (self.patients_path, self.baseline_path):
-            if path.exists() and "clinic" in pq.read_schema(path).names:
-                return pd.read_parquet(path, columns=columns).dropna(subset="clinic")
+            if path.exists() and scope in pq.read_schema(path).names:
+                return pd.read_parquet(path, columns=columns).dropna(subset=scope)
         return pd.DataFrame(columns=columns)
 
     def diagnoses(self, patient_id: str | None = None) -> pd.DataFrame:

@@ -119,7 +119,9 @@ def open_clinic(actor: Actor, dataset: Artefact, view: View | None = None) -> Cl
     require_patients(actor, dataset)
     model = models_in_service(actor, dataset).get(KIDNEY_FAILURE)
     serving, kfre = (_view(actor, dataset, name) for name in (model and model.exact_name, equation_of(actor, dataset)))
-    care = Care(source_of(actor, dataset), region_of(actor, dataset), serving and serving.scoring, kfre and kfre.scoring)
+    care = Care(
+        source_of(actor, dataset), region_of(actor, dataset), serving and serving.scoring, kfre and kfre.scoring
+    )
     return Clinic(actor, care, view or serving)
 
 
@@ -197,7 +199,9 @@ def _found(care: Care) -> pa.Table:
     state = state.select([name for name in state.column_names if name not in _WHO])
     for start in range(0, max(len(state), 1), _ROWS_AT_ONCE):
         facts = as_frame(state.slice(start, _ROWS_AT_ONCE))
-        patients = with_risks(facts, care.region, {name: each[start : start + len(facts)] for name, each in risks.items()})
+        patients = with_risks(
+            facts, care.region, {name: each[start : start + len(facts)] for name, each in risks.items()}
+        )
         opened, stages = actions.open_rules(patients), actions.stages(patients)
         columns = {
             "urgency": actions.URGENCIES[actions.next_rules(opened)],

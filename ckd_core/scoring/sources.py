@@ -9,8 +9,9 @@ import pandas as pd
 
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import complete_through, contents
+from ckd_core.care.state.patients import state_of_records, state_of_table
+from ckd_core.clinical.egfr import EgfrEquations
 from ckd_core.cohorts import timing
-from ckd_core.cohorts.care_facts import care_facts
 from ckd_core.cohorts.cohort import Cohort, baseline_cohort
 from ckd_core.cohorts.records import past_cohort, past_members, todays_cohort
 from ckd_core.cohorts.source import Source, newest_day
@@ -53,11 +54,11 @@ class PatientSource(Origin, ABC):
 
     @abstractmethod
     def today(self, study: Study, code_book: CodeBook = CURRENT_BOOK) -> Cohort:
-        """Everyone who belongs on a worklist."""
+        """Everyone who is alive, and enrolled or recently seen."""
 
     @abstractmethod
-    def care_facts(self, cohort: Cohort) -> pd.DataFrame:
-        """What the care rules need to know beyond the cohort's own columns."""
+    def state(self, equations: EgfrEquations) -> pd.DataFrame:
+        """Every patient's, for the care rules."""
 
     @abstractmethod
     def on(self, day: date) -> Self:
@@ -121,8 +122,9 @@ class TableSource(PatientSource):
     def today(self, study: Study, code_book: CodeBook = CURRENT_BOOK) -> Cohort:
         return baseline_cohort(self.files)
 
-    def care_facts(self, cohort: Cohort) -> pd.DataFrame:
-        return pd.DataFrame()
+    def state(self, equations: EgfrEquations) -> pd.DataFrame:
+        with self.open() as source:
+            return state_of_table(source, self.care_day, equations)
 
     def on(self, day: date) -> Self:
         raise Refused(f"'{self.dataset.name}' has no dated records, so it cannot be scored as of a date.")
@@ -158,9 +160,9 @@ class RecordsSource(PatientSource):
         with self.open() as source:
             return todays_cohort(source.read_by(code_book), study, self.day, self == self.latest)
 
-    def care_facts(self, cohort: Cohort) -> pd.DataFrame:
+    def state(self, equations: EgfrEquations) -> pd.DataFrame:
         with self.open() as source:
-            return care_facts(source, cohort)
+            return state_of_records(source, self.day, equations)
 
     def on(self, day: date) -> Self:
         held = self.files.contents

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import contents, find_dataset, in_clinics
+from ckd_core.care.state.unsettled import without_unsettled
 from ckd_core.clinical.egfr import CREATININE_2009
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.errors import Refused
@@ -145,7 +146,7 @@ class View:
         """Refuses an actor who may see none, by their roles at this moment."""
         clinics = self.actor.require(Permission.SEE_PATIENTS).clinics
         self.dataset.require_stored()
-        return VisiblePatients(self.scoring.today, visible_rows(self.scoring, clinics))
+        return VisiblePatients(self.scoring.today.stored.patients, visible_rows(self.scoring, clinics))
 
     @property
     def question(self) -> str:
@@ -200,6 +201,9 @@ class _Scores:
 @stored(write_table, read_table)
 def _scores(spec: _Scores) -> pa.Table:
     model, source, patients = spec.scoring.model, spec.source, spec.cohort.table.cohort()
+    if source.dated and isinstance(spec.cohort, TodaysCohort) and model.candidate in EQUATIONS:
+        with source.open() as records:
+            patients = without_unsettled(records, patients)
     predictions = predict(
         load_model(model),
         patients if spec.scoring.hindsight else replace(patients, in_retrospect=False),

@@ -14,7 +14,6 @@ from ckd_core.tiers.policy import Cutoffs
 SCOPES = ("clinic", "provider")
 """A provider's own cutoffs come before their clinic's."""
 
-_NEAR = 0.8
 NOT_SCORED = "Not scored"
 UNASSIGNED = "Unassigned"
 
@@ -82,10 +81,6 @@ class Policy:
     def flags(self, risk: FloatArray, patients: pd.DataFrame) -> BoolArray:
         """Who is in the top tier."""
         return np.asarray(self.assign(risk, patients) == len(self.cutoffs.values))
-
-    def near_next_tier(self, risk: FloatArray, patients: pd.DataFrame) -> BoolArray:
-        """Whose risk is within a fifth of the next cutoff above it."""
-        return np.asarray(self.assign(risk / _NEAR, patients) > self.assign(risk, patients))
 
     def assign(self, risk: FloatArray, patients: pd.DataFrame) -> IntArray:
         """Each patient's tier by the cutoffs that apply to them, from 0; −1 for no risk."""

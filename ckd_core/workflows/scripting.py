@@ -13,15 +13,17 @@ from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.progress import Progress
 from ckd_core.scoring import catalogue
+from ckd_core.scoring.care import Clinic, open_clinic
 from ckd_core.scoring.cohorts import StudyCohort
-from ckd_core.scoring.preparing import Needed, prepare
+from ckd_core.scoring.preparing import Needed, prepare, prepare_clinic
 from ckd_core.scoring.view import View, open_view
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
-from ckd_core.workflows.clinic.worklist import score_table
+from ckd_core.workflows.clinic.worklist import Filters, export_table, open_worklist
 from ckd_core.workflows.data.datasets import set_aside as rows_set_aside
 from ckd_core.workflows.models.performance import evaluation_view
+from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workflows.site.audit import Export
 from ckd_core.workspace.shelf import Artefact
@@ -117,6 +119,17 @@ def past_view(actor: Actor, model: str, dataset: str | None, progress: Progress)
 
 def scores(view: View) -> Export:
     return Export(score_table(view), f"Scores by {view.model.label}", view.dataset.name)
+
+
+def todays_clinic(actor: Actor, dataset: str, progress: Progress) -> Clinic:
+    """Ready to list."""
+    clinic = open_clinic(actor, datasets.find_dataset(actor, dataset))
+    prepare_clinic(clinic, progress)
+    return clinic
+
+
+def worklist(clinic: Clinic) -> Export:
+    return Export(export_table(clinic, open_worklist(clinic, Filters())), "The worklist", clinic.dataset.name)
 
 
 def cohort(actor: Actor, sample: StudyCohort) -> Export:

@@ -1,73 +1,97 @@
 """One patient's assessment, as the Patient page and the Calculator both show it."""
 
+from html import escape
+
 import numpy as np
+import pandas as pd
 import streamlit as st
 
+from ckd_core.care.actions import CareAction
 from ckd_core.care.assessment import Assessment
-from ckd_core.care.plan import CareAction, CareState
-from ckd_core.care.values import is_child
+from ckd_core.care.rules import Urgency
 from ckd_core.charts.patient import waterfall
 from ckd_core.charts.theme import sentence, tier_colours
+from ckd_core.charts.trajectory import egfr_graph
 from ckd_core.clinical.staging import A_CATEGORIES, G_CATEGORIES, KDIGO_RISK
-from ckd_core.clinical.units import PLAUSIBLE, UNITS, convert
-from ckd_core.cohorts.cohort import DIED
+from ckd_core.clinical.units import PLAUSIBLE, UNITS, unit_in
 from ckd_core.errors import Refused
 from ckd_core.explain.changes import measured_inputs, what_if
+from ckd_core.features.history import History
 from ckd_core.models.model import Predictions
-from ckd_core.reports.clinic.assessment import (
-    MAY_APPLY,
-    action_words,
-    data_notes,
-    referral_line,
-    risk_lines,
-)
-from ckd_core.reports.clinic.patients import kdigo_text
+from ckd_core.reports.clinic import assessment as words
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
-from pages.widgets.text import Card, cards, inform, plain, show, warn
+from pages.widgets.text import CHART_CONFIG, Card, cards, inform, plain, show
 
-_BADGES = {
-    CareState.CONSIDER: "orange",
-    CareState.UNKNOWN: "blue",
-    CareState.CONTRAINDICATED: "red",
-    CareState.IN_PLACE: "green",
-}
+_FIRST_ACTIONS = 4
+_SHAP = "Each bar is how far one factor moves the estimate (its SHAP value). It is not the effect of treating it."
+_EGFR = "Lower is worse. Results taken in hospital reflect the acute illness."
 
 
-def first_screen(assessment: Assessment) -> None:
-    if assessment.not_scored:
-        why = f"Not scored by {assessment.model}. {assessment.not_scored}. This does not mean low risk."
-        why = "This patient has died." if assessment.not_scored == DIED else why
-        warn(why)
-    cards(
-        [
-            Card(
-                sentence(f"{assessment.outcome} {each.horizon.within}"),
-                each.cutoffs.percent(each.risk),
-                f"{each.cutoffs.names[each.tier]} tier ({each.cutoffs.ranges[each.tier]})",
-                [*risk_lines(each), f"{assessment.model}; {each.policy}"],
-                tier_colours(len(each.cutoffs.names))[each.tier],
-            )
-            for each in assessment.headline_risks
-        ]
+def first_screen(assessment: Assessment, history: History | None = None) -> None:
+    """What to do; and below it the risk with its reasons, beside kidney function over time."""
+    _what_to_do(assessment)
+    risk, kidneys = st.columns(2)
+    with risk, st.container(gap="xxsmall"):
+        _risk(assessment)
+    with kidneys, st.container(gap="xxsmall"):
+        notes = words.data_notes(assessment)
+        _headline(words.stage_line(assessment), notes[0])
+        if figure := history and egfr_graph(history, slope_of(assessment)):
+            st.plotly_chart(figure, config=CHART_CONFIG, alt=_EGFR)
+        else:
+            cards([Card("Results", "", lines=notes[1:], picture=_grid(assessment))])
+
+
+def slope_of(assessment: Assessment) -> float | None:
+    slope = assessment.facts.get("egfr_slope")
+    return None if pd.isna(slope) else float(slope)
+
+
+def _what_to_do(assessment: Assessment) -> None:
+    """Nothing for today is ever left for the tab."""
+    every = assessment.plan.open
+    shown = every[: max(_FIRST_ACTIONS, sum(each.rule.urgency is Urgency.TODAY for each in every))]
+    rows = [f"<li>{_badge(each)}{escape(each.text)}</li>" for each in shown]
+    if len(every) > len(shown):
+        rows[-1] = rows[-1].replace(
+            "</li>", f" <small>and {len(every) - len(shown)} more, in the action plan below</small></li>"
+        )
+    listed = "".join(rows) or "<li>No action is open, so far as these data show.</li>"
+    unchecked = f'<div class="card-line">{escape(words.unchecked_line(assessment))}</div>'
+    st.html(
+        f'<section class="to-do {assessment.plan.urgency.word}" aria-label="What to do"><ul>{listed}</ul>{unchecked}</section>'
     )
-    stage = kdigo_text(assessment.facts) or "No category"
-    grade = KDIGO_RISK.get((assessment.facts["g"], assessment.facts["a"]))
-    advice, graded = assessment.referral, f"{grade} risk" if grade else ""
-    row = [Card("Referral, by KDIGO and NICE", advice.verdict, lines=[referral_line(advice)])] if advice else []
-    row.append(Card("KDIGO category", stage, graded, data_notes(assessment), picture=_grid(assessment)))
-    if assessment.equation and assessment.equation_risks:
-        (early, first), (late, last) = assessment.equation_risks
-        lines = [f"{percent(first)} {early.within}", KFRE_IGNORES_DEATH]
-        row.append(Card(f"Kidney failure by {assessment.equation}", percent(last), late.within, lines))
-    cards(row)
-    if assessment.is_equation and assessment.risks:
-        st.caption(KFRE_IGNORES_DEATH)
+
+
+def _badge(action: CareAction) -> str:
+    word = action.rule.urgency.word
+    return f'<span class="urgency {word}">{word.capitalize()}</span>'
+
+
+def _headline(said: str, more: str, colour: str | None = None) -> None:
+    style = f' style="--colour:{colour}"' if colour else ""
+    st.html(f'<div class="headline"{style}><b>{escape(said)}</b><div class="card-line">{escape(more)}</div></div>')
+
+
+def _risk(assessment: Assessment) -> None:
+    if not (scored := assessment.scored):
+        _headline("No risk is given", f"{words.no_risk_line(assessment)} {words.kfre_beside(assessment)}")
+        return
+    risk, question = scored.chosen, f"{scored.outcome} {scored.horizon.within}"
+    tier = words.tier_text(assessment, risk)
+    said = f"{sentence(question)}: {risk.cutoffs.percent(risk.risk)}" + (f", {tier}" if tier else "")
+    more = words.risk_lines(risk)[0] if tier else "This is a long-term risk. It does not weigh what is urgent above."
+    _headline(said, more, tier_colours(len(risk.cutoffs.names))[risk.tier] if tier else None)
+    st.plotly_chart(waterfall(scored.explanation, risk.cutoffs, question, compact=True), config=CHART_CONFIG, alt=_SHAP)
+    st.caption(plain(words.provenance(assessment)))
 
 
 def _grid(assessment: Assessment) -> str:
-    """KDIGO's grid, with this patient's cell ringed."""
+    """KDIGO's grid, with this patient's cell ringed. It is left out where its green would reassure."""
     own = (assessment.facts["g"], assessment.facts["a"])
+    if own not in KDIGO_RISK or (assessment.is_urgent and KDIGO_RISK[own] == "low"):
+        return ""
     head = "".join(f"<th>{a}</th>" for a in ("", *A_CATEGORIES))
     rows = (
         f"<tr><th>{g}</th>"
@@ -81,56 +105,65 @@ def _grid(assessment: Assessment) -> str:
     return f'<table class="kdigo" aria-hidden="true"><tr>{head}</tr>{"".join(rows)}</table>'
 
 
+def results(assessment: Assessment, history: History | None) -> None:
+    row = [Card("Newest results", "", lines=words.data_notes(assessment), picture=_grid(assessment))]
+    if history and history.taking:
+        row.append(Card("Drugs prescribed lately, and not stopped", "", lines=history.taking))
+    cards(row)
+
+
 def reasons(assessment: Assessment) -> None:
-    if assessment.explanation is None:
-        st.write("This patient is not scored, so there are no reasons to show.")
+    if not (scored := assessment.scored):
+        st.write(plain(f"There is no risk to explain. {words.no_risk_line(assessment)}"))
         return
-    (cutoffs,) = (each.cutoffs for each in assessment.risks if each.horizon == assessment.horizon)
-    show(
-        waterfall(assessment.explanation, cutoffs, f"{assessment.outcome} {assessment.horizon.within}"),
-        "Each bar is how far one factor moves the estimate (its SHAP value). It is not the effect of treating it.",
-    )
+    row = []
+    for each in sorted(scored.headline, key=lambda each: each.horizon):
+        tier = words.tier_text(assessment, each)
+        colour = tier_colours(len(each.cutoffs.names))[each.tier] if tier else None
+        title, named = (
+            sentence(f"{scored.outcome} {each.horizon.within}"),
+            tier and f"{tier} ({each.cutoffs.ranges[each.tier]})",
+        )
+        row.append(Card(title, each.cutoffs.percent(each.risk), named, words.risk_lines(each), colour))
+    cards(row)
+    if (beside := words.kfre_beside(assessment)) or scored.is_equation:
+        st.caption(plain(f"{beside} {KFRE_IGNORES_DEATH}"))
+    show(waterfall(scored.explanation, scored.chosen.cutoffs, f"{scored.outcome} {scored.horizon.within}"), _SHAP)
 
 
 def actions(assessment: Assessment) -> None:
-    if is_child(assessment.facts):
-        st.write("These guidelines are for adults, so nothing was checked for this child.")
-        return
-    pressing = [action for action in assessment.actions if action.pressing]
-    if not pressing:
-        st.write("Guidelines suggest nothing for this patient, so far as these data show.")
-    for action in pressing:
-        _action(action)
-    for state, label in ((CareState.UNKNOWN, MAY_APPLY), (CareState.IN_PLACE, "Already in place")):
-        if folded := [action for action in assessment.actions if action.state is state and not action.pressing]:
-            with st.expander(plain(f"{label}: {'; '.join(action.title for action in folded)}")):
-                for action in folded:
-                    _action(action)
+    plan = assessment.plan
+    if not plan.open:
+        st.write(plain(f"No action is open, so far as these data show. {words.unchecked_line(assessment)}"))
+    _actions(plan.open)
+    if plan.held:
+        with st.expander(f"Would apply, but held back ({len(plan.held)})"):
+            _actions(plan.held)
     st.caption("These are suggestions from guidelines. You decide; nothing is ordered.")
 
 
-def _action(action: CareAction) -> None:
-    with st.container(border=True, gap="xsmall"):
-        badge = f":{_BADGES[action.state]}-badge[{sentence(action.state.value)}]"
-        advice, values = action_words(action)
-        st.markdown(f"{badge} **{plain(action.title)}.** {plain(advice)}")
-        st.caption(plain(f"{values} Source: {action.source.rstrip('.')}."))
+def _actions(listed: tuple[CareAction, ...]) -> None:
+    rows = (
+        f"<li>{'' if each.held_by else _badge(each)}<b>{escape(each.text)}.</b> {escape(words.action_words(each))}"
+        f'<div class="card-line">Source: {escape(each.rule.source)}.</div></li>'
+        for each in listed
+    )
+    if listed:
+        st.html(f'<ul class="plan">{"".join(rows)}</ul>')
 
 
-def what_if_form(assessment: Assessment, predictions: Predictions, row: int, key: str) -> None:
-    inputs = measured_inputs(predictions, row) if assessment.risks else []
-    if not inputs:
+def what_if_form(assessment: Assessment, predictions: Predictions, key: str) -> None:
+    inputs = measured_inputs(predictions, 0)
+    if not (inputs and assessment.scored):
         st.write("This model has no measured input for this patient that could be varied.")
         return
-    changed = {}
+    changed, horizon = {}, assessment.scored.horizon
     with st.container(horizontal=True):
         for each in inputs[:10]:
-            # An ACR is varied in the unit that it was given in.
-            given = assessment.facts.get("acr_unit") if each.test == "acr_mg_g" else None
-            unit = given if given in UNITS[each.test] else next(iter(UNITS[each.test]))
-            factor = float(convert(each.test, np.ones(1), unit)[0])
-            low, high = (limit / factor for limit in PLAUSIBLE[each.test])
-            start = min(max(float(f"{each.value / factor:.4g}"), low), high)
+            unit = unit_in(each.test, bool(assessment.patient.in_si_units[0]))
+            conversion = UNITS[each.test][unit]
+            low, high, now = conversion.undo(np.array([*PLAUSIBLE[each.test], each.value]))
+            start = min(max(float(f"{now:.4g}"), low), high)
             typed = st.number_input(
                 f"{each.feature.label} ({unit})",
                 float(low),
@@ -142,21 +175,21 @@ def what_if_form(assessment: Assessment, predictions: Predictions, row: int, key
                 width=220,
             )
             if typed != start:
-                changed[each.test] = typed * factor
+                changed[each.test] = float(conversion(np.array(typed)))
     if not changed:
         st.write("Change a value to see what the model would say of a patient who had it instead.")
         return
     try:
-        risk = what_if(predictions, row, assessment.horizon, changed)
+        risk = what_if(predictions, 0, horizon, changed)
     except Refused as refusal:
         inform(refusal)
         return
-    now = percent(float(predictions.risk(assessment.horizon)[row]))
-    title = f"For such a patient, the model would say: {assessment.outcome} {assessment.horizon.within}"
-    cards([Card(title, percent(risk), f"where this patient has {now}", [sentence(in_people(risk, "that"))])])
+    own = percent(float(predictions.risk(horizon)[0]))
+    title = f"For such a patient, the model would say: {assessment.scored.outcome} {horizon.within}"
+    cards([Card(title, percent(risk), f"where this patient has {own}", [sentence(in_people(risk, "that"))])])
     st.caption("This compares two different patients. It is not what treatment would achieve for this one.")
 
 
-@st.dialog("Referral summary", width="large")
+@st.dialog("Summary", width="large")
 def print_summary(page: str) -> None:
     st.iframe(page, height=560)

@@ -151,7 +151,7 @@ def edit(view: View, draft: PolicyDraft) -> Edited:
 
 
 def _choose_scope(view: View, draft: PolicyDraft) -> Scope:
-    named = {(column, name) for column in SCOPES for name in worklist.choices(view, column)}
+    named = {(column, name) for column in SCOPES for name in worklist.choices(view.source, column)}
     named |= {(each.column, each.name) for each in draft.began_from.local}
     if not named:
         return None

@@ -6,7 +6,8 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.scoring.view import View
+from ckd_core.care.values import day_text
+from ckd_core.scoring.care import Clinic
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.alerts import Alert, AlertState
@@ -16,17 +17,17 @@ _PAGE = 25
 _SHOWN = {"Open": (AlertState.NEW, AlertState.SEEN), **{state.capitalize(): (state,) for state in AlertState}}
 
 
-def inbox(view: View) -> str | None:
+def inbox(clinic: Clinic) -> str | None:
     """Gives the id of a patient whom the user clicked."""
-    every = alerts.alerts_of(view.actor, view.dataset)
+    every = alerts.alerts_of(clinic.actor, clinic.dataset)
     if not every:
         st.info(
             "No alerts yet. When a new extract is added to this dataset, on the Upload page or with `ckd update`, "
-            "patients who reach or come near a higher tier are listed here for their provider.",
+            "patients with something new or worse are listed here for their provider.",
             icon=":material/notifications:",
         )
         return None
-    key = f"inbox:{view.dataset.name}"
+    key = f"inbox:{clinic.dataset.name}"
     filters = st.container(horizontal=True, vertical_alignment="bottom")
     providers = sorted({alert.provider for alert in every})
     provider = filters.selectbox("Inbox of", providers, None, key=f"{key}:of", placeholder="All providers", width=260)
@@ -42,6 +43,7 @@ def inbox(view: View) -> str | None:
     rows_key = f"{key}:{hash(tuple((alert.id, alert.state) for alert in shown))}"
     picked = st.dataframe(
         pd.DataFrame(map(_row, shown)),
+        column_config={"Alert": st.column_config.TextColumn(width=470)},
         hide_index=True,
         key=rows_key,
         on_select="rerun",
@@ -53,27 +55,30 @@ def inbox(view: View) -> str | None:
         for mark in (AlertState.SEEN, AlertState.DONE):
             st.button(
                 f"Mark as {mark}",
-                disabled=not ticked or not view.actor.may(Permission.REVIEW),
+                disabled=not ticked or not clinic.actor.may(Permission.REVIEW),
                 on_click=_mark,
-                args=(view, ticked, mark),
+                args=(clinic, ticked, mark),
             )
         st.caption(f"Alerts: {len(found):,}. Tick some to mark them, or click one to open its patient.")
     return shown[picked.cells[0][0]].patient_id if picked.cells else None
 
 
-def _mark(view: View, ticked: list[int], mark: AlertState) -> None:
+def _mark(clinic: Clinic, ticked: list[int], mark: AlertState) -> None:
     with refusal_as_toast():
-        alerts.mark_alerts(view.actor, view.dataset, ticked, mark)
+        alerts.mark_alerts(clinic.actor, clinic.dataset, ticked, mark)
 
 
 def _row(alert: Alert) -> dict[str, str]:
+    said = alert.action
+    if alert.risk is not None:
+        before = "" if alert.earlier_risk is None else f"from {percent(alert.earlier_risk)} "
+        tier = f"{alert.tier} tier" if alert.reached else f"near {alert.tier}"
+        said = f"Risk of {alert.question} rose {before}to {percent(alert.risk)}: {tier}"
     return {
+        "When": (alert.urgency or "").capitalize(),
         "Patient": alert.patient_id,
-        "Alert": f"{'Reached' if alert.reached else 'Near'} {alert.tier}",
-        "Risk": percent(alert.risk),
-        "Before": "Not scored" if alert.earlier_risk is None else percent(alert.earlier_risk),
-        "Risk of": alert.question,
+        "Alert": said or "",
         "Provider": alert.provider,
-        "Raised": f"{alert.created.astimezone():%Y-%m-%d}",
+        "Raised": day_text(alert.created.astimezone()),
         "State": f"Closed: {alert.closed_because}" if alert.closed_because else alert.state.capitalize(),
     }

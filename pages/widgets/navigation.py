@@ -61,8 +61,8 @@ def link(name: str, label: str) -> None:
     st.page_link(_page(name), label=label, icon=f":material/{_PAGES[name][1]}:")
 
 
-def go_to(name: str) -> NoReturn:
-    st.switch_page(_page(name))
+def go_to(name: str, query: dict[str, str] | None = None) -> NoReturn:
+    st.switch_page(_page(name), query_params=query)
 
 
 def _page(name: str, offered: bool = True) -> st.Page:

@@ -5,22 +5,22 @@ from datetime import date, timedelta
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.scoring.view import View
+from ckd_core.scoring.care import Clinic
 from ckd_core.workflows.clinic import reviews
 from ckd_core.workflows.clinic.reviews import Review, ReviewState
 from pages.widgets.text import plain, refusal_as_toast
 
 
-def review_button(view: View, patient_id: str, earlier: list[Review]) -> None:
-    key = f"review:{view.dataset.name}:{patient_id}:{len(earlier)}"
+def review_button(clinic: Clinic, patient_id: str, earlier: list[Review]) -> None:
+    key = f"review:{clinic.dataset.name}:{patient_id}:{len(earlier)}"
     with st.popover(earlier[0].state.label if earlier else "Review", icon=":material/task_alt:"):
         for review in earlier[:5]:
             until = f" until {review.until}" if review.until else ""
             st.caption(
                 plain(f"{review.state.label}{until}, {review.created:%d %b %Y}, by {review.actor}. {review.note}")
             )
-        if not view.actor.may(Permission.REVIEW):
-            st.write(view.actor.why_not(Permission.REVIEW))
+        if not clinic.actor.may(Permission.REVIEW):
+            st.write(clinic.actor.why_not(Permission.REVIEW))
             return
         state = st.radio(
             "Mark as", list(ReviewState), format_func=lambda state: state.label, horizontal=True, key=f"{key}:state"
@@ -29,11 +29,11 @@ def review_button(view: View, patient_id: str, earlier: list[Review]) -> None:
             tomorrow = date.today() + timedelta(1)
             st.date_input("Until", tomorrow + timedelta(89), min_value=tomorrow, key=f"{key}:until")
         st.text_area("Note", key=f"{key}:note", height=80)
-        st.button("Save the review", type="primary", on_click=_save, args=(view, patient_id, key))
+        st.button("Save the review", type="primary", on_click=_save, args=(clinic, patient_id, key))
 
 
-def _save(view: View, patient_id: str, key: str) -> None:
+def _save(clinic: Clinic, patient_id: str, key: str) -> None:
     """A callback runs before the page does, so moving straight on to the next patient cannot cut it short."""
     state, note, until = (st.session_state.get(f"{key}:{part}") for part in ("state", "note", "until"))
     with refusal_as_toast():
-        reviews.review_patient(view.actor, view.dataset, patient_id, ReviewState(str(state)), note or "", until)
+        reviews.review_patient(clinic.actor, clinic.dataset, patient_id, ReviewState(str(state)), note or "", until)

@@ -1,7 +1,7 @@
 """The dataset, model and horizon in use: chosen at the top of every page, and kept between pages."""
 
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Literal, NoReturn
 
 import streamlit as st
 
@@ -12,14 +12,16 @@ from ckd_core.clinical.kfre import REGIONS
 from ckd_core.errors import Refused
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
+from ckd_core.reports.clinic.worklist import NO_REGION
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring import catalogue
+from ckd_core.scoring.care import Clinic, open_clinic
 from ckd_core.scoring.in_service import ServiceStatus, service_status
-from ckd_core.scoring.preparing import Needed, prepare
+from ckd_core.scoring.preparing import Needed, prepare, prepare_clinic
 from ckd_core.scoring.view import View, open_view
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.jobs import jobs
-from pages.widgets import navigation
+from pages.widgets import navigation, place
 from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import inform, plain, warn
 
@@ -39,6 +41,8 @@ class PageChoice:
 
 
 def draw(actor: Actor, page: str) -> None:
+    if page in ("worklist", "patient"):
+        place.restore(actor)
     st.session_state.update(st.session_state.pop("wanted", {}))
     if message := st.session_state.pop("announcement", None):
         st.toast(plain(message), icon=":material/check_circle:")
@@ -112,6 +116,28 @@ def require_patients() -> tuple[Actor, Artefact]:
     return actor, dataset
 
 
+def require_clinic() -> Clinic:
+    """It needs no model: without one there are still actions."""
+    actor, dataset = require_patients()
+    clinic = open_clinic(actor, dataset, current().view)
+    with progress_bar() as progress:
+        prepare_clinic(clinic, progress)
+    return clinic
+
+
+def say_what_is_lacking(clinic: Clinic) -> None:
+    """A model that has been stopped, or a region that nobody has chosen."""
+    actor, dataset = clinic.actor, clinic.dataset
+    if stopped := _why_stopped(actor, dataset, service_status(actor, dataset, KIDNEY_FAILURE)):
+        warn(f"{stopped} The risks below are of {clinic.view.model.outcome}." if clinic.view else stopped)
+    if clinic.care.region is None and actor.may(Permission.SET_POLICY):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.caption(NO_REGION, width="content")
+            choose_region(actor, "collapsed")
+    elif clinic.care.region is None:
+        st.caption(f"{NO_REGION} An administrator can choose it.")
+
+
 def require_view(needed: Needed) -> View:
     actor, dataset = require_patients()
     view, stopped = current().view, None
@@ -124,7 +150,7 @@ def require_view(needed: Needed) -> View:
             prepare(view, needed, progress)
         return view
     if stopped:
-        warn(f"{stopped} Nobody is ranked, and no alerts are raised.")
+        warn(f"{stopped} There are no risks or tiers, but the worklist still has its actions.")
         navigation.link("calculator", "Assess one patient with the calculator")
         navigation.link("models", "Put a model in service")
         st.stop()
@@ -159,22 +185,23 @@ def _why_stopped(actor: Actor, dataset: Artefact, status: ServiceStatus) -> str 
     return f"No model is in service for {status.outcome}: {stopped} ({decision.reason})."
 
 
-def open_patient(view: View, patient_id: str) -> NoReturn:
-    """The choice belongs to this browser tab alone, and never appears in its address."""
-    st.session_state[f"patient:{view.dataset.name}"] = patient_id
-    navigation.go_to("patient")
+def open_patient(clinic: Clinic, patient_id: str) -> NoReturn:
+    st.session_state[f"patient:{clinic.dataset.name}"] = patient_id
+    navigation.go_to("patient", place.ticket(clinic.actor))
 
 
-def opened_patient(view: View) -> str:
-    patient_id: str | None = st.session_state.get(f"patient:{view.dataset.name}")
+def opened_patient(clinic: Clinic) -> str:
+    patient_id: str | None = st.session_state.get(f"patient:{clinic.dataset.name}")
     if patient_id is None:
         dead_end("No patient is open. Click one in the worklist.", "worklist", "Open the worklist")
     return patient_id
 
 
-def choose_region(actor: Actor) -> None:
+def choose_region(actor: Actor, label: Literal["visible", "collapsed"] = "visible") -> None:
     """For a site that has none yet. The Datasets page changes it, with a reason."""
-    if chosen := st.radio("KFRE region", list(REGIONS), None, REGIONS.__getitem__, horizontal=True):
+    if chosen := st.radio(
+        "KFRE region", list(REGIONS), None, REGIONS.__getitem__, horizontal=True, label_visibility=label
+    ):
         site.set_region(actor, chosen)
         st.rerun()
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import secrets
 import sys
 import tempfile
 import threading
@@ -10,15 +11,17 @@ import time
 import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 import streamlit as st
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from streamlit.errors import StreamlitSecretNotFoundError
 
@@ -28,7 +31,7 @@ from ckd_core.access.sign_ins import LOOPBACK, asking_for_credentials
 from ckd_core.cli.serve import OPEN_BROWSER
 from ckd_core.errors import Refused
 from ckd_core.workflows.jobs import jobs
-from pages.widgets import browsers, downloads
+from pages.widgets import browsers, downloads, place
 
 _HEALTH = "/_stcore/health"
 _UNREADABLE = "The sign-in file is not valid TOML. Check its quotation marks and brackets."
@@ -59,9 +62,22 @@ class _Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = None if scope["type"] == "lifespan" else await run_in_threadpool(_refusal, HTTPConnection(scope))
         answer: ASGIApp = self._app
+        if scope["type"] == "http" and place.BROWSER_COOKIE not in HTTPConnection(scope).cookies:
+            send = partial(_naming_the_browser, send)
         if refusal:
             answer = WebSocketClose(1008) if scope["type"] == "websocket" else PlainTextResponse(refusal, 403)
         await answer(scope, receive, send)
+
+
+async def _naming_the_browser(send: Send, message: Message) -> None:
+    """The name opens nothing. It only lets a reloaded page find its place, and goes when the browser closes."""
+    if message["type"] == "http.response.start":
+        headers = MutableHeaders(scope=message)
+        if headers.get("content-type", "").startswith("text/html"):
+            headers.append(
+                "set-cookie", f"{place.BROWSER_COOKIE}={secrets.token_hex(16)}; Path=/; HttpOnly; SameSite=Lax"
+            )
+    await send(message)
 
 
 def _refusal(connection: HTTPConnection) -> str | None:

@@ -70,7 +70,9 @@ def cards(row: Sequence[Card]) -> None:
     def drawn(card: Card) -> str:
         style = f' style="--colour:{card.colour}"' if card.colour else ""
         lines = "".join(f'<div class="card-line">{escape(line)}</div>' for line in card.lines)
-        figure = f'<div class="card-figure">{escape(card.figure)} <small>{escape(card.unit)}</small></div>'
+        figure = (
+            card.figure and f'<div class="card-figure">{escape(card.figure)} <small>{escape(card.unit)}</small></div>'
+        )
         title = f'<div class="card-title">{escape(card.title)}</div>'
         return f'<div class="card"{style}>{card.picture}{title}{figure}{lines}</div>'
 

@@ -1,95 +1,131 @@
 """The worklist's view, search, filters and order, kept while the clinician goes to a patient and back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import streamlit as st
 
-from ckd_core.care.findings import RULES
+from ckd_core.care.rules import Urgency
 from ckd_core.clinical.staging import G_CATEGORIES
-from ckd_core.scoring.in_service import current_policy
-from ckd_core.scoring.view import View
+from ckd_core.scoring.care import Clinic
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.clinic.reviews import ReviewState
-from ckd_core.workflows.clinic.worklist import NOT_SCORED, TO_REVIEW, Filters, Listed
+from ckd_core.workflows.clinic.worklist import UNMARKED, Filters, Listed, SortOrder, Worklist
 
-_LEFT_OUT = (Listed.OTHER_REFERRALS, Listed.NOT_SCORED, Listed.UNDER_NEPHROLOGY)
+_VIEW, _PAGE, _ORDER = "worklist:view", "worklist:page", "worklist:order"
+_ORDER_OF_COLUMN = {
+    "Id": SortOrder.ID,
+    "Name": SortOrder.NAME,
+    "Age": SortOrder.OLDEST,
+    "eGFR": SortOrder.EGFR,
+    "Risk": SortOrder.RISK,
+}
 _MEANINGS = {
-    Listed.ATTENTION: "The top tier, and anyone with heavy albuminuria or an eGFR under 30, unless under nephrology.",
-    Listed.OTHER_REFERRALS: "Below the top tier, but at a five-year risk at which KDIGO allows referral.",
-    Listed.UNDER_NEPHROLOGY: "They would need attention, but a nephrologist already sees them.",
-    Listed.NEW_IN_TOP: "In the top tier now, and not at the last scoring.",
-    Listed.NEAR_CUTOFF: "Their risk is at least four fifths of the next tier's cutoff.",
-    Listed.RAPID_DECLINE: "Their eGFR is falling by more than 5 a year.",
-    Listed.UNDIAGNOSED: "Abnormal results 90 days apart, and no CKD code.",
-    Listed.SCREENING: "They have a risk factor for CKD, and lack an eGFR or an ACR.",
-    Listed.NOT_SCORED: "The model gives them no risk, which does not mean low risk.",
-    Listed.EVERYONE: "",
+    Listed.ALL_ACTIONS: "Everyone with an open action.",
+    Listed.ASSESS: "See or telephone the patient, or their unit.",
+    Listed.REFER: "Refer to nephrology, or refer again.",
+    Listed.PLAN: "Plan dialysis, a transplant or conservative care.",
+    Listed.DRUG: "Stop, pause or check the dose of a drug.",
+    Listed.TREAT: "Start or step up a protective treatment.",
+    Listed.TEST: "Order or repeat a test.",
+    Listed.CODE: "Record the diagnosis.",
+    Listed.NEEDS_ACR: "A urine ACR is missing, due or to be confirmed.",
+    Listed.NO_CKD: "No abnormal result or diagnosis, and no ACR due. Some may never have been tested.",
+    Listed.EVERYONE: "Every living patient.",
 }
 
 
-def worklist_filters(view: View, counts: Mapping[Listed, int]) -> Filters:
-    def several(label: str, options: Sequence[str], name: Callable[[str], str] = str) -> tuple[str, ...]:
+def urgent_counts(listed: Worklist) -> None:
+    counts = (
+        f'<span class="urgency {each.word}">{each.word.capitalize()}: {listed.waiting[each]:,}</span>'
+        for each in (Urgency.TODAY, Urgency.SOON, Urgency.ROUTINE)
+    )
+    st.html(f'<div class="urgencies">{"".join(counts)}</div>', width="content")
+
+
+def worklist_filters(clinic: Clinic) -> Filters:
+    def several(label: str, options: Sequence[Any]) -> tuple[Any, ...]:
         if not options:
             return ()
-        key = f"filter:{view.dataset.name}:{label}"
+        key = f"worklist:{clinic.dataset.name}:{label}"
         st.session_state[key] = [each for each in st.session_state.get(key, ()) if each in options]
-        return tuple(
-            st.multiselect(label, options, format_func=name, key=key, placeholder="Any", persist_state="session")
-        )
+        return tuple(st.multiselect(label, options, key=key, placeholder="Any", persist_state="session"))
 
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        if st.session_state.get("listed") not in counts:
-            st.session_state["listed"] = Listed.ATTENTION
-        listed = st.selectbox(
-            "View",
-            list(counts),
-            format_func=lambda each: f"{each} ({counts[each]:,})",
-            key="listed",
-            width=300,
+    orders = worklist.orders(clinic)
+    if st.session_state.get(_ORDER) not in orders:
+        st.session_state[_ORDER] = SortOrder.URGENCY
+    st.session_state.setdefault("worklist:hide", True)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        search = st.text_input(
+            "Search by id or name",
+            key="worklist:search",
+            placeholder="Id or name",
+            icon=":material/search:",
+            label_visibility="collapsed",
+            width=190,
             persist_state="session",
         )
-        search = st.text_input(
-            "Search by id or name", key="search", icon=":material/search:", width=210, persist_state="session"
+        order = st.selectbox(
+            "Sort by", orders, key=_ORDER, label_visibility="collapsed", width=190, persist_state="session"
         )
         more = st.popover("Filters", icon=":material/filter_list:")
-        hide_reviewed = st.checkbox("Hide reviewed", True, key="hide-reviewed", persist_state="session")
+        hide_marked = st.checkbox("Hide marked", key="worklist:hide", persist_state="session")
         said = st.empty()
     with more:
-        filters = Filters(
-            listed,
-            search.strip(),
-            several("Provider", worklist.choices(view, "provider")),
-            several("Clinic", worklist.choices(view, "clinic")),
-            several("Tier", [*reversed(current_policy(view).cutoffs.names), NOT_SCORED]),
+        chosen = [
+            several("When", [each.word.capitalize() for each in reversed(Urgency)]),
+            several("Provider", worklist.choices(clinic.care.source, "provider")),
+            several("Clinic", worklist.choices(clinic.care.source, "clinic")),
+            several("Tier", worklist.tier_names(clinic) if clinic.view else ()),
             several("Stage", G_CATEGORIES),
-            several("Care gap", list(RULES), lambda rule: RULES[rule].title),
-            several("Review state", [TO_REVIEW, *(state.label for state in ReviewState)]),
-        )
-    gaps = [RULES[rule].title for rule in filters.gaps]
-    applied = [*filters.providers, *filters.clinics, *filters.tiers, *filters.stages, *gaps, *filters.reviews]
-    if applied and not filters.search:
-        said.text("Only: " + ", ".join(applied))
-    return replace(filters, reviews=(TO_REVIEW,)) if hide_reviewed and not filters.reviews else filters
+            several("Mark", [UNMARKED, *(state.label for state in ReviewState)]),
+        ]
+    if any(chosen) and not search.strip():
+        said.text("Only: " + ", ".join(value for values in chosen for value in values))
+    urgencies = tuple(Urgency[word.upper()] for word in chosen[0])
+    listed = Listed(st.session_state.setdefault(_VIEW, Listed.ALL_ACTIONS))
+    return Filters(listed, search.strip(), order, hide_marked, urgencies, *chosen[1:])
 
 
-def what_is_listed(filters: Filters, counts: Mapping[Listed, int], shown: int) -> str:
-    """The first view also says whom it leaves out, so that nobody takes it for the whole answer."""
-    if filters.search:
-        return f"{shown:,} shown, from everyone; click one to open."
-    hidden = counts[filters.listed] - shown
-    said = f"{shown:,} shown ({hidden:,} reviewed or filtered out)" if hidden else f"{shown:,} shown"
-    said += f"; click one to open. {_MEANINGS[filters.listed]}"
-    left_out = [f"{listed.lower()} ({counts[listed]:,})" for listed in _LEFT_OUT if counts.get(listed)]
-    return f"{said} See also: {', '.join(left_out)}." if left_out and filters.listed is Listed.ATTENTION else said
+def views(listed: Worklist, chosen: Listed) -> None:
+    """A browser holds a choice by its label, so these are buttons: their counts can change under them."""
+    with st.container(horizontal=True, gap="xxsmall", key="views"):
+        for view, count in listed.counts.items():
+            if count or view in (chosen, Listed.ALL_ACTIONS):
+                st.button(
+                    f"{view} {count:,}",
+                    key=f"view:{view.name}",
+                    type="primary" if view is chosen else "secondary",
+                    on_click=st.session_state.update,
+                    args=({_VIEW: view},),
+                )
 
 
-def remember_list(view: View, patient_ids: Iterable[str]) -> None:
-    st.session_state["next-patient"] = view.dataset.id, dict(pairwise(patient_ids))
+def page_number(clinic: Clinic, filters: Filters, pages: int) -> int:
+    """Another list starts again at its first page."""
+    listing = f"{clinic.dataset.name} {filters}"
+    kept = st.session_state.get(_PAGE, 1) if st.session_state.get(f"{_PAGE}:of") == listing else 1
+    st.session_state.update({_PAGE: min(kept, pages), f"{_PAGE}:of": listing})
+    return int(st.pagination(pages, max_visible_pages=5, key=_PAGE, persist_state="session"))
 
 
-def next_on_list(view: View, patient_id: str) -> str | None:
+def sort_by_column(table_key: str) -> None:
+    """A click on a heading sorts the whole list by value, where the grid itself would sort one page by text."""
+    if columns := st.session_state[table_key].selection.columns:
+        st.session_state[_ORDER] = _ORDER_OF_COLUMN.get(columns[0], SortOrder.URGENCY)
+
+
+def what_is_listed(filters: Filters, shown: int) -> str:
+    whom = "Found among everyone." if filters.search else _MEANINGS[filters.listed]
+    return f"{shown:,} shown; click one to open. {whom}"
+
+
+def remember_list(clinic: Clinic, patient_ids: Iterable[str]) -> None:
+    st.session_state["next-patient"] = clinic.dataset.id, dict(pairwise(patient_ids))
+
+
+def next_on_list(clinic: Clinic, patient_id: str) -> str | None:
     """Who followed the patient on the page of the worklist that was last seen."""
     dataset_id, following = st.session_state.get("next-patient", (None, {}))
-    return following.get(patient_id) if dataset_id == view.dataset.id else None
+    return following.get(patient_id) if dataset_id == clinic.dataset.id else None

@@ -6,11 +6,11 @@ Every span is counted back from the patient's newest result, so the passing of t
 import pandas as pd
 
 from ckd_core.clinical.egfr import EgfrEquations
-from ckd_core.cohorts.conditions import ALBUMINURIA_LIMIT, SUSTAINED_DAYS
+from ckd_core.cohorts.conditions import ALBUMINURIA_LIMIT, SUSTAINED_DAYS, egfrs_by
 from ckd_core.cohorts.source import Source
+from ckd_core.features.history import SLOPE_DAYS
 from ckd_core.studies.horizons import DAYS_PER_YEAR
 
-SLOPE_DAYS = 1096
 _YEAR_DAYS = 395
 """Twelve months, and a yearly test that is a month late."""
 NOISE = 0.072
@@ -24,25 +24,26 @@ _NEW_DAYS = 30
 def egfr_course(source: Source, equations: EgfrEquations) -> pd.DataFrame:
     """By `place`. The table `courses` says whose series to read, and how.
 
-    Its columns are `place, person, newest_day, born, male, by_cystatin, visit_day, injury_from, injury_to`. A series is
+    Its columns are `place, person, newest_day, by_cystatin, visit_day, injury_from, injury_to`. A series is
     of outpatient results by one equation, without those of an injury that has passed.
     """
-    age = f"floor((day - born + 0.5) / {DAYS_PER_YEAR})"
-    from_creatinine = equations.creatinine.sql(creatinine="creatinine", age=age, male="male")
-    from_cystatin = equations.cystatin.sql(cystatin="cystatin", age=age, male="male")
     series = f"""
         WITH samples AS (
-            SELECT person, day, max(CASE WHEN measure = 'creatinine_mg_dl' THEN value END) AS creatinine,
-                max(CASE WHEN measure = 'cystatin_mg_l' THEN value END) AS cystatin,
-                min(CASE WHEN measure = 'egfr' AND source <> 'creatinine' THEN value END) AS supplied,
-                coalesce(max(CASE WHEN measure = 'egfr' THEN bound END), 0) AS bound
-            FROM results WHERE measure IN ('egfr', 'creatinine_mg_dl', 'cystatin_mg_l') AND NOT inpatient
-            GROUP BY person, day
+            SELECT person, day, min(CASE WHEN origin = 'creatinine' THEN value END) AS from_creatinine,
+                min(CASE WHEN origin = 'cystatin' THEN value END) AS from_cystatin,
+                min(CASE WHEN origin = 'supplied' THEN value END) AS supplied,
+                coalesce(max(CASE WHEN origin = 'supplied' THEN bound END), max(bound)) AS bound
+            FROM (
+                SELECT person, day, value, bound, inpatient, 'supplied' AS origin FROM results
+                WHERE measure = 'egfr' AND source <> 'creatinine'
+                UNION ALL SELECT person, day, value, bound, inpatient, 'creatinine' FROM {egfrs_by(equations.creatinine)}
+                UNION ALL SELECT person, day, value, bound, inpatient, 'cystatin' FROM {egfrs_by(equations.cystatin)}
+            ) AS egfrs WHERE NOT inpatient GROUP BY person, day
         ), series AS (
             SELECT * FROM (
                 SELECT place, day, bound, newest_day, visit_day, newest_day - day AS ago,
                     CAST(day - newest_day AS DOUBLE) / {DAYS_PER_YEAR} AS years,
-                    CASE WHEN by_cystatin THEN {from_cystatin} ELSE coalesce(supplied, {from_creatinine}) END AS value
+                    CASE WHEN by_cystatin THEN from_cystatin ELSE coalesce(supplied, from_creatinine) END AS value
                 FROM samples JOIN courses USING (person)
                 WHERE day <= newest_day AND day NOT BETWEEN injury_from AND injury_to
             ) AS estimated WHERE value IS NOT NULL
@@ -130,7 +131,8 @@ def _falls(series: str) -> str:
 def earlier_results(source: Source) -> pd.DataFrame:
     """By `place` of the table `cohort`: the potassium and the ACR before the newest, and for how long ACR has been raised."""
     raised = f"value >= {ALBUMINURIA_LIMIT} AND bound >= 0"
-    return source.query(f"""
+    return (
+        source.query(f"""
         WITH tests AS (
             SELECT place, measure, day, value, inpatient, max(day) OVER (PARTITION BY place, measure) AS last_day,
                 max(CASE WHEN NOT ({raised}) THEN day END) OVER (PARTITION BY place, measure) AS normal_day
@@ -147,4 +149,7 @@ def earlier_results(source: Source) -> pd.DataFrame:
                 AS acr_before_mg_g,
             max(CASE WHEN measure = 'acr_mg_g' AND day > coalesce(normal_day, day - 1) THEN last_day - day END)
                 AS acr_raised_for
-        FROM tests GROUP BY place""").set_index("place").astype(float)
+        FROM tests GROUP BY place""")
+        .set_index("place")
+        .astype(float)
+    )

@@ -16,7 +16,11 @@ from ckd_core.statistics.arrays import IntArray
 
 Columns = dict[str, np.ndarray]
 
-_DETAILS = {"egfr": ("bound", "source", "inpatient"), "acr": ("bound", "source", "given_unit"), "creatinine": ("given_unit",)}
+_DETAILS = {
+    "egfr": ("bound", "source", "inpatient"),
+    "acr": ("bound", "source", "given_unit"),
+    "creatinine": ("given_unit",),
+}
 # DuckDB's arg_max passes over a NULL, and would give an older result's unit.
 _TEXTS = {"given_unit": "coalesce(given_unit, '')"}
 _RAS_BLOCKERS = ("ace_inhibitor", "arb", "renin_inhibitor")
@@ -36,7 +40,9 @@ def newest_results(source: Source, patients: int) -> pd.DataFrame:
     picked = []
     for name, result in RESULTS.items():
         if source.contents.measures.get(result.column):
-            rank = f"day + {result.worse} * value / 1e6 - CASE WHEN source = 'dipstick' THEN {RESULT_AGE_DAYS} ELSE 0 END"
+            rank = (
+                f"day + {result.worse} * value / 1e6 - CASE WHEN source = 'dipstick' THEN {RESULT_AGE_DAYS} ELSE 0 END"
+            )
             parts = {result.column: "value", f"{name}_days": "CAST(cutoff - day AS FLOAT)"}
             parts |= {f"{name}_{each}": _TEXTS.get(each, each) for each in _DETAILS.get(name, ())}
             picked += [

@@ -26,8 +26,19 @@ from ckd_core.statistics.arrays import FloatArray
 
 _WHO = ("patient_id", "name", "provider", "clinic")
 _FROM_A_TABLE = (
-    *(*_WHO, *VARIABLES, *CODED, *DRUGS, "urine_blood", "on_krt", "dialysis", "under_nephrology", "unusable_reason"),
-    *("egfr_source", "egfr_typed", "acr_source", "acr_unit", "acr_typed"),
+    *(
+        *_WHO,
+        *VARIABLES,
+        *CODED,
+        *DRUGS,
+        "urine_blood",
+        "ras_combined",
+        "on_krt",
+        "dialysis",
+        "under_nephrology",
+        "unusable_reason",
+    ),
+    *("egfr_source", "egfr_typed", "acr_source", "acr_unit", "acr_typed", "creatinine_unit"),
 )
 _SAME_SAMPLE_DAYS = 7
 # Dialysis soon after a transplant is for a graft that is slow to start.
@@ -114,7 +125,9 @@ def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, 
     """By the region's equations: from creatinine and cystatin C where they are of one week, else from the newer."""
     male, supplied = numbers(state, "male"), numbers(state, "egfr")
     creatinine, cystatin = numbers(state, "creatinine_mg_dl"), numbers(state, "cystatin_mg_l")
-    egfr_days, creatinine_days, cystatin_days = (numbers(state, f"{each}_days") for each in ("egfr", "creatinine", "cystatin"))
+    egfr_days, creatinine_days, cystatin_days = (
+        numbers(state, f"{each}_days") for each in ("egfr", "creatinine", "cystatin")
+    )
     sources = _texts(state, "egfr_source").to_numpy(object)
     newer_by = np.nan_to_num(egfr_days - cystatin_days)
     one_sample = (np.abs(newer_by) <= _SAME_SAMPLE_DAYS) & (np.nan_to_num(egfr_days - creatinine_days) == 0)
@@ -179,8 +192,6 @@ def _course(
         "place": np.arange(len(state), dtype=np.int32),
         "person": np.arange(len(state), dtype=np.int32),
         "newest_day": day_of("egfr_in_series_days"),
-        "born": source.lives["born"].fillna(-_NO_DAY).to_numpy(np.int32),
-        "male": state["male"].fillna(-1).to_numpy(np.int32),
         "by_cystatin": by_cystatin,
         "visit_day": day_of("nephrology_days"),
         "injury_from": day_of("injury_first_days", passed),

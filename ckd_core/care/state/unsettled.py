@@ -3,12 +3,16 @@
 Each query reads the table `cohort(place, person, cutoff)`, and gives rows by `place`.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.units import UMOL_L_PER_MG_DL
+from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.conditions import SUSTAINED_DAYS
-from ckd_core.cohorts.source import Source
+from ckd_core.cohorts.source import Source, day_numbers
+from ckd_core.cohorts.tallies import load_cohort
 
 INJURED = "Results are unstable: creatinine shows an acute kidney injury"
 PROBABLY_ON_DIALYSIS = "Probably on dialysis: results come from a dialysis unit"
@@ -97,9 +101,11 @@ def at_a_dialysis_unit(source: Source) -> pd.Index:
     )
 
 
-def why_no_equation(source: Source, patients: int) -> pd.Series:
-    """Why KFRE, which is for steady kidney function, does not hold for each patient; else None."""
-    reasons, injuries = np.full(patients, None, dtype=object), last_injuries(source)
+def without_unsettled(source: Source, cohort: Cohort) -> Cohort:
+    """Today's patients, with a reason for no risk for those to whom KFRE, which is for steady function, does not apply."""
+    patients = cohort.patients
+    load_cohort(source, patients["person"].to_numpy(), day_numbers(patients["index_date"]))
+    reasons, injuries = np.full(len(cohort), None, dtype=object), last_injuries(source)
     reasons[injuries.index[injuries["open"]]] = INJURED
     reasons[at_a_dialysis_unit(source)] = PROBABLY_ON_DIALYSIS
-    return pd.Series(reasons)
+    return replace(cohort, patients=patients.assign(unusable_reason=np.where(cohort.died, None, reasons)))

@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from ckd_core.charts.trajectory import g_bands
-from ckd_core.errors import Refused
 from ckd_core.features.history import History
 from ckd_core.reports.document import filled
 from ckd_core.studies.horizons import Horizon
@@ -33,8 +32,9 @@ class Referral:
     data_notes: tuple[str, ...]
     reasons: tuple[tuple[str, float], ...]
     """Each one's text and its contribution to the risk. The six largest are shown."""
-    actions: tuple[tuple[str, str, str], ...]
-    """Each one's title, advice with the patient's values, and source."""
+    actions: tuple[tuple[str, str, str, str], ...]
+    """Each one's urgency, text, advice and source."""
+    unchecked: str
     history: History | None
     note: str
 
@@ -117,8 +117,6 @@ def risk_assessment(
             "rationale": rationale.strip() or None,
         }
         predictions.append(_present(prediction))
-    if not predictions:
-        raise Refused("This patient was not scored, so there is no risk to export.")
     note = "Decision support: a model's estimate, for a clinician to judge."
     resource = {
         "resourceType": "RiskAssessment",

@@ -5,8 +5,8 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.findings import Findings
 from ckd_core.care.values import ESTIMATED_FROM
+from ckd_core.clinical.results import numbers
 from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.reports.wording import SYNTHETIC
 
@@ -48,17 +48,22 @@ def trust_section(is_equation: bool, synthetic: bool, checked: str = "", weak: p
 def weak_points(facts: pd.DataFrame, not_scored: pd.Series, on: date | None, is_equation: bool) -> pd.DataFrame:
     """How many of these patients have no risk, or one that needs a second look."""
     scored, reasons = facts[not_scored.isna()], not_scored.value_counts()
-    findings, given = Findings(scored, on), scored.reindex(columns=["acr_source", "egfr_typed", "acr_typed"])
+    given, dates = (
+        scored.reindex(columns=["acr_source", "egfr_typed", "acr_typed"]),
+        scored.filter(["egfr_date", "acr_date"]),
+    )
+    year_ago = pd.to_datetime(scored.get("index_date", on or pd.NaT)) - pd.Timedelta(days=365)
+    old = np.any([pd.to_datetime(dates[each]) < year_ago for each in dates], axis=0)
     why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(_REASONS_NAMED).items())
     if len(reasons) > _REASONS_NAMED:
         why += "; and others"
     points = {
         "Not scored": (reasons.sum(), f"This does not mean low risk. {why}."),
         "Aged 80 or more": (
-            np.sum(findings.holds("age >= 80") & is_equation),
+            np.sum((numbers(scored, "age") >= 80) & is_equation),
             "Many will die of something else first, so the risk shown is too high.",
         ),
-        "A result over a year old": (np.sum(findings.has_old_result), "Repeat the test before you act."),
+        "A result over a year old": (np.sum(old), "Repeat the test before you act."),
         "A result such as <3": (
             given[["egfr_typed", "acr_typed"]].notna().any(axis=1).sum(),
             "The risk is for the limit itself. A lower ACR would lower it; a lower eGFR would raise it.",

@@ -13,12 +13,14 @@ from ckd_core.ingest.cells import counted
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 NOT_THE_LABORATORY = "This list does not replace the laboratory's own calls about urgent results."
+NO_REGION = "This site has no region yet, so there is no KFRE, and referral is not checked in full."
 STALE_DAYS = 7
 _WHY_NO_RISK = {
     "Dialysis or transplant": "on_krt",
     "Unstable results": "unstable",
     "Under 18": "child",
     "No CKD on record": "unless any_sign_of_ckd",
+    "No eGFR for 2 years": "egfr_days > 730",
     "Needs an ACR": "egfr < 60 and missing acr",
     "Needs an eGFR": "missing egfr",
 }
@@ -67,7 +69,9 @@ def listed_patients(
     )
     if "acr_typed" in table:
         # `acr_mg_g` holds the limit of a result such as "<3", which must not pass for a measurement.
-        table["acr_source"] = ("reported as " + result_text("acr", patients)).where(table["acr_typed"].notna(), table["acr_source"])
+        table["acr_source"] = ("reported as " + result_text("acr", patients)).where(
+            table["acr_typed"].notna(), table["acr_source"]
+        )
     return table.round({"egfr_slope": 1, "acr_mg_g": 2})
 
 
@@ -85,9 +89,12 @@ def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
             "Id": patients["patient_id"],
             "Name": texts["name"].astype(object).map(lambda name: name if isinstance(name, str) else ""),
             "Age": texts["age"].map(lambda age: "" if pd.isna(age) else str(int(age))),
-            "Next action": patients["next_action"] + patients["others"].map(lambda count: f"  (+{count})" if count else ""),
+            "Next action": patients["next_action"]
+            + patients["others"].map(lambda count: f"  (+{count})" if count else ""),
             "eGFR": patients["egfr_text"],
-            "Risk": (patients["risk_text"] + " " + tiers).str.strip().where(patients["risk"].notna(), patients["not_scored_reason"]),
+            "Risk": (patients["risk_text"] + " " + tiers)
+            .str.strip()
+            .where(patients["risk"].notna(), patients["not_scored_reason"]),
             "Mark": patients["review"],
         }
     )

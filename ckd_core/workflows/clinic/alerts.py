@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import compress
 
 import numpy as np
@@ -32,6 +33,7 @@ from ckd_core.workspace.shelf import Artefact
 
 _MARKED_HAZARD_RATIO = 2
 _MARKED_POINTS = 0.15
+_REMEMBERED = timedelta(days=365)
 _Finder = Callable[[Actor, Artefact, Artefact], Iterator[News]]
 
 
@@ -118,7 +120,9 @@ def _comparable(actor: Actor, dataset: Artefact) -> bool:
 def _new_actions(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
     """One for each patient, with the most urgent. Whoever imports raises them for every clinic, and is shown none."""
     now, then = open_clinic(actor, version).care, open_clinic(actor, before).care
-    rows = np.flatnonzero(((now.column("urgency") >= Urgency.SOON) | now.column(ActionKind.REFER)) & now.column("real_id"))
+    rows = np.flatnonzero(
+        ((now.column("urgency") >= Urgency.SOON) | now.column(ActionKind.REFER)) & now.column("real_id")
+    )
     earlier, patients = rows_in(now.state, then.state)[rows], now.findings(rows)
     known = earlier >= 0
     was = then.findings(earlier[known]).facts.set_axis(rows[known]).reindex(rows)
@@ -131,7 +135,7 @@ def _new_actions(actor: Actor, before: Artefact, version: Artefact) -> Iterator[
 
 
 def _rises(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
-    """A higher tier, or a marked rise within the top one, beyond both the last version and the last such alert."""
+    """A higher tier, or a marked rise within the top one, beyond both the last version and the past year's last such alert."""
     earlier_alerts = alerts.listed(actor.workspace.database, version.name)
     told = {alert.patient_id for alert in earlier_alerts if alert.version == version.version}
     for view in views_in_service(actor, version):
@@ -142,7 +146,8 @@ def _rises(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
         now, then = open_clinic(actor, version).care, open_clinic(actor, before).care
         risk, policy, placement = now.risk(view.scoring, view.horizon), current_policy(view), placement_of(now.state)
         was = np.append(then.risk(last.scoring, view.horizon), np.nan)[rows_in(now.state, then.state)]
-        latest = {each.patient_id: each.risk for each in reversed(earlier_alerts) if each.question == view.question}
+        lately = (each for each in reversed(earlier_alerts) if version.created - each.created < _REMEMBERED)
+        latest = {each.patient_id: each.risk for each in lately if each.question == view.question}
         known = np.fmax(was, pd.Series(now.column("patient_id")).map(latest).to_numpy(float))
         tier, tier_known = policy.assign(risk, placement), policy.assign(known, placement)
         in_top = policy.flags(risk, placement)
@@ -176,7 +181,9 @@ def _who(care: Care, rows: IntArray) -> list[tuple[str, str]]:
 def _gone(actor: Actor, dataset: Artefact) -> dict[str, str]:
     """Who has died, or is on dialysis or transplanted and has nothing urgent open."""
     care = open_clinic(actor, dataset).care
-    patients = as_frame(care.state, columns=["patient_id", "died", "on_krt"]).reindex(columns=["patient_id", "died", "on_krt"])
+    patients = as_frame(care.state, columns=["patient_id", "died", "on_krt"]).reindex(
+        columns=["patient_id", "died", "on_krt"]
+    )
     failed = (patients["on_krt"] == 1) & (care.column("urgency") < Urgency.SOON)
     if contents(actor, dataset).outcome == KIDNEY_FAILURE:
         failed |= open_dataset(actor, dataset).baseline()["event"] == 1
@@ -185,7 +192,9 @@ def _gone(actor: Actor, dataset: Artefact) -> dict[str, str]:
 
 
 def _close(actor: Actor, dataset: Artefact) -> int:
-    waiting = [each for each in alerts.listed(actor.workspace.database, dataset.name) if each.state is not AlertState.DONE]
+    waiting = [
+        each for each in alerts.listed(actor.workspace.database, dataset.name) if each.state is not AlertState.DONE
+    ]
     gone = _gone(actor, dataset) if waiting else {}
     ending = [each for each in waiting if each.patient_id in gone]
     for reason in set(gone.values()):

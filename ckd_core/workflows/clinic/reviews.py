@@ -76,7 +76,9 @@ def marks_of(clinic: Clinic, patient_id: str | None = None) -> Marks:
         not _due(latest[each], alerted.get(each)) and _covers(latest[each], now)
         for each, now in zip(ids, _open_now(clinic.care, rows), strict=True)
     ]
-    return Marks(pd.Series([latest[each].state.label for each in ids], rows, object), rows[np.array(standing, dtype=bool)])
+    return Marks(
+        pd.Series([latest[each].state.label for each in ids], rows, object), rows[np.array(standing, dtype=bool)]
+    )
 
 
 def _open_now(care: Care, rows: IntArray) -> list[Covered]:

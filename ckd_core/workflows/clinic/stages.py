@@ -14,6 +14,10 @@ from ckd_core.workspace.models import read_stage_models
 from ckd_core.workspace.shelf import Artefact
 
 
+def has_stages(view: View, patient_id: str) -> bool:
+    return run_for(view) is not None and len(view.patients.rows_of([patient_id])) > 0
+
+
 def run_for(view: View) -> Artefact | None:
     """The chosen model's own run comes first. These models learnt from everyone, so they serve only for today."""
     if not view.source.dated or view.source != view.source.latest:

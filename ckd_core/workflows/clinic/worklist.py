@@ -10,17 +10,20 @@ import pyarrow.compute as pc
 
 from ckd_core.access.actors import Action, Permission
 from ckd_core.care.rules import RULES, ActionKind, Urgency
+from ckd_core.clinical.kfre import EQUATIONS
+from ckd_core.records.dataset import Dataset
 from ckd_core.reports.clinic.worklist import listed_patients
 from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.scoring.care import Care, Clinic, scored_rows
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.listing import Ranking
 from ckd_core.scoring.listing import SortOrder as SortOrder
-from ckd_core.scoring.populations import placement_of
+from ckd_core.scoring.sources import PatientSource
 from ckd_core.statistics.arrays import BoolArray, IntArray
 from ckd_core.tiers.site_policy import NOT_SCORED as NOT_SCORED
 from ckd_core.workflows.clinic import reviews
 from ckd_core.workspace.cache import cached
+from ckd_core.workspace.shelf import Artefact
 
 UNMARKED = "No mark"
 _EXPORTED_AT_ONCE = 100_000
@@ -62,6 +65,13 @@ class Filters:
     stages: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
 
+    @property
+    def kind(self) -> ActionKind | None:
+        """That of the actions in view, if they are of one."""
+        if self.search:
+            return None
+        return ActionKind.TEST if self.listed is Listed.NEEDS_ACR else ActionKind.__members__.get(self.listed.name)
+
 
 @dataclass(frozen=True, eq=False)
 class Worklist:
@@ -78,7 +88,9 @@ def open_worklist(clinic: Clinic, filters: Filters) -> Worklist:
     patients, marks, ranked = clinic.patients, reviews.marks_of(clinic), Ranking.of(clinic).rows(filters.order)
     unmarked = patients.visible.copy()
     unmarked[marks.covered] = False
-    wanted = _filtered(clinic, filters, marks) & (unmarked if filters.hide_marked and not filters.marks else patients.visible)
+    wanted = _filtered(clinic, filters, marks) & (
+        unmarked if filters.hide_marked and not filters.marks else patients.visible
+    )
     views = _views(clinic.care)
     if search := filters.search.strip():
         rows = ranked[patients.matching(search)[ranked]]
@@ -95,9 +107,13 @@ def open_worklist(clinic: Clinic, filters: Filters) -> Worklist:
     )
 
 
-def choices(clinic: Clinic, column: str) -> list[str]:
-    """The providers or clinics to filter by."""
-    return _choices(clinic.care, column)
+def choices(source: PatientSource, column: str) -> list[str]:
+    """The dataset's providers or clinics."""
+    return _choices(source.dataset, column)
+
+
+def orders(clinic: Clinic) -> list[SortOrder]:
+    return Ranking.of(clinic).orders
 
 
 def tier_names(clinic: Clinic) -> list[str]:
@@ -130,12 +146,17 @@ def export_workbook(clinic: Clinic, listed: Worklist) -> bytes:
 def _described(clinic: Clinic, rows: IntArray, marks: reviews.Marks, kind: ActionKind | None = None) -> pd.DataFrame:
     care, view, risk = clinic.care, clinic.view, Ranking.of(clinic).risk[rows]
     table = listed_patients(care.findings(rows), care.opened(rows), risk, model_reasons(clinic, rows), kind)
-    table = table.assign(risk=risk, risk_text="", tier=None, lowest_tier=False, review=marks.labels.reindex(rows).fillna(""))
+    table = table.assign(
+        risk=risk, risk_text="", tier=None, lowest_tier=False, review=marks.labels.reindex(rows).fillna("")
+    )
     if view:
         policy = current_policy(view)
         applied, tiers = policy.applied_to(table), policy.assign(risk, table)
         table = table.assign(
-            risk_text=["" if np.isnan(each) else cutoffs.percent(each) for each, (cutoffs, _) in zip(risk, applied, strict=True)],
+            risk_text=[
+                "" if np.isnan(each) else cutoffs.percent(each)
+                for each, (cutoffs, _) in zip(risk, applied, strict=True)
+            ],
             tier=np.array([*policy.cutoffs.names, None])[tiers],
             lowest_tier=tiers == 0,
             policy=[label for _, label in applied],
@@ -150,6 +171,8 @@ def model_reasons(clinic: Clinic, rows: IntArray) -> np.ndarray:
     scored = scored_rows(clinic.view.scoring)[rows]
     reasons = np.full(len(rows), "Not enrolled, or not seen for two years", dtype=object)
     reasons[scored >= 0] = clinic.view.today.not_scored(scored[scored >= 0])
+    if clinic.view.model.candidate in EQUATIONS:
+        reasons[pd.notna(reasons) & (clinic.care.column("egfr")[rows] >= 60)] = "eGFR is 60 or more"
     return reasons
 
 
@@ -174,7 +197,9 @@ def _filtered(clinic: Clinic, filters: Filters, marks: reviews.Marks) -> BoolArr
 
 @cached
 def _views(care: Care) -> dict[Listed, BoolArray]:
-    needs_acr = np.any([np.asarray(care.found[f"rule:{rule.name}"]) for rule in RULES if rule.topic == "acr_test"], axis=0)
+    needs_acr = np.any(
+        [np.asarray(care.found[f"rule:{rule.name}"]) for rule in RULES if rule.topic == "acr_test"], axis=0
+    )
     return {
         Listed.ALL_ACTIONS: care.column("urgency") > Urgency.NONE,
         **{Listed[kind.name]: care.column(kind.value) for kind in ActionKind},
@@ -185,6 +210,5 @@ def _views(care: Care) -> dict[Listed, BoolArray]:
 
 
 @cached
-def _choices(care: Care, column: str) -> list[str]:
-    placement = placement_of(care.state)
-    return sorted(placement[column].dropna().unique()) if column in placement else []
+def _choices(dataset: Artefact, column: str) -> list[str]:
+    return sorted(Dataset(dataset.folder).placed(column)[column].unique())

@@ -18,6 +18,7 @@ from ckd_core.ingest.proposal import NO_ANSWERS, ROLE, Answers, KeptAnswers, Pro
 from ckd_core.ingest.report import read_answers
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.scoring.preparing import prepare_state
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.data.datasets import check_complete_through
 from ckd_core.workflows.data.names import checked_name
@@ -149,6 +150,7 @@ def import_dataset(
 
     dataset = actor.workspace.datasets.add(name, write)
     site.adopt_if_first(actor, dataset)
+    prepare_state(actor, dataset, progress)
     return dataset
 
 

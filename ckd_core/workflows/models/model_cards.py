@@ -10,8 +10,8 @@ from ckd_core.reports.models import model_card, runs
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import View
-from ckd_core.workflows.clinic import patients
 from ckd_core.workflows.models import performance
+from ckd_core.workflows.models.drivers import drivers_of
 from ckd_core.workflows.research.reporting import comparisons, evidence_of
 
 
@@ -45,7 +45,7 @@ def card_sections(view: View) -> list[Section]:
     participants = model_card.eligibility(study) if study else []
     if evidence.follow_up is not None:
         participants += runs.cohort_section(judged.cohort, view.model.horizons, disclosure).parts
-    drivers = patients.drivers(view) if judged.scored.any() else None
+    drivers = drivers_of(view) if judged.scored.any() else None
     found += [
         Section("Participants", participants or [Text("Every row of the table.")]),
         model_card.outcome_section(judged, study),

@@ -17,7 +17,7 @@ from ckd_core.records.dataset import Shape
 from ckd_core.reports.document import Section
 from ckd_core.reports.models import accuracy as analyses
 from ckd_core.reports.models.evidence import Evidence
-from ckd_core.scoring.care import equation_beside
+from ckd_core.scoring.care import equation_of
 from ckd_core.scoring.catalogue import ModelRef, card_of, find_model, load_model, models_for
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.populations import PastCohort
@@ -137,7 +137,7 @@ def _decision_curves(scoring: Scoring, evidence: Evidence, equation: ModelRef | 
 
 
 def _equation_beside(view: View) -> ModelRef | None:
-    name = equation_beside(view)
+    name = equation_of(view.actor, view.dataset)
     equation = find_model(view.actor, name) if name else None
     return equation if equation and _is_rival(view, equation) and not view.model.is_equation else None
 

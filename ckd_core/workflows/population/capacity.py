@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ckd_core.care.flags import RESULT_DETAILS, meets_referral_criterion
+from ckd_core.care.actions import CRITERIA_READ, referred_by_results
 from ckd_core.clinical.results import numbers
 from ckd_core.errors import Refused
 from ckd_core.scoring import changes
+from ckd_core.scoring.care import region_of
 from ckd_core.scoring.sources import QUARTER
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray, FloatArray
@@ -30,9 +31,9 @@ class _Risks:
 
 
 def referred(view: View, policy: Policy) -> BoolArray:
-    """Those not under nephrology who are in the top tier or meet a guideline's criterion, as on the worklist."""
+    """Those not under nephrology who are in the top tier or meet a guideline's criterion by eGFR or ACR."""
     top = policy.flags(view.today.risk(view.horizon), view.today.placement)
-    return np.asarray(_referable(view, None) & (top | _by_guideline(view.scoring)))
+    return np.asarray(_referable(view, None) & (top | _by_guideline(view, view.scoring)))
 
 
 def demand(view: View, scope: Scope, policy: Policy, with_guidelines: bool = True) -> Demand:
@@ -49,8 +50,8 @@ def cutoff_for_capacity(
     (certain,) = Queue.of(risks.now, risks.earlier, _LOOK_BACK_MONTHS, referable).demand(np.ones(1))
     if with_guidelines and certain.over(months) > places_a_month * months:
         raise Refused(
-            f"No cutoff fits: {certain.over(months):,.0f} patients meet a guideline's criterion (eGFR under 30, or "
-            f"heavy albuminuria) whatever their risk, and you have {places_a_month * months:,.0f} places. "
+            f"No cutoff fits: {certain.over(months):,.0f} patients meet a guideline's criterion by their eGFR "
+            f"or ACR, whatever their risk, and you have {places_a_month * months:,.0f} places. "
             "Allow more places or months, or give the places to the highest risks first."
         )
     queue = Queue.of(risks.now, risks.earlier, _LOOK_BACK_MONTHS, referable & governed)
@@ -82,16 +83,20 @@ def workload(view: View, before: Policy, after: Policy) -> pd.DataFrame | None:
 
 
 @cached
-def _by_guideline(scoring: Scoring) -> BoolArray:
-    return meets_referral_criterion(scoring.today.frame(RESULT_DETAILS), None)
+def _met(scoring: Scoring, region: str | None) -> BoolArray:
+    return referred_by_results(scoring.today.frame(CRITERIA_READ), region)
+
+
+def _by_guideline(view: View, scoring: Scoring) -> BoolArray:
+    return _met(scoring, region_of(view.actor, view.dataset))
 
 
 def _risks(view: View, with_guidelines: bool) -> _Risks:
     """A quarter ago whenever the last extract came, so that new entrants are a rate."""
-    now = np.where(_by_guideline(view.scoring) & with_guidelines, 1.0, view.today.risk(view.horizon))
+    now = np.where(_by_guideline(view, view.scoring) & with_guidelines, 1.0, view.today.risk(view.horizon))
     if (earlier := changes.quarter_earlier(view.scoring)) is None:
         return _Risks(now, None)
-    met = np.append(_by_guideline(earlier.then), False)[earlier.rows]
+    met = np.append(_by_guideline(view, earlier.then), False)[earlier.rows]
     return _Risks(now, np.where(met & with_guidelines, 1.0, earlier.risk(view.horizon)))
 
 

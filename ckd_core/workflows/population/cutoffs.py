@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Permission
-from ckd_core.care.flags import RESULT_DETAILS, meets_referral_criterion
+from ckd_core.care.actions import CRITERIA_READ, referred_by_results
 from ckd_core.clinical.staging import kdigo_counts
 from ckd_core.errors import Refused
 from ckd_core.evaluation.characteristics import characteristics
 from ckd_core.evaluation.subgroups import AGE, NOT_RECORDED, strata
+from ckd_core.scoring.care import region_of
 from ckd_core.scoring.in_service import current_policy, subject_of
 from ckd_core.scoring.populations import ScoredPatients
 from ckd_core.scoring.view import Scoring, View
@@ -99,7 +100,7 @@ def misses(view: View, cutoffs: Cutoffs) -> Misses:
     # A profile of a handful would show their results to someone who may not see patients.
     if min(missed.sum(), caught.sum()) >= LEAST_EVENTS:
         profile = characteristics(patients, {"Missed": missed, "Caught": caught})
-    by_criterion = missed & meets_referral_criterion(patients, None)
+    by_criterion = missed & referred_by_results(patients.filter(CRITERIA_READ), region_of(view.actor, view.dataset))
     return Misses(int(missed.sum()), int(by_criterion.sum()), int(np.isnan(risk).sum()), profile)
 
 

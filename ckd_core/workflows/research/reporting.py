@@ -24,7 +24,7 @@ from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows.clinic import patients
+from ckd_core.workflows.models.drivers import drivers_of
 from ckd_core.workflows.models.performance import evaluation_view
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workspace.cache import cached
@@ -94,7 +94,7 @@ def run_report(view: View, disclosure: Disclosure = EXACT) -> list[Section]:
     report = [
         Section("The question", (*about, scope, *notes)),
         cohort,
-        runs.features_section(card.feature_steps, patients.drivers(view), exported),
+        runs.features_section(card.feature_steps, drivers_of(view), exported),
         compared,
         subgroups,
         tiers,

@@ -65,7 +65,9 @@ def find_person(actor: Actor, number_or_email: str) -> Person:
 
 def known_clinics(actor: Actor) -> list[str]:
     actor.require(Permission.MANAGE_PEOPLE)
-    found = {name for each in list_datasets(actor) for name in open_dataset(actor, each).clinics()["clinic"].unique()}
+    found = {
+        name for each in list_datasets(actor) for name in open_dataset(actor, each).placed("clinic")["clinic"].unique()
+    }
     return sorted(filter(None, found))
 
 

@@ -16,7 +16,13 @@ down_revision = "0005"
 
 def upgrade() -> None:
     with op.batch_alter_table("alerts") as alerts:
-        for name, kind in {"question": AnyText, "tier": AnyText, "model": AnyText, "reached": Boolean, "risk": Float}.items():
+        for name, kind in {
+            "question": AnyText,
+            "tier": AnyText,
+            "model": AnyText,
+            "reached": Boolean,
+            "risk": Float,
+        }.items():
             alerts.alter_column(name, existing_type=kind, nullable=True)
         alerts.add_column(Column("urgency", AnyText))
         alerts.add_column(Column("action", AnyText))

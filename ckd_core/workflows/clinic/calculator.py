@@ -1,0 +1,104 @@
+"""One patient who is typed in, and gets the actions and risks that a row of a table would."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from ckd_core.access import site
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.care import actions
+from ckd_core.care.assessment import Assessment
+from ckd_core.care.findings import Findings
+from ckd_core.care.state.patients import state_of_rows
+from ckd_core.clinical.egfr import equations_of
+from ckd_core.clinical.kfre import EQUATIONS
+from ckd_core.clinical.results import derive_acr, derive_egfr, numbers
+from ckd_core.clinical.units import PLAUSIBLE, UNITS, convert, is_plausible
+from ckd_core.cohorts.cohort import Cohort
+from ckd_core.errors import Refused
+from ckd_core.models.model import KFRE_HORIZONS, Predictions, predict
+from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.reports.clinic.worklist import why_no_risk
+from ckd_core.scoring.care import with_risks
+from ckd_core.scoring.catalogue import ModelRef, load_model
+from ckd_core.scoring.in_service import policy_for
+from ckd_core.terminology.labs import LABS
+from ckd_core.workflows.clinic.patients import model_risks
+from ckd_core.workspace.shelf import Artefact
+
+CONDITIONS = {
+    "dialysis": "On dialysis",
+    "transplant": "Kidney transplant",
+    "under_nephrology": "Under a kidney team",
+    "ckd_coded": "Diagnosed with CKD",
+    "pregnancy": "Pregnant",
+    "frail": "Frail",
+    "palliative": "Palliative care",
+    "haematuria_coded": "Blood in the urine",
+    "hereditary": "Hereditary kidney disease",
+    "renal_artery_stenosis": "Renal artery stenosis",
+    "type_1_diabetes": "Type 1 diabetes",
+}
+"""Flags of the patient state that can be given beside `records.baseline`'s variables and the rules' drugs."""
+
+
+@dataclass(frozen=True)
+class TypedValue:
+    """A value as typed; without a unit it is in the stored one."""
+
+    value: float
+    unit: str | None = None
+
+
+def calculate(
+    actor: Actor, model: ModelRef | None, entries: Mapping[str, TypedValue], dataset: Artefact | None
+) -> tuple[Assessment, Predictions | None]:
+    """Tiers are by the dataset's policy, else the default. The rules are those of `region_for`."""
+    actor.require(Permission.SEE_DEMO)
+    patient, region = _patient(entries), region_for(actor, model)
+    predictions, risks = predict(load_model(model), Cohort(patient)) if model else None, {}
+    for horizon in KFRE_HORIZONS:
+        if region:
+            risks[f"kfre_{horizon.key}"] = EQUATIONS[site.equation_of(region)].risk(patient, horizon.months)
+        if model and predictions and model.outcome == KIDNEY_FAILURE and horizon in model.horizons:
+            risks[f"model_{horizon.key}"] = predictions.risk(horizon)
+    state = with_risks(state_of_rows(patient, None, equations_of(region)), region, risks)
+    state = Findings(state.facts.join(actions.stages(state)), region)
+    reason = predictions.not_scored[0] if predictions else "No model is chosen"
+    found = Assessment(state, actions.care_plan(state), bool(model and model.synthetic), None, None)
+    if model is None or predictions is None or reason or found.holds("no_risk"):
+        return replace(found, not_scored=why_no_risk(state, np.array([reason]))[0]), predictions
+    policy_at = partial(policy_for, actor, model, dataset=dataset)
+    return replace(found, scored=model_risks(predictions, model, model.horizons[-1], policy_at)), predictions
+
+
+def region_for(actor: Actor, model: ModelRef | None) -> str | None:
+    """That of the chosen form of KFRE, else the site's."""
+    return EQUATIONS[model.candidate].region if model and model.candidate in EQUATIONS else site.region(actor)
+
+
+def _patient(entries: Mapping[str, TypedValue]) -> pd.DataFrame:
+    patient = pd.DataFrame({"patient_id": [""]})
+    for name, entry in entries.items():
+        values = np.array([float(entry.value)])
+        patient[name] = convert(name, values, entry.unit) if entry.unit else values
+        if not is_plausible(name, numbers(patient, name))[0]:
+            unit = entry.unit or next(iter(UNITS[name]))
+            low, high = UNITS[name][unit].undo(np.array(PLAUSIBLE[name], dtype=float))
+            label = LABS[name].label if name in LABS else name.capitalize()
+            raise Refused(
+                f"{label} must be from {round(low, 1):,g} to {round(high, 1):,g} {unit}. Check the value and its unit."
+            )
+    for column, name in (("acr_unit", "acr_mg_g"), ("creatinine_unit", "creatinine_mg_dl")):
+        if name in entries:
+            patient[column] = entries[name].unit
+    for flag, members in (("on_krt", ("dialysis", "transplant")), ("acei_arb", ("ace_inhibitor", "arb"))):
+        if patient.filter(members).any(axis=None):
+            patient[flag] = 1.0
+    patient["ras_combined"] = patient.filter(("ace_inhibitor", "arb", "renin_inhibitor")).sum(axis=1) > 1
+    derive_egfr(patient)
+    derive_acr(patient)
+    return patient
