@@ -41,7 +41,7 @@ if tab == VOLUME and through and not held.own_calendars:
         held.last_date,
         disabled=not actor.may(Permission.MANAGE_DATA),
         width=200,
-        help="Today's patients are as of this day, and follow-up ends on it.",
+        help="Follow-up, and counts of claims and visits, end on this day. Later results still count.",
     )
     if corrected and corrected != through:
         set_complete_through(actor, dataset, corrected)

@@ -16,7 +16,7 @@ _MODELS = (
     "A name from ckd train, NAME/LEARNER, or an equation: kfre-4-uk, "
     "or kfre-4-, -6- or -8- with north-america or international."
 )
-AsOf = Annotated[datetime | None, date_option("For dated records. Default: the last day with complete data.")]
+AsOf = Annotated[datetime | None, date_option("For dated records. Default: the newest day on record.")]
 ModelName = Annotated[str, typer.Option("--model", help=_MODELS)]
 
 

@@ -90,7 +90,7 @@ def test_the_study_report_holds_every_analysis_and_needs_no_network(ckd, demo, t
         ("train demo --name x --horizon 15y", "so they lack 5.2"),
         ("train demo --name x --study nope", "no study"),
         ("train demo --name x --arm nope", "no arm"),
-        ("score demo --model kfre-4-uk --as-of 2022-12-01 --out {}/o.csv", "complete from"),
+        ("score demo --model kfre-4-uk --as-of 2023-01-01 --out {}/o.csv", "to 2022-12-31"),
     ],
 )
 def test_what_the_records_cannot_support_is_refused(command, cause, ckd, demo, tmp_path):
