@@ -104,7 +104,7 @@ def lab_shifts(dataset: Dataset, since: date, through: date) -> list[Shift]:
         pairs = connection.execute(
             """SELECT measure, arg_max(value, date) FILTER (date <= $1) AS before,
                 arg_max(value, date) FILTER (date > $1) AS now
-            FROM results WHERE bound = 0 AND value > 0 AND measure <> 'dipstick'
+            FROM results WHERE bound = 0 AND value > 0 AND measure NOT IN ('dipstick', 'urine_blood')
             GROUP BY measure, person HAVING before NOT NULL AND now NOT NULL""",
             [since],
         ).df()

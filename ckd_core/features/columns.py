@@ -36,7 +36,8 @@ def column_label(column: str) -> str:
 
 def default_predictors(cohort: Cohort) -> tuple[str, ...]:
     """The recognised clinical columns that one patient in ten has. Race and unrecognised columns must be picked."""
-    held = [name for name in VARIABLES if np.mean(~np.isnan(cohort.column(name))) >= _LEAST_SHARE_RECORDED]
+    usual = [name for name, variable in VARIABLES.items() if not variable.by_choice]
+    held = [name for name in usual if np.mean(~np.isnan(cohort.column(name))) >= _LEAST_SHARE_RECORDED]
     return tuple(name for name in held if _STANDS_IN_FOR.get(name) not in held)
 
 

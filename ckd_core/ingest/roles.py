@@ -6,7 +6,7 @@ from ckd_core.records.baseline import VARIABLES
 
 EXTRA = "extra"
 IGNORE = "ignore"
-KIDNEY_TESTS = ("egfr", "creatinine", "acr", "pcr", "dipstick")
+KIDNEY_TESTS = ("egfr", "creatinine", "cystatin_mg_l", "acr", "pcr", "dipstick", "potassium")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,9 @@ QUANTITIES = {
         {"hba1c_pct": "%", "hba1c_mmol_mol": "mmol/mol"},
         {"%": (4, 14), "mmol/mol": (22, 130)},
     ),
+    "weight": Quantity(
+        "Weight", "weight_kg", {"weight_kg": "kg", "weight_lb": "lb"}, {"kg": (45, 100), "lb": (130, 260)}
+    ),
     "followup": Quantity(
         "Follow-up",
         "followup_days",
@@ -73,7 +76,7 @@ CARE_FLAGS = {"on_krt": "Already on dialysis or transplanted", "under_nephrology
 OUTCOME_DATES = {
     "event_date": "Date of the outcome",
     "death_date": "Date of death",
-    "end_date": "Date that follow-up, a stay or enrolment ended",
+    "end_date": "Date that follow-up, a stay, enrolment or a drug ended",
 }
 CODE_ROLES = {
     "code": "Code or codes",
@@ -90,7 +93,9 @@ RECORD_ROLES = {
     "abnormal": "Lab result flagged as abnormal",
     "days_supply": "Days' supply of the drug",
     "cost": "Cost",
+    "status": "Whether the drug is still taken",
     "type": "Type of encounter",
+    "location": "Where the test was asked for",
     "start_date": "Date that enrolment began",
     "ingredient": "Ingredient, in a drug table",
     "atc": "ATC code, in a drug table",

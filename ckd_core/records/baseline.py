@@ -34,6 +34,8 @@ class Variable:
     label: str
     unit: str = ""
     yes_no: bool = False
+    by_choice: bool = False
+    """Whether it is a predictor only once the user picks it."""
 
 
 def _flag(name: str, label: str) -> Variable:
@@ -47,6 +49,7 @@ VARIABLES: dict[str, Variable] = {
         _flag("male", "Sex"),
         Variable("egfr", "eGFR", "mL/min/1.73 m²"),
         Variable("creatinine_mg_dl", "Creatinine", "mg/dL"),
+        Variable("cystatin_mg_l", "Cystatin C", "mg/L", by_choice=True),
         Variable("acr_mg_g", "Urine ACR", "mg/g"),
         Variable("pcr_mg_g", "Urine PCR", "mg/g"),
         # 0 negative, 1 trace, 2 for 1+, 3 for 2+, 4 for 3+ or more.
@@ -64,6 +67,7 @@ VARIABLES: dict[str, Variable] = {
         Variable("hba1c_pct", "HbA1c", "%"),
         Variable("systolic_bp", "Systolic blood pressure", "mmHg"),
         Variable("bmi", "Body mass index", "kg/m²"),
+        Variable("weight_kg", "Weight", "kg", by_choice=True),
         _flag("acei_arb", "On an ACE inhibitor or ARB"),
         _flag("sglt2_inhibitor", "On an SGLT2 inhibitor"),
         _flag("statin", "On a statin"),

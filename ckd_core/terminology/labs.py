@@ -1,4 +1,4 @@
-"""The tests and vital signs that are recognised, by LOINC code or by name.
+"""The tests and vital signs that are recognised, by LOINC or SNOMED CT code or by name.
 
 MIMIC-IV's go by item id, since its names are ambiguous: its creatinine may be of urine or of ascites.
 """
@@ -20,16 +20,18 @@ class Lab:
     unit: str
     normal: tuple[float, float]
     plausible: tuple[float, float]
+    worse: str
+    """Which of a day's results is kept: the `higher`, the `lower` or `either` extreme; '' for their mean."""
 
 
 _UNIT = re.compile(
     r"\b(ml ?/ ?min|(mg|g|[uµμm]mol|meq) ?/ ?(dl|l|g|mg|mmol|mol)|kg ?/ ?m[2²]|mm ?hg|kg|lbs?)\b"
-    r"|/? ?1[.,]73 ?(m[2²]|sq ?m)?|(mass|moles)/volume|serum ?/ ?plasma"
+    r"|/? ?1[.,]73 ?(m[2²]|sq ?m|square met(re|er)s?)?|per(?= 1[.,]73)|(mass|moles)/volume|serum ?/ ?plasma"
 )
 # Words that do not change which test is meant. Any other word does: "creatinine clearance", "ionised calcium".
 _FILLER = re.compile(
     r"serum|plasma|whole|venous|level|result|test|random|spot|fasting|estimated|predicted|calculated|direct"
-    r"|mass|presence|in|or|by|to|ckd|epi|mdrd|2009|2021"
+    r"|mass|presence|in|or|by|to|ckd|epi|mdrd|abbreviated|if|using|based|and|2009|2021"
 )
 _OF_URINE = {"urine", "urinalysis", "ua", "dipstick", "dip", "strip"}
 
@@ -45,11 +47,20 @@ def _words(name: str) -> frozenset[str]:
 
 
 _ENTRIES = data_file("labs")
-_BY_LOINC = {code: lab for lab, entry in _ENTRIES.items() for code in entry["loinc"]}
-_BY_WORDS = {_words(name): lab for lab, entry in _ENTRIES.items() for name in entry["names"]}
+_FORMS = [
+    ((lab, variant), form)
+    for lab, entry in _ENTRIES.items()
+    for variant, form in {"": entry, **entry.get("variants", {})}.items()
+]
+_BY_LOINC = {code: meant for meant, form in _FORMS for code in form["loinc"]}
+_BY_SNOMED = {code: meant for meant, form in _FORMS for code in form.get("snomed", ())}
+_NOT_SNOMED = {code for _, form in _FORMS for code in form.get("not_snomed", ())}
+_BY_WORDS = {_words(name): meant for meant, form in _FORMS for name in form["names"]}
 
 LABS: Mapping[str, Lab] = {
-    name: Lab(name, entry["label"], entry["unit"], tuple(entry["normal"]), tuple(entry["plausible"]))
+    name: Lab(
+        name, entry["label"], entry["unit"], tuple(entry["normal"]), tuple(entry["plausible"]), entry.get("worse", "")
+    )
     for name, entry in _ENTRIES.items()
 }
 
@@ -59,9 +70,24 @@ def lab_of(system: System | str, code: str, name: str = "") -> str | None:
 
     A LOINC code has the last word, since urine creatinine (2161-8) is often named just "Creatinine".
     """
+    return meant[0] if (meant := _lab_and_variant(system, code, name)) else None
+
+
+def variant_of(system: System | str, code: str, name: str = "") -> str:
+    """`cystatin` for an eGFR from cystatin C alone, `race` for one that is adjusted for race, else ''."""
+    by_code, by_name = _lab_and_variant(system, code, name), _BY_WORDS.get(_words(name))
+    if not by_code:
+        return ""
+    # Laboratories send both eGFRs of a pair under one general code, and tell them apart by name.
+    return by_code[1] or (by_name[1] if by_name and by_name[0] == by_code[0] else "")
+
+
+def _lab_and_variant(system: System | str, code: str, name: str) -> tuple[str, str] | None:
     if system in (System.LOINC, System.UNKNOWN) and re.fullmatch(r"\d+-\d", code):
         return _BY_LOINC.get(code)
-    return _BY_WORDS.get(_words(name or code))
+    if code in _NOT_SNOMED:
+        return None
+    return _BY_SNOMED.get(code) or _BY_WORDS.get(_words(name or code))
 
 
 LOINC_OF_ITEM = {

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import is_missing
@@ -14,9 +15,9 @@ from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QU
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome
 from ckd_core.ingest.values.codes import looks_like_codes
-from ckd_core.ingest.values.units import find_unit
+from ckd_core.ingest.values.units import find_unit, unit_by_median
 
-_REPEATABLE = (EXTRA, IGNORE, "code", "on_krt")
+_REPEATABLE = (EXTRA, IGNORE, "code", "on_krt", "location")
 _VAGUE = ("id", "time", "status", "class", "classification", "label", "target", "outcome")
 # Fewer patients than this with several different rows are slips in a baseline table.
 _REVISITED_SHARE = 0.1
@@ -166,7 +167,18 @@ def proposed_role(column: Column, before: Column | None, ledger: ImportLog) -> s
         return EXTRA
     if role == "followup" and not any(map(numbers.parse, sample)):
         return EXTRA
+    if role == "weight" and not _are_body_weights(sample):
+        return EXTRA
     return role
+
+
+def _are_body_weights(sample: list[str]) -> bool:
+    """A bare "weight" may be a survey's."""
+    cells = list(filter(None, map(numbers.parse, sample)))
+    if any(cell.unit for cell in cells):
+        return True
+    values = [min(cell.values.values()) for cell in cells]
+    return bool(values) and unit_by_median("weight_kg", median(values)) is not None
 
 
 def _without_idle_dates(matched: Matched, ledger: ImportLog) -> Matched:

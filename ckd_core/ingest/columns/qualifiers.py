@@ -10,7 +10,7 @@ from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.records.events import System
-from ckd_core.terminology.labs import lab_of
+from ckd_core.terminology.labs import GRADED, lab_of
 
 _STATUS = re.compile(r"(\w+ ?)?status")
 _WITHDRAWN = re.compile(r"(entered ?)?in ?error|error|erroneous|cancell?ed|deleted|invalid|void(ed)?|refuted|ruled out")
@@ -19,7 +19,7 @@ _OTHER_FLUID = re.compile(
     r"\b(urin\w*|ur|csf|cerebrospinal|ascit\w+|peritoneal|pleural|pericardial|synovial|joint|drain\w*|dialys\w+|"
     r"stool|saliva|sweat|body fluid)\b"
 )
-_OF_URINE = ("acr_mg_g", "pcr_mg_g", "dipstick")
+_OF_URINE = ("acr_mg_g", "pcr_mg_g", *GRADED)
 
 
 def is_qualifier(column: Column) -> bool:
@@ -28,7 +28,9 @@ def is_qualifier(column: Column) -> bool:
 
 def set_aside_withdrawn(matched: Matched, ledger: ImportLog) -> None:
     for column in _columns(matched, _STATUS):
-        if texts := [text for text in ledger.texts(column) if _WITHDRAWN.fullmatch(words(text))]:
+        texts = [text for text in ledger.texts(column) if _WITHDRAWN.fullmatch(words(text))]
+        # To cancel a drug is to stop it, which its earlier prescriptions must hear of.
+        if texts := [text for text in texts if not (column.role == "status" and words(text).startswith("cancel"))]:
             ledger.create("withdrawn", pa.table({"text": texts}))
             rows = f"{column.relation} WHERE {column.field} IN (FROM withdrawn)"
             reason = f"'Marked ' || lower({column.field})"

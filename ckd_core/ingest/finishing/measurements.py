@@ -11,15 +11,15 @@ from ckd_core.clinical.units import UNITS
 from ckd_core.ingest.cells import counted, is_missing
 from ckd_core.ingest.finishing.staging import list_values, located
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.values.categories import read_dipstick
+from ckd_core.ingest.values.categories import blood_grade, read_dipstick
 from ckd_core.ingest.values.units import ask_unit, note_disagreement, unit_by_median, usual_unit
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import System
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.terminology.labs import GRADED, LABS, lab_of
+from ckd_core.terminology.labs import GRADED, LABS, lab_of, variant_of
 
 _ASSAYS = {
-    **dict.fromkeys(("stated", "written", "named", "written_unit", "measure", "given_unit"), pa.string()),
+    **dict.fromkeys(("stated", "written", "named", "written_unit", "measure", "variant", "given_unit"), pa.string()),
     **dict.fromkeys(("factor", "shift", "lowest", "highest"), pa.float64()),
 }
 _DERIVED = {
@@ -63,7 +63,8 @@ def settle_labs(ledger: ImportLog) -> None:
         unit = assay.unit or _unstated_unit(assay, with_unit[assay.measure] > 0, ledger)
         conversion = UNITS.get(assay.measure, {}).get(unit or "")
         scale = (conversion.factor, conversion.offset) if conversion else (None, None)
-        conversions.append((*assay.key, assay.measure, unit, *scale, *LABS[assay.measure].plausible))
+        variant = variant_of(assay.key[0] or System.UNKNOWN, *assay.key[1:3])
+        conversions.append((*assay.key, assay.measure, variant, unit, *scale, *LABS[assay.measure].plausible))
     ledger.tabulate("assays", conversions, **_ASSAYS)
     _grade_dipsticks(ledger)
 
@@ -91,28 +92,25 @@ def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: ImportLog) -> s
 def _grade_dipsticks(ledger: ImportLog) -> None:
     results = (
         "SELECT id, coalesce(typed, value::TEXT) AS result FROM staged_events SEMI JOIN assays "
-        f"ON {_GRADED} AND written = coalesce(code, '') AND named = coalesce(name, '') WHERE kind = 'lab'"
+        "ON measure = '{}' AND written = coalesce(code, '') AND named = coalesce(name, '') WHERE kind = 'lab'"
     )
-    ledger.execute(f"CREATE TABLE dipsticks AS FROM {located(results)}")
-    grades = read_dipstick(Column("dipsticks", "result", "Dipstick", "dipstick"), ledger)
-    ledger.tabulate("grades", grades.items(), result=pa.string(), grade=pa.int8())
+    ledger.execute(f"CREATE TABLE dipsticks AS FROM {located(results.format('dipstick'))}")
+    protein = read_dipstick(Column("dipsticks", "result", LABS["dipstick"].label, "dipstick"), ledger)
+    blood = ledger.execute(f"SELECT DISTINCT result FROM ({results.format('urine_blood')}) WHERE result NOT NULL")
+    grades: list[tuple[str, str, int | None]] = [("dipstick", *graded) for graded in protein.items()]
+    grades += [("urine_blood", text, blood_grade(text)) for (text,) in blood]
+    ledger.tabulate("grades", grades, graded=pa.string(), result=pa.string(), grade=pa.int8())
+    if ungraded := [text for _, text, grade in grades if grade is None and not is_missing(text)]:
+        ledger.note(f"{LABS['urine_blood'].label}: not used, for want of a grade", quoting=sorted(ungraded))
 
 
 def write_measurements(dataset: Dataset, ledger: ImportLog) -> dict[str, int]:
     """Store the measurements, and count those of each lab."""
     _convert(ledger)
-    # An exact result says more than a bound on the same day.
-    ledger.execute("""
-        CREATE TABLE daily AS
-        SELECT * FROM (
-            SELECT person, date, measure, inpatient, bound, avg(standard) AS value, 'measured' AS source,
-                min(given_unit) AS given_unit, bool_or(abnormal) AS abnormal
-            FROM results WHERE standard BETWEEN lowest AND highest GROUP BY person, date, measure, inpatient, bound
-        ) QUALIFY row_number() OVER (PARTITION BY person, date, measure, inpatient ORDER BY abs(bound), bound) = 1
-    """)
+    normals = [(lab.name, *lab.normal, lab.worse) for lab in LABS.values()]
+    ledger.tabulate("normals", normals, measure=pa.string(), low=pa.float64(), high=pa.float64(), worse=pa.string())
+    _keep_one_a_day(ledger)
     _derive(ledger)
-    lows, highs = zip(*(lab.normal for lab in LABS.values()), strict=True)
-    ledger.create("normals", pa.table({"measure": list(LABS), "low": lows, "high": highs}))
     ledger.connection.sql(f"""
         SELECT person, date, measure, if(measure = 'acr_mg_g', greatest(value, {ACR_FLOOR_MG_G}), value) AS value,
             bound::TINYINT AS bound, source, given_unit, inpatient, coalesce(abnormal, CASE bound
@@ -123,17 +121,40 @@ def write_measurements(dataset: Dataset, ledger: ImportLog) -> dict[str, int]:
     return dict(ledger.execute("SELECT measure, count(*) FROM daily GROUP BY 1 ORDER BY 1"))
 
 
+def _keep_one_a_day(ledger: ImportLog) -> None:
+    """Make `daily`. An exact result says more than a bound, unless the bound shows that the truth is worse."""
+    ledger.execute("""
+        CREATE TABLE daily AS
+        SELECT person, date, measure, inpatient, bound, value, given_unit, abnormal, variant,
+            if(variant = 'cystatin', variant, 'measured') AS source
+        FROM (
+            SELECT person, date, measure, inpatient, bound, variant, bool_or(abnormal) AS abnormal,
+                CASE worse WHEN 'higher' THEN 1 WHEN 'lower' THEN -1 WHEN '' THEN 0
+                    ELSE if(max(standard) <= high AND min(standard) < low, -1, 1) END AS worse_way,
+                CASE worse_way WHEN 1 THEN max(standard) WHEN -1 THEN min(standard) ELSE avg(standard) END AS value,
+                CASE worse_way WHEN 1 THEN arg_max(given_unit, standard) WHEN -1 THEN arg_min(given_unit, standard)
+                    ELSE min(given_unit) END AS given_unit
+            FROM results JOIN normals USING (measure) WHERE standard BETWEEN lowest AND highest
+            GROUP BY person, date, measure, inpatient, bound, variant, worse, low, high
+        ) QUALIFY row_number() OVER (
+            PARTITION BY person, date, measure, inpatient
+            ORDER BY variant = 'race', variant = 'cystatin', bound NOT IN (0, worse_way), worse_way * value DESC,
+                abs(bound) DESC, bound
+        ) = 1
+    """)
+
+
 def _convert(ledger: ImportLog) -> None:
     """Make `results`, and list those of them that cannot be used."""
     ledger.execute(f"""
         CREATE TABLE results AS
-        SELECT id, person, date, measure, value, typed, abnormal, given_unit, factor, shift, lowest, highest,
+        SELECT id, person, date, measure, variant, value, typed, abnormal, given_unit, factor, shift, lowest, highest,
             coalesce(setting IN ('inpatient', 'emergency'), false) AS inpatient,
             if({_GRADED}, 0, bound) AS bound,
             if({_GRADED}, grade, value * factor + shift) AS standard
         FROM (SELECT *, coalesce(unit, '') AS written_unit FROM kept WHERE kind = 'lab')
         JOIN assays USING (stated, written, named, written_unit)
-        LEFT JOIN grades ON result = if({_GRADED}, coalesce(typed, value::TEXT), NULL)
+        LEFT JOIN grades ON graded = measure AND result = if({_GRADED}, coalesce(typed, value::TEXT), NULL)
     """)
     words = ledger.execute("SELECT DISTINCT typed FROM results WHERE value IS NULL AND typed NOT NULL")
     ledger.tabulate("unreadable", [row for row in words if not is_missing(row[0])], typed=pa.string())
@@ -164,12 +185,16 @@ def _derive(ledger: ImportLog) -> None:
     _compute(egfr_from_creatinine, f"value, {_AGE} AS age, male FROM daily {adults}", ledger)
     ((ratio,),) = ledger.execute(
         "SELECT median(daily.value / computed.value) FROM daily JOIN computed USING (person, date, inpatient) "
-        "WHERE measure = 'egfr' AND daily.bound = 0 AND computed.bound = 0"
+        "WHERE measure = 'egfr' AND variant = '' AND daily.bound = 0 AND computed.bound = 0"
     )
     if ratio:
         note_disagreement(ratio, ledger)
     # More creatinine means less filtration, so a bound turns round.
     ledger.execute("UPDATE computed SET bound = -bound")
+    ledger.execute("""
+        DELETE FROM daily WHERE variant <> '' AND EXISTS (
+            FROM computed WHERE (person, date, inpatient) = (daily.person, daily.date, daily.inpatient)
+        )""")
     _add_computed("egfr", "creatinine", ledger)
     for source, measure, equation in (("pcr", "pcr_mg_g", acr_from_pcr), ("dipstick", "dipstick", acr_from_dipstick)):
         _compute(equation, f"value FROM daily WHERE measure = '{measure}'", ledger)

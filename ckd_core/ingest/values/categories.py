@@ -46,6 +46,13 @@ _dipstick_word = _vocabulary(
     r"\+\+|2 ?\+|\+ ?2",
     r"\+{3,4}|(>=?|≥)?[34] ?\+|\+ ?[34]",
 )
+_blood_word = _vocabulary(
+    r"0|no|absent|not detected",
+    r"0\.5|(non[- ]?)?ha?emoly[sz]ed trace|trace[- ]\w+",
+    r"1|sm|small|pos|positive|present|detected|blood in urine",
+    r"2|mod|moderate",
+    r"[34]|lg|large",
+)
 _NUMERAL = re.compile(r"-?\d+(\.\d+)?")
 _NEITHER_SEX = re.compile("u|x|o|i|other|non-?binary|intersex|indeterminate|not (stated|specified)")
 
@@ -118,6 +125,13 @@ def read_dipstick(column: Column, ledger: ImportLog) -> dict[str, int]:
     meanings |= _by_coding(column, labels, meanings, _DIPSTICKS, ledger, usual)
     grades = _settled(column, labels, meanings, "Not a dipstick grade", ledger)
     return {text: grade for text, grade in grades.items() if grade != _NOT_DONE}
+
+
+def blood_grade(text: str) -> int | None:
+    """Graded as `read_dipstick` grades protein. A bare 1 is 1+, and so is a positive with no grade."""
+    label = re.sub(r"^urine blood test\s*=?\s*|\s*\(finding\)$|\.0$", "", plain(text))
+    grade = _dipstick_word(label)
+    return _blood_word(label) if grade is None else grade
 
 
 def means_only_death(texts: list[str]) -> bool:

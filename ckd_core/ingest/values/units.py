@@ -15,7 +15,7 @@ from ckd_core.studies.horizons import DAYS_PER_MONTH, DAYS_PER_YEAR
 
 # Longer spellings come first, so that mg/mmol is not taken for mg/mg or mmol/mol.
 _SPELLINGS = {
-    "mL/min/1.73 m²": r"ml~min(ute)?(~1[.,_ ]?73~(m\^?2?|sqm))?",
+    "mL/min/1.73 m²": r"ml~min(ute)?(~(1[.,_ ]?73(~(m(\^|\*\*?)?2?|sq[ .]*m))?|bsa))?",
     "mg/mmol": r"mg~mmol|g~mol",
     "mmol/mol": r"mmol~mol",
     "µmol/L": r"(u|μ|mc|micro)mol(~l)?",
@@ -24,9 +24,12 @@ _SPELLINGS = {
     "mg/dL": r"mg~dl|mg ?%",
     "g/dL": r"gm?~dl",
     "g/g": r"g~g|mg~mg",
-    "mg/g": r"mg~g|(u|μ|mc)g~mg",
+    "mg/g": r"mg~gm?|(u|μ|mc)g~mg",
     "g/L": r"g~l",
+    "mg/L": r"mg~l",
     "kg/m²": r"kg~m\^?2",
+    "kg": r"kgs?(?![ _.*·]*m)",
+    "lb": r"lbs?(_av)?|pounds",
     "mmHg": r"mm~hg",
     "%": r"%|pct|percent",
     "days": r"days?",
@@ -38,7 +41,7 @@ _PATTERNS = {
     unit: re.compile(rf"(?<![a-zμ])({spelling.replace('~', '[ _./]*(per[ _.]*)?')})(?=cr|[^a-z/]|$)")
     for unit, spelling in _SPELLINGS.items()
 }
-_PER_CREATININE = re.compile(r"^ ?(cr|cre|creat|creatinine)\b")
+_PER_CREATININE = re.compile(r"^[ _]?(cr|cre|creat|creatinine)\b")
 
 
 @lru_cache(maxsize=4096)
@@ -57,7 +60,6 @@ CONVERSIONS = UNITS | {"followup_days": {unit: Conversion(days) for unit, days i
 POSSIBLE = PLAUSIBLE | {"followup_days": (0, 100 * DAYS_PER_YEAR)}
 
 _QUANTITY_OF = {quantity.stored_as: name for name, quantity in QUANTITIES.items()}
-_OTHER_SPELLINGS = {"lbs": "lb", "lb_av": "lb", "pounds": "lb", "kgs": "kg"}
 # CKD-EPI 2009 reads about 6% under 2021, which is no cause for remark.
 _DISAGREEMENT = 0.12
 
@@ -78,7 +80,6 @@ def usual_unit(measure: str, written: str, name: str = "") -> str | None:
     unit, rest = find_unit(bare)
     if unit and not re.search(r"\w", re.sub(r"\(calc\w*\)", "", rest)):
         return unit
-    bare = _OTHER_SPELLINGS.get(bare, bare)
     return next((known for known in UNITS.get(measure, ()) if plain(known) == bare), written)
 
 

@@ -234,7 +234,7 @@ def test_one_lab_in_mixed_units_is_converted_row_by_row(records):
     )
     assert result.query("SELECT round(value, 6), given_unit, abnormal FROM measurements") == [
         (88.4, "mg/mmol", True),
-        (40, "mg/g", True),
+        (50, "mg/g", True),
         (0.1, "mg/g", False),
     ]
     assert reasons(result) == ["The unit cannot be converted to mg/g", "Has no unit"]

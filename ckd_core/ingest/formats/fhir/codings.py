@@ -115,6 +115,9 @@ def _test(concept: Any) -> Item:
         return first._replace(name=f"{first.name or 'Test'} (item {first.code})")
     if others and first.system == System.LOINC:
         return next((item for item in (first, *others) if lab_of(System.LOINC, item.code or "")), first)
+    if first.system != System.LOINC:
+        coded = best_codings(concept, (System.SNOMED,))
+        return next((item for item in coded if lab_of(System.SNOMED, item.code or "")), first)
     return first
 
 
