@@ -54,7 +54,9 @@ def terms_of(source: Source, concept: str) -> tuple[int, ...]:
         return tuple(source.terms["term"][source.terms["kind"].isin(key.split(","))])
     if family == "setting":
         encounters = source.terms[source.terms["kind"] == Kind.ENCOUNTER]
-        return tuple(encounters["term"][encounters["code"].isin(key.upper().split(","))])
+        # Stored models name the settings that their release knew, to which a visit for dialysis was an "other" one.
+        settings = key.upper().replace("OTHER", "OTHER,DIALYSIS").split(",")
+        return tuple(encounters["term"][encounters["code"].isin(settings)])
     return next((each.terms for each in family_concepts(source, family) if each.name == concept), ())
 
 

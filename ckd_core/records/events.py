@@ -9,7 +9,8 @@ table's diagnosis codes have a patient and no date, and count as known at baseli
 
 | Kind | Particulars |
 |---|---|
-| medication | `value` is the days' supply |
+| medication | `value` is the days' supply. It is not taken from any `stop_date`; until then, a `standing` order is |
+| procedure | One that lasted, such as a period of dialysis, has an `end_date` |
 | lab | `value`, `unit` and `abnormal` as given; a result in words has no value |
 | encounter | From `date` to `end_date`, when its cost becomes known; `code` is its setting in upper case, or OTHER |
 | enrollment | From `date` to `end_date` (null if open); a patient's spans are disjoint |
@@ -85,8 +86,11 @@ EVENTS = pa.schema(
         ("cost", pa.float64()),
         ("source_file", pa.string()),
         ("source_row", pa.int64()),
+        ("stop_date", pa.date32()),
+        ("standing", pa.bool_()),
     ]
 )
+"""Datasets stored by earlier releases lack `stop_date` and `standing`."""
 
 PATIENTS = pa.schema(
     [
@@ -136,6 +140,7 @@ MEASUREMENTS = pa.schema(
 """Recognised labs in their standard units: one row for each person, date, measure and `inpatient`.
 
 `bound` is 1 for a result typed like `>60` and -1 for one like `<3`; `value` is then the limit. `source` is
-`measured`, or what the value was derived from: `creatinine`, `pcr` or `dipstick`. `inpatient` covers emergency
-care too. A row depends on that day's results alone.
+`measured`, or what the value was derived from: `creatinine`, `pcr` or `dipstick`; a laboratory's eGFR from cystatin C
+alone has `cystatin`. `inpatient` covers emergency care too. A row depends on that day's results alone: it is the
+worse of them, for the tests that have a worse direction, and otherwise their mean.
 """

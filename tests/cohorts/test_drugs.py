@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from ckd_core.cohorts.drugs import drugs_taken
 from ckd_core.cohorts.source import day_number
@@ -35,3 +36,9 @@ def test_a_drug_counts_while_its_supply_lasts_and_for_the_usual_supply_after(tmp
         ("course", "trimethoprim"): -13,
     }
     assert taken(dataset, INDEX - timedelta(999), ramipril=90) == taken(dataset, INDEX, unheard=90) == {}
+
+
+def test_a_dataset_of_an_earlier_release_goes_by_the_supply(tmp_path):
+    dataset = imported(tmp_path, [Medication("A", day(-10), "ramipril", 28)])
+    pq.write_table(pq.read_table(dataset.events_path).drop_columns(["stop_date", "standing"]), dataset.events_path)
+    assert taken(dataset, INDEX, ramipril=90) == {("A", "ramipril"): 18}

@@ -59,6 +59,18 @@ def carry_in(staging: Staging) -> None:
         ledger.execute(f"INSERT INTO staged_sources SELECT {moved}, source, false FROM read_parquet(?)", sources)
         _replace_resent(ledger)
     _give_way(ledger)
+    _carry_drug_list(staging, ledger.earlier)
+
+
+def _carry_drug_list(staging: Staging, earlier: Dataset) -> None:
+    """Until another replaces it, a list keeps the day of its own extract, so that a later stop ends a drug on it."""
+    ledger, listed = staging.ledger, f"{_CARRIED} AND listed"
+    if staging.has_drug_list:
+        ((count,),) = ledger.execute(f"DELETE FROM staged_events WHERE {listed}")
+        if count:
+            ledger.note(f"This list of current drugs replaces the earlier one, of {counted(count, 'row')}.")
+    elif not earlier.contents.own_calendars:
+        ledger.execute(f"UPDATE staged_events SET date = ? WHERE {listed} AND date IS NULL", earlier.contents.last_date)
 
 
 def _replace_resent(ledger: ImportLog) -> None:

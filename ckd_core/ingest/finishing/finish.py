@@ -7,6 +7,7 @@ import numpy as np
 from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing import carrying, people, timeline
+from ckd_core.ingest.finishing.courses import settle_courses
 from ckd_core.ingest.finishing.measurements import settle_labs, write_measurements
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import settle_terms, write_terms
@@ -34,6 +35,7 @@ def records_reader(
 def finish(staging: Staging) -> Reading:
     """Ask what the staged rows leave open. The reading's `write` stores them."""
     ledger = staging.ledger
+    has_diagnoses = staging.count(Kind.DIAGNOSIS) > 0
     carrying.carry_in(staging)
     settle_labs(ledger)
     extras = people.read_extras(staging)
@@ -49,11 +51,11 @@ def finish(staging: Staging) -> Reading:
         carrying.store_unkept(dataset, ledger)
         _set_aside_rows(staging.tables, ledger)
         timeline.merge_spans(ledger)
-        ledger.execute("CREATE TABLE tally AS SELECT settled, date, count(*) AS count FROM merged GROUP BY ALL")
+        ledger.execute("CREATE TABLE tally AS SELECT settled, date, listed, count(*) AS count FROM merged GROUP BY ALL")
         write_terms(dataset, terms, dict(ledger.execute("SELECT settled, sum(count) FROM tally GROUP BY 1")), ledger)
         days = ledger.execute(
             "SELECT date, sum(count) FROM tally JOIN terms USING (settled) "
-            "WHERE kind NOT IN ('enrollment', 'summary') GROUP BY 1"
+            "WHERE kind NOT IN ('enrollment', 'summary') AND listed IS NULL GROUP BY 1"
         )
         if not days:
             raise _nothing_left(ledger)
@@ -61,6 +63,8 @@ def finish(staging: Staging) -> Reading:
         own_calendars = staging.own_calendars or carried or are_shifted(dict(days))
         volume = (without_calendar if own_calendars else measure_volume)(dict(days))
         ledger.notes[:0] = volume_notes(volume)
+        timeline.find_last_days(None if own_calendars else volume.last_date, ledger)
+        settle_courses(terms, ledger)
         ledger.progress(0.7, "Storing the events")
         timeline.write_events(dataset, ledger)
         ledger.progress(0.9, "Storing the lab results")
@@ -80,12 +84,18 @@ def finish(staging: Staging) -> Reading:
             monthly=volume.monthly,
             own_calendars=own_calendars,
             egfrs_averaged=False,
-            unrecorded=tuple(
-                n for n in staging.unrecorded if not ledger.earlier or n in ledger.earlier.contents.unrecorded
-            ),
+            unrecorded=_unrecorded(staging, has_diagnoses),
         )
 
     return Reading((*staging.tables, *staging.lookups), write)
+
+
+def _unrecorded(staging: Staging, has_diagnoses: bool) -> tuple[str, ...]:
+    """The conditions that no extract had a place for. One of drugs or results alone has none for any."""
+    if not staging.ledger.earlier:
+        return staging.unrecorded
+    earlier = staging.ledger.earlier.contents.unrecorded
+    return tuple(n for n in staging.unrecorded if n in earlier) if staging.unrecorded or has_diagnoses else earlier
 
 
 def _set_aside_rows(tables: Sequence[Matched], ledger: ImportLog) -> None:

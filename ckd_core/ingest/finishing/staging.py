@@ -11,7 +11,8 @@ it is kept.
 | `staged_sources` | A row's identity in its own system. In a later extract, one that `replaces` displaces the earlier |
 
 In an event, `rank` is a code's stated position or an encounter's segment, and `slot` the order within a row. `typed`
-is a lab's result, unless that is a bare number.
+is a lab's result, unless that is a bare number. A medication may have a `status` and a `stop_date`; one that is
+`listed` came with no date, and is current on its extract's last day.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog
 from ckd_core.records.events import Kind, Setting
 
@@ -27,7 +29,7 @@ _TABLES = {
     "provider TEXT, clinic TEXT, region TEXT",
     "staged_events": "kind kind, patient TEXT, date DATE, end_date DATE, system TEXT, code TEXT, name TEXT, "
     "value DOUBLE, bound TINYINT, typed TEXT, unit TEXT, abnormal BOOLEAN, setting setting, encounter_id TEXT, "
-    "rank FLOAT, slot INTEGER, cost DOUBLE",
+    "rank FLOAT, slot INTEGER, cost DOUBLE, status course_status, stop_date DATE, listed BOOLEAN",
     "staged_drugs": "system TEXT, code TEXT, ingredient TEXT, atc TEXT",
     "staged_sources": "source TEXT, replaces BOOLEAN",
     "dropped": "reason TEXT, is_repeat BOOLEAN DEFAULT false",
@@ -50,7 +52,9 @@ class Staging:
         """Set by a reader whose dates compare only within a patient."""
         self.unrecorded: tuple[str, ...] = ()
         """Set by a reader whose files have no place for some conditions."""
-        for name, members in (("kind", Kind), ("setting", Setting)):
+        self.has_drug_list = False
+        """Set by a reader of a whole list of current drugs, which replaces an earlier extract's."""
+        for name, members in (("kind", Kind), ("setting", Setting), ("course_status", CourseStatus)):
             ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
         for name, columns in _TABLES.items():
             ledger.execute(f"CREATE TABLE {name} (id BIGINT, {columns})")
@@ -61,6 +65,9 @@ class Staging:
             self.extra_fields[header] = f"extra_{len(self.extra_fields)}"
             self.ledger.execute(f"ALTER TABLE staged_patients ADD COLUMN {self.extra_fields[header]} TEXT")
         return self.extra_fields[header]
+
+    def count(self, kind: Kind) -> int:
+        return int(self.ledger.execute(f"SELECT count(*) FROM staged_events WHERE kind = '{kind}'")[0][0])
 
     def add_patients(self, source: str, **fields: str) -> None:
         self._add("staged_patients", source, fields)

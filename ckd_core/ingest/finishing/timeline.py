@@ -1,6 +1,9 @@
 """Staged events, placed in their patients' lives: dated, given a setting, checked, and rid of repeats."""
 
+from datetime import date
+
 from ckd_core.ingest.cells import counted
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.finishing.staging import drop_repeats, located
 from ckd_core.ingest.finishing.terms import SPELLING
 from ckd_core.ingest.ledger import LINE_BITS, REASON_COUNTS, ImportLog
@@ -11,7 +14,7 @@ CLAIM_LAG_DAYS = 30
 """How long after a death in hospital that stay's codes may be dated."""
 
 _CODED = "kind IN ('diagnosis', 'procedure')"
-_SAME_EVENT = "person, settled, date, end_date, value, bound, typed, unit, encounter_id, cost, part"
+_SAME_EVENT = "person, settled, date, end_date, value, bound, typed, unit, encounter_id, cost, part, status, stop_date"
 
 
 def place_events(ledger: ImportLog) -> None:
@@ -41,15 +44,20 @@ def place_events(ledger: ImportLog) -> None:
         WITH dated AS (
             SELECT staged_events.*, visit_setting, CASE
                 WHEN date IS NULL AND single AND kind <> 'encounter' THEN ended
+                WHEN date IS NULL AND listed IS NULL THEN stop_date
                 WHEN {_CODED} AND single AND visit_setting IN ('inpatient', 'emergency') THEN greatest(date, ended)
                 ELSE date END AS known, if(single, began, NULL) AS began
             FROM staged_events LEFT JOIN named_visits USING (patient, encounter_id)
         )
         SELECT id, person, kind, value, coalesce(bound, 0) AS bound, typed, unit, abnormal, encounter_id, rank, slot,
-            cost, if(kind = 'encounter', rank, NULL) AS part,
+            cost, if(kind = 'encounter', rank, NULL) AS part, stop_date, listed,
+            if(coalesce(dated.date::TEXT, encounter_id, listed::TEXT) IS NULL AND stop_date NOT NULL,
+                '{CourseStatus.NOT_TAKEN}'::course_status, status) AS status,
             CASE WHEN {_CODED} THEN least(known, death_date)
                 WHEN kind = 'enrollment' THEN greatest(known, birth_date) ELSE known END AS date,
-            if(kind = 'encounter', least(coalesce(end_date, known), death_date), end_date) AS end_date,
+            CASE kind WHEN 'encounter' THEN least(coalesce(end_date, known), death_date)
+                WHEN 'procedure' THEN if(end_date > known, least(end_date, death_date), NULL)
+                ELSE end_date END AS end_date,
             CASE WHEN kind IN ('encounter', 'enrollment', 'summary') THEN setting
                 ELSE coalesce(setting, visit_setting, if(in_stay, 'inpatient'::setting, NULL)) END AS setting,
             coalesce(system, '') AS stated, coalesce(name, '') AS named,
@@ -58,10 +66,11 @@ def place_events(ledger: ImportLog) -> None:
             CASE
                 WHEN patient IS NULL THEN 'Has no patient id'
                 WHEN person IS NULL THEN 'No patient has this id'
-                WHEN known IS NULL THEN 'Has no date'
+                WHEN known IS NULL AND listed IS NULL THEN 'Has no date'
+                WHEN known IS NULL AND death_date NOT NULL THEN 'Listed as current for a patient who has died'
                 WHEN code IS NULL AND name IS NULL AND kind NOT IN ('encounter', 'enrollment')
                     THEN 'Has no code or name'
-                WHEN end_date < known THEN 'Ends before it starts'
+                WHEN end_date < known AND kind <> 'procedure' THEN 'Ends before it starts'
                 WHEN if(kind = 'enrollment', end_date, known) < birth_date THEN 'Dated before birth'
                 WHEN CASE WHEN kind = 'summary' THEN year(known) > year(death_date)
                     WHEN {_CODED} THEN least(dated.date, known) > if(began > death_date, death_date, last_code_date)
@@ -78,9 +87,23 @@ def place_events(ledger: ImportLog) -> None:
 def keep_events(ledger: ImportLog) -> None:
     """Make the view `kept`: the sound events, once each, with the `settled` term of their spelling."""
     ledger.execute(f"""
-        CREATE VIEW sound AS
+        CREATE VIEW spelt AS
         SELECT placed.rowid AS entry, placed.*, settled FROM placed JOIN spellings USING ({SPELLING})
         WHERE reason IS NULL;
+
+        -- A later file may say that a prescription has since been stopped, or resumed.
+        CREATE TABLE restated AS
+        WITH prescribed AS (SELECT *, id >> {LINE_BITS} AS file FROM spelt WHERE kind = 'medication'), newest AS (
+            SELECT person, settled, date, max(file) AS last_file,
+                arg_max({{'status': status, 'stop_date': stop_date}}, id) AS last_word
+            FROM prescribed WHERE status NOT NULL OR stop_date NOT NULL GROUP BY ALL
+        )
+        SELECT entry, id FROM prescribed JOIN newest USING (person, settled, date)
+        WHERE file < last_file AND {{'status': status, 'stop_date': stop_date}} IS DISTINCT FROM last_word;
+
+        INSERT INTO dropped (id, reason)
+        SELECT id, 'A later file has another version of this prescription' FROM restated;
+        CREATE VIEW sound AS FROM spelt ANTI JOIN restated USING (entry);
 
         -- Hashes find the few events that need comparing in full.
         CREATE TABLE repeats AS
@@ -102,7 +125,10 @@ def keep_events(ledger: ImportLog) -> None:
 
 
 def merge_spans(ledger: ImportLog) -> None:
-    """Make the view `merged`: `kept`, with each code's position, and one event for each encounter and enrolment."""
+    """Make the view `merged`: `kept`, with each code's position, and one event for each encounter and enrolment.
+
+    A drug that this extract lists has no date yet.
+    """
     ledger.execute(f"""
         CREATE TABLE spans AS
         WITH enrolled AS (
@@ -126,12 +152,25 @@ def merge_spans(ledger: ImportLog) -> None:
         CREATE VIEW merged AS
         FROM spans
         UNION ALL BY NAME
-        SELECT id, person, settled, date, setting, encounter_id, cost, row_number() OVER (
+        SELECT id, person, settled, date, end_date, setting, encounter_id, cost, row_number() OVER (
             PARTITION BY person, kind, encounter_id, date ORDER BY rank, id, slot
         ) AS position FROM kept WHERE {_CODED}
         UNION ALL BY NAME
-        SELECT id, person, settled, date, setting, encounter_id, cost, value, unit, abnormal
-        FROM kept WHERE kind IN ('medication', 'lab', 'summary')
+        SELECT id, person, settled, date, setting, encounter_id, cost, value, unit, abnormal, entry, listed
+        FROM kept
+        WHERE kind IN ('medication', 'lab', 'summary') AND status IS DISTINCT FROM '{CourseStatus.NOT_TAKEN}'
+    """)
+
+
+def find_last_days(last_date: date | None, ledger: ImportLog) -> None:
+    """Make `last_days_known`: the extract's last day or, if it has none, each person's last contact."""
+    if last_date:
+        ledger.execute("CREATE TABLE last_days_known AS SELECT person, ?::DATE AS last_day FROM people", last_date)
+        return
+    ledger.execute("""
+        CREATE TABLE last_days_known AS
+        SELECT person, coalesce(max(greatest(date, end_date)), max(max(date)) OVER ()) AS last_day
+        FROM kept GROUP BY person
     """)
 
 
@@ -147,9 +186,11 @@ def write_events(dataset: Dataset, ledger: ImportLog) -> None:
         "CREATE TYPE file AS ENUM (SELECT file FROM files); ALTER TABLE files ALTER file TYPE file"
     )
     ledger.connection.sql(f"""
-        SELECT person, patient AS patient_id, date, end_date, kind, term, system, code, name, value, unit, abnormal,
-            setting, encounter_id, position::INTEGER AS position, cost, file AS source_file, line AS source_row
+        SELECT person, patient AS patient_id, coalesce(date, last_day) AS date, end_date, kind, term, system, code,
+            name, value, unit, abnormal, setting, encounter_id, position::INTEGER AS position, cost,
+            file AS source_file, line AS source_row, stop_date, standing
         FROM {located("FROM merged")} JOIN lives USING (person) JOIN labels USING (settled)
+        JOIN last_days_known USING (person) LEFT JOIN courses_ended USING (entry)
         ORDER BY kind, person, date, position, id, term
     """).write_parquet(str(dataset.events_path))
 

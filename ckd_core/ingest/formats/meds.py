@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
@@ -145,9 +146,12 @@ def _stage_drugs(staging: Staging) -> None:
             WHERE what = 'medication' AND edge = 'end'
         ) ON taker = patient AND stopped = name AND at_time <= stop"""
     last = "coalesce(until, CASE edge WHEN 'dose' THEN date WHEN 'start' THEN stop::DATE END)"
-    staging.add_events(
-        Kind.MEDICATION, source, **_IDENTITY, **_TERM, value=f"if({last} < date, NULL, {last} - date + 1)"
-    )
+    course = {
+        "value": f"if({last} < date, NULL, {last} - date + 1)",
+        "status": f"'{CourseStatus.COMPLETED}'",
+        "stop_date": last,
+    }
+    staging.add_events(Kind.MEDICATION, source, **_IDENTITY, **_TERM, **course)
 
 
 def _stage_labs(staging: Staging) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
@@ -151,6 +152,8 @@ def _stage_prescriptions(part: LayoutTable, staging: Staging) -> None:
         "code": code,
         "name": part.text("drug"),
         "value": f"greatest({ended} - {began} + 1, 1)",
+        "status": f"'{CourseStatus.COMPLETED}'",
+        "stop_date": ended,
     }
     staging.add_events(Kind.MEDICATION, part.source, **fields)
 

@@ -55,6 +55,7 @@ _LAYOUT = Layout(
         "concept_name": "name",
         "condition_status_concept_id": "position",
         "days_supply": "days_supply",
+        "stop_reason": "status",
         "value_(as_(number|string|concept_id)|source_value)|operator_concept_id": "value",
         "unit_(concept_id|source_value)": "unit",
         "range_(low|high)": "abnormal",

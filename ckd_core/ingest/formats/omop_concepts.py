@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from ckd_core.ingest.finishing.terms import Term, drug_code
+from ckd_core.ingest.values.settings import DIALYSIS
 from ckd_core.records.events import Kind, Setting, System
 from ckd_core.terminology.code_sets import CODE_SETS
 from ckd_core.terminology.codes import normalise
@@ -38,6 +39,7 @@ _PROCEDURES = {
 _SETTINGS = {
     Setting.INPATIENT: r"\b(inpatient|admitted|intensive care)\b|^(er)?ip$",
     Setting.EMERGENCY: r"\bemergency\b|^e[rd]$",
+    Setting.DIALYSIS: f"{DIALYSIS}|renal disease treatment facility",
     Setting.NEPHROLOGY: "nephrolog",
     Setting.OUTPATIENT: r"\b(outpatient|office|ambulatory|clinic|telehealth)\b|^op$",
 }

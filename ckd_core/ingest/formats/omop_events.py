@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.terms import Term
 from ckd_core.ingest.formats.layout import LayoutTable
@@ -20,6 +21,8 @@ CODED_TABLES = {
 """Each table's kind of event, the domain that its headers start with, and its date."""
 
 _PRIMARY_DIAGNOSIS = 32902
+# Where a source gives a drug no end, a conversion to OMOP usually makes it last one day or thirty.
+_DEFAULT_DAYS = (1, 30)
 _BELOW, _ABOVE = (4171756, 4171754), (4172704, 4171755)
 
 
@@ -60,7 +63,7 @@ def stage_coded(part: LayoutTable, table: str, staging: Staging) -> int:
         fields["cost"] = cost(part, domain, f"{table}_id", ledger)
     own = {
         Kind.DIAGNOSIS: {"rank": f"if({concept_id(part, 'condition_status_concept_id')} = {_PRIMARY_DIAGNOSIS}, 1, 2)"},
-        Kind.MEDICATION: {"value": _days_supply(part, table, began)} if home is Kind.MEDICATION else {},
+        Kind.MEDICATION: _course(part, table, began) if home is Kind.MEDICATION else {},
         Kind.LAB: result,
     }
     keys = [
@@ -109,9 +112,18 @@ def _list_meanings(part: LayoutTable, home: Kind | None, keys: list[str], ledger
     return unlisted
 
 
-def _days_supply(part: LayoutTable, table: str, began: str) -> str:
-    supply, lasted = part.amount("days_supply"), f"{part.date(f'{table}_end_date')} - {began} + 1"
-    return f"CASE WHEN {supply} > 0 THEN {supply} WHEN {lasted} > 0 THEN {lasted} END"
+def _course(part: LayoutTable, table: str, began: str) -> dict[str, str]:
+    """OMOP requires an end, so one that was merely worked out from the supply is no stop. Nor is an era's."""
+    supply, ended = part.amount("days_supply"), part.date(f"{table}_end_date")
+    lasted, has_reason = f"{ended} - {began} + 1", f"{part.text('stop_reason')} NOT NULL"
+    fields = {"value": f"CASE WHEN {supply} > 0 THEN {supply} WHEN {lasted} > 0 THEN {lasted} END"}
+    if table == "drug_era":
+        return fields
+    is_stated = f"if({supply} > 0, {lasted} BETWEEN 2 AND {supply} - 1, {lasted} NOT IN {_DEFAULT_DAYS})"
+    return fields | {
+        "status": f"if({has_reason}, '{CourseStatus.STOPPED}', '{CourseStatus.COMPLETED}')",
+        "stop_date": f"if({has_reason} OR {is_stated}, {ended}, NULL)",
+    }
 
 
 def _result(part: LayoutTable) -> dict[str, str]:

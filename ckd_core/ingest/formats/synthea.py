@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.fhir.codings import system_of
@@ -171,6 +172,9 @@ def _stage_medications(part: LayoutTable, staging: Staging) -> None:
         encounter_id="if(fill = 0, encounter_id, NULL)",
         value="(fill + 1) * days // fills - fill * days // fills",
         cost="round(cost / fills, 2)",
+        # Only the first fill keeps its date from one extract to the next, and so can be told of a later stop.
+        status=f"if(stop IS NULL, if(fill = 0, '{CourseStatus.ACTIVE}', NULL), '{CourseStatus.COMPLETED}')",
+        stop_date="stop",
     )
 
 

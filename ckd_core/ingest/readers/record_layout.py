@@ -9,7 +9,7 @@ from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import recognise, title, words
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.roles import EXTRA, IGNORE, SEX_ROLES, TEXT_ROLES
+from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, SEX_ROLES, TEXT_ROLES
 from ckd_core.ingest.values.codes import named_system, split_codes
 from ckd_core.records.events import System
 from ckd_core.terminology.codes import describe, icd_system
@@ -19,8 +19,8 @@ TABLE_ROLES = {
     "patients": ("patient_id", "birth_date", "death_date", *SEX_ROLES, *TEXT_ROLES, "region", EXTRA),
     "diagnoses": (*_EVENT, "position", "procedure_code"),
     "procedures": (*_EVENT, "position", "cost"),
-    "medications": (*_EVENT, "days_supply", "cost"),
-    "labs": (*_EVENT, "value", "unit", "abnormal"),
+    "medications": (*_EVENT, "days_supply", "cost", "end_date", "status"),
+    "labs": (*_EVENT, "value", "unit", "abnormal", "location"),
     "encounters": (
         "patient_id",
         "encounter_id",
@@ -50,6 +50,7 @@ _FILE_NAMES = {
 
 _WHEN = "(date|dt|datetime|time|day)"
 _DRUG = "(drug|medication|med|medicine|rx|product)"
+_DRUG_NAME = f"(current|repeat|active)?{_DRUG}s?(name|item|desc(ription)?)?"
 _TEST = "(lab|test|labtest|analyte|component|observation|item)"
 _PROCEDURE = "(procedure|proc|px|prcdr|pr|cpt4?|hcpcs|icd(9|10)(pcs|proc(edure)?))"
 _CODE = "(codes?|cd)?"
@@ -76,6 +77,18 @@ _SYNONYMS = {
     "days_supply": "days?(of)?supp?l(y|ied)|supplydays",
     "cost": "(total|claim)?(cost|paid|payment|charges?|allowed)(amount|amt)?|amountpaid",
     "type": "(encounter|visit|claim|patient)?(type|class|setting)|caresetting",
+    "location": "(requesting|request|requester|ordering|patient|collection|sample|source)?"
+    "(location|ward|department|dept)(name|type|desc(ription)?)?|request(ing)?(source|unit)|wardclinic|"
+    "(encounter|visit|patient)(type|class|category)|(care)?setting",
+}
+_ISSUED = "(last|latest|mostrecent)?(issued?|prescribed|authored|filled|ordered|started|commenced)"
+_STOPPED = "(stop(ped)?|discontinu(ed|ation)|ceased|cancell?ed|end(ed)?)"
+# In other tables these mean something else: a result is "issued" days after its sample was taken.
+_OF_MEDICATIONS = {
+    "date": f"{_ISSUED}({_WHEN}|on)?|date(of)?{_ISSUED}",
+    "status": f"({_DRUG}|order|prescription|course)?status|(is)?(active|current|inactive|stopped|discontinued|ceased)",
+    "end_date": f"({_DRUG}|order|prescription|course)?{_STOPPED}({_WHEN}|on)?|date(of)?{_STOPPED}",
+    "name": _DRUG_NAME,
 }
 _PATTERNS = {role: re.compile(pattern) for role, pattern in _SYNONYMS.items()}
 _SYSTEM_TABLES = {
@@ -98,6 +111,8 @@ def table_of(matched: Matched) -> str | None:
     """A key of `TABLE_ROLES`; `codes` for dated codes of a kind that only their values can tell; or None."""
     roles = {role for column in matched.columns for role in possible_roles(column)}
     named = named_table(matched)
+    if _lists_drugs(matched, roles, named):
+        return "medications"
     signs = [named == "patients", not roles.isdisjoint({"birth_date", *SEX_ROLES}), "date" not in roles]
     if "patient_id" in roles and "code" not in roles and sum(signs) >= 2:
         return "patients"
@@ -120,6 +135,15 @@ def table_of(matched: Matched) -> str | None:
     }
     clues["encounters"] = clues["encounters"] or ({"date", "type"} <= roles and not clues["codes"])
     return next((table for table, clue in clues.items() if clue), None)
+
+
+def _lists_drugs(matched: Matched, roles: set[str], named: str | None) -> bool:
+    """A list of patients' drugs may have no dates, and may repeat their details."""
+    names_drugs = any(re.fullmatch(_DRUG_NAME, _joined(column)) for column in matched.columns)
+    if not names_drugs or "patient_id" not in roles or "value" in roles or matched.first(*KIDNEY_TESTS, "followup"):
+        return False
+    describes_patients = matched.first("sex") and matched.first("age", "birth_date")
+    return named == "medications" or not (named or describes_patients)
 
 
 def table_of_codes(matched: Matched, ledger: ImportLog) -> str:
@@ -146,6 +170,11 @@ def with_record_roles(matched: Matched, table: str) -> Matched:
         possible: Sequence[str] = possible_roles(column)
         if table == "procedures":
             possible = ["code" if role == "procedure_code" else role for role in possible]
+        elif table == "medications" and not column.chosen:
+            own = [role for role, pattern in _OF_MEDICATIONS.items() if re.fullmatch(pattern, _joined(column))]
+            possible = [*own, *possible]
+        elif table == "labs" and column.chosen and column.role == "type":
+            possible = ["location"]
         elif table == "drugs" and "name" in possible:
             possible = [*possible, "ingredient"]
         otherwise = EXTRA if table == "patients" and column.role != IGNORE else IGNORE
@@ -157,6 +186,9 @@ def possible_roles(column: Column) -> list[str]:
     """The roles that a header could mean in a table of records, the more particular first."""
     if column.chosen:
         return ["name" if column.role == "test" else column.role]
-    joined = words(title(column.header)).replace(" ", "")
-    particular = [role for role, pattern in _PATTERNS.items() if pattern.fullmatch(joined)]
+    particular = [role for role, pattern in _PATTERNS.items() if pattern.fullmatch(_joined(column))]
     return [*particular, recognise(column.header) or EXTRA]
+
+
+def _joined(column: Column) -> str:
+    return words(title(column.header)).replace(" ", "")

@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.cells import plain
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.columns.qualifiers import set_aside_withdrawn, with_specimen
@@ -15,6 +15,7 @@ from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, stands_alone
+from ckd_core.ingest.readers.medications import course_fields
 from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
 from ckd_core.ingest.readers.record_layout import table_of, table_of_codes, with_record_roles
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
@@ -22,7 +23,8 @@ from ckd_core.ingest.values.categories import read_sex, yes_or_no
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.codes import named_system, note_numbers, read_codes, read_procedure_codes, read_systems
 from ckd_core.ingest.values.numbers import NO_RESULT
-from ckd_core.records.events import Kind, Setting, System
+from ckd_core.ingest.values.settings import read_places, read_types
+from ckd_core.records.events import Kind, System
 
 _BASELINE_ROLES = (*KIDNEY_TESTS, "event", "followup")
 _EVENTS_NEED: list[tuple[str, ...]] = [("patient_id",), ("date", "encounter_id"), ("code", "name")]
@@ -30,19 +32,10 @@ _NEEDED: dict[str, list[tuple[str, ...]]] = {
     "patients": [("patient_id",)],
     "enrollment": [("patient_id",), ("start_date",)],
     "encounters": [("patient_id",), ("date",)],
+    "medications": [("patient_id",), ("code", "name")],
     "labs": [*_EVENTS_NEED, ("value",)],
     "drugs": [("code",), ("ingredient", "atc")],
 }
-# "Hospital outpatient" is not a stay, and "inpatient nephrology" is one.
-_SETTINGS = (
-    (Setting.INPATIENT, r".*\b(in ?patients?|admi\w+|hospitali[sz]ation)\b.*|hospital|ip|i|imp|acute|icu"),
-    (Setting.EMERGENCY, r".*\bemergency\b.*|e|ed|er|emer|a e"),
-    (Setting.NEPHROLOGY, r".*\b(nephro\w*|renal|kidney)\b.*"),
-    (
-        Setting.OUTPATIENT,
-        r".*\b(out ?patients?|office|ambulatory|clinic|primary|wellness|urgent\w*|tele\w+)\b.*|op?|amb|gp",
-    ),
-)
 _ABNORMAL = re.compile(r"abn(ormal)?|a{1,2}|h{1,2}|l{1,2}|hi|lo|(critical(ly)? )?(high|low)|critical|\*|1(\.0)?")
 
 
@@ -51,7 +44,11 @@ def _fits(tables: Sequence[Matched]) -> bool:
     if any(long and not long.value for long in map(long_table, tables)) and holds_long_table(tables):
         return False
     held = [(matched, table_of(matched)) for matched in tables]
-    dated = {table for matched, table in held if table and with_record_roles(matched, "labs").first("date")}
+    dated = {
+        table
+        for matched, table in held
+        if table and with_record_roles(matched, table if table == "medications" else "labs").first("date")
+    }
     dated -= {"patients", "enrollment", "drugs"}
     for patients in (matched for matched, table in held if table == "patients"):
         # A baseline table may come with a file of diagnoses. It has its own tests or outcome, or ages at baseline.
@@ -95,9 +92,11 @@ def _one_column_a_role(matched: Matched, table: str, ledger: ImportLog) -> Match
     def weakness(column: Column) -> tuple[bool, ...]:
         header = words(column.header)
         at_discharge = table in ("diagnoses", "procedures") and "disch" in header
-        return not column.chosen, not at_discharge, header != words(column.role), header == "id", "name" not in header
+        # A repeat prescription was started years ago, and is current by its last issue.
+        is_latest = at_discharge or (table == "medications" and bool(re.search("issue|stop|discontinu", header)))
+        return not column.chosen, not is_latest, header != words(column.role), header == "id", "name" not in header
 
-    for role in {column.role for column in matched.columns} - {"code", "procedure_code", EXTRA, IGNORE}:
+    for role in {column.role for column in matched.columns} - {"code", "procedure_code", "location", EXTRA, IGNORE}:
         kept, *losers = sorted((column for column in matched.columns if column.role == role), key=weakness)
         for column in losers:
             ledger.note(f'Not read as {role}, since "{kept.header}" is.', column)
@@ -163,17 +162,10 @@ def _stage_encounters(matched: Matched, cells: CellSql, staging: Staging) -> Non
 
 
 def read_setting(matched: Matched, cells: CellSql) -> str:
-    """SQL for each row's `Setting`, from its type of encounter."""
-    if not (column := matched.first("type")):
-        return "NULL"
-    settings = {text: _setting(text) for text in cells.ledger.texts(column) if not is_missing(text)}
-    if others := [text for text, known in settings.items() if not known]:
-        cells.ledger.note("Read as neither inpatient, emergency nor outpatient", column, quoting=others)
-    return cells.looked_up(column, settings, pa.string())
-
-
-def _setting(text: str) -> Setting | None:
-    return next((setting for setting, pattern in _SETTINGS if re.fullmatch(pattern, words(text))), None)
+    """SQL for each row's `Setting`. Of those that its type and its locations give, the first in their order."""
+    settings = [cells.decoded(column, read_types, pa.string()) for column in matched.all("type")[:1]]
+    settings += [cells.decoded(column, read_places, pa.string()) for column in matched.all("location")]
+    return f"least({', '.join(f'{each}::setting' for each in settings)})" if settings else "NULL"
 
 
 def _one_code(matched: Matched, cells: CellSql) -> dict[str, str]:
@@ -193,6 +185,8 @@ def _one_code(matched: Matched, cells: CellSql) -> dict[str, str]:
 def _stage_medications(matched: Matched, cells: CellSql, staging: Staging) -> None:
     fields = _identity(matched, cells) | _one_code(matched, cells)
     supply, cost = cells.amount(matched.first("days_supply")), cells.amount(matched.first("cost"))
+    fields |= course_fields(matched, cells, fields["date"], supply)
+    staging.has_drug_list |= "listed" in fields
     staging.add_events(Kind.MEDICATION, cells.source, **fields, value=supply, cost=cost)
 
 
@@ -208,8 +202,10 @@ def read_result(column: Column, cells: CellSql, unit: str) -> dict[str, str]:
 
 
 def stage_labs(matched: Matched, cells: CellSql, staging: Staging, **fields: str) -> None:
-    """Stage a result from each row. `fields`, if given, say whose it is and when."""
-    fields = (fields or _identity(matched, cells)) | _one_code(matched, cells)
+    """Stage a result from each row. `fields`, if given, say whose it is, when and where."""
+    fields = (fields or _identity(matched, cells) | {"setting": read_setting(matched, cells)}) | _one_code(
+        matched, cells
+    )
     fields["name"] = with_specimen(fields["name"], matched, cells)
     fields |= read_result(matched.all("value")[0], cells, cells.text(matched.first("unit")))
     if column := matched.first("abnormal"):

@@ -60,6 +60,11 @@ def _believable(day: date) -> date | None:
     return day if date(1900, 1, 1) < day < date(2260, 1, 1) else None
 
 
+def holds_dates(column: Column, ledger: ImportLog) -> bool:
+    sample = [text for text in ledger.sample(column) if not is_missing(text)]
+    return 2 * sum(bool(readings(text)) for text in sample) > len(sample)
+
+
 def read_dates(column: Column, ledger: ImportLog) -> dict[str, date]:
     """The day in each of a column's texts. Others are missing, or are set aside as unreadable."""
     days = {text: readings(text) for text in ledger.texts(column) if not is_missing(text)}

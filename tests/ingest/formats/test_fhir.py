@@ -265,3 +265,35 @@ def test_a_population_as_fhir_gives_the_cohort_and_risks_of_its_tables(tmp_path_
     events = "SELECT * EXCLUDE (source_file, source_row) FROM events ORDER BY ALL"
     assert len(as_lines.query(events)) > 500
     assert as_bundles.query(events) == as_lines.query(events)
+
+
+def test_the_reasons_for_a_visit_or_a_procedure_are_diagnoses(imported):
+    reasons = [concept("ICD10CM", "N18.6"), {"text": "Follow-up"}]
+    biopsy = {"code": concept("CPT", "50200"), "performedDateTime": "2020-03-01"}
+    result = imported(
+        ndjson(
+            PATIENT,
+            encounter("e", "2020-01-05", "2020-01-05", reasonCode=reasons, type=[{"text": "Haemodialysis"}]),
+            record("Procedure", reasonCode=[concept("ICD10CM", "N04.9")], **biopsy),
+        )
+    )
+    assert result.query("SELECT code, date, setting FROM events WHERE kind = 'diagnosis' ORDER BY date") == [
+        ("N186", date(2020, 1, 5), "dialysis"),
+        ("N049", date(2020, 3, 1), None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("status", "end", "stored"),
+    [
+        ("completed", "2022-06-01", {("302497006", date(2022, 6, 1))}),
+        ("completed", "2020-01-05", {("302497006", None)}),
+        ("completed", "2019-01-05", {("302497006", None)}),
+        ("completed", None, {("302497006", None)}),
+        ("in-progress", None, {("302497006", None), ("105502003", None)}),
+    ],
+)
+def test_a_period_of_dialysis_is_told_from_a_session(imported, status, end, stored):
+    period = {"start": "2020-01-05", "end": end}
+    dialysis = record("Procedure", status=status, code=concept("SNOMED", "302497006"), performedPeriod=period)
+    assert set(imported(ndjson(PATIENT, dialysis)).events("code, end_date")) == stored

@@ -29,9 +29,9 @@ _TYPES = {
     **dict.fromkeys(("id", "line", "source"), pa.int64()),
     **dict.fromkeys(("earliest", "latest", "ended"), _DAY),
     **dict.fromkeys(("version", "supply_days", "male"), _NUMBER),
-    **dict.fromkeys(("withdrawn", "ongoing", "deceased"), pa.bool_()),
+    **dict.fromkeys(("withdrawn", "deceased"), pa.bool_()),
     "aliases": pa.list_(_TEXT),
-    "items": pa.list_(_ITEM),
+    **dict.fromkeys(("items", "reasons"), pa.list_(_ITEM)),
     "links": pa.list_(pa.struct({"target": _TEXT, "rank": _NUMBER})),
 }
 _OWN_FIELDS = ("id", "file", "line", "source", "type", "own_id", "url", "aliases", "updated", "version")
@@ -51,6 +51,7 @@ SHOWN = {
     "Procedure": _CODED,
     "Observation": _CODED | {"value": "coalesce(items[1].typed, items[1].value::TEXT)", "unit": "items[1].unit"},
     "MedicationRequest": _CODED | {"supply": "supply_days"},
+    "MedicationStatement": _CODED,
     "Coverage": {"beneficiary": "subject", "start": "earliest", "end": "ended"},
 }
 """The columns that the user sees, each under a header such as `Condition.code`."""

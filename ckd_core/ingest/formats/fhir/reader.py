@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging, list_values
 from ckd_core.ingest.formats.fhir.documents import SHOWN
@@ -45,7 +46,9 @@ _KINDS = {
     "Procedure": Kind.PROCEDURE,
     "Observation": Kind.LAB,
     "MedicationRequest": Kind.MEDICATION,
+    "MedicationStatement": Kind.MEDICATION,
 }
+_DRUGS = "type IN ('MedicationRequest', 'MedicationStatement')"
 _ITEM = {name: f"item.{name}" for name in ("system", "code", "name")}
 _OF_PATIENT = {"patient": "patient", "date": "day"}
 
@@ -65,11 +68,11 @@ def _read(tables: Sequence[Matched], ledger: ImportLog) -> Reading:
     _stage_patients(staging)
     _stage_events(staging)
     _stage_coverage(staging)
-    # Sent again, a condition may lack the encounters that listed it, so only a result replaces its earlier self.
+    # Sent again, a condition may lack the encounters that listed it, so only results and drugs replace themselves.
     staging.add_sources(
         "linked WHERE own_id NOT NULL AND patient NOT NULL",
         "concat_ws('/', patient, type, own_id)",
-        "if(reason IS NULL, type = 'Observation', withdrawn AND reason = left_out)",
+        f"if(reason IS NULL, type = 'Observation' OR {_DRUGS}, withdrawn AND reason = left_out)",
     )
     staging.drop("linked WHERE reason NOT NULL")
     ledger.execute("DROP TABLE linked")
@@ -124,7 +127,7 @@ def _date_records(ledger: ImportLog) -> None:
 
 def _stage_patients(staging: Staging) -> None:
     last_records = (
-        "SELECT patient, max(greatest(day, ended)) AS last_record FROM records "
+        f"SELECT patient, max(if({_DRUGS}, day, greatest(day, ended))) AS last_record FROM records "
         "WHERE type NOT IN ('Patient', 'Coverage') GROUP BY patient"
     )
     staging.add_patients(
@@ -152,19 +155,30 @@ def _stage_events(staging: Staging) -> None:
     coded = _OF_PATIENT | _ITEM | {"encounter_id": "encounter"}
     result = {name: f"item.{name}" for name in ("value", "bound", "typed", "unit", "abnormal")}
     staging.add_events(Kind.LAB, _items("records WHERE type = 'Observation'"), **coded, **result, slot="slot")
-    supply = "if(ongoing AND last_day > day, last_day - day + 1, supply_days)"
-    staging.add_events(Kind.MEDICATION, _items("records WHERE type = 'MedicationRequest'"), **coded, value=supply)
+    reasons = "records WHERE type IN ('Encounter', 'Procedure')"
+    at_visit = {"encounter_id": "if(type = 'Encounter', own_id, encounter)", "slot": "slot"}
+    staging.add_events(Kind.DIAGNOSIS, _items(reasons, "reasons"), **coded | at_visit)
+    active = f"status = '{CourseStatus.ACTIVE}'"
+    staging.add_events(
+        Kind.MEDICATION,
+        _items(f"records WHERE {_DRUGS}"),
+        **coded,
+        value=f"coalesce(supply_days, if({active} AND last_day > day, last_day - day + 1, NULL))",
+        status="status",
+        stop_date="ended",
+        listed=f"if(day IS NULL AND encounter IS NULL AND {active}, true, NULL)",
+    )
 
 
 def _stage_codes(kind: str, staging: Staging) -> None:
     """A condition is on record on its own day, and again at each other encounter that lists it."""
     staging.ledger.execute(f"""
         CREATE OR REPLACE TABLE listed AS
-        SELECT id, patient, items, visit, rank, day,
+        SELECT id, patient, items, visit, rank, day, records.ended,
             coalesce(encounter = visit, day BETWEEN began AND links.ended, true) AS is_own
         FROM records JOIN diagnosis_links AS links USING (type, own_id, patient) WHERE type = '{kind}'
     """)
-    coded = _ITEM | {"patient": "patient", "slot": "slot"}
+    coded = _ITEM | {"patient": "patient", "slot": "slot", "end_date": "ended"}
     unlisted = f"records WHERE type = '{kind}' AND id NOT IN (SELECT id FROM listed WHERE is_own)"
     staging.add_events(_KINDS[kind], _items(unlisted), **coded, date="day", encounter_id="encounter")
     # A procedure is done once, however many encounters mention it.
@@ -173,8 +187,8 @@ def _stage_codes(kind: str, staging: Staging) -> None:
     staging.add_events(_KINDS[kind], _items(listed), **coded, **at_visit)
 
 
-def _items(source: str) -> str:
-    return f"(SELECT *, unnest(items) AS item, generate_subscripts(items, 1) AS slot FROM {source})"
+def _items(source: str, column: str = "items") -> str:
+    return f"(SELECT *, unnest({column}) AS item, generate_subscripts({column}, 1) AS slot FROM {source})"
 
 
 def _stage_coverage(staging: Staging) -> None:

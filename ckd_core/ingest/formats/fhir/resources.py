@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import date
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.formats.fhir import codings
 from ckd_core.ingest.formats.fhir.codings import MIMIC, Item
 from ckd_core.ingest.formats.fhir.elements import (
@@ -20,7 +22,9 @@ from ckd_core.ingest.formats.fhir.elements import (
     reference,
     text,
 )
-from ckd_core.records.events import Setting
+from ckd_core.ingest.values.settings import DIALYSIS
+from ckd_core.records.events import Kind, Setting, System
+from ckd_core.terminology.code_sets import code_set
 
 _VOID = ("entered-in-error",)
 _LEFT_OUT = {
@@ -29,6 +33,7 @@ _LEFT_OUT = {
     "Procedure": (*_VOID, "not-done", "preparation"),
     "Observation": (*_VOID, "cancelled"),
     "MedicationRequest": (*_VOID, "cancelled", "draft", "proposal", "option"),
+    "MedicationStatement": (*_VOID, "intended"),
     "Coverage": (*_VOID, "cancelled", "draft"),
 }
 _CLASSES = {
@@ -37,6 +42,13 @@ _CLASSES = {
     Setting.EMERGENCY: re.compile(r"\b(emer|emergency)\b", re.IGNORECASE),
 }
 _NEPHROLOGY = re.compile(r"nephrolog|renal medicine|\b394589003\b", re.IGNORECASE)
+_COURSE_STATUSES = {
+    "active": CourseStatus.ACTIVE,
+    "stopped": CourseStatus.STOPPED,
+    "on-hold": CourseStatus.STOPPED,
+    "not-taken": CourseStatus.NOT_TAKEN,
+}
+_ON_DIALYSIS = Item(System.SNOMED, "105502003", "Dependence on renal dialysis")
 _MALE = {"male": 1, "female": 0, "M": 1, "F": 0}
 
 
@@ -60,9 +72,11 @@ class ResourceRow(NamedTuple):
     """A date that is not one."""
     withdrawn: bool = False
     """Left out for its status, which also takes back the copy in an earlier extract."""
-    ongoing: bool = False
-    """A prescription that is still being taken."""
+    status: str | None = None
+    """A prescription's `CourseStatus`."""
     items: Sequence[Item] = ()
+    reasons: Sequence[Item] = ()
+    """The diagnoses for which an encounter or a procedure took place."""
     links: Sequence[EncounterLink] = ()
     setting: str | None = None
     drug: str | None = None
@@ -79,7 +93,7 @@ class ResourceRow(NamedTuple):
 
 
 def conditional_references(resource: Any, resource_type: str) -> list[str]:
-    if resource_type in ("Observation", "MedicationRequest", "Coverage"):
+    if resource_type in ("Observation", "MedicationRequest", "MedicationStatement", "Coverage"):
         return []
     return [each for known in every(resource, "identifier") for each in identifier_references(known, resource_type)]
 
@@ -100,9 +114,8 @@ def _event(resource: Any, *dates: str | None, end: str | None = None, **fields: 
     if end and not ended and not end.startswith("9999"):
         unreadable = end
     subject = reference(resource.get("subject") or resource.get("beneficiary"), "Patient")
-    encounter = reference(
-        resource.get("partOf" if resource["resourceType"] == "Encounter" else "encounter"), "Encounter"
-    )
+    within = {"Encounter": "partOf", "MedicationStatement": "context"}.get(resource["resourceType"], "encounter")
+    encounter = reference(resource.get(within), "Encounter")
     first, last = when or (None, None)
     row = ResourceRow(subject, encounter, None, first, last, ended.last if ended else None, unreadable, **fields)
     if mark := _withdrawal(resource):
@@ -151,7 +164,13 @@ def _encounter(resource: Any) -> ResourceRow:
         EncounterLink(reference(at(each, "condition"), "Condition"), number(each, "rank"))
         for each in every(resource, "diagnosis")
     ]
-    return _event(resource, start or end, end=end, setting=_setting(resource), links=links)
+    return _event(resource, start or end, end=end, setting=_setting(resource), links=links, reasons=_reasons(resource))
+
+
+def _reasons(resource: Any) -> list[Item]:
+    """A reason in words alone, or in a local code, may be anything."""
+    items = (codings.best_codings(each, codings.DIAGNOSES) for each in every(resource, "reasonCode"))
+    return [item for found in items for item in found if item.system in codings.DIAGNOSES]
 
 
 def _setting(encounter: Any) -> Setting | None:
@@ -161,9 +180,21 @@ def _setting(encounter: Any) -> Setting | None:
     stated = f"{text(encounter, 'class', 'code')} {text(encounter, 'class', 'display')}"
     setting = next((setting for setting, pattern in _CLASSES.items() if pattern.search(stated)), None)
     services = [*every(encounter, "serviceType"), *every(encounter, "type")]
-    if setting in (Setting.OUTPATIENT, None) and _NEPHROLOGY.search(str(services)):
-        return Setting.NEPHROLOGY
-    return setting
+    if setting not in (Setting.OUTPATIENT, None):
+        return setting
+    coded = [item for each in services for item in codings.best_codings(each, codings.PROCEDURES)]
+    if _is_dialysis(coded) or re.search(DIALYSIS, str(services).lower()):
+        return Setting.DIALYSIS
+    return Setting.NEPHROLOGY if _NEPHROLOGY.search(str(services)) else setting
+
+
+def _is_dialysis(items: Sequence[Item]) -> bool:
+    return any(_is_dialysis_code(item.system or "", item.code or "") for item in items)
+
+
+@lru_cache(maxsize=4096)
+def _is_dialysis_code(system: str, code: str) -> bool:
+    return code_set("dialysis").contains(Kind.PROCEDURE, system, code)
 
 
 def _condition(resource: Any) -> ResourceRow:
@@ -173,8 +204,12 @@ def _condition(resource: Any) -> ResourceRow:
 
 
 def _procedure(resource: Any) -> ResourceRow:
-    dates = _moments(resource, "performed")
-    return _event(resource, *dates, items=codings.best_codings(at(resource, "code"), codings.PROCEDURES))
+    _, start, end = dates = _moments(resource, "performed")
+    items, reasons = codings.best_codings(at(resource, "code"), codings.PROCEDURES), _reasons(resource)
+    # Once stored, a period with no end could not be told from one session.
+    if start and not end and text(resource, "status") not in ("completed", "stopped") and _is_dialysis(items):
+        reasons.append(_ON_DIALYSIS)
+    return _event(resource, *dates, end=end, items=items, reasons=reasons)
 
 
 def _moments(resource: Any, field: str) -> list[str | None]:
@@ -188,13 +223,19 @@ def _observation(resource: Any) -> ResourceRow:
     return row if row.items or row.left_out else row._replace(left_out="Has no result")
 
 
-def _medication_request(resource: Any) -> ResourceRow:
+def _medication(resource: Any) -> dict[str, Any]:
+    """The fields that a request and a statement share."""
     named = at(resource, "medicationReference")
     drug, items = reference(named, "Medication"), codings.drug(at(resource, "medicationCodeableConcept"))
     if drug and drug.startswith("#"):
         items = codings.medication([each for each in every(resource, "contained") if text(each, "id") == drug[1:]])
     if not items and (display := text(named, "display")):
         items = [Item(name=display)]
+    status = _COURSE_STATUSES.get(text(resource, "status") or "", CourseStatus.COMPLETED)
+    return {"items": items, "drug": drug, "status": status}
+
+
+def _medication_request(resource: Any) -> ResourceRow:
     dosing, dispensing = at(resource, "dosageInstruction", "timing", "repeat"), at(resource, "dispenseRequest")
     valid = at(dispensing, "validityPeriod")
     fills = 1 + max(number(dispensing, "numberOfRepeatsAllowed") or 0, 0)
@@ -206,8 +247,20 @@ def _medication_request(resource: Any) -> ResourceRow:
         or (period_days(valid) if MIMIC in str(at(resource, "meta", "profile")) else None)
     )
     dates = text(resource, "authoredOn"), text(dosing, "boundsPeriod", "start"), text(valid, "start")
-    ongoing = not supply and text(resource, "status") == "active"
-    return _event(resource, *dates, items=items, drug=drug, supply_days=supply, ongoing=ongoing)
+    end = text(dosing, "boundsPeriod", "end")
+    if not end and (text(resource, "status") == "completed" or MIMIC in str(at(resource, "meta", "profile"))):
+        end = text(valid, "end")
+    return _event(resource, *dates, end=end, supply_days=supply, **_medication(resource))
+
+
+def _medication_statement(resource: Any) -> ResourceRow:
+    """It is dated when it was made, if that is known: the drug may have been started years before."""
+    moment, start, end = _moments(resource, "effective")
+    fields = _medication(resource)
+    dates = (end, moment, start) if fields["status"] is CourseStatus.STOPPED else (moment, start, end)
+    if fields["status"] is CourseStatus.STOPPED:
+        fields["status"] = CourseStatus.NOT_TAKEN
+    return _event(resource, text(resource, "dateAsserted"), *dates, end=end, **fields)
 
 
 def _coverage(resource: Any) -> ResourceRow:
@@ -221,6 +274,7 @@ RECORDS: dict[str, Callable[[Any], ResourceRow]] = {
     "Procedure": _procedure,
     "Observation": _observation,
     "MedicationRequest": _medication_request,
+    "MedicationStatement": _medication_statement,
     "Coverage": _coverage,
 }
 LOOKED_UP: dict[str, Callable[[Any], ResourceRow]] = {

@@ -17,13 +17,14 @@ from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.baseline.outcomes import outcome_name
 from ckd_core.ingest.readers.long_table.layout import LongTable, holds_long_table, long_table, names_test, rivals
 from ckd_core.ingest.readers.long_table.people import stage_people
-from ckd_core.ingest.readers.long_table.times import date_rows, dated_cells, holds_dates
+from ckd_core.ingest.readers.long_table.times import date_rows, dated_cells
 from ckd_core.ingest.readers.reader import pick_table, set_aside_misshapen
 from ckd_core.ingest.readers.record_layout import possible_roles
 from ckd_core.ingest.readers.record_tables import read_result, stage_codes, stage_labs, stage_tables
 from ckd_core.ingest.roles import EXTRA, IGNORE, OUTCOME_DATES, QUANTITIES, family
 from ckd_core.ingest.values.categories import read_flag
 from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.dates import holds_dates
 from ckd_core.ingest.values.numbers import is_numeric
 from ckd_core.ingest.values.units import find_unit, stored_name
 from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
@@ -44,7 +45,7 @@ _FLAG_CODES = {
 }
 _VISIT = {"patient": "patient_key", "date": "visit_day"}
 _OF_A_VISIT = ("type", "cost", "region", "procedure_code")
-_OF_A_RESULT = ("type", "region", "unit", "abnormal")
+_OF_A_RESULT = ("type", "location", "region", "unit", "abnormal")
 _CALENDAR_DATES = (*OUTCOME_DATES, "birth_date", "egfr_date", "acr_date")
 _OTHER_TEST = "other_test"
 
@@ -68,8 +69,9 @@ def _stage(tables: Sequence[Matched], staging: Staging) -> None:
     taken = {candidate.table.relation for candidate in candidates}
     others = [] if staging.own_calendars else [other for other in tables if other.table.relation not in taken]
     staging.tables.append(matched)
+    own_diagnoses = staging.count(Kind.DIAGNOSIS)
     stage_tables(others, staging)
-    if len(staging.tables) == 1 and not (matched.first("code") and not matched.first("value")):
+    if staging.count(Kind.DIAGNOSIS) == own_diagnoses and not (matched.first("code") and not matched.first("value")):
         conditions = ("diabetes", "hypertension", "heart_failure", "cardiovascular_disease")
         staging.unrecorded = tuple(name for name in conditions if not matched.first(name))
 

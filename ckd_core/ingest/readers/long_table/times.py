@@ -6,14 +6,14 @@ from datetime import date
 import pyarrow as pa
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.cells import plain
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import is_visit_label
 from ckd_core.ingest.readers.record_tables import read_setting
 from ckd_core.ingest.roles import QUANTITIES
-from ckd_core.ingest.values import dates, numbers
+from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.units import DAYS_IN, find_unit
 
@@ -27,11 +27,6 @@ _LABELS = [
 ]
 _BASELINE = re.compile(r"\b(baseline|bl)\b")
 _BY_INITIAL = {unit[0]: days for unit, days in DAYS_IN.items()}
-
-
-def holds_dates(column: Column, ledger: ImportLog) -> bool:
-    sample = [text for text in ledger.sample(column) if not is_missing(text)]
-    return 2 * sum(bool(dates.readings(text)) for text in sample) > len(sample)
 
 
 def date_rows(matched: Matched, ledger: ImportLog) -> None:
