@@ -181,9 +181,9 @@ def service(dataset: str, model: str, reason: str) -> ServiceChange:
 
 
 def worklist(dataset: str) -> pd.DataFrame:
-    """Every living patient, most urgent first: `patient_id, urgency, next_action, kinds, egfr, egfr_date, risk, tier, ...`.
+    """Every living patient, most urgent first: `patient_id, urgency, next_action, kinds, egfr, egfr_date, risk, tier`.
 
-    `risk` is that of kidney failure, by the model in service at its longest horizon.
+    `risk` is that of kidney failure, by the model in service at its longest horizon. More columns follow.
     """
     actor = _owner()
     with progress_bar() as progress:

@@ -6,7 +6,6 @@ from functools import partial
 import streamlit as st
 
 from ckd_core.access.actors import Permission
-from ckd_core.charts.theme import ORANGE, VERMILLION, sentence, translucent
 from ckd_core.reports.clinic.worklist import NOT_THE_LABORATORY, data_age, worklist_table
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.workflows.clinic import alerts, worklist
@@ -18,9 +17,9 @@ from pages.widgets.text import plain, titled
 
 PAGE_SIZE = 50
 EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-SHADES = {"Today": translucent(VERMILLION, 0.4), "Soon": translucent(ORANGE, 0.35)}
+SHADES = {"Today": "background-color: #B3261E; color: #FFF", "Soon": "background-color: #F5B94E; color: #111"}
 # They fill the page at 1280 pixels; the next action takes what the others leave.
-WIDTHS, PAGE_WIDTH = {"When": 62, "Id": 78, "Name": 125, "Age": 40, "eGFR": 48, "Risk": 135, "Mark": 102}, 975
+WIDTHS, PAGE_WIDTH = {"When": 62, "Id": 78, "Name": 140, "Age": 40, "eGFR": 48, "Risk": 135, "Mark": 102}, 975
 
 heading = titled("Worklist")
 selection.require(Permission.SEE_PATIENTS)
@@ -57,7 +56,7 @@ listing = st.container()
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
     risks = ""
     if view := clinic.view:
-        risks = f" Risk: {sentence(view.question)}, by {view.model.label} and {current_policy(view).label}."
+        risks = f" Risk is of {view.question}; tiers are by {current_policy(view).label}."
     st.caption(plain(controls.what_is_listed(filters, len(listed.rows)) + risks))
     page = controls.page_number(clinic, filters, math.ceil(len(listed.rows) / PAGE_SIZE))
 place.remember(clinic.actor)
@@ -71,7 +70,7 @@ widths["Next action"] = PAGE_WIDTH - sum(widths.values())
 # A selection is by position, so it must not outlive the rows that it was made among.
 key = f"rows:{clinic.dataset.id}:{filters.order}:{hash(tuple(rows))}"
 clicked = listing.dataframe(
-    table.style.map(lambda when: f"background-color: {SHADES[when]}" if when in SHADES else "", subset="When"),
+    table.style.map(lambda when: SHADES.get(when, ""), subset="When"),
     hide_index=True,
     height=353 if len(shown) > 9 else "auto",
     column_config={name: st.column_config.TextColumn(width=width) for name, width in widths.items()},

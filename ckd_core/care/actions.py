@@ -58,7 +58,8 @@ class CarePlan:
 
 def open_rules(patients: Findings, only: ActionKind | None = None) -> BoolArray:
     """Patients by `RULES`. Of the rules on one topic, only the most urgent is open."""
-    found, settled = np.zeros((len(patients), len(RULES)), dtype=bool, order="F"), {}
+    found = np.zeros((len(patients), len(RULES)), dtype=bool, order="F")
+    settled: dict[str, BoolArray] = {}
     for at, rule in enumerate(RULES):
         if only and rule.kind is not only:
             continue

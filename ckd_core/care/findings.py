@@ -108,6 +108,9 @@ class Findings:
         values = np.round(self._derived(name), 6)
         return values, values
 
+    def _count(self, *tests: str) -> FloatArray:
+        return np.asarray(np.sum([self.holds(test) for test in tests], axis=0), dtype=float)
+
     def _derived(self, name: str) -> FloatArray:
         value, facts = self.value, self.facts
         match name:
@@ -147,16 +150,15 @@ class Findings:
                 )
                 return np.asarray(now - then, float)
             case "antihypertensives":
-                return np.sum([self.holds(drug) for drug in _ANTIHYPERTENSIVES], axis=0, dtype=float)
+                return self._count(*_ANTIHYPERTENSIVES)
             case "apixaban_criteria":
-                tests = ("age >= 80", "weight <= 60", "creatinine_umol_l >= 133")
-                return np.sum([self.holds(test) for test in tests], axis=0, dtype=float)
+                return self._count("age >= 80", "weight <= 60", "creatinine_umol_l >= 133")
             case "stone_history_days":
                 first = numbers(facts, "kidney_stone_first_days")
                 return np.where(np.isfinite(first), first, np.nan) - numbers(facts, "kidney_stone_days")
             case "days_between_tests":
-                g = np.sum([self.holds(f"egfr < {limit}") for limit in _G_LIMITS], axis=0)
-                a = np.sum([self.holds("acr >= 30"), self.holds("acr > 300")], axis=0)
+                g = self._count(*(f"egfr < {limit}" for limit in _G_LIMITS)).astype(int)
+                a = self._count("acr >= 30", "acr > 300").astype(int)
                 grid = TESTS_A_YEAR["nice" if self.region == "uk" else "kdigo"]
                 return np.asarray(365 / np.array(list(grid.values()), dtype=float)[g, a])
         if (test := name.removesuffix("_days")) in RESULTS and test != name:

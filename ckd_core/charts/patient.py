@@ -27,6 +27,8 @@ def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str, com
     link, reasons, most = explanation.link, explanation.contributions, _FEW_REASONS if compact else _REASONS_SHOWN
     shown = reasons if len(reasons) <= most + 1 else reasons[:most]
     labels, steps = [reason.text for reason in shown], [reason.contribution for reason in shown]
+    if compact:
+        labels = [label.partition(", from ")[0] for label in labels]
     if rest := reasons[len(shown) :]:
         labels.append(f"{len(rest)} other factors together")
         steps.append(sum(reason.contribution for reason in rest))

@@ -8,9 +8,10 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from ckd_core.clinical.egfr import CREATININE_2009
+from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.errors import Refused
 from ckd_core.explain.contributions import contributions_by_period, contributions_in_fold
-from ckd_core.features.matrix import Feature, Scale
+from ckd_core.features.matrix import Feature, Scale, figure
 from ckd_core.models.fit import Link
 from ckd_core.models.model import Predictions
 from ckd_core.statistics.arrays import FloatArray
@@ -94,6 +95,8 @@ def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Re
 def describe(feature: Feature, value: float, patient: pd.Series) -> str:
     """A patient's value in words, with a bound shown as typed and an estimate called one."""
     text = feature.describe(value)
+    if feature.name == "acr_mg_g" and str(patient.get("acr_unit")) == "mg/mmol" and not isnan(value):
+        text = f"{feature.label}: {figure(value / MG_G_PER_MG_MMOL)} mg/mmol"
     if measure := _MEASURES.get(feature.name):
         if isinstance(typed := patient.get(f"{measure}_typed"), str):
             text = f"{feature.label}: {typed} as reported"

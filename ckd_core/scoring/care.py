@@ -118,11 +118,11 @@ def open_clinic(actor: Actor, dataset: Artefact, view: View | None = None) -> Cl
     """With no `view`, the risks are those in service for kidney failure, at the longest horizon."""
     require_patients(actor, dataset)
     model = models_in_service(actor, dataset).get(KIDNEY_FAILURE)
-    serving, kfre = (_view(actor, dataset, name) for name in (model and model.exact_name, equation_of(actor, dataset)))
-    care = Care(
-        source_of(actor, dataset), region_of(actor, dataset), serving and serving.scoring, kfre and kfre.scoring
+    serving = _view(actor, dataset, model.exact_name if model else None)
+    scorings = (
+        each.scoring if each else None for each in (serving, _view(actor, dataset, equation_of(actor, dataset)))
     )
-    return Clinic(actor, care, view or serving)
+    return Clinic(actor, Care(source_of(actor, dataset), region_of(actor, dataset), *scorings), view or serving)
 
 
 def equation_of(actor: Actor, dataset: Artefact) -> str | None:
@@ -187,9 +187,9 @@ def _risks(care: Care) -> dict[str, FloatArray]:
         for horizon in KFRE_HORIZONS:
             risk = EQUATIONS[care.kfre.model.candidate].risk(inputs, horizon.months)
             risks[f"kfre_{horizon.key}"] = _spread(scoring, risk)
-    if (scoring := care.in_service) and scoring != care.kfre:
-        for horizon in set(KFRE_HORIZONS) & set(scoring.model.horizons):
-            risks[f"model_{horizon.key}"] = _spread(scoring, scoring.today.risk(horizon))
+    if (serving := care.in_service) and serving != care.kfre:
+        for horizon in set(KFRE_HORIZONS) & set(serving.model.horizons):
+            risks[f"model_{horizon.key}"] = _spread(serving, serving.today.risk(horizon))
     return risks
 
 

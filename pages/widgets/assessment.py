@@ -31,21 +31,23 @@ _EGFR = "Lower is worse. Results taken in hospital reflect the acute illness."
 def first_screen(assessment: Assessment, history: History | None = None) -> None:
     """What to do; and below it the risk with its reasons, beside kidney function over time."""
     _what_to_do(assessment)
+    notes, figure = words.data_notes(assessment), history and egfr_graph(history, slope_of(assessment))
     risk, kidneys = st.columns(2)
     with risk, st.container(gap="xxsmall"):
         _risk(assessment)
+        if figure and not assessment.scored:
+            cards([Card("Other results", "", lines=notes[1:])])
     with kidneys, st.container(gap="xxsmall"):
-        notes = words.data_notes(assessment)
         _headline(words.stage_line(assessment), notes[0])
-        if figure := history and egfr_graph(history, slope_of(assessment)):
+        if figure:
             st.plotly_chart(figure, config=CHART_CONFIG, alt=_EGFR)
         else:
-            cards([Card("Results", "", lines=notes[1:], picture=_grid(assessment))])
+            cards([Card("Other results", "", lines=notes[1:], picture=_grid(assessment))])
 
 
 def slope_of(assessment: Assessment) -> float | None:
     slope = assessment.facts.get("egfr_slope")
-    return None if pd.isna(slope) else float(slope)
+    return None if pd.isna(slope) or assessment.holds("no_stage") else float(slope)
 
 
 def _what_to_do(assessment: Assessment) -> None:
@@ -55,13 +57,12 @@ def _what_to_do(assessment: Assessment) -> None:
     rows = [f"<li>{_badge(each)}{escape(each.text)}</li>" for each in shown]
     if len(every) > len(shown):
         rows[-1] = rows[-1].replace(
-            "</li>", f" <small>and {len(every) - len(shown)} more, in the action plan below</small></li>"
+            "</li>", f" <small>· {len(every) - len(shown)} more in the action plan below</small></li>"
         )
     listed = "".join(rows) or "<li>No action is open, so far as these data show.</li>"
     unchecked = f'<div class="card-line">{escape(words.unchecked_line(assessment))}</div>'
-    st.html(
-        f'<section class="to-do {assessment.plan.urgency.word}" aria-label="What to do"><ul>{listed}</ul>{unchecked}</section>'
-    )
+    urgency = assessment.plan.urgency.word
+    st.html(f'<section class="to-do {urgency}" aria-label="What to do"><ul>{listed}</ul>{unchecked}</section>')
 
 
 def _badge(action: CareAction) -> str:

@@ -32,9 +32,9 @@ def ticket(actor: Actor) -> dict[str, str]:
     return {_TICKET: issued}
 
 
-def restore(actor: Actor) -> None:
+def restore(actor: Actor, by_ticket: bool) -> None:
     """Call before any widget is drawn. A new session takes all that was kept; a step back, only whose page it was."""
-    given, is_new = st.query_params.get(_TICKET, ""), "selection" not in st.session_state
+    given, is_new = st.query_params.get(_TICKET, "") if by_ticket else "", "selection" not in st.session_state
     if not is_new and given in ("", st.session_state.get("ticket")):
         return
     st.session_state["ticket"] = given

@@ -42,7 +42,7 @@ class PageChoice:
 
 def draw(actor: Actor, page: str) -> None:
     if page in ("worklist", "patient"):
-        place.restore(actor)
+        place.restore(actor, by_ticket=page == "patient")
     st.session_state.update(st.session_state.pop("wanted", {}))
     if message := st.session_state.pop("announcement", None):
         st.toast(plain(message), icon=":material/check_circle:")

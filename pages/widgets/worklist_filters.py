@@ -106,8 +106,9 @@ def page_number(clinic: Clinic, filters: Filters, pages: int) -> int:
     """Another list starts again at its first page."""
     listing = f"{clinic.dataset.name} {filters}"
     kept = st.session_state.get(_PAGE, 1) if st.session_state.get(f"{_PAGE}:of") == listing else 1
-    st.session_state.update({_PAGE: min(kept, pages), f"{_PAGE}:of": listing})
-    return int(st.pagination(pages, max_visible_pages=5, key=_PAGE, persist_state="session"))
+    page = st.pagination(pages, default=min(kept, pages), max_visible_pages=5, key=f"page:{hash(listing)}")
+    st.session_state.update({_PAGE: page, f"{_PAGE}:of": listing})
+    return page
 
 
 def sort_by_column(table_key: str) -> None:

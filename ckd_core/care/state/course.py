@@ -36,8 +36,10 @@ def egfr_course(source: Source, equations: EgfrEquations) -> pd.DataFrame:
             FROM (
                 SELECT person, day, value, bound, inpatient, 'supplied' AS origin FROM results
                 WHERE measure = 'egfr' AND source <> 'creatinine'
-                UNION ALL SELECT person, day, value, bound, inpatient, 'creatinine' FROM {egfrs_by(equations.creatinine)}
-                UNION ALL SELECT person, day, value, bound, inpatient, 'cystatin' FROM {egfrs_by(equations.cystatin)}
+                UNION ALL SELECT person, day, value, bound, inpatient, 'creatinine'
+                FROM {egfrs_by(equations.creatinine)}
+                UNION ALL SELECT person, day, value, bound, inpatient, 'cystatin'
+                FROM {egfrs_by(equations.cystatin)}
             ) AS egfrs WHERE NOT inpatient GROUP BY person, day
         ), series AS (
             SELECT * FROM (
@@ -116,20 +118,20 @@ def _falls(series: str) -> str:
             FROM spans
         ), sustained AS (
             SELECT place, span, exp(before) AS baseline, newest, years FROM splits
-            WHERE lasted >= {_CONFIRMED_DAYS} AND watched >= {SUSTAINED_DAYS} AND highest_since <= {_LOWER} * exp(before)
+            WHERE lasted >= {_CONFIRMED_DAYS} AND watched >= {SUSTAINED_DAYS}
+                AND highest_since <= {_LOWER} * exp(before)
                 AND greatest(trend, (before - overall) * sqrt(earlier * results / nullif(results - earlier, 0)))
                     >= {_STANDARD_ERRORS * NOISE}
         )
         SELECT place, max(CASE WHEN span = {_YEAR_DAYS} THEN baseline END) AS egfr_baseline_1y,
             max(CASE WHEN span = {SLOPE_DAYS} THEN baseline END) AS egfr_baseline_3y,
             max(CASE WHEN span = {_YEAR_DAYS} THEN (baseline - newest) / greatest(-years, 0.5) END) AS egfr_loss_a_year,
-            max(newest) AS egfr_sustained,
-            max(CASE WHEN span = {SLOPE_DAYS} THEN 1 END) AS decline_beyond_noise
+            max(newest) AS egfr_sustained
         FROM sustained GROUP BY place"""
 
 
 def earlier_results(source: Source) -> pd.DataFrame:
-    """By `place` of the table `cohort`: the potassium and the ACR before the newest, and for how long ACR has been raised."""
+    """By `place` of the table `cohort`: the potassium and ACR before the newest, and how long ACR has been raised."""
     raised = f"value >= {ALBUMINURIA_LIMIT} AND bound >= 0"
     return (
         source.query(f"""
@@ -139,7 +141,8 @@ def earlier_results(source: Source) -> pd.DataFrame:
             FROM results JOIN cohort USING (person)
             WHERE day <= cutoff AND source <> 'dipstick' AND (
                 measure = 'acr_mg_g'
-                OR measure = 'potassium' AND person IN (SELECT person FROM results WHERE measure = 'potassium' AND value > 5)
+                OR measure = 'potassium'
+                    AND person IN (SELECT person FROM results WHERE measure = 'potassium' AND value > 5)
             )
         )
         SELECT place,

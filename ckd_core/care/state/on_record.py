@@ -119,7 +119,8 @@ def contacts(source: Source, patients: int) -> Columns:
 
     A test counts with or without a result, but a dipstick is no ACR. A column is left out if the data cannot show it.
     """
-    columns, kinds = {}, source.contents.kinds
+    columns: Columns = {}
+    kinds = source.contents.kinds
     if source.contents.measures or kinds.get(Kind.PROCEDURE):
         source.load_concepts(np.flatnonzero(source.members(claim)) for claim, _ in _TESTS.values())
         by_results = " ".join(f"WHEN measure IN {each} THEN {at}" for at, (_, each) in enumerate(_TESTS.values()))
@@ -143,7 +144,8 @@ def contacts(source: Source, patients: int) -> Columns:
         columns["nephrology_days"] = _spread(visits, "days", patients)
     if kinds.get(Kind.ENROLLMENT):
         ended = source.query(f"""
-            SELECT place, 0 AS days FROM facts JOIN cohort USING (person) WHERE kind = 'enrollment' GROUP BY place, cutoff
+            SELECT place, 0 AS days FROM facts JOIN cohort USING (person) WHERE kind = 'enrollment'
+            GROUP BY place, cutoff
             HAVING max(coalesce(end_day, cutoff))
                 < least(cutoff, {day_number(source.complete_through)}) - {ENROLLMENT_GAP_DAYS}""")
         columns["left"] = np.isfinite(_spread(ended, "days", patients))

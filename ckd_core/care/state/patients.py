@@ -141,7 +141,7 @@ def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, 
         "egfr": egfr,
         "egfr_source": np.where(combined, "combined", np.where(by_cystatin, "cystatin", sources)),
         "egfr_days": np.where(by_cystatin, cystatin_days, egfr_days).astype(np.float32),
-        "egfr_typed": np.where(combined | by_cystatin, None, _texts(state, "egfr_typed")),
+        "egfr_typed": _texts(state, "egfr_typed").astype(object).mask(combined | by_cystatin, None).to_numpy(),
         # A change is judged between results of one kind.
         "egfr_in_series": np.where(np.isnan(supplied), alone, np.where(sources == "creatinine", usual, supplied)),
         "egfr_in_series_days": np.where(np.isnan(supplied), cystatin_days, egfr_days).astype(np.float32),
@@ -203,5 +203,4 @@ def _course(
         egfr_low_for=found["egfr_low_for"].fillna(0).astype(np.float32),
         egfr_gap=found["egfr_gap"].fillna(np.inf).astype(np.float32),
         egfr_at_visit=found["egfr_at_visit"].where(np.isfinite(numbers(state, "nephrology_days"))),
-        decline_beyond_noise=found["decline_beyond_noise"].eq(1),
     )

@@ -95,17 +95,19 @@ def at_a_dialysis_unit(source: Source) -> pd.Index:
                 WHERE setting = 'dialysis' AND day <= cutoff
                 GROUP BY place, person, cutoff HAVING max(day) - min(day) >= {_UNIT_SPAN_DAYS}
             )
-            SELECT place FROM seen LEFT JOIN results ON results.person = seen.person AND measure = 'egfr' AND day <= cutoff
+            SELECT place FROM seen
+            LEFT JOIN results ON results.person = seen.person AND measure = 'egfr' AND day <= cutoff
             GROUP BY place HAVING coalesce(min(value), 0) < 15
                 AND coalesce(max(CASE WHEN day > last_day + {_RECOVERY_DAYS} THEN value END), 0) < 15""")["place"]
     )
 
 
 def without_unsettled(source: Source, cohort: Cohort) -> Cohort:
-    """Today's patients, with a reason for no risk for those to whom KFRE, which is for steady function, does not apply."""
+    """Today's patients, with a reason for those to whom KFRE, which is for steady function, does not apply."""
     patients = cohort.patients
     load_cohort(source, patients["person"].to_numpy(), day_numbers(patients["index_date"]))
     reasons, injuries = np.full(len(cohort), None, dtype=object), last_injuries(source)
     reasons[injuries.index[injuries["open"]]] = INJURED
     reasons[at_a_dialysis_unit(source)] = PROBABLY_ON_DIALYSIS
-    return replace(cohort, patients=patients.assign(unusable_reason=np.where(cohort.died, None, reasons)))
+    reasons[cohort.died] = None
+    return replace(cohort, patients=patients.assign(unusable_reason=reasons))

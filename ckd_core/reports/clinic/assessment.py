@@ -136,7 +136,7 @@ def data_notes(assessment: Assessment) -> list[str]:
             )
         elif name in ("egfr", "acr"):
             notes.append(f"No {RESULTS[name].label}")
-    if slope := described("slope", patient).iloc[0]:
+    if (slope := described("slope", patient).iloc[0]) and not assessment.holds("no_stage"):
         notes.append(f"eGFR slope over three years, with its 95% interval: {slope}")
     if scored:
         if pd.notna(scored.inputs.get("egfr_typed")) or pd.notna(scored.inputs.get("acr_typed")):
@@ -166,9 +166,8 @@ def action_words(action: CareAction) -> str:
     """What goes with the action's text. Advice to do something is never given beside the reason not to."""
     if action.held_by:
         return f"Not advised, given {'; '.join(action.held_by)}."
-    return " ".join(
-        filter(None, [action.rule.advice, action.cautions and f"Bear in mind: {'; '.join(action.cautions)}."])
-    )
+    cautions = f"Bear in mind: {'; '.join(action.cautions)}." if action.cautions else ""
+    return f"{action.rule.advice} {cautions}".strip()
 
 
 def unchecked_line(assessment: Assessment) -> str:
@@ -177,7 +176,8 @@ def unchecked_line(assessment: Assessment) -> str:
 
 def summary_html(assessment: Assessment, history: History | None, note: str = "") -> str:
     scored, beside = assessment.scored, kfre_beside(assessment)
-    risks, reasons = [f"No risk is given. {no_risk_line(assessment)}"], ()
+    risks = [f"No risk is given. {no_risk_line(assessment)}"]
+    reasons = scored.explanation.contributions[:_REASONS_PRINTED] if scored else ()
     if scored:
         risks = [
             f"{sentence(scored.outcome)} {each.horizon.within}: "
@@ -185,7 +185,6 @@ def summary_html(assessment: Assessment, history: History | None, note: str = ""
             + f". {'. '.join(risk_lines(each))}."
             for each in scored.headline
         ]
-        reasons = scored.explanation.contributions[:_REASONS_PRINTED]
     ignores_death = KFRE_IGNORES_DEATH if beside or (scored and scored.is_equation) else ""
     referral = Referral(
         name=name_of(assessment),

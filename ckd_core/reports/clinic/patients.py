@@ -16,8 +16,8 @@ def identity(patient: pd.Series) -> str:
     known = patient.dropna()
     parts = [
         known["patient_id"] and f"Id {known['patient_id']}",
-        "age" in known and f"{int(known['age'])} years",
-        "male" in known and ("Male" if known["male"] else "Female"),
+        f"{int(known['age'])} years" if "age" in known else "",
+        {1: "Male", 0: "Female"}.get(known.get("male")),
         *(known.get(column) for column in ("provider", "clinic")),
     ]
     return " · ".join(filter(None, parts))

@@ -20,8 +20,8 @@ _WHY_NO_RISK = {
     "Unstable results": "unstable",
     "Under 18": "child",
     "No CKD on record": "unless any_sign_of_ckd",
-    "No eGFR for 2 years": "egfr_days > 730",
-    "Needs an ACR": "egfr < 60 and missing acr",
+    "No eGFR for 2 years": "egfr_days >= 730",
+    "Needs an ACR": "egfr < 60 and unless acr_days < 730",
     "Needs an eGFR": "missing egfr",
 }
 
@@ -64,7 +64,7 @@ def listed_patients(
         egfr_bound=facts["egfr_typed"].astype(object).map(lambda typed: typed and typed.lstrip()[0]),
         egfr_date=dates_of("egfr", patients).dt.date,
         stage_confirmed=patients.holds("ckd_confirmed") & facts["g"].notna(),
-        not_scored_reason=np.where(np.isnan(risk), why_no_risk(patients, model_reasons), None),
+        not_scored_reason=pd.Series(why_no_risk(patients, model_reasons), facts.index).where(np.isnan(risk)),
         as_of=facts["index_date"].dt.date,
     )
     if "acr_typed" in table:

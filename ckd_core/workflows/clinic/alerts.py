@@ -131,11 +131,12 @@ def _new_actions(actor: Actor, before: Artefact, version: Artefact) -> Iterator[
     who = _who(now, rows)
     for rule, places, texts in actions.worded(patients, news & (news.cumsum(axis=1) == 1)):
         for place, text in zip(places, texts, strict=True):
-            yield News(*who[place], urgency=rule.urgency.word, action=text)
+            patient_id, provider = who[place]
+            yield News(patient_id, provider, rule.urgency.word, text)
 
 
 def _rises(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
-    """A higher tier, or a marked rise within the top one, beyond both the last version and the past year's last such alert."""
+    """A higher tier, or a marked rise in the top one, beyond both the last version and any recent such alert."""
     earlier_alerts = alerts.listed(actor.workspace.database, version.name)
     told = {alert.patient_id for alert in earlier_alerts if alert.version == version.version}
     for view in views_in_service(actor, version):

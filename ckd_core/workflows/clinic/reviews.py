@@ -1,4 +1,7 @@
-"""Mark a patient as reviewed, referred, snoozed or not applicable. A mark hides the actions that were open, not the patient."""
+"""Mark a patient as reviewed, referred, snoozed or not applicable.
+
+A mark hides the actions that were open when it was made, and not the patient.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta

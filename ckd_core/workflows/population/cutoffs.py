@@ -63,7 +63,7 @@ def listed_tiers(view: View) -> TierSummary:
 
 
 def kdigo_grid(view: View) -> pd.DataFrame:
-    return kdigo_counts((view.past or view.today).frame(["age", *RESULT_DETAILS]))
+    return kdigo_counts((view.past or view.today).frame(["age", *CRITERIA_READ]))
 
 
 @cached
