@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import date, timedelta
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
@@ -40,16 +40,15 @@ _VIEWS = {
 }
 _LEAST_EGFR, _MOST_EGFR = LABS["egfr"].plausible
 _SAME_DAY_EGFRS = f"""
-    SELECT person, date, coalesce(setting IN ('inpatient', 'emergency'), FALSE) AS inpatient,
-           min(value) AS lowest, avg(value) AS mean
+    SELECT person, 'egfr' AS measure, {days_sql("date")} AS day,
+           coalesce(setting IN ('inpatient', 'emergency'), FALSE) AS inpatient, min(value) AS lowest, avg(value) AS mean
     FROM events
     WHERE kind = 'lab' AND term IN ({{terms}}) AND value BETWEEN {_LEAST_EGFR} AND {_MOST_EGFR}
-    GROUP BY 1, 2, 3 HAVING min(value) < max(value)"""
+    GROUP BY 1, 3, 4 HAVING min(value) < max(value)"""
 _UNAVERAGED_RESULTS = f"""
-    SELECT person, {days_sql("date")} AS day, measure,
-           CASE WHEN measure = 'egfr' AND abs(value - mean) < 0.000001 THEN lowest ELSE value END AS value,
+    SELECT person, day, measure, CASE WHEN abs(value - mean) < 0.000001 THEN lowest ELSE value END AS value,
            bound, source, given_unit, inpatient, abnormal
-    FROM measurements LEFT JOIN ({{pairs}}) AS pairs USING (person, date, inpatient)"""
+    FROM ({_VIEWS["results"]}) AS stored LEFT JOIN ({{pairs}}) AS pairs USING (person, measure, day, inpatient)"""
 # A baseline table's codes, as if all were recorded on day 0.
 _UNDATED_VIEWS = {
     "terms": """
@@ -102,14 +101,11 @@ def newest_day(dataset: Dataset, imported_on: date) -> date:
     return late or last
 
 
-@lru_cache
-def _averaged_egfrs(dataset: Dataset) -> str | None:
-    """The query for the days whose stored eGFR may be the mean of several, if there are any."""
-    with dataset.connect() as connection:
-        tests = connection.execute("SELECT term, system, code, name FROM terms WHERE kind = 'lab'").fetchall()
-        terms = [str(term) for term, *test in tests if lab_of(*test) == "egfr"]
-        pairs = _SAME_DAY_EGFRS.format(terms=", ".join(terms))
-        return pairs if terms and connection.execute(f"{pairs} LIMIT 1").fetchall() else None
+def _same_day_egfrs(dataset: Dataset) -> str | None:
+    """The query for the days whose stored eGFR may be the mean of several; None if there can be none."""
+    tests = pd.read_parquet(dataset.terms_path, filters=[("kind", "=", "lab")])
+    terms = [str(test.term) for test in tests.itertuples() if lab_of(test.system, test.code, test.name) == "egfr"]
+    return _SAME_DAY_EGFRS.format(terms=", ".join(terms)) if terms else None
 
 
 class Engine(Protocol):
@@ -160,13 +156,15 @@ class Source:
         self.kinds: dict[str, int] = self.contents.kinds if self.dated else {Kind.DIAGNOSIS: self.contents.diagnoses}
         self._engine = engine or DuckDb(dataset)
         self._members: dict[str, BoolArray] = {}
+        self._unread_pairs: str | None = None
         if not self.dated:
             ids = dataset.baseline()["patient_id"]
             self.load("patients", pd.DataFrame({"person": np.arange(len(ids), dtype=np.int32), "patient_id": ids}))
         for name, sql in (_VIEWS if self.dated else _UNDATED_VIEWS if self.contents.diagnoses else {}).items():
             self._engine.define(name, sql)
-        if self.dated and self.contents.egfrs_averaged and (pairs := _averaged_egfrs(dataset)):
+        if self.dated and self.contents.egfrs_averaged and (pairs := _same_day_egfrs(dataset)):
             self._engine.define("results", _UNAVERAGED_RESULTS.format(pairs=pairs))
+            self._unread_pairs = pairs
 
     def read_by(self, code_book: CodeBook) -> Self:
         """The same open dataset, with its codes grouped by another book."""
@@ -207,6 +205,12 @@ class Source:
 
     def load(self, name: str, table: pd.DataFrame) -> None:
         self._engine.load(name, table)
+        # One patient's pairs of eGFRs are quick to find in each query. Work on a cohort finds everyone's once.
+        if self._unread_pairs:
+            pairs, self._unread_pairs = self.query(self._unread_pairs), None
+            self._engine.load("egfr_pairs", pairs)
+            mended = _UNAVERAGED_RESULTS.format(pairs="SELECT * FROM egfr_pairs")
+            self._engine.define("results", mended if len(pairs) else _VIEWS["results"])
 
     @cached_property
     def terms(self) -> pd.DataFrame:

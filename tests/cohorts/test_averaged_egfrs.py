@@ -36,5 +36,7 @@ def test_a_stored_mean_of_two_egfrs_is_read_as_the_lower(tmp_path):
     dataset.write_contents(replace(dataset.contents, egfrs_averaged=True))
     with CheckedSource(dataset, INDEX) as source:
         found = source.query("SELECT value FROM results ORDER BY person, day, measure")
+        source.load_concepts([])
+        assert source.query("SELECT value FROM results ORDER BY person, day, measure").equals(found)
         source.query(carried(carried(Defined(dataset).views["results"], "duckdb", "spark"), "spark", "duckdb"))
     assert found["value"].tolist() == [31, 28, 4, 20]

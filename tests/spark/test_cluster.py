@@ -13,7 +13,8 @@ import pytest
 
 from ckd_core.access.actors import owner
 from ckd_core.cohorts.care_facts import care_facts
-from ckd_core.cohorts.records import past_cohort
+from ckd_core.cohorts.conditions import onset
+from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.source import DuckDb, Source
 from ckd_core.cohorts.spark import Spark
 from ckd_core.features.blocks.block import Context
@@ -25,9 +26,12 @@ from ckd_core.studies.files import PRESETS, load_study
 from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from tests.browser.dashboard import free_port
+from tests.cohorts import test_averaged_egfrs
 from tests.cohorts.built import case_of
 from tests.cohorts.messy import END, STUDIES, WORLDS
 from tests.features import test_summaries
+from tests.record_tables import imported
+from tests.workflows import test_egfr_fed
 
 pytestmark = pytest.mark.full
 # The engines add in different orders, which can tip a mean or slope over its last rounded digit.
@@ -179,3 +183,12 @@ def test_histories_on_the_edges_of_every_rule_give_the_same(cluster, tmp_path_fa
         cohort = past_cohort(ours, study)
         assert_same_cohort(cohort, past_cohort(theirs, study))
         assert_same_features(*(event_features(source, cohort, study.features) for source in (ours, theirs)))
+
+
+def test_egfrs_by_other_equations_and_from_averaged_pairs_give_the_same(cluster, tmp_path):
+    dataset = imported(tmp_path, [*test_egfr_fed.ROWS, *test_averaged_egfrs.ROWS])
+    dataset.write_contents(replace(dataset.contents, egfrs_averaged=True))
+    with Source(dataset, END) as ours, Source(dataset, END, Spark(dataset, cluster.url)) as theirs:
+        for name in ("egfr-once-under-30", "egfr-2009-once-under-60", "egfr-cystatin-once-under-60", "kidney-failure"):
+            np.testing.assert_array_equal(onset(ours, [name]), onset(theirs, [name]))
+        pd.testing.assert_frame_equal(*(todays_cohort(each, STUDIES[1], END).patients for each in (ours, theirs)))
