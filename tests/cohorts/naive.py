@@ -23,6 +23,13 @@ TAKING = {
 }
 
 
+def worse(measure, texts):
+    """Of one day's results."""
+    values = [float(text.lstrip("<>")) for text in texts]
+    only_low = measure == "potassium" and max(values) <= 5.1 and min(values) < 3.5
+    return min(values) if measure == "egfr" or only_low else max(values)
+
+
 def histories(rows):
     by_patient = defaultdict(list)
     for row in rows:
@@ -61,7 +68,7 @@ class History:
             if row.name == TESTS[measure][0]:
                 by_day[row.date, self.setting(row) in HOSPITAL].append(str(row.value))
         return [
-            Result(when, mean(float(text.lstrip("<>")) for text in texts), texts[0].strip("0123456789."), hospital)
+            Result(when, worse(measure, texts), texts[0].strip("0123456789."), hospital)
             for (when, hospital), texts in sorted(by_day.items())
             if hospital_too or not hospital
         ]

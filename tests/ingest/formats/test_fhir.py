@@ -243,7 +243,8 @@ def test_the_mimic_demo_has_26_patients_with_ckd_and_4_with_esrd(shared, importe
 @pytest.mark.full
 def test_syntheas_bundles_import_as_they_are(shared, imported):
     result = imported(shared("data/synthea-200/california/fhir"), shared("data/synthea-200/new_york/fhir"))
-    assert (result.report.patients, patients_with(result, "ckd")) == (40, 14)
+    # Fourteen have a Condition, and five more have CKD only as the reason for their visits.
+    assert (result.report.patients, patients_with(result, "ckd")) == (40, 19)
     assert result.query("SELECT count(*) FROM events WHERE code IN ('2160-0', '38483-4')") == [(222,)]
     assert result.query("SELECT count(*) FROM events WHERE code = '33914-3'") == [(156,)]
 
