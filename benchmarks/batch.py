@@ -58,6 +58,17 @@ def pipeline(folder: Path, scale: float) -> Iterator[Figure]:
         )
 
 
+def state(folder: Path, scale: float) -> Iterator[Figure]:
+    population = Population(folder, round(STATE_PATIENTS * scale), STATE_YEARS)
+    population.imported()
+    cost = ours("state", folder, workspace=population.workspace)
+    remark = f"the state took {cost.said['state']:.0f} s of that; {cost.said['urgent']:,} are for today or soon"
+    yield Figure(f"State and actions of {cost.said['patients']:,} patients", str(cost), remark=remark)
+    with TemporaryDirectory(dir=folder) as out:
+        cost = measured(CKD, "worklist", DATASET, "--out", Path(out) / "list.csv", workspace=population.workspace)
+    yield Figure(f"`ckd worklist`, {population.patients:,} patients", str(cost))
+
+
 def embedding(folder: Path, scale: float) -> Iterator[Figure]:
     for records in (round(1_000_000 * scale), round(10_000_000 * scale)):
         with TemporaryDirectory(dir=folder) as out:

@@ -4,6 +4,8 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import pandas as pd
 
 from benchmarks.populations import DATASET, MODEL
 from ckd_core.access.actors import owner
+from ckd_core.care.rules import Urgency
 from ckd_core.cohorts.records import past_members
 from ckd_core.cohorts.source import day_numbers
 from ckd_core.features.blocks.registry import event_features
@@ -56,6 +59,21 @@ def last_years(files: Path, years: str) -> Said:
             rows.filter(f"date >= '{end.year - int(years) + 1}'").write_csv(str(files / "cut"))
             (files / "cut").replace(files / f"{table}.csv")
     return {}
+
+
+def state(_: Path) -> Said:
+    """Every patient's state, and then the rules, on a specification that the cache has never seen."""
+    from ckd_core.access.datasets import find_dataset
+    from ckd_core.scoring.care import Care
+    from ckd_core.scoring.sources import source_of
+
+    source = source_of(owner(), find_dataset(owner(), DATASET))
+    began = time.perf_counter()
+    care = Care(replace(source, may_store=False, through=source.through - timedelta(1)), "uk", None, None)
+    patients = len(care.state)
+    known = time.perf_counter()
+    urgent = int((care.column("urgency") >= Urgency.SOON).sum())
+    return {"seconds": time.perf_counter() - began, "state": known - began, "patients": patients, "urgent": urgent}
 
 
 def cohort(out: Path) -> Said:
