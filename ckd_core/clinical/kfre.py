@@ -83,15 +83,16 @@ class Kfre:
         if not MARKERS.keys() & set(patients):
             return patients
         fed, egfr = patients.copy(deep=False), numbers(patients, "egfr").copy()
-        source, label = _texts(patients, "egfr_source"), np.full(len(patients), None, dtype=object)
+        source, label = _texts(patients, "egfr_source"), _texts(patients, "egfr_equation")
         for (column, marker), equation in zip(MARKERS.items(), (self.from_creatinine, CYSTATIN_2012), strict=True):
             if column not in patients:
                 continue
             result, then = numbers(patients, column), numbers(patients, f"age_at_{marker}")
             age = np.where(np.isnan(then), numbers(patients, "age"), then)
             computed = equation(**{column: result}, age=age, male=numbers(patients, "male"))
-            filled = np.isnan(egfr) & ~np.isnan(computed)
-            taken = filled | ((source == marker) & ~np.isnan(computed))
+            # One from cystatin C is the same for every form, and may be the laboratory's own.
+            wanted = np.isnan(egfr) | (source == marker) if equation.creatinine else np.isnan(egfr)
+            taken = wanted & ~np.isnan(computed)
             egfr[taken], source[taken], label[taken] = computed[taken], marker, equation.label
             if f"{marker}_date" in patients:
                 fed["egfr_date"] = patients[f"{marker}_date"].where(taken, fed.get("egfr_date"))

@@ -160,3 +160,8 @@ def test_a_recalibration_keeps_the_egfr_that_it_was_fitted_to(tmp_path):
     path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "egfr_equation"}))
     _recalibration.cache.clear()
     assert load_model(model).population.from_creatinine == CREATININE_2021
+
+
+def test_a_laboratorys_own_cystatin_egfr_is_taken_as_given():
+    patient = pd.DataFrame({"age": [69], "male": 0, "egfr": 33.0, "egfr_source": "cystatin", "cystatin_mg_l": 1.0})
+    assert UK.fed(patient)["egfr"].item() == 33
