@@ -125,7 +125,7 @@ def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
     if not (view.source.dated and found):
         return pd.DataFrame(columns=evidence.COLUMNS)
     person, day = inputs.cohort.patients[["person", "index_date"]].iloc[0]
-    with view.source.open() as source:
+    with view.scoring.todays_cohort.open() as source:
         return evidence.records_behind(
             source, int(person), day_number(day.date()) - view.scoring.study.features.gap_days, found[0]
         )
