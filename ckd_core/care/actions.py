@@ -29,7 +29,7 @@ CRITERIA_READ = (
 )
 
 # The result behind each value that an action's words can show.
-_BEHIND = {name: name for name in RESULTS} | {"injury": "creatinine"}
+_BEHIND = {name: name for name in (*RESULTS, "stage")} | {"injury": "creatinine"}
 _BEHIND |= dict.fromkeys(("dosing_egfr", "crcl", "fall", "fall_since_visit", "fall_1y", "fall_3y"), "egfr")
 
 
@@ -122,9 +122,15 @@ def news(now: Findings, opened: BoolArray, before: Findings, was_open: BoolArray
     referral. What has only fallen due is none of these.
     """
     worse = {name: _markedly_worse(name, now, before) for name in RESULTS}
+    worse["stage"] = now.value("injury_stage") > before.value("injury_stage")
     found, was_referred = np.zeros_like(opened), of_kind(was_open, ActionKind.REFER)
     for at, rule in enumerate(RULES):
-        as_urgent = [each.topic == rule.topic and each.urgency >= rule.urgency for each in RULES]
+        # Among a topic's actions for today, one that comes earlier is graver: "to hospital" after "retest".
+        as_urgent = [
+            each.topic == rule.topic
+            and (place <= at if rule.urgency is Urgency.TODAY else each.urgency >= rule.urgency)
+            for place, each in enumerate(RULES)
+        ]
         is_referral = rule.kind is ActionKind.REFER
         fresh = ~was_open[:, as_urgent].any(axis=1) if rule.urgency >= Urgency.SOON else ~was_referred
         if (rule.urgency >= Urgency.SOON or is_referral) and not rule.falls_due:

@@ -111,12 +111,16 @@ def _dosing(drug: str, entry: dict[str, Any]) -> Iterator[CareRule]:
     """A drug's line in the table of doses gives a rule for avoiding it, and one for checking its dose."""
     measure, label = entry.get("by", "dosing_egfr"), DRUGS[drug].label
     avoid = f"Review {label} with the prescriber" if entry.get("taper") else f"Stop {label}"
-    for level, urgency, verb in (("avoid", "soon", avoid), ("reduce", "routine", f"Check the dose of {label}")):
+    levels = {"avoid": ("soon", avoid)} | dict.fromkeys(
+        ("reduce", "reduce_from"), ("routine", f"Check the dose of {label}")
+    )
+    for level, (urgency, verb) in levels.items():
         if limit := entry.get(level):
             rule = {"kind": "drug", "urgency": urgency, "do": f"{verb}: {{{measure}}}", "source": entry["source"]}
             advice = _DRUGS["advice"]["taper" if level == "avoid" and entry.get("taper") else level]
-            when = [f"{drug} and {measure} < {limit}"]
-            yield _rule(f"{drug}_{level}", rule | {"when": when, "topic": drug, "advice": advice.format(limit=limit)})
+            when = [f"{drug} and {measure} {'<=' if level == 'reduce_from' else '<'} {limit}"]
+            name = f"{drug}_{level.removesuffix('_from')}"
+            yield _rule(name, rule | {"when": when, "topic": drug, "advice": advice.format(limit=limit)})
 
 
 _ALL = [

@@ -26,7 +26,8 @@ def day_text(day: date) -> str:
 def described(name: str, patients: Findings) -> pd.Series:
     """What `{name}` stands for in a rule's words, such as "potassium 6.6 on 3 Mar 2026"."""
     if name in RESULTS:
-        return RESULTS[name].label + " " + result_text(name, patients) + _on(patients, name)
+        text = RESULTS[name].label + " " + result_text(name, patients) + _on(patients, name)
+        return text.mask(patients.is_text(f"{name}_source", "pcr"), text + " (estimated from PCR)")
     return _DESCRIBED[name](patients)
 
 
@@ -150,7 +151,7 @@ def _risk(name: str, by: str, years: int) -> Callable[[Findings], pd.Series]:
 def _marker(patients: Findings) -> pd.Series:
     """The result that shows CKD, or else the words that it is coded."""
     other = described("acr", patients).where(patients.holds("acr >= 30"), "CKD on record")
-    return described("egfr", patients).where(patients.holds("egfr < 60"), other)
+    return described("egfr", patients).where(patients.holds("egfr < 60 and unless confirmed_by_acr_alone"), other)
 
 
 def _blood_pressure(patients: Findings) -> pd.Series:

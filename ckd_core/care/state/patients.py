@@ -12,10 +12,10 @@ import pandas as pd
 from ckd_core.care.rules import CODED, DRUGS, RESULTS
 from ckd_core.care.state import on_record
 from ckd_core.care.state.course import earlier_results, egfr_course
-from ckd_core.care.state.unsettled import at_a_dialysis_unit, last_injuries
+from ckd_core.care.state.unsettled import at_a_dialysis_unit, egfr_between, last_injuries
 from ckd_core.clinical.egfr import ADULT_AGE, EgfrEquations
 from ckd_core.clinical.results import numbers
-from ckd_core.cohorts.conditions import onset
+from ckd_core.cohorts.conditions import SUSTAINED_DAYS, onset
 from ckd_core.cohorts.snapshot import ages
 from ckd_core.cohorts.source import Source, day_number
 from ckd_core.cohorts.tallies import load_cohort
@@ -150,23 +150,38 @@ def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, 
 
 
 def _replacement(source: Source, state: pd.DataFrame, today: FloatArray) -> on_record.Columns:
-    """A diagnosis of kidney failure alone is `on_krt`, and neither `dialysis` nor `transplant`."""
+    """A diagnosis of kidney failure alone is `on_krt`, and neither `dialysis` nor `transplant`.
+
+    Dialysis is `dialysis_doubted` if it may have ended, and only a low eGFR says that it has not. That eGFR must
+    not silence the rules that a better one would open.
+    """
     failed, probable = onset(source, ["kidney-failure"]) <= today, state.index.isin(at_a_dialysis_unit(source))
     grafted, dialysed_days = numbers(state, "transplant") == 1, numbers(state, "dialysed_days")
     since_graft = dialysed_days < numbers(state, "transplant_first_days") - _SLOW_GRAFT_DAYS
-    graft_failed = since_graft & ~(numbers(state, "egfr") >= 15)
-    dialysis = probable | (failed & np.isfinite(dialysed_days) & (~grafted | graft_failed))
+    since_graft &= grafted
+    tested_since = numbers(state, "egfr_days") < dialysed_days
+    earlier = egfr_between(source, since_graft & tested_since, dialysed_days, numbers(state, "egfr_days"))
+    working = tested_since & (np.where(np.isnan(earlier), numbers(state, "egfr"), earlier) >= 15)
+    dialysis = probable | (failed & np.isfinite(dialysed_days) & (~grafted | (since_graft & ~working)))
+    for_an_injury = (numbers(state, "aki_first_days") >= dialysed_days) & (
+        numbers(state, "aki_days") <= dialysed_days + SUSTAINED_DAYS
+    )
+    for_an_injury &= dialysis & (numbers(state, "outpatient_egfr_days") < dialysed_days)
+    if for_an_injury.any():
+        for_an_injury &= np.isnan(onset(source, ["esrd"]))
+    may_have_ended = np.where(grafted, tested_since & np.isnan(earlier), for_an_injury)
     return {
         "on_krt": failed | probable,
         "dialysis": dialysis,
+        "dialysis_doubted": dialysis & ~probable & may_have_ended,
         "dialysis_uncoded": probable & ~failed,
         "transplant": grafted & ~dialysis,
     }
 
 
 def _injuries(source: Source, state: pd.DataFrame, today: FloatArray) -> pd.DataFrame:
-    found = last_injuries(source)
-    found = found[~state["dialysis"].to_numpy()[found.index]].reindex(state.index)
+    found, dialysed = last_injuries(source), state["dialysis"] & ~state["dialysis_doubted"]
+    found = found[~dialysed.to_numpy()[found.index]].reindex(state.index)
     return pd.DataFrame(
         {
             "injury_open": found["open"].eq(True),

@@ -13,6 +13,7 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.cohorts.conditions import SUSTAINED_DAYS
 from ckd_core.cohorts.source import Source, day_numbers
 from ckd_core.cohorts.tallies import load_cohort
+from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 INJURED = "Results are unstable: creatinine shows an acute kidney injury"
 PROBABLY_ON_DIALYSIS = "Probably on dialysis: results come from a dialysis unit"
@@ -100,6 +101,20 @@ def at_a_dialysis_unit(source: Source) -> pd.Index:
             GROUP BY place HAVING coalesce(min(value), 0) < 15
                 AND coalesce(max(CASE WHEN day > last_day + {_RECOVERY_DAYS} THEN value END), 0) < 15""")["place"]
     )
+
+
+def egfr_between(source: Source, among: BoolArray, from_days: FloatArray, to_days: FloatArray) -> FloatArray:
+    """The last eGFR that is under `from_days` and over `to_days` old. NaN if there is none, or for other patients."""
+    values, places = np.full(len(among), np.nan), np.flatnonzero(among)
+    if len(places):
+        spans = {"place": places, "from_days": from_days[places], "to_days": to_days[places]}
+        source.load("egfr_spans", pd.DataFrame(spans).astype(np.int32))
+        found = source.query("""
+            SELECT place, arg_max(value, day - value / 1e6) AS value
+            FROM results JOIN cohort USING (person) JOIN egfr_spans USING (place)
+            WHERE measure = 'egfr' AND cutoff - day < from_days AND cutoff - day > to_days GROUP BY place""")
+        values[found["place"].to_numpy(int)] = found["value"]
+    return values
 
 
 def without_unsettled(source: Source, cohort: Cohort) -> Cohort:
