@@ -38,14 +38,15 @@ def retire_or_roll_back(status: ServiceStatus) -> None:
     seen = last_seen(key, status.version)
     earlier = catalogue.model_with_key(actor, status.decision.replaced) if status.decision else None
     if status.model:
-        st.write(plain(f"Retiring {status.model.label} stops the worklist and new alerts for {status.outcome}."))
+        st.write(plain(f"Retiring {status.model.label} stops its risks and tiers of {status.outcome}."))
+        st.write("Alerts on a rise in that risk stop too. The worklist keeps its actions, and their alerts.")
     if status.decision:
         st.write(plain(f"Rolling back returns to {earlier.label + ', with its policy' if earlier else 'no model'}."))
     why = st.text_input("Reason", key=f"{key}:{status.version}", disabled=bool(why_not), max_chars=500)
     with st.container(horizontal=True):
         if st.button("Retire", disabled=bool(why_not) or not (status.model or status.deleted), help=why_not):
             service.retire(actor, dataset, status.outcome, why, seen)
-            done(dataset, f"No model now alerts for {status.outcome}.", view.model)
+            done(dataset, f"No model is now in service for {status.outcome}.", view.model)
         if st.button("Roll back", disabled=bool(why_not) or not status.decision, help=why_not):
             service.roll_back(actor, dataset, status.outcome, why, seen)
             done(dataset, "Rolled back.", earlier or view.model)

@@ -41,13 +41,13 @@ with heading:
         parts.print_summary(patients.printed_summary(clinic, patient_id))
 with st.container(gap="xsmall"):
     when = f"As of {day_text(assessment.on)}" if assessment.on else "A past patient, as at baseline"
-    flags = (f":gray-badge[{status}]" for status in statuses(assessment))
-    st.caption(" ".join([plain(f"{identity(assessment.facts)} · {when}"), *flags]))
+    marks = reviews.marks_of(clinic, patient_id).labels
+    parts.who(f"{identity(assessment.facts)} · {when}", [*statuses(assessment), *marks])
     parts.first_screen(assessment, history)
 if view and view.model.study and view.model.study.caution:
     warn(view.model.study.caution)
 
-tabs = ["Action plan", "Results", *(["Timeline"] if history else []), "Why this risk"]
+tabs = ["Action plan", "Results", *(["Timeline"] if history else []), *(["Why this risk"] if view else [])]
 if (staged := clinic.view) and not assessment.holds("no_risk") and stages.has_stages(staged, patient_id):
     tabs.append("Next stages")
 tab = open_tab([*tabs, *(["What if", trust.QUESTION] if view else [])], "patient")

@@ -54,7 +54,7 @@ if not files:
     else:
         st.markdown(
             "**For risks, a spreadsheet needs age, sex, eGFR (or creatinine) and urine ACR.** Keep your own headers; "
-            "blanks and results such as >90 are fine.\n\n"
+            "blanks and results such as >90 are fine. Without an ACR there is still a worklist of actions.\n\n"
             "The layout is recognised from the files:\n"
             "- **One row a patient**, as clinic lists and registries come. The template shows one.\n"
             "- **One long table** of visits, lab results or discharge diagnoses.\n"

@@ -9,7 +9,7 @@ from ckd_core.access.actors import Permission
 from ckd_core.reports.clinic.worklist import NOT_THE_LABORATORY, data_age, worklist_table
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.workflows.clinic import alerts, worklist
-from pages.widgets import place, selection, trust
+from pages.widgets import grid, place, selection, trust
 from pages.widgets import worklist_filters as controls
 from pages.widgets.downloads import download, download_file
 from pages.widgets.inbox import inbox
@@ -17,9 +17,7 @@ from pages.widgets.text import plain, titled
 
 PAGE_SIZE = 50
 EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
-SHADES = {"Today": "background-color: #B3261E; color: #FFF", "Soon": "background-color: #F5B94E; color: #111"}
-# They fill the page at 1280 pixels; the next action takes what the others leave.
-WIDTHS, PAGE_WIDTH = {"When": 62, "Id": 78, "Name": 140, "Age": 40, "eGFR": 48, "Risk": 135, "Mark": 102}, 975
+LIST_HEIGHT = 365
 
 heading = titled("Worklist")
 selection.require(Permission.SEE_PATIENTS)
@@ -65,15 +63,15 @@ rows = listed.rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
 shown = worklist.describe_rows(clinic, rows, listed.marks, filters.kind)
 controls.remember_list(clinic, shown["patient_id"])
 table = worklist_table(shown)
-widths = {name: width for name, width in WIDTHS.items() if name in table}
-widths["Next action"] = PAGE_WIDTH - sum(widths.values())
+fitted = grid.fit(table, "Next action")
 # A selection is by position, so it must not outlive the rows that it was made among.
 key = f"rows:{clinic.dataset.id}:{filters.order}:{hash(tuple(rows))}"
 clicked = listing.dataframe(
-    table.style.map(lambda when: SHADES.get(when, ""), subset="When"),
+    table.style.map(grid.urgency_shade, subset="When"),
     hide_index=True,
-    height=353 if len(shown) > 9 else "auto",
-    column_config={name: st.column_config.TextColumn(width=width) for name, width in widths.items()},
+    height=LIST_HEIGHT if len(shown) > (5 if fitted.row_height else 10) else "auto",
+    row_height=fitted.row_height,
+    column_config=fitted.columns,
     key=key,
     on_select=partial(controls.sort_by_column, key),
     selection_mode=["single-cell", "single-column"],

@@ -18,15 +18,16 @@ EGFR_UNIT = "mL/min/1.73 m²"
 _ORIGINS = {"pcr": "PCR", "cystatin": "cystatin C"}
 _ESTIMATES = ("pcr", "dipstick", "cystatin")
 _LINE = "#2B8CC9"
+# No band is green: a normal result must not reassure beside something urgent.
 _G_SHADES = (
-    (theme.GREEN, 0.14),
-    (theme.GREEN, 0.07),
+    (theme.GREY, 0.13),
+    (theme.GREY, 0.05),
     (theme.ORANGE, 0.09),
     (theme.ORANGE, 0.19),
     (theme.VERMILLION, 0.17),
     (theme.VERMILLION, 0.28),
 )
-_A_SHADES = ((theme.VERMILLION, 0.17), (theme.ORANGE, 0.12), (theme.GREEN, 0.1))
+_A_SHADES = ((theme.VERMILLION, 0.17), (theme.ORANGE, 0.12), (theme.GREY, 0.08))
 _PANEL_PX = {"egfr": 270, "acr_mg_g": 150}
 _ROW_PX, _GAP_PX = 21, 18
 _AXES = {"y": "yaxis", "y2": "yaxis2", "y3": "yaxis3"}

@@ -1,5 +1,6 @@
 """One patient's assessment, as the Patient page and the Calculator both show it."""
 
+from collections.abc import Sequence
 from html import escape
 
 import numpy as np
@@ -25,7 +26,14 @@ from pages.widgets.text import CHART_CONFIG, Card, cards, inform, plain, show
 
 _FIRST_ACTIONS = 4
 _SHAP = "Each bar is how far one factor moves the estimate (its SHAP value). It is not the effect of treating it."
+_TAKING = "Drugs prescribed lately, and not stopped"
 _EGFR = "Lower is worse. Results taken in hospital reflect the acute illness."
+
+
+def who(said: str, flags: Sequence[str]) -> None:
+    """Who the patient is, and what must be borne in mind about them."""
+    badges = "".join(f'<span class="flag">{escape(flag)}</span>' for flag in flags)
+    st.html(f'<div class="who">{escape(said)}{badges}</div>')
 
 
 def first_screen(assessment: Assessment, history: History | None = None) -> None:
@@ -33,11 +41,13 @@ def first_screen(assessment: Assessment, history: History | None = None) -> None
     _what_to_do(assessment)
     notes, figure = words.data_notes(assessment), history and egfr_graph(history, slope_of(assessment))
     risk, kidneys = st.columns(2)
-    with risk, st.container(gap="xxsmall"):
+    with risk, st.container(gap="xxsmall" if assessment.scored else "small"):
         _risk(assessment)
-        if figure and not assessment.scored:
+        if figure and history and not assessment.scored:
             cards([Card("Other results", "", lines=notes[1:])])
-    with kidneys, st.container(gap="xxsmall"):
+            if history.taking:
+                cards([Card(_TAKING, "", lines=["; ".join(history.taking)])])
+    with kidneys, st.container(gap="xxsmall" if figure else "small"):
         _headline(words.stage_line(assessment), notes[0])
         if figure:
             st.plotly_chart(figure, config=CHART_CONFIG, alt=_EGFR)
@@ -59,7 +69,7 @@ def _what_to_do(assessment: Assessment) -> None:
         rows[-1] = rows[-1].replace(
             "</li>", f" <small>· {len(every) - len(shown)} more in the action plan below</small></li>"
         )
-    listed = "".join(rows) or "<li>No action is open, so far as these data show.</li>"
+    listed = "".join(rows) or f"<li>{escape(words.no_action_line(assessment))}</li>"
     unchecked = f'<div class="card-line">{escape(words.unchecked_line(assessment))}</div>'
     urgency = assessment.plan.urgency.word
     st.html(f'<section class="to-do {urgency}" aria-label="What to do"><ul>{listed}</ul>{unchecked}</section>')
@@ -89,7 +99,7 @@ def _risk(assessment: Assessment) -> None:
 
 
 def _grid(assessment: Assessment) -> str:
-    """KDIGO's grid, with this patient's cell ringed. It is left out where its green would reassure."""
+    """KDIGO's grid, with this patient's cell ringed. It has no green while anything urgent is open."""
     own = (assessment.facts["g"], assessment.facts["a"])
     if own not in KDIGO_RISK or (assessment.is_urgent and KDIGO_RISK[own] == "low"):
         return ""
@@ -103,19 +113,19 @@ def _grid(assessment: Assessment) -> str:
         + "</tr>"
         for g in G_CATEGORIES
     )
-    return f'<table class="kdigo" aria-hidden="true"><tr>{head}</tr>{"".join(rows)}</table>'
+    style = "kdigo urgent" if assessment.is_urgent else "kdigo"
+    return f'<table class="{style}" aria-hidden="true"><tr>{head}</tr>{"".join(rows)}</table>'
 
 
 def results(assessment: Assessment, history: History | None) -> None:
     row = [Card("Newest results", "", lines=words.data_notes(assessment), picture=_grid(assessment))]
     if history and history.taking:
-        row.append(Card("Drugs prescribed lately, and not stopped", "", lines=history.taking))
+        row.append(Card(_TAKING, "", lines=history.taking))
     cards(row)
 
 
 def reasons(assessment: Assessment) -> None:
     if not (scored := assessment.scored):
-        st.write(plain(f"There is no risk to explain. {words.no_risk_line(assessment)}"))
         return
     row = []
     for each in sorted(scored.headline, key=lambda each: each.horizon):
@@ -135,10 +145,10 @@ def reasons(assessment: Assessment) -> None:
 def actions(assessment: Assessment) -> None:
     plan = assessment.plan
     if not plan.open:
-        st.write(plain(f"No action is open, so far as these data show. {words.unchecked_line(assessment)}"))
+        st.write(plain(f"{words.no_action_line(assessment)} {words.unchecked_line(assessment)}"))
     _actions(plan.open)
     if plan.held:
-        with st.expander(f"Would apply, but held back ({len(plan.held)})"):
+        with st.expander(f"Would apply, but held back ({len(plan.held)})", expanded=not plan.open):
             _actions(plan.held)
     st.caption("These are suggestions from guidelines. You decide; nothing is ordered.")
 
@@ -150,7 +160,7 @@ def _actions(listed: tuple[CareAction, ...]) -> None:
         for each in listed
     )
     if listed:
-        st.html(f'<ul class="plan">{"".join(rows)}</ul>')
+        st.html(f'<div class="plan"><ul>{"".join(rows)}</ul></div>')
 
 
 def what_if_form(assessment: Assessment, predictions: Predictions, key: str) -> None:

@@ -39,7 +39,7 @@ def referrals(view: View, scope: Scope, draft: Policy, places_a_month: int) -> N
         by_risk = capacity.demand(view, scope, draft, with_guidelines=False)
     shown = draft.cutoffs_for(scope)
     top, further = shown.names[-1], everyone.backlog - by_risk.backlog
-    waiting = [f"{by_risk.backlog:,} in the {top} tier", f"{further:,} more by a guideline's criterion"]
+    waiting = [f"{by_risk.backlog:,} in the {top} tier", f"{further:,} more by their eGFR or ACR"]
     if everyone.monthly is None:
         new = Card("New each month", "Unknown", lines=["This needs dated records, so keep some places free"])
     else:
@@ -52,7 +52,10 @@ def referrals(view: View, scope: Scope, draft: Policy, places_a_month: int) -> N
             Card("Time to see them all", wording.clearing_time(everyone, places_a_month), lines=pace),
         ]
     )
-    note = "The criteria are an eGFR under 30 or heavy albuminuria. Patients under nephrology are not counted."
+    note = (
+        "The limits of eGFR and ACR are those of the site's guideline. The worklist also refers for other reasons, "
+        "such as a fast decline, and can hold more. Patients under nephrology are not counted."
+    )
     if shown.values[-1] == least_for_referral(view.model.outcome, view.horizon):
         note += f" Fitting stops at {exact_percent(shown.values[-1])}, where KDIGO's referral begins, even with room."
     st.caption(plain(note))

@@ -85,8 +85,8 @@ def _figures(review: QualityReview) -> list[Card]:
     figures.append(Card("Values left out", f"{report.values_set_aside:,}", lines=["implausible or unreadable"]))
     if review.complete_through and held.first_date:
         gaps = counted(len(review.quality.gaps), "gap") if review.quality.gaps else "no gaps"
-        since = f"from {held.first_date:%B %Y}; {gaps}"
-        figures.append(Card("Complete through", f"{review.complete_through:%b %Y}", lines=[since]))
+        lines = [f"from {held.first_date:%B %Y}; {gaps}", "Later results still reach the worklist"]
+        figures.append(Card("Complete through", f"{review.complete_through:%b %Y}", lines=lines))
     return figures
 
 

@@ -11,9 +11,10 @@ from ckd_core.scoring.care import Clinic
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.alerts import Alert, AlertState
+from pages.widgets import grid
 from pages.widgets.text import refusal_as_toast
 
-_PAGE = 25
+_PAGE, _TICKS_PX = 25, 36
 _SHOWN = {"Open": (AlertState.NEW, AlertState.SEEN), **{state.capitalize(): (state,) for state in AlertState}}
 
 
@@ -41,9 +42,12 @@ def inbox(clinic: Clinic) -> str | None:
     shown = found[(page - 1) * _PAGE : page * _PAGE]
     # A selection is by position, so it must not outlive the rows that it was made among.
     rows_key = f"{key}:{hash(tuple((alert.id, alert.state) for alert in shown))}"
+    table = pd.DataFrame(map(_row, shown))
+    fitted = grid.fit(table, "Alert", _TICKS_PX)
     picked = st.dataframe(
-        pd.DataFrame(map(_row, shown)),
-        column_config={"Alert": st.column_config.TextColumn(width=470)},
+        table.style.map(grid.urgency_shade, subset="When"),
+        column_config=fitted.columns,
+        row_height=fitted.row_height,
         hide_index=True,
         key=rows_key,
         on_select="rerun",

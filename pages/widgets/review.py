@@ -5,6 +5,7 @@ from datetime import date, timedelta
 import streamlit as st
 
 from ckd_core.access.actors import Permission
+from ckd_core.care.values import day_text
 from ckd_core.scoring.care import Clinic
 from ckd_core.workflows.clinic import reviews
 from ckd_core.workflows.clinic.reviews import Review, ReviewState
@@ -15,10 +16,9 @@ def review_button(clinic: Clinic, patient_id: str, earlier: list[Review]) -> Non
     key = f"review:{clinic.dataset.name}:{patient_id}:{len(earlier)}"
     with st.popover(earlier[0].state.label if earlier else "Review", icon=":material/task_alt:"):
         for review in earlier[:5]:
-            until = f" until {review.until}" if review.until else ""
-            st.caption(
-                plain(f"{review.state.label}{until}, {review.created:%d %b %Y}, by {review.actor}. {review.note}")
-            )
+            until = f", until {day_text(review.until)}" if review.until else ""
+            made = f"{review.state.label} on {day_text(review.created.astimezone())} by {review.actor}"
+            st.caption(plain(f"{made}{until}. {review.note}"))
         if not clinic.actor.may(Permission.REVIEW):
             st.write(clinic.actor.why_not(Permission.REVIEW))
             return

@@ -42,9 +42,10 @@ _NO_STAGE = {
     "No stage: the adult equations do not hold for a child": "child",
 }
 _NO_RISK = {
-    "Unstable results": "Kidney function has changed sharply, and a risk holds only once it is steady.",
-    "Needs an ACR": "KFRE needs a urine ACR.",
-    "Dialysis or transplant": "The risk is of reaching dialysis or a transplant.",
+    "Unstable results": "Unstable results: a risk holds only once they are steady. This does not mean low risk.",
+    "Needs an ACR": "Needs an ACR: order a urine test to get a risk. This does not mean low risk.",
+    "Dialysis or transplant": "Dialysis or transplant: these risks are for patients who have had neither.",
+    "No CKD on record": "No CKD on record, and this risk is for patients who have it.",
 }
 
 
@@ -64,7 +65,13 @@ def tier_text(assessment: Assessment, risk: HorizonRisk) -> str:
 
 def no_risk_line(assessment: Assessment) -> str:
     reason = str(assessment.not_scored)
-    return " ".join(filter(None, [f"{reason}.", _NO_RISK.get(reason), "This does not mean low risk."]))
+    return _NO_RISK.get(reason, f"{reason}. This does not mean low risk.")
+
+
+def no_action_line(assessment: Assessment) -> str:
+    said, held = "No action is open, so far as these data show.", assessment.plan.held
+    reasons = dict.fromkeys(reason for action in held for reason in action.held_by)
+    return f"{said} Held back: {len(held)}, given {'; '.join(reasons)}." if held else said
 
 
 def risk_lines(risk: HorizonRisk) -> list[str]:

@@ -1,0 +1,47 @@
+"""Fit a list of patients to the page at 1280 pixels, with no column off the edge."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+_PAGE_PX, _PADDING_PX = 975, 20
+_CAPITAL_PX, _DIGIT_PX, _OTHER_PX = 8.0, 6.6, 5.45
+# Streamlit wraps a cell's text only in a row that is over four times the font's height.
+_WRAPPING_ROW_PX = 61
+_NARROW_PX = 125
+_MAY_BE_CUT = ["Name", "Risk", "Provider", "State"]
+_SHADES = {"Today": "background-color: #B3261E; color: #FFF", "Soon": "background-color: #F5B94E; color: #111"}
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: dict[str, Any]
+    row_height: int | None
+
+
+def fit(table: pd.DataFrame, main: str, taken_px: int = 0) -> Grid:
+    """Each column is as wide as its text, and `main` takes the rest.
+
+    Where that is too little, names and remarks give way first. Rows wrap rather than cut an id or the `main` text.
+    """
+    room, wanted = _PAGE_PX - taken_px, {name: max(map(_width, [name, *table[name]])) for name in table}
+    widths = {name: min(px, _NARROW_PX) if name in _MAY_BE_CUT else px for name, px in wanted.items()}
+    if wraps := sum(widths.values()) > room:
+        widths = {name: min(px, _NARROW_PX) for name, px in wanted.items()}
+    else:
+        for name in table.columns.intersection(_MAY_BE_CUT):
+            widths[name] = min(wanted[name], widths[name] + room - sum(widths.values()))
+    widths[main] += room - sum(widths.values())
+    columns = {name: st.column_config.TextColumn(width=px) for name, px in widths.items()}
+    return Grid(columns, _WRAPPING_ROW_PX if wraps else None)
+
+
+def urgency_shade(when: object) -> str:
+    return _SHADES.get(str(when), "")
+
+
+def _width(text: object) -> int:
+    letters = (_CAPITAL_PX if each.isupper() else _DIGIT_PX if each.isdigit() else _OTHER_PX for each in str(text))
+    return round(sum(letters)) + _PADDING_PX
