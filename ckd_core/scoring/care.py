@@ -4,7 +4,7 @@ It needs no model. The risks in service, where there are any, are one input to t
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -67,7 +67,7 @@ class Care:
     @property
     def found(self) -> pa.Table:
         """`urgency, g, a, placing`, the risks that rules read, and a flag for each kind, rule and some terms."""
-        return _found(self)
+        return _found(replace(self, in_service=None) if why_unscored(self.in_service) else self)
 
     def column(self, name: str) -> np.ndarray:
         return _column(self, name)
@@ -138,6 +138,15 @@ def region_of(actor: Actor, dataset: Artefact) -> str | None:
 def scored_rows(scoring: Scoring) -> IntArray:
     """Each of the dataset's patients' row among the model's patients of today, or −1."""
     return _scored_rows(scoring)
+
+
+def why_unscored(scoring: Scoring | None) -> str | None:
+    """A refusal that shows only once scoring begins, such as that of a learner that is no longer installed."""
+    try:
+        _ = scoring and scoring.today
+    except Refused as refusal:
+        return str(refusal)
+    return None
 
 
 def _view(actor: Actor, dataset: Artefact, model: str | None) -> View | None:

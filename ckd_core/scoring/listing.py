@@ -1,6 +1,6 @@
 """The whole worklist's risks, tiers and orders, so that a click only picks rows from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ckd_core.records.baseline import KIDNEY_FAILURE
-from ckd_core.scoring.care import Care, Clinic
+from ckd_core.scoring.care import Care, Clinic, why_unscored
 from ckd_core.scoring.populations import placement_of
 from ckd_core.scoring.sources import PatientSource
 from ckd_core.scoring.view import Scoring
@@ -60,8 +60,14 @@ class Ranking:
         return self.care.source
 
     @property
+    def _table(self) -> pa.Table:
+        """What is stored while a model cannot score must not stand for the list once it can."""
+        care = replace(self.care, in_service=None) if why_unscored(self.care.in_service) else self.care
+        return _ranked(Ranking(care, None, None) if why_unscored(self.scoring) else replace(self, care=care))
+
+    @property
     def risk(self) -> FloatArray:
-        return np.asarray(_ranked(self)["risk"])
+        return np.asarray(self._table["risk"])
 
     @property
     def orders(self) -> list[SortOrder]:
@@ -72,7 +78,7 @@ class Ranking:
 
     def rows(self, order: SortOrder = SortOrder.URGENCY) -> IntArray:
         if order is SortOrder.URGENCY or order not in self.orders:
-            return np.asarray(_ranked(self)["row"])
+            return np.asarray(self._table["row"])
         return _sorted(self, order)
 
     def tiers(self, policy: Policy) -> IntArray:

@@ -81,8 +81,8 @@ def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
         return Raised(0, 0)
     raised, why_not = 0, None
     for key, find in (("actions-alerted-through", _new_actions), ("alerted-through", _rises)):
-        count, why_not = _judge(actor, dataset, key, find)
-        raised += count
+        count, refusal = _judge(actor, dataset, key, find)
+        raised, why_not = raised + count, why_not or refusal
     return Raised(raised, _close(actor, dataset) if _comparable(actor, dataset) else 0, why_not)
 
 
@@ -148,7 +148,9 @@ def _rises(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
         risk, policy, placement = now.risk(view.scoring, view.horizon), current_policy(view), placement_of(now.state)
         was = np.append(then.risk(last.scoring, view.horizon), np.nan)[rows_in(now.state, then.state)]
         lately = (each for each in reversed(earlier_alerts) if version.created - each.created < _REMEMBERED)
-        latest = {each.patient_id: each.risk for each in lately if each.question == view.question}
+        # Another model's risk is no yardstick for this one's.
+        same = view.question, view.model.label
+        latest = {each.patient_id: each.risk for each in lately if (each.question, each.model) == same}
         known = np.fmax(was, pd.Series(now.column("patient_id")).map(latest).to_numpy(float))
         tier, tier_known = policy.assign(risk, placement), policy.assign(known, placement)
         in_top = policy.flags(risk, placement)

@@ -71,6 +71,8 @@ def reviews_of(actor: Actor, dataset: Artefact, patient_id: str) -> list[Review]
 
 def marks_of(clinic: Clinic, patient_id: str | None = None) -> Marks:
     """Of all whom the actor may see, or of one."""
+    if patient_id is not None:
+        require_patient(clinic.actor, clinic.dataset, patient_id)
     patients, latest = clinic.patients, dict(_history(clinic.actor, clinic.dataset, patient_id))
     rows = patients.rows_of(latest) if latest else np.empty(0, dtype=int)
     ids = patients.frame(rows, ["patient_id"])["patient_id"]

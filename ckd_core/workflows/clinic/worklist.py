@@ -14,7 +14,7 @@ from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.records.dataset import Dataset
 from ckd_core.reports.clinic.worklist import listed_patients
 from ckd_core.reports.spreadsheet import excel_bytes
-from ckd_core.scoring.care import Care, Clinic, scored_rows
+from ckd_core.scoring.care import Care, Clinic, scored_rows, why_unscored
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.listing import Ranking
 from ckd_core.scoring.listing import SortOrder as SortOrder
@@ -152,11 +152,11 @@ def _described(clinic: Clinic, rows: IntArray, marks: reviews.Marks, kind: Actio
     if view:
         policy = current_policy(view)
         applied, tiers = policy.applied_to(table), policy.assign(risk, table)
+        texts = [
+            "" if np.isnan(each) else cutoffs.percent(each) for each, (cutoffs, _) in zip(risk, applied, strict=True)
+        ]
         table = table.assign(
-            risk_text=[
-                "" if np.isnan(each) else cutoffs.percent(each)
-                for each, (cutoffs, _) in zip(risk, applied, strict=True)
-            ],
+            risk_text=np.array(texts, dtype=object),
             tier=np.array([*policy.cutoffs.names, None])[tiers],
             lowest_tier=tiers == 0,
             policy=[label for _, label in applied],
@@ -168,6 +168,8 @@ def model_reasons(clinic: Clinic, rows: IntArray) -> np.ndarray:
     """Why the model gives each of these patients no risk; None where it gives one."""
     if clinic.view is None:
         return np.full(len(rows), "No model in service", dtype=object)
+    if refusal := why_unscored(clinic.view.scoring):
+        return np.full(len(rows), refusal.rstrip("."), dtype=object)
     scored = scored_rows(clinic.view.scoring)[rows]
     reasons = np.full(len(rows), "Not enrolled, or not seen for two years", dtype=object)
     reasons[scored >= 0] = clinic.view.today.not_scored(scored[scored >= 0])

@@ -54,7 +54,7 @@ def tier_basis(view: View) -> TierBasis:
 
 
 def listed_tiers(view: View) -> TierSummary:
-    """The tiers of the patients on the worklist, with what became of them if they are history."""
+    """The tiers of today's patients. If they are history, with what became of them, so with those who died too."""
     policy, past = current_policy(view), view.past if view.today.are_history else None
     basis = tier_basis(view) if past else TierBasis.build(view.today.risk(view.horizon), None, view.horizon)
     rows = past.known if past else np.flatnonzero(view.today.scored)
