@@ -15,6 +15,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 ON_BOTH_DATABASES = (
     "workspace/test_workspace.py",
     "workspace/test_database.py",
+    "workflows/test_alerts.py",
     "workflows/test_many_users.py",
     "workflows/test_sign_ins.py",
     "workflows/test_updates.py",

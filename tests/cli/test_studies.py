@@ -15,6 +15,7 @@ from ckd_core.features.screening import Screen
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.training import Plan, train
 from ckd_core.scoring import cohorts
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
@@ -58,9 +59,11 @@ def test_today_lists_the_living_and_scores_only_those_in_the_study(ckd, demo, tm
 
 def test_a_reason_leads_back_to_its_records(demo):
     view = open_view(owner(), "demo", "kfre-4-north-america")
-    top = worklist.describe_rows(view, view.today.ranking[:1]).iloc[0]
+    clinic = open_clinic(owner(), view.dataset, view)
+    listed = worklist.open_worklist(clinic, worklist.Filters(order=worklist.SortOrder.RISK))
+    top = worklist.describe_rows(clinic, listed.rows[:1], listed.marks).iloc[0]
     behind = patients.records_behind(view, top["patient_id"], "egfr")
-    assert behind[behind["Setting"] == ""]["Date"].iloc[0] == top["egfr_date"].date()
+    assert behind[behind["Setting"] == ""]["Date"].iloc[0] == top["egfr_date"]
 
 
 def test_scoring_as_of_the_training_date_uses_fits_that_never_saw_the_patient(demo):

@@ -32,9 +32,9 @@ def refuse_the_network(event, arguments):
 attempts = []
 sys.addaudithook(refuse_the_network)
 from ckd_core.cli import app
-from ckd_core.reports.spreadsheet import excel_bytes
 from ckd_core.access import site as region
 from ckd_core.access.actors import owner
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.clinic import patients, reviews, worklist
 from ckd_core.workflows.jobs.faults import plain_message
@@ -52,14 +52,15 @@ for command in (
 ):
     app(command, standalone_mode=False)
 view = open_view(owner(), text, "m")
+clinic = open_clinic(owner(), view.dataset, view)
 pages = [reporting.report_html(view), model_cards.card_html(view)]
 for patient in ids:
     reviews.review_patient(owner(), view.dataset, patient, reviews.ReviewState.REFERRED, patient)
     assert reviews.reviews_of(owner(), view.dataset, patient)[0].note == patient
-    pages.append(patients.printed_summary(view, patient))
+    pages.append(patients.printed_summary(clinic, patient))
     plain_message(KeyError(patient))
 Path("pages.json").write_text(json.dumps(pages))
-Path("list.xlsx").write_bytes(excel_bytes(worklist.export_table(view, view.today.ranking)))
+Path("list.xlsx").write_bytes(worklist.export_workbook(clinic, worklist.open_worklist(clinic, worklist.Filters())))
 sys.exit(attempts or 0)
 """
 
@@ -81,6 +82,7 @@ class Parsed(HTMLParser):
 def test_a_whole_run_keeps_text_as_text_makes_no_connection_and_logs_no_patient(tmp_path, workspace_folder):
     table, ids, header = made_up.registry(700), [f"{each}CANARY" for each in HOSTILE], f"{HOSTILE[1]} 'q' \"q\""
     table.loc[: len(ids) - 1, "patient_id"] = ids
+    table.loc[: len(ids) - 1, "death"] = 0
     table["name"], table["clinic"] = table["patient_id"], np.resize(HOSTILE, len(table))
     table[header] = table["egfr"] + np.resize([1, 5, 9], len(table))
     table.to_csv(tmp_path / "t.csv", index=False)

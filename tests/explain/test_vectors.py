@@ -4,7 +4,7 @@ import pytest
 from ckd_core.charts.drivers import beeswarm, dependence
 from ckd_core.explain.changes import measured_inputs
 from ckd_core.explain.cohort import cohort_drivers
-from ckd_core.explain.patient import explain_patient, main_reasons
+from ckd_core.explain.patient import explain_patient
 from ckd_core.features.matrix import Feature, FeatureMatrix, Scale
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.model import predict
@@ -28,9 +28,6 @@ def test_a_vector_is_one_line_in_every_explanation():
     rows = np.flatnonzero(predictions.scored)[:30]
     reasons = [explain_patient(predictions, row, model.horizons[0]).contributions for row in rows]
     assert all(len(each) == 3 and LABEL in [reason.text for reason in each] for each in reasons)
-    largest = [max(each, key=lambda reason: reason.contribution) for each in reasons]
-    assert main_reasons(predictions, rows) == [each.text if each.contribution > 0 else "" for each in largest]
-    assert LABEL in main_reasons(predictions, rows)
     drivers = cohort_drivers(predictions)
     place = [feature.label for feature in drivers.features].index(LABEL)
     own = next(reason.contribution for reason in reasons[0] if reason.text == LABEL)

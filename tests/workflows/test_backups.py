@@ -60,7 +60,7 @@ def fill(folder):
     reviews.review_patient(actor, clinic, "a", REVIEWED, "NUL \0, \uffff0 and\r\n腎")
     cutoffs.publish_policy(open_view(actor, clinic, KFRE), Policy(Cutoffs.of([0.1 + 0.2])), 0, "Capacity")
     database = actor.workspace.database
-    alerts.add(database, "clinic", 1, [alerts.Rise("a", "", "failure", "High", True, 1 / 3, None, KFRE)])
+    alerts.add(database, "clinic", 1, [alerts.News("a", "", None, None, "failure", "High", True, 1 / 3, None, KFRE)])
     decision = services.Decision("o", 1, services.ServiceAction.RETIRED, None, None, "", "", "", "", datetime.now(UTC))
     services.append(database, "clinic", decision)
     jobs.create(database, "train", "clinic", {"seed": None}, False, "owner")

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from ckd_core.access.actors import owner
+from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy, policy_history
 from ckd_core.scoring.view import open_view
 from ckd_core.tiers.consequences import Fairness, GroupShare, Range
@@ -14,6 +16,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Overtaken, Policy
 from ckd_core.workflows.clinic import patients, worklist
 from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.population import capacity, cutoffs
 from tests import made_up
 
@@ -22,6 +25,7 @@ from tests import made_up
 def view(tmp_path):
     table = made_up.registry(600).assign(clinic=["North", "South"] * 300, under_nephrology=[0, 0, 1] * 200)
     table.to_csv(tmp_path / "clinic.csv", index=False)
+    set_region(owner(), "north-america")
     import_dataset(owner(), [tmp_path / "clinic.csv"], "clinic")
     return open_view(owner(), "clinic", "kfre-4-north-america")
 
@@ -43,11 +47,15 @@ def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
 
 def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
     cutoffs.publish_policy(view, current_policy(view).with_local("clinic", "North", (0.2, 0.5)), 0, "No room")
-    listed = worklist.export_table(view, view.today.ranking)
+    clinic = open_clinic(owner(), view.dataset, view)
+    listed = worklist.export_table(clinic, worklist.open_worklist(clinic, worklist.Filters()))
     assert ((listed["tier"] == "High") == (listed["risk"] >= np.where(listed["clinic"] == "North", 0.5, 0.05))).all()
     assert listed.groupby("clinic")["policy"].unique().map(list).tolist() == [["policy 1, for North"], ["policy 1"]]
-    assert cutoffs.listed_tiers(view).tiers[-1].patients == np.sum(listed["tier"] == "High")
-    assert patients.open_patient(view, "P00000").risks[-1].cutoffs.values == (0.2, 0.5)
+    high = score_table(view).query("tier == 'High'").index
+    died = view.today.frame()["death"][high].sum()
+    assert cutoffs.listed_tiers(view).tiers[-1].patients == len(high) == np.sum(listed["tier"] == "High") + died
+    north = listed.query("clinic == 'North'")["patient_id"].iloc[0]
+    assert patients.open_patient(clinic, north).scored.chosen.cutoffs.values == (0.2, 0.5)
 
 
 def test_a_table_has_only_a_backlog_and_it_leaves_out_those_under_nephrology(view):
@@ -99,6 +107,13 @@ def test_the_missed_are_the_cases_below_the_top_tier_and_a_handful_are_not_descr
     assert (found.below_cutoff, found.by_guideline) == (missed.sum(), np.sum(missed & met))
     assert found.profile.columns[1] == f"Missed (n={missed.sum()})"
     assert cutoffs.misses(view, Cutoffs.of([0.001])).profile is None
+
+
+def test_in_the_uk_a_low_egfr_alone_is_no_criterion(view):
+    set_region(owner(), "uk", "Moved")
+    table, nobody = view.today.frame(), Policy(Cutoffs.of([0.999999]))
+    expected = (table["under_nephrology"] == 0) & ((table["egfr"] < 15) | (table["acr_mg_g"] >= 70 * 8.84))
+    np.testing.assert_array_equal(capacity.referred(view, nobody), expected)
 
 
 def test_a_group_is_served_worse_only_if_its_whole_interval_is_below_everyones_figure():

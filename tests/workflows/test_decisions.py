@@ -19,12 +19,12 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.study import validated
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import stages
-from ckd_core.workflows.clinic.worklist import score_table
 from ckd_core.workflows.data import names
 from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models import service
 from ckd_core.workflows.models.performance import evaluation_view
+from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.site import backups

@@ -20,13 +20,19 @@ from ckd_core.access.site import set_default_dataset, set_region
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.planning.budget import Assumptions
+from ckd_core.progress import silent
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
+from ckd_core.workflows import scripting
 from ckd_core.workflows.clinic import alerts, patients, reviews, stages, trust, worklist
+from ckd_core.workflows.clinic.calculator import TypedValue, calculate
 from ckd_core.workflows.data import datasets, importing, quality, updates
 from ckd_core.workflows.data.datasets import set_aside, set_complete_through
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import predictors, recalibration, service
+from ckd_core.workflows.models.drivers import drivers_of
+from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import cutoffs, planning
 from ckd_core.workflows.research import pseudonymised
@@ -45,7 +51,7 @@ CLINICIANS, ADMINISTRATOR, ANY_ROLE = (
 
 
 def registry(path, **changes):
-    table = made_up.registry(900)
+    table = made_up.registry(900, death_rate=1e-9)
     named = {"patient_id": [f"CANARY-{n}" for n in table.index], "name": "Canary Name", "dx1": "I10"}
     clinics = np.resize(["North", "South", None], len(table))
     table.assign(
@@ -79,22 +85,44 @@ def publish(view):
     return cutoffs.publish_policy(view, now, now.version, "Why")
 
 
+def clinic_of(view):
+    """Opened by the owner, and passed on to the view's actor."""
+    opened = open_clinic(owner(view.actor.workspace.root), view.dataset)
+    return replace(opened, actor=view.actor, view=view)
+
+
+def owners_list(view):
+    opened = open_clinic(owner(view.actor.workspace.root), view.dataset)
+    return worklist.open_worklist(opened, worklist.Filters())
+
+
+def on_clinic(workflow):
+    return lambda view, patient: workflow(clinic_of(view), patient)
+
+
 ROWS = np.arange(6)
-# Each is given a view that was opened by someone else, as a careless page might pass it on.
+# Each is given a view, a clinic or a list that was opened by someone else, as a careless page might pass it on.
 WORKFLOWS = {
     "open_view": (ANY_ROLE, lambda s, v: open_view(v.actor, s.dataset, KFRE)),
     "review_dataset": (ANY_ROLE, lambda s, v: quality.review_dataset(v.actor, s.dataset)),
     "export": (ANY_ROLE, lambda s, v: audit.export(v.actor, "A table", lambda: "")),
     "draft": (ANY_ROLE, lambda s, v: importing.draft(v.actor, s.files)),
-    "members": (CLINICIANS, lambda s, v: worklist.members(v)),
-    "find_patients": (CLINICIANS, lambda s, v: worklist.find_patients(v, worklist.Filters(search="canary"))),
-    "describe_rows": (CLINICIANS, lambda s, v: worklist.describe_rows(v, ROWS)),
-    "export_table": (CLINICIANS, lambda s, v: worklist.export_table(v, ROWS)),
+    "open_clinic": (ANY_ROLE, lambda s, v: open_clinic(v.actor, s.dataset)),
+    "open_worklist": (CLINICIANS, lambda s, v: worklist.open_worklist(clinic_of(v), worklist.Filters())),
+    "search": (CLINICIANS, lambda s, v: worklist.open_worklist(clinic_of(v), worklist.Filters(search="canary"))),
+    "describe_rows": (CLINICIANS, lambda s, v: worklist.describe_rows(clinic_of(v), ROWS, owners_list(v).marks)),
+    "export_table": (CLINICIANS, lambda s, v: worklist.export_table(clinic_of(v), owners_list(v))),
+    "export_workbook": (CLINICIANS, lambda s, v: worklist.export_workbook(clinic_of(v), owners_list(v))),
+    "scripted_worklist": (
+        CLINICIANS,
+        lambda s, v: scripting.worklist(scripting.todays_clinic(v.actor, "site", silent)),
+    ),
+    "calculate": (ANY_ROLE, lambda s, v: calculate(v.actor, v.model, {"age": TypedValue(60)}, s.dataset)),
     "trust": (CLINICIANS, lambda s, v: trust.in_dataset(v)),
-    "score_table": (CLINICIANS, lambda s, v: worklist.score_table(v)),
+    "score_table": (CLINICIANS, lambda s, v: score_table(v)),
     "alerts_of": (CLINICIANS, lambda s, v: alerts.alerts_of(v.actor, s.dataset)),
     "mark_alerts": (CLINICIANS, lambda s, v: alerts.mark_alerts(v.actor, s.dataset, [], alerts.AlertState.SEEN)),
-    "current_reviews": (CLINICIANS, lambda s, v: reviews.current_reviews(v.actor, s.dataset)),
+    "marks_of": (CLINICIANS, lambda s, v: reviews.marks_of(clinic_of(v))),
     "set_aside": ({"clinician"}, lambda s, v: set_aside(v.actor, s.dataset)),
     "pseudonymised_cohort": (CLINICIANS | {"researcher"}, lambda s, v: pseudonymised.pseudonymised_cohort(v)),
     "publish_policy": (ADMINISTRATOR, lambda s, v: publish(v)),
@@ -131,14 +159,16 @@ HARMLESS = {
 }
 ONE_PATIENT = {
     "row_of": patients.row_of,
+    "row_of, in a clinic": on_clinic(patients.row_of),
+    "marks_of": on_clinic(reviews.marks_of),
     "inputs_of": patients.inputs_of,
-    "open_patient": patients.open_patient,
+    "open_patient": on_clinic(patients.open_patient),
     "explain": patients.explain,
     "explain_over_time": patients.explain_over_time,
-    "fhir": patients.fhir,
-    "printed_summary": patients.printed_summary,
+    "fhir": on_clinic(patients.fhir),
+    "printed_summary": on_clinic(patients.printed_summary),
     "change": patients.change,
-    "history": patients.history,
+    "history": on_clinic(patients.history),
     "records_behind": lambda v, patient: patients.records_behind(v, patient, "egfr"),
     "next_stages": stages.next_stages,
     "patient_codes": lambda v, patient: patient_codes(v.actor, v.dataset, patient),
@@ -189,7 +219,7 @@ def test_no_workflow_that_takes_a_patients_id_is_missing_from_that_test():
         and name[0] != "_"
         and "patient_id" in inspect.signature(function).parameters
     }
-    assert taking - {"require_patient", "export", "search_log"} == set(ONE_PATIENT)
+    assert taking - {"require_patient", "export", "search_log"} == {name.split(",")[0] for name in ONE_PATIENT}
 
 
 def test_no_page_reads_a_cohorts_rows_for_itself():
@@ -198,7 +228,7 @@ def test_no_page_reads_a_cohorts_rows_for_itself():
         p.name
         for p in pages.rglob("*.py")
         if re.search(
-            r"cohort\.patients|view\.scoring|\.frame\(|care\.findings\(|open_dataset|download_button\(",
+            r"cohort\.patients|view\.scoring|\.frame\(|care\.(findings|state|found|column)\b|open_dataset|download_button\(",
             p.read_text("utf-8"),
         )
     ] == []
@@ -208,18 +238,25 @@ def test_a_clinician_of_one_clinic_lists_and_exports_only_its_patients(site):
     view = replace(site.view, actor=site.actors["north"])
     reviews.review_patient(site.view.actor, site.dataset, SOUTH, reviews.ReviewState.REFERRED)
     own, ids = {f"CANARY-{n}" for n in range(0, 900, 3)}, view.scoring.today.frame()["patient_id"]
+    clinic, everyones = open_clinic(view.actor, site.dataset), owners_list(view)
     for filters in (
         worklist.Filters(),
         worklist.Filters(search="canary"),
         worklist.Filters(clinics=("North", "South")),
     ):
-        assert set(ids[worklist.find_patients(view, filters)]) == own
-    assert (
-        set(worklist.export_table(view, np.arange(900))["patient_id"])
-        == set(worklist.score_table(view)["patient_id"])
-        == own
-    )
-    assert set(reviews.current_reviews(view.actor, site.dataset)) <= own
+        listed = worklist.open_worklist(clinic, filters)
+        assert set(ids[listed.rows]) == own
+        assert (
+            listed.counts[worklist.Listed.EVERYONE] == sum(listed.waiting.values()) + len(listed.marks.covered) == 300
+        )
+    assert len(everyones.rows) == 900
+    for table in (
+        worklist.export_table(clinic, everyones),
+        worklist.describe_rows(clinic, everyones.rows, everyones.marks),
+        score_table(view),
+    ):
+        assert set(table["patient_id"]) == own
+    assert SOUTH in set(ids[everyones.marks.states.index]) and set(ids[reviews.marks_of(clinic).states.index]) <= own
 
 
 def test_a_view_names_only_the_patients_that_its_actor_may_see(site):
@@ -246,10 +283,10 @@ def test_a_researcher_gets_stable_pseudonyms_and_nothing_that_names_or_dates_any
 def test_the_log_says_who_saw_a_patient_without_holding_their_id(site):
     viewer = with_roles("viewer", "clinician", root=site.root)
     for _ in range(3):
-        patients.printed_summary(replace(site.view, actor=viewer), "CANARY-77")
+        patients.printed_summary(clinic_of(replace(site.view, actor=viewer)), "CANARY-77")
     set_roles(viewer)
     with pytest.raises(Forbidden):
-        patients.open_patient(replace(site.view, actor=viewer), "CANARY-77")
+        patients.open_patient(clinic_of(replace(site.view, actor=viewer)), "CANARY-77")
     admin = site.actors["administrator"]
     about = audit.search_log(admin, audit.Search(), "CANARY-77")[1]
     assert about["action"].tolist() == [Action.EXPORT] * 3 + [Action.PATIENT] and set(about["person"]) == {
@@ -278,9 +315,7 @@ def test_an_id_or_a_date_cannot_be_shown_by_making_it_a_predictor(site):
     assert "frailty" in offered and not offered & {"nhs_number", "biopsy"}
     train_model(researcher, TrainingRequest("site", "frail", "ridge", add=("frailty",)))
     seen = {
-        role: patients.drivers(open_view(actor, "site", "frail/ridge"))
-        for role, actor in site.actors.items()
-        if actor.roles
+        role: drivers_of(open_view(actor, "site", "frail/ridge")) for role, actor in site.actors.items() if actor.roles
     }
     frailty, age = ([each.label for each in seen["clinician"].features].index(name) for name in ("frailty", "Age"))
     assert seen["clinician"].values[:, frailty].max() == 8 and not len(seen["administrator"].values)

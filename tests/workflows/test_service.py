@@ -14,6 +14,7 @@ from ckd_core.explain.contributions import contributions_in_fold
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.models.fit import Link, fit_calibrator
 from ckd_core.scoring import catalogue
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
@@ -129,7 +130,8 @@ def test_a_recalibration_is_listed_explained_and_served(tmp_path, name):
     rows = np.flatnonzero(view.scoring.past.predictions().folds == 2)
     added = contributions_in_fold(view.scoring.past.predictions(), rows, 2).contributions.sum(axis=1)
     assert np.ptp(logit(view.past.risk(view.horizon)[rows]) - added) < 1e-6
-    opened = patients.open_patient(view, view.scoring.today.frame()["patient_id"][rows[0]])
+    living = view.scoring.today.frame().iloc[rows].query("death == 0")["patient_id"]
+    opened = patients.open_patient(open_clinic(owner(), clinic, view), living.iloc[0]).scored
     assert opened.explanation.risk == pytest.approx(opened.risks[-1].risk)
     service.put_in_service(view, CUTOFFS, "Local", 0, 0)
     assert recalibrate(view).name.endswith("@2")

@@ -16,6 +16,7 @@ from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
 from ckd_core.records.dataset import Dataset
 from ckd_core.scoring import changes
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.simulate.population import write_population
@@ -56,9 +57,15 @@ def enrolled(*names):
     return ["patient_id,start_date,end_date", *(f"pt-{name},2015-01-01," for name in names)]
 
 
+def marks(dataset):
+    clinic = open_clinic(owner(), dataset)
+    labels = reviews.marks_of(clinic).labels
+    return dict(zip(clinic.patients.frame(labels.index.to_numpy())["patient_id"], labels, strict=True))
+
+
 def raised():
     found = alerts.alerts_of(owner(), datasets.find_dataset(owner(), "clinic"))
-    return sorted((a.version, a.patient_id, a.provider, a.tier, a.reached, a.state) for a in found)
+    return sorted((a.version, a.patient_id, a.provider, a.tier or a.urgency, a.state) for a in found)
 
 
 class MailServer:
@@ -138,16 +145,16 @@ def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_d
         assert update(1, "2020-02-29").status == 0
         assert not json.loads(update(1, "2020-02-29").out)["imported"]
     second = [
-        (2, "pt-late", "North", "High", True, "new"),
-        (2, "pt-nears", "North", "Intermediate", False, "new"),
-        (2, "pt-new", "Unassigned", "High", True, "new"),
-        (2, "pt-rises", "South", "High", True, "new"),
-        (2, "pt-wobbles", "North", "High", True, "new"),
+        (2, "pt-late", "North", "today", "new"),
+        (2, "pt-mild", "North", "soon", "new"),
+        (2, "pt-new", "Unassigned", "soon", "new"),
+        (2, "pt-rises", "South", "today", "new"),
+        (2, "pt-wobbles", "North", "soon", "new"),
     ]
     assert raised() == second
     assert {to: message_from_bytes(content)["Subject"] for to, content in mail.received} == {
-        "north@example.org": "Kidney risk: 3 new alerts",
-        "south@example.org": "Kidney risk: 1 new alert",
+        "north@example.org": "Kidney risk: 3 new alerts, 1 for today",
+        "south@example.org": "Kidney risk: 1 new alert, 1 for today",
         "team@example.org": "Kidney risk: 1 new alert",
     }
 
@@ -159,17 +166,18 @@ def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_d
         assert [to for to, _ in mail.received[3:]] == ["north@example.org"]
         assert update(3, "2020-04-30").status == 0
         assert not json.loads(update(1, "2020-02-29").out)["imported"]
-    assert raised() == [(*second[0][:-1], "done"), *second[1:], (3, "pt-nears", "North", "Intermediate", True, "new")]
-    assert len(mail.received) == 4
+    later = [(3, "pt-nears", "North", "routine", "new"), (4, "pt-wobbles", "North", "soon", "new")]
+    assert raised() == [(*second[0][:-1], "done"), *second[1:], *later]
+    assert len(mail.received) == 5
     for _, content in mail.received:
         assert b"https://example.org/k" in content
-        assert not any(word in content for word in (b"pt-", b"1950-", b"%", b"clinic"))
+        assert not any(word in content for word in (b"pt-", b"1950-", b"%", b"clinic", b"eGFR", b"Feb 2020"))
 
     latest = datasets.find_dataset(owner(), "clinic")
-    assert reviews.current_reviews(owner(), latest) == {"pt-stays": ReviewState.REFERRED}
+    assert marks(latest) == {"pt-rises": "Back: referred", "pt-stays": "Referred"}
     assert [review.note for review in reviews.reviews_of(owner(), latest, "pt-rises")] == ["Sent"]
-    assert alerts.open_alert_count(owner(), latest) == 5
-    for look in (alerts.alerts_of, alerts.open_alert_count, reviews.current_reviews):
+    assert alerts.open_alert_count(owner(), latest) == 6
+    for look in (alerts.alerts_of, alerts.open_alert_count, open_clinic):
         with pytest.raises(Refused):
             look(guest(), latest)
 
@@ -179,8 +187,10 @@ def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_d
 
 
 def table(tmp_path, egfrs, ids=True):
-    rows = [f"{f'p{row},' * ids}69,F,{egfr},100" for row, egfr in enumerate(egfrs)]
-    folder = extract(tmp_path / str(egfrs), table=["patient_id," * ids + "age,sex,egfr,acr_mg_g", *rows])
+    """A kidney team follows them all, so that a rise in risk is no new referral."""
+    rows = [f"{f'p{row},' * ids}69,F,{egfr},100,1" for row, egfr in enumerate(egfrs)]
+    header = "patient_id," * ids + "age,sex,egfr,acr_mg_g,under_nephrology"
+    folder = extract(tmp_path / str(egfrs), table=[header, *rows])
     return update_dataset(owner(), [folder], "clinic")
 
 
@@ -189,23 +199,16 @@ def test_new_cutoffs_alone_raise_no_alert(tmp_path):
     (view,) = views_in_service(owner(), table(tmp_path, [MIDDLE, NEAR, 90]).dataset)
     cutoffs.publish_policy(view, Policy(Cutoffs.of((0.01, 0.02))), 0, "Capacity")
     table(tmp_path, [MIDDLE, NEAR, MIDDLE])
-    assert raised() == [(2, "p2", "Unassigned", "High", True, "new")]
+    assert raised() == [(2, "p2", "Unassigned", "High", "new")]
 
 
 def test_row_numbers_carry_neither_reviews_nor_alerts_to_the_next_version(tmp_path):
     set_region(owner(), "north-america")
     first = table(tmp_path, [LOW, HIGH], ids=False).dataset
     reviews.review_patient(owner(), first, "1", ReviewState.REVIEWED)
-    assert reviews.current_reviews(owner(), first) == {"1": ReviewState.REVIEWED}
-    assert reviews.current_reviews(owner(), table(tmp_path, [HIGH, LOW], ids=False).dataset) == {}
+    assert marks(first) == {"1": "Reviewed"}
+    assert marks(table(tmp_path, [HIGH, LOW], ids=False).dataset) == {}
     assert raised() == []
-
-
-def test_alerts_wait_for_a_model(tmp_path):
-    table(tmp_path, [LOW, LOW])
-    assert "could not be scored" in table(tmp_path, [LOW, HIGH]).alerts.why_not
-    set_region(owner(), "north-america")
-    assert update_dataset(owner(), [], "clinic").alerts.raised == 1
 
 
 def test_a_host_that_is_not_loopback_gets_no_mail_without_tls(tmp_path, mail, monkeypatch):
@@ -223,11 +226,11 @@ def test_snoozes_and_reviews_run_out(tmp_path, monkeypatch):
         reviews.review_patient(owner(), dataset, "p0", ReviewState.SNOOZED)
     for name, state in (("p0", ReviewState.SNOOZED), ("p1", ReviewState.REVIEWED), ("p2", ReviewState.REFERRED)):
         reviews.review_patient(owner(), dataset, name, state, until=date.today())
-    assert len(reviews.current_reviews(owner(), dataset)) == 3
+    assert marks(dataset) == {"p0": "Snoozed", "p1": "Reviewed", "p2": "Referred"}
     tomorrow = date.today() + timedelta(1)
     monkeypatch.setattr(reviews, "date", type("Tomorrow", (), {"today": lambda: tomorrow}))
     monkeypatch.setattr(reviews, "REVIEW_LASTS", timedelta(0))
-    assert reviews.current_reviews(owner(), dataset) == {"p2": ReviewState.REFERRED}
+    assert marks(dataset) == {"p0": "Back: snoozed", "p1": "Back: reviewed", "p2": "Referred"}
 
 
 def test_extracts_added_at_once_keep_every_result_once_and_later_details_win(tmp_path):
@@ -267,10 +270,11 @@ def test_extracts_added_at_once_keep_every_result_once_and_later_details_win(tmp
 def test_the_inbox_lists_alerts_by_state(tmp_path):
     def page():
         from ckd_core.access.actors import owner
-        from ckd_core.scoring.view import open_view
+        from ckd_core.access.datasets import find_dataset
+        from ckd_core.scoring.care import open_clinic
         from pages.widgets.inbox import inbox
 
-        inbox(open_view(owner(), "clinic", "kfre-4-uk"))
+        inbox(open_clinic(owner(), find_dataset(owner(), "clinic")))
 
     set_region(owner(), "north-america")
     table(tmp_path, [LOW, LOW])
@@ -278,7 +282,7 @@ def test_the_inbox_lists_alerts_by_state(tmp_path):
     assert "No alerts yet" in app.run().info[0].value
     dataset = table(tmp_path, [HIGH, MIDDLE]).dataset
     alerts.mark_alerts(owner(), dataset, [alerts.alerts_of(owner(), dataset)[0].id], AlertState.DONE)
-    assert list(app.run().dataframe[0].value["Alert"]) == ["Reached Intermediate"]
+    assert [said.split(": ")[-1] for said in app.run().dataframe[0].value["Alert"]] == ["Intermediate tier"]
     assert list(app.radio[0].set_value("Done").run().dataframe[0].value["Patient"]) == ["p0"]
 
 
@@ -314,8 +318,8 @@ def test_a_guest_neither_reviews_nor_reads_notes_on_the_demo():
 
 def test_patients_numbered_from_one_are_followed_into_the_next_table_and_those_without_an_id_are_not(tmp_path):
     def saved(name, *egfrs):
-        rows = [f"{patient},69,F,{egfr},100" for patient, egfr in zip((1, 2, 3, ""), egfrs, strict=True)]
-        (tmp_path / name).write_text("\n".join(["patient_id,age,sex,egfr,acr_mg_g", *rows]))
+        rows = [f"{patient},69,F,{egfr},100,1" for patient, egfr in zip((1, 2, 3, ""), egfrs, strict=True)]
+        (tmp_path / name).write_text("\n".join(["patient_id,age,sex,egfr,acr_mg_g,under_nephrology", *rows]))
         return [tmp_path / name]
 
     set_region(owner(), "north-america")

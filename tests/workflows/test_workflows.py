@@ -6,6 +6,7 @@ from ckd_core.access.actors import guest, holder_of, owner
 from ckd_core.errors import Refused
 from ckd_core.ingest.proposal import Answers
 from ckd_core.scoring import catalogue
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.horizons import TWO_YEARS
@@ -93,13 +94,17 @@ def test_an_uploads_name_never_leads_out_of_its_folder(tmp_path):
 
 def test_the_list_is_ranked_searchable_and_filtered_by_tier(clinic):
     view = open_view(owner(), "clinic", "kfre-4-uk")
-    everyone = worklist.describe_rows(view, worklist.find_patients(view, Filters()))
-    assert len(everyone) == 400 and everyone["risk"].is_monotonic_decreasing
-    assert set(
-        worklist.describe_rows(view, worklist.find_patients(view, Filters(search="p0039")))["patient_id"].str[:5]
-    ) == {"P0039"}
-    assert len(worklist.find_patients(view, Filters(search=".*"))) == 0
-    assert len(worklist.find_patients(view, Filters(tiers=("High",)))) == np.sum(everyone["risk"] >= 0.05)
+    opened = open_clinic(owner(), clinic, view)
+
+    def listed(**filters):
+        found = worklist.open_worklist(opened, Filters(**filters))
+        return worklist.describe_rows(opened, found.rows, found.marks)
+
+    everyone = listed(order=worklist.SortOrder.RISK)
+    assert len(everyone) == np.sum(made_up.registry(400)["death"] == 0) and everyone["risk"].is_monotonic_decreasing
+    assert set(listed(search="p0039")["patient_id"].str[:5]) == {"P0039"}
+    assert listed(search=".*").empty
+    assert len(listed(tiers=("High",))) == np.sum(everyone["risk"] >= 0.05)
 
 
 def test_deleting_a_dataset_takes_its_models_too(clinic, workspace_folder):

@@ -13,6 +13,7 @@ import pytest
 from pyarrow import feather
 
 from ckd_core.access.actors import owner
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.sources import LEAST_STORED_ROWS, source_of
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.horizons import Horizon
@@ -104,13 +105,18 @@ def test_what_other_code_made_is_neither_used_nor_kept(tmp_path, monkeypatch):
     assert megabyte_on_disk(spec) != old and not old.exists()
 
 
+def first_page(clinic):
+    listed = worklist.open_worklist(clinic, worklist.Filters())
+    return worklist.describe_rows(clinic, listed.rows[:50], listed.marks)
+
+
 def test_the_worklist_opens_on_a_full_disk(tmp_path, monkeypatch):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     view = open_view(owner(), imported(tmp_path, "clinic", LEAST_STORED_ROWS), KFRE)
     monkeypatch.setattr(feather, "write_feather", full)
-    assert len(worklist.describe_rows(view, worklist.find_patients(view, worklist.Filters())[:50])) == 50
+    assert len(first_page(open_clinic(owner(), view.dataset, view))) == 50
     assert owner().workspace.cache.everything() == []
 
 
@@ -125,8 +131,8 @@ def test_a_workspace_that_is_moved_keeps_its_stored_results(tmp_path, workspace_
 def test_the_clinics_pages_keep_a_small_part_of_the_population_in_memory(tmp_path):
     dataset = imported(tmp_path, "clinic", 20_000)
     view, before = open_view(owner(), dataset, KFRE), set(cache._memory)
-    shown = worklist.describe_rows(view, worklist.find_patients(view, worklist.Filters())[:50])
-    patients.open_patient(view, shown["patient_id"].iloc[0])
+    clinic = open_clinic(owner(), dataset, view)
+    patients.open_patient(clinic, first_page(clinic)["patient_id"].iloc[0])
     cutoffs.listed_tiers(view)
     held = sum(cache.size_of(cache._memory[key]) for key in set(cache._memory) - before)
     assert 0 < held < cache.size_of(view.scoring.today.predictions()) / 4

@@ -30,7 +30,7 @@ from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.site.audit import Search, search_log
 from ckd_core.workspace import erasure, settings, tables
 from ckd_core.workspace import jobs as job_rows
-from ckd_core.workspace.alerts import Rise
+from ckd_core.workspace.alerts import News
 from ckd_core.workspace.alerts import add as add_alerts
 from ckd_core.workspace.workspace import Workspace
 from tests import made_up
@@ -88,7 +88,8 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
     service.put_in_service(open_view(actor, other, "ours"), Cutoffs.of([0.1]), "Borrowed", 0, 0)
     reviews.review_patient(actor, clinic, f"{CANARY}P00001", reviews.ReviewState.REFERRED, f"Rang {CANARY} " * 999)
     latest = import_dataset(actor, canaries(tmp_path, 0.6), "clinic")
-    add_alerts(workspace.database, "clinic", 2, [Rise(f"{CANARY}P00002", "", "q", "High", True, 0.4, 0.1, "ours")])
+    rise = News(f"{CANARY}P00002", "", None, None, "q", "High", True, 0.4, 0.1, "ours")
+    add_alerts(workspace.database, "clinic", 2, [rise, News(f"{CANARY}P00003", "", "today", f"Assess {CANARY}")])
     for shelf in (workspace.cache, workspace.reports, workspace.embeddings):
         made = shelf.add("clinic", lambda folder: (folder / "made").write_text(CANARY), source=latest)
     settings.remember(workspace.database, f"cluster-names:{made.id}", [CANARY])

@@ -3,7 +3,12 @@
 import json
 import lzma
 import re
+import shutil
+import sqlite3
 import tarfile
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
@@ -11,14 +16,18 @@ import pytest
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, owner
 from ckd_core.models.learners.registry import LEARNERS
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.view import open_view
-from ckd_core.workflows.clinic import alerts, reviews
+from ckd_core.workflows.clinic import alerts, reviews, worklist
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import service
 from ckd_core.workflows.research import disease_maps, reporting
 from ckd_core.workflows.site import backups, people
 from ckd_core.workflows.site.audit import Search, search_log
+from ckd_core.workspace import settings
+from ckd_core.workspace.alerts import News
+from ckd_core.workspace.alerts import add as add_alerts
 from ckd_core.workspace.database import REVISION
 from tests.workspace.stored.make import HERE, SEQUENCES, clinics, risks, stage_risks
 
@@ -116,6 +125,81 @@ def test_the_upgrade_decides_only_where_the_equation_would_not_serve(upgraded):
     assert search_log(upgraded, Search("upgrade"))[0] == 3
     earlier = open_view(upgraded, "unnumbered", "twice/logistic@1")
     assert current_policy(earlier).cutoffs.values == (0.2, 0.4)
+
+
+def test_released_alerts_and_reviews_are_whole_and_the_stored_versions_count_as_judged(upgraded):
+    clinic = datasets.find_dataset(upgraded, "clinic")
+    (alert,), (review,) = alerts.alerts_of(upgraded, clinic), reviews.reviews_of(upgraded, clinic, "P00001")
+    rise = News(
+        "P00002", "", None, None, "kidney failure within 5 years", "High", True, 0.4, 0.2, "Logistic regression"
+    )
+    raised = datetime(2027, 1, 2, 7, 57, 58, 368138, UTC)
+    assert alert == alerts.Alert(
+        **asdict(rise), id=1, version=2, state="new", closed_because=None, mailed=False, created=raised
+    )
+    assert review == reviews.Review(
+        "referred", "Letter sent", None, "owner", datetime(2027, 1, 2, 7, 57, 57, 967657, UTC)
+    )
+    for dataset in datasets.list_datasets(upgraded):
+        key = f"actions-alerted-through:{datasets.versions(upgraded, dataset.name)[0].id}"
+        assert settings.recall(upgraded.workspace.database, key) == dataset.version
+
+
+@pytest.mark.parametrize("on_postgresql", [False, True])
+def test_a_restored_release_takes_alerts_and_marks_for_actions(opened, request, monkeypatch, ckd, on_postgresql):
+    backup = opened(RELEASE).workspace.root.parent / "backup.zip"
+    if on_postgresql:
+        monkeypatch.setenv("CKD_DATABASE_URL", request.getfixturevalue("databases").new())
+    backups.restore(backup)
+    assert json.loads(ckd("update", "--name", "clinic", "--json").out)["alerts"] == 0
+    clinic = datasets.find_dataset(owner(), "clinic")
+    add_alerts(owner().workspace.database, "clinic", 2, [News("P00001", "", "today", "Assess")])
+    assert [(each.id, each.action) for each in alerts.alerts_of(owner(), clinic)] == [(2, "Assess"), (1, None)]
+    assert reviews.marks_of(open_clinic(owner(), clinic)).labels.tolist() == ["Back: referred"]
+    reviews.review_patient(owner(), clinic, "P00001", reviews.ReviewState.REVIEWED)
+    assert reviews.marks_of(open_clinic(owner(), clinic)).labels.tolist() == ["Reviewed"]
+
+
+@pytest.fixture
+def worsened(workspace_folder):
+    """The release, as if it had judged a second version of `metric`, in which two referred patients have changed."""
+    with tarfile.open(HERE / f"{RELEASE}.tar.xz") as archive:
+        archive.extractall(workspace_folder.parent, filter="data")
+    stamps = {path: json.loads(path.read_text()) for path in workspace_folder.glob("datasets/*/1/artefact.json")}
+    path, stamp = next(each for each in stamps.items() if each[1]["name"] == "metric")
+    second = shutil.copytree(path.parent, path.parent.with_name("2"))
+    (second / path.name).write_text(json.dumps(stamp | dict.fromkeys(("id", "dataset_id"), "2" * 32)))
+    table = pd.read_parquet(second / "baseline.parquet")
+    table.loc[:1, ["egfr", "acr_mg_g"]] = [[8, 100], [28, 10]]
+    table.to_parquet(second / "baseline.parquet")
+    with closing(sqlite3.connect(workspace_folder / "decisions.sqlite")) as database, database:
+        database.execute("INSERT INTO settings VALUES (?, 2)", [f"alerted-through:{stamp['id']}"])
+        database.executemany(
+            "INSERT INTO reviews (dataset, only_in, patient_id, state, note, actor, created) "
+            "VALUES ('metric', '', ?, 'referred', '', 'owner', '2027-01-02T08:00:00+00:00')",
+            [("P00000",), ("P00001",)],
+        )
+
+
+def test_an_update_after_the_upgrade_raises_no_alert_for_what_the_release_had_seen(worsened, ckd):
+    done = ckd("update", "--name", "metric", "--json")
+    assert (done.status, json.loads(done.out)["version"], json.loads(done.out)["alerts"]) == (0, 2, 0)
+    first = datasets.versions(owner(), "metric")[0]
+    settings.remember(owner().workspace.database, f"actions-alerted-through:{first.id}", 1)
+    assert json.loads(ckd("update", "--name", "metric", "--json").out)["alerts"] > 0
+
+
+def test_a_released_mark_hides_a_routine_action_and_no_urgent_one(worsened):
+    clinic = open_clinic(owner(), datasets.find_dataset(owner(), "metric"))
+    everyone, unmarked = (
+        worklist.export_table(clinic, worklist.open_worklist(clinic, worklist.Filters(hide_marked=hide))).set_index(
+            "patient_id"
+        )
+        for hide in (False, True)
+    )
+    marked = everyone.loc[["P00000", "P00001"], ["urgency", "review"]]
+    assert marked.to_numpy().tolist() == [["today", "Back: referred"], ["routine", "Referred"]]
+    assert set(everyone.index) - set(unmarked.index) == {"P00001"}
 
 
 def test_a_backup_of_an_upgraded_workspace_is_not_upgraded_again(tmp_path):

@@ -11,7 +11,8 @@ from ckd_core.charts.trajectory import trajectory
 from ckd_core.cohorts.conditions import onset
 from ckd_core.errors import Refused
 from ckd_core.reports.clinic.assessment import summary_html
-from ckd_core.scoring import care, cohorts
+from ckd_core.scoring import cohorts
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.workflows.clinic import patients, worklist
@@ -40,16 +41,22 @@ def test_the_demo_has_its_published_counts_and_accounts_for_every_creatinine(mim
     assert report.rows_read == report.rows_kept + report.rows_set_aside
 
 
+def listed(clinic):
+    return worklist.export_table(clinic, worklist.open_worklist(clinic, worklist.Filters()))
+
+
 @pytest.mark.parametrize("step", [12, pytest.param(1, marks=pytest.mark.full)])
-def test_every_patient_of_the_demo_opens(mimic, step):
+def test_every_living_patient_of_the_demo_opens(mimic, shared, step):
     view = open_view(mimic[0], "mimic", "kfre-4-north-america")
     assert len(view.scoring.today.predictions().cohort) == 100 and view.today.scored.any()
-    for patient in view.scoring.today.frame()["patient_id"].iloc[view.today.ranking[::step]]:
-        assessment, history = patients.open_patient(view, patient), patients.history(view, patient)
+    clinic = open_clinic(*mimic, view)
+    living = listed(clinic)["patient_id"]
+    assert len(living) == pd.read_csv(shared("data/mimic-iv-demo/hosp/patients.csv.gz"))["dod"].isna().sum()
+    for patient in living[::step]:
+        assessment, history = patients.open_patient(clinic, patient), patients.history(clinic, patient)
         trajectory(history, None)
-        assert bool(assessment.risks) != bool(assessment.not_scored) and patient in summary_html(
-            assessment, history, ""
-        )
+        assert bool(assessment.scored) != bool(assessment.not_scored)
+        assert patient in summary_html(assessment, history)
 
 
 def test_shifted_patients_are_each_taken_at_their_last_contact(tmp_path):
@@ -65,10 +72,11 @@ def test_shifted_patients_are_each_taken_at_their_last_contact(tmp_path):
     view = open_view(owner(), "d", "kfre-4-uk")
     assert view.scoring.today.predictions().risks[0].tolist() == view.scoring.today.predictions().risks[1].tolist()
     assert view.scoring.today.predictions().not_scored.tolist() == [None, None, "Has died"]
-    assert worklist.members(view)[worklist.Listed.ATTENTION].tolist() == [True, True, False]
-    gaps = care.findings(view).gaps()
-    assert gaps.iloc[0].equals(gaps.iloc[1])
-    assert patients.open_patient(view, "a").on == date(2120, 6, 1)
+    clinic = open_clinic(owner(), view.dataset, view)
+    table = listed(clinic)
+    assert table[["patient_id", "tier"]].to_numpy().tolist() == [["a", "High"], ["b", "High"]]
+    assert "2120" in table["actions"][0] and table["actions"][0].replace("2120", "2190") == table["actions"][1]
+    assert patients.open_patient(clinic, "a").on == date(2120, 6, 1)
     study = load_study("kidney-failure").varied({"population": {"history_days": 365}})
     followed = follow_up_of(cohorts.study_cohort(owner(), "d", study).cohort)
     assert followed["a"] == ((date(2120, 6, 1) - date(2118, 1, 1)).days, "CENSORED")

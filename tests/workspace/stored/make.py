@@ -28,12 +28,12 @@ from ckd_core.scoring.view import open_view
 from ckd_core.studies.study import validated
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import reviews
-from ckd_core.workflows.clinic.worklist import score_table
 from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.updates import import_and_alert
 from ckd_core.workflows.models import service
 from ckd_core.workflows.models.recalibration import recalibrate
+from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population.cutoffs import publish_policy
 from ckd_core.workflows.research import disease_maps
@@ -88,7 +88,8 @@ def basics(actor, folder, learners):
     reviews.review_patient(actor, clinic, "P00001", reviews.ReviewState.REFERRED, "Letter sent")
     import_and_alert(actor, [folder / "second.csv"], "clinic", NO_ANSWERS, False)
     # A table with outcomes is history, and raises none of its own.
-    rise = alerts.Rise("P00002", "", "kidney failure within 5 years", "High", True, 0.4, 0.2, "Logistic regression")
+    question = "kidney failure within 5 years"
+    rise = alerts.News("P00002", "", None, None, question, "High", True, 0.4, 0.2, "Logistic regression")
     alerts.add(actor.workspace.database, "clinic", 2, [rise])
     return {"clinic": [*learners, recalibrated.name, "kfre-4-north-america"]}
 
