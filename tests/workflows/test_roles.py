@@ -20,7 +20,6 @@ from ckd_core.access.site import set_default_dataset, set_region
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.planning.budget import Assumptions
-from ckd_core.progress import silent
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
@@ -113,10 +112,7 @@ WORKFLOWS = {
     "describe_rows": (CLINICIANS, lambda s, v: worklist.describe_rows(clinic_of(v), ROWS, owners_list(v).marks)),
     "export_table": (CLINICIANS, lambda s, v: worklist.export_table(clinic_of(v), owners_list(v))),
     "export_workbook": (CLINICIANS, lambda s, v: worklist.export_workbook(clinic_of(v), owners_list(v))),
-    "scripted_worklist": (
-        CLINICIANS,
-        lambda s, v: scripting.worklist(scripting.todays_clinic(v.actor, "site", silent)),
-    ),
+    "scripted_worklist": (CLINICIANS, lambda s, v: scripting.worklist(clinic_of(v))),
     "calculate": (ANY_ROLE, lambda s, v: calculate(v.actor, v.model, {"age": TypedValue(60)}, s.dataset)),
     "trust": (CLINICIANS, lambda s, v: trust.in_dataset(v)),
     "score_table": (CLINICIANS, lambda s, v: score_table(v)),
@@ -170,6 +166,7 @@ ONE_PATIENT = {
     "change": patients.change,
     "history": on_clinic(patients.history),
     "records_behind": lambda v, patient: patients.records_behind(v, patient, "egfr"),
+    "has_stages": stages.has_stages,
     "next_stages": stages.next_stages,
     "patient_codes": lambda v, patient: patient_codes(v.actor, v.dataset, patient),
     "reviews_of": lambda v, patient: reviews.reviews_of(v.actor, v.dataset, patient),

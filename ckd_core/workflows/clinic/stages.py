@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ckd_core.access.datasets import require_patient
 from ckd_core.explain.changes import NextStages, stage_risks
 from ckd_core.models.model import Model, all_features
 from ckd_core.scoring.catalogue import card_of, runs_in_service
@@ -15,6 +16,7 @@ from ckd_core.workspace.shelf import Artefact
 
 
 def has_stages(view: View, patient_id: str) -> bool:
+    require_patient(view.actor, view.dataset, patient_id)
     return run_for(view) is not None and len(view.patients.rows_of([patient_id])) > 0
 
 
