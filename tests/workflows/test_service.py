@@ -91,7 +91,8 @@ def test_a_retired_question_raises_no_alert_and_no_error(tmp_path):
     def update(*egfrs):
         path = tmp_path / f"{egfrs}.csv"
         rows = {"patient_id": ["a", "b"], "age": 69, "sex": "F", "egfr": egfrs, "acr_mg_g": 100}
-        pd.DataFrame(rows).to_csv(path, index=False)
+        # Under a kidney team, so that no referral is raised whatever is in service.
+        pd.DataFrame(rows).assign(under_nephrology=1).to_csv(path, index=False)
         return update_dataset(owner(), [path], "clinic")
 
     service.retire(owner(), update(55, 55).dataset, FAILURE, "Paused", 0)
