@@ -99,10 +99,18 @@ with st.expander("Conditions, drugs and other results, for the action plan"):
     }
     with st.container(horizontal=True):
         flags = st.multiselect(
-            "Circumstances", list(CONDITIONS), format_func=CONDITIONS.__getitem__, placeholder="None given"
+            "Circumstances",
+            list(CONDITIONS),
+            format_func=CONDITIONS.__getitem__,
+            placeholder="None given",
+            select_all=False,
         )
         flags += st.multiselect(
-            "Other drugs", sorted(drugs, key=drugs.__getitem__), format_func=drugs.__getitem__, placeholder="None given"
+            "Other drugs",
+            sorted(drugs, key=drugs.__getitem__),
+            format_func=drugs.__getitem__,
+            placeholder="None given",
+            select_all=False,
         )
     entries |= dict.fromkeys(flags, TypedValue(1))
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -123,7 +131,8 @@ tab = open_tab(["Action plan", *(["Why this risk", "What if", QUESTION] if asses
 if tab == "Why this risk":
     parts.reasons(assessment)
 elif tab == "What if" and predictions:
-    parts.what_if_form(assessment, predictions, "what-if:calculator")
+    typed_units = {name: entry.unit for name, entry in entries.items() if entry.unit}
+    parts.what_if_form(assessment, predictions, "what-if:calculator", typed_units)
 elif tab == QUESTION and model:
     section(trust_section(model.is_equation, model.synthetic))
 else:

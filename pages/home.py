@@ -11,7 +11,7 @@ from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.population import cutoffs
 from pages.widgets import navigation, selection
 from pages.widgets.progress import running, watch
-from pages.widgets.tiers import not_scored_note, provenance, tier_cards
+from pages.widgets.tiers import provenance, tier_cards
 from pages.widgets.worklist_filters import urgent_counts
 
 st.title("Kidney risk at a glance")
@@ -29,7 +29,11 @@ elif view.dataset.synthetic:
     st.info(f"This is the demo. {SYNTHETIC} To use your own data: {HOW_TO_GET_IN}", icon=":material/lock:")
 provenance(view, view.today, per_patient=True)
 tier_cards(cutoffs.listed_tiers(view))
-not_scored_note(view.today)
+if unscored := view.today.not_scored_counts.sum():
+    st.caption(
+        f"Not scored, and in no tier: {unscored:,}. The worklist gives each one's reason. "
+        "A tier is a long-term risk: urgent patients can be in any tier, or in none."
+    )
 
 ways_in = st.container(horizontal=True)
 with ways_in, st.card("Clinicians"):

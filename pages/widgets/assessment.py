@@ -1,6 +1,6 @@
 """One patient's assessment, as the Patient page and the Calculator both show it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import numpy as np
@@ -64,12 +64,12 @@ def _what_to_do(assessment: Assessment) -> None:
     """Nothing for today is ever left for the tab."""
     every = assessment.plan.open
     shown = every[: max(_FIRST_ACTIONS, sum(each.rule.urgency is Urgency.TODAY for each in every))]
-    rows = [f"<li>{_badge(each)}{escape(each.text)}</li>" for each in shown]
+    rows = [f"{_badge(each)}{escape(each.text)}" for each in shown]
+    if shown and shown[0].cautions:
+        rows[0] += f" <small>· Bear in mind: {escape('; '.join(shown[0].cautions))}</small>"
     if len(every) > len(shown):
-        rows[-1] = rows[-1].replace(
-            "</li>", f" <small>· {len(every) - len(shown)} more in the action plan below</small></li>"
-        )
-    listed = "".join(rows) or f"<li>{escape(words.no_action_line(assessment))}</li>"
+        rows[-1] += f" <small>· {len(every) - len(shown)} more in the action plan below</small>"
+    listed = "".join(f"<li>{row}</li>" for row in rows) or f"<li>{escape(words.no_action_line(assessment))}</li>"
     unchecked = f'<div class="card-line">{escape(words.unchecked_line(assessment))}</div>'
     urgency = assessment.plan.urgency.word
     st.html(f'<section class="to-do {urgency}" aria-label="What to do"><ul>{listed}</ul>{unchecked}</section>')
@@ -95,7 +95,7 @@ def _risk(assessment: Assessment) -> None:
     more = words.risk_lines(risk)[0] if tier else "This is a long-term risk. It does not weigh what is urgent above."
     _headline(said, more, tier_colours(len(risk.cutoffs.names))[risk.tier] if tier else None)
     st.plotly_chart(waterfall(scored.explanation, risk.cutoffs, question, compact=True), config=CHART_CONFIG, alt=_SHAP)
-    st.caption(plain(words.provenance(assessment)))
+    st.caption(plain(f"{words.provenance(assessment)} {words.kfre_beside(assessment)}"))
 
 
 def _grid(assessment: Assessment) -> str:
@@ -163,7 +163,10 @@ def _actions(listed: tuple[CareAction, ...]) -> None:
         st.html(f'<div class="plan"><ul>{"".join(rows)}</ul></div>')
 
 
-def what_if_form(assessment: Assessment, predictions: Predictions, key: str) -> None:
+def what_if_form(
+    assessment: Assessment, predictions: Predictions, key: str, typed_units: Mapping[str, str] | None = None
+) -> None:
+    """A result that was typed in is varied in the unit that it was typed in."""
     inputs = measured_inputs(predictions, 0)
     if not (inputs and assessment.scored):
         st.write("This model has no measured input for this patient that could be varied.")
@@ -171,7 +174,7 @@ def what_if_form(assessment: Assessment, predictions: Predictions, key: str) -> 
     changed, horizon = {}, assessment.scored.horizon
     with st.container(horizontal=True):
         for each in inputs[:10]:
-            unit = unit_in(each.test, bool(assessment.patient.in_si_units[0]))
+            unit = (typed_units or {}).get(each.test) or unit_in(each.test, bool(assessment.patient.in_si_units[0]))
             conversion = UNITS[each.test][unit]
             low, high, now = conversion.undo(np.array([*PLAUSIBLE[each.test], each.value]))
             start = min(max(float(f"{now:.4g}"), low), high)
@@ -182,7 +185,7 @@ def what_if_form(assessment: Assessment, predictions: Predictions, key: str) -> 
                 start,
                 1.0,
                 "%g",
-                key=f"{key}:{each.test}:{each.value}",
+                key=f"{key}:{each.test}:{each.value}:{unit}",
                 width=220,
             )
             if typed != start:

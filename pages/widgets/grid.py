@@ -7,7 +7,7 @@ import pandas as pd
 import streamlit as st
 
 _PAGE_PX, _PADDING_PX = 975, 20
-_CAPITAL_PX, _DIGIT_PX, _OTHER_PX = 8.0, 6.6, 5.45
+_SPACE_PX, _LETTER_PX, _DIGIT_PX, _CAPITAL_PX = 2.7, 6.0, 6.6, 7.6
 # Streamlit wraps a cell's text only in a row that is over four times the font's height.
 _WRAPPING_ROW_PX = 61
 _NARROW_PX = 125
@@ -43,5 +43,13 @@ def urgency_shade(when: object) -> str:
 
 
 def _width(text: object) -> int:
-    letters = (_CAPITAL_PX if each.isupper() else _DIGIT_PX if each.isdigit() else _OTHER_PX for each in str(text))
-    return round(sum(letters)) + _PADDING_PX
+    """An estimate, from the mean widths of the theme's font."""
+    return round(sum(map(_character_width, str(text)))) + _PADDING_PX
+
+
+def _character_width(character: str) -> float:
+    if character in " .,:":
+        return _SPACE_PX
+    if character.isdigit():
+        return _DIGIT_PX
+    return _CAPITAL_PX if character.isupper() else _LETTER_PX

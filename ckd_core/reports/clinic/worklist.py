@@ -104,7 +104,7 @@ def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
 def data_age(newest: date | None, imported: date, is_history: bool) -> tuple[str, bool]:
     """How old the data are, and whether that is too old to go by. `newest` is None unless patients share a calendar."""
     if is_history:
-        return "These are past patients, each as at baseline. Those who died are not listed.", False
+        return "Past patients, at baseline, less those who died.", False
     days = (date.today() - (newest or imported)).days
     ago = "today" if days <= 0 else f"{counted(days, 'day')} ago"
     return f"{'Records run to' if newest else 'Loaded on'} {day_text(newest or imported)}, {ago}.", days > STALE_DAYS
