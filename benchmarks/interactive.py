@@ -14,6 +14,7 @@ import psutil
 from benchmarks.measuring import CKD, Figure, measured
 from benchmarks.populations import STATE_PATIENTS, STATE_YEARS, Population
 from benchmarks.visitor import Visitor
+from ckd_core.workflows.clinic.worklist import SortOrder
 from tests.browser.dashboard import Dashboard, Server, launch_chromium
 
 REPEATS = 7
@@ -98,9 +99,10 @@ def _clicks(visitor: Visitor, random: Random) -> Iterator[tuple[str, float, int]
     cutoff = random.randint(10, 45) / 100
     yield "Move a cutoff", visitor.set("number_input", "from (%)", double_value=cutoff), visitor.received
     yield "Open the worklist", visitor.visit("worklist"), visitor.received
+    visitor.set("selectbox", "Sort by", string_value=SortOrder.RISK.value)  # The most urgent may have no risk.
     yield "Filter the worklist", visitor.set("text_input", string_value=str(random.randint(1, 9))), visitor.received
     yield "Page the worklist", visitor.set("pagination", int_value=2), visitor.received
-    cell = json.dumps({"selection": {"rows": [], "columns": [], "cells": [[random.randrange(50), "Tier"]]}})
+    cell = json.dumps({"selection": {"rows": [], "columns": [], "cells": [[random.randrange(50), "Id"]]}})
     seconds = visitor.set("dataframe", string_value=cell)
     assert any(kind == "plotly_chart" for kind, _ in visitor.elements), "the patient has no explanation"
     yield "Open a patient", seconds, visitor.received

@@ -28,10 +28,11 @@ def take_screenshots(workspace: Path, out: Path) -> None:
 
         dashboard.sign_in()
         dashboard.open("Worklist")
+        dashboard.rows()
         save("worklist")
-        dashboard.click_row(5)
+        dashboard.click_row(next(number for number, row in enumerate(dashboard.rows()) if "%" in row["Risk"]))
         dashboard.chart("Why this risk")
-        save("patient", 1180)
+        save("patient")
         dashboard.open("Cutoffs")
         save("cutoffs", 1180)
         dashboard.open("Disease map")

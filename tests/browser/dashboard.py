@@ -15,6 +15,14 @@ from playwright.sync_api import expect
 CKD = str(Path(sys.executable).with_name("ckd"))
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
+_SCROLL_TO_ROW = """(grid, number) => {
+    const scroller = grid.querySelector('.dvn-scroller'), header = 33;
+    const rows = grid.querySelector('table').getAttribute('aria-rowcount') - 1;
+    const height = (scroller.scrollHeight - header) / rows;
+    scroller.scrollTop = (number - 3) * height;
+    return header + (number + 0.5) * height - scroller.scrollTop;
+}"""
+
 expect.set_options(timeout=60_000)
 
 
@@ -150,14 +158,39 @@ class Dashboard:
         ).to_be_visible()
         self.settle()
 
-    def click_row(self, number=0):
-        """The list is drawn on a canvas, with rows 35 pixels high under a header."""
-        grid, row = self.main.get_by_test_id("stDataFrame").first, {"x": 50, "y": 52 + 35 * number}
+    def click_row(self, number=0, x=50):
+        """The list is drawn on a canvas, so a row is found by its height."""
+        grid = self.main.get_by_test_id("stDataFrame").first
+        expect(grid.locator("tbody tr").first).to_be_attached()
+        row = {"x": x, "y": grid.evaluate(_SCROLL_TO_ROW, number)}
         # Once the pointer has left the grid, it takes no click until it has seen the pointer return.
         grid.hover(position=row)
         self.page.wait_for_timeout(200)
         grid.click(position=row)
         self.settle()
+
+    def open_scored_patient(self):
+        """The one at highest risk. The most urgent may have no risk to explain."""
+        self.choose("Sort by", "Highest risk")
+        self.click_row()
+
+    def filter(self, label, option):
+        self.click("Filters")
+        self.page.get_by_role("combobox", name=re.compile(f"{label}$")).fill(option)
+        self.page.get_by_role("option", name=option, exact=True).click()
+        self.page.keyboard.press("Escape")
+        self.shows(f"Only: {option}")
+        self.main.get_by_role("heading", level=1).click()
+        self.settle()
+
+    def rows(self):
+        """The list's rows that are in sight, as a screen reader has them."""
+        grid = self.main.get_by_test_id("stDataFrame").first
+        expect(grid.locator("tbody tr").first).to_be_attached()
+        self.page.wait_for_timeout(400)  # That copy of the list is rewritten a moment after the canvas.
+        names = grid.locator("th").all_text_contents()
+        cells = [row.locator("td").all_text_contents() for row in grid.locator("tbody tr").all()]
+        return [dict(zip(names, row, strict=True)) for row in cells]
 
     def cards(self):
         return self.main.locator(".card").all_inner_texts()

@@ -34,7 +34,7 @@ def test_the_way_to_a_patient_passes(owner):
     assert violations(owner) == []
     owner.click_row()
     assert violations(owner) == []
-    owner.page.evaluate("document.querySelector('.card').append(new Image(9, 9))")
+    owner.page.evaluate("document.querySelector('.to-do').append(new Image(9, 9))")
     assert [each.partition(":")[0] for each in violations(owner)] == ["image-alt"]
 
 

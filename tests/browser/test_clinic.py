@@ -18,11 +18,11 @@ def heading(dashboard):
 def test_from_the_start_page_to_a_printed_summary_in_four_clicks(owner):
     owner.click("Open the worklist")
     owner.click_row()
-    name = heading(owner)
+    name, first = heading(owner), owner.main.locator(".to-do li").first.inner_text()
     owner.click("Print summary")
     summary = owner.page.get_by_role("dialog").locator("iframe").element_handle().content_frame()
     expect(summary.locator("body")).to_contain_text(name)
-    expect(summary.locator("body")).to_contain_text("in 100 people like this patient")
+    expect(summary.locator("tr").first).to_contain_text(re.sub("^(Today|Soon|Routine)", "", first))
     summary.evaluate("window.addEventListener('beforeprint', () => { window.printed = true })")
     summary.get_by_role("button", name="Print").click()
     summary.wait_for_function("window.printed")
@@ -48,11 +48,15 @@ def test_two_tabs_on_two_patients_never_mix(owner):
         tab.open("Worklist")
         tab.click_row(row)
         names.append(heading(tab))
-    for tab, part in ((owner, "Results over time"), (other, "Timeline"), (owner, "What if")):
+    for tab, part in ((owner, "Results"), (other, "Timeline"), (owner, "Action plan")):
         tab.pick(part)
     assert [heading(owner), heading(other)] == names
     assert names[0] != names[1]
-    assert owner.page.url == other.page.url
+    for tab, name in zip((owner, other), names, strict=True):
+        assert re.fullmatch(r"/patient\?at=[\w-]{12}", tab.page.url.removeprefix(tab.server.url))
+        tab.page.reload()
+        tab.settle()
+        assert heading(tab) == name
 
 
 def test_the_calculator_gives_the_same_view_to_a_guest(guest):
@@ -63,7 +67,9 @@ def test_the_calculator_gives_the_same_view_to_a_guest(guest):
     guest.type("Kidney function result", 25)
     guest.choose("Urine test", "Urine ACR, mg/g")
     guest.type("Urine test result", 300)
-    expect(guest.chart("Why this risk")).to_contain_text("36%, High")
+    guest.shows("Kidney failure within 5 years: 36%, High tier")
+    guest.shows("Refer to nephrology")
+    expect(guest.chart("Why this risk")).to_contain_text("36%")
     guest.pick("What if")
     guest.type("eGFR (mL/min/1.73 m²)", 45)
     guest.shows(re.compile(r"the model would say.*4\.6%", re.S))
@@ -91,7 +97,7 @@ def test_from_a_spreadsheet_to_whom_to_refer_why_and_whether_to_trust_it(owner, 
     owner.pick("UK")
     owner.click("Import")
     owner.click("See the risks")
-    owner.shows(re.compile(r"See also: other possible referrals \(\d+\), not scored \(3\)"))
+    owner.shows(re.compile(r"Refer \d+.*Needs an ACR \d+.*Everyone 300"))
     owner.click("Can I trust it?")
     for words in ("have not been checked on your patients", "35,539", "ignores death", "eGFR is 60 or more (1)"):
         expect(owner.page.get_by_role("dialog")).to_contain_text(words)
@@ -99,10 +105,10 @@ def test_from_a_spreadsheet_to_whom_to_refer_why_and_whether_to_trust_it(owner, 
     owner.settle()
 
     owner.click_row()
-    owner.shows("Meets: 5-year risk ≥3%; eGFR <30; heavy albuminuria")
+    expect(owner.main.locator(".to-do")).to_contain_text(re.compile("Refer.*eGFR 10"))
     expect(owner.chart("Why this risk")).to_contain_text("eGFR: 10")
     owner.pick("Action plan")
-    owner.shows("Consider referral to nephrology")
+    expect(owner.main.locator(".plan").first).to_contain_text(re.compile("Refer.*ACR 900 mg/mmol.*Source: ", re.S))
     owner.click("Review")
     owner.page.get_by_text("Referred", exact=True).click()
     owner.settle()
@@ -114,14 +120,16 @@ def test_from_a_spreadsheet_to_whom_to_refer_why_and_whether_to_trust_it(owner, 
     owner.page.keyboard.press("Escape")
     owner.click("Print summary")
     summary = owner.page.get_by_role("dialog").frame_locator("iframe").locator("body")
-    expect(summary).to_contain_text(re.compile(r"Patient P00000.*\*\*Letter\*\* sent", re.S))
+    expect(summary).to_contain_text(
+        re.compile(r"Patient P00000.*in 100 people like this patient.*\*\*Letter\*\* sent", re.S)
+    )
     owner.page.keyboard.press("Escape")
     owner.click("Next")
     expect(owner.main.get_by_role("heading", level=1)).not_to_contain_text("P00000")
     second = heading(owner)
 
     owner.open("Worklist")
-    owner.shows("(1 reviewed or filtered out)")
+    owner.click("Everyone 299")
     with owner.page.expect_download() as download:
         owner.click("Excel")
     exported = pd.read_excel(download.value.path()).set_index("patient_id")
@@ -140,10 +148,10 @@ def test_the_next_extract_raises_an_alert_that_opens_its_patient(owner, tmp_path
         owner.shows(f"version {version}")
     owner.open("Worklist")
     owner.pick("Alerts (1)")
-    owner.main.get_by_test_id("stDataFrame").click(position={"x": 16, "y": 52})
-    owner.settle()
+    owner.click_row(x=16)
     owner.click("Mark as seen")
     expect(owner.main.get_by_test_id("stDataFrame")).to_contain_text("Seen")
-    owner.main.get_by_test_id("stDataFrame").click(position={"x": 120, "y": 52})
+    owner.click_row(x=120)
     owner.shows("Patient A1")
+    owner.pick("Why this risk")
     owner.shows("eGFR: 55")

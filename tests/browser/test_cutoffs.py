@@ -9,7 +9,10 @@ from tests.browser.dashboard import Dashboard
 
 
 def needing_attention(dashboard):
+    """Those with an open action in the top tier."""
     dashboard.open("Worklist")
+    if "Only: High" not in dashboard.main.inner_text():
+        dashboard.filter("Tier", "High")
     return int(re.search(r"([\d,]+) shown", dashboard.main.inner_text())[1].replace(",", ""))
 
 

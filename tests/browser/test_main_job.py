@@ -20,11 +20,14 @@ def see_curves_by_tier(dashboard):
 
 def explain_a_patient(dashboard):
     dashboard.open("Worklist")
-    dashboard.click_row(6)
-    chart = dashboard.chart("Why this risk")
+    dashboard.open_scored_patient()
+    dashboard.pick("Why this risk")
+    chart = dashboard.chart("largest reason first")
     (card,) = [card for card in dashboard.cards() if card.startswith("Kidney failure within 5 years")]
     risk = re.search(r"\n(\S+%) High tier", card)[1]
     expect(chart).to_contain_text(f"{risk}, High")
+    dashboard.shows(f"Kidney failure within 5 years: {risk}, High tier")
+    expect(dashboard.chart("Why this risk (SHAP)")).to_contain_text(risk)
     expect(chart).to_contain_text("eGFR: ")
     dashboard.open("Risk drivers")
     for title in ("What matters most", "Which way each factor pushes", "how its effect changes"):
@@ -93,11 +96,12 @@ def test_a_clinics_table_gets_kfre_risks_and_its_text_stays_text(owner, tmp_path
     owner.click("See the risks")
     owner.click_row()
     assert owner.main.get_by_role("heading", level=1).inner_text().replace("\u2060", "") == name
-    assert all("KFRE 4-variable, UK" in card for card in owner.cards()[:2])
+    owner.shows("Kidney failure within 5 years: 22%, High tier")
+    owner.shows("KFRE 4-variable, UK, default cutoffs")
     owner.open("Worklist")
     owner.type("Search by id or name", "8")
     owner.click_row()
-    owner.shows("eGFR is 60 or more. This does not mean low risk")
+    owner.shows("No risk is givenNo CKD on record")
     owner.open("Cutoffs")
     owner.shows("Nobody is in this tier")
     owner.shows("There are no curves")

@@ -28,8 +28,9 @@ FULLEST = Referral(
     "G4 A3: very high risk on the KDIGO grid",
     ("The latest ACR is 14 months old, and is estimated from a protein-to-creatinine ratio.",) * 4,
     tuple((f"Heart failure: {n} records in the past year", (-1) ** n / n) for n in range(1, 11)),
-    (("SGLT2 inhibitor", ADVICE, "KDIGO 2024, recommendation 3.7.1"),) * 12,
-    History(INDEX, RESULTS, (), (day(-720),), (), pd.DataFrame()),
+    (("Routine", "Start an SGLT2 inhibitor", ADVICE, "KDIGO 2024, recommendation 3.7.1"),) * 12,
+    "Not checked: blood pressure; whether a kidney team follows them.",
+    History(INDEX, RESULTS, (), (day(-720),), (), (), pd.DataFrame()),
     "Please see in view of a falling eGFR and heavy albuminuria. " * 8,
 )
 
@@ -47,7 +48,7 @@ def test_the_fullest_summary_is_one_page(page, paper, tmp_path):
 
 
 def test_the_button_prints_and_is_not_printed(page):
-    page.set_content(referral_html(Referral("", "Id 1", None, False, (), "", "", (), (), (), None, "")))
+    page.set_content(referral_html(Referral("", "Id 1", None, False, (), "", "", (), (), (), "", None, "")))
     assert "Synthetic" not in page.inner_text("main")
     page.evaluate("() => { window.print = () => { window.printed = true } }")
     page.get_by_role("button", name="Print").click()
@@ -59,7 +60,7 @@ def test_the_button_prints_and_is_not_printed(page):
 def test_typed_text_stays_text(page):
     typed = "<em>K</em> < 5 & {{ 1 }}"
     page.set_content(
-        referral_html(replace(FULLEST, name=typed, note=typed, reasons=((typed, 1),), actions=((typed,) * 3,)))
+        referral_html(replace(FULLEST, name=typed, note=typed, reasons=((typed, 1),), actions=((typed,) * 4,)))
     )
-    assert page.inner_text("main").count(typed) == 6
+    assert page.inner_text("main").count(typed) == 7
     assert page.locator("em").count() == 0

@@ -130,11 +130,11 @@ def test_two_people_keep_their_own_selection_and_a_removed_role_ends_at_the_next
     north.go("worklist")
     expect(north.main.get_by_label("Search by id or name", exact=True)).to_have_value("")
     north.type("Search by id or name", "SOUTH")
-    north.shows("No patient has that id or name")
+    north.shows("No living patient has that id or name")
     north.type("Search by id or name", "NORTHCANARY10")
     north.click_row()
     other.choose("Horizon", "2 years")
-    north.pick("What if")
+    north.pick("Results")
     assert [title(each).inner_text() for each in (north, other)] == ["Northcanary 10", "Southcanary 11"]
     expect(north.main.get_by_role("combobox", name="Horizon")).to_have_value("5 years")
     assert set(clinics_in(north.received())) == {"North"}
@@ -172,7 +172,7 @@ def test_an_administrator_maps_a_group_suspends_a_member_and_finds_who_saw_a_pat
     administrator.main.get_by_role("tab", name="People").click()
     administrator.choose("Person", "grouped@example.org")
     administrator.click("Suspend")
-    grouped.pick("What if")
+    grouped.pick("Results")
     expect(title(grouped)).to_have_text("You have no role here")
 
     administrator.go("audit")

@@ -64,7 +64,7 @@ def test_an_installed_copy_does_the_main_job(install, browser, tmp_path, workspa
         owner.shows("Imported 'registry'")
         owner.click("See the risks")
         owner.open("Worklist")
-        owner.click_row()
+        owner.open_scored_patient()
         owner.chart("Why this risk")
         owner.open("Cutoffs")
         owner.type("High from (%)", 29)
