@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 from ckd_core.access.actors import owner
-from ckd_core.cohorts.care_facts import care_facts
+from ckd_core.access.datasets import find_dataset
+from ckd_core.clinical.egfr import equations_of
 from ckd_core.cohorts.conditions import onset
 from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.source import DuckDb, Source
@@ -20,6 +21,7 @@ from ckd_core.cohorts.spark import Spark
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.blocks.registry import BLOCKS, event_features, load_at_cutoff
 from ckd_core.scoring import spark as spark_scoring
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.cohorts import study_cohort
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import PRESETS, load_study
@@ -159,13 +161,18 @@ def test_each_feature_block_is_that_of_duckdb(demo, cluster, block):
     assert_same_features(*built)
 
 
-def test_the_worklists_facts_are_those_of_duckdb(demo, cluster):
-    sample, built = open_view(owner(demo), "demo", "onset").scoring.todays_cohort, []
-    for spark in (None, cluster.url):
-        with replace(sample.source, spark=spark).open() as source:
-            built.append(care_facts(source, sample.table.cohort()))
-    assert built[0]["egfr_slope"].nunique() > 20
-    pd.testing.assert_frame_equal(*built, atol=LAST_DIGIT)
+def test_the_patients_state_and_kfre_for_today_are_those_of_duckdb(demo, on_spark, monkeypatch):
+    def state_and_risk(actor):
+        clinic = open_clinic(actor, find_dataset(actor, "demo"))
+        return clinic.care.source.state(equations_of("uk")), clinic.view.today.risk(clinic.view.horizon)
+
+    ours, our_risk = state_and_risk(owner(demo))
+    monkeypatch.setattr(DuckDb, "query", None)
+    theirs, their_risk = state_and_risk(on_spark)
+    assert min(ours[name].nunique() for name in ("egfr_slope", "egfr_baseline_1y", "injury_baseline_umol_l")) > 5
+    pd.testing.assert_frame_equal(ours, theirs, atol=LAST_DIGIT)
+    assert len(np.unique(our_risk)) > 20
+    np.testing.assert_allclose(our_risk, their_risk)
 
 
 def test_yearly_summaries_give_the_features_of_duckdb(summaries, cluster):
