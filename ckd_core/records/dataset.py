@@ -18,6 +18,11 @@ import pandas as pd
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
+DERIVED_FILES = ("events.parquet", "measurements.parquet", "patients.parquet", "terms.parquet", "identity.parquet")
+"""The finished tables of dated records, which can be rebuilt from the staged rows."""
+COMPACTED = "compacted"
+"""An empty file, in a version whose `DERIVED_FILES` have been removed."""
+
 
 def scratch_path(dataset_folder: Path) -> Path:
     """An unused path in the scratch folder of the dataset's workspace; outside any, beside the dataset.
@@ -112,6 +117,10 @@ class Dataset:
     @property
     def measurements_path(self) -> Path:
         return self.folder / "measurements.parquet"
+
+    @property
+    def is_compacted(self) -> bool:
+        return (self.folder / COMPACTED).exists()
 
     @property
     def table_paths(self) -> list[Path]:
