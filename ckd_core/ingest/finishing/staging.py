@@ -11,8 +11,9 @@ it is kept.
 | `staged_sources` | A row's identity in its own system. In a later extract, one that `replaces` displaces the earlier |
 
 In an event, `rank` is a code's stated position or an encounter's segment, and `slot` the order within a row. `typed`
-is a lab's result, unless that is a bare number. A medication may have a `status` and a `stop_date`; one that is
-`listed` came with no date, and is current on its extract's last day.
+is a lab's result, unless that is a bare number, and `sample` its time of day and sample id, which tell one day's
+results apart. A medication may have a `status` and a `stop_date`; one that is `listed` came with no date, and is
+current on its extract's last day.
 """
 
 from collections.abc import Mapping, Sequence
@@ -29,7 +30,8 @@ _TABLES = {
     "provider TEXT, clinic TEXT, region TEXT",
     "staged_events": "kind kind, patient TEXT, date DATE, end_date DATE, system TEXT, code TEXT, name TEXT, "
     "value DOUBLE, bound TINYINT, typed TEXT, unit TEXT, abnormal BOOLEAN, setting setting, encounter_id TEXT, "
-    "rank FLOAT, slot INTEGER, cost DOUBLE, status course_status, stop_date DATE, listed BOOLEAN",
+    "rank FLOAT, slot INTEGER, cost DOUBLE, status course_status, stop_date DATE, listed BOOLEAN, "
+    "sample TEXT",
     "staged_drugs": "system TEXT, code TEXT, ingredient TEXT, atc TEXT",
     "staged_sources": "source TEXT, replaces BOOLEAN",
     "dropped": "reason TEXT, is_repeat BOOLEAN DEFAULT false",
