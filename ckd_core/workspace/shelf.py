@@ -173,3 +173,7 @@ def _read(stamps: Iterable[Path]) -> list[Artefact]:
                 raise Refused("A newer release has written to this workspace. Upgrade ckd-dashboard to use it.")
             artefacts.append(_ARTEFACT.validate_python(fields))
     return sorted(artefacts, key=lambda artefact: artefact.version)
+
+
+def reseal(artefact: Artefact, names: Iterable[str]) -> None:
+    """Record the checksums of these files anew, once they have been rebuilt in place. The caller holds the turn."""
