@@ -61,6 +61,38 @@ def versions(actor: Actor, name: str) -> list[Artefact]:
     return actor.workspace.datasets.versions(find_dataset(actor, name).name)
 
 
+def restores(version: Artefact) -> int | None:
+    """The number of the version whose content it has, if a revert made it."""
+    return getattr(Dataset(version.folder), "restores", None)
+
+
+def lineage(actor: Actor, dataset: Artefact) -> list[Artefact]:
+    """The versions that led to this one, oldest first and ending with it. Those that a revert undid are left out."""
+    found, wanted = [], dataset.version
+    for each in reversed(versions(actor, dataset.name)):
+        if each.version <= wanted:
+            found.append(each)
+            wanted = restores(each) or each.version - 1
+    return found[::-1]
+
+
+def previous_version(actor: Actor, dataset: Artefact) -> Artefact | None:
+    """The one that its extract was added to or replaced. A revert has that of the version which it restores."""
+    earlier = lineage(actor, dataset)
+    while earlier and restores(earlier.pop()):
+        pass
+    return earlier[-1] if earlier else None
+
+
+def copies_of(actor: Actor, dataset: Artefact) -> list[Artefact]:
+    """The versions with its very content, oldest first: the one that was imported, and each that restores it."""
+    every, origins = versions(actor, dataset.name), dict[int, int]()
+    for each in every:
+        restored = restores(each) or each.version
+        origins[each.version] = origins.get(restored, restored)
+    return [each for each in every if origins[each.version] == origins.get(dataset.version)]
+
+
 def catch_up(workspace: Workspace) -> bool:
     """Finish a deletion that was cut short, and heed one that another process has made. True if there was one."""
     erasure.resume(workspace)

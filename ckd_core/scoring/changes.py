@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ckd_core.access.datasets import versions
+from ckd_core.access.datasets import previous_version
 from ckd_core.errors import Refused
 from ckd_core.scoring.sources import PatientSource
 from ckd_core.scoring.view import Scoring, View, open_view
@@ -39,9 +39,9 @@ def last_scoring(view: View) -> LastScoring | None:
     """None for a table with no earlier version, and for history, which does not change."""
     if view.today.are_history:
         return None
-    if older := [each for each in versions(view.actor, view.dataset.name) if each.version < view.dataset.version]:
+    if previous := previous_version(view.actor, view.dataset):
         try:
-            then = open_view(view.actor, older[-1], view.model.exact_name)
+            then = open_view(view.actor, previous, view.model.exact_name)
         except Refused:
             return None
         same_patients = all(pc.any(each.today.stored.patients["real_id"]).as_py() for each in (then, view))

@@ -1,6 +1,10 @@
-"""Alerts, kept under a dataset's name with their state and whether a digest has counted them."""
+"""Alerts, kept under a dataset's name with their state and whether a digest has counted them.
 
-from collections.abc import Sequence
+One whose version has been undone is withdrawn. It keeps its state, since the version may return, but nothing here
+lists or counts it.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -10,6 +14,9 @@ from sqlalchemy import bindparam, func, select, update
 
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.tables import alerts
+
+_WITHDRAWN = "withdrawn"
+_STANDS = alerts.c.closed_because.is_distinct_from(_WITHDRAWN)
 
 
 class AlertState(StrEnum):
@@ -56,24 +63,37 @@ def add(database: Database, dataset: str, version: int, found: Sequence[News]) -
 def listed(database: Database, dataset: str) -> list[Alert]:
     """The newest version's first, and among those the actions, most urgent first, and then the highest risks."""
     order = alerts.c.version.desc(), alerts.c.risk.desc().nulls_first(), alerts.c.id
-    return database.fetch(Alert, select(alerts).filter_by(dataset=dataset).order_by(*order))
+    return database.fetch(Alert, select(alerts).filter_by(dataset=dataset).where(_STANDS).order_by(*order))
 
 
 def open_count(database: Database, dataset: str) -> int:
-    query = select(func.count()).where(alerts.c.dataset == dataset, alerts.c.state != AlertState.DONE)
+    query = select(func.count()).where(alerts.c.dataset == dataset, alerts.c.state != AlertState.DONE, _STANDS)
     with database.reading() as connection:
         return connection.execute(query).scalar_one()
 
 
 def last_raised(database: Database, dataset: str) -> dict[str, datetime]:
     """When each patient last had an alert."""
-    query = select(alerts.c.patient_id, func.max(alerts.c.created)).filter_by(dataset=dataset).group_by("patient_id")
+    query = select(alerts.c.patient_id, func.max(alerts.c.created)).filter_by(dataset=dataset).where(_STANDS)
     with database.reading() as connection:
-        return {patient: datetime.fromisoformat(created) for patient, created in connection.execute(query)}
+        latest = connection.execute(query.group_by("patient_id"))
+        return {patient: datetime.fromisoformat(created) for patient, created in latest}
 
 
 def change(database: Database, dataset: str, ids: Sequence[int], **values: Any) -> None:
     if ids:
-        statement = update(alerts).where(alerts.c.dataset == dataset, alerts.c.id == bindparam("alert"))
+        statement = update(alerts).where(alerts.c.dataset == dataset, alerts.c.id == bindparam("alert"), _STANDS)
         with database.writing() as connection:
             connection.execute(statement.values(**values), [{"alert": alert} for alert in ids])
+
+
+def keep_only(database: Database, dataset: str, versions: Collection[int]) -> int:
+    """Withdraw the alerts of every other version, and bring back those of these. Gives how many are withdrawn."""
+    own, theirs = update(alerts).filter_by(dataset=dataset), alerts.c.version.in_(versions)
+    with database.writing() as connection:
+        # Whichever version closed one of them came after it, and so is undone too.
+        connection.execute(
+            own.where(~theirs, _STANDS, alerts.c.closed_because.is_not(None)).values(state=AlertState.NEW)
+        )
+        connection.execute(own.where(theirs, ~_STANDS).values(closed_because=None))
+        return connection.execute(own.where(~theirs, _STANDS).values(closed_because=_WITHDRAWN)).rowcount

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import among, contents, open_dataset, versions
+from ckd_core.access.datasets import among, contents, lineage, open_dataset, restores
 from ckd_core.care import actions
 from ckd_core.care.findings import Findings
 from ckd_core.care.rules import ActionKind, Urgency
@@ -77,20 +77,57 @@ def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
     Actions are judged first and apart from risks, so that a model that cannot score holds back nothing urgent.
     """
     actor.require(Permission.IMPORT)
-    if dataset.version == 1 or contents(actor, dataset).shape is Shape.DISCHARGES:
+    if dataset.version == 1:
+        return Raised(0, 0)
+    follow_revert(actor, dataset)
+    if contents(actor, dataset).shape is Shape.DISCHARGES:
         return Raised(0, 0)
     raised, why_not = 0, None
     for key, find in (("actions-alerted-through", _new_actions), ("alerted-through", _rises)):
         count, refusal = _judge(actor, dataset, key, find)
         raised, why_not = raised + count, why_not or refusal
-    return Raised(raised, _close(actor, dataset) if _comparable(actor, dataset) else 0, why_not)
+    gone = _gone(actor, dataset) if _waiting(actor, dataset) and _comparable(actor, dataset) else {}
+    return Raised(raised, _close(actor, dataset, gone), why_not)
+
+
+def follow_revert(actor: Actor, dataset: Artefact) -> tuple[int, int]:
+    """Leave the alerts as the versions that still count would have. Gives how many are withdrawn, and how many back.
+
+    It is done once for each revert, so the next update finishes one that was cut short.
+    """
+    actor.require(Permission.IMPORT)
+    database, kept = actor.workspace.database, lineage(actor, dataset)
+    revert = next(filter(restores, reversed(kept)), None)
+    if revert is None or settings.recall(database, key := f"alerts-reverted:{revert.id}"):
+        return 0, 0
+    comparable = _comparable(actor, dataset)
+    gone, on_krt = (_gone(actor, dataset), _on_krt(actor, dataset).to_dict()) if comparable else ({}, {})
+    with database.writing():
+        dataset.require_stored()
+        before = {each.id for each in _waiting(actor, dataset)}
+        withdrawn = alerts.keep_only(database, dataset.name, [each.version for each in kept])
+        standing = alerts.listed(database, dataset.name)
+        newest = {each.patient_id: each.id for each in reversed(standing)}
+        # With dialysis or a transplant, it is the newest alert that tells of what is urgent.
+        wrongly_closed = [
+            each.id
+            for each in standing
+            if each.closed_because and each.patient_id in on_krt and each.patient_id not in gone
+            if not on_krt[each.patient_id] or each.id == newest[each.patient_id]
+        ]
+        alerts.change(database, dataset.name, wrongly_closed, state=AlertState.NEW, closed_because=None)
+        _close(actor, dataset, gone)
+        settings.remember(database, key, True)
+        return withdrawn, sum(each.id not in before for each in _waiting(actor, dataset))
 
 
 def _judge(actor: Actor, dataset: Artefact, name: str, find: _Finder) -> tuple[int, str | None]:
-    database, every, raised = actor.workspace.database, versions(actor, dataset.name), 0
+    database, every, raised = actor.workspace.database, lineage(actor, dataset), 0
     key = f"{name}:{every[0].id}"
     judged = settings.recall(database, key) or 1
-    for before, version in zip(every[judged - 1 :], every[judged : dataset.version], strict=False):
+    for before, version in pairwise(every):
+        if version.version <= judged or restores(version):
+            continue
         comparable = all(_comparable(actor, each) and not contents(actor, each).outcome for each in (before, version))
         try:
             found = list(find(actor, before, version)) if comparable else []
@@ -181,25 +218,28 @@ def _who(care: Care, rows: IntArray) -> list[tuple[str, str]]:
     return [(each, provider if isinstance(provider, str) else UNASSIGNED) for each, provider in patients.to_numpy()]
 
 
+def _on_krt(actor: Actor, dataset: Artefact) -> pd.Series:
+    """By id, whether each of its patients is on dialysis or transplanted."""
+    patients = as_frame(open_clinic(actor, dataset).care.state, columns=["patient_id", "on_krt"])
+    return patients.reindex(columns=["patient_id", "on_krt"]).set_index("patient_id")["on_krt"] == 1
+
+
 def _gone(actor: Actor, dataset: Artefact) -> dict[str, str]:
     """Who has died, or is on dialysis or transplanted and has nothing urgent open."""
-    care = open_clinic(actor, dataset).care
-    patients = as_frame(care.state, columns=["patient_id", "died", "on_krt"]).reindex(
-        columns=["patient_id", "died", "on_krt"]
-    )
-    failed = (patients["on_krt"] == 1) & (care.column("urgency") < Urgency.SOON)
+    care, on_krt = open_clinic(actor, dataset).care, _on_krt(actor, dataset)
+    failed = on_krt.to_numpy() & (care.column("urgency") < Urgency.SOON)
     if contents(actor, dataset).outcome == KIDNEY_FAILURE:
-        failed |= open_dataset(actor, dataset).baseline()["event"] == 1
-    ids = patients["patient_id"]
-    return dict.fromkeys(ids[failed], "dialysis or transplant") | dict.fromkeys(ids[patients["died"]], "died")
+        failed |= (open_dataset(actor, dataset).baseline()["event"] == 1).to_numpy()
+    ids = on_krt.index
+    return dict.fromkeys(ids[failed], "dialysis or transplant") | dict.fromkeys(ids[care.column("died")], "died")
 
 
-def _close(actor: Actor, dataset: Artefact) -> int:
-    waiting = [
-        each for each in alerts.listed(actor.workspace.database, dataset.name) if each.state is not AlertState.DONE
-    ]
-    gone = _gone(actor, dataset) if waiting else {}
-    ending = [each for each in waiting if each.patient_id in gone]
+def _waiting(actor: Actor, dataset: Artefact) -> list[Alert]:
+    return [each for each in alerts.listed(actor.workspace.database, dataset.name) if each.state is not AlertState.DONE]
+
+
+def _close(actor: Actor, dataset: Artefact, gone: dict[str, str]) -> int:
+    ending = [each for each in _waiting(actor, dataset) if each.patient_id in gone]
     for reason in set(gone.values()):
         ids = [alert.id for alert in ending if gone[alert.patient_id] == reason]
         alerts.change(actor.workspace.database, dataset.name, ids, state=AlertState.DONE, closed_because=reason)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.access.datasets import open_dataset, require_patient
+from ckd_core.access.datasets import copies_of, open_dataset, require_patient
 from ckd_core.care import actions
 from ckd_core.care.rules import RULES, Urgency
 from ckd_core.errors import Refused
@@ -116,5 +116,7 @@ def _due(review: Review, alerted: datetime | None) -> bool:
 
 
 def _history(actor: Actor, dataset: Artefact, patient_id: str | None = None) -> list[tuple[str, Review]]:
-    only_in = [dataset.id, EVERY_VERSION] if real_ids(open_dataset(actor, dataset)).any() else [dataset.id]
+    only_in = [each.id for each in copies_of(actor, dataset)]
+    if real_ids(open_dataset(actor, dataset)).any():
+        only_in.append(EVERY_VERSION)
     return reviews.history(actor.workspace.database, dataset.name, only_in, patient_id)

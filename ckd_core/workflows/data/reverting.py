@@ -1,0 +1,58 @@
+"""Undo extracts: return a dataset to an earlier version, and its alerts with it."""
+
+from dataclasses import dataclass
+
+from ckd_core.access import datasets
+from ckd_core.access.actors import Action, Actor, Permission
+from ckd_core.errors import Refused
+from ckd_core.progress import Progress, portion, silent
+from ckd_core.scoring.preparing import prepare_dataset
+from ckd_core.workflows.clinic.alerts import follow_revert
+from ckd_core.workflows.data import updates, versions
+from ckd_core.workspace import settings
+from ckd_core.workspace.shelf import Artefact
+
+
+@dataclass(frozen=True)
+class Reverted:
+    """`dataset` is the new newest version, which has the content of version `restores`."""
+
+    dataset: Artefact
+    restores: int
+    alerts_withdrawn: int
+    alerts_reopened: int = 0
+    """Those that an undone version had closed, or that an earlier revert had withdrawn."""
+
+
+def revert_dataset(actor: Actor, name: str, to: int, reason: str = "", progress: Progress = silent) -> Reverted:
+    """Nothing is deleted, so a revert can itself be reverted. It raises no alert, and touches no review."""
+    actor.require(Permission.MANAGE_DATA)
+    with updates.turn(actor):
+        version = _earlier_version(actor, name, to)
+        # Before the version appears, so that a crash cannot leave one that the log does not know of.
+        actor.record(Action.IMPORT, f"Returned to version {to}. {reason.strip()}".strip(), version.name)
+        dataset = versions.restored(actor, version, portion(progress, 0, 0.5))
+        _carry_settings(actor, version, dataset)
+        progress(0.5, "Withdrawing alerts")
+        withdrawn, reopened = follow_revert(actor, dataset)
+        prepare_dataset(actor, dataset, portion(progress, 0.6, 1))
+        versions.compact(actor, dataset.name)
+        return Reverted(dataset, to, withdrawn, reopened)
+
+
+def _earlier_version(actor: Actor, name: str, number: int) -> Artefact:
+    *earlier, newest = datasets.versions(actor, name)
+    if found := next((each for each in earlier if each.version == number), None):
+        return found
+    if not earlier:
+        raise Refused(f"'{name}' has only one version, so there is none to return to.")
+    fault = f"is at version {number} already" if number == newest.version else f"has no version {number}"
+    raise Refused(f"'{name}' {fault}. Choose from: {', '.join(str(each.version) for each in earlier)}.")
+
+
+def _carry_settings(actor: Actor, version: Artefact, dataset: Artefact) -> None:
+    """A corrected complete-through date, and the first release's answers, are kept outside a version's folder."""
+    database = actor.workspace.database
+    for subject in ("complete-through", "answers"):
+        if (value := settings.recall(database, f"{subject}:{version.id}")) is not None:
+            settings.remember(database, f"{subject}:{dataset.id}", value)
