@@ -1,12 +1,16 @@
 """Bring files or DataFrames in as a dataset, with what the user has said about that dataset's columns."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 import pandas as pd
+from filelock import BaseFileLock, FileLock
 
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, Actor, Permission
@@ -23,7 +27,9 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.data.datasets import check_complete_through
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workspace import settings
-from ckd_core.workspace.shelf import Artefact
+from ckd_core.workspace.cache import forget_deleted
+from ckd_core.workspace.inputs import remember_inputs
+from ckd_core.workspace.shelf import Artefact, Shelf
 
 _EXTRACTS = "extracts.txt"
 
@@ -49,6 +55,14 @@ class Draft:
     @property
     def changes_an_answer(self) -> bool:
         return any(earlier for _, earlier, _ in changed_answers(self.kept, self.proposal.kept))
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What some files would make of a dataset, and why they would be held, if they would."""
+
+    version: Artefact
+    doubts: tuple[str, ...]
 
 
 def draft(
@@ -127,31 +141,83 @@ def import_dataset(
     """Store the files as the next version of the named dataset, added to any `onto`. A refusal stores nothing."""
     name = checked_name(name, "dataset")
     require_name(actor, name)
-    existing = newest_version(actor, name)
-    kept = _answers_of(actor, existing) if existing else {}
-    given = replace(answers, kept=kept) if existing else answers
 
     def write(folder: Path) -> None:
-        earlier = Dataset(onto.folder) if onto else None
-        with actor.workspace.temporary_folder() as scratch:
-            importing.import_files(paths, given, folder, progress, earlier, scratch)
-        (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), fingerprint(paths)]))
-        stored, through = Dataset(folder), complete_through
-        if through:
-            check_complete_through(stored.contents, through)
-        elif onto:
-            through = max(filter(None, [stored.contents.complete_through, datasets.complete_through(actor, onto)]))
-        if through:
-            stored.write_contents(replace(stored.contents, complete_through=through))
+        changes = _write(actor, paths, name, answers, progress, complete_through, onto, folder)
         # Before the version appears, so that a crash cannot leave one that the log does not know of.
         actor.record(Action.IMPORT, "Added an extract" if onto else "A whole version", name)
-        if changes := [_for_the_log(*change) for change in changed_answers(kept, read_answers(stored) or {})]:
+        if changes:
             actor.record(Action.SETTING, f"Answers about columns: {'; '.join(changes)}", name)
 
-    dataset = actor.workspace.datasets.add(name, write)
+    with turn(actor):
+        dataset = actor.workspace.datasets.add(name, write)
+        remember_inputs(actor.workspace, name, paths)
     site.adopt_if_first(actor, dataset)
     prepare_state(actor, dataset, progress)
     return dataset
+
+
+def turn(actor: Actor) -> BaseFileLock:
+    """Held to publish a dataset's version: two made at once would each leave out the other. A holder may ask again."""
+    actor.require(Permission.IMPORT)
+    return FileLock(actor.workspace.root / "update.lock", is_singleton=True)
+
+
+@contextmanager
+def trial(
+    actor: Actor, paths: Sequence[Path], name: str, answers: Answers = NO_ANSWERS, onto: Artefact | None = None
+) -> Iterator[Trial]:
+    """The version that these files would make. It is never published, and nothing of it outlasts the block."""
+    name = checked_name(name, "dataset")
+    require_name(actor, name)
+    with _unpublished(actor, name, partial(_write, actor, paths, name, answers, silent, None, onto)) as version:
+        yield Trial(version, ())
+
+
+@contextmanager
+def _unpublished(actor: Actor, name: str, write: Callable[[Path], object]) -> Iterator[Artefact]:
+    """The next version, on a shelf of its own in the scratch folder."""
+    workspace, existing = actor.workspace, newest_version(actor, name)
+    with workspace.temporary_folder() as folder:
+        shelf = Shelf(folder / "datasets", folder / "scratch")
+        shelf.scratch.mkdir()
+        version = replace(shelf.add(name, write), version=existing.version + 1 if existing else 1)
+        try:
+            yield version
+        finally:
+            with workspace.cache.turn():
+                for entry in workspace.cache.everything():
+                    if entry.dataset_id == version.id:
+                        entry.folder.rename(folder / entry.id)
+            shutil.rmtree(shelf.folder)
+            forget_deleted()
+
+
+def _write(
+    actor: Actor,
+    paths: Sequence[Path],
+    name: str,
+    answers: Answers,
+    progress: Progress,
+    complete_through: date | None,
+    onto: Artefact | None,
+    folder: Path,
+) -> list[str]:
+    """Fill a version's folder. Gives the answers about columns that it changes, as the audit log words them."""
+    existing = newest_version(actor, name)
+    kept = _answers_of(actor, existing) if existing else {}
+    given = replace(answers, kept=kept) if existing else answers
+    with actor.workspace.temporary_folder() as scratch:
+        importing.import_files(paths, given, folder, progress, Dataset(onto.folder) if onto else None, scratch)
+    (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), fingerprint(paths)]))
+    stored, through = Dataset(folder), complete_through
+    if through:
+        check_complete_through(stored.contents, through)
+    elif onto:
+        through = max(filter(None, [stored.contents.complete_through, datasets.complete_through(actor, onto)]))
+    if through:
+        stored.write_contents(replace(stored.contents, complete_through=through))
+    return [_for_the_log(*change) for change in changed_answers(kept, read_answers(stored) or {})]
 
 
 def write_uploads(uploads: Sequence[Upload], folder: Path) -> list[Path]:

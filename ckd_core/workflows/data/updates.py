@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from filelock import FileLock
-
 from ckd_core.access import datasets
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.errors import Refused
@@ -16,6 +14,7 @@ from ckd_core.scoring.preparing import prepare_dataset
 from ckd_core.workflows.clinic.alerts import Raised, raise_alerts
 from ckd_core.workflows.clinic.digests import Deliveries, send_digests
 from ckd_core.workflows.data.importing import draft, extendable, extracts_in, fingerprint, import_dataset
+from ckd_core.workflows.data.importing import turn as turn
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.monitoring import Monitored, monitor_service
 from ckd_core.workspace.shelf import Artefact
@@ -39,13 +38,14 @@ def update_dataset(
     complete_through: date | None = None,
     progress: Progress = silent,
     answers: Answers = NO_ANSWERS,
+    accept: bool = False,
 ) -> Update:
     """Each step does only what is still undone, so a rerun finishes an interrupted run and repeats nothing."""
     name = checked_name(name, "dataset")
     if (complete_through or answers != NO_ANSWERS) and not paths:
         raise Refused("A complete-through date, or an answer, belongs to an extract. Give its files too.")
     actor.require(Permission.MANAGE_DATA)
-    with _turn(actor):
+    with turn(actor):
         onto = extendable(actor, name)
         if imported := bool(paths) and _is_news(actor, paths, name, complete_through):
             import_dataset(actor, paths, name, answers, portion(progress, 0, 0.7), complete_through, onto)
@@ -65,10 +65,16 @@ def update_dataset(
 
 
 def import_and_alert(
-    actor: Actor, paths: Sequence[Path], name: str, answers: Answers, add: bool, progress: Progress = silent
+    actor: Actor,
+    paths: Sequence[Path],
+    name: str,
+    answers: Answers,
+    add: bool,
+    progress: Progress = silent,
+    accept: bool = False,
 ) -> Artefact:
     """An upload. Its alerts are in the inbox at once, and in the digests of the next update."""
-    with _turn(actor):
+    with turn(actor):
         onto = extendable(actor, name) if add else None
         # An old extract would bring back details that later ones have corrected.
         if onto and fingerprint(paths) in extracts_in(onto)[:-1]:
@@ -78,12 +84,6 @@ def import_and_alert(
         raise_alerts(actor, dataset)
         prepare_dataset(actor, dataset, portion(progress, 0.9, 1))
         return dataset
-
-
-def _turn(actor: Actor) -> FileLock:
-    """Two extracts added at once would each leave out the other."""
-    actor.require(Permission.IMPORT)
-    return FileLock(actor.workspace.root / "update.lock")
 
 
 def _is_news(actor: Actor, paths: Sequence[Path], name: str, complete_through: date | None) -> bool:

@@ -37,11 +37,17 @@ class JobKind(StrEnum):
     DEMO = "demo"
 
 
-def start_import(actor: Actor, uploads: Sequence[Upload], name: str, answers: Answers, add: bool = False) -> Job:
-    """With `add`, the files add to the records of that name; otherwise they are the whole of the new version."""
+def start_import(
+    actor: Actor, uploads: Sequence[Upload], name: str, answers: Answers, add: bool = False, accept: bool = False
+) -> Job:
+    """With `add`, the files add to the records of that name; otherwise they are the whole of the new version.
+
+    Unless `accept`, doubtful files for a dataset that exists are held.
+    """
     name = checked_name(name, "dataset")
     require_name(actor, name)
-    return _start(actor, JobKind.IMPORT, name, {"answers": asdict(answers), "add": add}, False, uploads)
+    request = {"answers": asdict(answers), "add": add, "accept": accept}
+    return _start(actor, JobKind.IMPORT, name, request, False, uploads)
 
 
 def start_training(actor: Actor, request: TrainingRequest) -> Job:

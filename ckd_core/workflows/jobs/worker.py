@@ -47,7 +47,9 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
             try:
                 paths = sorted(folder.glob("*/*"), key=lambda path: int(path.parent.name))
                 answers = Answers(**job.request["answers"])
-                import_and_alert(actor, paths, job.subject, answers, job.request["add"], progress)
+                import_and_alert(
+                    actor, paths, job.subject, answers, job.request["add"], progress, job.request["accept"]
+                )
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
         case JobKind.TRAIN:
