@@ -91,6 +91,8 @@ RECORD_ROLES = {
     "value": "Lab result",
     "unit": "Unit of the lab result",
     "abnormal": "Lab result flagged as abnormal",
+    "time_of_day": "Time of day that the sample was taken",
+    "sample_id": "Sample, specimen or accession id",
     "days_supply": "Days' supply of the drug",
     "cost": "Cost",
     "status": "Whether the drug is still taken",

@@ -11,6 +11,7 @@ from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
 from ckd_core.ingest.roles import IGNORE
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.codes import note_numbers
+from ckd_core.ingest.values.samples import read_sample
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ class LayoutTable:
 
     def amount(self, pattern: str) -> str:
         return self.cells.amount(self.column(pattern))
+
+    def sample(self, dated: str, timed: str = "", named: str = "") -> str:
+        """From the columns of a result's date and time, of its time of day alone, and of its sample's id."""
+        return read_sample(
+            self.cells, *(self.column(pattern) if pattern else None for pattern in (dated, timed, named))
+        )
 
 
 def _is(column: Column, pattern: str) -> bool:

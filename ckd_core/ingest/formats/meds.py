@@ -27,6 +27,7 @@ _LAYOUT = Layout(
         "numeric_value|text_value|value": "value",
         "unit": "unit",
         "visit_id|hadm_id": "encounter_id",
+        "specimen_id": "sample_id",
     },
     lookups=("codes",),
 )
@@ -83,7 +84,7 @@ def _rows(part: LayoutTable) -> str:
         f"try_cast({part.cell('time')} AS TIMESTAMP) AS moment, {part.date('end')} AS until, "
         f"{part.text('visit_id|hadm_id')} AS visit, if(isfinite({number}), {number}, NULL) AS number, "
         f"nullif({part.text('text_value')}, '___') AS text, {part.text('unit')} AS own_unit, "
-        f"{part.cell('code')} AS written"
+        f"{part.sample('time', named='specimen_id')} AS sample, {part.cell('code')} AS written"
     )
     return f"""
         SELECT * EXCLUDE (written, own_unit) REPLACE (
@@ -160,7 +161,7 @@ def _stage_labs(staging: Staging) -> None:
             SELECT DISTINCT patient, began + unnest(range(ended - began + 1))::INTEGER AS date, 'emergency' AS place
             FROM stays WHERE closes AND setting = 'emergency'
         ) USING (patient, date) WHERE reason IS NULL AND what = """
-    fields = _IDENTITY | {"setting": "place"}
+    fields = _IDENTITY | {"setting": "place", "sample": "sample"}
     staging.add_events(Kind.LAB, f"{source} 'lab'", **fields, **_TERM, **result_fields("number", "text"), unit="unit")
     for place, (code, name) in enumerate(_PRESSURES, start=1):
         term = {"system": f"'{System.LOINC}'", "code": f"'{code}'", "name": f"'{name}'", "unit": "'mmHg'"}

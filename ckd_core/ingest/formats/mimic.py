@@ -29,6 +29,7 @@ _LAYOUT = Layout(
     {
         "subject_id": "patient_id",
         "hadm_id": "encounter_id",
+        "specimen_id": "sample_id",
         "gender": "sex",
         "anchor_age|anchor_year": "birth_date",
         "dod": "death_date",
@@ -131,6 +132,7 @@ def _stage_labs(part: LayoutTable, staging: Staging) -> None:
     dipstick, unit = f"{item} = '{_DIPSTICK_ITEM}'", part.text("valueuom")
     fields = _identity(part) | {
         "date": part.date("charttime"),
+        "sample": part.sample("charttime", named="specimen_id"),
         "system": f"if(loinc IS NULL, '{System.LOCAL}', '{System.LOINC}')",
         "code": f"coalesce(loinc, {item})",
         "name": "label",

@@ -48,6 +48,7 @@ _LAYOUT = Layout(
         "observation_period_start_date": "start_date",
         "|".join(["visit_start_date", *(dated for _, _, dated in CODED_TABLES.values())]): "date",
         "(observation_period|visit|drug_exposure|drug_era)_end_date": "end_date",
+        "measurement_(date)?time|observation_datetime": "time_of_day",
         "visit_occurrence_id": "encounter_id",
         "visit_(concept_id|source_value)": "type",
         f"{_DOMAINS}_((source_)?concept_id|source_value)|concept_(id|code)": "code",

@@ -58,7 +58,7 @@ def stage_coded(part: LayoutTable, table: str, staging: Staging) -> int:
     ledger, (home, domain, dated) = staging.ledger, CODED_TABLES[table]
     began = part.date(dated)
     fields = {"patient": key(part, "person_id"), "date": began, "encounter_id": key(part, "visit_occurrence_id")}
-    result = _result(part) if home in (Kind.LAB, None) else {}
+    result = _result(part) | {"sample": _sample(part, domain)} if home in (Kind.LAB, None) else {}
     if home in (Kind.PROCEDURE, Kind.MEDICATION) and table != "drug_era":
         fields["cost"] = cost(part, domain, f"{table}_id", ledger)
     own = {
@@ -124,6 +124,12 @@ def _course(part: LayoutTable, table: str, began: str) -> dict[str, str]:
         "status": f"if({has_reason}, '{CourseStatus.STOPPED}', '{CourseStatus.COMPLETED}')",
         "stop_date": f"if({has_reason} OR {is_stated}, {ended}, NULL)",
     }
+
+
+def _sample(part: LayoutTable, domain: str) -> str:
+    """Where a source has no times, a conversion puts midnight in `_datetime`."""
+    stated = [part.sample(f"{domain}_datetime"), part.sample(f"{domain}_date", "measurement_time")]
+    return f"coalesce({', '.join(stated)})"
 
 
 def _result(part: LayoutTable) -> dict[str, str]:

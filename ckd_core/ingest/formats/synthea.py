@@ -127,7 +127,7 @@ def _stage_patients(part: LayoutTable, staging: Staging) -> None:
         f"{part.source} LEFT JOIN ({usual}) AS usual ON visitor = {part.cell('id')}",
         patient=part.cell("id"),
         name=f"nullif(concat_ws(' ', {part.cell('first')}, {part.cell('last')}), '')",
-        race=f"upper({race}[1]) || {race}[2:]",
+        race=f"upper(({race})[1]) || ({race})[2:]",
         provider="usual.provider",
         clinic="usual.clinic",
         **fields,
@@ -145,7 +145,7 @@ def _stage_codes(kind: Kind, part: LayoutTable, staging: Staging) -> None:
 def _stage_observations(part: LayoutTable, staging: Staging) -> None:
     result = part.cells.number(part.columns("value")[0])
     fields = _event(part) | {"value": result.value, "bound": result.bound, "typed": result.typed}
-    fields["unit"] = part.text("units")
+    fields |= {"unit": part.text("units"), "sample": part.sample("date")}
     staging.add_events(Kind.LAB, part.source, **fields)
 
 

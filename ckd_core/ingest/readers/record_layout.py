@@ -20,7 +20,7 @@ TABLE_ROLES = {
     "diagnoses": (*_EVENT, "position", "procedure_code"),
     "procedures": (*_EVENT, "position", "cost"),
     "medications": (*_EVENT, "days_supply", "cost", "end_date", "status"),
-    "labs": (*_EVENT, "value", "unit", "abnormal", "location"),
+    "labs": (*_EVENT, "value", "unit", "abnormal", "location", "time_of_day", "sample_id"),
     "encounters": (
         "patient_id",
         "encounter_id",
@@ -74,6 +74,7 @@ _SYNONYMS = {
     "value": f"({_TEST}|numeric)?(value|result|resultvalue)(num|numeric)?",
     "unit": "(result|value)?(units?|uom)",
     "abnormal": "(is)?abnormal(flag|yn)?|(result)?flag|interpretation",
+    "sample_id": "(lab)?(sample|specimen|accession)(id|no|nr|num|number|barcode)|accession|lab(no|num|number)",
     "days_supply": "days?(of)?supp?l(y|ied)|supplydays",
     "cost": "(total|claim)?(cost|paid|payment|charges?|allowed)(amount|amt)?|amountpaid",
     "type": "(encounter|visit|claim|patient)?(type|class|setting)|caresetting",
@@ -91,6 +92,10 @@ _OF_MEDICATIONS = {
     "name": _DRUG_NAME,
 }
 _PATTERNS = {role: re.compile(pattern) for role, pattern in _SYNONYMS.items()}
+_TIME = re.compile("(?<!date)time")
+_WHEN_WORDS = re.compile("date|dt|time|day|of")
+_SAMPLING = re.compile("(sample|specimen)?(collect(ion|ed)|drawn?|taken|sampl(ed|ing))?")
+_CLOCK = re.compile(r"(\d\d?:\d\d[\d:.]*( ?[ap]m)?|0\d[0-5]\d|(1\d|2[0-3])[0-5]\d)", re.IGNORECASE)
 _SYSTEM_TABLES = {
     **dict.fromkeys((System.ICD9, System.ICD10), "diagnoses"),
     **dict.fromkeys((System.ICD9PROC, System.ICD10PCS, System.CPT), "procedures"),
@@ -180,6 +185,24 @@ def with_record_roles(matched: Matched, table: str) -> Matched:
         otherwise = EXTRA if table == "patients" and column.role != IGNORE else IGNORE
         columns.append(replace(column, role=next((role for role in possible if role in places), otherwise)))
     return replace(matched, columns=tuple(columns))
+
+
+def with_time_of_day(matched: Matched, ledger: ImportLog) -> Matched:
+    """Beside a result's date, find the time of its sample. The time of a report changes with a correction."""
+    clocks = [c for c in matched.columns if not c.chosen and _TIME.search(_joined(c)) and _holds_clocks(c, ledger)]
+    matched = matched.with_role(clocks, IGNORE)
+    dated = {_WHEN_WORDS.sub("", _joined(column)) for column in matched.all("date")}
+    if not dated or matched.first("time_of_day"):
+        return matched
+    stems = {column.field: _WHEN_WORDS.sub("", _joined(column)) for column in clocks}
+    fields = [field for field, stem in stems.items() if _SAMPLING.fullmatch(stem)]
+    fields += [field for field, stem in stems.items() if stem in dated]
+    return matched.with_role([column for column in matched.columns if column.field in fields[:1]], "time_of_day")
+
+
+def _holds_clocks(column: Column, ledger: ImportLog) -> bool:
+    sample = [text for text in ledger.sample(column) if not is_missing(text)]
+    return 2 * sum(bool(_CLOCK.fullmatch(text)) for text in sample) > len(sample)
 
 
 def possible_roles(column: Column) -> list[str]:

@@ -17,12 +17,13 @@ from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, stands_alone
 from ckd_core.ingest.readers.medications import course_fields
 from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
-from ckd_core.ingest.readers.record_layout import table_of, table_of_codes, with_record_roles
+from ckd_core.ingest.readers.record_layout import table_of, table_of_codes, with_record_roles, with_time_of_day
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
 from ckd_core.ingest.values.categories import read_sex, yes_or_no
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.codes import named_system, note_numbers, read_codes, read_procedure_codes, read_systems
 from ckd_core.ingest.values.numbers import NO_RESULT
+from ckd_core.ingest.values.samples import read_sample
 from ckd_core.ingest.values.settings import read_places, read_types
 from ckd_core.records.events import Kind, System
 
@@ -79,7 +80,8 @@ def stage_tables(tables: Sequence[Matched], staging: Staging) -> None:
             found.setdefault(table, []).append(with_record_roles(matched, table))
     for table, parts in found.items():
         for stacked in stack_alike(parts, ledger):
-            matched = _one_column_a_role(stacked, table, ledger)
+            timed = with_time_of_day(stacked, ledger) if table == "labs" else stacked
+            matched = _one_column_a_role(timed, table, ledger)
             staging.tables.append(matched)
             if _has_needed_columns(matched, table, ledger):
                 set_aside_misshapen(matched, ledger)
@@ -201,12 +203,17 @@ def read_result(column: Column, cells: CellSql, unit: str) -> dict[str, str]:
     }
 
 
+def sample_field(matched: Matched, cells: CellSql) -> str:
+    """SQL for the `sample` of each row's results."""
+    return read_sample(cells, *map(matched.first, ("date", "time_of_day", "sample_id")))
+
+
 def stage_labs(matched: Matched, cells: CellSql, staging: Staging, **fields: str) -> None:
     """Stage a result from each row. `fields`, if given, say whose it is, when and where."""
     fields = (fields or _identity(matched, cells) | {"setting": read_setting(matched, cells)}) | _one_code(
         matched, cells
     )
-    fields["name"] = with_specimen(fields["name"], matched, cells)
+    fields |= {"name": with_specimen(fields["name"], matched, cells), "sample": sample_field(matched, cells)}
     fields |= read_result(matched.all("value")[0], cells, cells.text(matched.first("unit")))
     if column := matched.first("abnormal"):
         flags = {text: _is_abnormal(plain(text)) for text in cells.ledger.texts(column)}

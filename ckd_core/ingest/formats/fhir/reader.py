@@ -15,6 +15,7 @@ from ckd_core.ingest.formats.synthea import SYNTHEA, stage_synthea
 from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_tables import stage_tables
+from ckd_core.ingest.values.samples import sample_of
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
 
@@ -154,6 +155,7 @@ def _stage_events(staging: Staging) -> None:
         _stage_codes(kind, staging)
     coded = _OF_PATIENT | _ITEM | {"encounter_id": "encounter"}
     result = {name: f"item.{name}" for name in ("value", "bound", "typed", "unit", "abnormal")}
+    result["sample"] = sample_of("time_of_day", "specimen")
     staging.add_events(Kind.LAB, _items("records WHERE type = 'Observation'"), **coded, **result, slot="slot")
     reasons = "records WHERE type IN ('Encounter', 'Procedure')"
     at_visit = {"encounter_id": "if(type = 'Encounter', own_id, encounter)", "slot": "slot"}

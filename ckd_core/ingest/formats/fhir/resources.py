@@ -79,6 +79,8 @@ class ResourceRow(NamedTuple):
     """The diagnoses for which an encounter or a procedure took place."""
     links: Sequence[EncounterLink] = ()
     setting: str | None = None
+    time_of_day: str | None = None
+    specimen: str | None = None
     drug: str | None = None
     supply_days: float | None = None
     male: int | None = None
@@ -219,8 +221,17 @@ def _moments(resource: Any, field: str) -> list[str | None]:
 
 def _observation(resource: Any) -> ResourceRow:
     dates = [*_moments(resource, "effective"), text(resource, "effectiveInstant"), text(resource, "issued")]
-    row = _event(resource, *dates, items=codings.results(resource))
+    exact = next((written for written in dates if written and len(written) >= len("2024-03-01")), "")
+    sample = {"time_of_day": exact[11:16] or None, "specimen": _specimen(at(resource, "specimen"))}
+    row = _event(resource, *dates, items=codings.results(resource), **sample)
     return row if row.items or row.left_out else row._replace(left_out="Has no result")
+
+
+def _specimen(named: Any) -> str | None:
+    """A `urn:uuid:` may be drawn anew for each export, and a contained resource's `#id` is only its place."""
+    written = text(named, "reference") or ""
+    own_id = re.search("(?:^|/)Specimen/([^/]+)", written)
+    return own_id[1] if own_id else text(named, "identifier", "value")
 
 
 def _medication(resource: Any) -> dict[str, Any]:

@@ -53,7 +53,8 @@ def _time_rank(column: Column) -> int:
         # Beside another such column, a bare "time" is the follow-up, or the time of day.
         return 3 if joined == "time" else 5
     if "date" in possible_roles(column):
-        return 6
+        # Beside "Collection date", "Collection time" is the time of day.
+        return 5 if joined.endswith("time") and "date" not in joined else 6
     return 4 if column.role == "egfr_date" else 2 if family(column.role) == "followup" else int(is_visit_label(column))
 
 

@@ -19,13 +19,14 @@ from ckd_core.ingest.readers.long_table.layout import LongTable, holds_long_tabl
 from ckd_core.ingest.readers.long_table.people import stage_people
 from ckd_core.ingest.readers.long_table.times import date_rows, dated_cells
 from ckd_core.ingest.readers.reader import pick_table, set_aside_misshapen
-from ckd_core.ingest.readers.record_layout import possible_roles
-from ckd_core.ingest.readers.record_tables import read_result, stage_codes, stage_labs, stage_tables
+from ckd_core.ingest.readers.record_layout import possible_roles, with_time_of_day
+from ckd_core.ingest.readers.record_tables import read_result, sample_field, stage_codes, stage_labs, stage_tables
 from ckd_core.ingest.roles import EXTRA, IGNORE, OUTCOME_DATES, QUANTITIES, family
 from ckd_core.ingest.values.categories import read_flag
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.dates import holds_dates
 from ckd_core.ingest.values.numbers import is_numeric
+from ckd_core.ingest.values.samples import read_sample
 from ckd_core.ingest.values.units import find_unit, stored_name
 from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.events import Kind, Setting, System
@@ -44,8 +45,8 @@ _FLAG_CODES = {
     "metformin": (Kind.MEDICATION, System.ATC, "A10BA02"),
 }
 _VISIT = {"patient": "patient_key", "date": "visit_day"}
-_OF_A_VISIT = ("type", "cost", "region", "procedure_code")
-_OF_A_RESULT = ("type", "location", "region", "unit", "abnormal")
+_OF_A_VISIT = ("type", "cost", "region", "procedure_code", "sample_id")
+_OF_A_RESULT = ("type", "location", "region", "unit", "abnormal", "sample_id")
 _CALENDAR_DATES = (*OUTCOME_DATES, "birth_date", "egfr_date", "acr_date")
 _OTHER_TEST = "other_test"
 
@@ -80,6 +81,8 @@ def _with_long_roles(long: LongTable, ledger: ImportLog) -> Matched:
     """The roles that headers and first rows show. Just one column is the `date` or the `visit_time`."""
     columns = tuple(replace(column, role=_role(column, long, ledger)) for column in long.matched.columns)
     matched = replace(long.matched, columns=columns)
+    if matched.first("date"):
+        matched = with_time_of_day(matched, ledger)
     if len(tests := matched.all("test")) > 1:
         # Beside "Test", a bare "Name" is the patient's.
         matched = matched.with_role([c for c in tests if not c.chosen and recognise(c.header) == "name"], "name")
@@ -199,8 +202,10 @@ def _stage_test(matched: Matched, column: Column, cells: CellSql, staging: Stagi
     staging.ledger.tabulate(about, [(label, unit)], test_name=pa.string(), test_unit=pa.string())
     cells.joins.append(f"CROSS JOIN {about}")
     fields = visit | read_result(column, cells, f"coalesce({cells.text(matched.first(f'{name}_unit'))}, test_unit)")
+    fields["sample"] = sample_field(matched, cells)
     if own_date := matched.first({"creatinine": "egfr_date"}.get(name, f"{name}_date")):
-        fields["date"] = f"coalesce({cells.date(own_date)}, visit_day)"
+        day, sample = cells.date(own_date), read_sample(cells, own_date, named=matched.first("sample_id"))
+        fields |= {"date": f"coalesce({day}, visit_day)", "sample": f"if({day} IS NULL, {fields['sample']}, {sample})"}
     # A dipstick's "-" is a result.
     given = column.field if name == "dipstick" else f"coalesce({fields['value']}::TEXT, {fields['typed']})"
     filled = f"{given} NOT NULL AND ({cells.text(column)} NOT NULL OR {name == 'dipstick'})"
