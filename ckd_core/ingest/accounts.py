@@ -66,7 +66,7 @@ def _examples(column: Column, ledger: ImportLog) -> tuple[str, ...]:
 
 
 def write_set_aside(dataset: Dataset, ledger: ImportLog) -> None:
-    ledger.connection.sql('FROM set_aside ORDER BY file, line, "column"').write_parquet(str(set_aside_path(dataset)))
+    ledger.store('FROM set_aside ORDER BY file, line, "column"', set_aside_path(dataset))
 
 
 def report_of(opened: Opened, patients: int) -> ImportReport:

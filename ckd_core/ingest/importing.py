@@ -17,6 +17,8 @@ from ckd_core.ingest.columns.spreadsheet_damage import check_ids, clear_errors, 
 from ckd_core.ingest.files.opening import open_sheets
 from ckd_core.ingest.files.sheets import NotData, Sheet
 from ckd_core.ingest.files.tables import FileTable, load_table
+from ckd_core.ingest.finishing.finish import finish
+from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.fhir.documents import load_documents
 from ckd_core.ingest.formats.fhir.reader import FHIR
 from ckd_core.ingest.formats.meds import MEDS
@@ -31,7 +33,7 @@ from ckd_core.ingest.readers.discharges import DISCHARGES
 from ckd_core.ingest.readers.long_table.reader import LONG_TABLE
 from ckd_core.ingest.readers.reader import Reader
 from ckd_core.ingest.readers.record_tables import RECORD_TABLES, extends_records
-from ckd_core.ingest.report import ImportReport, write_answers, write_report
+from ckd_core.ingest.report import ImportReport, read_answers, write_answers, write_report
 from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape, connect
 
@@ -102,15 +104,17 @@ def import_files(
         return report
 
 
+def finish_again(dataset: Dataset, folder: Path) -> None:
+    """Write the `DERIVED_FILES` of a version of records into an empty folder, from its staged rows."""
+    with _ledger(Answers(kept=read_answers(dataset) or {}), silent, dataset, folder) as (ledger, _):
+        finish(Staging(ledger)).write(Dataset(folder))
+
+
 @contextmanager
-def _opened(
-    paths: Sequence[Path],
-    answers: Answers,
-    progress: Progress,
-    earlier: Dataset | None,
-    scratch: Path | None,
-    most_rows: int | None = None,
-) -> Iterator[Opened]:
+def _ledger(
+    answers: Answers, progress: Progress, earlier: Dataset | None, scratch: Path | None
+) -> Iterator[tuple[ImportLog, Path]]:
+    """With a folder for temporary files."""
     with (
         _within_the_machine(),
         TemporaryDirectory(prefix="ckd-import-", dir=scratch) as temporary,
@@ -123,8 +127,21 @@ def _opened(
         ledger.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
         # A checkpoint would spend seconds compressing tables that are about to be dropped.
         ledger.execute("SET checkpoint_threshold = '1TB'")
+        yield ledger, Path(temporary)
+
+
+@contextmanager
+def _opened(
+    paths: Sequence[Path],
+    answers: Answers,
+    progress: Progress,
+    earlier: Dataset | None,
+    scratch: Path | None,
+    most_rows: int | None = None,
+) -> Iterator[Opened]:
+    with _ledger(answers, progress, earlier, scratch) as (ledger, temporary):
         progress(0, "Reading the files")
-        tables = _load_tables(paths, Path(temporary), ledger, most_rows)
+        tables = _load_tables(paths, temporary, ledger, most_rows)
         progress(0.15, "Checking the values")
         matched = match_tables(tables, ledger)
         for each in matched:
@@ -183,6 +200,7 @@ def _load_tables(paths: Sequence[Path], scratch: Path, ledger: ImportLog, most_r
             continue
         if ledger.rows_read[table.name]:
             tables.append(table)
+            ledger.folders[table.name] = sheet.folder
         else:
             rowless.append(table.name)
     tables += load_documents(documents, ledger, most_rows)

@@ -74,6 +74,8 @@ class ImportLog:
         self.column_notes: dict[tuple[str, str], list[str]] = defaultdict(list)
         self.missing: dict[tuple[str, str], int] = {}
         self.rows_read: dict[str, int] = {}
+        self.folders: dict[str, str] = {}
+        """For each of those tables, the folder or archive that it lies in."""
         self.ignored: set[str] = set()
         """The tables in `rows_read` that have no rows, and were given to no reader."""
         # A reason is worded for people. What code needs to know of it is in the two flags.
@@ -102,6 +104,10 @@ class ImportLog:
         with pq.ParquetWriter(path, schema) as writer:
             for batch in self.connection.sql(sql).to_arrow_reader():
                 writer.write_batch(batch.rename_columns(schema.names).cast(schema))
+
+    def store(self, sql: str, path: Path) -> None:
+        """Store what a query selects as compactly as Parquet can, for rows that are seldom read and kept for good."""
+        self.execute(f"COPY ({sql}) TO ? (FORMAT parquet, COMPRESSION zstd, PARQUET_VERSION V2)", str(path))
 
     def add_file(self, name: str) -> str:
         """Start a table's account, under a name that no other has."""

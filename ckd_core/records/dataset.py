@@ -18,8 +18,13 @@ import pandas as pd
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
-DERIVED_FILES = ("events.parquet", "measurements.parquet", "patients.parquet", "terms.parquet", "identity.parquet")
-"""The finished tables of dated records, which can be rebuilt from the staged rows."""
+READINGS, LEFT_OUT, EXTRACT_PATIENTS = "readings.json", "left_out", "extract_patients"
+DERIVED_FILES = (
+    *("events.parquet", "measurements.parquet", "patients.parquet", "terms.parquet", "identity.parquet"),
+    *(READINGS, LEFT_OUT, EXTRACT_PATIENTS),
+)
+"""The finished tables of dated records, and what the next extract needs with them. All come from the staged rows."""
+RESTORES = "restores.txt"
 COMPACTED = "compacted"
 """An empty file, in a version whose `DERIVED_FILES` have been removed."""
 
@@ -94,7 +99,7 @@ _CONTENTS = TypeAdapter(Contents)
 
 @dataclass(frozen=True)
 class Dataset:
-    """An imported dataset. Its folder never changes once written."""
+    """An imported dataset. Once written, its folder changes only in losing and regaining its `DERIVED_FILES`."""
 
     folder: Path
 
@@ -121,6 +126,12 @@ class Dataset:
     @property
     def is_compacted(self) -> bool:
         return (self.folder / COMPACTED).exists()
+
+    @property
+    def restores(self) -> int | None:
+        """The number of the version that this one returns to, if it does."""
+        path = self.folder / RESTORES
+        return int(path.read_text()) if path.exists() else None
 
     @property
     def table_paths(self) -> list[Path]:

@@ -88,9 +88,10 @@ EVENTS = pa.schema(
         ("source_row", pa.int64()),
         ("stop_date", pa.date32()),
         ("standing", pa.bool_()),
+        ("listed", pa.bool_()),
     ]
 )
-"""Datasets stored by earlier releases lack `stop_date` and `standing`."""
+"""Datasets stored by earlier releases lack the last three. A `listed` drug came undated, and has its extract's day."""
 
 PATIENTS = pa.schema(
     [

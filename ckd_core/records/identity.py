@@ -5,6 +5,7 @@ Keys are stored with datasets and models, so the arithmetic here must never chan
 
 import hashlib
 import json
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,15 @@ _FILE = "identity.parquet"
 _EVENTS_AT_ONCE = 100_000
 
 
+@dataclass(frozen=True)
+class Unchanged:
+    """The patients whose events, birth date and sex are as in an earlier version: their rows there, and here."""
+
+    earlier: Dataset
+    earlier_rows: IntArray
+    rows: IntArray
+
+
 def row_keys(table: pd.DataFrame) -> IntArray:
     """A 64-bit key for each row, whatever the order of the columns. An empty cell is like an absent column."""
     total = np.zeros(len(table), dtype=np.uint64)
@@ -41,15 +51,15 @@ def row_keys(table: pd.DataFrame) -> IntArray:
 
 def identify(patients: pd.DataFrame, real_id: BoolArray, history: IntArray | int = 0) -> pd.DataFrame:
     """The identity columns that come from the patients' own rows, and a key of each one's events."""
-    keys = pd.Series(row_keys(patients.drop(columns=["patient_id", "person"], errors="ignore")) + history)
+    keys = pd.Series(_own_keys(patients) + history)
     copies = keys.groupby(keys, sort=False).cumcount().astype(np.int32)
     ids = row_keys(patients[["patient_id"]])
     return pd.DataFrame({"real_id": real_id, "id_key": ids, "patient_key": keys, "copy": copies})
 
 
-def write_identities(dataset: Dataset, real_id: BoolArray) -> None:
+def write_identities(dataset: Dataset, real_id: BoolArray, unchanged: Unchanged | None = None) -> None:
     """Call once the patients and their events are stored."""
-    _from_tables(dataset, real_id).to_parquet(dataset.folder / _FILE, index=False)
+    _from_tables(dataset, real_id, unchanged).to_parquet(dataset.folder / _FILE, index=False)
 
 
 def identities(dataset: Dataset) -> pd.DataFrame:
@@ -77,9 +87,17 @@ def is_real_id(dataset: Dataset, patient_id: str) -> bool:
     return bool(real.all() or (real.any() and real[dataset.baseline()["patient_id"] == patient_id].any()))
 
 
-def _from_tables(dataset: Dataset, real_id: BoolArray) -> pd.DataFrame:
-    dated = dataset.patients_path.exists()
-    patients = pq.read_table(dataset.patients_path if dated else dataset.baseline_path).to_pandas(date_as_object=False)
+def _patients(dataset: Dataset) -> pd.DataFrame:
+    path = dataset.patients_path if dataset.patients_path.exists() else dataset.baseline_path
+    return pq.read_table(path).to_pandas(date_as_object=False)
+
+
+def _own_keys(patients: pd.DataFrame) -> IntArray:
+    return row_keys(patients.drop(columns=["patient_id", "person"], errors="ignore"))
+
+
+def _from_tables(dataset: Dataset, real_id: BoolArray, unchanged: Unchanged | None = None) -> pd.DataFrame:
+    dated, patients = dataset.patients_path.exists(), _patients(dataset)
     history, first_day = np.zeros(len(patients), dtype=np.int64), np.full(len(patients), np.iinfo(np.int64).max)
     if not dated:
         if dataset.events_path.exists():
@@ -89,15 +107,22 @@ def _from_tables(dataset: Dataset, real_id: BoolArray) -> pd.DataFrame:
     terms = pd.read_parquet(dataset.terms_path).sort_values("term")
     # A term's number depends on the rest of the dataset, and its key does not.
     term_keys, contact = row_keys(terms[["kind", "code", "name"]]), ~terms["kind"].isin([Kind.ENROLLMENT, Kind.SUMMARY])
+    wanted = np.ones(len(patients), dtype=bool)
+    wanted[unchanged.rows if unchanged else []] = False
     with pq.ParquetFile(dataset.events_path) as file:
         for batch in file.iter_batches(_EVENTS_AT_ONCE, columns=["person", "term", "date", "value"]):
-            events = batch.to_pandas(date_as_object=False)
+            events = batch.filter(wanted[batch["person"]]).to_pandas(date_as_object=False)
             people, term = events.pop("person").to_numpy(), events["term"].to_numpy()
             np.add.at(history, people, row_keys(events.assign(term=term_keys[term])))
             seen = contact.to_numpy()[term]
             np.minimum.at(first_day, people[seen], _days(events["date"])[seen])
-    start = patients[["birth_date", "male"]].assign(day=first_day)
-    return identify(patients, real_id, history).assign(start_key=row_keys(start))
+    start = row_keys(patients[["birth_date", "male"]].assign(day=first_day))
+    if unchanged:
+        before = pd.read_parquet(unchanged.earlier.folder / _FILE)
+        histories = before["patient_key"].to_numpy() - _own_keys(_patients(unchanged.earlier))
+        history[unchanged.rows] = histories[unchanged.earlier_rows]
+        start[unchanged.rows] = before["start_key"].to_numpy()[unchanged.earlier_rows]
+    return identify(patients, real_id, history).assign(start_key=start)
 
 
 def _bits(values: pd.Series) -> np.ndarray:

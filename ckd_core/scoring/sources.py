@@ -23,6 +23,7 @@ from ckd_core.records.events import Kind
 from ckd_core.studies.study import Study
 from ckd_core.terminology.code_sets import CURRENT_BOOK, CodeBook
 from ckd_core.workspace.cache import Origin, cached
+from ckd_core.workspace.compaction import with_tables
 from ckd_core.workspace.shelf import Artefact
 
 QUARTER = timedelta(days=91)
@@ -39,7 +40,7 @@ class PatientSource(Origin, ABC):
 
     @property
     def files(self) -> Dataset:
-        return Dataset(self.dataset.folder)
+        return with_tables(self.workspace, self.dataset)
 
     @abstractmethod
     def open(self) -> Source: ...
@@ -188,7 +189,7 @@ class RecordsSource(PatientSource):
 
     @property
     def latest(self) -> Self:
-        return replace(self, day=max(self.through, _newest_day(self.dataset)))
+        return replace(self, day=max(self.through, _newest_day(Origin(self.dataset, self.workspace, self.may_store))))
 
     def quarter_earlier(self) -> Self | None:
         """Days after the complete-through date count by their volume, or a thin quarter would seem calm."""
@@ -208,8 +209,8 @@ class RecordsSource(PatientSource):
 
 
 @cached
-def _newest_day(dataset: Artefact) -> date:
-    return newest_day(Dataset(dataset.folder), dataset.created.date())
+def _newest_day(origin: Origin) -> date:
+    return newest_day(with_tables(origin.workspace, origin.dataset), origin.dataset.created.date())
 
 
 def source_of(actor: Actor, dataset: Artefact) -> PatientSource:

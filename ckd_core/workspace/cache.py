@@ -4,17 +4,16 @@ A builder's arguments are frozen specifications. They are all that it is told, a
 depend on something that its key leaves out.
 """
 
-import hashlib
 import mmap
 import os
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cache, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar
 
@@ -24,7 +23,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-import ckd_core
+from ckd_core.code_digest import code_digest
 from ckd_core.workspace.shelf import Artefact
 from ckd_core.workspace.workspace import Workspace
 
@@ -136,6 +135,14 @@ def forget_deleted() -> None:
                 del _memory[key]
 
 
+def forget_versions(workspace: Workspace, ids: Collection[str]) -> None:
+    """Remove from the disk what was made from these versions of a dataset."""
+    with workspace.cache.turn():
+        for each in workspace.cache.everything():
+            if each.dataset_id in ids:
+                _discard(workspace, each)
+
+
 def _find(builder: Callable[..., object], spec: Specification) -> Path | None:
     for entry in spec.source.workspace.cache.versions(_name(builder, spec)):
         with suppress(OSError):
@@ -155,13 +162,17 @@ def _prune(workspace: Workspace) -> None:
     with workspace.cache.turn():
         used = {each: each.folder.stat().st_mtime for each in workspace.cache.everything()}
         for each in sorted(used, key=used.__getitem__, reverse=True):
-            is_current = each.name.startswith(_code_digest())
+            is_current = each.name.startswith(code_digest())
             room -= _bytes_in(each) if is_current else 0
             if (room < 0 or not is_current) and time.time() - used[each] > _IN_USE_SECONDS:
-                # One rename, so that a kill leaves no half of an entry. Windows refuses while its files are mapped.
-                with suppress(OSError), workspace.temporary_folder() as discarded:
-                    shutil.move(each.folder, discarded)
-                    each.folder.parent.rmdir()
+                _discard(workspace, each)
+
+
+def _discard(workspace: Workspace, entry: Artefact) -> None:
+    # One rename, so that a kill leaves no half of an entry. Windows refuses while its files are mapped.
+    with suppress(OSError), workspace.temporary_folder() as discarded:
+        shutil.move(entry.folder, discarded)
+        entry.folder.parent.rmdir()
 
 
 def _bytes_in(artefact: Artefact) -> int:
@@ -173,7 +184,7 @@ def _bytes_in(artefact: Artefact) -> int:
 def _name(builder: Callable[..., object], spec: Specification) -> str:
     """An artefact is known by its id, so that a workspace can be moved."""
     parts = [part.id if isinstance(part, Artefact) else repr(part) for part in _parts(spec)]
-    return f"{_code_digest()} {builder.__module__}.{builder.__name__} {parts}"
+    return f"{code_digest()} {builder.__module__}.{builder.__name__} {parts}"
 
 
 def _parts(spec: object) -> Iterator[object]:
@@ -189,13 +200,3 @@ def _parts(spec: object) -> Iterator[object]:
                 yield from _parts(getattr(spec, each.name))
     else:
         yield spec
-
-
-@cache
-def _code_digest() -> str:
-    """Changes with any of the package's code, rules and code sets."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(ckd_core.__file__).parent.rglob("*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]

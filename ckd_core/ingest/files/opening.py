@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -41,6 +41,11 @@ def _files_at(path: Path) -> list[tuple[str, Path]]:
     return [(file.relative_to(path).as_posix(), file) for file in sorted(path.rglob("*")) if file.is_file()]
 
 
+def _folder_of(sheet: Sheet, name: str, path: Path, depth: int) -> str:
+    holder = name if sheet.tab or (sheet.folder and not name.startswith(sheet.name)) else PurePosixPath(name).parent
+    return f"{'' if depth else path.parent}/{holder}{sheet.folder}"
+
+
 @dataclass(frozen=True)
 class _Opener:
     allowance: limits.Allowance
@@ -68,7 +73,7 @@ class _Opener:
         try:
             for sheet in self._sheets(name, path, depth, alone):
                 still_needed |= sheet.json_path == path
-                yield sheet
+                yield replace(sheet, folder=_folder_of(sheet, name, path, depth))
         except NotData as file:
             self.ignored.append(file)
         except archives.DAMAGE as error:

@@ -35,6 +35,8 @@ class Sheet:
     """A Parquet file, which has no `rows`."""
     json_path: Path | None = None
     """A JSON or NDJSON file, which has none either."""
+    folder: str = ""
+    """The same for tables that lie together: in one folder, of the disk or of an archive, or in one workbook."""
 
 
 class NotData(Refused):

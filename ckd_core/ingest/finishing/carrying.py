@@ -1,149 +1,202 @@
-"""Carry a version's staged rows into the next, so that adding an extract gives what importing all files would.
+"""Bring earlier extracts' rows in beside the new ones, and store those of the new ones that have not come before.
 
-The stored events cannot serve: they have lost bounds, spellings and the drug table. Carried rows get ids below the
-new files', so wherever a later file wins, the new extract does.
+Every row is judged anew, so one that was set aside returns when its patient arrives or a date is corrected. Earlier
+rows get ids below the new files'. A row that comes again is not stored twice: the earlier one stands for it.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.finishing.staging import Staging
+from ckd_core.ingest.extracts import Link, StoredExtract, staged_folder, write_extract
+from ckd_core.ingest.finishing.freshness import DatedFiles, files_before
+from ckd_core.ingest.finishing.staging import CARRIED, HISTORY_COLUMNS, Staging
 from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, ImportLog
-from ckd_core.records.dataset import Dataset
-from ckd_core.records.events import PATIENTS
+from ckd_core.records.dataset import EXTRACT_PATIENTS, LEFT_OUT, Dataset
 
-_CARRIED = f"id < {1 << LINE_BITS}"
-
-
-@dataclass(frozen=True)
-class _Carried:
-    extract: int
-    files: dict[int, str]
-    extra_fields: dict[str, str]
-    unit_answers: dict[str, str]
+CAME_BEFORE = "Repeats a row of an earlier extract"
+_TABLES = {"events": "staged_events", "people": "staged_patients"}
 
 
-_ABOUT = TypeAdapter(_Carried)
-
-
-def carry_in(staging: Staging) -> None:
-    ledger = staging.ledger
-    if ledger.earlier is None:
-        return
-    about = _about(ledger.earlier)
-    shift = max(about.files)
-    for source, file in about.files.items():
-        name = f"{file} (extract {about.extract})" if source > 0 else file
-        ledger.execute("INSERT INTO files VALUES (?, ?)", source - shift, name)
-    ledger.answers = replace(ledger.answers, choices=about.unit_answers | ledger.answers.choices)
-    extras = [f"{field} AS {staging.extra_field(header)}" for header, field in about.extra_fields.items()]
-    moved = f"id - {shift << LINE_BITS} AS id"
-    people, events, unkept, drugs = (_path(ledger.earlier, name) for name in ("people", "events", "unkept", "drugs"))
-    fields = ", ".join([moved, "patient", *PATIENTS.names[2:], *extras])
-    ledger.execute(f"INSERT INTO staged_patients BY NAME SELECT {fields} FROM read_parquet(?)", people)
-    ledger.execute(
-        f"INSERT INTO staged_events BY NAME SELECT * REPLACE ({moved}) "
-        "FROM read_parquet(?) AS events ANTI JOIN read_parquet(?) AS unkept USING (id)",
-        events,
-        unkept,
-    )
-    ledger.execute(
-        f"INSERT INTO staged_drugs BY NAME SELECT * REPLACE ({moved}) FROM read_parquet(?) "
-        "ANTI JOIN staged_drugs USING (code)",
-        drugs,
-    )
-    if Path(sources := _path(ledger.earlier, "sources")).exists():
-        ledger.execute(f"INSERT INTO staged_sources SELECT {moved}, source, false FROM read_parquet(?)", sources)
-        _replace_resent(ledger)
-    _give_way(ledger)
-    _carry_drug_list(staging, ledger.earlier)
-
-
-def _carry_drug_list(staging: Staging, earlier: Dataset) -> None:
-    """Until another replaces it, a list keeps the day of its own extract, so that a later stop ends a drug on it."""
-    ledger, listed = staging.ledger, f"{_CARRIED} AND listed"
-    if staging.has_drug_list:
-        ((count,),) = ledger.execute(f"DELETE FROM staged_events WHERE {listed}")
-        if count:
-            ledger.note(f"This list of current drugs replaces the earlier one, of {counted(count, 'row')}.")
-    elif not earlier.contents.own_calendars:
-        ledger.execute(f"UPDATE staged_events SET date = ? WHERE {listed} AND date IS NULL", earlier.contents.last_date)
-
-
-def _replace_resent(ledger: ImportLog) -> None:
-    """A result that comes again may have been corrected, and any record withdrawn."""
-    replaced = f"staged_sources WHERE {_CARRIED} AND source IN (SELECT source FROM staged_sources WHERE replaces)"
-    ledger.execute(f"DELETE FROM staged_events WHERE id IN (SELECT id FROM {replaced})")
-    ((count,),) = ledger.execute(f"DELETE FROM {replaced}")
-    if count:
-        ledger.note(f"This extract sends again, corrects or withdraws {counted(count, 'record')} of earlier ones.")
-
-
-def _give_way(ledger: ImportLog) -> None:
-    """The new extract corrects a birth date or sex, and takes over an enrolment from where it first overlaps it."""
-    for field in ("birth_date", "male"):
+def open_earlier(chain: Sequence[Link], ledger: ImportLog) -> None:
+    """Make the views `earlier_events` and `every_event`, and carry in what is small: patients and the drug table."""
+    shift = files_before(chain)
+    _view("stored_repeated", [link.folder / "repeated" for link in chain[-1:]], ledger, "entry", "loaded", "fresh")
+    _view("stored_withdrawn", [link.folder / "withdrawn" for link in chain], ledger, "id", own_id="TEXT")
+    for name, table in _TABLES.items():
+        parts = [f"SELECT * EXCLUDE (loaded, fresh) FROM {table} WHERE false"]
+        if later := [str(link.folder / name) for link in chain if not link.is_first_format]:
+            ledger.connection.read_parquet(later, union_by_name=True).create_view(f"stored_{name}")
+            parts.append(f"FROM stored_{name}")
+        if chain and chain[0].is_first_format:
+            parts.append(_first_format(chain[0], name, ledger))
         ledger.execute(f"""
-            UPDATE staged_patients AS carried SET {field} = NULL WHERE {_CARRIED} AND EXISTS (
-                FROM staged_patients WHERE NOT {_CARRIED} AND patient = carried.patient AND {field} <> carried.{field}
-            )""")
-    ledger.execute(f"""
-        CREATE TABLE overtaken AS
-        WITH spans AS (
-            SELECT id, patient, date, coalesce(end_date, DATE '9999-01-01') AS until
-            FROM staged_events WHERE kind = 'enrollment' AND until >= date
-        )
-        SELECT carried.id, min(later.date) AS since
-        FROM (FROM spans WHERE {_CARRIED}) AS carried JOIN (FROM spans WHERE NOT {_CARRIED}) AS later USING (patient)
-        WHERE later.date <= carried.until AND later.until >= carried.date GROUP BY 1;
-
-        UPDATE staged_events SET end_date = since - 1 FROM overtaken
-        WHERE staged_events.id = overtaken.id AND kind = 'enrollment';
-        DELETE FROM staged_events WHERE {_CARRIED} AND kind = 'enrollment' AND end_date < date
-    """)
-
-
-def store_staged(dataset: Dataset, staging: Staging) -> None:
-    """Call once `people` is made, and before the staged events are placed."""
-    ledger = staging.ledger
-    (dataset.folder / "staged").mkdir()
-    for name, table in (("people", "people"), ("events", "staged_events"), ("drugs", "staged_drugs")):
-        ledger.connection.table(table).write_parquet(_path(dataset, name))
-    ledger.connection.sql("FROM staged_sources SEMI JOIN staged_events USING (id)").write_parquet(
-        _path(dataset, "sources")
-    )
-    about = _Carried(
-        _about(ledger.earlier).extract + 1 if ledger.earlier else 1,
-        dict(ledger.execute("SELECT source, file FROM files")),
-        staging.extra_fields,
-        {key: asked.answer for key, asked in ledger.questions.items() if asked.answer and key.endswith("_unit")},
-    )
-    Path(_path(dataset, "about.json")).write_bytes(_ABOUT.dump_json(about))
-
-
-def store_unkept(dataset: Dataset, ledger: ImportLog) -> None:
-    """Call once `kept` is made. What was set aside is not carried, and what was carried is not lost unreported."""
+            CREATE VIEW earlier_{name} AS SELECT * REPLACE (id - {shift << LINE_BITS} AS id)
+            FROM ({" UNION ALL BY NAME ".join(parts)})""")
+    ledger.execute("CREATE VIEW every_event AS FROM staged_events UNION ALL BY NAME FROM earlier_events")
+    _carry("people", "true", shift, ledger)
+    tables = [link.folder / "drugs" for link in chain if (link.folder / "drugs").exists()]
+    _view("earlier_drugs", tables[-1:], ledger, **dict.fromkeys(("system", "code", "ingredient", "atc"), "TEXT"))
     ledger.execute("""
-        CREATE TABLE not_carried AS SELECT id, min(reason) AS reason, arg_min(is_repeat, dropped.reason) AS is_repeat
-        FROM dropped SEMI JOIN placed USING (id) ANTI JOIN kept USING (id) GROUP BY id
+        INSERT INTO staged_drugs SELECT 0, system, code, ingredient, atc
+        FROM earlier_drugs ANTI JOIN staged_drugs USING (code)""")
+
+
+def _view(name: str, paths: Sequence[Path], ledger: ImportLog, *numbers: str, **others: str) -> None:
+    """Of those of the files that exist; with none, it has these columns and no rows."""
+    if found := [str(path) for path in paths if path.exists()]:
+        ledger.connection.read_parquet(found).create_view(name)
+    else:
+        columns = [f"NULL::{kind} AS {column}" for column, kind in (dict.fromkeys(numbers, "BIGINT") | others).items()]
+        ledger.execute(f"CREATE VIEW {name} AS SELECT {', '.join(columns)} WHERE false")
+
+
+def _first_format(link: Link, name: str, ledger: ImportLog) -> str:
+    ledger.connection.read_parquet(str(link.folder / name), file_row_number=True).create_view(f"first_{name}")
+    if name == "people":
+        return "SELECT * EXCLUDE (person, file_row_number), -1 - file_row_number AS entry FROM first_people"
+    _view("first_sources", [link.folder / "sources"], ledger, "id", source="TEXT")
+    return (
+        "SELECT * EXCLUDE (file_row_number), file_row_number AS entry "
+        "FROM first_events LEFT JOIN (SELECT id, source AS own_id FROM first_sources) USING (id)"
+    )
+
+
+def _carry(name: str, whose: str, shift: int, ledger: ImportLog) -> None:
+    ledger.execute(f"""
+        INSERT INTO {_TABLES[name]} BY NAME
+        SELECT earlier.*, loaded - {shift} AS loaded, fresh - {shift} AS fresh
+        FROM (FROM earlier_{name} WHERE {whose}) AS earlier LEFT JOIN stored_repeated USING (entry)""")
+
+
+def name_sources(ledger: ImportLog) -> None:
+    """Give each new event its identity in its own system, and make `own_withdrawn` of those that have no event."""
+    ledger.execute("""
+        UPDATE staged_events SET own_id = named.source, replaces = named.replaces
+        FROM staged_sources AS named WHERE named.id = staged_events.id;
+
+        CREATE TABLE own_withdrawn AS
+        SELECT id, source AS own_id FROM staged_sources ANTI JOIN staged_events USING (id) WHERE replaces
     """)
-    ledger.connection.sql("SELECT id FROM not_carried").write_parquet(_path(dataset, "unkept"))
-    if ledger.earlier:
-        ledger.note(
-            f"Added to the earlier version's records of {counted(ledger.earlier.contents.patients, 'patient')}."
-        )
-        for reason, count in ledger.execute(
-            f"SELECT {GROUPED_REASON}, count(*) FROM not_carried WHERE {_CARRIED} GROUP BY 1 ORDER BY 1"
-        ):
-            ledger.note(f"Left out {counted(count, 'row')} of earlier extracts: {reason[0].lower()}{reason[1:]}.")
 
 
-def _about(dataset: Dataset) -> _Carried:
-    return _ABOUT.validate_json(Path(_path(dataset, "about.json")).read_bytes())
+def count_patients(dataset: Dataset, earlier: Dataset | None, ledger: ImportLog) -> None:
+    """Store whom the new extract names. Call before earlier events are carried in."""
+    _view("known", [earlier.patients_path] if earlier else [], ledger, patient_id="TEXT")
+    ledger.connection.sql(f"""
+        SELECT patient AS patient_id, bool_or(listed) AS listed, count(*) FILTER (NOT listed) AS records,
+            patient IN (SELECT patient_id FROM known) AS known
+        FROM (
+            SELECT patient, true AS listed FROM staged_patients WHERE NOT {CARRIED}
+            UNION ALL SELECT patient, false FROM staged_events
+        ) WHERE patient NOT NULL AND {earlier is not None} GROUP BY patient ORDER BY patient
+    """).write_parquet(str(dataset.folder / EXTRACT_PATIENTS))
 
 
-def _path(dataset: Dataset, name: str) -> str:
-    # With no suffix, these Parquet files stay out of a model's data digest: their row order is not fixed.
-    return str(dataset.folder / "staged" / name)
+def carry_events(chain: Sequence[Link], everyone: bool, ledger: ImportLog) -> None:
+    """Those of everyone, or of the patients in `touched`. Makes `withdrawn`, for every extract."""
+    if chain:
+        _carry("events", "true" if everyone else "patient IN (FROM touched)", files_before(chain), ledger)
+    ledger.execute(f"""
+        CREATE VIEW withdrawn AS FROM own_withdrawn
+        UNION ALL SELECT id - {files_before(chain) << LINE_BITS}, own_id FROM stored_withdrawn""")
+
+
+def fold_repeats(name: str, chain: Sequence[Link], ledger: ImportLog) -> None:
+    """Take out the new rows that an earlier extract has, and note on the earlier ones that they have come again."""
+    table = _TABLES[name]
+    ledger.execute(f"CREATE TABLE again_{name} (place BIGINT, id BIGINT, original BIGINT)")
+    if not chain:
+        return
+    columns = [column for column in ledger.connection.table(table).columns if column not in ("id", *HISTORY_COLUMNS)]
+    ledger.execute(f"""
+        CREATE VIEW said_{name} AS
+        SELECT rowid AS place, id, entry, patient, {{{", ".join(f"{each}: {each}" for each in columns)}}} AS said
+        FROM {table};
+
+        CREATE TABLE first_{name}_rows AS
+        WITH earlier AS (SELECT patient, said, min(id) AS original FROM said_{name} WHERE {CARRIED} GROUP BY ALL)
+        SELECT place, id, original, patient, said FROM said_{name} JOIN earlier USING (patient, said)
+        WHERE NOT {CARRIED};
+
+        UPDATE {table} SET was_loaded = coalesce(loaded, {table}.id >> {LINE_BITS}), loaded = again.last_file,
+            fresh = if(again.freshness > files.freshness, again.freshest_file, files.source)
+        FROM (
+            SELECT earlier.place, last_file, freshest_file, freshness FROM (
+                SELECT patient, said, max(source) AS last_file, arg_max(source, freshness) AS freshest_file,
+                    max(freshness) AS freshness
+                FROM first_{name}_rows JOIN files ON source = id >> {LINE_BITS} GROUP BY ALL
+            ) JOIN (FROM said_{name} WHERE {CARRIED}) AS earlier USING (patient, said)
+        ) AS again, files
+        WHERE again.place = {table}.rowid AND files.source = coalesce(fresh, {table}.id >> {LINE_BITS});
+
+        INSERT INTO again_{name} SELECT place, id, original FROM first_{name}_rows;
+        DELETE FROM {table} WHERE rowid IN (SELECT place FROM again_{name});
+        DROP TABLE first_{name}_rows
+    """)
+
+
+def store_rows(name: str, dataset: Dataset, chain: Sequence[Link], ledger: ImportLog) -> None:
+    """Call once repeats are folded, and before any row is judged. A row with no patient id can never return."""
+    shift, first = files_before(chain), (len(chain) + 1) << LINE_BITS
+    entry = f"{first} + rowid" if name == "events" else f"-{first} - rowid"
+    staged_folder(dataset).mkdir(exist_ok=True)
+    ledger.store(
+        f"SELECT * EXCLUDE ({', '.join(HISTORY_COLUMNS)}) REPLACE (id + {shift << LINE_BITS} AS id), {entry} AS entry "
+        f"FROM {_TABLES[name]} WHERE NOT {CARRIED} AND patient NOT NULL",
+        staged_folder(dataset) / name,
+    )
+    ledger.execute(
+        f"CREATE TABLE repeated_{name} AS SELECT entry, loaded + {shift} AS loaded, fresh + {shift} AS fresh "
+        f"FROM {_TABLES[name]} WHERE was_loaded NOT NULL"
+    )
+
+
+def store_extract(dataset: Dataset, chain: Sequence[Link], dated: DatedFiles, staging: Staging) -> None:
+    """All that goes with the rows."""
+    ledger, folder = staging.ledger, staged_folder(dataset)
+    anew = "(FROM repeated_events UNION ALL FROM repeated_people)"
+    drugs = "SELECT DISTINCT system, code, ingredient, atc FROM"
+    parts = {
+        "repeated": f"FROM {anew} UNION ALL FROM stored_repeated ANTI JOIN {anew} USING (entry) ORDER BY entry",
+        "withdrawn": f"SELECT id + {files_before(chain) << LINE_BITS} AS id, own_id FROM own_withdrawn",
+    }
+    if set(ledger.execute(f"{drugs} staged_drugs")) != set(ledger.execute(f"{drugs} earlier_drugs")):
+        parts["drugs"] = f"{drugs} staged_drugs"
+    for name, sql in parts.items():
+        if ledger.execute(f"SELECT 1 FROM ({sql}) LIMIT 1"):
+            ledger.store(sql, folder / name)
+    units = {key: asked.answer for key, asked in ledger.questions.items() if asked.answer and key.endswith("_unit")}
+    builds_on = ledger.earlier.folder.name if ledger.earlier else None
+    write_extract(dataset, StoredExtract(builds_on, dated.files, dated.last_date, staging.extra_fields, units))
+
+
+def account_for_earlier(dataset: Dataset, chain: Sequence[Link], ledger: ImportLog) -> None:
+    """Call once `kept` is made. Says which earlier rows have left or returned, and why repeated rows are set aside."""
+    shift = files_before(chain) << LINE_BITS
+    before = [ledger.earlier.folder / LEFT_OUT] if ledger.earlier else []
+    if chain and chain[-1].is_first_format:
+        before = [chain[-1].folder / "unkept"]
+    _view("stored_left_out", before, ledger, "id")
+    ledger.execute(f"""
+        CREATE VIEW was_left_out AS SELECT id - {shift} AS id FROM stored_left_out;
+
+        CREATE TABLE left_out AS SELECT id, min(reason) AS reason, arg_min(is_repeat, dropped.reason) AS is_repeat
+        FROM dropped SEMI JOIN placed USING (id) ANTI JOIN kept USING (id) GROUP BY id;
+
+        INSERT INTO dropped
+        SELECT again.id, if(is_repeat IS false, reason, '{CAME_BEFORE}'), is_repeat IS NOT false
+        FROM (FROM again_events UNION ALL FROM again_people) AS again LEFT JOIN left_out ON left_out.id = original
+    """)
+    now = "SELECT id FROM left_out UNION ALL FROM was_left_out ANTI JOIN placed USING (id)"
+    ledger.store(f"SELECT id + {shift} AS id FROM ({now}) ORDER BY id", dataset.folder / LEFT_OUT)
+    if not ledger.earlier:
+        return
+    ledger.note(f"Added to the earlier version's records of {counted(ledger.earlier.contents.patients, 'patient')}.")
+    for reason, count in ledger.execute(
+        f"SELECT {GROUPED_REASON}, count(*) FROM left_out ANTI JOIN was_left_out USING (id) "
+        f"WHERE {CARRIED} GROUP BY 1 ORDER BY 1"
+    ):
+        ledger.note(f"Left out {counted(count, 'row')} of earlier extracts: {reason[0].lower()}{reason[1:]}.")
+    if returned := ledger.execute("SELECT count(*) FROM was_left_out SEMI JOIN kept USING (id)")[0][0]:
+        ledger.note(f"Took back {counted(returned, 'row')} of earlier extracts that had been set aside.")

@@ -6,7 +6,6 @@ from enum import StrEnum
 
 import pyarrow as pa
 
-from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.terms import Term
 from ckd_core.ingest.ledger import ImportLog
 from ckd_core.records.events import Kind, System
@@ -31,7 +30,7 @@ _ASSUMED_SUPPLY_DAYS = 90
 def settle_courses(terms: Sequence[Term], ledger: ImportLog) -> None:
     """Make `courses_ended(entry, stop_date, standing)` for the prescriptions of patients who have any status or end.
 
-    Call once `last_days_known` is made. A standing order is active, or has an end of its own.
+    A standing order is active, or has an end of its own.
     """
     drugs = [(at, *_drug_and_strength(term)) for at, term in enumerate(terms) if term.kind == Kind.MEDICATION]
     ledger.tabulate("strengths", drugs, settled=pa.int32(), drug=pa.string(), strength=pa.string())
@@ -42,7 +41,7 @@ def settle_courses(terms: Sequence[Term], ledger: ImportLog) -> None:
             WHEN status IN {_STOPS} THEN if(stop_date BETWEEN began AND last_day, stop_date, began)
             WHEN stop_date NOT NULL THEN greatest(stop_date, began) END AS ended,
             coalesce(status = '{CourseStatus.ACTIVE}', false) OR ended NOT NULL AS standing
-        FROM kept JOIN strengths USING (settled) JOIN last_days_known USING (person)
+        FROM kept JOIN strengths USING (settled)
         WHERE person IN (SELECT person FROM placed WHERE status NOT NULL OR stop_date NOT NULL);
 
         CREATE TABLE courses_ended AS
@@ -60,9 +59,6 @@ def settle_courses(terms: Sequence[Term], ledger: ImportLog) -> None:
         SELECT entry, least(ended, stopped) AS stop_date, standing FROM orders LEFT JOIN overruled USING (entry);
         DROP TABLE orders
     """)
-    ((stopped,),) = ledger.execute("SELECT count(stop_date) FROM courses_ended")
-    if stopped:
-        ledger.note(f"A stop or an end is on record for {counted(stopped, 'medication record')}.")
 
 
 def _drug_and_strength(term: Term) -> tuple[str, str]:

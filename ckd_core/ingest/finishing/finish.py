@@ -1,17 +1,21 @@
 """Finish what a reader has staged, whatever the format that it came in."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ckd_core.errors import Refused
+from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing import carrying, people, timeline
+from ckd_core.ingest.finishing import carrying, people, splicing, timeline
 from ckd_core.ingest.finishing.courses import settle_courses
+from ckd_core.ingest.finishing.freshness import DatedFiles, date_files, list_files
 from ckd_core.ingest.finishing.measurements import settle_labs, write_measurements
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.finishing.terms import settle_terms, write_terms
-from ckd_core.ingest.finishing.volume import are_shifted, measure_volume, volume_notes, without_calendar
+from ckd_core.ingest.finishing.superseding import supersede
+from ckd_core.ingest.finishing.terms import Term, read_vocabulary, settle_terms, write_terms
+from ckd_core.ingest.finishing.volume import Volume, measure_volume, volume_notes, without_calendar
 from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.records.dataset import Contents, Dataset, Shape
@@ -34,43 +38,41 @@ def records_reader(
 
 def finish(staging: Staging) -> Reading:
     """Ask what the staged rows leave open. The reading's `write` stores them."""
-    ledger = staging.ledger
+    ledger, chain = staging.ledger, staging.chain
     has_diagnoses = staging.count(Kind.DIAGNOSIS) > 0
-    carrying.carry_in(staging)
-    settle_labs(ledger)
+    dated = date_files(staging, chain)
+    list_files(chain, dated.files, ledger)
+    if chain:
+        ledger.answers = replace(ledger.answers, choices=chain[-1].stored.unit_answers | ledger.answers.choices)
+    carrying.open_earlier(chain, ledger)
+    readings = settle_labs(ledger)
     extras = people.read_extras(staging)
 
     def write(dataset: Dataset) -> Contents:
-        patients = people.merge_patients(staging)
-        carrying.store_staged(dataset, staging)
+        vocabulary = read_vocabulary(ledger)
+        can_splice = splicing.can_splice(dataset, readings | vocabulary.readings, ledger)
+        patients = _gather(dataset, staging, dated, everyone=dated.own_calendars or not can_splice)
         ledger.progress(0.38, "Placing the events in each patient's life")
         timeline.place_events(ledger)
-        terms = settle_terms(ledger)
+        terms = settle_terms(vocabulary, ledger)
+        splicing.splice(ledger)
         ledger.progress(0.5, "Looking for repeats")
         timeline.keep_events(ledger)
-        carrying.store_unkept(dataset, ledger)
+        carrying.account_for_earlier(dataset, chain, ledger)
         _set_aside_rows(staging.tables, ledger)
+        if dated.own_calendars:
+            timeline.use_own_calendars(ledger)
         timeline.merge_spans(ledger)
-        ledger.execute("CREATE TABLE tally AS SELECT settled, date, listed, count(*) AS count FROM merged GROUP BY ALL")
-        write_terms(dataset, terms, dict(ledger.execute("SELECT settled, sum(count) FROM tally GROUP BY 1")), ledger)
-        days = ledger.execute(
-            "SELECT date, sum(count) FROM tally JOIN terms USING (settled) "
-            "WHERE kind NOT IN ('enrollment', 'summary') AND listed IS NULL GROUP BY 1"
-        )
-        if not days:
-            raise _nothing_left(ledger)
-        carried = ledger.earlier is not None and ledger.earlier.contents.own_calendars
-        own_calendars = staging.own_calendars or carried or are_shifted(dict(days))
-        volume = (without_calendar if own_calendars else measure_volume)(dict(days))
-        ledger.notes[:0] = volume_notes(volume)
-        timeline.find_last_days(None if own_calendars else volume.last_date, ledger)
+        volume = _tally(dataset, terms, dated.own_calendars, ledger)
         settle_courses(terms, ledger)
         ledger.progress(0.7, "Storing the events")
         timeline.write_events(dataset, ledger)
+        if stopped := ledger.execute("SELECT count(stop_date) FROM read_parquet(?)", str(dataset.events_path))[0][0]:
+            ledger.note(f"A stop or an end is on record for {counted(stopped, 'medication record')}.")
         ledger.progress(0.9, "Storing the lab results")
         kinds = dict(ledger.execute("SELECT kind, sum(events) FROM terms GROUP BY 1 ORDER BY 1"))
         extra_columns = people.write_patients(dataset, staging, extras)
-        write_identities(dataset, np.ones(patients, dtype=bool))
+        write_identities(dataset, np.ones(patients, dtype=bool), splicing.unchanged_histories(ledger))
         return Contents(
             Shape.RECORDS,
             patients,
@@ -82,12 +84,48 @@ def finish(staging: Staging) -> Reading:
             last_date=volume.last_date,
             complete_through=volume.complete_through,
             monthly=volume.monthly,
-            own_calendars=own_calendars,
+            own_calendars=dated.own_calendars,
             egfrs_averaged=False,
             unrecorded=_unrecorded(staging, has_diagnoses),
         )
 
     return Reading((*staging.tables, *staging.lookups), write)
+
+
+def _gather(dataset: Dataset, staging: Staging, dated: DatedFiles, everyone: bool) -> int:
+    """Store what is new, and stage beside it what earlier extracts have on its patients. Counts all patients."""
+    ledger, chain = staging.ledger, staging.chain
+    # What is set aside from earlier extracts was listed with them.
+    ledger.execute("DELETE FROM set_aside WHERE file IN (SELECT file FROM files WHERE source <= 0)")
+    carrying.name_sources(ledger)
+    carrying.count_patients(dataset, ledger.earlier, ledger)
+    carrying.fold_repeats("people", chain, ledger)
+    carrying.store_rows("people", dataset, chain, ledger)
+    patients = people.merge_patients(staging)
+    (splicing.splice_nobody if everyone else splicing.find_touched)(ledger)
+    carrying.carry_events(chain, everyone, ledger)
+    carrying.fold_repeats("events", chain, ledger)
+    carrying.store_rows("events", dataset, chain, ledger)
+    carrying.store_extract(dataset, chain, dated, staging)
+    supersede(ledger)
+    people.settle_lives(ledger)
+    return patients
+
+
+def _tally(dataset: Dataset, terms: list[Term], own_calendars: bool, ledger: ImportLog) -> Volume:
+    """Store the terms, and measure the volume by day."""
+    events = " UNION ALL ".join(f"SELECT settled, date, listed FROM {view}" for view in ("merged", "spliced_events"))
+    ledger.execute(f"CREATE TABLE tally AS SELECT *, count(*) AS count FROM ({events}) GROUP BY ALL")
+    write_terms(dataset, terms, dict(ledger.execute("SELECT settled, sum(count) FROM tally GROUP BY 1")), ledger)
+    days = ledger.execute(
+        "SELECT date, sum(count) FROM tally JOIN terms USING (settled) "
+        "WHERE kind NOT IN ('enrollment', 'summary') AND listed IS NULL GROUP BY 1"
+    )
+    if not days:
+        raise _nothing_left(ledger)
+    volume = (without_calendar if own_calendars else measure_volume)(dict(days))
+    ledger.notes[:0] = volume_notes(volume)
+    return volume
 
 
 def _unrecorded(staging: Staging, has_diagnoses: bool) -> tuple[str, ...]:
@@ -100,6 +138,8 @@ def _unrecorded(staging: Staging, has_diagnoses: bool) -> tuple[str, ...]:
 
 def _set_aside_rows(tables: Sequence[Matched], ledger: ImportLog) -> None:
     """Take out of its table each row of which nothing was kept."""
+    if not tables:
+        return
     rows = " UNION ALL ".join(f"SELECT id FROM {matched.table.relation}" for matched in tables)
     ledger.execute(f"""
         -- With a bit for each row, the join fits in memory.
@@ -116,6 +156,8 @@ def _set_aside_rows(tables: Sequence[Matched], ledger: ImportLog) -> None:
     """)
     for matched in tables:
         ledger.set_aside_rows(matched.table.relation, "FROM unkept", matched.first("patient_id", "code"))
+    # With its id, a row that comes in every extract would take room in every version.
+    ledger.execute("UPDATE set_aside SET value = '' WHERE reason = ?", carrying.CAME_BEFORE)
     timeline.note_dropped(ledger)
 
 

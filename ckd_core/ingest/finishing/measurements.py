@@ -9,7 +9,7 @@ import pyarrow as pa
 from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, acr_from_dipstick, acr_from_pcr, egfr_from_creatinine
 from ckd_core.clinical.units import UNITS
 from ckd_core.ingest.cells import counted, is_missing
-from ckd_core.ingest.finishing.staging import list_values, located
+from ckd_core.ingest.finishing.staging import CARRIED, list_values, located
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values.categories import blood_grade, read_dipstick
 from ckd_core.ingest.values.units import ask_unit, note_disagreement, unit_by_median, usual_unit
@@ -44,11 +44,14 @@ class _Assay:
     median: float | None
 
 
-def settle_labs(ledger: ImportLog) -> None:
-    """Make `assays`, which converts each recognised lab (`factor` is null if it cannot), and `grades` for dipsticks."""
+def settle_labs(ledger: ImportLog) -> dict[str, str]:
+    """Make `assays`, which converts each recognised lab (`factor` is null if it cannot), and `grades` for dipsticks.
+
+    Returns how each was read, from every extract's results.
+    """
     rows = ledger.execute(
         "SELECT coalesce(system, ''), coalesce(code, ''), coalesce(name, ''), coalesce(unit, ''), count(value), "
-        "median(value) FILTER (unit IS NULL) FROM staged_events WHERE kind = 'lab' GROUP BY ALL ORDER BY ALL"
+        "median(value) FILTER (unit IS NULL) FROM every_event WHERE kind = 'lab' GROUP BY ALL ORDER BY ALL"
     )
     assays = [
         _Assay((stated, code, name, unit), measure, usual_unit(measure, unit, name), results, median)
@@ -67,6 +70,8 @@ def settle_labs(ledger: ImportLog) -> None:
         conversions.append((*assay.key, assay.measure, variant, unit, *scale, *LABS[assay.measure].plausible))
     ledger.tabulate("assays", conversions, **_ASSAYS)
     _grade_dipsticks(ledger)
+    readings = {f"assay {row[:4]}": str(row[6]) for row in conversions}
+    return readings | {f"grade {row[:2]}": str(row[2]) for row in ledger.execute("FROM grades")}
 
 
 def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: ImportLog) -> str | None:
@@ -91,7 +96,7 @@ def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: ImportLog) -> s
 
 def _grade_dipsticks(ledger: ImportLog) -> None:
     results = (
-        "SELECT id, coalesce(typed, value::TEXT) AS result FROM staged_events SEMI JOIN assays "
+        "SELECT id, coalesce(typed, value::TEXT) AS result FROM every_event SEMI JOIN assays "
         "ON measure = '{}' AND written = coalesce(code, '') AND named = coalesce(name, '') WHERE kind = 'lab'"
     )
     ledger.execute(f"CREATE TABLE dipsticks AS FROM {located(results.format('dipstick'))}")
@@ -115,10 +120,20 @@ def write_measurements(dataset: Dataset, ledger: ImportLog) -> dict[str, int]:
         SELECT person, date, measure, if(measure = 'acr_mg_g', greatest(value, {ACR_FLOOR_MG_G}), value) AS value,
             bound::TINYINT AS bound, source, given_unit, inpatient, coalesce(abnormal, CASE bound
                 WHEN 1 THEN value >= high WHEN -1 THEN value <= low ELSE value NOT BETWEEN low AND high END) AS abnormal
-        FROM daily JOIN normals USING (measure) ORDER BY person, date, measure, inpatient
+        FROM daily JOIN normals USING (measure) UNION ALL BY NAME FROM spliced_measurements
+        ORDER BY person, date, measure, inpatient
     """).write_parquet(str(dataset.measurements_path))
+    counts = ledger.execute(
+        "SELECT measure, source, count(*) FROM read_parquet(?) GROUP BY ALL ORDER BY ALL",
+        str(dataset.measurements_path),
+    )
+    measures: Counter[str] = Counter()
+    for measure, source, count in counts:
+        measures[measure] += count
+        if source in _DERIVED:
+            ledger.note(f"{_DERIVED[source]} for {counted(count, 'day')} on which it was not measured.")
     _note_conversions(ledger)
-    return dict(ledger.execute("SELECT measure, count(*) FROM daily GROUP BY 1 ORDER BY 1"))
+    return dict(measures)
 
 
 def _keep_one_a_day(ledger: ImportLog) -> None:
@@ -160,7 +175,7 @@ def _convert(ledger: ImportLog) -> None:
     ledger.tabulate("unreadable", [row for row in words if not is_missing(row[0])], typed=pa.string())
     unusable = (
         f"NOT {_GRADED} AND (standard IS NULL OR standard NOT BETWEEN lowest AND highest) "
-        "AND (value NOT NULL OR typed IN (FROM unreadable))"
+        f"AND (value NOT NULL OR typed IN (FROM unreadable)) AND NOT {CARRIED}"
     )
     for (measure,) in ledger.execute(f"SELECT DISTINCT measure FROM results WHERE {unusable} ORDER BY 1"):
         lab = LABS[measure]
@@ -214,23 +229,25 @@ def _compute(equation: Callable[..., FloatArray], inputs_sql: str, ledger: Impor
 
 
 def _add_computed(measure: str, source: str, ledger: ImportLog) -> None:
-    ((count,),) = ledger.execute(
+    ledger.execute(
         "INSERT INTO daily BY NAME SELECT *, $1 AS measure, $2 AS source FROM computed "
         "ANTI JOIN (SELECT person, date FROM daily WHERE measure = $1) USING (person, date)",
         measure,
         source,
     )
-    if count:
-        ledger.note(f"{_DERIVED[source]} for {counted(count, 'day')} on which it was not measured.")
 
 
 def _note_conversions(ledger: ImportLog) -> None:
+    """Of this extract's own results."""
     for measure, unit, count in ledger.execute(
-        "SELECT measure, given_unit, count(value) FROM results WHERE factor <> 1 GROUP BY ALL ORDER BY ALL"
+        f"SELECT measure, given_unit, count(value) FROM results WHERE factor <> 1 AND NOT {CARRIED} "
+        "GROUP BY ALL ORDER BY ALL"
     ):
         ledger.note(f"{LABS[measure].label}: converted {counted(count, 'result')} from {unit} to {LABS[measure].unit}.")
-    ((known, bounds),) = ledger.execute("SELECT count(*), count(*) FILTER (bound <> 0) FROM results")
-    ((labs,),) = ledger.execute("SELECT sum(events) FROM terms WHERE kind = 'lab'")
+    ((known, bounds),) = ledger.execute(
+        f"SELECT count(*), count(*) FILTER (bound <> 0) FROM results WHERE NOT {CARRIED}"
+    )
+    ((labs,),) = ledger.execute(f"SELECT count(*) FROM kept WHERE kind = 'lab' AND NOT {CARRIED}")
     if labs:
         ledger.note(f"Of {counted(labs, 'lab result')}, {known:,} are of recognised tests.")
     if bounds:

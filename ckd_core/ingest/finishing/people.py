@@ -4,14 +4,17 @@ import pyarrow as pa
 
 from ckd_core.ingest.cells import counted, is_missing, plain
 from ckd_core.ingest.columns.headers import looks_like_future
-from ckd_core.ingest.finishing.staging import Staging, drop_repeats, list_values, located
-from ckd_core.ingest.ledger import Column
+from ckd_core.ingest.finishing.staging import CARRIED, Staging, drop_repeats, list_values, located
+from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog
+from ckd_core.ingest.proposal import ROLE
+from ckd_core.ingest.roles import IGNORE
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.categories import yes_or_no
 from ckd_core.records.baseline import EXTRA_PREFIX
 from ckd_core.records.dataset import Dataset, ExtraColumn
 from ckd_core.records.events import PATIENTS
 
+_LINE = (1 << LINE_BITS) - 1
 _FIELDS = PATIENTS.names[2:]
 _UNCHANGING = {"birth_date": "birth_date", "male": "sex"}
 
@@ -24,6 +27,8 @@ def read_extras(staging: Staging) -> Extras:
     ledger.execute(f"CREATE VIEW patient_rows AS FROM {located('FROM staged_patients')}")
     extras: Extras = {}
     for header, field in staging.extra_fields.items():
+        if ledger.kept.get(header, {}).get(ROLE) == IGNORE:
+            continue
         rows = ledger.execute(f"SELECT {field}, count(*) FROM staged_patients WHERE {field} NOT NULL GROUP BY 1")
         if missing := [text for text, _ in rows if is_missing(text)]:
             ledger.execute(f"UPDATE staged_patients SET {field} = NULL WHERE {field} IN ?", missing)
@@ -39,20 +44,22 @@ def read_extras(staging: Staging) -> Extras:
 
 
 def merge_patients(staging: Staging) -> int:
-    """Make `people`, and count them. Each field has its latest value, as a later extract knows of a death."""
+    """Make `people`, and count them. Each field has its freshest value, and a blank erases nothing."""
     ledger = staging.ledger
     fields = [*_FIELDS, *staging.extra_fields.values()]
     staging.drop("staged_patients WHERE patient IS NULL", "'Has no patient id'")
     ledger.execute("DELETE FROM staged_patients WHERE patient IS NULL")
-    latest = [
-        f"if(min({field}) = max({field}), min({field}), NULL)" if field in _UNCHANGING else f"arg_max({field}, id)"
-        for field in fields
-    ]
-    ledger.execute(
-        "CREATE TABLE people AS SELECT (row_number() OVER (ORDER BY patient) - 1)::INTEGER AS person, patient, "
-        f"{', '.join(f'{sql} AS {field}' for sql, field in zip(latest, fields, strict=True))}, min(id) AS id "
-        "FROM staged_patients GROUP BY patient"
-    )
+    freshest = [_agreed(field) if field in _UNCHANGING else f"arg_max({field}, place)" for field in fields]
+    ledger.execute(f"""
+        CREATE VIEW patient_words AS
+        SELECT staged_patients.*, batch_freshness, (freshness::BIGINT << {LINE_BITS}) + (id & {_LINE}) AS place
+        FROM staged_patients JOIN files ON source = coalesce(fresh, id >> {LINE_BITS});
+
+        CREATE TABLE people AS SELECT (row_number() OVER (ORDER BY patient) - 1)::INTEGER AS person, patient,
+            {", ".join(f"{sql} AS {field}" for sql, field in zip(freshest, fields, strict=True))}, min(id) AS id,
+            max(batch_freshness) FILTER (alive) > max(batch_freshness) FILTER (death_date NOT NULL) AS said_to_live
+        FROM patient_words GROUP BY patient
+    """)
     for field, column in _UNCHANGING.items():
         shown = "if(staged.male = 1, 'male', 'female')" if field == "male" else f"staged.{field}::TEXT"
         list_values(
@@ -62,23 +69,43 @@ def merge_patients(staging: Staging) -> int:
             column,
             ledger,
         )
+    ledger.execute(
+        f"CREATE TABLE patient_firsts AS SELECT id, min(id) OVER (PARTITION BY patient, {', '.join(fields)}) "
+        f"AS original FROM staged_patients WHERE NOT {CARRIED}"
+    )
+    drop_repeats("FROM patient_firsts WHERE id > original", ledger)
+    return int(ledger.execute("SELECT count(*) FROM people")[0][0])
+
+
+def _agreed(field: str) -> str:
+    """What the freshest batch to give one says, unless its own rows disagree."""
+    most, least = (f"arg_max({field}, (batch_freshness, {way}hash({field}) >> 1))" for way in ("", "~"))
+    return f"if({most} = {least}, {most}, NULL)"
+
+
+def settle_lives(ledger: ImportLog) -> None:
+    """A blank alone may be a column that was lost, so it takes a later result or visit too to undo a death."""
+    ((living,),) = ledger.execute("""
+        UPDATE people SET death_date = NULL WHERE said_to_live AND patient IN (
+            SELECT patient FROM staged_events JOIN (FROM people WHERE said_to_live) USING (patient)
+            WHERE kind IN ('lab', 'encounter') AND superseded IS NULL AND date > death_date + 1
+        )""")
+    if living:
+        ledger.note(
+            f"Counted as alive: {counted(living, 'patient')} whose date of death a newer extract leaves blank, "
+            "and who had a result or visit after it."
+        )
     list_values(
         "SELECT id, birth_date::TEXT AS shown, 'After the date of death' AS reason, true AS implausible "
         "FROM people WHERE birth_date > death_date",
         "birth_date",
         ledger,
     )
-    ledger.execute(
-        "UPDATE people SET birth_date = NULL WHERE birth_date > death_date; "
-        f"CREATE TABLE patient_firsts AS SELECT id, min(id) OVER (PARTITION BY patient, {', '.join(fields)}) "
-        "AS original FROM staged_patients"
-    )
-    drop_repeats("FROM patient_firsts WHERE id > original", ledger)
+    ledger.execute("UPDATE people SET birth_date = NULL WHERE birth_date > death_date")
     ((patients, born, sexed),) = ledger.execute("SELECT count(*), count(birth_date), count(male) FROM people")
     for known, what in ((born, "date of birth, and so no age"), (sexed, "sex")):
         if known < patients:
             ledger.note(f"The records give {counted(patients - known, 'patient')} no {what}.")
-    return int(patients)
 
 
 def write_patients(dataset: Dataset, staging: Staging, extras: Extras) -> tuple[ExtraColumn, ...]:

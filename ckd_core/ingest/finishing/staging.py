@@ -5,7 +5,7 @@ it is kept.
 
 | Table | Notes |
 |---|---|
-| `staged_patients` | A patient may have several rows; later ones bring news |
+| `staged_patients` | A patient may have several rows; fresher ones bring news |
 | `staged_events` | `system` is the one that the file states, if any; `code` is as written |
 | `staged_drugs` | The user's table of ingredients |
 | `staged_sources` | A row's identity in its own system. In a later extract, one that `replaces` displaces the earlier |
@@ -21,17 +21,31 @@ from collections.abc import Mapping, Sequence
 import pyarrow as pa
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.extracts import chain_of
 from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog
 from ckd_core.records.events import Kind, Setting
 
+CARRIED = f"id < {1 << LINE_BITS}"
+"""SQL for a row of an earlier extract."""
+HISTORY_COLUMNS = {
+    "entry": "BIGINT",
+    "loaded": "INTEGER",
+    "was_loaded": "INTEGER",
+    "fresh": "INTEGER",
+    "superseded": "TEXT",
+}
+"""What other extracts do to a row. If it has come more than once, `loaded` is the last file that held it, `was_loaded`
+the last before this extract, and `fresh` the freshest."""
+
+_HISTORY = ", ".join(map(" ".join, HISTORY_COLUMNS.items()))
 _TABLES = {
     "staged_patients": "patient TEXT, birth_date DATE, male DOUBLE, death_date DATE, name TEXT, race TEXT, "
-    "provider TEXT, clinic TEXT, region TEXT",
+    f"provider TEXT, clinic TEXT, region TEXT, alive BOOLEAN, {_HISTORY}",
     "staged_events": "kind kind, patient TEXT, date DATE, end_date DATE, system TEXT, code TEXT, name TEXT, "
     "value DOUBLE, bound TINYINT, typed TEXT, unit TEXT, abnormal BOOLEAN, setting setting, encounter_id TEXT, "
     "rank FLOAT, slot INTEGER, cost DOUBLE, status course_status, stop_date DATE, listed BOOLEAN, "
-    "sample TEXT",
+    f"sample TEXT, own_id TEXT, replaces BOOLEAN, {_HISTORY}",
     "staged_drugs": "system TEXT, code TEXT, ingredient TEXT, atc TEXT",
     "staged_sources": "source TEXT, replaces BOOLEAN",
     "dropped": "reason TEXT, is_repeat BOOLEAN DEFAULT false",
@@ -60,7 +74,10 @@ class Staging:
             ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
         for name, columns in _TABLES.items():
             ledger.execute(f"CREATE TABLE {name} (id BIGINT, {columns})")
-        ledger.tabulate("files", enumerate(ledger.rows_read, start=1), source=pa.int64(), file=pa.string())
+        self.chain = chain_of(ledger.earlier)
+        """The extracts that this one adds to."""
+        for header in self.chain[-1].stored.extra_fields if self.chain else ():
+            self.extra_field(header)
 
     def extra_field(self, header: str) -> str:
         if header not in self.extra_fields:
@@ -72,6 +89,9 @@ class Staging:
         return int(self.ledger.execute(f"SELECT count(*) FROM staged_events WHERE kind = '{kind}'")[0][0])
 
     def add_patients(self, source: str, **fields: str) -> None:
+        """A row is `alive` if it has a place for a death, and none in it."""
+        if not (died := fields.get("death_date", "NULL")).startswith("NULL"):
+            fields["alive"] = f"({died}) IS NULL"
         self._add("staged_patients", source, fields)
 
     def add_drugs(self, source: str, **fields: str) -> None:
@@ -132,13 +152,13 @@ def located(sql: str) -> str:
 
 
 def list_values(sql: str, column: str, ledger: ImportLog) -> int:
-    """List values that are left out of rows that stay, and count them.
+    """List values that are left out of this extract's rows that stay, and count them.
 
     `sql` selects `id`, `shown`, `reason` and, if any value may be so, `implausible`.
     """
     ((count,),) = ledger.execute(
         f'INSERT INTO set_aside BY NAME SELECT * EXCLUDE (id, shown), shown AS value, ? AS "column" '
-        f"FROM {located(sql)}",
+        f"FROM {located(sql)} WHERE NOT {CARRIED}",
         column,
     )
     return int(count)

@@ -85,26 +85,54 @@ class Term(NamedTuple):
     atc: str = ""
 
 
-def settle_terms(ledger: ImportLog) -> list[Term]:
-    """Make `spellings`, which gives each `SPELLING` the place of its term in the result, as `settled`."""
-    spellings = ledger.connection.sql(f"SELECT DISTINCT {SPELLING} FROM placed WHERE reason IS NULL").to_arrow_table()
-    rows = list(zip(*spellings.to_pydict().values(), strict=True))
-    drugs = read_drug_table(ledger)
-    ndcs = {drug_code(stated or None, code)[1] for kind, stated, code, *_ in rows if kind == Kind.MEDICATION} | {*drugs}
-    # Outside the US, ICD-10 came long before 2015: where the other codes are all of one version, the date is no guide.
+_PARTS = ", ".join(Term._fields)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What the whole dataset says of how to read any one code."""
+
+    drugs: dict[str, Drug]
+    ndcs: set[str]
+    only_icd10: bool
+    """Outside the US, ICD-10 came long before 2015: where the other codes are all of it, the date is no guide."""
+    readings: dict[str, str]
+
+    def term(self, kind: str, stated: str, code: str, name: str, modern: bool | None) -> Term:
+        if kind == Kind.MEDICATION:
+            return _drug_term(stated or None, code, name, self.drugs, self.ndcs)
+        day = ICD10_START - timedelta(0 if modern or self.only_icd10 else 1)
+        return Term(kind, *_system_and_code(kind, stated, code, day), name)
+
+
+def read_vocabulary(ledger: ImportLog) -> Vocabulary:
+    rows = ledger.execute(
+        "SELECT DISTINCT kind::TEXT, system, code FROM every_event "
+        "WHERE kind IN ('diagnosis', 'medication') AND code NOT NULL"
+    )
+    drugs, prescribed = read_drug_table(ledger), [row[1:] for row in rows if row[0] == Kind.MEDICATION]
+    ndcs = {drug_code(stated, code)[1] for stated, code in prescribed} | {*drugs}
     versions = {
-        icd_system(normalise(code)) for kind, _, code, *_ in rows if kind == Kind.DIAGNOSIS and code[:1] not in "EV"
+        icd_system(normalise(code)) for kind, _, code in rows if kind == Kind.DIAGNOSIS and code[:1] not in "EV"
     }
     only_icd10 = versions - {System.UNKNOWN} == {System.ICD10}
-    terms = []
-    for kind, stated, code, name, modern in rows:
-        if kind == Kind.MEDICATION:
-            terms.append(_drug_term(stated or None, code, name, drugs, ndcs))
-        else:
-            day = ICD10_START - timedelta(0 if modern or only_icd10 else 1)
-            terms.append(Term(kind, *_system_and_code(kind, stated, code, day), name))
-    places = {term: place for place, term in enumerate(sorted(set(terms)))}
+    readings = {f"drug {row}": " ".join(_drug_term(*row, "", drugs, ndcs)) for row in prescribed}
+    if any(kind == Kind.DIAGNOSIS for kind, *_ in rows):
+        readings["only ICD-10"] = str(only_icd10)
+    return Vocabulary(drugs, ndcs, only_icd10, readings)
+
+
+def settle_terms(vocabulary: Vocabulary, ledger: ImportLog) -> list[Term]:
+    """Make `spellings`, which gives each `SPELLING` the place of its term in the result, as `settled`.
+
+    `resettled` does so for each of `finished_terms`.
+    """
+    spellings = ledger.connection.sql(f"SELECT DISTINCT {SPELLING} FROM placed WHERE reason IS NULL").to_arrow_table()
+    terms = [vocabulary.term(*row) for row in zip(*spellings.to_pydict().values(), strict=True)]
+    earlier = {row[0]: Term(*row[1:]) for row in ledger.execute(f"SELECT term, {_PARTS} FROM finished_terms")}
+    places = {term: place for place, term in enumerate(sorted({*terms, *earlier.values()}))}
     ledger.create("spellings", spellings.append_column("settled", pa.array([places[t] for t in terms], pa.int32())))
+    ledger.tabulate("resettled", [(at, places[t]) for at, t in earlier.items()], term=pa.int32(), settled=pa.int32())
     return list(places)
 
 

@@ -1,10 +1,8 @@
 """Staged events, placed in their patients' lives: dated, given a setting, checked, and rid of repeats."""
 
-from datetime import date
-
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.courses import CourseStatus
-from ckd_core.ingest.finishing.staging import drop_repeats, located
+from ckd_core.ingest.finishing.staging import drop_repeats
 from ckd_core.ingest.finishing.terms import SPELLING
 from ckd_core.ingest.ledger import LINE_BITS, REASON_COUNTS, ImportLog
 from ckd_core.records.dataset import Dataset
@@ -22,7 +20,7 @@ def place_events(ledger: ImportLog) -> None:
     ledger.execute(f"""
         CREATE TABLE visits AS
         SELECT patient, encounter_id, date AS began, coalesce(end_date, date) AS ended, setting, id
-        FROM staged_events WHERE kind = 'encounter' AND coalesce(end_date, date) >= date;
+        FROM staged_events WHERE kind = 'encounter' AND coalesce(end_date, date) >= date AND superseded IS NULL;
 
         CREATE TABLE named_visits AS
         SELECT patient, encounter_id, min(began) AS began, max(ended) AS ended, min(setting) AS visit_setting,
@@ -42,15 +40,16 @@ def place_events(ledger: ImportLog) -> None:
 
         CREATE TABLE placed AS
         WITH dated AS (
-            SELECT staged_events.*, visit_setting, CASE
+            SELECT staged_events.*, visit_setting, freshness, day AS last_day, CASE
                 WHEN date IS NULL AND single AND kind <> 'encounter' THEN ended
                 WHEN date IS NULL AND listed IS NULL THEN stop_date
                 WHEN {_CODED} AND single AND visit_setting IN ('inpatient', 'emergency') THEN greatest(date, ended)
                 ELSE date END AS known, if(single, began, NULL) AS began
-            FROM staged_events LEFT JOIN named_visits USING (patient, encounter_id)
+            FROM staged_events JOIN files ON source = coalesce(fresh, id >> {LINE_BITS})
+            LEFT JOIN named_visits USING (patient, encounter_id)
         )
         SELECT id, person, kind, value, coalesce(bound, 0) AS bound, typed, unit, abnormal, encounter_id, rank, slot,
-            cost, if(kind = 'encounter', rank, NULL) AS part, stop_date, listed,
+            cost, if(kind = 'encounter', rank, NULL) AS part, stop_date, listed, freshness, last_day,
             if(coalesce(dated.date::TEXT, encounter_id, listed::TEXT) IS NULL AND stop_date NOT NULL,
                 '{CourseStatus.NOT_TAKEN}'::course_status, status) AS status,
             CASE WHEN {_CODED} THEN least(known, death_date)
@@ -64,6 +63,7 @@ def place_events(ledger: ImportLog) -> None:
             if(kind = 'encounter', upper(coalesce(setting::TEXT, 'other')), coalesce(code, '')) AS written,
             kind = 'diagnosis' AND known >= DATE '{ICD10_START}' AS modern,
             CASE
+                WHEN superseded NOT NULL THEN superseded
                 WHEN patient IS NULL THEN 'Has no patient id'
                 WHEN person IS NULL THEN 'No patient has this id'
                 WHEN known IS NULL AND listed IS NULL THEN 'Has no date'
@@ -91,44 +91,44 @@ def keep_events(ledger: ImportLog) -> None:
         SELECT placed.rowid AS entry, placed.*, settled FROM placed JOIN spellings USING ({SPELLING})
         WHERE reason IS NULL;
 
-        -- A later file may say that a prescription has since been stopped, or resumed.
+        -- A fresher file may say that a prescription has since been stopped, or resumed.
         CREATE TABLE restated AS
-        WITH prescribed AS (SELECT *, id >> {LINE_BITS} AS file FROM spelt WHERE kind = 'medication'), newest AS (
-            SELECT person, settled, date, max(file) AS last_file,
-                arg_max({{'status': status, 'stop_date': stop_date}}, id) AS last_word
+        WITH prescribed AS (FROM spelt WHERE kind = 'medication'), newest AS (
+            SELECT person, settled, date, max(freshness) AS last_file,
+                arg_max({{'status': status, 'stop_date': stop_date}}, (freshness, id)) AS last_word
             FROM prescribed WHERE status NOT NULL OR stop_date NOT NULL GROUP BY ALL
         )
-        SELECT entry, id FROM prescribed JOIN newest USING (person, settled, date)
-        WHERE file < last_file AND {{'status': status, 'stop_date': stop_date}} IS DISTINCT FROM last_word;
+        SELECT entry, id, 'prescription' AS what FROM prescribed JOIN newest USING (person, settled, date)
+        WHERE freshness < last_file AND {{'status': status, 'stop_date': stop_date}} IS DISTINCT FROM last_word;
 
-        INSERT INTO dropped (id, reason)
-        SELECT id, 'A later file has another version of this prescription' FROM restated;
+        -- Or it may correct a claim's cost or end.
+        INSERT INTO restated
+        WITH claims AS (FROM spelt WHERE kind = 'encounter' AND encounter_id NOT NULL), resent AS (
+            SELECT person, encounter_id FROM claims GROUP BY ALL HAVING min(freshness) < max(freshness)
+        )
+        SELECT entry, id, 'encounter' FROM claims SEMI JOIN resent USING (person, encounter_id)
+        QUALIFY max(freshness) OVER (PARTITION BY {_SAME_EVENT})
+            < max(freshness) OVER (PARTITION BY person, encounter_id, date, part);
+
+        INSERT INTO dropped (id, reason) SELECT id, 'A later file has another version of this ' || what FROM restated;
         CREATE VIEW sound AS FROM spelt ANTI JOIN restated USING (entry);
 
         -- Hashes find the few events that need comparing in full.
         CREATE TABLE repeats AS
-        SELECT entry, id, min(id) OVER same AS original FROM sound
+        SELECT entry, id, min(id) OVER same AS original, max(last_day) OVER (PARTITION BY {_SAME_EVENT}) AS last_day
+        FROM sound
         WHERE hash({_SAME_EVENT}) IN (SELECT hash({_SAME_EVENT}) FROM sound GROUP BY 1 HAVING count(*) > 1)
         WINDOW same AS (PARTITION BY {_SAME_EVENT} ORDER BY id, slot, entry) QUALIFY row_number() OVER same > 1;
 
-        -- A later extract may correct a claim's cost or end.
-        CREATE TABLE corrected AS
-        SELECT entry, id FROM sound ANTI JOIN repeats USING (entry) WHERE kind = 'encounter' AND encounter_id NOT NULL
-        QUALIFY id >> {LINE_BITS} < max(id >> {LINE_BITS}) OVER (PARTITION BY person, encounter_id, date, part);
-
-        INSERT INTO dropped (id, reason)
-        SELECT id, 'A later file has another version of this encounter' FROM corrected;
-        CREATE VIEW kept AS FROM sound ANTI JOIN (SELECT entry FROM repeats UNION ALL SELECT entry FROM corrected)
-        USING (entry)
+        UPDATE placed SET last_day = again.last_day FROM repeats AS again
+        WHERE kind = 'medication' AND placed.id = original AND placed.last_day < again.last_day;
+        CREATE VIEW kept AS FROM sound ANTI JOIN repeats USING (entry)
     """)
     drop_repeats("FROM repeats WHERE id > original", ledger)
 
 
 def merge_spans(ledger: ImportLog) -> None:
-    """Make the view `merged`: `kept`, with each code's position, and one event for each encounter and enrolment.
-
-    A drug that this extract lists has no date yet.
-    """
+    """Make the view `merged`: `kept`, with each code's position, and one event for each encounter and enrolment."""
     ledger.execute(f"""
         CREATE TABLE spans AS
         WITH enrolled AS (
@@ -156,25 +156,25 @@ def merge_spans(ledger: ImportLog) -> None:
             PARTITION BY person, kind, encounter_id, date ORDER BY rank, id, slot
         ) AS position FROM kept WHERE {_CODED}
         UNION ALL BY NAME
-        SELECT id, person, settled, date, setting, encounter_id, cost, value, unit, abnormal, entry, listed
+        SELECT id, person, settled, coalesce(date, last_day) AS date, setting, encounter_id, cost, value, unit,
+            abnormal, entry, listed
         FROM kept
         WHERE kind IN ('medication', 'lab', 'summary') AND status IS DISTINCT FROM '{CourseStatus.NOT_TAKEN}'
     """)
 
 
-def find_last_days(last_date: date | None, ledger: ImportLog) -> None:
-    """Make `last_days_known`: the extract's last day or, if it has none, each person's last contact."""
-    if last_date:
-        ledger.execute("CREATE TABLE last_days_known AS SELECT person, ?::DATE AS last_day FROM people", last_date)
-        return
+def use_own_calendars(ledger: ImportLog) -> None:
+    """With no day of the extract, each person's last contact is the `last_day` of their prescriptions."""
     ledger.execute("""
-        CREATE TABLE last_days_known AS
-        SELECT person, coalesce(max(greatest(date, end_date)), max(max(date)) OVER ()) AS last_day
-        FROM kept GROUP BY person
+        UPDATE placed SET last_day = own.last_day FROM (
+            SELECT person, coalesce(max(greatest(date, end_date)), max(max(date)) OVER ()) AS last_day
+            FROM kept GROUP BY person
+        ) AS own WHERE own.person = placed.person AND kind = 'medication'
     """)
 
 
 def write_events(dataset: Dataset, ledger: ImportLog) -> None:
+    """Those of `merged`, and of `spliced_events`."""
     # Texts that are few sort and store much faster as enums, and are read back as text.
     labels = ("kind", "system", "code", "name")
     for label in labels:
@@ -183,14 +183,18 @@ def write_events(dataset: Dataset, ledger: ImportLog) -> None:
     ledger.execute(
         f"CREATE TABLE labels AS SELECT settled, term, {typed} FROM terms; "
         "UPDATE labels SET name = NULL WHERE name::TEXT = ''; "
-        "CREATE TYPE file AS ENUM (SELECT file FROM files); ALTER TABLE files ALTER file TYPE file"
+        "CREATE TYPE file AS ENUM (SELECT DISTINCT label FROM files); ALTER TABLE files ALTER label TYPE file"
     )
     ledger.connection.sql(f"""
-        SELECT person, patient AS patient_id, coalesce(date, last_day) AS date, end_date, kind, term, system, code,
-            name, value, unit, abnormal, setting, encounter_id, position::INTEGER AS position, cost,
-            file AS source_file, line AS source_row, stop_date, standing
-        FROM {located("FROM merged")} JOIN lives USING (person) JOIN labels USING (settled)
-        JOIN last_days_known USING (person) LEFT JOIN courses_ended USING (entry)
+        SELECT person, patient AS patient_id, date, end_date, kind, term, system, code, name, value, unit, abnormal,
+            setting, encounter_id, position::INTEGER AS position, cost, source_file, source_row, stop_date, standing,
+            listed
+        FROM (
+            SELECT merged.* EXCLUDE (entry), stop_date, standing, label AS source_file,
+                id & {(1 << LINE_BITS) - 1} AS source_row
+            FROM merged JOIN files ON source = id >> {LINE_BITS} LEFT JOIN courses_ended USING (entry)
+            UNION ALL BY NAME SELECT * REPLACE (source_file::file AS source_file) FROM spliced_events
+        ) JOIN lives USING (person) JOIN labels USING (settled)
         ORDER BY kind, person, date, position, id, term
     """).write_parquet(str(dataset.events_path))
 

@@ -4,16 +4,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
+from pydantic import TypeAdapter
+
 from ckd_core.access.actors import Actor
-from ckd_core.access.datasets import versions
+from ckd_core.access.datasets import lineage, previous_version, versions
 from ckd_core.errors import Refused
-from ckd_core.evaluation.drift import Checks, Shift, lab_shifts, profile, shifts
+from ckd_core.evaluation.drift import Checks, Profile, Shift, lab_shifts, profile, shifts
 from ckd_core.evaluation.performance import Matured, matured
-from ckd_core.records.dataset import Dataset
 from ckd_core.scoring.cohorts import past_cohort_of
 from ckd_core.scoring.in_service import service_statuses
 from ckd_core.scoring.sources import QUARTER
 from ckd_core.scoring.view import Scoring, View, open_view
+from ckd_core.workspace import settings
 from ckd_core.workspace.cache import cached
 from ckd_core.workspace.models import read_profile
 from ckd_core.workspace.shelf import Artefact
@@ -42,11 +44,56 @@ def monitor_service(actor: Actor, dataset: Artefact) -> list[Monitored]:
     return found
 
 
+@dataclass(frozen=True)
+class _Outset:
+    """What later extracts are set against, and where today's patients differed from it before any came."""
+
+    reference: Profile
+    known: tuple[tuple[str, str], ...]
+
+
+_OUTSET = TypeAdapter(_Outset)
+
+
 def monitor(view: View) -> Checks:
-    every = [each for each in versions(view.actor, view.dataset.name) if each.version <= view.dataset.version]
-    made = view.model.recalibration or view.model.run
-    start = next((each for each in every if made and each.id == made.dataset_id), None if made else every[0])
-    return _checks(view.scoring, _on(view, start), _on(view, every[-2] if len(every) > 1 else None))
+    return _checks(view.scoring, _outset(view), _on(view, previous_version(view.actor, view.dataset)))
+
+
+def _outset(view: View) -> _Outset:
+    """From the version that the model was fitted to or, for an equation, the first.
+
+    It is kept, so that an old version's tables need not be made again for every update.
+    """
+    model, every = view.model, versions(view.actor, view.dataset.name)
+    if made := model.recalibration or model.run:
+        start = next((each for each in every[: view.dataset.version] if each.id == made.dataset_id), None)
+    else:
+        start = lineage(view.actor, view.dataset)[0]
+    if start is None or start == view.dataset:
+        return _measured_outset(view.scoring, view.scoring if start else None)
+    database, key = view.actor.workspace.database, f"outset:{made.id if made else ''} {model.candidate}:{start.id}"
+    if kept := settings.recall(database, key):
+        return _OUTSET.validate_json(kept)
+    outset = _measured_outset(view.scoring, then := _on(view, start))
+    if then and view.source.may_store:
+        with database.writing():
+            start.require_stored()
+            settings.remember(database, key, _OUTSET.dump_json(outset).decode())
+    return outset
+
+
+@cached
+def _measured_outset(scoring: Scoring, start: Scoring | None) -> _Outset:
+    at_the_start = start and start.today.predictions()
+    reference = _fitted_to(scoring) or (profile(at_the_start) if at_the_start else ())
+    differences = shifts(reference, at_the_start) if at_the_start else ()
+    return _Outset(reference, tuple((each.subject, each.measure) for each in differences))
+
+
+def _fitted_to(scoring: Scoring) -> Profile | None:
+    model = scoring.model
+    folder = model.recalibration.folder if model.recalibration else model.run and model.run.folder / model.candidate
+    return read_profile(folder) if folder else None
 
 
 def _on(view: View, dataset: Artefact | None) -> Scoring | None:
@@ -56,18 +103,11 @@ def _on(view: View, dataset: Artefact | None) -> Scoring | None:
 
 
 @cached
-def _checks(scoring: Scoring, start: Scoring | None, previous: Scoring | None) -> Checks:
-    """`start` is the version that the model was fitted to or, for an equation, the first."""
-    model = scoring.model
-    folder = model.recalibration.folder if model.recalibration else model.run and model.run.folder / model.candidate
-    stored = read_profile(folder) if folder else None
-    at_the_start, now = start and start.today.predictions(), scoring.today.predictions()
-    reference = stored or (profile(at_the_start) if at_the_start else ())
-    # Today's patients differed from the past cohort from the outset, which is no news about this extract.
-    known = {(each.subject, each.measure) for each in shifts(reference, at_the_start)} if at_the_start else set()
-    drifted = shifts(reference, now)
+def _checks(scoring: Scoring, outset: _Outset, previous: Scoring | None) -> Checks:
+    now, known = scoring.today.predictions(), outset.known
+    drifted = shifts(outset.reference, now)
     return Checks(
-        reference="the patients that it was fitted to" if stored else "the first extract",
+        reference="the patients that it was fitted to" if _fitted_to(scoring) else "the first extract",
         drifted=tuple(each for each in drifted if (each.subject, each.measure) not in known),
         from_the_outset=tuple(each for each in drifted if (each.subject, each.measure) in known),
         since_previous=tuple(shifts(profile(previous.today.predictions()), now)) if previous else (),
@@ -81,7 +121,7 @@ def _recent_results(scoring: Scoring, previous: Scoring | None) -> tuple[Shift, 
     if (through := scoring.source.complete_day) is None:
         return ()
     since = (previous.source.complete_day if previous else None) or through - QUARTER
-    dataset = Dataset(scoring.dataset.folder)
+    dataset = scoring.source.files
     found = [each for day in sorted({since, through - _LAST_MONTH}) for each in lab_shifts(dataset, day, through)]
     return tuple({(each.subject, each.measure): each for each in found}.values())
 

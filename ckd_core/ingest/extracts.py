@@ -1,0 +1,126 @@
+"""The extracts that make up a version of dated records.
+
+Each version's `staged/` holds the rows that its own extract was the first to bring, as they were read, and names the
+version that it builds on. Nothing in it is ever judged or changed, so any version can be finished again from them.
+
+| File | Holds |
+|---|---|
+| `extract.json` | A `StoredExtract` |
+| `events`, `people` | The staged rows, each with an `entry` that no other row of the dataset has |
+| `repeated` | For each row that has come more than once so far: the last file, and the freshest, that held it |
+| `withdrawn` | The identities of records that this extract withdraws, if any |
+| `drugs` | The whole table of ingredients, if this extract changed it |
+
+They are Parquet. With no suffix, they stay out of a model's data digest, since their row order is not fixed.
+The first release stored every row so far in each version, with `about.json`. Such a version begins a chain.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from ckd_core.records.dataset import EXTRACT_PATIENTS, RESTORES, Dataset
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    source: int
+    """Its number among all the dataset's files, as in its rows' ids."""
+    name: str
+    batch: int
+    """Files that were exported together share it."""
+    day: date | None
+    """How fresh its batch is. None where patients share no calendar."""
+    lists_drugs: bool = False
+
+
+@dataclass(frozen=True)
+class StoredExtract:
+    builds_on: str | None
+    """The folder of the version that it was added to, beside its own."""
+    files: tuple[StagedFile, ...]
+    last_date: date | None
+    """That of its own newest record."""
+    extra_fields: dict[str, str]
+    unit_answers: dict[str, str]
+    """These two are for every extract so far."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """One extract of a chain."""
+
+    folder: Path
+    stored: StoredExtract
+    is_first_format: bool = False
+
+
+@dataclass(frozen=True)
+class Extract:
+    """What a version's own extract held, for judging it before it is taken."""
+
+    last_date: date | None
+    patients: pd.DataFrame
+    """`patient_id`; `listed` in its table of patients; its number of `records`; `known` before it."""
+
+
+_STORED = TypeAdapter(StoredExtract)
+_NAME, _FIRST_NAME = "extract.json", "about.json"
+CHAIN_FILES = (
+    RESTORES,
+    *(
+        f"staged/{name}"
+        for name in (_NAME, _FIRST_NAME, "events", "people", "repeated", "withdrawn", "drugs", "sources")
+    ),
+)
+"""All that a later version may need of this one."""
+
+
+def staged_folder(dataset: Dataset) -> Path:
+    return dataset.folder / "staged"
+
+
+def write_extract(dataset: Dataset, stored: StoredExtract) -> None:
+    (staged_folder(dataset) / _NAME).write_bytes(_STORED.dump_json(stored))
+
+
+def is_first_format(dataset: Dataset) -> bool:
+    return (staged_folder(dataset) / _FIRST_NAME).exists()
+
+
+def chain_of(dataset: Dataset | None, check: Callable[[Path], None] = lambda _: None) -> list[Link]:
+    """Oldest first. A version that restores another has that one's chain. Each folder is checked before it is read."""
+    links: list[Link] = []
+    while dataset:
+        check(dataset.folder)
+        earlier = dataset.restores
+        if earlier is None:
+            links.append(_link(dataset))
+        name = links[-1].stored.builds_on if earlier is None else str(earlier)
+        dataset = Dataset(dataset.folder.with_name(name)) if name else None
+    return links[::-1]
+
+
+def extract_of(dataset: Dataset) -> Extract | None:
+    """None unless the version adds an extract to earlier records, and has its finished tables."""
+    if dataset.restores or not (path := dataset.folder / EXTRACT_PATIENTS).exists():
+        return None
+    stored = _link(dataset).stored
+    return Extract(stored.last_date, pd.read_parquet(path)) if stored.builds_on else None
+
+
+def _link(dataset: Dataset) -> Link:
+    folder = staged_folder(dataset)
+    if not is_first_format(dataset):
+        return Link(folder, _STORED.validate_json((folder / _NAME).read_bytes()))
+    about, held = json.loads((folder / _FIRST_NAME).read_bytes()), dataset.contents
+    day = None if held.own_calendars else held.last_date
+    files = [StagedFile(int(source), name, 0, day) for source, name in about["files"].items()]
+    files.sort(key=lambda file: file.source)
+    stored = StoredExtract(None, (), held.last_date, about["extra_fields"], about["unit_answers"])
+    return Link(folder, replace(stored, files=tuple(files)), is_first_format=True)

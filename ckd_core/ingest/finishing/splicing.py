@@ -1,0 +1,82 @@
+"""Finish only the patients that an extract concerns, and take everyone else's rows from the version before.
+
+That gives what finishing everyone would, as long as the rest are still read in the same way. So each version keeps
+its `readings`: every decision that rests on the whole dataset, such as the unit of results that state none.
+"""
+
+import json
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from ckd_core.code_digest import code_digest
+from ckd_core.ingest.ledger import ImportLog
+from ckd_core.records.dataset import READINGS, Dataset
+from ckd_core.records.events import EVENTS, MEASUREMENTS, TERMS
+from ckd_core.records.identity import Unchanged
+
+
+def can_splice(dataset: Dataset, readings: Mapping[str, str], ledger: ImportLog) -> bool:
+    """Store this version's readings, and say whether those of the version before all still hold."""
+    now = {**readings, "code": code_digest()}
+    (dataset.folder / READINGS).write_text(json.dumps(now))
+    if not (ledger.earlier and (path := ledger.earlier.folder / READINGS).exists()) or ledger.earlier.is_compacted:
+        return False
+    return bool(json.loads(path.read_bytes()).items() <= now.items())
+
+
+def find_touched(ledger: ImportLog) -> None:
+    """Make `touched`, of the ids whose events may have changed. Call between merging people and carrying."""
+    assert ledger.earlier
+    for path in ledger.earlier.table_paths:
+        ledger.connection.read_parquet(str(path), file_row_number=True).create_view(f"finished_{path.stem}")
+    ledger.execute("""
+        CREATE TABLE touched AS
+        SELECT patient FROM staged_events WHERE patient NOT NULL
+        UNION SELECT patient FROM people LEFT JOIN finished_patients AS before ON patient_id = patient
+        WHERE patient_id IS NULL OR said_to_live
+            OR (people.birth_date, people.male, people.death_date)
+                IS DISTINCT FROM (before.birth_date, before.male, before.death_date)
+    """)
+    if ledger.execute("FROM own_withdrawn LIMIT 1"):
+        _touch("own_id IN (SELECT own_id FROM own_withdrawn)", ledger)
+    if ledger.execute("FROM files WHERE source > 0 AND lists_drugs"):
+        _touch("listed", ledger)
+    ledger.execute("""
+        CREATE TABLE untouched AS
+        SELECT before.person AS earlier_person, people.person FROM finished_patients AS before
+        JOIN people ON patient_id = patient ANTI JOIN touched USING (patient)
+    """)
+
+
+def _touch(whose: str, ledger: ImportLog) -> None:
+    ledger.execute(f"INSERT INTO touched SELECT patient FROM earlier_events WHERE {whose} EXCEPT FROM touched")
+
+
+def splice_nobody(ledger: ImportLog) -> None:
+    ledger.tabulate("untouched", [], earlier_person=pa.int32(), person=pa.int32())
+    for name, schema in (("terms", TERMS), ("events", EVENTS), ("measurements", MEASUREMENTS)):
+        ledger.create(f"finished_{name}", schema.append(pa.field("file_row_number", pa.int64())).empty_table())
+
+
+def splice(ledger: ImportLog) -> None:
+    """Make the views `spliced_events` and `spliced_measurements`, of the untouched. Call once terms are settled."""
+    ledger.execute("""
+        CREATE VIEW spliced_events AS
+        SELECT file_row_number AS id, untouched.person, settled, date, end_date, value, unit, abnormal,
+            setting::setting AS setting, encounter_id, position, cost, source_file, source_row, stop_date, standing,
+            listed
+        FROM finished_events JOIN untouched ON earlier_person = finished_events.person JOIN resettled USING (term);
+
+        CREATE VIEW spliced_measurements AS
+        SELECT untouched.person, finished_measurements.* EXCLUDE (person, file_row_number)
+        FROM finished_measurements JOIN untouched ON earlier_person = finished_measurements.person
+    """)
+
+
+def unchanged_histories(ledger: ImportLog) -> Unchanged | None:
+    rows = ledger.connection.table("untouched").fetchnumpy()
+    if not (ledger.earlier and len(rows["person"])):
+        return None
+    return Unchanged(ledger.earlier, np.asarray(rows["earlier_person"]), np.asarray(rows["person"]))

@@ -1,0 +1,110 @@
+"""Which staged events another extract has replaced. Each is given its reason, in `superseded`.
+
+A result goes by the order of loading, since a correction has the date of what it corrects. All else goes by the
+extracts' own dates. Prescriptions and encounters are compared once they have their terms, in `timeline`.
+"""
+
+from ckd_core.ingest.cells import counted
+from ckd_core.ingest.finishing.staging import CARRIED
+from ckd_core.ingest.ledger import LINE_BITS, ImportLog
+
+_RESULT = "patient, date, system, code, name, unit, setting, encounter_id, coalesce(sample, own_id)"
+
+
+def supersede(ledger: ImportLog) -> None:
+    if ledger.execute("SELECT count(DISTINCT batch_freshness) FROM files")[0][0] < 2:
+        return
+    ledger.execute(f"""
+        CREATE VIEW ranked AS
+        SELECT staged_events.rowid AS place, staged_events.*, latest.extract, earliest.extract AS first_extract,
+            previous.extract AS previous_extract, freshest.batch_freshness AS freshness
+        FROM staged_events JOIN files AS earliest ON earliest.source = id >> {LINE_BITS}
+        JOIN files AS latest ON latest.source = coalesce(loaded, earliest.source)
+        JOIN files AS previous ON previous.source = coalesce(was_loaded, latest.source)
+        JOIN files AS freshest ON freshest.source = coalesce(fresh, earliest.source)
+        WHERE superseded IS NULL
+    """)
+    _correct_results(ledger)
+    _replace_by_identity(ledger)
+    _replace_drug_lists(ledger)
+    _end_enrolments(ledger)
+
+
+def _mark(places: str, reason: str, ledger: ImportLog) -> None:
+    ledger.execute(f"UPDATE staged_events SET superseded = ? WHERE rowid IN ({places})", reason)
+
+
+def _correct_results(ledger: ImportLog) -> None:
+    """The last extract to give a result has the say. Two values that first came together are two results."""
+    ledger.execute(f"""
+        CREATE TABLE rivals AS
+        WITH results AS (
+            SELECT *, CASE WHEN value NOT NULL THEN 2 WHEN typed NOT NULL THEN 1 ELSE 0 END AS says,
+                coalesce(typed, format('{{:.10g}}', value)) AS shown, hash({_RESULT}) AS result
+            FROM ranked WHERE kind = 'lab' AND coalesce(date::TEXT, encounter_id) NOT NULL
+        ), contested AS (SELECT result FROM results GROUP BY result HAVING min(extract) < max(extract))
+        SELECT place, id, extract, first_extract, shown,
+            max({{says: says, extract: extract, first_extract: first_extract, shown: shown}}) OVER same AS winner,
+            {CARRIED} AND previous_extract = max(previous_extract) FILTER ({CARRIED}) OVER same AS stood
+        FROM results SEMI JOIN contested USING (result) WINDOW same AS (PARTITION BY {_RESULT})
+    """)
+    losing = "FROM rivals WHERE extract <> winner.extract AND first_extract <> winner.first_extract"
+    _mark(f"SELECT place {losing}", "Another extract has a later value for this result", ledger)
+    ((count,),) = ledger.execute(f"""
+        INSERT INTO set_aside (file, line, "column", value, reason)
+        SELECT file, id & {(1 << LINE_BITS) - 1}, 'result', shown || ', now ' || winner.shown,
+            'Corrected by this extract'
+        FROM (
+            {losing} AND stood AND shown <> winner.shown
+            AND winner.extract = (SELECT max(extract) FROM files WHERE source > 0)
+        ) JOIN files ON source = id >> {LINE_BITS}""")
+    if count:
+        ledger.note(
+            f"This extract corrects {counted(count, 'result')} of earlier ones. The later value is used, and both "
+            "are listed with what was set aside."
+        )
+
+
+def _replace_by_identity(ledger: ImportLog) -> None:
+    """A record that comes again under its own system's id may have been corrected, and any may be withdrawn."""
+    _mark(
+        f"""
+        WITH words AS (
+            SELECT own_id, extract, freshness, false AS withdraws FROM ranked WHERE replaces
+            UNION ALL
+            SELECT own_id, extract, batch_freshness, true
+            FROM withdrawn JOIN files ON source = id >> {LINE_BITS}
+        )
+        SELECT place FROM ranked JOIN words USING (own_id) WHERE CASE
+            WHEN withdraws THEN words.extract > ranked.extract OR words.freshness > ranked.freshness
+            WHEN kind = 'lab' THEN words.extract > ranked.extract ELSE words.freshness > ranked.freshness END""",
+        "Another extract corrects or withdraws this record",
+        ledger,
+    )
+
+
+def _replace_drug_lists(ledger: ImportLog) -> None:
+    newest = "SELECT max(batch_freshness) FROM files WHERE lists_drugs"
+    _mark(
+        f"SELECT place FROM ranked WHERE listed AND freshness < ({newest})",
+        "A newer list of current drugs replaces this one",
+        ledger,
+    )
+
+
+def _end_enrolments(ledger: ImportLog) -> None:
+    """A fresher extract's span takes over from where it first overlaps another, so it can end an open one."""
+    ledger.execute("""
+        CREATE TABLE overtaken AS
+        WITH spans AS (
+            SELECT place, patient, freshness, date, coalesce(end_date, DATE '9999-01-01') AS until
+            FROM ranked WHERE kind = 'enrollment' AND until >= date
+        )
+        SELECT older.place, older.date AS began, min(newer.date) AS since
+        FROM spans AS older JOIN spans AS newer USING (patient)
+        WHERE newer.freshness > older.freshness AND newer.date <= older.until AND newer.until >= older.date
+        GROUP BY ALL;
+
+        UPDATE staged_events SET end_date = since - 1 FROM overtaken WHERE staged_events.rowid = place AND since > began
+    """)
+    _mark("SELECT place FROM overtaken WHERE since <= began", "A newer extract has this enrolment", ledger)

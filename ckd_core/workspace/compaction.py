@@ -1,0 +1,65 @@
+"""Old versions of dated records give up their finished tables, and get them back from their staged rows when asked."""
+
+from collections.abc import Sequence
+
+from ckd_core.errors import Damaged
+from ckd_core.ingest.extracts import CHAIN_FILES, chain_of, is_first_format
+from ckd_core.records.dataset import COMPACTED, DERIVED_FILES, Dataset, Shape
+from ckd_core.workspace.cache import forget_versions
+from ckd_core.workspace.files import flush
+from ckd_core.workspace.shelf import Artefact, reseal
+from ckd_core.workspace.workspace import Workspace
+
+
+def compact(workspace: Workspace, versions: Sequence[Artefact]) -> None:
+    """What an earlier release stored stays as it is, and so does a version whose rows are damaged."""
+    whole = [each for each in versions if not Dataset(each.folder).is_compacted and _can_rebuild(workspace, each)]
+    if whole:
+        forget_versions(workspace, {each.id for each in whole})
+    for version in whole:
+        with workspace.datasets.turn():
+            version.require_stored()
+            (version.folder / COMPACTED).touch()
+            flush(version.folder / COMPACTED, version.folder)
+            for name in DERIVED_FILES:
+                (version.folder / name).unlink(missing_ok=True)
+
+
+def with_tables(workspace: Workspace, version: Artefact) -> Dataset:
+    """Its tables stay until the next update."""
+    dataset = Dataset(version.folder)
+    if not dataset.is_compacted:
+        return dataset
+    from ckd_core.ingest.importing import finish_again
+
+    require_rows(workspace, version)
+    with workspace.temporary_folder() as folder:
+        finish_again(dataset, folder)
+        flush(*(folder / name for name in DERIVED_FILES))
+        with workspace.datasets.turn():
+            version.require_stored()
+            if dataset.is_compacted:
+                for name in DERIVED_FILES:
+                    (folder / name).replace(version.folder / name)
+                reseal(version, DERIVED_FILES)
+                flush(version.folder)
+                (version.folder / COMPACTED).unlink()
+    return dataset
+
+
+def require_rows(workspace: Workspace, version: Artefact) -> None:
+    """Refuse a version of records if any of the staged rows that it rests on are damaged."""
+    every = {each.folder: each for each in workspace.datasets.versions(version.name)}
+    chain_of(Dataset(version.folder), lambda folder: every[folder].require_stored(*CHAIN_FILES))
+
+
+def _can_rebuild(workspace: Workspace, version: Artefact) -> bool:
+    dataset = Dataset(version.folder)
+    try:
+        version.require_stored()
+        if dataset.contents.shape is not Shape.RECORDS or is_first_format(dataset):
+            return False
+        require_rows(workspace, version)
+    except Damaged:
+        return False
+    return True

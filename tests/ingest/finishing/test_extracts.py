@@ -1,0 +1,199 @@
+"""Updates equal one import, whatever their order."""
+
+import itertools
+import random
+from datetime import date, timedelta
+
+import pandas as pd
+import pytest
+
+from ckd_core.ingest.finishing import splicing
+from ckd_core.ingest.importing import finish_again, import_files
+from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.ingest.report import read_report, read_set_aside
+from ckd_core.records.dataset import Dataset
+
+HEADERS = {
+    "patients": "patient_id,birth_date,sex,death_date,clinic,insurer",
+    "labs": "patient_id,date,name,value,unit",
+    "diagnoses": "patient_id,date,code",
+    "medications": "patient_id,date,name,status,stop_date",
+    "current_drugs": "patient_id,drug",
+    "encounters": "patient_id,encounter_id,date,end_date,type,cost",
+    "enrollment": "patient_id,start_date,end_date",
+}
+A = "A,1950-06-01,F,,North,Acme"
+
+
+@pytest.fixture
+def extract(tmp_path):
+    numbers = itertools.count()
+
+    def write(**tables):
+        (folder := tmp_path / f"extract{next(numbers)}").mkdir()
+        for name, rows in tables.items():
+            if rows:
+                (folder / f"{name}.csv").write_text("\n".join([HEADERS[name], *rows]) + "\n")
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Each step is the folder, or the folders, of one import."""
+    numbers = itertools.count()
+
+    def in_turn(*steps):
+        dataset = None
+        for step in steps:
+            (folder := tmp_path / f"version{next(numbers)}").mkdir()
+            import_files(step if isinstance(step, list) else [step], NO_ANSWERS, folder, earlier=dataset)
+            dataset = Dataset(folder)
+        return dataset
+
+    return in_turn
+
+
+def egfr(day, value, patient="A"):
+    return f"{patient},{day},eGFR,{value},mL/min/1.73m2"
+
+
+def egfrs(dataset):
+    return list(pd.read_parquet(dataset.measurements_path)["value"])
+
+
+def assert_same_tables(one, other):
+    for name in ("patients", "measurements", "terms", "events", "identity"):
+        stored = [pd.read_parquet(each.folder / f"{name}.parquet") for each in (one, other)]
+        if name == "events":
+            for rows in stored:
+                assert rows.equals(rows.sort_values(["kind", "person", "date"], kind="stable"))
+            stored = [rows.drop(columns=["source_file", "source_row"]).astype(str) for rows in stored]
+            stored = [rows.sort_values(list(rows), ignore_index=True) for rows in stored]
+        pd.testing.assert_frame_equal(*stored, obj=name)
+
+
+def months_of(seed):
+    """Four extracts that overlap, and disagree on all but results. Some patients are listed late, or with slips."""
+    draw, patients, sent = random.Random(seed), [f"P{number}" for number in range(14)], []
+    for month in range(1, 5):
+        end = date(2024, month, 28)
+        days = [end - timedelta(offset) for offset in range(27)]
+        tables = {name: [] for name in HEADERS}
+        for patient in ["P0", *draw.sample(patients[1:], 6)]:
+            born = "1950-06-01" if patient == "P0" else draw.choice(["1950-06-01"] * 4 + ["2024-02-10", ""])
+            died = "" if patient == "P0" else draw.choice([""] * 4 + ["2024-01-15", "2024-03-10"])
+            details = draw.choice("FFFM"), died, draw.choice(["North", "South", ""]), draw.choice(["Acme", "7", ""])
+            tables["patients"].append(",".join([patient, born, *details]))
+        tables["labs"].append(egfr(end, 50 + month, "P0"))
+        for patient in draw.sample(patients[1:], 5):
+            first, second, third = draw.sample(days, 3)
+            tables["labs"] += [
+                egfr(first, draw.randint(10, 90), patient),
+                f"{patient},{second},Creatinine,{month}.1,mg/dL",
+            ]
+            tables["diagnoses"].append(f"{patient},{third},{draw.choice(['N18.3', 'E11.9', 'I10', 'I50.9'])}")
+            stop = draw.choice(["", "", "2024-02-20"])
+            tables["medications"].append(f"{patient},2023-11-01,Ramipril,{'stopped' if stop else 'active'},{stop}")
+            tables["encounters"].append(
+                f"{patient},V,2023-12-01,2023-12-0{draw.randint(2, 3)},inpatient,{draw.randint(8, 9)}"
+            )
+            tables["enrollment"].append(
+                f"{patient},{draw.choice([2015, 2020])}-01-01,{draw.choice(['', '2023-06-30'])}"
+            )
+            if month % 2:
+                tables["current_drugs"].append(f"{patient},{draw.choice(['Metformin', 'Naproxen'])}")
+        for name in ("labs", "diagnoses"):
+            tables[name] += [row for earlier in sent for row in earlier[name] if draw.random() < 0.2]
+        sent.append(tables)
+    return sent
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_extracts_in_any_order_give_what_one_import_of_them_does(extract, load, tmp_path, monkeypatch, seed):
+    folders = [extract(**tables) for tables in months_of(seed)]
+    together = load(folders)
+    spliced, find = [], splicing.find_touched
+    monkeypatch.setattr(splicing, "find_touched", lambda ledger: (spliced.append(ledger), find(ledger)))
+    updated = load(*random.Random(seed).sample(folders, 4))
+    assert len(spliced) == 3
+    assert_same_tables(updated, together)
+    assert updated.contents == together.contents
+    (again := tmp_path / "again").mkdir()
+    finish_again(updated, again)
+    assert_same_tables(Dataset(again), together)
+
+
+def test_results_that_come_before_their_patient_return_with_them(extract, load):
+    first = extract(patients=[A], labs=[egfr("2024-01-05", 50), egfr("2024-01-06", 12, "B")])
+    dataset = load(first, extract(patients=["B,1950-06-01,F,,North,"]))
+    assert egfrs(dataset) == [50, 12]
+    assert "Took back 1 row of earlier extracts that had been set aside." in read_report(dataset).notes
+
+
+@pytest.mark.parametrize(("later", "is_alive"), [(["A,2024-03-05,Potassium,6.6,mmol/L"], True), ([], False)])
+def test_a_blank_undoes_a_death_only_with_a_later_result(extract, load, later, is_alive):
+    other = "B,1950-06-01,F,,North,"
+    first = extract(patients=["A,1950-06-01,F,2024-01-20,North,", other], labs=[egfr("2024-01-25", 50, "B")])
+    dataset = load(first, extract(patients=[A], labs=[egfr("2024-03-05", 50, "B"), *later]))
+    assert pd.read_parquet(dataset.patients_path)["death_date"].isna().tolist() == [is_alive, True]
+
+
+def test_an_older_extract_replaces_no_newer_detail(extract, load):
+    newer = extract(patients=[A], labs=[egfr("2024-06-05", 50)])
+    older = extract(patients=["A,1949-01-01,M,,South,Other"], labs=[egfr("2023-06-05", 60)])
+    dataset = load(newer, older)
+    person = pd.read_parquet(dataset.patients_path).iloc[0]
+    assert (person["birth_date"], person["male"], person["clinic"]) == (date(1950, 6, 1), 0, "North")
+    assert egfrs(dataset) == [60, 50]
+
+
+@pytest.mark.parametrize(
+    ("sent", "used", "said"),
+    [
+        ([[114], [14]], [14], "114, now 14"),
+        ([[14], [114]], [114], "14, now 114"),
+        ([[114], [14], [114]], [114], "14, now 114"),
+        ([[114], [14], [14]], [14], None),
+        ([[14], ["pending"]], [14], None),
+        ([[14], [14, 40]], [14, 40], None),
+        ([[14, 40], [40]], [14, 40], None),
+    ],
+)
+def test_the_later_value_of_one_result_wins_and_is_reported(extract, load, sent, used, said):
+    dataset = load(*(extract(patients=[A], labs=[egfr("2024-01-05", value) for value in values]) for values in sent))
+    assert sorted(pd.read_parquet(dataset.events_path)["value"]) == used
+    assert egfrs(dataset) == used[:1]
+    listed = read_set_aside(dataset)
+    assert list(listed[listed["reason"] == "Corrected by this extract"]["value"]) == ([said] if said else [])
+    assert any("corrects 1 result" in note for note in read_report(dataset).notes) == bool(said)
+
+
+@pytest.mark.parametrize(("time", "used"), [("09:00", [40]), ("17:30", [14, 40])])
+def test_results_at_different_times_are_two(extract, load, time, used):
+    first = extract(patients=[A], labs=[egfr("2024-01-05 09:00", 14)])
+    dataset = load(first, extract(labs=[egfr(f"2024-01-05 {time}", 40)]))
+    assert sorted(pd.read_parquet(dataset.events_path)["value"]) == used
+
+
+def test_a_row_that_comes_again_is_counted_as_a_repeat_and_stored_once(extract, load):
+    rows = [egfr("2024-01-05", 50), egfr("2024-01-06", 12, "B")]
+    dataset = load(extract(patients=[A], labs=rows), extract(patients=[A], labs=[*rows, egfr("2024-02-05", 45)]))
+    assert list(pd.read_parquet(dataset.folder / "staged" / "events")["value"]) == [45]
+    assert pd.read_parquet(dataset.folder / "staged" / "people").empty
+    assert list(read_set_aside(dataset)["reason"]) == [
+        "Repeats a row of an earlier extract",
+        "No patient has this id",
+        "Repeats a row of an earlier extract",
+    ]
+
+
+def test_what_changes_how_earlier_rows_are_read_reaches_patients_that_the_extract_does_not_name(extract, load):
+    first = extract(patients=[A, "B,1950-06-01,F,,North,"], diagnoses=["A,2012-01-05,V45.1", "A,2012-01-05,N18.3"])
+    second = extract(diagnoses=["B,2012-02-05,585.3"])
+    systems = [
+        set(pd.read_parquet(each.events_path).query("code == 'V451'")["system"])
+        for each in (load(first), load(first, second))
+    ]
+    assert systems == [{"ICD10CM"}, {"ICD9CM"}]
