@@ -5,6 +5,7 @@ import os
 import smtplib
 import ssl
 import tomllib
+from contextlib import closing, suppress
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 from pathlib import Path
@@ -54,18 +55,28 @@ def send(settings: MailSettings, address: str, subject: str, text: str) -> None:
     message["From"], message["To"], message["Subject"] = settings.sender, address, subject
     message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain=settings.sender.partition("@")[2])
     message.set_content(text)
+    local, implicit = _is_loopback(settings.host), settings.port == _IMPLICIT_TLS_PORT
     context = ssl.create_default_context()
-    implicit = settings.port == _IMPLICIT_TLS_PORT
-    with (
+    if local:
+        # Nothing leaves the machine, and a relay's certificate is for its public name or is its own.
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with closing(
         smtplib.SMTP_SSL(settings.host, settings.port, timeout=_TIMEOUT_SECONDS, context=context)
         if implicit
         else smtplib.SMTP(settings.host, settings.port, timeout=_TIMEOUT_SECONDS)
     ) as server:
-        if not implicit and not _is_loopback(settings.host):
-            server.starttls(context=context)
+        if not implicit:
+            try:
+                server.starttls(context=context)
+            except (smtplib.SMTPNotSupportedError, smtplib.SMTPResponseException):
+                if not local:
+                    raise
         if settings.username:
             server.login(settings.username, os.environ[PASSWORD_VARIABLE])
         server.send_message(message)
+        # The server has taken the message, and to report a failure now would have it sent again.
+        with suppress(OSError):
+            server.quit()
 
 
 def _is_loopback(host: str) -> bool:
