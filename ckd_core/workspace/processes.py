@@ -1,6 +1,8 @@
 """The processes that work on a workspace: whether one still runs, how to stop it, and what it leaves behind."""
 
+import os
 import shutil
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,15 +12,25 @@ import psutil
 
 _GONE = -1
 _DYING_SECONDS = 10
+_START_TICKS = 19
 
 
 def identity(pid: int | None = None) -> list[int]:
-    """A process's id and, as ids are reused, its start in seconds since boot. With no id, this process's."""
-    with suppress(psutil.Error):
+    """A process's id and, as ids are reused, a mark of its start. With no id, this process's."""
+    with suppress(psutil.Error, FileNotFoundError, ProcessLookupError):
         process = psutil.Process(pid)
         if process.status() != psutil.STATUS_ZOMBIE:
-            return [process.pid, round(process.create_time() - psutil.boot_time())]
+            return [process.pid, _start(process)]
     return [pid or 0, _GONE]
+
+
+def _start(process: psutil.Process) -> int:
+    """As the kernel noted it. `create_time` will not do: it moves whenever the clock is set."""
+    if sys.platform != "linux":
+        # psutil hashes the id with the start that it tells processes apart by.
+        return hash(process)
+    after_name = Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return round(int(after_name[_START_TICKS]) / os.sysconf("SC_CLK_TCK"))
 
 
 def is_alive(process: Sequence[int]) -> bool:
