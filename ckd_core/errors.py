@@ -18,3 +18,7 @@ class DiskFull(Refused):
 
 class TooFewEvents(Refused):
     """A refusal because too few patients had the outcome. Its message may hold a small count."""
+
+
+class Damaged(Refused):
+    """A stored file that the request needs is missing or spoilt. The message names it."""

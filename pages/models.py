@@ -25,6 +25,8 @@ statuses.setdefault(view.model.outcome, ServiceStatus(view.model.outcome))
 
 def card(each: ServiceStatus) -> Card:
     title, decision = sentence(each.outcome), each.decision
+    if each.damage:
+        return Card(title, "Damaged", lines=[each.damage])
     if each.model is None:
         state = "Deleted" if each.deleted else "Retired" if decision else "None chosen"
         return Card(title, state, lines=["No model raises alerts for this question."])

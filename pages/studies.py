@@ -20,7 +20,7 @@ from pages.widgets import navigation, selection
 from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch
 from pages.widgets.service import offer_service
-from pages.widgets.text import open_tab, plain, section, table, titled
+from pages.widgets.text import open_tab, plain, section, table, titled, warn
 from pages.widgets.training import study_form, table_form
 
 heading = titled("Studies")
@@ -35,6 +35,8 @@ if held.outcome is None and held.shape is not Shape.RECORDS:
     why = "This dataset has no outcomes, so there is nothing to train on. KFRE gives risks without training."
     selection.dead_end(why, "worklist" if actor.may(Permission.SEE_PATIENTS) else "tiers", "See the KFRE risks")
 
+for why in catalogue.left_out(actor, dataset):
+    warn(why)
 runs = catalogue.runs_on(actor, dataset)
 job = jobs.latest_job(actor, JobKind.TRAIN, dataset.name) or jobs.latest_job(actor, JobKind.DEMO, dataset.name)
 if job and job.state is JobState.DONE and st.session_state.get("training") == job.id:

@@ -1,5 +1,7 @@
 """Commands for the clinic's own work."""
 
+import sys
+
 from ckd_core.cli.options import AsJson, DatasetName, EngineChoice, EngineName, Master, OutFile
 from ckd_core.cli.terminal import owner, print_result, write_table
 from ckd_core.progress import progress_bar
@@ -19,6 +21,7 @@ def worklist(
     from ckd_core.care.rules import Urgency
     from ckd_core.reports.clinic.worklist import NO_REGION, NOT_THE_LABORATORY, data_age
     from ckd_core.reports.wording import SYNTHETIC
+    from ckd_core.scoring.in_service import service_statuses
     from ckd_core.workflows import scripting
 
     with progress_bar() as progress:
@@ -42,3 +45,6 @@ def worklist(
         SYNTHETIC if clinic.dataset.synthetic else "",
     ]
     print_result(as_json, result | {"model": model and model.name, "region": clinic.care.region}, *filter(None, lines))
+    for status in service_statuses(clinic.actor, clinic.dataset):
+        if status.damage:
+            print(f"There are no risks of {status.outcome}. {status.damage}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """The commands that train, evaluate, score and explain, and put a model in service."""
 
 import shlex
+import sys
 from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated
@@ -78,10 +79,14 @@ def train(
 
 def list_models(dataset: DatasetName, as_json: AsJson = False) -> None:
     """List the models that can score a dataset."""
+    from ckd_core.access.datasets import find_dataset
+    from ckd_core.scoring.catalogue import left_out
     from ckd_core.workflows.scripting import model_table
 
     rows = model_table(owner(), dataset)
     print_list("models", rows if as_json else rows.assign(horizons=rows["horizons"].map(" ".join)), as_json)
+    for why in left_out(owner(), find_dataset(owner(), dataset)):
+        print(why, file=sys.stderr)
 
 
 def service(

@@ -13,6 +13,11 @@ def in_a_folder(file: Path | None) -> Path | None:
     """Checked before the work, which may take an hour."""
     if file and not file.parent.is_dir():
         raise Refused(f"There is no folder {file.parent} to write {file.name} in. Make it, or choose another.")
+    if file:
+        from ckd_core.workspace.inputs import require_replaceable
+        from ckd_core.workspace.workspace import open_workspace
+
+        require_replaceable(open_workspace(), file)
     return file
 
 

@@ -1,14 +1,18 @@
 """The commands that look after a site: its settings, its datasets and its backups."""
 
+import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ckd_core.cli.options import AsJson, DatasetName
 from ckd_core.cli.terminal import owner, print_json, print_list, print_result
 from ckd_core.progress import progress_bar
+
+if TYPE_CHECKING:
+    from ckd_core.workflows.site.backups import Backup
 
 
 def site(
@@ -66,19 +70,25 @@ def delete(
 
 
 def backup(
-    file: Annotated[Path, typer.Argument(dir_okay=False, help="The new file to write.")], as_json: AsJson = False
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="The new file to write.")],
+    allow_damage: Annotated[
+        bool, typer.Option("--allow-damage", help="Save a damaged workspace as it is, and mark the backup so.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Save the whole workspace in one zip file.
 
     It can be in use meanwhile. The file holds patient data, and is not encrypted.
     """
-    from ckd_core.workflows.site.backups import back_up
+    from ckd_core.workflows.site.backups import back_up, is_logged
 
     with progress_bar() as progress:
-        made = back_up(owner(), file, progress)
+        made = back_up(owner(), file, progress, allow_damage)
     done = f"Backed up {made.workspace} to {made.file} ({made.size_bytes / 1e6:,.1f} MB)."
     caution = "The file holds patient data and is not encrypted."
-    print_result(as_json, made, done, _contents(made.artefacts, made.rows), caution)
+    _report(as_json, made, done, caution)
+    if not is_logged(owner()):
+        print("The workspace is read-only, so this backup is not in its audit log.", file=sys.stderr)
 
 
 def restore(
@@ -95,8 +105,13 @@ def restore(
         made = backups.restore(file, progress=progress)
     done = f"Restored {made.workspace} as it was on {made.created:%Y-%m-%d at %H:%M} UTC."
     caution = "An earlier secret link does not open it: ckd serve prints a new one."
-    print_result(as_json, made, done, _contents(made.artefacts, made.rows), caution)
+    _report(as_json, made, done, caution)
 
 
-def _contents(artefacts: int, rows: dict[str, int]) -> str:
-    return f"Versions of datasets, models, maps and reports: {artefacts:,}. Database rows: {sum(rows.values()):,}."
+def _report(as_json: bool, made: "Backup", done: str, caution: str) -> None:
+    rows = sum(made.rows.values())
+    contents = f"Versions of datasets, models, maps and reports: {made.artefacts:,}. Database rows: {rows:,}."
+    print_result(as_json, made, done, contents, caution)
+    if made.damage:
+        print("This backup is NOT WHOLE: it was made from a damaged workspace.", file=sys.stderr)
+        print(*made.damage, sep="\n", file=sys.stderr)

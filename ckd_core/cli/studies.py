@@ -1,11 +1,13 @@
 """The commands that run a study on dated records."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ckd_core.cli.options import AsJson, DatasetName, EngineChoice, EngineName, Master, OutFile
 from ckd_core.cli.terminal import owner, print_json, write_out, write_table
+from ckd_core.errors import Refused
 from ckd_core.progress import progress_bar
 
 STUDIES = (
@@ -34,6 +36,7 @@ def cohort(
     from ckd_core.studies.files import load_study
     from ckd_core.workflows import scripting
 
+    _spare_the_study(study, out)
     actor = owner(engine, master)
     sample = study_cohort(actor, dataset, load_study(study, arm))
     listed = scripting.cohort(actor, sample)
@@ -73,6 +76,7 @@ def study(
     from ckd_core.workflows.models.training import TrainingRequest
     from ckd_core.workflows.research import reporting
 
+    _spare_the_study(study, out)
     loaded = load_study(study, arm)
     request = TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded)
     with progress_bar() as progress:
@@ -85,3 +89,8 @@ def study(
     else:
         print(card_of(view.model.run).comparison.reason)
         print(f"Wrote {out}, and kept the models as '{view.model.run.name}'.")
+
+
+def _spare_the_study(study: str, out: Path) -> None:
+    if out.exists() and Path(study).is_file() and out.samefile(study):
+        raise Refused(f"{out} is the study's own file, so it is not replaced. Give --out another name.")

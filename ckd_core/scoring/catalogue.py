@@ -1,5 +1,6 @@
 """The models on offer: the published equations, and each learner of each training run."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from ckd_core.access.actors import Actor
@@ -9,7 +10,7 @@ from ckd_core.clinical.egfr import CREATININE_EQUATIONS
 from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.cohorts.snapshot import snapshot_columns
 from ckd_core.cohorts.timing import TABLES
-from ckd_core.errors import Refused
+from ckd_core.errors import Damaged, Refused
 from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.features.columns import column_label
 from ckd_core.models.model import KFRE_HORIZONS, Model, equation_model
@@ -21,7 +22,17 @@ from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.study import Study
 from ckd_core.workspace import services
 from ckd_core.workspace.cache import cached
-from ckd_core.workspace.models import DEATH, Recalibration, read_card, read_model, read_recalibration, read_roster
+from ckd_core.workspace.erasure import maker_id
+from ckd_core.workspace.models import (
+    CARD,
+    DEATH,
+    RECALIBRATION,
+    Recalibration,
+    read_card,
+    read_model,
+    read_recalibration,
+    read_roster,
+)
 from ckd_core.workspace.models import RunCard as RunCard
 from ckd_core.workspace.shelf import Artefact, Shelf
 
@@ -74,11 +85,19 @@ class ModelRef:
 
 def runs_on(actor: Actor, dataset: Artefact) -> list[Artefact]:
     """Every version of the training runs made from any version of the dataset, newest first."""
-    return [run for run in _newest_first(actor, actor.workspace.models) if run.dataset_name == dataset.name]
+    return [run for run in _runs(actor) if run.dataset_name == dataset.name]
+
+
+def left_out(actor: Actor, dataset: Artefact) -> list[str]:
+    """What is wrong with each run or recalibration, perhaps of this dataset, that is too damaged to be listed."""
+    made = (each for shelf in _shelves(actor) for each in _newest_first(actor, shelf))
+    own = (each for each in made if each.dataset_name in (dataset.name, ""))
+    return [why for each in own if (why := _why_unlisted(each))]
 
 
 @cached
 def card_of(run: Artefact) -> RunCard:
+    run.require_stored(CARD)
     return read_card(run.folder)
 
 
@@ -92,23 +111,36 @@ def find_model(actor: Actor, name: str) -> ModelRef:
     if name in EQUATIONS:
         return _equation(EQUATIONS[name])
     newest = actor.visible(actor.workspace.models)
-    for run in _newest_first(actor, actor.workspace.models):
+    for run in _runs(actor):
         for candidate in (card_of(run).chosen, *card_of(run).learners):
             plain = f"{run.name}/{candidate}"
             if name == f"{plain}@{run.version}" or (name in (run.name, plain) and run in newest):
-                return _candidate(run, candidate, run in newest)
+                return _whole(_candidate(run, candidate, run in newest))
     if found := next((model for model in _stored(actor).values() if model.name == name), None):
-        return found
+        return _whole(found)
+    if why := _damage_by_name(actor, name):
+        raise Damaged(why)
     raise Refused(
         f"There is no model called '{name}'. Choose from: {', '.join([*(run.name for run in newest), *EQUATIONS])}."
     )
 
 
 def model_with_key(actor: Actor, key: str | None) -> ModelRef | None:
-    """None once it has been deleted with the dataset that it learnt from."""
-    if key is None:
-        return None
-    return _equation(EQUATIONS[key]) if key in EQUATIONS else _stored(actor).get(key)
+    """None once it has been deleted with the dataset that it learnt from, and while it is damaged."""
+    if key is None or key in EQUATIONS:
+        return _equation(EQUATIONS[key]) if key else None
+    model = _stored(actor).get(key)
+    return None if model and _first_damage([model.run, model.recalibration]) else model
+
+
+def damage_to(actor: Actor, key: str) -> str | None:
+    """What is wrong with the model that has this key. None if it is whole, or has been deleted."""
+    made = {each.id: each for shelf in _shelves(actor) for each in _newest_first(actor, shelf)}
+    if (maker := made.get(maker_id(key))) is None:
+        return None if key in EQUATIONS else _first_damage(each for each in made.values() if not each.is_identified)
+    if why := _first_damage([maker]):
+        return why
+    return damage_to(actor, _recalibration(maker).original) if _is_recalibration(maker) else None
 
 
 def original_of(actor: Actor, model: ModelRef) -> ModelRef:
@@ -121,7 +153,7 @@ def original_of(actor: Actor, model: ModelRef) -> ModelRef:
 def models_in_service(actor: Actor, dataset: Artefact) -> dict[str, ModelRef | None]:
     """By outcome, kidney failure first: the latest decision's model, else the region's four-variable KFRE.
 
-    An outcome has None if its model was retired or deleted, and is left out if it has never had one.
+    An outcome has None if its model was retired, deleted or damaged, and is left out if it has never had one.
     """
     published = map(_equation, equations_for(actor, dataset)[:1])
     found: dict[str, ModelRef | None] = {each.outcome: each for each in published if not lacks(actor, dataset, each)}
@@ -212,6 +244,7 @@ def load_model(ref: ModelRef) -> Model:
 
 @cached
 def _recalibration(stored: Artefact) -> Recalibration:
+    stored.require_stored(RECALIBRATION)
     return read_recalibration(stored.folder)
 
 
@@ -220,12 +253,56 @@ def _newest_first(actor: Actor, shelf: Shelf) -> list[Artefact]:
     return sorted(visible, key=lambda each: each.created, reverse=True)
 
 
+def _shelves(actor: Actor) -> tuple[Shelf, Shelf]:
+    return actor.workspace.models, actor.workspace.recalibrations
+
+
+def _runs(actor: Actor) -> list[Artefact]:
+    """Newest first, without those whose cards cannot be read: one such must not take the others with it."""
+    return [run for run in _newest_first(actor, actor.workspace.models) if not _why_unlisted(run)]
+
+
+def _is_recalibration(made: Artefact) -> bool:
+    return made.shelf == "recalibrations"
+
+
+def _why_unlisted(made: Artefact) -> str | None:
+    try:
+        _ = _recalibration(made) if _is_recalibration(made) else card_of(made)
+    except Refused as refusal:
+        return str(refusal)
+    return None
+
+
+def _first_damage(made: Iterable[Artefact | None]) -> str | None:
+    return next((str(damage) for each in made if each for damage in each.damage()), None)
+
+
+def _damage_by_name(actor: Actor, name: str) -> str | None:
+    """For a name that no listed model has."""
+    plain, _, version = name.rpartition("@") if name.rpartition("@")[2].isdecimal() else (name, "", "")
+    for shelf in _shelves(actor):
+        for stem in (plain, plain.rpartition("/")[0]):
+            meant = [each for each in shelf.versions(stem) if version in ("", str(each.version))]
+            if meant and actor.sees(meant[-1].synthetic):
+                return _first_damage(meant[-1:]) or damage_to(actor, meant[-1].id)
+    return None
+
+
+def _whole(model: ModelRef) -> ModelRef:
+    if why := _first_damage([model.run, model.recalibration]):
+        raise Damaged(why)
+    return model
+
+
 def _stored(actor: Actor) -> dict[str, ModelRef]:
     """By key: each learner of every version of every run, and then each recalibration."""
-    runs, newest = _newest_first(actor, actor.workspace.models), actor.visible(actor.workspace.models)
+    runs, newest = _runs(actor), actor.visible(actor.workspace.models)
     trained = (_candidate(run, learner, run in newest) for run in runs for learner in card_of(run).learners)
     found = {model.key: model for model in trained}
     for stored in _newest_first(actor, actor.workspace.recalibrations):
+        if _why_unlisted(stored):
+            continue
         key = _recalibration(stored).original
         if original := (_equation(EQUATIONS[key]) if key in EQUATIONS else found.get(key)):
             found[stored.id] = replace(

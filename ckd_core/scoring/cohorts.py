@@ -234,6 +234,7 @@ def _learnt(spec: _Learning, folder: Path) -> None:
 
     def vectors() -> Embedding:
         if spec.vectors:
+            spec.vectors.require_stored()
             return Embedding.load(spec.vectors.folder)
         if name := settings.clusters.vectors:
             raise Refused(f"The study takes its vectors from '{name}', which has no disease map. Build that first.")

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ckd_core.access.actors import Actor
 from ckd_core.access.datasets import open_dataset
-from ckd_core.errors import Refused
-from ckd_core.scoring.catalogue import ModelRef, card_of, models_in_service
+from ckd_core.errors import Damaged, Refused
+from ckd_core.scoring.catalogue import ModelRef, card_of, damage_to, models_in_service
 from ckd_core.scoring.view import View, open_view
 from ckd_core.studies.horizons import Horizon
 from ckd_core.tiers.policy import Cutoffs, default_cutoffs
@@ -58,6 +58,8 @@ class ServiceStatus:
     outcome: str
     model: ModelRef | None = None
     decision: Decision | None = None
+    damage: str | None = None
+    """What is wrong with the model that was decided on. It then counts as `deleted`, and no other serves for it."""
 
     @property
     def version(self) -> int:
@@ -72,7 +74,13 @@ def service_statuses(actor: Actor, dataset: Artefact) -> list[ServiceStatus]:
     """One for each outcome that has a model in service or has had one."""
     decided = services.latest(actor.workspace.database, dataset.name)
     serving = models_in_service(actor, dataset)
-    return [ServiceStatus(outcome, model, decided.get(outcome)) for outcome, model in serving.items()]
+    lost = {outcome: each.model for outcome, each in decided.items() if each.model and not serving[outcome]}
+    return [
+        ServiceStatus(
+            outcome, model, decided.get(outcome), damage_to(actor, lost[outcome]) if outcome in lost else None
+        )
+        for outcome, model in serving.items()
+    ]
 
 
 def service_status(actor: Actor, dataset: Artefact, outcome: str) -> ServiceStatus:
@@ -82,6 +90,8 @@ def service_status(actor: Actor, dataset: Artefact, outcome: str) -> ServiceStat
 def views_in_service(actor: Actor, dataset: Artefact) -> list[View]:
     """One for each outcome that is not retired, at the model's longest horizon."""
     current = service_statuses(actor, dataset)
+    if damage := [each.damage for each in current if each.damage]:
+        raise Damaged(damage[0])
     if deleted := [each.outcome for each in current if each.deleted]:
         raise Refused(f"The model in service for {deleted[0]} has been deleted. Retire it, or put another in service.")
     return [open_view(actor, dataset, each.model.exact_name) for each in current if each.model]

@@ -89,3 +89,9 @@ def find(
 def _text(moment: datetime) -> str:
     """Of one length and zone, so that texts sort as the times do."""
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def datasets_named(database: Database) -> list[str]:
+    """Every dataset that there has been, since each import is logged first."""
+    with database.reading() as connection:
+        return list(connection.scalars(select(audit.c.dataset).distinct()))

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress
 from ckd_core.workspace import releases
+from ckd_core.workspace.damage import Damage
 from ckd_core.workspace.files import written_whole
 from ckd_core.workspace.shelf import STAMP
 from ckd_core.workspace.workspace import SHELVES
@@ -41,6 +42,8 @@ class Manifest:
     folders: list[str]
     files: dict[str, str]
     rows: dict[str, int]
+    damage: list[Damage] = field(default_factory=list)
+    """What was already damaged in the workspace, and was saved as it was."""
 
     @property
     def stamps(self) -> list[str]:

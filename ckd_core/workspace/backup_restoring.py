@@ -20,7 +20,7 @@ from ckd_core.workspace.engines import URL_VARIABLE
 from ckd_core.workspace.files import flush
 from ckd_core.workspace.tables import metadata
 from ckd_core.workspace.text import AnyText
-from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE, RESTORING, SHELVES
+from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE, RESTORING, SHELVES, entries_of
 
 _LOCK = "restore.lock"
 _BATCH_ROWS = 2000
@@ -56,7 +56,7 @@ def restore(
 
 def _check_empty(root: Path, database: Database) -> None:
     interrupted = (root / RESTORING).exists()
-    if root.exists() and not interrupted and {entry.name for entry in root.iterdir()} - {_LOCK, "lost+found"}:
+    if not interrupted and entries_of(root) - {_LOCK}:
         raise Refused(f"{root} is not empty, so nothing was restored. Set {ENVIRONMENT_VARIABLE} to a new folder.")
     if not (database.is_sqlite or pairing.is_blank(database) or (interrupted and pairing.is_paired(root, database))):
         raise Refused(f"The database is not empty, so nothing was restored. Set {URL_VARIABLE} to a new database.")

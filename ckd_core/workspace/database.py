@@ -13,8 +13,8 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, Engine, Select, Table, inspect, text
 from sqlalchemy.exc import DBAPIError
 
-from ckd_core.errors import DiskFull, Refused
-from ckd_core.workspace.engines import BUSY, DISK_FULL, WAIT_SECONDS, plain_failure
+from ckd_core.errors import Damaged, DiskFull, Refused
+from ckd_core.workspace.engines import BUSY, DAMAGED, DISK_FULL, WAIT_SECONDS, plain_failure
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 _REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("*.py"))
@@ -66,6 +66,17 @@ class Database:
         finally:
             self._queue.release()
 
+    @contextmanager
+    def as_it_stands(self) -> Iterator[None]:
+        """Every read inside sees one moment. It writes nothing, so it serves where nothing can be written."""
+        with self._connection() as connection, connection.begin():
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            outer = self._held.set(connection)
+            try:
+                yield
+            finally:
+                self._held.reset(outer)
+
     def fetch(self, kind: type[_Fetched], query: Select[Any]) -> list[_Fetched]:
         """Each row as a dataclass with fields of the same names. Times are stored as ISO text."""
         with self.reading() as connection:
@@ -111,7 +122,7 @@ class Database:
                 yield connection
         except DBAPIError as error:
             if message := plain_failure(error, connected):
-                raise (DiskFull if message is DISK_FULL else Refused)(message) from None
+                raise {DISK_FULL: DiskFull, DAMAGED: Damaged}.get(message, Refused)(message) from None
             raise
 
 

@@ -13,7 +13,9 @@ URL_VARIABLE = "CKD_DATABASE_URL"
 WAIT_SECONDS = 60
 BUSY = "The database has been busy with another change for a minute, so this one was not saved. Try again."
 DISK_FULL = "The disk is full, so this was not saved. Nothing stored earlier is lost. Free some space, then try again."
-_DAMAGED = "The workspace's database is damaged. Restore a backup into an empty folder."
+SQLITE_FILE = "decisions.sqlite"
+DAMAGED = f"The workspace's database is damaged: {SQLITE_FILE} cannot be read. Restore a backup into an empty folder."
+_DAMAGED_POSTGRESQL = "The workspace's database is damaged. Restore a backup into an empty folder and database."
 _READ_ONLY = "The database cannot be written to. Check its permissions, and that its disk is not full or read-only."
 _DISK = "The database could not use its disk, so this change was not saved. Check that the disk is not full or failing."
 _UNPRIVILEGED = f"The PostgreSQL user in {URL_VARIABLE} lacks a privilege. Make that user the database's owner."
@@ -26,7 +28,8 @@ _FAILURES = {
     ("SQLITE_FULL", "53100"): DISK_FULL,
     ("SQLITE_IOERR", "58030"): _DISK,
     ("SQLITE_BUSY", "55P03"): BUSY,
-    ("SQLITE_CORRUPT", "SQLITE_NOTADB", "XX001", "XX002"): _DAMAGED,
+    ("SQLITE_CORRUPT", "SQLITE_NOTADB"): DAMAGED,
+    ("XX001", "XX002"): _DAMAGED_POSTGRESQL,
     ("SQLITE_READONLY", "SQLITE_CANTOPEN", "25006"): _READ_ONLY,
     ("42501", "3F000"): _UNPRIVILEGED,
     ("54000",): "A name is too long for the database to keep. Shorten it.",

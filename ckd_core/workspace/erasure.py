@@ -5,18 +5,20 @@ step of the rest can be done twice.
 """
 
 import shutil
+import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sqlalchemy import delete, func, select
 
 from ckd_core.errors import Refused
-from ckd_core.workspace import jobs, processes, tables
+from ckd_core.workspace import audit, jobs, processes, tables
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.files import flush
-from ckd_core.workspace.models import read_recalibration
+from ckd_core.workspace.models import RECALIBRATION, read_recalibration
 from ckd_core.workspace.pseudonyms import key_setting
 from ckd_core.workspace.shelf import Artefact, Shelf, versions_in
 
@@ -35,8 +37,11 @@ def made_from(workspace: "Workspace", name: str) -> dict[Shelf, list[Artefact]]:
     made[workspace.recalibrations] += [
         each
         for each in workspace.recalibrations.everything()
-        if each.dataset_name != name and maker_id(read_recalibration(each.folder).original) in runs
+        if each.dataset_name != name and not each.damage(only=[RECALIBRATION])
+        if maker_id(read_recalibration(each.folder).original) in runs
     ]
+    # It may be of this dataset, and can be made again if not.
+    made[workspace.cache] += [each for each in workspace.cache.everything() if not each.is_identified]
     return made
 
 
@@ -81,7 +86,8 @@ def resume(workspace: "Workspace") -> None:
 
 def _finish(workspace: "Workspace") -> None:
     for home in workspace.datasets.withdrawn():
-        if versions := versions_in(home):
+        versions = versions_in(home, partial(audit.datasets_named, workspace.database))
+        if versions and versions[0].name:
             _gather(workspace, versions, home)
         if (home / _GATHERED).exists():
             shutil.rmtree(home / _GATHERED)
@@ -97,7 +103,7 @@ def _gather(workspace: "Workspace", versions: Sequence[Artefact], home: Path) ->
     _forget(workspace.database, name, {each.id for each in (*versions, *made)})
     gathered.mkdir(exist_ok=True)
     for artefact in made:
-        artefact.folder.rename(gathered / artefact.id)
+        artefact.folder.rename(gathered / uuid.uuid4().hex)
         flush(artefact.folder.parent)
         with suppress(OSError):
             artefact.folder.parent.rmdir()

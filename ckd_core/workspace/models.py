@@ -28,6 +28,8 @@ from ckd_core.studies.study import Study
 from ckd_core.terminology.code_sets import CURRENT_BOOK, FIRST_BOOK_PATH, CodeBook
 from ckd_core.workspace.shelf import STAMP, Shelf, versions_in
 
+CARD = "card.json"
+RECALIBRATION = "recalibration.json"
 DEATH = "death"
 LEARNT = "learnt"
 """The subfolder of what feature blocks learnt, such as disease clusters."""
@@ -108,7 +110,7 @@ def write_run(
 ) -> None:
     for source in learnt:
         shutil.copytree(source, folder / LEARNT / source.name)
-    (folder / "card.json").write_bytes(_CARD.dump_json(card, indent=1))
+    (folder / CARD).write_bytes(_CARD.dump_json(card, indent=1))
     CURRENT_BOOK.save(folder / _CODE_BOOK)
     for learner, model in run.models.items():
         _write_model(folder / learner, model, learner)
@@ -136,7 +138,7 @@ def _fit_names(folds: int) -> list[str]:
 
 
 def read_card(folder: Path) -> RunCard:
-    card = _CARD.validate_json((folder / "card.json").read_bytes())
+    card = _CARD.validate_json((folder / CARD).read_bytes())
     study = card.study
     if (
         study
@@ -180,13 +182,13 @@ def read_profile(folder: Path) -> Profile | None:
 
 
 def write_recalibration(folder: Path, recalibration: Recalibration, fitted_to: Roster, profile: Profile) -> None:
-    (folder / "recalibration.json").write_bytes(_RECALIBRATION.dump_json(recalibration, indent=1))
+    (folder / RECALIBRATION).write_bytes(_RECALIBRATION.dump_json(recalibration, indent=1))
     (folder / "profile.json").write_bytes(_PROFILE.dump_json(profile))
     fitted_to.table.to_parquet(folder / _ROSTER, index=False)
 
 
 def read_recalibration(folder: Path) -> Recalibration:
-    return _RECALIBRATION.validate_json((folder / "recalibration.json").read_bytes())
+    return _RECALIBRATION.validate_json((folder / RECALIBRATION).read_bytes())
 
 
 def read_roster(folder: Path, predictors: Sequence[str]) -> Roster:
@@ -204,7 +206,10 @@ def _source_of(folder: Path) -> Path:
     """The version of a dataset that the artefact in `WORKSPACE/SHELF/DIGEST/VERSION` was made from."""
     made, root = next(each for each in versions_in(folder.parent) if each.folder == folder), folder.parents[2]
     versions = Shelf(root / "datasets", root / "scratch").versions(made.dataset_name)
-    return next(each.folder for each in versions if each.id == made.dataset_id)
+    own = [each for each in versions if each.id == made.dataset_id]
+    source = (own or [each for each in versions if not each.is_identified])[0]
+    source.require_stored()
+    return source.folder
 
 
 _CARD = TypeAdapter(RunCard)

@@ -12,11 +12,11 @@ from sqlalchemy import insert, select, text
 from ckd_core.errors import Refused
 from ckd_core.workspace import releases
 from ckd_core.workspace.database import REVISION, Database
+from ckd_core.workspace.engines import SQLITE_FILE as SQLITE_FILE
 from ckd_core.workspace.engines import URL_VARIABLE, postgresql_engine, sqlite_engine
 from ckd_core.workspace.files import flush
 from ckd_core.workspace.tables import pairing
 
-SQLITE_FILE = "decisions.sqlite"
 ID_FILE = "postgresql.id"
 PENDING_ID_FILE = "postgresql.pending"
 """Holds the id until the database has committed it, so that a crash between the two parts neither from the other."""
@@ -50,6 +50,14 @@ def check(root: Path, database: Database, has_artefacts: bool) -> None:
             f"The database in {URL_VARIABLE} does not belong to the workspace {root}. "
             f"Give the folder and the database that were used together, or a new one of each. {_TO_MOVE}"
         )
+
+
+def is_set_up(root: Path, database: Database) -> bool:
+    """Whether the folder has been made a workspace. Nothing but an empty `scratch/` is put in it before that."""
+    if (root / SQLITE_FILE).exists():
+        return database.revision() is not None
+    # In this order, since another process may be renaming the one to the other.
+    return (root / PENDING_ID_FILE).exists() or (root / ID_FILE).exists()
 
 
 def is_blank(database: Database) -> bool:

@@ -1,13 +1,12 @@
 """Refuse what a newer release has stored, before anything is changed."""
 
-import json
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
 from ckd_core.errors import Refused
 from ckd_core.workspace.database import is_known
-from ckd_core.workspace.shelf import FORMAT
+from ckd_core.workspace.seals import is_newer
 
 
 def newer(what: str) -> Refused:
@@ -23,9 +22,8 @@ def check_revision(revision: str | None, what: str) -> None:
 
 def check_stamp(stamp: bytes, what: str) -> None:
     """A damaged stamp is for whoever reads that artefact to report."""
-    with suppress(ValueError, KeyError, TypeError):
-        if json.loads(stamp)["format"] > FORMAT:
-            raise newer(what)
+    if is_newer(stamp):
+        raise newer(what)
 
 
 def check_sqlite_file(path: Path, what: str) -> None:

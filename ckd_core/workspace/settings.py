@@ -18,3 +18,9 @@ def remember(database: Database, key: str, value: Any) -> None:
     with database.writing() as connection:
         connection.execute(delete(settings).where(settings.c.key == key))
         connection.execute(insert(settings).values(key=key, value=value))
+
+
+def starting_with(database: Database, prefix: str) -> list[Any]:
+    """The values of all such keys."""
+    with database.reading() as connection:
+        return list(connection.scalars(select(settings.c.value).where(settings.c.key.startswith(prefix))))

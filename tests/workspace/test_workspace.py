@@ -1,7 +1,9 @@
+import itertools
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -9,7 +11,7 @@ from alembic.migration import MigrationContext
 from ckd_core.errors import Refused
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
-from ckd_core.workspace import jobs, policies
+from ckd_core.workspace import jobs, policies, processes
 from ckd_core.workspace.database import REVISION
 from ckd_core.workspace.tables import metadata
 from ckd_core.workspace.workspace import Workspace
@@ -75,3 +77,26 @@ def test_a_killed_workers_job_is_interrupted_and_its_scratch_folder_swept(worksp
     worker.wait()
     assert jobs.get(workspace.database, job).state is jobs.JobState.INTERRUPTED
     assert list(Workspace(workspace.root).scratch.iterdir()) == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the step is made where psutil reads Linux's clock")
+def test_a_step_of_the_clock_neither_interrupts_a_job_nor_takes_its_uploads(workspace, monkeypatch):
+    with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as worker:
+        job = jobs.create(workspace.database, jobs.IMPORT, "clinic", {}, False, "owner")
+        jobs.hand_over(workspace.database, job, worker.pid)
+        (uploads := jobs.uploads_folder(workspace.scratch, job, worker.pid)).mkdir()
+        boot_times = itertools.count(psutil.boot_time(), 2)
+        monkeypatch.setattr(psutil._pslinux, "boot_time", lambda: next(boot_times))
+        assert jobs.get(Workspace(workspace.root).database, job).state is jobs.JobState.RUNNING
+        assert uploads.exists()
+
+
+def test_a_process_that_has_been_given_a_dead_ones_id_is_not_taken_for_it():
+    pid, started = processes.identity()
+    assert (processes.is_alive([pid, started]), processes.is_alive([pid, started - 60])) == (True, False)
+
+
+@pytest.mark.parametrize("left", [b"a", b"\xff" * 43])
+def test_a_damaged_secret_is_replaced(workspace, left):
+    (workspace.root / "secret").write_bytes(left)
+    assert len(workspace.secret()) == 43

@@ -3,21 +3,47 @@
 import errno
 import os
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from ckd_core.errors import DiskFull, Refused
-from ckd_core.workspace import jobs
+from ckd_core.errors import Damaged, DiskFull, Refused
+from ckd_core.workspace import checking, jobs
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.engines import DISK_FULL
-from ckd_core.workspace.workspace import open_workspace
+from ckd_core.workspace.workspace import locate, open_workspace
 
 LOG = "faults.log"
 
 
+def explained(error: Exception) -> Exception:
+    """A refusal that names the damaged file, if one may have caused the error; else the error itself."""
+    if isinstance(error, Refused) or _filled_the_disk(error):
+        return error
+    with suppress(OSError, Refused):
+        root = locate()[0]
+        # A command that failed before it came to a workspace must not make one.
+        if root.exists() and (
+            damage := checking.in_what_was_opened(root) or checking.in_database(open_workspace().database)
+        ):
+            return Damaged(str(damage[0]))
+    return error
+
+
+@contextmanager
+def naming_damage() -> Iterator[None]:
+    """For a caller who gets exceptions, and not messages. It also serves as a decorator."""
+    try:
+        yield
+    except Exception as error:
+        if (cause := explained(error)) is error:
+            raise
+        raise cause from None
+
+
 def plain_message(error: Exception) -> str:
     """A refusal's own words. Anything else is logged by type and place only: its text may quote patients."""
-    if isinstance(error, Refused):
+    if isinstance(error := explained(error), Refused):
         return str(error)
     if _filled_the_disk(error):
         return DISK_FULL

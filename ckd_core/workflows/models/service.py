@@ -10,12 +10,12 @@ import pandas as pd
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import open_dataset
 from ckd_core.access.site import checked_reason
-from ckd_core.errors import Refused
+from ckd_core.errors import Damaged, Refused
 from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.models.training import AGE_AND_SEX
 from ckd_core.reports.population.cutoffs import policy_in_words
 from ckd_core.reports.wording import RETROSPECTIVE
-from ckd_core.scoring.catalogue import ModelRef, card_of, model_with_key
+from ckd_core.scoring.catalogue import ModelRef, card_of, damage_to, model_with_key
 from ckd_core.scoring.in_service import ServiceStatus, current_policy, policy_for, service_status
 from ckd_core.scoring.view import View, open_view
 from ckd_core.tiers.policy import Cutoffs
@@ -155,6 +155,8 @@ def roll_back(actor: Actor, dataset: Artefact, outcome: str, reason: str, after_
         raise Refused(f"No model has been chosen for {outcome}, so there is nothing to roll back.")
     if model := model_with_key(actor, status.decision.replaced):
         open_view(actor, dataset, model.exact_name)  # Refuses one that can no longer score these data.
+    elif status.decision.replaced and (damage := damage_to(actor, status.decision.replaced)):
+        raise Damaged(damage)
     elif status.decision.replaced:
         raise Refused("That model was deleted with the dataset that it learnt from. Put another in service.")
     return _record(actor, dataset, status, ServiceAction.ROLLED_BACK, model, reason)

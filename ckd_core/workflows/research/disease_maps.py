@@ -92,7 +92,8 @@ def build_disease_map(actor: Actor, dataset: str, progress: Progress = silent) -
 
 def alike(actor: Actor, dataset: Artefact) -> list[Artefact]:
     """The other datasets with which this one may share a map. Synthetic and uploaded data never mix."""
-    return [each for each in list_datasets(actor) if each.synthetic == dataset.synthetic and each.name != dataset.name]
+    others = (each for each in list_datasets(actor) if each.name != dataset.name and not each.damage())
+    return [each for each in others if each.synthetic == dataset.synthetic]
 
 
 def lenders(actor: Actor, dataset: Artefact) -> list[str]:
@@ -192,6 +193,7 @@ def stability(view: MapView) -> pd.Series | None:
     checked = view.actor.workspace.embeddings.versions(f"stability:{view.source.id}")
     if not checked:
         return None
+    checked[-1].require_stored()
     return cluster_stability(view.clusters, np.load(checked[-1].folder / ("ckd.npy" if view.ckd_only else "all.npy")))
 
 
@@ -212,6 +214,7 @@ def _own_names(actor: Actor, source: Artefact) -> list[OwnName]:
 
 @cached
 def _load(stored: Artefact) -> Embedding:
+    stored.require_stored()
     return Embedding.load(stored.folder)
 
 

@@ -122,6 +122,7 @@ def exported_report(view: View) -> list[Section]:
     stored = view.actor.workspace.reports.versions(view.model.run.id) if view.model.run else []
     if not stored or not view.model.run:
         return run_report(view, Disclosure())
+    stored[-1].require_stored()
     if (folder := stored[-1].folder / _EXPORTED).is_dir():
         return read_report(folder)
     # The first release screened each section alone. All but its experiments can be written again from the run.
@@ -174,6 +175,7 @@ def _best_learner(card: RunCard) -> Result:
 
 @cached
 def _read(report: Artefact) -> list[Section]:
+    report.require_stored()
     return read_report(report.folder)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import list_datasets
-from ckd_core.workspace import audit
+from ckd_core.workspace import audit, inputs
 from ckd_core.workspace.audit import Search as Search
 from ckd_core.workspace.files import written_whole
 from ckd_core.workspace.pseudonyms import pseudonyms
@@ -48,6 +48,7 @@ def export(
 
 
 def export_to(actor: Actor, out: Path, what: str, content: bytes | str, dataset: str) -> None:
+    inputs.require_replaceable(actor.workspace, out)
     made = export(actor, what, lambda: content, dataset)
     try:
         if out.exists() and not out.is_file():
@@ -56,6 +57,7 @@ def export_to(actor: Actor, out: Path, what: str, content: bytes | str, dataset:
         else:
             with written_whole(out.resolve()) as file:
                 file.write(made)
+            inputs.remember_output(actor.workspace, out, made)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(out)) from error
 

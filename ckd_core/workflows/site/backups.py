@@ -7,8 +7,9 @@ from pathlib import Path
 from ckd_core.access.actors import COMMAND_LINE, OWNER, Action, Actor, Permission, with_account
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
-from ckd_core.workspace import audit, backup_restoring, backup_taking
+from ckd_core.workspace import audit, backup_restoring, backup_taking, inputs
 from ckd_core.workspace.backup_file import Manifest
+from ckd_core.workspace.damage import Damage
 from ckd_core.workspace.workspace import locate
 
 
@@ -22,23 +23,30 @@ class Backup:
     created: datetime
     artefacts: int
     rows: dict[str, int]
+    damage: list[Damage]
+    """What was damaged in the workspace, and is so in the backup."""
 
 
-def back_up(actor: Actor, file: Path, progress: Progress = silent) -> Backup:
+def back_up(actor: Actor, file: Path, progress: Progress = silent, allow_damage: bool = False) -> Backup:
     actor.require(Permission.BACK_UP)
     workspace, file = actor.workspace, file.resolve()
     if file.exists():
         raise Refused(f"{file} already exists, and a backup replaces nothing. Choose a new name.")
-    if file.is_relative_to(workspace.root):
-        raise Refused("A backup inside the workspace would be lost with it. Choose a place outside it.")
+    inputs.require_outside(workspace, file)
     if not file.parent.is_dir():
         raise Refused(f"There is no folder {file.parent}. Make it, or choose another.")
     # A scheduled job that lacks CKD_WORKSPACE would otherwise succeed every night, and save nothing.
     if not workspace.datasets.everything() and not audit.find(workspace.database, audit.Search(), None, 1, 0)[0]:
         raise Refused(f"The workspace {workspace.root} holds nothing to back up. Check that it is the right folder.")
     # First, so that no copy of the data leaves unrecorded, and the backup's log has its own entry.
-    actor.record(Action.BACKUP, f"Began a backup to {file}")
-    return _summary(file, workspace.root, backup_taking.take(workspace, file, progress))
+    if is_logged(actor):
+        actor.record(Action.BACKUP, f"Began a backup to {file}")
+    return _summary(file, workspace.root, backup_taking.take(workspace, file, progress, allow_damage))
+
+
+def is_logged(actor: Actor) -> bool:
+    """Whether a backup can be: not where the audit log is in a read-only folder."""
+    return not (actor.workspace.read_only and actor.workspace.database.is_sqlite)
 
 
 def restore(file: Path, root: Path | None = None, progress: Progress = silent) -> Backup:
@@ -55,4 +63,5 @@ def restore(file: Path, root: Path | None = None, progress: Progress = silent) -
 
 
 def _summary(file: Path, root: Path, manifest: Manifest) -> Backup:
-    return Backup(file, file.stat().st_size, root, manifest.created, len(manifest.stamps), manifest.rows)
+    artefacts = len(manifest.stamps)
+    return Backup(file, file.stat().st_size, root, manifest.created, artefacts, manifest.rows, manifest.damage)

@@ -65,9 +65,8 @@ def find_person(actor: Actor, number_or_email: str) -> Person:
 
 def known_clinics(actor: Actor) -> list[str]:
     actor.require(Permission.MANAGE_PEOPLE)
-    found = {
-        name for each in list_datasets(actor) for name in open_dataset(actor, each).placed("clinic")["clinic"].unique()
-    }
+    whole = (open_dataset(actor, each) for each in list_datasets(actor) if not each.damage())
+    found = {name for each in whole for name in each.placed("clinic")["clinic"].unique()}
     return sorted(filter(None, found))
 
 
