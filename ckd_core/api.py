@@ -6,6 +6,7 @@ Functions do what the commands do, in the same workspace (`CKD_WORKSPACE`), with
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, fields
 from datetime import date, datetime
 from numbers import Integral
@@ -31,23 +32,30 @@ from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.workflows import scripting
 from ckd_core.workflows.clinic.patients import explain as explain_patient
 from ckd_core.workflows.data import demo, importing
+from ckd_core.workflows.data.holds import Held
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.data.quality import review_dataset
+from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.models import performance
 from ckd_core.workflows.models.service import ServiceChange, serve
 from ckd_core.workflows.models.training import train_and_prepare
 from ckd_core.workflows.research.disease_maps import build_disease_map
-from ckd_core.workflows.scripting import Site
+from ckd_core.workflows.scripting import Reversion, Site
 from ckd_core.workflows.site.audit import hand_over
+from ckd_core.workflows.site.checks import Damage, check_workspace
 
 __all__ = [
     "Explanation",
+    "Held",
     "Imported",
     "Refused",
+    "Reversion",
     "ServiceChange",
     "Site",
     "Trained",
+    "Updated",
+    "check",
     "cohort",
     "egfr",
     "embed",
@@ -58,14 +66,17 @@ __all__ = [
     "list_datasets",
     "list_models",
     "load_demo",
+    "revert",
     "score",
     "service",
     "site",
     "train",
+    "update",
     "worklist",
 ]
 
 _Path = str | PathLike[str]
+_Source = _Path | Sequence[_Path] | pd.DataFrame | Mapping[str, pd.DataFrame]
 _FIGURES = [each.name for each in fields(Performance)]
 
 
@@ -81,6 +92,20 @@ class Imported:
     notes: tuple[str, ...]
     set_aside: pd.DataFrame = field(repr=False)
     """The rows and values that were not used: `file, line, column, value, reason`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Updated:
+    """`version` is the dataset's newest. `imported` is None where the files brought nothing new."""
+
+    dataset: str
+    version: int
+    imported: Imported | None
+    alerts: int
+    alerts_closed: int
+    digests_sent: int
+    unfinished: tuple[str, ...]
+    """What could not be scored or mailed, and is left for the next run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +151,7 @@ def load_demo(patients: int | None = None, *, seed: int | None = None) -> Import
 
 
 def import_data(
-    source: _Path | Sequence[_Path] | pd.DataFrame | Mapping[str, pd.DataFrame],
+    source: _Source,
     name: str,
     *,
     columns: Mapping[str, str] | None = None,
@@ -141,16 +166,57 @@ def import_data(
     """
     actor, through = _owner(), _day(complete_through)
     given = Answers(dict(columns or {}), dict(answers or {}), outcome)
+    with progress_bar() as progress, _files(actor, source) as paths:
+        stored = import_dataset(actor, paths, name, given, progress, through)
+    return _with_warning(_imported(actor, stored))
+
+
+def update(
+    source: _Source | None,
+    name: str,
+    *,
+    columns: Mapping[str, str] | None = None,
+    answers: Mapping[str, str] | None = None,
+    complete_through: date | str | None = None,
+    accept: bool = False,
+) -> Updated:
+    """Add an extract to a dataset that exists, rescore, raise alerts and mail digests. With no `source`, only retry.
+
+    The arguments are those of `import_data`. A doubtful extract raises `Held` and stores nothing, unless `accept`.
+    It warns if anything was set aside, or is left for the next run.
+    """
+    actor, through, given = _owner(), _day(complete_through), Answers(dict(columns or {}), dict(answers or {}))
+    if not isinstance(accept, bool):
+        raise Refused(f"accept must be True or False, not {accept!r}.")
+    with progress_bar() as progress, _files(actor, [] if source is None else source) as paths:
+        done = update_dataset(actor, paths, name, through, progress, given, accept)
+    if done.unfinished:
+        warnings.warn(" ".join([*done.unfinished, "No alert is lost: the next run tries again."]), stacklevel=2)
+    return Updated(
+        dataset=done.dataset.name,
+        version=done.dataset.version,
+        imported=_with_warning(_imported(actor, done.dataset)) if done.imported else None,
+        alerts=done.alerts.raised,
+        alerts_closed=done.alerts.closed,
+        digests_sent=done.digests.sent if done.digests else 0,
+        unfinished=done.unfinished,
+    )
+
+
+def revert(dataset: str, to: int, *, reason: str = "") -> Reversion:
+    """Return to a version, as a new newest one, and withdraw the alerts of those that are undone. Reviews are kept.
+
+    It gives `dataset, version, restores, alerts_withdrawn, alerts_reopened`.
+    """
     with progress_bar() as progress:
-        if isinstance(source, pd.DataFrame | Mapping):
-            tables = source if isinstance(source, Mapping) else {"table": source}
-            stored = importing.import_frames(actor, tables, name, given, progress, through)
-        else:
-            stored = import_dataset(actor, _paths(source), name, given, progress, through)
-    imported = _imported(actor, stored)
-    if count := len(imported.set_aside):
-        warnings.warn(f"Rows or values set aside: {count:,}. The result's set_aside lists them.", stacklevel=2)
-    return imported
+        return scripting.revert(_owner(), dataset, _whole("to", to, 1), reason, progress)
+
+
+def check() -> pd.DataFrame:
+    """Each damaged file in the workspace: `path, what, fault, advice`. It is empty where all is whole."""
+    with progress_bar() as progress:
+        found = check_workspace(_owner(), progress)
+    return pd.DataFrame(map(asdict, found), columns=[each.name for each in fields(Damage)])
 
 
 def site(*, region: str | None = None, default_dataset: str | None = None, reason: str = "") -> Site:
@@ -313,6 +379,18 @@ def _imported(actor: Actor, stored: datasets.Artefact) -> Imported:
         aside = hand_over(actor, scripting.set_aside(actor, stored))
     notes = (*report.notes, *concerns(review))
     return Imported(stored.name, stored.version, report.patients, report.rows_read, report.rows_kept, notes, aside)
+
+
+def _with_warning(imported: Imported) -> Imported:
+    if count := len(imported.set_aside):
+        warnings.warn(f"Rows or values set aside: {count:,}. The result's set_aside lists them.", stacklevel=3)
+    return imported
+
+
+def _files(actor: Actor, source: _Source) -> AbstractContextManager[list[Path]]:
+    if isinstance(source, pd.DataFrame | Mapping):
+        return importing.frames_as_files(actor, source if isinstance(source, Mapping) else {"table": source})
+    return nullcontext(_paths(source))
 
 
 def _results(results: Iterable[Result]) -> pd.DataFrame:

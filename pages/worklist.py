@@ -12,6 +12,7 @@ from ckd_core.workflows.clinic import alerts, worklist
 from pages.widgets import grid, place, selection, trust
 from pages.widgets import worklist_filters as controls
 from pages.widgets.downloads import download, download_file
+from pages.widgets.hold_notice import hold_notice
 from pages.widgets.inbox import inbox
 from pages.widgets.text import plain, titled
 
@@ -22,6 +23,7 @@ LIST_HEIGHT = 365
 heading = titled("Worklist")
 selection.require(Permission.SEE_PATIENTS)
 clinic = selection.require_clinic()
+hold_notice(clinic.actor, clinic.dataset)
 waiting = alerts.open_alert_count(clinic.actor, clinic.dataset)
 if heading.toggle(f"Alerts ({waiting:,})", key="worklist:alerts", persist_state="session"):
     place.remember(clinic.actor)

@@ -10,7 +10,8 @@ from ckd_core.cli import clinic, data, models, people, serve, site, studies
 app = typer.Typer(
     help="Kidney-risk dashboard. Start with: ckd serve",
     epilog="Data are kept in the folder that CKD_WORKSPACE names, else in your user data directory. "
-    "Exit status: 0 on success, 1 for an unexpected error, 2 for refused input, 3 if an update must be retried.",
+    "Exit status: 0 on success, 1 for an unexpected error, 2 for refused input, a held extract or damage, "
+    "3 if an update must be retried.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -20,6 +21,7 @@ app.command()(serve.serve)
 app.command()(data.demo)
 app.command("import")(data.import_files)
 app.command()(data.update)
+app.command()(data.revert)
 app.command()(clinic.worklist)
 app.command()(studies.cohort)
 app.command()(data.embed)
@@ -36,6 +38,7 @@ app.command()(site.delete)
 app.command()(people.people)
 app.command()(people.grant)
 app.command()(people.audit)
+app.command()(data.check)
 app.command()(site.backup)
 app.command()(site.restore)
 

@@ -1,4 +1,4 @@
-"""The commands that make and update datasets, and make disease maps."""
+"""The commands that make, update, revert and check datasets, and make disease maps."""
 
 import sys
 from dataclasses import asdict
@@ -103,18 +103,20 @@ def import_files(
 
 
 def update(
-    name: Annotated[str, typer.Option(help="The dataset's name.")],
+    name: Annotated[str, typer.Option(help="The name of a dataset that exists.")],
     paths: Annotated[
         list[Path] | None, typer.Argument(exists=True, metavar="PATH", help="Files, folders or zips.")
     ] = None,
     column: ColumnRoles = None,
     answer: Choices = None,
     complete_through: CompleteThrough = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Take an extract that was held as doubtful.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add an extract to a dataset, rescore and raise alerts.
 
     It also mails any digests. Safe to run again. With no PATH, it only retries.
+    Exit status 2: the extract was refused or held, and nothing was stored.
     Exit status 3: alerts or digests are left for the next run.
     """
     from ckd_core.access.datasets import complete_through as through
@@ -126,7 +128,7 @@ def update(
 
     actor, given_day = owner(), complete_through.date() if complete_through else None
     with progress_bar() as progress:
-        done = update_dataset(actor, paths or [], name, given_day, progress, _answers(column, answer))
+        done = update_dataset(actor, paths or [], name, given_day, progress, _answers(column, answer), accept)
     dataset, digests = done.dataset, done.digests
     review, day = review_dataset(actor, dataset) if done.imported else None, through(actor, dataset)
     monitoring = [
@@ -163,9 +165,48 @@ def update(
         print(f"Digests sent: {digests.sent:,}." if digests else "No mail server is configured, so no digest was sent.")
         if digests and digests.without_address:
             print(f"No address in mail.toml for: {', '.join(digests.without_address)}.")
-    if failures := [*filter(None, [done.alerts.why_not]), *(digests.failures if digests else ())]:
-        print(*failures, "No alert is lost: the next run tries again.", sep="\n", file=sys.stderr)
+    if done.unfinished:
+        print(*done.unfinished, "No alert is lost: the next run tries again.", sep="\n", file=sys.stderr)
         raise typer.Exit(_UNFINISHED)
+
+
+def revert(
+    dataset: DatasetName,
+    to: Annotated[int, typer.Option(min=1, metavar="VERSION", help="The version to return to.")],
+    reason: Annotated[str, typer.Option(help="Why. It is kept in the audit log.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Return a dataset to an earlier version.
+
+    The alerts of the versions that are undone are withdrawn. Reviews are kept, and so is every version.
+    """
+    from ckd_core.workflows import scripting
+
+    with progress_bar() as progress:
+        done = scripting.revert(owner(), dataset, to, reason, progress)
+    print_result(
+        as_json,
+        done,
+        f"'{done.dataset}' is as it was at version {done.restores}. That is now version {done.version}.",
+        f"Alerts: {done.alerts_withdrawn:,} withdrawn, {done.alerts_reopened:,} reopened.",
+    )
+
+
+def check(as_json: AsJson = False) -> None:
+    """Look for damage in the workspace.
+
+    It reads every stored file, and changes nothing. Exit status 2: something is damaged.
+    """
+    from ckd_core.workflows.site.checks import check_workspace
+
+    with progress_bar() as progress:
+        found = check_workspace(owner(), progress)
+    if as_json:
+        print_json({"whole": not found, "damage": found})
+    elif not found:
+        print("No damage was found.")
+    if found:
+        raise Refused("\n".join(map(str, found)))
 
 
 def embed(dataset: DatasetName, out: OutFile, as_json: AsJson = False) -> None:

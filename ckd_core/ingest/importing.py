@@ -149,6 +149,10 @@ def _within_the_machine() -> Iterator[None]:
         ) from error
 
 
+class NotRecords(Refused):
+    """Files of another shape were to be added to dated records."""
+
+
 def _extending(tables: Sequence[Matched]) -> Reader:
     if published := next((reader for reader in _PUBLISHED if reader.fits(tables)), None):
         return published
@@ -156,7 +160,7 @@ def _extending(tables: Sequence[Matched]) -> Reader:
         return RECORD_TABLES
     if LONG_TABLE.fits(tables):
         return LONG_TABLE
-    raise Refused(
+    raise NotRecords(
         "These files are not record tables, so they cannot be added to a dataset of dated records. "
         "Give them another name, or replace the dataset."
     )

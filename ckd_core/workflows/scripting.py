@@ -22,6 +22,7 @@ from ckd_core.studies.files import DEFAULT, load_study
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.clinic.worklist import Filters, export_table, open_worklist
 from ckd_core.workflows.data.datasets import set_aside as rows_set_aside
+from ckd_core.workflows.data.reverting import revert_dataset
 from ckd_core.workflows.models.performance import evaluation_view
 from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.models.training import TrainingRequest
@@ -38,6 +39,22 @@ class Site:
     default_dataset: str | None
     on_another_region: tuple[str, ...]
     """The datasets that a decision keeps on another region's KFRE."""
+
+
+@dataclass(frozen=True)
+class Reversion:
+    """`version` is the dataset's new newest, which has the content of version `restores`."""
+
+    dataset: str
+    version: int
+    restores: int
+    alerts_withdrawn: int
+    alerts_reopened: int
+
+
+def revert(actor: Actor, dataset: str, to: int, reason: str, progress: Progress) -> Reversion:
+    done = revert_dataset(actor, dataset, to, reason, progress)
+    return Reversion(done.dataset.name, done.dataset.version, to, done.alerts_withdrawn, done.alerts_reopened)
 
 
 def site_settings(

@@ -28,6 +28,7 @@ from ckd_core.workflows.population import cutoffs
 from tests import made_up
 from tests.record_tables import Diagnosis, Lab, Procedure, day, egfr, written
 from tests.team import with_roles
+from tests.updating import start_or_update
 
 USUAL = {"age": 69, "sex": "F", "egfr": 55, "acr_mg_g": 100, "potassium": 4.0, "heart_failure": 0}
 USUAL |= {"under_nephrology": 0, "on_krt": 0, "clinic": "North"}
@@ -51,7 +52,7 @@ def saved(tmp_path):
 @pytest.fixture
 def update(saved):
     set_region(owner(), "north-america")
-    return lambda without=(), **changes: update_dataset(owner(), [saved(without, **changes)], "clinic")
+    return lambda without=(), **changes: start_or_update(saved(without, **changes))
 
 
 def told(actor=None):
@@ -169,7 +170,7 @@ def test_a_decision_between_two_extracts_raises_no_alert(saved, change):
     steady = {f"p{value}": {"egfr": value} for value in range(25, 56)}
     if change != "first region":
         set_region(owner(), "uk")
-    update_dataset(owner(), [saved(**steady)], "clinic")
+    start_or_update(saved(**steady))
     before = listed()
     if change == "model":
         serve("kfre-4-north-america")
@@ -189,6 +190,7 @@ def test_with_no_region_an_update_succeeds_and_the_same_extract_again_raises_not
         said = json.loads(done.out)
         return done.status, said["imported"], said["alerts"], said["alerts_closed"]
 
+    import_dataset(owner(), [saved(a={})], "clinic")
     assert run(saved(a={}, b={})) == (0, True, 0, 0)
     worse = saved(a={"potassium": 6.6}, b={"egfr": 9})
     assert [run(worse), run(worse)] == [(0, True, 2, 0), (0, False, 0, 0)]
@@ -198,7 +200,7 @@ def test_with_no_region_an_update_succeeds_and_the_same_extract_again_raises_not
 def test_a_test_that_falls_due_is_on_the_list_and_no_alert(tmp_path):
     set_region(owner(), "north-america")
     first = [egfr(each, offset, value) for each, value in (("low", 25), ("mild", 50)) for offset in (-200, 0)]
-    update_dataset(owner(), [written(tmp_path / "1", [*first, egfr("other", 0, 95)])], "clinic")
+    start_or_update(written(tmp_path / "1", [*first, egfr("other", 0, 95)]))
     done = update_dataset(owner(), [written(tmp_path / "2", [egfr("other", 400, 95)])], "clinic")
     listed = scripting.worklist(open_clinic(owner(), done.dataset)).rows.set_index("patient_id")
     assert listed["urgency"]["low"] == "soon" and listed["next_action"]["low"].startswith("Recall")
@@ -208,7 +210,7 @@ def test_a_test_that_falls_due_is_on_the_list_and_no_alert(tmp_path):
 
 def test_an_urgent_alert_for_a_patient_on_dialysis_is_raised_and_stays_open(tmp_path):
     def added(*rows):
-        return update_dataset(owner(), [written(tmp_path / str(rows[0].date), list(rows))], "clinic")
+        return start_or_update(written(tmp_path / str(rows[0].date), list(rows)))
 
     def potassium(offset, value):
         return Lab("p", day(offset), "Potassium", value, "mmol/L")

@@ -23,13 +23,13 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.clinic import patients
 from ckd_core.workflows.data import datasets
 from ckd_core.workflows.data.importing import import_dataset
-from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.models import service
 from ckd_core.workflows.models.monitoring import monitor
 from ckd_core.workflows.models.performance import evaluate
 from ckd_core.workflows.models.recalibration import recalibrate
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from tests import made_up
+from tests.updating import start_or_update
 
 KFRE, FAILURE = "kfre-4-north-america", "kidney failure"
 CUTOFFS = Cutoffs.of((0.1, 0.3))
@@ -93,7 +93,7 @@ def test_a_retired_question_raises_no_alert_and_no_error(tmp_path):
         rows = {"patient_id": ["a", "b"], "age": 69, "sex": "F", "egfr": egfrs, "acr_mg_g": 100}
         # Under a kidney team, so that no referral is raised whatever is in service.
         pd.DataFrame(rows).assign(under_nephrology=1).to_csv(path, index=False)
-        return update_dataset(owner(), [path], "clinic")
+        return start_or_update(path)
 
     service.retire(owner(), update(55, 55).dataset, FAILURE, "Paused", 0)
     quiet = update(25, 55)
@@ -185,7 +185,7 @@ def test_a_planted_change_of_unit_is_caught_and_ordinary_extracts_raise_nothing(
     write_population(tmp_path / "all", 1500)
     labs = pd.read_csv(tmp_path / "all" / "labs.csv", dtype=str)
 
-    def update(after, through, acr_factor=1.0):
+    def update(after, through, acr_factor=1.0, *options):
         folder = tmp_path / through
         folder.mkdir(exist_ok=True)
         month = labs[(labs["date"] > after) & (labs["date"] <= through)].copy()
@@ -194,13 +194,16 @@ def test_a_planted_change_of_unit_is_caught_and_ordinary_extracts_raise_nothing(
         month.to_csv(folder / "labs.csv", index=False)
         if not after:
             shutil.copy(tmp_path / "all" / "patients.csv", folder)
-        done = ckd("update", folder, "--name", "clinic", "--complete-through", month["date"].max(), "--json")
+        arguments = (folder, "--name", "clinic", "--complete-through", month["date"].max(), "--json", *options)
+        if not owner().workspace.datasets.versions("clinic"):
+            ckd("import", *arguments)
+        done = ckd("update", *arguments)
         assert done.status == 0, done.err
         return json.loads(done.out)["monitoring"][0]
 
     assert update("", "2021-03-31")["shifts"] == []
     assert update("", "2021-03-31")["shifts"] == []
     assert update("2021-03-31", "2021-04-30")["shifts"] == []
-    planted = update("2021-04-30", "2021-05-31", 1 / 8.84)
+    planted = update("2021-04-30", "2021-05-31", 1 / 8.84, "--accept")
     assert any("ACR" in each["subject"] and "unit" in each["measure"] for each in planted["shifts"])
     assert "Shifted" in ckd("update", "--name", "clinic").out

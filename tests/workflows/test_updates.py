@@ -30,6 +30,7 @@ from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.population import cutoffs
+from tests.updating import start_or_update
 
 PATIENTS = "patient_id,birth_date,sex,death_date,provider"
 LABS = "patient_id,date,name,value,unit"
@@ -136,7 +137,7 @@ def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_d
         return ckd("update", months[month], "--name", "clinic", "--complete-through", day, "--json")
 
     with mail:
-        assert ckd("update", months[0], "--name", "clinic").status == 0
+        assert [ckd(command, months[0], "--name", "clinic").status for command in ("import", "update")] == [0, 0]
         assert raised() == mail.received == []
         for name in ("pt-stays", "pt-rises"):
             reviews.review_patient(
@@ -182,7 +183,7 @@ def test_monthly_extracts_alert_once_each_and_lose_nothing_to_a_server_that_is_d
             look(guest(), latest)
 
     delete_dataset(owner(), "clinic")
-    again = update_dataset(owner(), [months[0]], "clinic").dataset
+    again = start_or_update(months[0]).dataset
     assert raised() == reviews.reviews_of(owner(), again, "pt-stays") == []
 
 
@@ -191,7 +192,7 @@ def table(tmp_path, egfrs, ids=True):
     rows = [f"{f'p{row},' * ids}69,F,{egfr},100,1" for row, egfr in enumerate(egfrs)]
     header = "patient_id," * ids + "age,sex,egfr,acr_mg_g,under_nephrology"
     folder = extract(tmp_path / str(egfrs), table=[header, *rows])
-    return update_dataset(owner(), [folder], "clinic")
+    return start_or_update(folder)
 
 
 def test_new_cutoffs_alone_raise_no_alert(tmp_path):
@@ -248,7 +249,7 @@ def test_extracts_added_at_once_keep_every_result_once_and_later_details_win(tmp
     )
     third = extract(tmp_path / "3", labs=[LABS, bound, *labs("2020-02-29", a=50)])
     actor = owner()
-    update_dataset(actor, [first], "clinic")
+    import_dataset(actor, [first], "clinic")
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda folder: update_dataset(actor, [folder], "clinic"), [second, third, third]))
     every = datasets.versions(actor, "clinic")
@@ -263,7 +264,7 @@ def test_extracts_added_at_once_keep_every_result_once_and_later_details_win(tmp
         assert connection.sql("SELECT value, bound FROM measurements").fetchall() == [(60, 1), (100, 0), (50, 0)]
         ends = connection.sql("SELECT end_date FROM events WHERE kind = 'enrollment'").fetchall()
         assert ends == [(date(2020, 4, 30),), (None,)]
-    with pytest.raises(Refused, match="not record tables"):
+    with pytest.raises(Refused, match="another shape of data"):
         table(tmp_path, [LOW, LOW])
 
 

@@ -1,13 +1,15 @@
-"""Mail each provider a digest of their new alerts. It holds counts and a link, and no patient data."""
+"""Mail each provider a digest of their new alerts, and notice of holds. Neither has any patient data."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.care.rules import Urgency
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
+from ckd_core.workflows.data import holds
 from ckd_core.workspace import alerts, mail
 from ckd_core.workspace.alerts import Alert, AlertState
 from ckd_core.workspace.shelf import Artefact
@@ -29,8 +31,29 @@ class Deliveries:
     without_address: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class _Letter:
+    kind: str
+    address: str
+    subject: str
+    text: str
+    note_sent: Callable[[], object]
+
+
 def send_digests(actor: Actor, dataset: Artefact) -> Deliveries | None:
-    """One message to each address that has new alerts not yet mailed. None where no server is configured."""
+    """One message to each address that has new alerts not yet mailed, after any notices of holds.
+
+    None where no server is configured.
+    """
+    return _deliver(actor, dataset, with_digests=True)
+
+
+def send_notices(actor: Actor, dataset: Artefact) -> Deliveries | None:
+    """Of holds alone."""
+    return _deliver(actor, dataset, with_digests=False)
+
+
+def _deliver(actor: Actor, dataset: Artefact, with_digests: bool) -> Deliveries | None:
     actor.require(Permission.MANAGE_DATA)
     database, path = actor.workspace.database, actor.workspace.root / mail.SETTINGS_FILE
     if not path.exists():
@@ -41,21 +64,40 @@ def send_digests(actor: Actor, dataset: Artefact) -> Deliveries | None:
         return Deliveries(0, (str(refusal),), ())
     addresses = {provider.casefold(): address for provider, address in settings.providers.items()}
     waiting: dict[str | None, list[Alert]] = defaultdict(list)
-    for alert in alerts.listed(database, dataset.name):
+    for alert in alerts.listed(database, dataset.name) if with_digests else ():
         if alert.state is AlertState.NEW and not alert.mailed:
             waiting[addresses.get(alert.provider.casefold(), settings.others)].append(alert)
-    sent, failures = 0, []
+    letters, sent, failures = list(_notices(actor, dataset, settings)), 0, []
     for address, own in waiting.items():
-        if address is None:
-            continue
+        if address:
+            note_sent = partial(alerts.change, database, dataset.name, [alert.id for alert in own], mailed=True)
+            letters.append(_Letter("digest", address, *_digest(own, settings.link), note_sent))
+    for letter in letters:
         try:
-            mail.send(settings, address, *_digest(own, settings.link))
+            mail.send(settings, letter.address, letter.subject, letter.text)
         except (OSError, UnicodeError) as error:
-            failures.append(f"The digest for {address} was not delivered ({error}).")
+            failures.append(f"The {letter.kind} for {letter.address} was not delivered ({error}).")
         else:
-            alerts.change(database, dataset.name, [alert.id for alert in own], mailed=True)
+            letter.note_sent()
             sent += 1
     return Deliveries(sent, tuple(failures), tuple(sorted({alert.provider for alert in waiting[None]})))
+
+
+def _notices(actor: Actor, dataset: Artefact, settings: mail.MailSettings) -> Iterator[_Letter]:
+    """To every address, since anyone's patients may be in the extract."""
+    for hold in holds.open_holds(actor, dataset):
+        today = f", with {counted(hold.today, 'possible result')} for today" if hold.today else ""
+        paragraphs = (
+            f"An extract for '{dataset.name}' was held, so its results are not on the worklist. {hold.urgency}",
+            "\n".join(hold.doubts),
+            "An administrator can send a corrected extract, or accept this one.",
+            f"{settings.link}\n",
+        )
+        subject = f"Kidney risk: an extract was held{today}"
+        for address in dict.fromkeys([settings.others, *settings.providers.values()]):
+            if address and address not in hold.mailed_to:
+                note_sent = partial(holds.note_mailed, actor, dataset, hold, address)
+                yield _Letter("notice of a hold", address, subject, "\n\n".join(paragraphs), note_sent)
 
 
 def _digest(own: Sequence[Alert], link: str) -> tuple[str, str]:

@@ -1,13 +1,12 @@
 """Bring files or DataFrames in as a dataset, with what the user has said about that dataset's columns."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import partial
 from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 
 import pandas as pd
 from filelock import BaseFileLock, FileLock
@@ -15,8 +14,9 @@ from filelock import BaseFileLock, FileLock
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.clinical.kfre import EQUATIONS, HORIZON_MONTHS
-from ckd_core.errors import Refused
+from ckd_core.errors import Damaged, Refused
 from ckd_core.ingest import frames, importing
+from ckd_core.ingest.doubts.extract import doubts_about
 from ckd_core.ingest.files.clutter import has_other_suffix, is_document
 from ckd_core.ingest.proposal import NO_ANSWERS, ROLE, Answers, KeptAnswers, Proposal, changed_answers
 from ckd_core.ingest.report import read_answers
@@ -24,14 +24,18 @@ from ckd_core.progress import Progress, silent
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.scoring.preparing import prepare_state
 from ckd_core.studies.horizons import Horizon
+from ckd_core.workflows.data import holds
 from ckd_core.workflows.data.datasets import check_complete_through
+from ckd_core.workflows.data.lineage import extracts_in as extracts_in
+from ckd_core.workflows.data.lineage import fingerprint as fingerprint
+from ckd_core.workflows.data.lineage import is_repeat, why_unwanted, write_extracts
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workspace import settings
 from ckd_core.workspace.cache import forget_deleted
 from ckd_core.workspace.inputs import remember_inputs
 from ckd_core.workspace.shelf import Artefact, Shelf
 
-_EXTRACTS = "extracts.txt"
+_Read = TypeVar("_Read")
 
 
 @dataclass(frozen=True)
@@ -113,20 +117,14 @@ def extendable(actor: Actor, name: str) -> Artefact | None:
     return found if found and datasets.contents(actor, found).shape is Shape.RECORDS else None
 
 
-def fingerprint(paths: Sequence[Path]) -> str:
-    """The same for the same files, wherever they lie."""
-    digests = []
-    for path in paths:
-        for file in filter(Path.is_file, [path, *path.rglob("*")]):
-            with file.open("rb") as content:
-                digests.append(hashlib.file_digest(content, "sha256").digest())
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
-
-
-def extracts_in(dataset: Artefact) -> list[str]:
-    """The fingerprint of each extract that the version holds, oldest first."""
-    path = dataset.folder / _EXTRACTS
-    return path.read_text().split() if path.exists() else []
+def has_already(
+    actor: Actor, paths: Sequence[Path], dataset: Artefact, answers: Answers, onto: Artefact | None
+) -> bool:
+    """Whether the dataset has these very files, read with the same answers."""
+    if not is_repeat(fingerprint(paths), dataset, adds=onto is not None):
+        return False
+    again = None if answers == NO_ANSWERS else draft(actor, paths, answers, onto, dataset.name)
+    return again is None or again.kept == again.proposal.kept
 
 
 def import_dataset(
@@ -137,13 +135,19 @@ def import_dataset(
     progress: Progress = silent,
     complete_through: date | None = None,
     onto: Artefact | None = None,
+    vet: Callable[[Path], None] | None = None,
 ) -> Artefact:
-    """Store the files as the next version of the named dataset, added to any `onto`. A refusal stores nothing."""
+    """Store the files as the next version of the named dataset, added to any `onto`. A refusal stores nothing.
+
+    `vet` is shown the version's folder before that is published, and may refuse it.
+    """
     name = checked_name(name, "dataset")
     require_name(actor, name)
 
     def write(folder: Path) -> None:
         changes = _write(actor, paths, name, answers, progress, complete_through, onto, folder)
+        if vet:
+            vet(folder)
         # Before the version appears, so that a crash cannot leave one that the log does not know of.
         actor.record(Action.IMPORT, "Added an extract" if onto else "A whole version", name)
         if changes:
@@ -152,6 +156,7 @@ def import_dataset(
     with turn(actor):
         dataset = actor.workspace.datasets.add(name, write)
         remember_inputs(actor.workspace, name, paths)
+        holds.settle(actor, dataset)
     site.adopt_if_first(actor, dataset)
     prepare_state(actor, dataset, progress)
     return dataset
@@ -170,12 +175,40 @@ def trial(
     """The version that these files would make. It is never published, and nothing of it outlasts the block."""
     name = checked_name(name, "dataset")
     require_name(actor, name)
-    with _unpublished(actor, name, partial(_write, actor, paths, name, answers, silent, None, onto)) as version:
-        yield Trial(version, ())
+
+    def write(folder: Path) -> None:
+        added_or_whole(lambda base: _write(actor, paths, name, answers, silent, None, base, folder), onto)
+
+    with unpublished(actor, name, write) as version:
+        yield Trial(version, doubts_of(actor, paths, name, version.folder, adds=onto is not None))
+
+
+def added_or_whole(read: Callable[[Artefact | None], _Read], onto: Artefact | None) -> _Read:
+    """Files that cannot be added to records may be a dataset of another shape, which would replace them."""
+    try:
+        return read(onto)
+    except importing.NotRecords as not_records:
+        try:
+            return read(None)
+        except holds.Held:
+            raise
+        except Refused as refusal:
+            raise Refused(f"{not_records}\n{refusal}") from refusal
+
+
+def doubts_of(actor: Actor, paths: Sequence[Path], name: str, folder: Path, adds: bool) -> tuple[str, ...]:
+    """Why the version that these files have made in `folder` should be held. A first version never is."""
+    if (existing := newest_version(actor, name)) is None:
+        return ()
+    try:
+        found = doubts_about(Dataset(folder), datasets.open_dataset(actor, existing), adds)
+    except Damaged:
+        return ("It cannot be compared with the dataset, which is damaged.",)
+    return (unwanted, *found) if (unwanted := why_unwanted(actor, fingerprint(paths), existing)) else found
 
 
 @contextmanager
-def _unpublished(actor: Actor, name: str, write: Callable[[Path], object]) -> Iterator[Artefact]:
+def unpublished(actor: Actor, name: str, write: Callable[[Path], object]) -> Iterator[Artefact]:
     """The next version, on a shelf of its own in the scratch folder."""
     workspace, existing = actor.workspace, newest_version(actor, name)
     with workspace.temporary_folder() as folder:
@@ -209,7 +242,7 @@ def _write(
     given = replace(answers, kept=kept) if existing else answers
     with actor.workspace.temporary_folder() as scratch:
         importing.import_files(paths, given, folder, progress, Dataset(onto.folder) if onto else None, scratch)
-    (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), fingerprint(paths)]))
+    write_extracts(folder, fingerprint(paths), onto)
     stored, through = Dataset(folder), complete_through
     if through:
         check_complete_through(stored.contents, through)
@@ -233,7 +266,12 @@ def write_uploads(uploads: Sequence[Upload], folder: Path) -> list[Path]:
 
 def _answers_of(actor: Actor, dataset: Artefact) -> KeptAnswers:
     """A version holds its own. Folders never change, so a migration put the first release's among the settings."""
-    held = read_answers(datasets.open_dataset(actor, dataset))
+    try:
+        held = read_answers(datasets.open_dataset(actor, dataset))
+    except Damaged:
+        # Importing again is a way out of damage, and must not bring back a column that was to be ignored.
+        whole = [each for each in datasets.lineage(actor, dataset) if not each.damage(only=["answers.json"])]
+        held = read_answers(Dataset(whole[-1].folder)) if whole else None
     return held or settings.recall(actor.workspace.database, f"answers:{dataset.id}") or {}
 
 
@@ -253,18 +291,12 @@ def _for_the_log(key: str, earlier: str, later: str) -> str:
     return f"{key} from {earlier or 'none'} to {later or 'none'}" if key == ROLE or key.endswith("_unit") else key
 
 
-def import_frames(
-    actor: Actor,
-    tables: Mapping[str, pd.DataFrame],
-    name: str,
-    answers: Answers,
-    progress: Progress,
-    complete_through: date | None,
-) -> Artefact:
+@contextmanager
+def frames_as_files(actor: Actor, tables: Mapping[str, pd.DataFrame]) -> Iterator[list[Path]]:
     """Each is read as a file of that name would be. The files never leave the workspace."""
     uploads = [Upload(f"{table}.parquet", frames.as_parquet(table, frame)) for table, frame in tables.items()]
     with actor.workspace.temporary_folder() as folder:
-        return import_dataset(actor, write_uploads(uploads, folder), name, answers, progress, complete_through)
+        yield write_uploads(uploads, folder)
 
 
 def kfre_risks(patients: pd.DataFrame, region: str, variables: int) -> pd.DataFrame:

@@ -1,20 +1,30 @@
-"""Next month's extract: import it, raise its alerts and send the digests, one process at a time."""
+"""Next month's extract: hold it, or import it, raise its alerts and send the digests, one process at a time."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+
 from ckd_core.access import datasets
-from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.actors import Action, Actor, Permission
+from ckd_core.care import actions
+from ckd_core.care.rules import Urgency
 from ckd_core.errors import Refused
+from ckd_core.ingest.doubts.gaps import gap_without, unplaced
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.progress import Progress, portion, silent
+from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.preparing import prepare_dataset
 from ckd_core.workflows.clinic.alerts import Raised, raise_alerts
-from ckd_core.workflows.clinic.digests import Deliveries, send_digests
-from ckd_core.workflows.data.importing import draft, extendable, extracts_in, fingerprint, import_dataset
+from ckd_core.workflows.clinic.digests import Deliveries, send_digests, send_notices
+from ckd_core.workflows.data import holds, importing, versions
+from ckd_core.workflows.data.holds import Held
+from ckd_core.workflows.data.importing import extendable, import_dataset
 from ckd_core.workflows.data.importing import turn as turn
+from ckd_core.workflows.data.lineage import extracts_in, fingerprint, is_repeat
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.monitoring import Monitored, monitor_service
 from ckd_core.workspace.shelf import Artefact
@@ -30,6 +40,11 @@ class Update:
     digests: Deliveries | None
     monitoring: list[Monitored]
 
+    @property
+    def unfinished(self) -> tuple[str, ...]:
+        """What is left for the next run."""
+        return (*filter(None, [self.alerts.why_not]), *(self.digests.failures if self.digests else ()))
+
 
 def update_dataset(
     actor: Actor,
@@ -40,28 +55,37 @@ def update_dataset(
     answers: Answers = NO_ANSWERS,
     accept: bool = False,
 ) -> Update:
-    """Each step does only what is still undone, so a rerun finishes an interrupted run and repeats nothing."""
+    """Each step does only what is still undone, so a rerun finishes an interrupted run and repeats nothing.
+
+    Unless `accept`, a doubtful extract is `Held`.
+    """
     name = checked_name(name, "dataset")
-    if (complete_through or answers != NO_ANSWERS) and not paths:
-        raise Refused("A complete-through date, or an answer, belongs to an extract. Give its files too.")
+    if (complete_through or answers != NO_ANSWERS or accept) and not paths:
+        raise Refused("A complete-through date, an answer or an acceptance belongs to an extract. Give its files too.")
     actor.require(Permission.MANAGE_DATA)
     with turn(actor):
-        onto = extendable(actor, name)
-        if imported := bool(paths) and _is_news(actor, paths, name, complete_through):
-            import_dataset(actor, paths, name, answers, portion(progress, 0, 0.7), complete_through, onto)
-        elif answers != NO_ANSWERS and (again := draft(actor, paths, answers, onto, name)).kept != again.proposal.kept:
+        dataset, onto = _existing(actor, name), extendable(actor, name)
+        if imported := bool(paths) and _is_news(actor, paths, dataset, onto, complete_through):
+            try:
+                dataset = _take(actor, paths, name, answers, portion(progress, 0, 0.7), complete_through, onto, accept)
+            except Held as held:
+                # While cron keeps sending it, what earlier runs left undone must not wait.
+                raise_alerts(actor, dataset)
+                raise _with_failures(held, send_digests(actor, dataset)) from None
+        elif paths and not importing.has_already(actor, paths, dataset, answers, onto):
             raise Refused(
                 f"These files are already part of '{name}', and were read with other answers. "
                 "To read them afresh, replace the dataset with ckd import."
             )
-        dataset = datasets.find_dataset(actor, name)
         progress(0.7, "Looking for alerts")
         raised = raise_alerts(actor, dataset)
         progress(0.8, "Sending digests")
         digests = send_digests(actor, dataset)
         prepare_dataset(actor, dataset, portion(progress, 0.8, 0.9))
         progress(0.9, "Checking the models in service")
-        return Update(dataset, imported, raised, digests, monitor_service(actor, dataset))
+        monitoring = monitor_service(actor, dataset)
+        versions.compact(actor, name)
+        return Update(dataset, imported, raised, digests, monitoring)
 
 
 def import_and_alert(
@@ -74,21 +98,97 @@ def import_and_alert(
     accept: bool = False,
 ) -> Artefact:
     """An upload. Its alerts are in the inbox at once, and in the digests of the next update."""
+    name = checked_name(name, "dataset")
     with turn(actor):
-        onto = extendable(actor, name) if add else None
-        # An old extract would bring back details that later ones have corrected.
-        if onto and fingerprint(paths) in extracts_in(onto)[:-1]:
+        importing.require_name(actor, name)
+        existing, onto = importing.newest_version(actor, name), extendable(actor, name) if add else None
+        if existing and not existing.damage() and importing.has_already(actor, paths, existing, answers, onto):
+            dataset = existing
+        # Read again, an old extract would overrule the results that later ones have corrected.
+        elif onto and fingerprint(paths) in extracts_in(onto)[:-1]:
             raise Refused(f"These files are already part of '{onto.name}', and a later extract has been added since.")
-        dataset = import_dataset(actor, paths, name, answers, portion(progress, 0, 0.8), onto=onto)
+        else:
+            try:
+                dataset = _take(actor, paths, name, answers, portion(progress, 0, 0.8), None, onto, accept)
+            except Held as held:
+                raise _with_failures(held, existing and send_notices(actor, existing)) from None
         progress(0.8, "Looking for alerts")
         raise_alerts(actor, dataset)
         prepare_dataset(actor, dataset, portion(progress, 0.9, 1))
+        versions.compact(actor, name)
         return dataset
 
 
-def _is_news(actor: Actor, paths: Sequence[Path], name: str, complete_through: date | None) -> bool:
-    versions, extract = actor.workspace.datasets.versions(name), fingerprint(paths)
-    if not any(extract in extracts_in(version) for version in versions):
+def _existing(actor: Actor, name: str) -> Artefact:
+    """A slip in cron's line must not start a second dataset, which nobody looks at."""
+    if dataset := importing.newest_version(actor, name):
+        return dataset
+    known = ", ".join(each.name for each in datasets.list_datasets(actor) if not each.synthetic)
+    choice = f"Choose from: {known}. " if known else ""
+    raise Refused(f"There is no dataset called '{name}'. {choice}To start a new one, use ckd import.")
+
+
+def _is_news(
+    actor: Actor, paths: Sequence[Path], dataset: Artefact, onto: Artefact | None, complete_through: date | None
+) -> bool:
+    extract = fingerprint(paths)
+    if not is_repeat(extract, dataset, adds=onto is not None):
         return True
-    redated = complete_through is not None and complete_through != datasets.complete_through(actor, versions[-1])
-    return redated and extracts_in(versions[-1])[-1:] == [extract]
+    redated = complete_through is not None and complete_through != datasets.complete_through(actor, dataset)
+    return redated and extracts_in(dataset)[-1:] == [extract]
+
+
+def _take(
+    actor: Actor,
+    paths: Sequence[Path],
+    name: str,
+    answers: Answers,
+    progress: Progress,
+    complete_through: date | None,
+    onto: Artefact | None,
+    accept: bool,
+) -> Artefact:
+    def vet(folder: Path) -> None:
+        doubts = importing.doubts_of(actor, paths, name, folder, adds=onto is not None)
+        if doubts and not accept:
+            raise _hold(actor, name, fingerprint(paths), folder, doubts, adds=onto is not None)
+        if doubts:
+            actor.record(Action.IMPORT, f"Accepted a doubtful extract. {' '.join(doubts)}", name)
+
+    return importing.added_or_whole(
+        lambda base: import_dataset(actor, paths, name, answers, progress, complete_through, base, vet), onto
+    )
+
+
+def _hold(actor: Actor, name: str, extract: str, folder: Path, doubts: Sequence[str], adds: bool) -> Held:
+    """Place the notice. The files in `folder` are used up."""
+    existing, today, all_checked, gap = datasets.find_dataset(actor, name), 0, False, None
+    with (
+        suppress(Refused),
+        importing.unpublished(
+            actor, name, lambda to: [each.rename(to / each.name) for each in folder.iterdir()]
+        ) as new,
+    ):
+        files = datasets.open_dataset(actor, new)
+        gap = gap_without(files, datasets.open_dataset(actor, existing)) if adds else None
+        today, all_checked = _unseen_for_today(actor, existing, new), not unplaced(files)
+    hold = holds.place(actor, existing, extract, doubts, today, all_checked, gap)
+    advice = "Send a corrected extract or, if this one is right, accept it (--accept)."
+    return Held("\n".join([f"The extract was held, and '{name}' is unchanged.", *doubts, hold.urgency, advice]))
+
+
+def _unseen_for_today(actor: Actor, existing: Artefact, new: Artefact) -> int:
+    """Patients with an action for today that the worklist lacks. Its words carry the result and its date."""
+    return len({patient for patient, _ in _for_today(actor, new) - _for_today(actor, existing)})
+
+
+def _for_today(actor: Actor, dataset: Artefact) -> set[tuple[str, str]]:
+    care = open_clinic(actor, dataset).care
+    rows = np.flatnonzero(care.column("urgency") == Urgency.TODAY)
+    ids, worded = care.column("patient_id")[rows], actions.worded(care.findings(rows), care.opened(rows))
+    urgent = (zip(ids[places], texts, strict=True) for rule, places, texts in worded if rule.urgency is Urgency.TODAY)
+    return set().union(*urgent)
+
+
+def _with_failures(held: Held, mailed: Deliveries | None) -> Held:
+    return Held("\n".join([str(held), *(mailed.failures if mailed else ())]))

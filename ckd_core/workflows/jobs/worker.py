@@ -46,10 +46,8 @@ def _do(actor: Actor, job: jobs.Job, progress: Progress) -> None:
             folder = job.uploads(actor.workspace.scratch)
             try:
                 paths = sorted(folder.glob("*/*"), key=lambda path: int(path.parent.name))
-                answers = Answers(**job.request["answers"])
-                import_and_alert(
-                    actor, paths, job.subject, answers, job.request["add"], progress, job.request["accept"]
-                )
+                answers, add, accept = Answers(**job.request["answers"]), job.request["add"], job.request["accept"]
+                import_and_alert(actor, paths, job.subject, answers, add, progress, accept)
             finally:
                 shutil.rmtree(folder, ignore_errors=True)
         case JobKind.TRAIN:

@@ -1,0 +1,60 @@
+"""Which files a dataset's versions were made from, so that the same file is known when it comes again."""
+
+import hashlib
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from ckd_core.access import datasets
+from ckd_core.access.actors import Actor
+from ckd_core.workspace.shelf import Artefact
+
+_EXTRACTS = "extracts.txt"
+
+
+def fingerprint(paths: Sequence[Path]) -> str:
+    """The same for the same files, wherever they lie."""
+    digests = []
+    for path in paths:
+        for file in filter(Path.is_file, [path, *path.rglob("*")]):
+            with file.open("rb") as content:
+                digests.append(hashlib.file_digest(content, "sha256").digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def extracts_in(dataset: Artefact) -> list[str]:
+    """The fingerprint of each extract that the version holds, oldest first."""
+    path = dataset.folder / _EXTRACTS
+    return path.read_text().split() if path.exists() else []
+
+
+def write_extracts(folder: Path, extract: str, onto: Artefact | None) -> None:
+    (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), extract]))
+
+
+def is_repeat(extract: str, newest: Artefact, adds: bool) -> bool:
+    """Whether the version has all that the extract would give it."""
+    return extract in extracts_in(newest) if adds else extracts_in(newest) == [extract]
+
+
+def why_unwanted(actor: Actor, extract: str, newest: Artefact) -> str | None:
+    """Why files that the dataset once had should not come back unasked.
+
+    A revert blames the first extract that it undoes. Those that came after it are judged as any others are.
+    """
+    every = datasets.versions(actor, newest.name)
+    made = {each.version for each in every if extracts_in(each)[-1:] == [extract]}
+    if not made or extract in extracts_in(newest):
+        return None
+
+    def imports_behind(version: Artefact) -> set[int]:
+        return {each.version for each in datasets.lineage(actor, version) if not datasets.restores(each)}
+
+    if replaced := made & imports_behind(newest):
+        return f"It is older than the dataset: these files made version {max(replaced)}, which has since been replaced."
+    for before, after in reversed(list(pairwise(every))):
+        if target := datasets.restores(after):
+            undone = imports_behind(before) - imports_behind(after)
+            if undone and min(undone) in made:
+                return f"These files made version {min(undone)}, which was undone by a return to version {target}."
+    return None

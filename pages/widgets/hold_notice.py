@@ -1,0 +1,26 @@
+"""Tell whoever reads the worklist that it lacks a held extract's results."""
+
+import streamlit as st
+
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.datasets import Artefact
+from ckd_core.workflows.data import holds
+from pages.widgets.text import plain, refusal_as_toast, show_error, warn
+
+
+def hold_notice(actor: Actor, dataset: Artefact) -> None:
+    if not (waiting := holds.open_holds(actor, dataset)):
+        return
+
+    def dismiss() -> None:
+        with refusal_as_toast():
+            holds.dismiss(actor, dataset, [hold.extract for hold in waiting])
+
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        (show_error if any(hold.today for hold in waiting) else warn)(holds.summary(waiting))
+        with st.popover("Why"):
+            for hold in waiting:
+                st.write(f"**{plain(holds.day_of(hold))}.** {plain(' '.join([*hold.doubts, hold.urgency]))}")
+            st.caption("An administrator can give a corrected extract, or accept this one, on the Upload page.")
+            if actor.may(Permission.MANAGE_DATA):
+                st.button("Dismiss the notice", on_click=dismiss)
