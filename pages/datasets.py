@@ -1,18 +1,17 @@
-"""What the chosen dataset supports and how far it can be trusted; its history, and the way to delete it."""
+"""What the chosen dataset supports and how far it can be trusted; its versions, and the ways to undo or delete them."""
 
-import pandas as pd
 import streamlit as st
 
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Permission
 from ckd_core.clinical.kfre import REGIONS
 from ckd_core.workflows import scripting
-from ckd_core.workflows.data.datasets import delete_dataset, dependants_of, set_complete_through
+from ckd_core.workflows.data.datasets import set_complete_through
 from ckd_core.workflows.jobs import jobs
-from pages.widgets import selection
+from pages.widgets import selection, upkeep
 from pages.widgets.import_report import VOLUME, import_report
 from pages.widgets.progress import offer_to_run_again
-from pages.widgets.text import plain, table, warn
+from pages.widgets.text import plain, warn
 
 _WORK = {
     jobs.JobKind.IMPORT: "Importing",
@@ -23,17 +22,19 @@ _WORK = {
 }
 
 st.title("Datasets")
-actor, dataset = selection.require_dataset()
+upkeep.news(selection.current().actor)
+actor, dataset = selection.require_dataset(even_damaged=True)
 if actor.may(Permission.IMPORT) and (unfinished := jobs.unfinished_jobs(actor)):
     with st.expander(f"Interrupted work ({len(unfinished)})", icon=":material/warning:"):
         for job in unfinished:
             what = f"{_WORK[jobs.JobKind(job.kind)]} '{job.subject}', begun {job.created:%d %b %Y, %H:%M} UTC"
             st.write(plain(f"{what}. {job.message}"))
             offer_to_run_again(actor, job)
-tab = import_report(actor, dataset)
 
-held, through = datasets.contents(actor, dataset), datasets.complete_through(actor, dataset)
-if tab == VOLUME and through and not held.own_calendars:
+damaged = bool(dataset.damage())
+on_volume = not damaged and import_report(actor, dataset) == VOLUME
+through = datasets.complete_through(actor, dataset) if on_volume else None
+if through and not (held := datasets.contents(actor, dataset)).own_calendars:
     corrected = st.date_input(
         "Complete through",
         through,
@@ -47,17 +48,7 @@ if tab == VOLUME and through and not held.own_calendars:
         set_complete_through(actor, dataset, corrected)
         st.rerun()
 
-with st.expander("Versions"):
-    table(
-        pd.DataFrame(
-            {
-                "Version": each.version,
-                "Imported": f"{each.created:%d %b %Y, %H:%M} UTC",
-                "Patients": f"{datasets.contents(actor, each).patients:,}",
-            }
-            for each in reversed(datasets.versions(actor, dataset.name))
-        )
-    )
+upkeep.versions(actor, dataset, expanded=damaged)
 
 if actor.may(Permission.SET_POLICY):
     now = scripting.site_settings(actor)
@@ -81,14 +72,7 @@ if actor.may(Permission.SET_POLICY):
             site.set_region(actor, region, site.checked_reason(reason))
             st.rerun()
 
-if not dataset.synthetic and actor.may(Permission.MANAGE_DATA):
-    with st.expander("Delete this dataset"):
-        also = dependants_of(actor, dataset.name).in_words
-        ending = ", along with:" if also else "."
-        st.write(plain(f"Every version of '{dataset.name}' will be deleted for good{ending}"))
-        if also:
-            st.markdown("\n".join(f"- {plain(each)}" for each in also))
-        sure = st.checkbox("I understand that this cannot be undone", key=f"delete:{dataset.id}")
-        if st.button("Delete", type="primary", disabled=not sure):
-            delete_dataset(actor, dataset.name)
-            st.rerun()
+if actor.may(Permission.MANAGE_DATA):
+    upkeep.check(actor)
+    if not dataset.synthetic:
+        upkeep.deletion(actor, dataset)

@@ -11,8 +11,9 @@ from ckd_core.charts.trajectory import trajectory
 from ckd_core.reports.clinic.assessment import change_section, name_of, statuses
 from ckd_core.reports.clinic.patients import identity, next_stages_section
 from ckd_core.workflows.clinic import patients, reviews, stages
+from ckd_core.workflows.clinic.finding import former_patient
 from pages.widgets import assessment as parts
-from pages.widgets import navigation, place, selection, trust
+from pages.widgets import finding, navigation, place, selection, trust
 from pages.widgets.downloads import download_file
 from pages.widgets.review import review_button
 from pages.widgets.text import open_tab, plain, section, show, warn
@@ -24,13 +25,22 @@ title.title("Patient")
 selection.require(Permission.SEE_PATIENTS)
 clinic = selection.require_clinic()
 patient_id = selection.opened_patient(clinic)
+if patient_id is None:
+    finding.search(clinic)
+    selection.dead_end("No patient is open. Find one, or click one in the worklist.", "worklist", "Open the worklist")
 place.remember(clinic.actor)
+with heading:
+    navigation.link("worklist", "Worklist")
+    finding.search_button(clinic, patient_id)
+if former := former_patient(clinic, patient_id):
+    title.title(plain(former.name))
+    finding.former_patient(clinic, former)
+    st.stop()
 assessment, history = patients.open_patient(clinic, patient_id), patients.history(clinic, patient_id)
 view = clinic.view if assessment.scored else None
 
 title.title(plain(name_of(assessment)))
 with heading:
-    navigation.link("worklist", "Worklist")
     if (following := next_on_list(clinic, patient_id)) and st.button("Next", icon=":material/arrow_forward:"):
         selection.open_patient(clinic, following)
     review_button(clinic, patient_id, reviews.reviews_of(clinic.actor, clinic.dataset, patient_id))

@@ -1,4 +1,6 @@
-"""Upload files, settle what cannot be known from them, and see what was read."""
+"""Upload files, settle what cannot be known from them, and see what they change and what was read."""
+
+from functools import partial
 
 import streamlit as st
 
@@ -7,12 +9,12 @@ from ckd_core.access.actors import Permission
 from ckd_core.ingest.importing import baseline_template
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.records.dataset import Shape
-from ckd_core.workflows.data import importing
+from ckd_core.workflows.data import importing, previews
 from ckd_core.workflows.jobs import jobs
-from pages.widgets import column_roles, navigation, selection
+from pages.widgets import column_roles, destination, navigation, selection, update_preview
 from pages.widgets.downloads import download_file
 from pages.widgets.import_report import import_report
-from pages.widgets.progress import running, watch
+from pages.widgets.progress import remembered, running, watch
 from pages.widgets.text import plain, show_error, titled, warn
 
 heading = titled("Upload")
@@ -70,31 +72,14 @@ if not files:
 state = "answers:" + ":".join(file.file_id for file in files)
 answers = st.session_state.setdefault(state, NO_ANSWERS)
 uploads = [importing.Upload(file.name, file.getvalue()) for file in files]
+if running(job):
+    st.stop()
 
-# The name comes first, since files that add to a dataset are read differently: they need no table of patients.
-with st.container(horizontal=True, vertical_alignment="bottom"):
-    name = st.text_input(
-        "Dataset name",
-        importing.suggested_name(uploads),
-        width=260,
-        help="An existing name gets a new version.",
-    )
-    onto = importing.extendable(actor, name) if actor.may(Permission.MANAGE_DATA) else None
-    if onto:
-        adding = st.radio(
-            "This dataset exists",
-            (True, False),
-            format_func=lambda add: "Add to it" if add else "Replace it",
-            horizontal=True,
-            help="Adding keeps the earlier records, without duplicates. Replacing keeps only these files.",
-        )
-        onto = onto if adding else None
-
-reading = (state, answers, onto, importing.newest_version(actor, name))
-if st.session_state.get("draft", [None])[0] != reading:
-    with st.spinner("Reading the file"):
-        st.session_state["draft"] = (reading, importing.draft_uploads(actor, uploads, answers, onto, name))
-draft: importing.Draft = st.session_state["draft"][1]
+setting = (state, actor, site.region(actor))
+recognised = remembered("recognised", setting, partial(previews.recognise, actor, uploads))
+name, dataset, onto = destination.choose(actor, recognised, state)
+reading = (setting, answers, name, dataset, onto)
+draft = remembered("draft", reading, lambda _: importing.draft_uploads(actor, uploads, answers, onto, name))
 proposal = draft.proposal
 
 if draft.changes_an_answer:
@@ -109,12 +94,25 @@ if proposal.shape is not Shape.DISCHARGES and site.region(actor) is None and act
     selection.choose_region(actor)
     st.caption("The Kidney Failure Risk Equation (KFRE) is calibrated by region. Say once where your patients live.")
 
+unanswered, seen = any(question.answer is None for question in proposal.questions), None
+if dataset and not (unanswered or proposal.problems):
+    seen = recognised.preview
+    if not (seen and (seen.dataset, answers) == (dataset, NO_ANSWERS) and onto == importing.extendable(actor, name)):
+        seen = remembered("preview", reading, partial(previews.preview, actor, uploads, dataset, answers, onto))
+    update_preview.summary(seen)
+
 with st.container(horizontal=True, vertical_alignment="bottom"):
     column_roles.outcome_name(proposal, state)
-    unanswered = any(question.answer is None for question in proposal.questions)
-    if st.button("Import", type="primary", disabled=unanswered or bool(proposal.problems) or running(job)):
-        st.session_state["importing"] = jobs.start_import(actor, uploads, name, answers, add=bool(onto)).id
+    doubtful, blocked = bool(seen and seen.doubts), unanswered or bool(proposal.problems or (seen and seen.unchanged))
+    # A press counts only for the version that was on the screen.
+    label, key = "Take it all the same" if doubtful else "Import", f"import:{dataset and dataset.id}"
+    if st.button(label, key, type="secondary" if doubtful else "primary", disabled=blocked):
+        st.session_state["importing"] = jobs.start_import(actor, uploads, name, answers, bool(onto), doubtful).id
         st.rerun()
     if unanswered:
         st.caption("Answer the questions above first.")
+    elif dataset and not blocked:
+        st.caption(plain(f"It becomes version {dataset.version + 1}. Marks are kept, and Datasets can undo it."))
+if seen:
+    update_preview.patients(actor, seen)
 column_roles.roles(proposal, state)

@@ -1,7 +1,7 @@
 """Alerts, kept under a dataset's name with their state and whether a digest has counted them.
 
-One whose version has been undone is withdrawn. It keeps its state, since the version may return, but nothing here
-lists or counts it.
+One whose version has been undone is withdrawn. It keeps its state, since the version may return, but is no longer
+listed, mailed or remembered.
 """
 
 from collections.abc import Collection, Sequence
@@ -70,6 +70,13 @@ def open_count(database: Database, dataset: str) -> int:
     query = select(func.count()).where(alerts.c.dataset == dataset, alerts.c.state != AlertState.DONE, _STANDS)
     with database.reading() as connection:
         return connection.execute(query).scalar_one()
+
+
+def counts_by_version(database: Database, dataset: str) -> dict[int, int]:
+    """With those that are withdrawn."""
+    query = select(alerts.c.version, func.count()).filter_by(dataset=dataset).group_by("version")
+    with database.reading() as connection:
+        return dict(connection.execute(query).all())
 
 
 def last_raised(database: Database, dataset: str) -> dict[str, datetime]:

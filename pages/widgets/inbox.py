@@ -8,7 +8,6 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.care.values import day_text
 from ckd_core.scoring.care import Clinic
-from ckd_core.tiers.policy import percent
 from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.alerts import Alert, AlertState
 from pages.widgets import grid
@@ -73,15 +72,10 @@ def _mark(clinic: Clinic, ticked: list[int], mark: AlertState) -> None:
 
 
 def _row(alert: Alert) -> dict[str, str]:
-    said = alert.action
-    if alert.risk is not None:
-        before = "" if alert.earlier_risk is None else f"from {percent(alert.earlier_risk)} "
-        tier = f"{alert.tier} tier" if alert.reached else f"near {alert.tier}"
-        said = f"Risk of {alert.question} rose {before}to {percent(alert.risk)}: {tier}"
     return {
         "When": (alert.urgency or "").capitalize(),
         "Patient": alert.patient_id,
-        "Alert": said or "",
+        "Alert": alerts.in_words(alert),
         "Provider": alert.provider,
         "Raised": day_text(alert.created.astimezone()),
         "State": f"Closed: {alert.closed_because}" if alert.closed_because else alert.state.capitalize(),

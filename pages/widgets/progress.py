@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import streamlit as st
 
@@ -14,6 +15,7 @@ from ckd_core.workflows.jobs.jobs import Job, JobState
 from pages.widgets.text import plain, show_error
 
 _CAN_CANCEL = (jobs.JobKind.TRAIN, jobs.JobKind.EMBED, jobs.JobKind.STABILITY)
+_Result = TypeVar("_Result")
 
 
 def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda: False) -> None:
@@ -50,6 +52,15 @@ def progress_bar() -> Iterator[Progress]:
 
     yield progress
     place.empty()
+
+
+def remembered(name: str, inputs: object, work: Callable[[Progress], _Result]) -> _Result:
+    """The session's last result under this name, unless its `inputs` have changed."""
+    if st.session_state.get(name, [None])[0] != inputs:
+        with st.spinner("Reading the files"), progress_bar() as progress:
+            st.session_state[name] = inputs, work(progress)
+    result: _Result = st.session_state[name][1]
+    return result
 
 
 def _label(step: str, fraction: float, seconds_spent: float) -> str:

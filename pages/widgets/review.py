@@ -16,9 +16,7 @@ def review_button(clinic: Clinic, patient_id: str, earlier: list[Review]) -> Non
     key = f"review:{clinic.dataset.name}:{patient_id}:{len(earlier)}"
     with st.popover(earlier[0].state.label if earlier else "Review", icon=":material/task_alt:"):
         for review in earlier[:5]:
-            until = f", until {day_text(review.until)}" if review.until else ""
-            made = f"{review.state.label} on {day_text(review.created.astimezone())} by {review.actor}"
-            st.caption(plain(f"{made}{until}. {review.note}"))
+            st.caption(plain(in_words(review)))
         if not clinic.actor.may(Permission.REVIEW):
             st.write(clinic.actor.why_not(Permission.REVIEW))
             return
@@ -30,6 +28,11 @@ def review_button(clinic: Clinic, patient_id: str, earlier: list[Review]) -> Non
             st.date_input("Until", tomorrow + timedelta(89), min_value=tomorrow, key=f"{key}:until")
         st.text_area("Note", key=f"{key}:note", height=80)
         st.button("Save the review", type="primary", on_click=_save, args=(clinic, patient_id, key))
+
+
+def in_words(review: Review) -> str:
+    until = f", until {day_text(review.until)}" if review.until else ""
+    return f"{review.state.label} on {day_text(review.created.astimezone())} by {review.actor}{until}. {review.note}"
 
 
 def _save(clinic: Clinic, patient_id: str, key: str) -> None:

@@ -9,7 +9,7 @@ from ckd_core.access import datasets, site
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact
 from ckd_core.clinical.kfre import REGIONS
-from ckd_core.errors import Refused
+from ckd_core.errors import Damaged, Refused
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.clinic.worklist import NO_REGION
@@ -23,7 +23,7 @@ from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.jobs import jobs
 from pages.widgets import navigation, place
 from pages.widgets.progress import progress_bar, running, watch
-from pages.widgets.text import inform, plain, warn
+from pages.widgets.text import inform, plain, show_error, warn
 
 # A choice is left off the pages on which it would change nothing.
 _WITHOUT_DATASET = ("people", "audit")
@@ -56,7 +56,7 @@ def draw(actor: Actor, page: str) -> None:
             opening = site.opening_dataset(actor)
             name = _choose("Dataset", {name: name for name in stored}, "dataset", 170, opening.name if opening else "")
             dataset = stored.get(name)
-        if dataset and page not in _WITHOUT_MODEL:
+        if dataset and page not in _WITHOUT_MODEL and not dataset.damage():
             view = _choose_view(actor, dataset, page in _CLINIC)
         if dataset and dataset.synthetic:
             st.badge("Synthetic data", icon=":material/experiment:", color="orange", help=SYNTHETIC)
@@ -84,7 +84,7 @@ def require(permission: Permission) -> Actor:
     return actor
 
 
-def require_dataset() -> tuple[Actor, Artefact]:
+def require_dataset(even_damaged: bool = False) -> tuple[Actor, Artefact]:
     actor, dataset = current().actor, current().dataset
     if dataset is None and datasets.list_datasets(actor):
         inform(
@@ -102,6 +102,10 @@ def require_dataset() -> tuple[Actor, Artefact]:
             if running(building):
                 st.stop()
         dead_end("No patients are loaded yet.", "upload", "Upload a cohort")
+    if not even_damaged and (damage := dataset.damage()):
+        show_error(damage[0])
+        navigation.link("datasets", "See its versions")
+        st.stop()
     return actor, dataset
 
 
@@ -179,6 +183,8 @@ def _why_stopped(actor: Actor, dataset: Artefact, status: ServiceStatus) -> str 
     if status.model:
         lacking = ", ".join(catalogue.lacks(actor, dataset, status.model))
         return f"The model in service for {status.outcome} needs what these data lack: {lacking}." if lacking else None
+    if status.damage:
+        return status.damage
     if status.deleted:
         return f"The model in service for {status.outcome} has been deleted."
     stopped = f"{decision.actor} stopped it on {decision.created:%d %b %Y}"
@@ -190,11 +196,8 @@ def open_patient(clinic: Clinic, patient_id: str) -> NoReturn:
     navigation.go_to("patient", place.ticket(clinic.actor))
 
 
-def opened_patient(clinic: Clinic) -> str:
-    patient_id: str | None = st.session_state.get(f"patient:{clinic.dataset.name}")
-    if patient_id is None:
-        dead_end("No patient is open. Click one in the worklist.", "worklist", "Open the worklist")
-    return patient_id
+def opened_patient(clinic: Clinic) -> str | None:
+    return st.session_state.get(f"patient:{clinic.dataset.name}")
 
 
 def choose_region(actor: Actor, label: Literal["visible", "collapsed"] = "visible") -> None:
@@ -229,7 +232,12 @@ def _choose_view(actor: Actor, dataset: Artefact, in_clinic: bool) -> View | Non
     horizon = horizons[_choose("Horizon", {label: label for label in horizons}, f"{scope}horizon", 130)]
     if not model.in_service:
         st.badge("Not in service", color="gray", help="The worklist and the alerts do not use this model.")
-    return open_view(actor, dataset, model.exact_name, horizon)
+    try:
+        return open_view(actor, dataset, model.exact_name, horizon)
+    except Damaged as damage:
+        # The pages that need no model must still open.
+        show_error(damage)
+        return None
 
 
 def _choose(label: str, options: dict[str, str], key: str, width: int, start: str | None = None) -> str:

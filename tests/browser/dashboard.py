@@ -153,9 +153,8 @@ class Dashboard:
     def upload(self, *paths):
         self.open("Upload")
         self.main.locator("input[type=file]").set_input_files(paths)
-        expect(
-            self.main.get_by_role("button", name="Import", exact=True).or_(self.main.get_by_role("alert")).first
-        ).to_be_visible()
+        ready = self.main.get_by_role("button", name=re.compile("^(Import|Take it all the same)$"))
+        expect(ready.or_(self.main.get_by_role("alert")).first).to_be_visible()
         self.settle()
 
     def click_row(self, number=0, x=50):

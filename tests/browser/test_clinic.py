@@ -145,7 +145,7 @@ def test_the_next_extract_raises_an_alert_that_opens_its_patient(owner, tmp_path
         (tmp_path / "monthly.csv").write_text(rows)
         owner.upload(tmp_path / "monthly.csv")
         owner.click("Import")
-        owner.shows(f"version {version}")
+        owner.shows(f"Imported 'monthly', version {version}")
     owner.open("Worklist")
     owner.pick("Alerts (1)")
     owner.click_row(x=16)

@@ -115,6 +115,8 @@ def test_a_yes_no_outcome_trains_and_says_why_it_has_no_curves(owner, tmp_path):
     for name, rows, result in (("few", table.head(30), "Too few events"), ("enough", table, "most accurate")):
         rows.to_csv(tmp_path / f"{name}.csv", index=False)
         owner.upload(tmp_path / f"{name}.csv")
+        if name == "enough":
+            owner.pick("A new dataset")
         owner.click("Import")
         owner.click("Train models on its outcomes")
         owner.click(re.compile("^Train$"))

@@ -9,22 +9,27 @@ from ckd_core.workflows.data.importing import import_dataset
 from tests.browser.dashboard import Dashboard, Server
 
 
-def test_the_answers_follow_the_name_that_is_typed_after_the_files_are_chosen(browser, tmp_path):
+def test_the_answers_follow_the_dataset_that_is_picked_after_the_files_are_chosen(browser, tmp_path):
     actor, path = actors.owner(tmp_path / "served"), tmp_path / "east.csv"
     path.write_text("patient_id,age,sex,egfr,ACR\nA,60,F,30,10\n")
     for name, unit in (("west", "mg/g"), ("east", "mg/mmol")):
         import_dataset(actor, [path], name, Answers(choices={"acr_unit": unit}))
+    path.write_text("patient_id,age,sex,egfr,ACR\nA,60,F,29,10\n")
     with Server(actor.workspace.root) as server, browser.new_context() as context:
         owner = Dashboard(context.new_page(), server)
         owner.sign_in()
         owner.upload(path)
         owner.shows("The earlier answers for 'east'")
         button = owner.main.get_by_role("button", name="Import", exact=True)
+        owner.pick("A new dataset")
+        owner.type("Dataset name", "west")
+        owner.shows("'west' exists")
         owner.type("Dataset name", "north")
         expect(button).to_be_disabled()
         owner.main.get_by_test_id("stButtonGroup").get_by_text("east").click()
         expect(button).to_be_enabled()
-        owner.type("Dataset name", "west")
+        owner.pick("An update")
+        owner.choose("Dataset to update", "west")
         button.click()
         owner.shows("Imported 'west', version 2")
     stored = datasets.open_dataset(actor, datasets.find_dataset(actor, "west"))

@@ -1,9 +1,10 @@
 """Alert providers to what new records have changed. Both versions are judged by today's rules, model and cutoffs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import compress, pairwise
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.populations import placement_of
 from ckd_core.scoring.view import open_view
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+from ckd_core.tiers.policy import percent
 from ckd_core.tiers.site_policy import UNASSIGNED as UNASSIGNED
 from ckd_core.workspace import alerts, settings
 from ckd_core.workspace.alerts import Alert as Alert
@@ -51,6 +53,14 @@ def alerts_of(actor: Actor, dataset: Artefact) -> list[Alert]:
     if found := _own(actor, dataset):
         actor.record(Action.LIST, "Alerts", dataset.name)
     return found
+
+
+def in_words(news: News) -> str:
+    if news.risk is None:
+        return news.action or ""
+    before = "" if news.earlier_risk is None else f"from {percent(news.earlier_risk)} "
+    tier = f"{news.tier} tier" if news.reached else f"near {news.tier}"
+    return f"Risk of {news.question} rose {before}to {percent(news.risk)}: {tier}"
 
 
 def open_alert_count(actor: Actor, dataset: Artefact) -> int:
@@ -82,12 +92,24 @@ def raise_alerts(actor: Actor, dataset: Artefact) -> Raised:
     follow_revert(actor, dataset)
     if contents(actor, dataset).shape is Shape.DISCHARGES:
         return Raised(0, 0)
-    raised, why_not = 0, None
-    for key, find in (("actions-alerted-through", _new_actions), ("alerted-through", _rises)):
-        count, refusal = _judge(actor, dataset, key, find)
+    every, raised, why_not = lineage(actor, dataset), 0, None
+    # What has been judged is kept under the first version's id. Where damage has lost that, the alerts show it.
+    shown = [] if every[0].is_identified else alerts.counts_by_version(actor.workspace.database, dataset.name)
+    for name, find in (("actions-alerted-through", _new_actions), ("alerted-through", _rises)):
+        count, refusal = _judge(actor, every, f"{name}:{every[0].id}", max(shown, default=1), find)
         raised, why_not = raised + count, why_not or refusal
     gone = _gone(actor, dataset) if _waiting(actor, dataset) and _comparable(actor, dataset) else {}
     return Raised(raised, _close(actor, dataset, gone), why_not)
+
+
+def foreseen(actor: Actor, before: Artefact, version: Artefact) -> list[News]:
+    """The alerts that a version would raise, were it published after `before`. They are of every clinic."""
+    actor.require(Permission.MANAGE_DATA)
+    found: dict[str, News] = {}
+    for find in (_new_actions, _rises) if _both_current(actor, before, version) else ():
+        with suppress(Refused):
+            found = {each.patient_id: each for each in find(actor, before, version)} | found
+    return list(found.values())
 
 
 def follow_revert(actor: Actor, dataset: Artefact) -> tuple[int, int]:
@@ -121,16 +143,16 @@ def follow_revert(actor: Actor, dataset: Artefact) -> tuple[int, int]:
         return withdrawn, sum(each.id not in before for each in _waiting(actor, dataset))
 
 
-def _judge(actor: Actor, dataset: Artefact, name: str, find: _Finder) -> tuple[int, str | None]:
-    database, every, raised = actor.workspace.database, lineage(actor, dataset), 0
-    key = f"{name}:{every[0].id}"
-    judged = settings.recall(database, key) or 1
-    for before, version in pairwise(every):
+def _judge(actor: Actor, every: list[Artefact], key: str, judged: int, find: _Finder) -> tuple[int, str | None]:
+    """`key` is of the setting that outranks `judged`, the last version not to be judged again."""
+    database, dataset, raised = actor.workspace.database, every[-1], 0
+    judged = settings.recall(database, key) or judged
+    for place, version in enumerate(every):
         if version.version <= judged or restores(version):
             continue
-        comparable = all(_comparable(actor, each) and not contents(actor, each).outcome for each in (before, version))
+        before = next((each for each in reversed(every[:place]) if not each.damage()), None)
         try:
-            found = list(find(actor, before, version)) if comparable else []
+            found = list(find(actor, before, version)) if before and _both_current(actor, before, version) else []
         except Refused as refusal:
             if version == dataset:
                 return raised, f"Version {version.version} could not be scored. {refusal}"
@@ -152,6 +174,11 @@ def _own(actor: Actor, dataset: Artefact) -> list[Alert]:
 
 def _comparable(actor: Actor, dataset: Artefact) -> bool:
     return bool(real_ids(open_dataset(actor, dataset)).any())
+
+
+def _both_current(actor: Actor, before: Artefact, version: Artefact) -> bool:
+    """A table with outcomes is history."""
+    return all(_comparable(actor, each) and not contents(actor, each).outcome for each in (before, version))
 
 
 def _new_actions(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ckd_core.access import datasets
 from ckd_core.access.actors import Action, Actor, Permission
-from ckd_core.errors import Refused
+from ckd_core.errors import Damaged, Refused
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.scoring.preparing import prepare_dataset
 from ckd_core.workflows.clinic.alerts import follow_revert
 from ckd_core.workflows.data import updates, versions
-from ckd_core.workspace import settings
+from ckd_core.workspace import alerts, settings
 from ckd_core.workspace.shelf import Artefact
 
 
@@ -24,11 +24,44 @@ class Reverted:
     """Those that an undone version had closed, or that an earlier revert had withdrawn."""
 
 
+@dataclass(frozen=True)
+class VersionSummary:
+    version: Artefact
+    patients: int | None
+    """None if it is damaged."""
+    alerts: int
+    """How many it raised. They are withdrawn while it is `undone`."""
+    restores: int | None
+    undone: bool
+
+    @property
+    def damaged(self) -> bool:
+        return self.patients is None
+
+
+def version_history(actor: Actor, name: str) -> list[VersionSummary]:
+    """Newest first."""
+    every = datasets.versions(actor, name)
+    kept, raised = datasets.lineage(actor, every[-1]), alerts.counts_by_version(actor.workspace.database, name)
+    return [
+        VersionSummary(
+            each,
+            None if each.damage() else datasets.contents(actor, each).patients,
+            raised.get(each.version, 0),
+            datasets.restores(each),
+            each not in kept,
+        )
+        for each in reversed(every)
+    ]
+
+
 def revert_dataset(actor: Actor, name: str, to: int, reason: str = "", progress: Progress = silent) -> Reverted:
     """Nothing is deleted, so a revert can itself be reverted. It raises no alert, and touches no review."""
     actor.require(Permission.MANAGE_DATA)
     with updates.turn(actor):
         version = _earlier_version(actor, name, to)
+        if damage := version.damage(thorough=True):
+            raise Damaged(str(damage[0]))
         # Before the version appears, so that a crash cannot leave one that the log does not know of.
         actor.record(Action.IMPORT, f"Returned to version {to}. {reason.strip()}".strip(), version.name)
         dataset = versions.restored(actor, version, portion(progress, 0, 0.5))
