@@ -163,7 +163,8 @@ class RecordsSource(PatientSource):
 
     def state(self, equations: EgfrEquations) -> pd.DataFrame:
         with self.open() as source:
-            return state_of_records(source, self.day, equations)
+            until = self.dataset.created.date() + timedelta(1) if self == self.latest else None
+            return state_of_records(source, self.day, equations, until)
 
     def on(self, day: date) -> Self:
         held = self.files.contents

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
+from ckd_core import api
 from ckd_core.care.rules import Urgency
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy
@@ -71,10 +72,19 @@ def test_the_dead_in_a_table_with_outcomes_are_not_listed(table):
     assert set(listed.index) == {"alive", "failed"}
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the import keeps a death with no outcome as an extra")
-def test_the_dead_in_a_table_with_no_outcome_are_not_listed(table):
-    listed = table("patient_id,age,sex,egfr,acr_mg_g,death\ndead,60,M,9,300,1\nalive,60,M,9,300,0\n")
+@pytest.mark.parametrize(("header", "dead", "alive"), [("death", 1, 0), ("Date of death", "2024-03-01", "")])
+def test_the_dead_in_a_table_with_no_outcome_are_neither_listed_nor_scored(table, header, dead, alive):
+    listed = table(f"patient_id,age,sex,egfr,acr_mg_g,{header}\ndead,60,M,9,300,{dead}\nalive,60,M,9,300,{alive}\n")
     assert listed.index.tolist() == ["alive"]
+    assert api.score("clinic", "kfre-4-uk")["risk_5y"].notna().tolist() == [False, True]
+
+
+def test_a_lone_result_years_after_the_rest_counts_for_its_patient_and_ages_nobody_else(tmp_path, workspace_folder):
+    rows = [row for name in "abcdef" for row in results(name, "egfr", dict.fromkeys(range(-700, 1, 20), 50))]
+    rows += [*results("a", "potassium", {900: 6.6}), *results("b", "potassium", {40_000: 6.6})]
+    listed = worklist_of(clinic_of(workspace_folder, [written(tmp_path, rows)], "uk"))
+    assert listed.index[listed["urgency"] == "today"].tolist() == ["a"]
+    assert listed.loc["b", "rules"] == listed.loc["c", "rules"]
 
 
 def test_a_tables_dated_results_carry_their_dates_and_fall_due(table):

@@ -75,7 +75,7 @@ def test_a_trained_model_is_evaluated_scored_and_explained_alike(ckd, files):
         ("score today --model kfre-4-uk --out {}/no/o.csv", "There is no folder"),
         ("evaluate kfre-4-uk", "--on DATASET"),
         ("evaluate kfre-4-uk --on today", "no recorded outcomes"),
-        ("explain today --model kfre-4-uk --patient 7", "No patient"),
+        ("explain today --model kfre-4-uk --patient 7", "No living patient"),
         ("explain today --model kfre-4-uk --patient 007 --horizon 1y", "2y, 5y"),
         ("embed today --out {}/o.csv", "diagnos"),
     ],

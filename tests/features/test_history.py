@@ -3,6 +3,7 @@ from datetime import date
 import pytest
 
 from ckd_core.charts.trajectory import trajectory
+from ckd_core.clinical.egfr import equations_of
 from ckd_core.cohorts.source import Source, day_number
 from ckd_core.features.columns import variable_feature
 from ckd_core.features.evidence import records_behind
@@ -40,7 +41,7 @@ def source(tmp_path_factory):
 
 
 def test_nothing_after_the_date_is_known(source):
-    history = patient_history(source, 0, INDEX)
+    history = patient_history(source, 0, INDEX, equations_of(None))
     results = history.results_of("egfr")
     assert results[["value", "bound", "inpatient"]].to_numpy().tolist() == [
         [60, 1, 0],
@@ -53,35 +54,35 @@ def test_nothing_after_the_date_is_known(source):
 
 
 def test_an_injury_coded_again_at_follow_up_is_one_episode(source):
-    assert patient_history(source, 0, INDEX).aki == (day(-195), day(-50))
+    assert patient_history(source, 0, INDEX, equations_of(None)).aki == (day(-195), day(-50))
 
 
 def test_a_drug_starts_again_only_after_more_than_180_days_without_a_supply(source):
-    starts = patient_history(source, 0, INDEX).drug_starts
+    starts = patient_history(source, 0, INDEX, equations_of(None)).drug_starts
     assert starts == (DrugStart(day(-800), "ACE inhibitor"), DrugStart(day(-379), "ACE inhibitor"))
 
 
 def test_the_timeline_has_every_record_with_units_and_bounds_as_given(source):
-    timeline = patient_history(source, 0, INDEX).timeline
+    timeline = patient_history(source, 0, INDEX, equations_of(None)).timeline
     assert len(timeline) == 14
     assert list(timeline["Date"]) == sorted(timeline["Date"], reverse=True)
     assert {"10 mg/mmol", ">60 mL/min/1.73m2", "30 days' supply"} <= set(timeline["Value"])
 
 
 def test_a_patient_with_no_records_has_an_empty_history_and_no_chart(source):
-    history = patient_history(source, 1, INDEX)
+    history = patient_history(source, 1, INDEX, equations_of(None))
     assert history.timeline.empty
     assert trajectory(history, None) is None
 
 
 def test_the_chart_sets_hospital_values_and_bounds_apart_and_draws_the_slope(source):
-    chart = trajectory(patient_history(source, 0, INDEX), -10 * 365.25 / 365)
+    chart = trajectory(patient_history(source, 0, INDEX, equations_of(None)), -10 * 365.25 / 365)
     drawn = {trace.name: list(trace.y) for trace in chart.data if trace.yaxis in (None, "y")}
     assert drawn == {
         "Outpatient": [50, 40],
         "In hospital": [20],
         "Above this limit": [60],
-        "Two-year slope": pytest.approx([50, 40]),
+        "Slope": pytest.approx([50, 40]),
     }
     assert "−10.0" in chart.layout.title.text
     assert chart.layout.yaxis2.type == "log"
@@ -89,7 +90,7 @@ def test_the_chart_sets_hospital_values_and_bounds_apart_and_draws_the_slope(sou
 
 
 def test_a_single_high_result_is_within_the_chart(source):
-    assert trajectory(patient_history(source, 2, INDEX), None).layout.yaxis.range[1] > 130
+    assert trajectory(patient_history(source, 2, INDEX, equations_of(None)), None).layout.yaxis.range[1] > 130
 
 
 def test_a_stay_under_way_has_no_cost_yet(source):
@@ -106,6 +107,6 @@ def test_claims_patients_have_a_history_and_a_summary_amount_rests_on_the_latest
     until = date(2009, 12, 31)
     amount = Feature("summary:MEDREIMB_IP", "Inpatient costs", concept="summary:MEDREIMB_IP")
     with Source(imported_files(tmp_path / "dataset", shared("data/synpuf-500")), until) as claims:
-        histories = [patient_history(claims, person, until) for person in range(20)]
+        histories = [patient_history(claims, person, until, equations_of(None)) for person in range(20)]
         assert all(len(history.timeline) and trajectory(history, None) is None for history in histories)
         assert list(records_behind(claims, 0, day_number(until), amount)["Date"]) == [until]

@@ -11,6 +11,8 @@ from pydantic import ValidationError
 from ckd_core.errors import Refused
 from ckd_core.reports.clinic.referral import risk_assessment
 from ckd_core.studies.horizons import FIVE_YEARS, OVERALL, TWO_YEARS
+from ckd_core.workflows.clinic.patients import fhir
+from tests.care.clinics import clinic_of
 
 ID = 'Zoë / 7 "x"'
 
@@ -57,6 +59,9 @@ def test_a_yes_or_no_outcome_has_no_period():
     assert "whenPeriod" not in exported({OVERALL: 0.2})["prediction"][0]
 
 
-def test_an_unscored_patient_is_refused():
+def test_an_unscored_patient_is_refused(tmp_path, workspace_folder):
+    (tmp_path / "list.csv").write_text("patient_id,age,sex,egfr,acr_mg_g\nscored,60,M,25,300\nunscored,60,M,25,\n")
+    clinic = clinic_of(workspace_folder, [tmp_path / "list.csv"], "uk")
+    assert json.loads(fhir(clinic, "scored"))["prediction"]
     with pytest.raises(Refused, match="not scored"):
-        exported({FIVE_YEARS: nan})
+        fhir(clinic, "unscored")

@@ -46,12 +46,20 @@ _SLOW_GRAFT_DAYS = 30
 _NO_DAY = -(10**6)
 
 
-def state_of_records(source: Source, day: date, equations: EgfrEquations) -> pd.DataFrame:
-    """As of `day` or, where patients have their own calendars, of each one's last contact."""
+def state_of_records(source: Source, day: date, equations: EgfrEquations, until: date | None = None) -> pd.DataFrame:
+    """As of `day` or, where patients have their own calendars, of each one's last contact.
+
+    A patient with a later result, up to `until`, is taken as of that. It may be a slip, so it moves nobody else's day.
+    """
     held, count = source.contents, source.contents.patients
     today = np.full(count, float(day_number(day)))
     if held.own_calendars:
         today = np.where(np.isnan(source.last_days), today, source.last_days)
+    elif until:
+        late = f"day > {day_number(day)} AND day <= {day_number(until)}"
+        today = np.fmax(
+            today, source.by_person(f"SELECT person, max(day) AS value FROM results WHERE {late} GROUP BY 1")
+        )
     load_cohort(source, np.arange(count), today)
     born = source.lives["born"].to_numpy()
     people = source.patients[[*_WHO, "male"]]

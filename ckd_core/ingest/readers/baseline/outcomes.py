@@ -22,13 +22,14 @@ _UNNAMED = re.compile("class|classification|label|target")
 
 
 def without_idle_outcomes(matched: Matched, ledger: ImportLog) -> Matched:
-    """Follow-up and deaths with no outcome beside them, as in a template left blank, are only extras."""
+    """Follow-up with no outcome beside it, as in a template left blank, is only an extra. A death still counts."""
     if any(ledger.has_values(column) for column in matched.all("event", "event_date")):
         return matched
     # An outcome column left blank beside a follow-up that is filled says that nobody had the outcome.
     if matched.first("event_date") and any(ledger.has_values(c) for c in matched.all("end_date")):
         return matched
-    idle = matched.all("event", "death", "followup", *OUTCOME_DATES)
+    deaths = [column for column in matched.all("death", "death_date") if ledger.has_values(column)]
+    idle = [column for column in matched.all("event", "death", "followup", *OUTCOME_DATES) if column not in deaths]
     if filled := [column for column in idle if ledger.has_values(column)]:
         ledger.note("No column gives an outcome, so this is not used. Give one the role event.", filled[0])
     return matched.with_role(idle, EXTRA)
@@ -79,6 +80,14 @@ def read_outcomes(patients: Patients, index_dates: pd.Series) -> pd.DataFrame:
     if unknown := outcomes.filter(["event", "followup_days"]).isna().any(axis=1).sum():
         ledger.note(f"The outcome or the follow-up is missing for {counted(unknown, 'patient')}.")
     return outcomes
+
+
+def read_deaths(patients: Patients) -> pd.Series | None:
+    """For a list with no outcome: who has died, by a flag or a date. None if it does not say."""
+    matched, ledger = patients.matched, patients.ledger
+    flags = [patients.counted(c, patients.flags(c, read_flag(c, ledger))) for c in matched.all("death")]
+    flags += [_is_dated(patients, column) for column in matched.all("death_date")]
+    return any_of(flags) if flags else None
 
 
 def any_of(flags: list[pd.Series]) -> pd.Series:

@@ -87,13 +87,20 @@ def _patient_table(patients: Patients, outcome: str | None, index_dates: pd.Seri
     if outcome:
         table = table.join(outcomes.read_outcomes(patients, index_dates))
         patients.ledger.note(f'The outcome is named "{outcome}".')
+    elif (deaths := outcomes.read_deaths(patients)) is not None:
+        table["death"] = deaths
+        if died := deaths.eq(1).sum():
+            patients.ledger.note(f"The table gives a death for {counted(died, 'patient')}: not listed, and not scored.")
     if "prevalent" in table and (prevalent := table.pop("prevalent")).any() and outcome == KIDNEY_FAILURE:
         table["on_krt"] = table.get("on_krt", prevalent.astype(float)).mask(prevalent, 1)
     measurements.add_age(table, patients, index_dates)
     measurements.add_egfr(table, patients.ledger)
     measurements.add_acr(table, patients.ledger)
-    if patients.unusable.notna().any():
-        table["unusable_reason"] = patients.unusable
+    unusable = patients.unusable
+    if "death" in table and not outcome:
+        unusable = unusable.mask(table["death"].eq(1), "Has died")
+    if unusable.notna().any():
+        table["unusable_reason"] = unusable
     return table
 
 
