@@ -29,6 +29,12 @@ from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.monitoring import Monitored, monitor_service
 from ckd_core.workspace.shelf import Artefact
 
+_UNCHANGED = "The extract was held, and '{}' is unchanged."
+_MISFIT = (
+    "A column cannot be read as it was before, as when its unit has changed. "
+    "The extract can be taken only once that is corrected, or the column is given another role."
+)
+
 
 @dataclass(frozen=True)
 class Update:
@@ -155,9 +161,23 @@ def _take(
         if doubts:
             actor.record(Action.IMPORT, f"Accepted a doubtful extract. {' '.join(doubts)}", name)
 
-    return importing.added_or_whole(
-        lambda base: import_dataset(actor, paths, name, answers, progress, complete_through, base, vet), onto
-    )
+    try:
+        return importing.added_or_whole(
+            lambda base: import_dataset(actor, paths, name, answers, progress, complete_through, base, vet), onto
+        )
+    except Refused as refusal:
+        if isinstance(refusal, Held) or answers != NO_ANSWERS or not _has_misfit_column(actor, paths, name, onto):
+            raise
+        # A whole column in the wrong unit never gets as far as being compared, and may hide as much as a hold.
+        hold = holds.place(actor, _existing(actor, name), fingerprint(paths), [_MISFIT], 0, False, None)
+        raise Held("\n".join([_UNCHANGED.format(name), _MISFIT, str(refusal), hold.urgency])) from refusal
+
+
+def _has_misfit_column(actor: Actor, paths: Sequence[Path], name: str, onto: Artefact | None) -> bool:
+    with suppress(Refused):
+        if importing.newest_version(actor, name):
+            return bool(importing.draft(actor, paths, onto=onto, name=name).proposal.problems)
+    return False
 
 
 def _hold(actor: Actor, name: str, extract: str, folder: Path, doubts: Sequence[str], adds: bool) -> Held:
@@ -174,7 +194,7 @@ def _hold(actor: Actor, name: str, extract: str, folder: Path, doubts: Sequence[
         today, all_checked = _unseen_for_today(actor, existing, new), not unplaced(files)
     hold = holds.place(actor, existing, extract, doubts, today, all_checked, gap)
     advice = "Send a corrected extract or, if this one is right, accept it (--accept)."
-    return Held("\n".join([f"The extract was held, and '{name}' is unchanged.", *doubts, hold.urgency, advice]))
+    return Held("\n".join([_UNCHANGED.format(name), *doubts, hold.urgency, advice]))
 
 
 def _unseen_for_today(actor: Actor, existing: Artefact, new: Artefact) -> int:
