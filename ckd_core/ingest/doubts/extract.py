@@ -8,18 +8,11 @@ import pandas as pd
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.doubts.ids import renumbered, respelt_ids, unmatched
 from ckd_core.ingest.doubts.results import doubts_about_results
+from ckd_core.ingest.extracts import extract_of
 from ckd_core.ingest.report import read_report
 from ckd_core.records.baseline import VARIABLES
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.identity import real_ids
-
-try:
-    from ckd_core.ingest.extracts import extract_of
-except ImportError:
-
-    def extract_of(_):
-        return None
-
 
 _SHAPES = {
     Shape.BASELINE: "a table with one row for each patient",

@@ -5,14 +5,8 @@ from datetime import date, timedelta
 
 import pandas as pd
 
+from ckd_core.ingest.extracts import extract_of
 from ckd_core.records.dataset import Dataset, Shape
-
-try:
-    from ckd_core.ingest.extracts import extract_of
-except ImportError:
-
-    def extract_of(_):
-        return None
 
 
 @dataclass(frozen=True)
