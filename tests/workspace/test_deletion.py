@@ -81,7 +81,7 @@ def test_no_byte_of_its_patients_is_left_and_other_datasets_keep_theirs(clinic, 
     made_up.registry(200, seed=1).to_csv(tmp_path / "other.csv", index=False)
     other = import_dataset(actor, [tmp_path / "other.csv"], "other")
     reviews.review_patient(actor, other, "P00001", reviews.ReviewState.REVIEWED, "Theirs")
-    others_settings = rows(tables.settings)
+    others_settings = [row for row in rows(tables.settings) if row.key != f"inputs:{clinic.id}"]
     train_model(actor, TrainingRequest("clinic", "ours", "ridge"))
     recalibrate(open_view(actor, other, "ours"))
     service.put_in_service(open_view(actor, clinic, "ours"), Cutoffs.of([0.1]), f"For {CANARY}", 0, 0)
