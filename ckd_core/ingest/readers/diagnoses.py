@@ -84,7 +84,7 @@ def write_events(records_sql: str, path: Path, ledger: ImportLog, dated: bool = 
         f"SELECT NULL, patient, {'day' if dated else 'NULL'}, NULL, '{Kind.DIAGNOSIS}', NULL, "
         "coalesce(stated, system), code, NULL, NULL, NULL, NULL, NULL, record, "
         "row_number() OVER (PARTITION BY record ORDER BY rank, id, slot, place) AS position, "
-        "NULL, file, line, NULL, NULL "
+        "NULL, file, line, NULL, NULL, NULL "
         f"FROM coded JOIN systems ON code = known AND on_day IS NOT DISTINCT FROM {_DECIDING_DAY} "
         "ORDER BY id, slot, place"
     )
