@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pandas as pd
 import pytest
 
-from ckd_core import api
+from ckd_core.access.actors import owner
 from ckd_core.care.rules import Urgency
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy
@@ -73,10 +73,11 @@ def test_the_dead_in_a_table_with_outcomes_are_not_listed(table):
 
 
 @pytest.mark.parametrize(("header", "dead", "alive"), [("death", 1, 0), ("Date of death", "2024-03-01", "")])
-def test_the_dead_in_a_table_with_no_outcome_are_neither_listed_nor_scored(table, header, dead, alive):
+def test_the_dead_in_a_table_with_no_outcome_are_neither_listed_nor_scored(table, tmp_path, header, dead, alive):
     listed = table(f"patient_id,age,sex,egfr,acr_mg_g,{header}\ndead,60,M,9,300,{dead}\nalive,60,M,9,300,{alive}\n")
     assert listed.index.tolist() == ["alive"]
-    assert api.score("clinic", "kfre-4-uk")["risk_5y"].notna().tolist() == [False, True]
+    view = open_view(owner(tmp_path / "workspace"), "clinic", "kfre-4-north-america")
+    assert view.today.scored.tolist() == [False, True]
 
 
 def test_a_lone_result_years_after_the_rest_counts_for_its_patient_and_ages_nobody_else(tmp_path, workspace_folder):

@@ -190,7 +190,9 @@ def _without_idle_dates(matched: Matched, ledger: ImportLog) -> Matched:
     ends_known = matched.first("end_date") or (always_dated and matched.first("event"))
     if matched.first("index_date") and ends_known and not matched.first("followup"):
         return matched
-    return matched.with_role([column for column in matched.all(*OUTCOME_DATES) if not column.chosen], EXTRA)
+    # In a list with no outcome, a date of death says who is no longer a patient.
+    idle = OUTCOME_DATES if matched.first("event", "event_date") else ("end_date",)
+    return matched.with_role([column for column in matched.all(*idle) if not column.chosen], EXTRA)
 
 
 def settle_rivals(matched: Matched, ledger: ImportLog) -> Matched:
