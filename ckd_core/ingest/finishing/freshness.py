@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from typing import Any
 
 import pyarrow as pa
 
@@ -94,12 +95,13 @@ def files_before(chain: Sequence[Link]) -> int:
 def list_files(chain: Sequence[Link], own: Sequence[StagedFile], ledger: ImportLog) -> None:
     """Make `files`. Each `freshness` is a rank: by day, and on one day by the order of loading.
 
-    `file` is its name in this import's report, and `label` that in the stored events, which never changes.
+    `file` is its name in this import's report, and `label` that in the stored events, which never changes. Macros such
+    as `freshness_of(source)` read it without a join, which DuckDB plans badly beside others.
     """
     files = [(number, file) for number, link in enumerate(chain, start=1) for file in link.stored.files]
     files += [(len(chain) + 1, file) for file in own]
     files.sort(key=lambda each: (each[1].day or date.min, each[0], each[1].batch, each[1].source))
-    offset, rows = files_before(chain), []
+    offset, rows = files_before(chain), list[tuple[Any, ...]]()
     batches: dict[tuple[int, int], int] = {}
     for rank, (number, file) in enumerate(files):
         placed = f"{file.name} (extract {number})"
@@ -109,3 +111,8 @@ def list_files(chain: Sequence[Link], own: Sequence[StagedFile], ledger: ImportL
     ranks = dict.fromkeys(("extract", "freshness", "batch_freshness"), pa.int32())
     texts = dict.fromkeys(("file", "label"), pa.string())
     ledger.tabulate("files", rows, source=pa.int64(), **texts, **ranks, day=pa.date32(), lists_drugs=pa.bool_())
+    for column in (*ranks, "day"):
+        ledger.execute(f"""
+            SET VARIABLE {column}s = (SELECT list({column} ORDER BY source) FROM files);
+            CREATE MACRO {column}_of(source) AS getvariable('{column}s')[source - {min(row[0] for row in rows)} + 1]
+        """)

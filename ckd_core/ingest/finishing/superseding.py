@@ -16,12 +16,11 @@ def supersede(ledger: ImportLog) -> None:
         return
     ledger.execute(f"""
         CREATE VIEW ranked AS
-        SELECT staged_events.rowid AS place, staged_events.*, latest.extract, earliest.extract AS first_extract,
-            previous.extract AS previous_extract, freshest.batch_freshness AS freshness
-        FROM staged_events JOIN files AS earliest ON earliest.source = id >> {LINE_BITS}
-        JOIN files AS latest ON latest.source = coalesce(loaded, earliest.source)
-        JOIN files AS previous ON previous.source = coalesce(was_loaded, latest.source)
-        JOIN files AS freshest ON freshest.source = coalesce(fresh, earliest.source)
+        SELECT rowid AS place, *, id >> {LINE_BITS} AS first_file, extract_of(first_file) AS first_extract,
+            extract_of(coalesce(loaded, first_file)) AS extract,
+            extract_of(coalesce(was_loaded, loaded, first_file)) AS previous_extract,
+            batch_freshness_of(coalesce(fresh, first_file)) AS freshness
+        FROM staged_events
         WHERE superseded IS NULL
     """)
     _correct_results(ledger)

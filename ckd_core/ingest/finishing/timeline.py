@@ -40,16 +40,16 @@ def place_events(ledger: ImportLog) -> None:
 
         CREATE TABLE placed AS
         WITH dated AS (
-            SELECT staged_events.*, visit_setting, freshness, day AS last_day, CASE
+            SELECT staged_events.*, visit_setting, coalesce(fresh, id >> {LINE_BITS}) AS freshest, CASE
                 WHEN date IS NULL AND single AND kind <> 'encounter' THEN ended
                 WHEN date IS NULL AND listed IS NULL THEN stop_date
                 WHEN {_CODED} AND single AND visit_setting IN ('inpatient', 'emergency') THEN greatest(date, ended)
                 ELSE date END AS known, if(single, began, NULL) AS began
-            FROM staged_events JOIN files ON source = coalesce(fresh, id >> {LINE_BITS})
-            LEFT JOIN named_visits USING (patient, encounter_id)
+            FROM staged_events LEFT JOIN named_visits USING (patient, encounter_id)
         )
         SELECT id, person, kind, value, coalesce(bound, 0) AS bound, typed, unit, abnormal, encounter_id, rank, slot,
-            cost, if(kind = 'encounter', rank, NULL) AS part, stop_date, listed, freshness, last_day,
+            cost, if(kind = 'encounter', rank, NULL) AS part, stop_date, listed,
+            freshness_of(freshest) AS freshness, if(kind = 'medication', day_of(freshest), NULL) AS last_day,
             if(coalesce(dated.date::TEXT, encounter_id, listed::TEXT) IS NULL AND stop_date NOT NULL,
                 '{CourseStatus.NOT_TAKEN}'::course_status, status) AS status,
             CASE WHEN {_CODED} THEN least(known, death_date)
