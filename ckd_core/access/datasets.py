@@ -1,5 +1,7 @@
 """The datasets that an actor may know of, and which of their patients they may see by name."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
@@ -63,7 +65,17 @@ def versions(actor: Actor, name: str) -> list[Artefact]:
 
 def restores(version: Artefact) -> int | None:
     """The number of the version whose content it has, if a revert made it."""
-    return getattr(Dataset(version.folder), "restores", None)
+    # Damage is told of where a version is opened. Here it would bar all the others.
+    with suppress(OSError, ValueError):
+        return Dataset(version.folder).restores
+    return None
+
+
+def original(every: Sequence[Artefact], version: Artefact) -> Artefact:
+    """Among a dataset's versions, the import whose content this one has: itself, unless a revert made it."""
+    earlier = [each for each in every if each.version < version.version]
+    number = restores(version)
+    return next((original(earlier, each) for each in earlier if each.version == number), version)
 
 
 def lineage(actor: Actor, dataset: Artefact) -> list[Artefact]:
@@ -86,11 +98,9 @@ def previous_version(actor: Actor, dataset: Artefact) -> Artefact | None:
 
 def copies_of(actor: Actor, dataset: Artefact) -> list[Artefact]:
     """The versions with its very content, oldest first: the one that was imported, and each that restores it."""
-    every, origins = versions(actor, dataset.name), dict[int, int]()
-    for each in every:
-        restored = restores(each) or each.version
-        origins[each.version] = origins.get(restored, restored)
-    return [each for each in every if origins[each.version] == origins.get(dataset.version)]
+    every = versions(actor, dataset.name)
+    imported = original(every, dataset)
+    return [each for each in every if original(every, each) == imported]
 
 
 def catch_up(workspace: Workspace) -> bool:

@@ -19,9 +19,9 @@ def choose(actor: Actor, recognised: previews.Recognition, state: str) -> tuple[
     names, offered = previews.updatable(actor), recognised.updates.name if recognised.updates else None
     row = st.container(horizontal=True, vertical_alignment="bottom")
     ways, start = (_UPDATE, _NEW), 0 if offered else 1
-    way = names and row.radio(
-        "These files are", ways, start, key=f"{state}:way", horizontal=True, persist_state="session"
-    )
+    way = _NEW
+    if names:
+        way = row.radio("These files are", ways, start, key=f"{state}:way", horizontal=True, persist_state="session")
     if way != _UPDATE:
         name = row.text_input("Dataset name", recognised.name, key=f"{state}:name", width=260, persist_state="session")
         _check_new(actor, name, recognised, may_update=bool(names))

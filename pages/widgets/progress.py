@@ -15,7 +15,7 @@ from ckd_core.workflows.jobs.jobs import Job, JobState
 from pages.widgets.text import plain, show_error
 
 _CAN_CANCEL = (jobs.JobKind.TRAIN, jobs.JobKind.EMBED, jobs.JobKind.STABILITY)
-_Result = TypeVar("_Result")
+_Remembered = TypeVar("_Remembered")
 
 
 def watch(actor: Actor, job: Job, title: str, until: Callable[[], bool] = lambda: False) -> None:
@@ -54,12 +54,12 @@ def progress_bar() -> Iterator[Progress]:
     place.empty()
 
 
-def remembered(name: str, inputs: object, work: Callable[[Progress], _Result]) -> _Result:
+def remembered(name: str, inputs: object, work: Callable[[Progress], _Remembered]) -> _Remembered:
     """The session's last result under this name, unless its `inputs` have changed."""
     if st.session_state.get(name, [None])[0] != inputs:
         with st.spinner("Reading the files"), progress_bar() as progress:
             st.session_state[name] = inputs, work(progress)
-    result: _Result = st.session_state[name][1]
+    result: _Remembered = st.session_state[name][1]
     return result
 
 

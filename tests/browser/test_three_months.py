@@ -9,6 +9,7 @@ from ckd_core.access import actors, site
 from ckd_core.workflows.data.importing import import_dataset
 from tests.browser.dashboard import Dashboard, Server
 from tests.clinic_lists import clinic_list
+from tests.record_tables import egfr, written
 
 
 def month(path, acr_times=1.0, **changes):
@@ -69,9 +70,9 @@ def test_three_months_with_one_bad_upload_undone(alone, tmp_path):
     later = {"bob": {"potassium": 6.6}, "cat": {"acr_mg_g": None}, "dan": {}}
     owner.upload(february := month(tmp_path / "february.csv", **later))
     owner.shows("It becomes version 2")
-    assert [card.split()[: 4 if "Lost" in card else 2][-1] for card in owner.cards()] == ["1"] * 4
+    assert [re.search(r"\d+", card)[0] for card in owner.cards()] == ["1"] * 4
     assert [(row["Id"], row["When"]) for row in owner.rows()] == [("bob", "Today")]
-    for tab, patient in (("Left (1)", "ann"), ("Lost their score (1)", "cat"), ("New (1)", "dan")):
+    for tab, patient in (("Left the list (1)", "ann"), ("Lost their score (1)", "cat"), ("New (1)", "dan")):
         owner.pick(tab)
         assert [row["Id"] for row in owner.rows()] == [patient]
     owner.click("Import")
@@ -104,6 +105,17 @@ def test_three_months_with_one_bad_upload_undone(alone, tmp_path):
     find(owner, "bob", "Pat bob")
     find(owner, "ann", "Left: last listed")
     owner.shows(re.compile("Last listed on .* in version 1.*Moving to Leeds", re.S))
+
+
+def test_new_results_alone_are_offered_as_an_addition_to_their_patients_records(alone, tmp_path):
+    owner, first = alone, written(tmp_path / "1", [egfr(each, offset, 50) for each in "ab" for offset in (-200, 0)])
+    import_dataset(actors.owner(tmp_path / "served"), [first], "records")
+    owner.upload(written(tmp_path / "2", [egfr("a", 20, 9)]) / "labs.csv")
+    expect(owner.main.get_by_role("radio", name="Add to them")).to_be_checked()
+    owner.shows("Worse (1)")
+    owner.click("Import")
+    owner.shows("Imported 'records', version 2")
+    assert alerted(owner) == ["a"]
 
 
 def test_a_damaged_dataset_is_named_and_reverted_and_a_deletion_is_told(alone, tmp_path):

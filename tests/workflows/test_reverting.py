@@ -277,3 +277,18 @@ def test_the_shared_wrong_unit_taken_and_undone_leaves_no_trace_in_later_alerts(
             load(folder / file, name)
         told[name] = [(each.patient_id, alerts.in_words(each)) for each in alerts.alerts_of(owner(), newest(name))]
     assert told["clinic"] == told["spared"] != []
+
+
+def test_records_return_to_a_version_whose_tables_were_removed_and_the_next_extract_builds_on_it(tmp_path):
+    def extract(name, offset, value):
+        return load(written(tmp_path / f"{name}{offset}", [egfr("a", offset, value), egfr("b", offset, 95)]), name)
+
+    for name in ("clinic", "spared"):
+        extract(name, 0, 50)
+        extract(name, 100, 49)
+    for offset in (110, 120, 130):
+        extract("clinic", offset, 9)
+    assert datasets.open_dataset(owner(), datasets.versions(owner(), "clinic")[1]).is_compacted
+    assert revert_dataset(owner(), "clinic", 2).alerts_withdrawn > 0
+    told = [alerts.alerts_of(owner(), extract(name, 200, 12)) for name in ("clinic", "spared")]
+    assert [each.action for each in told[0]] == [each.action for each in told[1]] != []

@@ -14,6 +14,7 @@ from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import plain
+from ckd_core.ingest.extracts import extract_of
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.records.dataset import Dataset, Shape
@@ -32,14 +33,6 @@ from ckd_core.workflows.data.importing import Upload
 from ckd_core.workspace.cohorts import as_frame
 from ckd_core.workspace.shelf import Artefact
 
-try:
-    from ckd_core.ingest.extracts import extract_of
-except ImportError:
-
-    def extract_of(_):
-        return None
-
-
 _MOST_LISTED = 200
 _MOST_TRIED = 5
 _SAME_COLUMNS = 0.7
@@ -50,7 +43,7 @@ _MOST_YEARS_APART = 5
 
 class Movement(Enum):
     NEW = "New"
-    LEFT = "Left"
+    LEFT = "Left the list"
     WORSE = "Worse"
     UNSCORED = "Lost their score"
 
