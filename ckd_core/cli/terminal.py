@@ -48,5 +48,9 @@ def print_result(as_json: bool, result: Any, *lines: str) -> None:
 
 
 def print_list(name: str, rows: "pd.DataFrame", as_json: bool) -> None:
-    text = rows.fillna("").to_string(index=False) if len(rows) else f"There are no {name}."
+    text = (
+        rows.map(lambda cell: "" if cell is None else cell).to_string(index=False, na_rep="")
+        if len(rows)
+        else f"There are no {name}."
+    )
     print_result(as_json, {name: rows.to_dict("records")}, text)

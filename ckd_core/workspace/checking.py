@@ -12,7 +12,7 @@ from ckd_core.workspace import audit
 from ckd_core.workspace.damage import Damage, Flaw
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.engines import SQLITE_FILE, URL_VARIABLE
-from ckd_core.workspace.shelf import SHELVES, Shelf, lately_opened
+from ckd_core.workspace.shelf import SHELVES, Shelf, lately_opened, versions_in
 from ckd_core.workspace.tables import metadata
 
 
@@ -42,8 +42,10 @@ def in_database(database: Database) -> list[Damage]:
 
 def in_what_was_opened(root: Path) -> list[Damage]:
     """After a read has failed. Opening does not digest large files, so a cached one is discarded only now."""
-    found = []
-    for artefact in [each for each in lately_opened() if each.folder.is_relative_to(root)]:
+    found, opened = [], [each for each in lately_opened() if each.folder.is_relative_to(root)]
+    # A version of a dataset rests on the rows of earlier ones.
+    earlier = [each for later in opened if later.shelf == "datasets" for each in versions_in(later.folder.parent)]
+    for artefact in dict.fromkeys([*opened, *earlier]):
         found += (damage := artefact.damage(thorough=True))
         if damage and artefact.shelf not in SHELVES:
             shutil.rmtree(artefact.folder, ignore_errors=True)

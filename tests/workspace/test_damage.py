@@ -177,6 +177,14 @@ def test_a_large_file_is_digested_only_when_reading_it_fails(site, tmp_path, ckd
         open_dataset(owner(), newest).baseline()
 
 
+def test_a_failed_read_of_an_earlier_version_is_explained_too(site):
+    earlier, newest = site.datasets.versions("clinic")
+    HARMS["cut"](earlier.folder / "contents.json")
+    with pytest.raises(Damaged, match=r"Version 1 .*contents\.json is cut short"), naming_damage():
+        open_dataset(owner(), newest)
+        json.loads((earlier.folder / "contents.json").read_bytes())
+
+
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("file", [STAMP, "table"])
 def test_a_damaged_cached_result_is_left_out_and_still_goes_with_its_dataset(file, harm, site, ckd):
