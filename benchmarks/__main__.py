@@ -14,7 +14,8 @@ from benchmarks.measuring import ROOT
 BENCHMARKS = {
     each.__name__: each
     for each in (
-        *(batch.cohort, batch.features, batch.explanation, batch.embedding, batch.pipeline, batch.state),
+        *(batch.cohort, batch.features, batch.explanation, batch.embedding),
+        *(batch.pipeline, batch.state, batch.update),
         *(interactive.start, interactive.pages, interactive.large_pages, interactive.users),
     )
 }

@@ -69,6 +69,25 @@ def state(folder: Path, scale: float) -> Iterator[Figure]:
     yield Figure(f"`ckd worklist`, {population.patients:,} patients", str(cost))
 
 
+def update(folder: Path, scale: float) -> Iterator[Figure]:
+    """The second week is the usual case: the first has also to score the version that was imported."""
+    patients = round(STATE_PATIENTS / 10 * scale)
+    with TemporaryDirectory(dir=folder) as out:
+        files, workspace = Path(out) / "files", Path(out) / "workspace"
+        measured(CKD, "demo", "--patients", patients, "--out", files, workspace=workspace)
+        ours("last_years", files, STATE_YEARS, workspace=workspace)
+        ours("hold_back", files, 2, workspace=workspace)
+        measured(CKD, "site", "--region", "uk", workspace=workspace)
+        first = measured(CKD, "import", files, "--name", DATASET, workspace=workspace)
+        measured(CKD, "update", files.with_name("week1"), "--name", DATASET, workspace=workspace)
+        stored = ours("storing", files, workspace=workspace)
+        added = ours("storing", files.with_name("week2"), DATASET, workspace=workspace)
+        week = measured(CKD, "update", files.with_name("week2"), "--name", DATASET, workspace=workspace)
+    for work, cost, whole in (("`ckd update`", week, first), ("Reading and storing", added, stored)):
+        remark = f"{cost.seconds / whole.seconds:.2f} of the first import's {whole}"
+        yield Figure(f"{work}: a week's records, {patients:,} patients", str(cost), remark=remark)
+
+
 def embedding(folder: Path, scale: float) -> Iterator[Figure]:
     for records in (round(1_000_000 * scale), round(10_000_000 * scale)):
         with TemporaryDirectory(dir=folder) as out:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,33 @@ def last_years(files: Path, years: str) -> Said:
             rows.filter(f"date >= '{end.year - int(years) + 1}'").write_csv(str(files / "cut"))
             (files / "cut").replace(files / f"{table}.csv")
     return {}
+
+
+def hold_back(files: Path, weeks: str) -> Said:
+    """Move the records of the last weeks into an extract for each, beside the rest."""
+    with connect() as connection:
+        ((end,),) = connection.read_csv(files / "labs.csv").max("date").fetchall()
+        starts = [end - timedelta(weeks=week, days=-1) for week in range(int(weeks), -1, -1)]
+        for table in ("encounters", "diagnoses", "procedures", "labs", "medications"):
+            rows = connection.read_csv(files / f"{table}.csv", all_varchar=True)
+            for week, (start, until) in enumerate(pairwise(starts), start=1):
+                (folder := files.with_name(f"week{week}")).mkdir(exist_ok=True)
+                rows.filter(f"date >= '{start}' AND date < '{until}'").write_csv(str(folder / f"{table}.csv"))
+            rows.filter(f"date < '{starts[0]}'").write_csv(str(files / "cut"))
+            (files / "cut").replace(files / f"{table}.csv")
+    return {}
+
+
+def storing(files: Path, onto: str = "") -> Said:
+    """Only the reading and storing of some files: alone, or added to the dataset. Nothing is published."""
+    from ckd_core.access.datasets import find_dataset
+    from ckd_core.ingest.importing import import_files
+    from ckd_core.ingest.proposal import NO_ANSWERS
+
+    earlier, began = Dataset(find_dataset(owner(), onto).folder) if onto else None, time.perf_counter()
+    with owner().workspace.temporary_folder() as folder:
+        import_files([files], NO_ANSWERS, folder, earlier=earlier)
+        return {"seconds": time.perf_counter() - began}
 
 
 def state(_: Path) -> Said:

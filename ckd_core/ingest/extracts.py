@@ -71,14 +71,6 @@ class Extract:
 
 _STORED = TypeAdapter(StoredExtract)
 _NAME, _FIRST_NAME = "extract.json", "about.json"
-CHAIN_FILES = (
-    RESTORES,
-    *(
-        f"staged/{name}"
-        for name in (_NAME, _FIRST_NAME, "events", "people", "repeated", "withdrawn", "drugs", "sources")
-    ),
-)
-"""All that a later version may need of this one."""
 
 
 def staged_folder(dataset: Dataset) -> Path:
@@ -91,6 +83,14 @@ def write_extract(dataset: Dataset, stored: StoredExtract) -> None:
 
 def is_first_format(dataset: Dataset) -> bool:
     return (staged_folder(dataset) / _FIRST_NAME).exists()
+
+
+def chain_files(dataset: Dataset) -> list[str]:
+    """The files that a later version may need of this one."""
+    rows = [f"staged/{name}" for name in ("events", "people", "drugs")]
+    if is_first_format(dataset):
+        return [f"staged/{_FIRST_NAME}", *rows]
+    return [RESTORES, *rows, *(f"staged/{name}" for name in (_NAME, "repeated", "withdrawn"))]
 
 
 def chain_of(dataset: Dataset | None, check: Callable[[Path], None] = lambda _: None) -> list[Link]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ckd_core.errors import Damaged
-from ckd_core.ingest.extracts import CHAIN_FILES, chain_of, is_first_format
+from ckd_core.ingest.extracts import chain_files, chain_of, is_first_format
 from ckd_core.records.dataset import COMPACTED, DERIVED_FILES, Dataset, Shape
 from ckd_core.workspace.cache import forget_versions
 from ckd_core.workspace.files import flush
@@ -50,7 +50,7 @@ def with_tables(workspace: Workspace, version: Artefact) -> Dataset:
 def require_rows(workspace: Workspace, version: Artefact) -> None:
     """Refuse a version of records if any of the staged rows that it rests on are damaged."""
     every = {each.folder: each for each in workspace.datasets.versions(version.name)}
-    chain_of(Dataset(version.folder), lambda folder: every[folder].require_stored(*CHAIN_FILES))
+    chain_of(Dataset(version.folder), lambda folder: every[folder].require_stored(*chain_files(Dataset(folder))))
 
 
 def _can_rebuild(workspace: Workspace, version: Artefact) -> bool:

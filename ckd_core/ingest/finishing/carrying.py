@@ -109,10 +109,12 @@ def fold_repeats(name: str, chain: Sequence[Link], ledger: ImportLog) -> None:
     if not chain:
         return
     columns = [column for column in ledger.connection.table(table).columns if column not in ("id", *HISTORY_COLUMNS)]
+    # Few rows share even a patient and a day with a new one, and only those need comparing in full.
+    near = "hash(patient, date)" if name == "events" else "hash(patient)"
     ledger.execute(f"""
         CREATE VIEW said_{name} AS
         SELECT rowid AS place, id, entry, patient, {{{", ".join(f"{each}: {each}" for each in columns)}}} AS said
-        FROM {table};
+        FROM {table} WHERE {near} IN (SELECT {near} FROM {table} WHERE NOT {CARRIED});
 
         CREATE TABLE first_{name}_rows AS
         WITH earlier AS (SELECT patient, said, min(id) AS original FROM said_{name} WHERE {CARRIED} GROUP BY ALL)
