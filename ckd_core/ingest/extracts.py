@@ -52,7 +52,7 @@ class StoredExtract:
 
 
 @dataclass(frozen=True)
-class Link:
+class ChainLink:
     """One extract of a chain."""
 
     folder: Path
@@ -93,9 +93,9 @@ def chain_files(dataset: Dataset) -> list[str]:
     return [RESTORES, *rows, *(f"staged/{name}" for name in (_NAME, "repeated", "withdrawn"))]
 
 
-def chain_of(dataset: Dataset | None, check: Callable[[Path], None] = lambda _: None) -> list[Link]:
+def chain_of(dataset: Dataset | None, check: Callable[[Path], None] = lambda _: None) -> list[ChainLink]:
     """Oldest first. A version that restores another has that one's chain. Each folder is checked before it is read."""
-    links: list[Link] = []
+    links: list[ChainLink] = []
     while dataset:
         check(dataset.folder)
         earlier = dataset.restores
@@ -114,13 +114,13 @@ def extract_of(dataset: Dataset) -> Extract | None:
     return Extract(stored.last_date, pd.read_parquet(path)) if stored.builds_on else None
 
 
-def _link(dataset: Dataset) -> Link:
+def _link(dataset: Dataset) -> ChainLink:
     folder = staged_folder(dataset)
     if not is_first_format(dataset):
-        return Link(folder, _STORED.validate_json((folder / _NAME).read_bytes()))
+        return ChainLink(folder, _STORED.validate_json((folder / _NAME).read_bytes()))
     about, held = json.loads((folder / _FIRST_NAME).read_bytes()), dataset.contents
     day = None if held.own_calendars else held.last_date
     files = [StagedFile(int(source), name, 0, day) for source, name in about["files"].items()]
     files.sort(key=lambda file: file.source)
     stored = StoredExtract(None, (), held.last_date, about["extra_fields"], about["unit_answers"])
-    return Link(folder, replace(stored, files=tuple(files)), is_first_format=True)
+    return ChainLink(folder, replace(stored, files=tuple(files)), is_first_format=True)

@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import pandas as pd
 
 from ckd_core.access.actors import Actor, Permission
-from ckd_core.access.datasets import complete_through, contents
+from ckd_core.access.datasets import complete_through, contents, original
 from ckd_core.care.state.patients import state_of_records, state_of_table
 from ckd_core.clinical.egfr import EgfrEquations
 from ckd_core.cohorts import timing
@@ -41,6 +41,11 @@ class PatientSource(Origin, ABC):
     @property
     def files(self) -> Dataset:
         return with_tables(self.workspace, self.dataset)
+
+    @property
+    def imported_on(self) -> date:
+        """A version that restores another is as old as that one."""
+        return _imported_on(Origin(self.dataset, self.workspace, self.may_store))
 
     @abstractmethod
     def open(self) -> Source: ...
@@ -132,7 +137,7 @@ class TableSource(PatientSource):
 
     @property
     def care_day(self) -> date | None:
-        return None if self.files.contents.outcome else self.dataset.created.date()
+        return None if self.files.contents.outcome else self.imported_on
 
 
 @dataclass(frozen=True)
@@ -163,7 +168,7 @@ class RecordsSource(PatientSource):
 
     def state(self, equations: EgfrEquations) -> pd.DataFrame:
         with self.open() as source:
-            until = self.dataset.created.date() + timedelta(1) if self == self.latest else None
+            until = self.imported_on + timedelta(1) if self == self.latest else None
             return state_of_records(source, self.day, equations, until)
 
     def on(self, day: date) -> Self:
@@ -211,7 +216,12 @@ class RecordsSource(PatientSource):
 
 @cached
 def _newest_day(origin: Origin) -> date:
-    return newest_day(with_tables(origin.workspace, origin.dataset), origin.dataset.created.date())
+    return newest_day(with_tables(origin.workspace, origin.dataset), _imported_on(origin))
+
+
+@cached
+def _imported_on(origin: Origin) -> date:
+    return original(origin.workspace.datasets.versions(origin.dataset.name), origin.dataset).created.date()
 
 
 def source_of(actor: Actor, dataset: Artefact) -> PatientSource:

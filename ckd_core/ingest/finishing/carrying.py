@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.extracts import Link, StoredExtract, staged_folder, write_extract
+from ckd_core.ingest.extracts import ChainLink, StoredExtract, staged_folder, write_extract
 from ckd_core.ingest.finishing.freshness import DatedFiles, files_before
 from ckd_core.ingest.finishing.staging import CARRIED, HISTORY_COLUMNS, Staging
 from ckd_core.ingest.ledger import GROUPED_REASON, LINE_BITS, ImportLog
@@ -18,7 +18,7 @@ CAME_BEFORE = "Repeats a row of an earlier extract"
 _TABLES = {"events": "staged_events", "people": "staged_patients"}
 
 
-def open_earlier(chain: Sequence[Link], ledger: ImportLog) -> None:
+def open_earlier(chain: Sequence[ChainLink], ledger: ImportLog) -> None:
     """Make the views `earlier_events` and `every_event`, and carry in what is small: patients and the drug table."""
     shift = files_before(chain)
     _view("stored_repeated", [link.folder / "repeated" for link in chain[-1:]], ledger, "entry", "loaded", "fresh")
@@ -51,7 +51,7 @@ def _view(name: str, paths: Sequence[Path], ledger: ImportLog, *numbers: str, **
         ledger.execute(f"CREATE VIEW {name} AS SELECT {', '.join(columns)} WHERE false")
 
 
-def _first_format(link: Link, name: str, ledger: ImportLog) -> str:
+def _first_format(link: ChainLink, name: str, ledger: ImportLog) -> str:
     ledger.connection.read_parquet(str(link.folder / name), file_row_number=True).create_view(f"first_{name}")
     if name == "people":
         return "SELECT * EXCLUDE (person, file_row_number), -1 - file_row_number AS entry FROM first_people"
@@ -93,7 +93,7 @@ def count_patients(dataset: Dataset, earlier: Dataset | None, ledger: ImportLog)
     """).write_parquet(str(dataset.folder / EXTRACT_PATIENTS))
 
 
-def carry_events(chain: Sequence[Link], everyone: bool, ledger: ImportLog) -> None:
+def carry_events(chain: Sequence[ChainLink], everyone: bool, ledger: ImportLog) -> None:
     """Those of everyone, or of the patients in `touched`. Makes `withdrawn`, for every extract."""
     if chain:
         _carry("events", "true" if everyone else "patient IN (FROM touched)", files_before(chain), ledger)
@@ -102,7 +102,7 @@ def carry_events(chain: Sequence[Link], everyone: bool, ledger: ImportLog) -> No
         UNION ALL SELECT id - {files_before(chain) << LINE_BITS}, own_id FROM stored_withdrawn""")
 
 
-def fold_repeats(name: str, chain: Sequence[Link], ledger: ImportLog) -> None:
+def fold_repeats(name: str, chain: Sequence[ChainLink], ledger: ImportLog) -> None:
     """Take out the new rows that an earlier extract has, and note on the earlier ones that they have come again."""
     table = _TABLES[name]
     ledger.execute(f"CREATE TABLE again_{name} (place BIGINT, id BIGINT, original BIGINT)")
@@ -138,7 +138,7 @@ def fold_repeats(name: str, chain: Sequence[Link], ledger: ImportLog) -> None:
     """)
 
 
-def store_rows(name: str, dataset: Dataset, chain: Sequence[Link], ledger: ImportLog) -> None:
+def store_rows(name: str, dataset: Dataset, chain: Sequence[ChainLink], ledger: ImportLog) -> None:
     """Call once repeats are folded, and before any row is judged. A row with no patient id can never return."""
     shift, first = files_before(chain), (len(chain) + 1) << LINE_BITS
     entry = f"{first} + rowid" if name == "events" else f"-{first} - rowid"
@@ -154,7 +154,7 @@ def store_rows(name: str, dataset: Dataset, chain: Sequence[Link], ledger: Impor
     )
 
 
-def store_extract(dataset: Dataset, chain: Sequence[Link], dated: DatedFiles, staging: Staging) -> None:
+def store_extract(dataset: Dataset, chain: Sequence[ChainLink], dated: DatedFiles, staging: Staging) -> None:
     """All that goes with the rows."""
     ledger, folder = staging.ledger, staged_folder(dataset)
     anew = "(FROM repeated_events UNION ALL FROM repeated_people)"
@@ -173,7 +173,7 @@ def store_extract(dataset: Dataset, chain: Sequence[Link], dated: DatedFiles, st
     write_extract(dataset, StoredExtract(builds_on, dated.files, dated.last_date, staging.extra_fields, units))
 
 
-def account_for_earlier(dataset: Dataset, chain: Sequence[Link], ledger: ImportLog) -> None:
+def account_for_earlier(dataset: Dataset, chain: Sequence[ChainLink], ledger: ImportLog) -> None:
     """Call once `kept` is made. Says which earlier rows have left or returned, and why repeated rows are set aside."""
     shift = files_before(chain) << LINE_BITS
     before = [ledger.earlier.folder / LEFT_OUT] if ledger.earlier else []

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ckd_core.ingest.extracts import Link, StagedFile
+from ckd_core.ingest.extracts import ChainLink, StagedFile
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.finishing.volume import are_shifted, measure_volume
 from ckd_core.ingest.ledger import LINE_BITS, ImportLog
@@ -45,7 +45,7 @@ class _Rows:
         return Kind.LAB in self.kinds or (self.has_patients and bool(self.kinds & _CONTACTS))
 
 
-def date_files(staging: Staging, chain: Sequence[Link]) -> DatedFiles:
+def date_files(staging: Staging, chain: Sequence[ChainLink]) -> DatedFiles:
     """A folder with both patients and records is dated by its own, and any other file by the whole extract's.
 
     Call before earlier events are carried in.
@@ -87,12 +87,12 @@ def _by_folder(names: Mapping[int, str], folders: Mapping[str, str]) -> list[set
     return list(grouped.values())
 
 
-def files_before(chain: Sequence[Link]) -> int:
+def files_before(chain: Sequence[ChainLink]) -> int:
     """What is taken from a stored file's number while it is worked on, so that new files count from 1."""
     return max((file.source for link in chain for file in link.stored.files), default=0)
 
 
-def list_files(chain: Sequence[Link], own: Sequence[StagedFile], ledger: ImportLog) -> None:
+def list_files(chain: Sequence[ChainLink], own: Sequence[StagedFile], ledger: ImportLog) -> None:
     """Make `files`. Each `freshness` is a rank: by day, and on one day by the order of loading.
 
     `file` is its name in this import's report, and `label` that in the stored events, which never changes. Macros such

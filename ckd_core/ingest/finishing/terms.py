@@ -89,7 +89,7 @@ _PARTS = ", ".join(Term._fields)
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class CodeReading:
     """What the whole dataset says of how to read any one code."""
 
     drugs: dict[str, Drug]
@@ -105,7 +105,7 @@ class Vocabulary:
         return Term(kind, *_system_and_code(kind, stated, code, day), name)
 
 
-def read_vocabulary(ledger: ImportLog) -> Vocabulary:
+def read_vocabulary(ledger: ImportLog) -> CodeReading:
     rows = ledger.execute(
         "SELECT DISTINCT kind::TEXT, system, code FROM every_event "
         "WHERE kind IN ('diagnosis', 'medication') AND code NOT NULL"
@@ -116,13 +116,13 @@ def read_vocabulary(ledger: ImportLog) -> Vocabulary:
         icd_system(normalise(code)) for kind, _, code in rows if kind == Kind.DIAGNOSIS and code[:1] not in "EV"
     }
     only_icd10 = versions - {System.UNKNOWN} == {System.ICD10}
-    readings = {f"drug {row}": " ".join(_drug_term(*row, "", drugs, ndcs)) for row in prescribed}
+    readings = {f"drug {row}": " ".join(_drug_term(row[0], row[1], "", drugs, ndcs)) for row in prescribed}
     if any(kind == Kind.DIAGNOSIS for kind, *_ in rows):
         readings["only ICD-10"] = str(only_icd10)
-    return Vocabulary(drugs, ndcs, only_icd10, readings)
+    return CodeReading(drugs, ndcs, only_icd10, readings)
 
 
-def settle_terms(vocabulary: Vocabulary, ledger: ImportLog) -> list[Term]:
+def settle_terms(vocabulary: CodeReading, ledger: ImportLog) -> list[Term]:
     """Make `spellings`, which gives each `SPELLING` the place of its term in the result, as `settled`.
 
     `resettled` does so for each of `finished_terms`.

@@ -102,7 +102,7 @@ def remember_assumptions(view: View, assumed: Assumptions) -> None:
 def board_report(view: View, first: Policy, second: Policy, assumed: Assumptions) -> str:
     """Placeholder prices never reach a report on real patients, which may be read far from the page's warning."""
     view.actor.require(Permission.EXPORT)
-    day = view.source.common_day or view.dataset.created.date()
+    day = view.source.common_day or view.source.imported_on
     budgets = [cost_policy(view, policy, assumed) for policy in (first, second)]
     priced = view.dataset.synthetic or not assumed.placeholders
     return board.report(
