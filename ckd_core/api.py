@@ -12,6 +12,7 @@ from datetime import date, datetime
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -76,7 +77,7 @@ __all__ = [
 ]
 
 _Path = str | PathLike[str]
-_Source = _Path | Sequence[_Path] | pd.DataFrame | Mapping[str, pd.DataFrame]
+_Source: TypeAlias = _Path | Sequence[_Path] | pd.DataFrame | Mapping[str, pd.DataFrame]
 _FIGURES = [each.name for each in fields(Performance)]
 
 

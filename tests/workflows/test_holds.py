@@ -15,9 +15,12 @@ from ckd_core.access import datasets
 from ckd_core.access.actors import guest, owner
 from ckd_core.access.site import set_region
 from ckd_core.errors import Forbidden, Refused
+from ckd_core.ingest.doubts.extract import doubts_about
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
+from ckd_core.records.dataset import Dataset
 from ckd_core.scoring.changes import earlier_risk
 from ckd_core.scoring.view import open_view
+from ckd_core.simulate.population import write_population
 from ckd_core.workflows.clinic.alerts import alerts_of
 from ckd_core.workflows.data import holds, importing
 from ckd_core.workflows.data.datasets import delete_dataset
@@ -132,6 +135,8 @@ DOUBTFUL_TABLES = {
     "Haemoglobin may have changed its unit: 16 of its": LATER.assign(haemoglobin_g_dl=[125] * 16 + [12.5] * 24),
     "40 of its 40 have lost their leading zeros": without_zeros(LATER),
     "4 of its 40 have lost their leading zeros": pd.concat([without_zeros(LATER[:4]), LATER[4:]]),
+    "gained or lost '.0'": with_ids(LATER, lambda each: f"{int(each)}.0"),
+    "spaces, punctuation or zeros": with_ids(LATER, lambda each: f"{each[:3]}-{each[3:]}"),
     "the dataset knows 0 of its 40 patients": strangers(LATER),
     "40 of its 40 patients have none": LATER.drop(columns="patient_id"),
     "far fewer patients: 20, where the dataset has 40": LATER[:20],
@@ -200,6 +205,18 @@ def test_ordinary_records_are_taken(records, saved):
         assert update(saved(**tables)).imported
 
 
+def test_no_month_of_the_synthetic_population_is_doubted(tmp_path, saved):
+    write_population(tmp_path / "all", 1000)
+    people, results = (pd.read_csv(tmp_path / "all" / f"{name}.csv", dtype=str) for name in ("patients", "labs"))
+    month = results["date"].str[:7].clip(lower="2020-12")
+    dataset = None
+    for _, rows in list(results.groupby(month))[:7]:
+        folder, before = saved(patients=people, labs=rows), dataset
+        dataset = importing.import_dataset(owner(), [folder], "clinic", onto=before)
+        assert not (before and doubts_about(Dataset(dataset.folder), Dataset(before.folder), adds=True))
+    assert dataset.version == 7
+
+
 def test_a_dump_that_is_always_mostly_of_other_people_is_taken(saved):
     def dump(month):
         others = (with_ids(labs(month), lambda each, ward=ward: f"{ward}{each}") for ward in "ABC")
@@ -242,9 +259,10 @@ def test_only_urgent_results_that_the_worklist_lacks_are_counted(table, saved):
             update(saved(SHIFTED.assign(potassium=potassium)))
 
 
-def test_results_that_belong_to_nobody_are_not_said_to_be_safe(records, saved):
+@pytest.mark.parametrize("unread", [without_zeros(labs(4, potassium=URGENT)), labs(4, creatinine=1 / 88.4)])
+def test_results_that_no_rule_could_read_are_not_said_to_be_safe(records, saved, unread):
     with pytest.raises(Held, match="Not all the held results could be checked") as held:
-        update(saved(labs=without_zeros(labs(4, potassium=URGENT))))
+        update(saved(labs=unread))
     assert "0 possible" not in str(held.value)
     update(saved(labs=labs(4, potassium=URGENT)))
     assert not waiting()
@@ -306,6 +324,14 @@ def test_an_upload_is_held_and_its_acceptance_is_audited_but_an_import_replaces(
     logged = [detail.partition(".")[0] for detail in search_log(owner(), Search(text="changed its unit"))[1]["detail"]]
     assert logged == ["Accepted a doubtful extract", "Held an extract"]
     assert importing.import_dataset(owner(), [saved(LATER[:5])], "clinic").version == 3
+
+
+def test_an_upload_that_replaces_records_is_judged_as_a_whole_list(records, saved):
+    with importing.trial(
+        owner(), [saved(patients=PEOPLE[:20], labs=labs(2, PEOPLE[:20], acr=8.84))], "clinic"
+    ) as tried:
+        fewer, older, unit = tried.doubts
+    assert "far fewer" in fewer and "older" in older and "changed its unit" in unit
 
 
 def test_an_unknown_name_is_refused_with_those_that_there_are(table, ckd):

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import pandas as pd
 
 from ckd_core.ingest.extracts import extract_of
+from ckd_core.ingest.report import read_report
 from ckd_core.records.dataset import Dataset, Shape
 
 
@@ -42,13 +43,14 @@ def gap_without(new: Dataset, old: Dataset) -> Gap | None:
     return Gap(first, last, _within(before, first, last) + max(_within(gained, first, last) // 2, 1))
 
 
-def unplaced(new: Dataset) -> bool:
-    """Whether the extract has records of people who are not among the patients, which no rule reads."""
-    extract = extract_of(new) if new.contents.shape is Shape.RECORDS else None
-    if extract is None:
+def is_all_read(new: Dataset) -> bool:
+    """Whether the rules can see all of the extract: no value is set aside, and every record has its patient."""
+    if read_report(new).values_set_aside:
         return False
+    if new.contents.shape is not Shape.RECORDS or (extract := extract_of(new)) is None:
+        return True
     patients = pd.read_parquet(new.patients_path, columns=["patient_id"])["patient_id"]
-    return not extract.patients["patient_id"].isin(patients).all()
+    return bool(extract.patients["patient_id"].isin(patients).all())
 
 
 def _daily(dataset: Dataset) -> pd.Series:

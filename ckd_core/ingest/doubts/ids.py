@@ -27,9 +27,10 @@ _LEAST_ALIKE = 3
 
 def respelt_ids(given: pd.Index, known: pd.Index) -> str | None:
     """Whether strangers among the `given` ids are `known` patients, themselves absent, under another spelling."""
-    strangers, absent = given.difference(known), known.difference(given)
-    if strangers.empty:
+    strangers, absent = given[~given.isin(known)], known[~known.isin(given)]
+    if strangers.empty or absent.empty:
         return None
+    absent = absent[_outline(absent).isin(_outline(strangers))]
     for kind, respell in _RESPELLINGS.items():
         earlier = {respell(each): each for each in absent}
         alike = {each: earlier[spelling] for each in strangers if (spelling := respell(each)) in earlier}
@@ -38,6 +39,11 @@ def respelt_ids(given: pd.Index, known: pd.Index) -> str | None:
             cause = _CAUSES["more zeros" if kind == "zeros" and longer else kind]
             return f"Ids no longer match: {len(alike):,} of its {len(given):,} {cause}."
     return None
+
+
+def _outline(ids: pd.Index) -> pd.Index:
+    """What no respelling changes. It is quick to find for a million ids."""
+    return ids.astype("string[pyarrow]").str.lower().str.replace("[^a-z1-9]+", "", regex=True)
 
 
 def renumbered(newcomers: pd.DataFrame, absent: pd.DataFrame) -> str | None:

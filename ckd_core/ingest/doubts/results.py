@@ -8,6 +8,7 @@ import pandas as pd
 
 from ckd_core.clinical.units import UNITS, Conversion
 from ckd_core.ingest.cells import counted
+from ckd_core.ingest.extracts import extract_of
 from ckd_core.ingest.report import read_report, set_aside_path
 from ckd_core.ingest.values.units import stored_name
 from ckd_core.records.baseline import VARIABLES
@@ -97,13 +98,20 @@ def _in_records(new: Dataset, old: Dataset) -> pd.DataFrame:
     """The same, of each patient's newest result from outside hospital, where nearly all are ill."""
     newest = """
         SELECT patient_id, measure, value FROM (
-            SELECT person, measure, arg_max(value, date) AS value FROM read_parquet(${}_results)
-            WHERE source = 'measured' AND bound = 0 AND NOT inpatient AND measure IN $judged GROUP BY ALL
-        ) JOIN read_parquet(${}_patients) USING (person)"""
+            SELECT person, measure, arg_max(value, date) AS value FROM read_parquet(${0}_results)
+            WHERE source = 'measured' AND bound = 0 AND NOT inpatient AND measure IN $judged
+                AND person IN (SELECT person FROM read_parquet(${0}_patients) SEMI JOIN concerned USING (patient_id))
+            GROUP BY ALL
+        ) JOIN read_parquet(${0}_patients) USING (person)"""
+    extract = extract_of(new)
     with new.connect() as connection:
+        if extract and len(extract.patients):
+            connection.register("concerned", extract.patients.loc[extract.patients["records"] > 0, ["patient_id"]])
+        else:
+            connection.execute("CREATE VIEW concerned AS FROM patients")
         return connection.execute(
             f"""SELECT measure, old.value AS before, new.value AS now
-            FROM ({newest.format("new", "new")}) new LEFT JOIN ({newest.format("old", "old")}) old
+            FROM ({newest.format("new")}) new LEFT JOIN ({newest.format("old")}) old
             USING (patient_id, measure) WHERE new.value IS DISTINCT FROM old.value""",
             {
                 "judged": _JUDGED,

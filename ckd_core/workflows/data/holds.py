@@ -45,11 +45,6 @@ class Hold:
 _HOLDS = TypeAdapter(list[Hold])
 
 
-def hold_on(actor: Actor, dataset: Artefact) -> Hold | None:
-    """The newest of `open_holds`."""
-    return next(iter(open_holds(actor, dataset)), None)
-
-
 def open_holds(actor: Actor, dataset: Artefact) -> list[Hold]:
     """Newest first."""
     open_dataset(actor, dataset)

@@ -26,9 +26,7 @@ from ckd_core.scoring.preparing import prepare_state
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.data import holds
 from ckd_core.workflows.data.datasets import check_complete_through
-from ckd_core.workflows.data.lineage import extracts_in as extracts_in
-from ckd_core.workflows.data.lineage import fingerprint as fingerprint
-from ckd_core.workflows.data.lineage import is_repeat, why_unwanted, write_extracts
+from ckd_core.workflows.data.lineage import fingerprint, is_repeat, why_unwanted, write_extracts
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workspace import settings
 from ckd_core.workspace.cache import forget_deleted

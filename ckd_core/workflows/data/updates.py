@@ -13,7 +13,7 @@ from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.care import actions
 from ckd_core.care.rules import Urgency
 from ckd_core.errors import Refused
-from ckd_core.ingest.doubts.gaps import gap_without, unplaced
+from ckd_core.ingest.doubts.gaps import gap_without, is_all_read
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.progress import Progress, portion, silent
 from ckd_core.scoring.care import open_clinic
@@ -31,8 +31,8 @@ from ckd_core.workspace.shelf import Artefact
 
 _UNCHANGED = "The extract was held, and '{}' is unchanged."
 _MISFIT = (
-    "A column cannot be read as it was before, as when its unit has changed. "
-    "The extract can be taken only once that is corrected, or the column is given another role."
+    "A column is missing or cannot be read, as when its header or unit has changed. "
+    "The extract can be taken only once that is corrected, or the column is given its role."
 )
 
 
@@ -117,7 +117,7 @@ def import_and_alert(
             try:
                 dataset = _take(actor, paths, name, answers, portion(progress, 0, 0.8), None, onto, accept)
             except Held as held:
-                raise _with_failures(held, existing and send_notices(actor, existing)) from None
+                raise _with_failures(held, send_notices(actor, _existing(actor, name))) from None
         progress(0.8, "Looking for alerts")
         raise_alerts(actor, dataset)
         prepare_dataset(actor, dataset, portion(progress, 0.9, 1))
@@ -191,7 +191,7 @@ def _hold(actor: Actor, name: str, extract: str, folder: Path, doubts: Sequence[
     ):
         files = datasets.open_dataset(actor, new)
         gap = gap_without(files, datasets.open_dataset(actor, existing)) if adds else None
-        today, all_checked = _unseen_for_today(actor, existing, new), not unplaced(files)
+        today, all_checked = _unseen_for_today(actor, existing, new), is_all_read(files)
     hold = holds.place(actor, existing, extract, doubts, today, all_checked, gap)
     advice = "Send a corrected extract or, if this one is right, accept it (--accept)."
     return Held("\n".join([_UNCHANGED.format(name), *doubts, hold.urgency, advice]))
