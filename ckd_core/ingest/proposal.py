@@ -8,6 +8,8 @@ from ckd_core.records.dataset import Shape
 KeptAnswers = dict[str, dict[str, str]]
 """A dataset's answers, by header and then by `ROLE`, `OUTCOME` or a question's key. Header "" is for whole files."""
 ROLE, OUTCOME = "role", "outcome"
+SHOWN = "shown: "
+"""Starts the keys, under "", of what the files showed and nobody was asked. See `columns.precedents`."""
 
 # Any one column may raise these, but they are about how the files were written.
 _ABOUT_THE_FILES = ("decimal_mark", "day_count")
@@ -35,14 +37,14 @@ def kept_under(key: str, header: str) -> str:
 
 def respelt(kept: KeptAnswers, headers: Collection[str]) -> KeptAnswers:
     """Under these headers, where one differs only in case or spacing from a column that is no longer among them."""
-    spellings = {_folded(header): header for header in headers if header not in kept}
+    spellings = {folded(header): header for header in headers if header not in kept}
     return {
-        (header if header in headers else spellings.get(_folded(header), header)): dict(answers)
+        (header if header in headers else spellings.get(folded(header), header)): dict(answers)
         for header, answers in kept.items()
     }
 
 
-def _folded(header: str) -> str:
+def folded(header: str) -> str:
     return " ".join(header.casefold().split())
 
 
@@ -53,7 +55,8 @@ def changed_answers(before: KeptAnswers, after: KeptAnswers) -> list[tuple[str, 
         (key, earlier, later)
         for header in before | after
         for key in before.get(header, {}) | after.get(header, {})
-        if (earlier := before.get(header, {}).get(key, "")) != (later := after.get(header, {}).get(key, ""))
+        if not key.startswith(SHOWN)
+        and (earlier := before.get(header, {}).get(key, "")) != (later := after.get(header, {}).get(key, ""))
     ]
 
 

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
 from statistics import median
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.cells import is_missing
+from ckd_core.ingest.cells import first_few, is_missing
 from ckd_core.ingest.columns.headers import is_latest, recognise, words
-from ckd_core.ingest.files.tables import FileTable
+from ckd_core.ingest.columns.ignoring import empty_ignored, ignored
+from ckd_core.ingest.columns.precedents import Precedent, precedent_of, shown_before
+from ckd_core.ingest.files.tables import FileTable, is_surely_header
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.proposal import OUTCOME, ROLE, respelt
+from ckd_core.ingest.proposal import OUTCOME, ROLE, folded, respelt
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
 from ckd_core.ingest.values import dates, numbers
 from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome
@@ -21,6 +25,7 @@ _REPEATABLE = (EXTRA, IGNORE, "code", "on_krt", "location")
 _VAGUE = ("id", "time", "status", "class", "classification", "label", "target", "outcome")
 # Fewer patients than this with several different rows are slips in a baseline table.
 _REVISITED_SHARE = 0.1
+_NEARLY = 0.75
 _KRT_PARTS = re.compile("dialysis|transplant")
 _NOW_OR_LATER = re.compile("dialysis|(kidney |renal )?transplant|[rk]rt")
 
@@ -35,9 +40,28 @@ class Matched:
     """In a table of kidney tests, the headers under which many patients' rows differ from one another."""
     picked: bool = False
     """Whether the user has named this table as the one that holds the patients."""
+    kind: str = ""
+    """Which record table it is, once that is settled."""
+    precedent: Precedent = field(default_factory=Precedent)
+    """How the dataset's earlier extracts had this table read."""
+    adds_to: frozenset[str] = frozenset()
+    """The published layouts of the records that it is to be added to."""
 
     def all(self, *families: str) -> list[Column]:
-        return [column for column in self.columns if family(column.role) in families]
+        return self.oldest_first(column for column in self.columns if family(column.role) in families)
+
+    def oldest_first(self, columns: Iterable[Column]) -> list[Column]:
+        """In the order in which they came to the dataset's extracts, and then in the file's."""
+        return sorted(columns, key=lambda column: self._ranks.get(folded(column.header), len(self._ranks)))
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {header: rank for rank, header in enumerate(self.precedent.roles)}
+
+    def held(self, column: Column) -> str | None:
+        """The column's role in the earlier extracts, if it had one."""
+        role = self.precedent.roles.get(folded(column.header))
+        return None if role in (EXTRA, IGNORE) else role
 
     def first(self, *families: str) -> Column | None:
         return next(iter(self.all(*families)), None)
@@ -55,14 +79,7 @@ def match_tables(tables: Sequence[FileTable], ledger: ImportLog) -> list[Matched
     headers = {header for table in tables for header in table.headers}
     ledger.answers = replace(ledger.answers, kept=respelt(ledger.answers.kept, headers))
     ledger.kept = respelt(ledger.kept, headers)
-    chosen: dict[str, str] = {}
-    for typed, role in ledger.answers.roles.items():
-        if role not in ROLES:
-            raise Refused(f'There is no role "{role}". The roles are: {", ".join(ROLES)}.')
-        named = {typed} & headers or {h for h in headers if h.casefold() == " ".join(typed.casefold().split())}
-        if not named:
-            raise Refused(f'There is no column "{typed}". The columns are: {", ".join(sorted(headers))}.')
-        chosen |= dict.fromkeys(named, role)
+    chosen = given_now(tables, ledger)
     matched = [_match(table, _given_roles(table, chosen, ledger), ledger) for table in tables]
     _settle_outcome_name(matched, ledger)
     varying: dict[tuple[object, ...], frozenset[str]] = {}
@@ -75,6 +92,35 @@ def match_tables(tables: Sequence[FileTable], ledger: ImportLog) -> list[Matched
         replace(each, varying=varying[_parts_key(each.table)], picked=pick in (each.table.tab, each.table.name))
         for each in matched
     ]
+
+
+def given_now(tables: Sequence[FileTable], ledger: ImportLog) -> dict[str, str]:
+    """The role that the user gives each header in this reading. An earlier one may be repeated for an absent column."""
+    headers = {header for table in tables for header in table.headers}
+    earlier = {folded(header): answers.get(ROLE) for header, answers in ledger.answers.kept.items()}
+    chosen: dict[str, str] = {}
+    for typed, role in ledger.answers.roles.items():
+        if role not in ROLES:
+            raise Refused(f'There is no role "{role}". The roles are: {", ".join(ROLES)}.')
+        named = {typed} & headers or {header for header in headers if folded(header) == folded(typed)}
+        if not named and earlier.get(folded(typed)) != role:
+            raise _no_such_column(typed, tables)
+        chosen |= dict.fromkeys(named, role)
+    return chosen
+
+
+def _no_such_column(typed: str, tables: Sequence[FileTable]) -> Refused:
+    """A first line that may be a patient's row is not quoted, but for what is nearly the text that was typed."""
+    sure = [table for table in tables if is_surely_header(table.headers)]
+    doubtful = [table for table in tables if not is_surely_header(table.headers)]
+    listed = {header for table in sure for header in table.headers}
+    listed |= {header for table in doubtful for header in get_close_matches(typed, table.headers, 1, _NEARLY)}
+    said = [f'There is no column "{typed}".']
+    if listed:
+        said.append(f"The columns {'include' if doubtful else 'are'}: {', '.join(sorted(listed))}.")
+    if doubtful:
+        said.append(f"Check the header line of {first_few([table.name for table in doubtful])}.")
+    return Refused(" ".join(said))
 
 
 def _given_roles(table: FileTable, chosen: dict[str, str], ledger: ImportLog) -> dict[str, str]:
@@ -111,7 +157,7 @@ def _varying(matched: Matched, parts: Sequence[FileTable], ledger: ImportLog) ->
     patient, headers = matched.first("patient_id"), matched.table.headers
     if not (patient and matched.first(*KIDNEY_TESTS)):
         return frozenset()
-    if ledger.earlier and matched.first("date"):
+    if ledger.earlier and (matched.first("date") or {"date", "visit_time"} & set(map(matched.held, matched.columns))):
         # A month's visits may have one row for each patient, and add to their earlier ones.
         return frozenset(headers)
     rows = " UNION ALL ".join(
@@ -137,11 +183,37 @@ def _match(table: FileTable, chosen: dict[str, str], ledger: ImportLog) -> Match
         if not column.chosen:
             column = replace(column, role=proposed_role(column, columns[-1] if columns else None, ledger))
         columns.append(column)
-    matched = Matched(table, tuple(columns))
+    empty_ignored(table, columns, ledger)
+    layouts = frozenset(shown_before("layout", "", ledger) if ledger.earlier else ())
+    matched = Matched(table, tuple(columns), precedent=precedent_of(table, ledger), adds_to=layouts)
+    for column in ignored(columns):
+        if matched.precedent.roles.get(folded(column.header), IGNORE) != IGNORE:
+            said = "Not stored from now on. Earlier versions still hold its values, until the dataset is deleted."
+            ledger.note(said, column)
+    return _in_context(_without_upsets(matched, ledger), ledger)
+
+
+def _in_context(matched: Matched, ledger: ImportLog) -> Matched:
+    """Settle the columns whose meaning depends on what others the table has."""
     if matched.first("event", "followup"):
-        latest = [c for c in columns if not c.chosen and c.role in VARIABLE_ROLES and is_latest(c.header)]
+        latest = [c for c in matched.columns if not c.chosen and c.role in VARIABLE_ROLES and is_latest(c.header)]
         matched = matched.with_role(latest, EXTRA)
     return _without_idle_dates(matched, ledger)
+
+
+def _without_upsets(matched: Matched, ledger: ImportLog) -> Matched:
+    """A column that had no role is denied one that would cost others theirs, by making this another sort of table."""
+    holders = [column for column in matched.columns if matched.held(column)]
+    newcomers = [column for column in matched.columns if holders and not column.chosen and column not in holders]
+    is_of_results = any(matched.held(column) == "value" for column in holders)
+    upsets = [column for column in newcomers if is_of_results and family(column.role) in KIDNEY_TESTS]
+    if outcomes := [column for column in newcomers if family(column.role) in ("event", "followup")]:
+        with_them, without = (_in_context(each, ledger) for each in (matched, matched.with_role(outcomes, EXTRA)))
+        if any(column in without.columns and column not in with_them.columns for column in holders):
+            upsets += outcomes
+    for column in upsets:
+        ledger.note(f"Not read as {column.role}, since other columns would lose their earlier roles.", column)
+    return matched.with_role(upsets, EXTRA)
 
 
 def proposed_role(column: Column, before: Column | None, ledger: ImportLog) -> str:
@@ -194,7 +266,7 @@ def _without_idle_dates(matched: Matched, ledger: ImportLog) -> Matched:
 
 
 def settle_rivals(matched: Matched, ledger: ImportLog) -> Matched:
-    """Leave one column in each role. The user's choice wins, then the role's own name, then the first."""
+    """Leave one column in each role. The user's choice wins, then its earlier holder, its own name, the first."""
     matched = _settle_krt(matched, ledger)
     for name in dict.fromkeys(family(column.role) for column in matched.columns):
         rivals = matched.all(name)
@@ -208,7 +280,7 @@ def settle_rivals(matched: Matched, ledger: ImportLog) -> Matched:
                     "Give one of them another role."
                 )
                 continue
-            kept = [min(kept, key=lambda column: _weakness(column, ledger))]
+            kept = [min(kept, key=lambda column: _weakness(column, matched, ledger))]
         losers = [column for column in rivals if column not in kept]
         for column in losers:
             ledger.note(f'Not read as {name}, since "{kept[0].header}" is.', column)
@@ -217,11 +289,11 @@ def settle_rivals(matched: Matched, ledger: ImportLog) -> Matched:
     return matched
 
 
-def _weakness(column: Column, ledger: ImportLog) -> tuple[bool, bool, bool, bool]:
+def _weakness(column: Column, matched: Matched, ledger: ImportLog) -> tuple[bool, ...]:
     header = words(column.header)
     vague = header in _VAGUE or bool(_KRT_PARTS.search(header))
     later = "baseline" not in header and header != words(column.role)
-    return not ledger.has_values(column), vague, later, column.role in QUANTITIES
+    return not ledger.has_values(column), not matched.held(column), vague, later, column.role in QUANTITIES
 
 
 def _combine(name: str, columns: list[Column]) -> bool:
@@ -235,6 +307,8 @@ def _combine(name: str, columns: list[Column]) -> bool:
 def _settle_krt(matched: Matched, ledger: ImportLog) -> Matched:
     """With no follow-up, a column named `dialysis` may describe the patient today."""
     events = matched.all("event")
+    if any(map(matched.held, events)):
+        events = [column for column in events if matched.held(column)]
     unclear = [c for c in events if not c.chosen and _NOW_OR_LATER.fullmatch(words(c.header))]
     if not unclear or unclear != events or matched.first("followup", "on_krt", *OUTCOME_DATES):
         return matched

@@ -31,8 +31,8 @@ def set_aside_withdrawn(matched: Matched, ledger: ImportLog) -> None:
         texts = [text for text in ledger.texts(column) if _WITHDRAWN.fullmatch(words(text))]
         # To cancel a drug is to stop it, which its earlier prescriptions must hear of.
         if texts := [text for text in texts if not (column.role == "status" and words(text).startswith("cancel"))]:
-            ledger.create("withdrawn", pa.table({"text": texts}))
-            rows = f"{column.relation} WHERE {column.field} IN (FROM withdrawn)"
+            ledger.create("withdrawing", pa.table({"text": texts}))
+            rows = f"{column.relation} WHERE {column.field} IN (FROM withdrawing)"
             reason = f"'Marked ' || lower({column.field})"
             ledger.set_aside_rows(
                 column.relation, f"SELECT id, {reason} AS reason FROM {rows}", matched.first("patient_id")

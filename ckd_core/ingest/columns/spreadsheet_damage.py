@@ -48,12 +48,11 @@ def check_ids(tables: Sequence[Matched], ledger: ImportLog) -> None:
     """Ids such as 1.23457E+18 name nobody, and would make several patients or stays into one."""
     for matched in tables:
         for column in matched.all(*_IDS):
-            for (rounded,) in ledger.execute(
-                f"SELECT {column.field} FROM {column.relation} WHERE contains({column.field}, 'E+') "
+            for file, line in ledger.execute(
+                f"SELECT file, line FROM {column.relation} WHERE contains({column.field}, 'E+') "
                 f"AND regexp_full_match({column.field}, '{_ROUNDED}') LIMIT 1"
             ):
                 ledger.problems.append(
-                    f'A spreadsheet has rounded the ids in column "{column.header}" of {matched.table.name}, as in '
-                    f"{rounded}, so different ids may now be the same. Export the column again as text, or give it "
-                    "the role ignore."
+                    f'A spreadsheet has rounded the ids in column "{column.header}" of {file}, as on line {line}, '
+                    "so different ids may now be the same. Export the column again as text, or give it the role ignore."
                 )

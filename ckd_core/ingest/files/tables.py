@@ -18,6 +18,7 @@ from ckd_core.ingest.files import bulk
 from ckd_core.ingest.files.limits import MOST_COLUMNS, check_columns
 from ckd_core.ingest.files.sheets import EMPTY, NotData, Row, Sheet
 from ckd_core.ingest.ledger import LINE_BITS, ImportLog
+from ckd_core.ingest.values.dates import readings
 from ckd_core.ingest.values.units import find_unit
 
 _HEAD_ROWS = 50
@@ -26,6 +27,9 @@ _BATCH_BYTES = 30_000_000
 _CELL_BYTES = 50
 _STACKED_AT_ONCE = 100
 _TOTALS = re.compile(r"((grand |sub ?-?)?totals?|sum|mean|median|average|count)( ?\(.*\))?:?", re.IGNORECASE)
+_YEAR = re.compile(r"(19|20)\d\d")
+# "Male", "Dialysis" and "eGFR" are known as headers, but are cells as often.
+_ONLY_HEADERS = frozenset({"patient_id", "encounter_id", "age", "sex", "birth_date", "date", "code"})
 _NUMBER = re.compile(r"[-+<>]?[\d.,]+")
 
 
@@ -66,7 +70,9 @@ def load_table(sheet: Sheet, ledger: ImportLog, most_rows: int | None = None) ->
     start = header_position([cells for _, cells in head])
     line, header = head[start]
     labels = [" ".join(unicodedata.normalize("NFC", cell).split()) for cell in header]
-    if not sheet.tab and are_values(labels):
+    if _is_data_row(labels, head[start + 1][1] if start + 1 < len(head) else labels):
+        if sheet.tab:
+            raise NotData(sheet.name, "a sheet with no header")
         raise Refused(f"{sheet.name} has no header: line {line} holds values. Add a row of column names.")
     name = ledger.add_file(sheet.name)
     if start:
@@ -247,8 +253,28 @@ def header_position(rows: list[list[str]]) -> int:
     return next(position for position, row in enumerate(filled) if len(row) > 0.6 * fullest)
 
 
-def are_values(labels: list[str]) -> bool:
-    return 2 * sum(bool(_NUMBER.fullmatch(label)) for label in labels) >= len(labels)
+def is_surely_header(labels: Sequence[str]) -> bool:
+    """Whether a line can be quoted, since it cannot be a patient's row."""
+    known = [role for role in map(recognise, labels) if role]
+    return len(known) >= 2 and not _ONLY_HEADERS.isdisjoint(known) and not any(map(_kind_of_value, labels))
+
+
+def _is_data_row(labels: list[str], below: list[str]) -> bool:
+    """It has no word that only a header would, and is half numbers, or has a value like the one under it."""
+    if not _ONLY_HEADERS.isdisjoint(map(recognise, labels)):
+        return False
+    kinds = list(map(_kind_of_value, labels))
+    alike = any(kind and kind == _kind_of_value(under.strip()) for kind, under in zip(kinds, below, strict=False))
+    return alike or 2 * sum(bool(_NUMBER.fullmatch(label)) for label in labels) >= len(labels)
+
+
+def _kind_of_value(cell: str) -> str:
+    """A number, a date, or the pattern of an id; blank for words, and for a year, which may head a column."""
+    if _NUMBER.fullmatch(cell):
+        return "" if _YEAR.fullmatch(cell) else "number"
+    if readings(cell):
+        return "date"
+    return re.sub(r"\d", "0", cell) if re.search(r"\d{3}", cell) else ""
 
 
 def is_units_row(cells: list[str], below: list[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.columns.precedents import note_shown
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
@@ -25,6 +26,8 @@ class Layout:
     """The tables that only name what the others refer to."""
     id_roles: Mapping[str, str] = field(default_factory=dict)
     """The role that a column called just `id` is shown in, by table."""
+    only_shown: bool = False
+    """Whether the tables only show what is read from elsewhere, so that no column can be left out."""
 
     def table_of(self, matched: Matched) -> str | None:
         headers = {header.lower() for header in matched.table.headers}
@@ -33,6 +36,10 @@ class Layout:
     def holds(self, tables: Sequence[Matched], name: str) -> bool:
         return any(self.table_of(matched) == name for matched in tables)
 
+    def is_extended_by(self, tables: Sequence[Matched]) -> bool:
+        """Whether they add to records in this layout, and so need not have its table of patients."""
+        return any(self.name in matched.adds_to and self.table_of(matched) for matched in tables)
+
     def parts(self, tables: Sequence[Matched], name: str, staging: Staging) -> list["LayoutTable"]:
         """Take up the files of one table, stacked where their headers are the same, without their misshapen rows."""
         ledger, parts = staging.ledger, []
@@ -40,6 +47,7 @@ class Layout:
         for stacked in stack_alike([matched for matched in tables if self.table_of(matched) == name], ledger):
             matched = replace(stacked, columns=tuple(self._in_role(stacked, each, ledger) for each in stacked.columns))
             set_aside_misshapen(matched, ledger)
+            note_shown("layout", "", [self.name], ledger)
             parts.append(LayoutTable(matched, CellSql(matched.table, ledger)))
             used.append(matched.with_role(parts[-1].columns("id"), self.id_roles.get(name, IGNORE)))
         return parts
@@ -54,6 +62,8 @@ class Layout:
 
     def _in_role(self, matched: Matched, column: Column, ledger: ImportLog) -> Column:
         role = next((role for pattern, role in self.roles.items() if _is(column, pattern)), IGNORE)
+        if column.chosen and column.role == IGNORE and not self.only_shown:
+            return column
         if column.chosen and column.role != role:
             ledger.problems.append(
                 f'The {self.name} layout fixes the role of "{column.header}". Give it the role {role}.'
@@ -78,7 +88,7 @@ class LayoutTable:
         return self.cells.source
 
     def columns(self, pattern: str) -> list[Column]:
-        return [column for column in self.matched.columns if _is(column, pattern)]
+        return self.matched.oldest_first(column for column in self.matched.columns if _is(column, pattern))
 
     def column(self, pattern: str) -> Column | None:
         return next(iter(self.columns(pattern)), None)

@@ -13,6 +13,7 @@ from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.formats.meds_codes import Meaning, meaning_of
 from ckd_core.ingest.formats.omop_concepts import result_fields
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.carried_over import carry_over
 from ckd_core.records.events import Kind, System
 
 _LAYOUT = Layout(
@@ -63,12 +64,14 @@ def _stage(tables: Sequence[Matched], staging: Staging) -> None:
 
 def _list_meanings(shards: list[LayoutTable], metadata: list[LayoutTable], ledger: ImportLog) -> None:
     """Make `meanings`, with a row for each distinct code as `written`."""
+    ledger.execute("CREATE TABLE metadata (code TEXT, description TEXT, parents TEXT)")
+    for part in metadata:
+        cells = ", ".join(map(part.cell, ("code", "description", "parent_codes")))
+        ledger.execute(f"INSERT INTO metadata SELECT {cells} FROM {part.source}")
+    carry_over("metadata", ("code", "description", "parents"), ledger, key=("code",))
     about = {
         code: (description or "", re.findall(r"\w[\w ]*/[^,'\]]+", parents or ""))
-        for part in metadata
-        for code, description, parents in ledger.execute(
-            f"SELECT {part.cell('code')}, {part.cell('description')}, {part.cell('parent_codes')} FROM {part.source}"
-        )
+        for code, description, parents in ledger.execute("FROM metadata")
     }
     distinct = " UNION ".join(f"SELECT DISTINCT {part.cell('code')} FROM {part.source}" for part in shards)
     codes = [code for (code,) in ledger.execute(distinct) if code]
@@ -104,7 +107,6 @@ def _stage_patients(staging: Staging) -> None:
     sex = "upper(coalesce(code, text))"
     fields = {
         "birth_date": "date",
-        "death_date": "date",
         "male": f"CASE WHEN {sex} IN ('M', 'MALE', '8507') THEN 1 WHEN {sex} IN ('F', 'FEMALE', '8532') THEN 0 END",
         **dict.fromkeys(("race", "provider", "clinic", "region"), said),
     }
@@ -113,6 +115,7 @@ def _stage_patients(staging: Staging) -> None:
         patient="patient",
         **{field: f"if(what = '{field}', {sql}, NULL)" for field, sql in fields.items()},
     )
+    staging.add_patients("meds WHERE what = 'death_date' AND reason IS NULL", patient="patient", death_date="date")
     ledger.execute("CREATE TABLE subjects AS SELECT patient FROM staged_patients")
     if ledger.earlier:
         ledger.execute("INSERT INTO subjects SELECT patient_id FROM read_parquet(?)", str(ledger.earlier.patients_path))
@@ -127,25 +130,38 @@ def _stage_patients(staging: Staging) -> None:
 def _stage_visits(staging: Staging) -> None:
     """An admission and the discharge that follows it are two segments of one encounter."""
     staging.add_events(Kind.ENROLLMENT, "meds WHERE what = 'enrollment'", **_IDENTITY, end_date="until")
+    parts = ("patient", "setting", "visit", "edge", "date", "moment")
+    staging.ledger.execute(
+        f"CREATE TABLE edges AS SELECT id, until, {', '.join(parts)} FROM meds WHERE what = 'encounter'"
+    )
+    carry_over("edges", parts, staging.ledger, kept="edge NOT NULL")
     staging.ledger.execute("""
         CREATE TABLE stays AS
         SELECT id, patient, setting, edge = 'end' AND lag(edge) OVER life = 'start' AS closes,
             if(closes, lag(date) OVER life, date) AS began, if(closes, date, until) AS ended,
             coalesce(visit, if(edge IS NULL, NULL, setting || ' ' || if(closes, lag(moment) OVER life, moment))) AS stay
-        FROM meds WHERE what = 'encounter'
+        FROM edges
         WINDOW life AS (PARTITION BY patient, setting, visit, edge IS NULL ORDER BY date, moment, edge, id)
     """)
     fields = {"patient": "patient", "date": "began", "end_date": "ended", "encounter_id": "stay", "setting": "setting"}
-    staging.add_events(Kind.ENCOUNTER, "stays", **fields, rank="if(closes, 2, 1)")
+    staging.add_events(Kind.ENCOUNTER, "stays WHERE id NOT NULL", **fields, rank="if(closes, 2, 1)")
 
 
 def _stage_drugs(staging: Staging) -> None:
     """A drug's `numeric_value` is a dose. Its supply lasts until its `end`, or until the next stop of that drug."""
-    source = """(SELECT *, coalesce(moment, date) AS at_time FROM meds WHERE what = 'medication' AND reason IS NULL)
-        ASOF LEFT JOIN (
-            SELECT patient AS taker, name AS stopped, coalesce(moment, date) AS stop FROM meds
-            WHERE what = 'medication' AND edge = 'end'
-        ) ON taker = patient AND stopped = name AND at_time <= stop"""
+    ledger, parts = staging.ledger, ("patient", "visit", *_TERM, "edge", "date", "until", "at_time")
+    ledger.execute(
+        f"CREATE TABLE doses AS SELECT id, {', '.join(parts)} FROM (SELECT *, coalesce(moment, date) AS at_time "
+        "FROM meds) WHERE what = 'medication' AND (reason IS NULL OR edge = 'end')"
+    )
+    carry_over("doses", parts, ledger, kept="edge IN ('start', 'end')")
+    # An earlier extract's start is staged again from the row of its stop, and so replaces itself.
+    source = """(
+        SELECT doses.* REPLACE (coalesce(doses.id, if(doses.until IS NULL, stops.id, NULL)) AS id),
+            stops.at_time AS stop
+        FROM (FROM doses WHERE edge IS DISTINCT FROM 'end') AS doses ASOF LEFT JOIN (FROM doses WHERE edge = 'end')
+        AS stops ON stops.patient = doses.patient AND stops.name = doses.name AND doses.at_time <= stops.at_time
+    ) WHERE id NOT NULL"""
     last = "coalesce(until, CASE edge WHEN 'dose' THEN date WHEN 'start' THEN stop::DATE END)"
     course = {
         "value": f"if({last} < date, NULL, {last} - date + 1)",

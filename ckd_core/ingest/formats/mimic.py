@@ -10,6 +10,7 @@ from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.carried_over import add_detail, carry_over
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.labs import LOINC_OF_ITEM
 
@@ -60,7 +61,10 @@ _READINGS = (
 def _stage(tables: Sequence[Matched], staging: Staging) -> None:
     staging.own_calendars = True
     _list_lab_items(_LAYOUT.parts(tables, "d_labitems", staging), staging.ledger)
+    staging.ledger.execute("CREATE TABLE races (id BIGINT, patient TEXT, race TEXT)")
     _LAYOUT.stage(tables, _STEPS, staging)
+    commonest = "SELECT min(id), patient, mode(race[1] || lower(race[2:]) ORDER BY id) FROM races GROUP BY patient"
+    add_detail("race", [commonest], staging)
     staging.ledger.note(
         "MIMIC gives only an age, so each birth is dated 1 January of the anchor year less the anchor age."
     )
@@ -72,6 +76,9 @@ def _list_lab_items(parts: Sequence[LayoutTable], ledger: ImportLog) -> None:
     for part in parts:
         label = f"{part.cell('label')} || ' (' || lower({part.cell('fluid')}) || ')'"
         labels |= dict(ledger.execute(f"SELECT {part.cell('itemid')}, {label} FROM {part.source}"))
+    ledger.tabulate("item_labels", labels.items(), item=pa.string(), label=pa.string())
+    carry_over("item_labels", ("item", "label"), ledger, key=("item",))
+    labels = dict(ledger.execute("FROM item_labels"))
     codes = LOINC_OF_ITEM | {_DIPSTICK_ITEM: _DIPSTICK_LOINC}
     items = [(item, codes.get(item), labels.get(item)) for item in labels | codes]
     ledger.tabulate("lab_items", items, item=pa.string(), loinc=pa.string(), label=pa.string())
@@ -96,12 +103,9 @@ def _stage_admissions(part: LayoutTable, staging: Staging) -> None:
     fields = _identity(part) | {"date": began, "end_date": f"greatest({began}, {ended})", "setting": "'inpatient'"}
     staging.add_events(Kind.ENCOUNTER, part.source, **fields)
     race = f"split_part(split_part({part.cell('race')}, ' - ', 1), '/', 1)"
-    staging.add_patients(
-        f"(SELECT min(id) AS id, {part.cell('subject_id')} AS patient, mode({race} ORDER BY id) AS race "
-        f"FROM {part.matched.table.relation} WHERE NOT regexp_matches({race}, 'UNKNOWN|UNABLE|DECLINED') GROUP BY 2) "
-        "SEMI JOIN staged_patients USING (patient)",
-        patient="patient",
-        race="race[1] || lower(race[2:])",
+    staging.ledger.execute(
+        f"INSERT INTO races SELECT id, {part.cell('subject_id')} AS patient, {race} FROM {part.matched.table.relation} "
+        f"WHERE patient NOT NULL AND NOT regexp_matches({race}, 'UNKNOWN|UNABLE|DECLINED')"
     )
 
 
@@ -192,4 +196,4 @@ _STEPS = {
     "omr": _stage_readings,
 }
 
-MIMIC = records_reader(lambda tables: _LAYOUT.holds(tables, "patients"), _stage)
+MIMIC = records_reader(lambda tables: _LAYOUT.holds(tables, "patients") or _LAYOUT.is_extended_by(tables), _stage)

@@ -14,9 +14,13 @@ from ckd_core.ingest.formats.layout import Layout, LayoutTable
 from ckd_core.ingest.formats.omop_concepts import setting_of
 from ckd_core.ingest.formats.omop_events import CODED_TABLES, concept, concept_id, cost, key, stage_coded
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.carried_over import add_detail, carry_over
 from ckd_core.ingest.readers.record_layout import table_of
 from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.records.events import Kind, Setting
+
+MOST_KEPT_CONCEPTS = 100_000
+"""A larger table of concepts is the whole vocabulary, which would outweigh most datasets, and is not kept."""
 
 _DOMAINS = "(condition|procedure|drug|measurement|observation)"
 _LOOKUPS = {
@@ -108,25 +112,34 @@ def _stage(tables: Sequence[Matched], staging: Staging) -> None:
 
 
 def _make_lookups(parts: Parts, ledger: ImportLog) -> None:
-    """Make `concepts`, `providers`, `care_sites`, `locations` and `costs`, each with one row for an id."""
+    """Make `concepts`, `providers`, `care_sites`, `locations` and `costs`, each with one row for an id.
+
+    All but the costs include those of earlier extracts.
+    """
 
     def make(name: str, columns: str, rows: list[str]) -> None:
         ledger.execute(f"CREATE TABLE {name} ({columns})")
         for sql in rows:
             ledger.execute(f"INSERT OR IGNORE INTO {name} {sql}")
+        names = ledger.connection.table(name).columns
+        carry_over(name, names, ledger, key=names[:1])
 
     shipped = files("ckd_core.terminology") / "data/omop_concepts.csv"
     ledger.execute("CREATE TABLE shipped AS FROM read_csv(?, header = true)", str(shipped))
-    # Our spelling of a unit comes first, since UCUM writes mEq/L as 10*-3.eq/L.
-    listed = ["SELECT *, if(vocabulary = 'UCUM', 0, 2) AS place FROM shipped"] + [
+    listed = ["FROM shipped WHERE false"] + [
         f"SELECT {concept_id(part, 'concept_id')}, {part.cell('vocabulary_id')}, {part.cell('concept_code')}, "
-        f"{part.cell('concept_name')}, 1 FROM {part.source}"
+        f"{part.cell('concept_name')} FROM {part.source}"
         for part in parts["concept"]
     ]
-    ledger.execute(
-        "CREATE TABLE concepts AS SELECT DISTINCT ON (concept_id) * EXCLUDE (place) "
-        f"FROM ({' UNION ALL '.join(listed)}) WHERE concept_id <> 0 ORDER BY concept_id, place"
-    )
+    ((given,),) = ledger.execute(f"CREATE TABLE given_concepts AS {' UNION ALL '.join(listed)}")
+    names = ledger.connection.table("shipped").columns
+    carry_over("given_concepts", names, ledger, key=names[:1], kept=str(given <= MOST_KEPT_CONCEPTS))
+    # Our spelling of a unit comes first, since UCUM writes mEq/L as 10*-3.eq/L.
+    ledger.execute("""
+        CREATE TABLE concepts AS SELECT DISTINCT ON (concept_id) * EXCLUDE (place) FROM (
+            SELECT *, if(vocabulary = 'UCUM', 0, 2) AS place FROM shipped UNION ALL SELECT *, 1 FROM given_concepts
+        ) WHERE concept_id <> 0 ORDER BY concept_id, place;
+        DROP TABLE given_concepts""")
     providers = [
         f"SELECT {key(part, 'provider_id')} AS provider_id, {part.text('provider_name')}, concat("
         f"{concept(part, 'specialty_concept_id')}, {part.cell('specialty_source_value')}) ILIKE '%nephrolog%' "
@@ -162,17 +175,13 @@ def _stage_people(parts: Parts, staging: Staging) -> None:
     ledger.execute("CREATE TABLE rough_births (id BIGINT)")
     for part in parts["person"]:
         _stage_persons(part, staging)
-    ledger.execute("CREATE TABLE persons AS SELECT patient FROM staged_patients")
-    if ledger.earlier:
-        ledger.execute("INSERT INTO persons SELECT patient_id FROM read_parquet(?)", str(ledger.earlier.patients_path))
+    deaths = []
     for part in parts["death"]:
         patient, died = key(part, "person_id"), f"coalesce({part.date('death_date')}, {part.date('death_datetime')})"
-        reason = (
-            f"CASE WHEN {patient} IS NULL THEN 'Has no patient id' WHEN {died} IS NULL THEN 'Has no date' "
-            f"WHEN {patient} IN (FROM persons) THEN NULL ELSE 'No patient has this id' END"
-        )
+        reason = f"CASE WHEN {patient} IS NULL THEN 'Has no patient id' WHEN {died} IS NULL THEN 'Has no date' END"
         staging.drop(f"{part.source} WHERE {reason} NOT NULL", reason)
-        staging.add_patients(f"{part.source} WHERE {reason} IS NULL", patient=patient, death_date=died)
+        deaths.append(f"SELECT id, {patient}, {died} FROM {part.source} WHERE {reason} IS NULL")
+    add_detail("death_date", deaths, staging)
 
 
 def _stage_persons(part: LayoutTable, staging: Staging) -> None:
@@ -187,7 +196,6 @@ def _stage_persons(part: LayoutTable, staging: Staging) -> None:
     fields = {
         "patient": key(part, "person_id"),
         "birth_date": f"coalesce({exact}, {rough})",
-        "death_date": part.date("death_date"),
         "male": f"CASE WHEN {gender} IN ({_MALE}, {_FEMALE}) THEN {gender} = {_MALE} "
         f"WHEN {written} IN ('M', 'MALE', 'F', 'FEMALE') THEN {written} LIKE 'M%' END",
         "race": f"coalesce({concept(part, 'race_concept_id')}, {part.text('race_source_value')}, {hispanic})",
@@ -195,6 +203,8 @@ def _stage_persons(part: LayoutTable, staging: Staging) -> None:
         "clinic": _referred(part, "care_site"),
         "region": _referred(part, "location"),
     }
+    if part.column("death_date"):
+        fields["death_date"] = part.date("death_date")
     staging.add_patients(part.source, **fields)
     staging.ledger.execute(
         f"INSERT INTO rough_births SELECT id FROM {part.source} WHERE {exact} IS NULL AND {rough} NOT NULL"

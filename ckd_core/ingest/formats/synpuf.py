@@ -193,4 +193,4 @@ def _gather_claims(part: LayoutTable, file: str, ledger: ImportLog) -> None:
     """)
 
 
-SYNPUF = records_reader(lambda tables: _LAYOUT.holds(tables, "summary"), _stage)
+SYNPUF = records_reader(lambda tables: _LAYOUT.holds(tables, "summary") or _LAYOUT.is_extended_by(tables), _stage)

@@ -66,7 +66,8 @@ _SHORTEST_REFILL_DAYS = 28
 
 def _fits(tables: Sequence[Matched]) -> bool:
     held = set(map(_LAYOUT.table_of, tables))
-    return "patients" in held and bool(held & {"conditions", "encounters", "observations", "medications", "procedures"})
+    has_events = bool(held & {"conditions", "encounters", "observations", "medications", "procedures"})
+    return ("patients" in held and has_events) or _LAYOUT.is_extended_by(tables)
 
 
 def stage_synthea(tables: Sequence[Matched], staging: Staging) -> None:

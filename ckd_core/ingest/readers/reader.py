@@ -1,11 +1,15 @@
 """What every reader shares: how it picks its table from several, and the rows that none can use."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ckd_core.ingest.columns.ignoring import empty_slid
 from ckd_core.ingest.columns.matching import Matched, settle_rivals
+from ckd_core.ingest.columns.precedents import set_precedent
 from ckd_core.ingest.files.tables import stack
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.carried_over import store_carried
+from ckd_core.ingest.readers.instructions import check_choices, check_roles
 from ckd_core.records.dataset import Contents, Dataset, Shape
 
 
@@ -26,14 +30,32 @@ class Reader:
 
     shape: Shape
     fits: Callable[[Sequence[Matched]], bool]
-    read: Callable[[Sequence[Matched], ImportLog], Reading]
+    read_layout: Callable[[Sequence[Matched], ImportLog], Reading]
+
+    def read(self, tables: Sequence[Matched], ledger: ImportLog) -> Reading:
+        """Also see that the user was obeyed, and keep what the next extract needs in order to be read alike."""
+        choices = ledger.answers.choices
+        reading = self.read_layout(tables, ledger)
+        check_choices(choices, reading.tables, ledger)
+        check_roles(tables, reading.tables, ledger)
+        for matched in reading.tables:
+            roles = {column.header: column.role for column in matched.oldest_first(matched.columns)}
+            set_precedent(matched.table, roles, matched.kind, ledger)
+
+        def write(dataset: Dataset) -> Contents:
+            contents = reading.write(dataset)
+            store_carried(dataset, ledger)
+            return contents
+
+        return replace(reading, write=write)
 
 
 def pick_table(candidates: Sequence[Matched], key: str, holding: str, ledger: ImportLog) -> Matched:
     """Files with the same columns are parts of one table. Between sheets, or unlike files, the user picks."""
     picked = list(candidates)
     alike = len({frozenset(matched.table.headers) for matched in picked}) == 1
-    if len(picked) > 1 and (not alike or any(matched.table.tab for matched in picked)):
+    unclear = len(picked) > 1 and (not alike or any(matched.table.tab for matched in picked))
+    if unclear or key in ledger.answers.choices:
         tabs = [matched.table.tab for matched in picked]
         # A sheet's own name stays the same when next month's workbook has another.
         names = tabs if all(tabs) and len(set(tabs)) == len(tabs) else [m.table.name for m in picked]
@@ -58,18 +80,22 @@ def stack_alike(parts: Sequence[Matched], ledger: ImportLog) -> list[Matched]:
 
 def set_aside_misshapen(matched: Matched, ledger: ImportLog) -> None:
     """Take out rows whose cells may have slid into the wrong columns."""
-    table = matched.table
+    table, misshapen = matched.table, misshapen_rows(matched, ledger)
     ledger.set_aside_rows(
         table.relation,
         f"SELECT id, 'Has ' || cells || ' cells where the header has {table.width}' AS reason "
-        f"FROM {table.relation} WHERE cells NOT BETWEEN {fewest_cells(matched)} AND {table.width}",
+        f"FROM {table.relation} WHERE {misshapen}",
         matched.first("encounter_id") or matched.first("patient_id"),
     )
 
 
-def fewest_cells(matched: Matched) -> int:
-    """A row may stop where its codes do; stopping earlier, it has lost a cell."""
-    return max((at for at, c in enumerate(matched.columns, start=1) if c.role != "code"), default=0)
+def misshapen_rows(matched: Matched, ledger: ImportLog) -> str:
+    """SQL for whether a row is misshapen. Such rows are first rid of what may belong to an ignored column."""
+    # A row may stop where its codes do; stopping earlier, it has lost a cell.
+    fewest = max((at for at, c in enumerate(matched.columns, start=1) if c.role != "code"), default=0)
+    misshapen = f"cells NOT BETWEEN {fewest} AND {matched.table.width}"
+    empty_slid(matched.table, matched.columns, misshapen, ledger)
+    return misshapen
 
 
 def set_aside_repeats(matched: Matched, ledger: ImportLog) -> None:

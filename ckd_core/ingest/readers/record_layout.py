@@ -114,6 +114,8 @@ def named_table(matched: Matched) -> str | None:
 
 def table_of(matched: Matched) -> str | None:
     """A key of `TABLE_ROLES`; `codes` for dated codes of a kind that only their values can tell; or None."""
+    if matched.precedent.kind:
+        return matched.precedent.kind
     roles = {role for column in matched.columns for role in possible_roles(column)}
     named = named_table(matched)
     if _lists_drugs(matched, roles, named):
@@ -160,11 +162,18 @@ def table_of_codes(matched: Matched, ledger: ImportLog) -> str:
     columns = [column for column in matched.columns if "code" in possible_roles(column)]
     texts = [text for column in columns for text in ledger.sample(column) if not is_missing(text)]
     listed = [any(describe(icd_system(code), code) != code for code in split_codes(text)) for text in texts]
-    if sum(listed) >= 0.8 * len(listed) or re.search("dx|diag", " ".join(c.header.lower() for c in columns)):
-        return "diagnoses"
+    is_plain = sum(listed) >= 0.8 * len(listed) or re.search("dx|diag", " ".join(c.header.lower() for c in columns))
+    return "diagnoses" if is_plain else ask_table(matched, ledger)
+
+
+def table_question(matched: Matched) -> str:
+    """The key under which a file's kind of codes is asked."""
+    return f"holds_{words(matched.table.name).replace(' ', '_')}"
+
+
+def ask_table(matched: Matched, ledger: ImportLog) -> str:
     options = {table: table.capitalize() for table in ("diagnoses", "procedures", "medications")}
-    key = f"holds_{words(matched.table.name).replace(' ', '_')}"
-    return ledger.ask(key, f"What are the codes in {matched.table.name}?", options) or "diagnoses"
+    return ledger.ask(table_question(matched), f"What are the codes in {matched.table.name}?", options) or "diagnoses"
 
 
 def with_record_roles(matched: Matched, table: str) -> Matched:
@@ -184,7 +193,7 @@ def with_record_roles(matched: Matched, table: str) -> Matched:
             possible = [*possible, "ingredient"]
         otherwise = EXTRA if table == "patients" and column.role != IGNORE else IGNORE
         columns.append(replace(column, role=next((role for role in possible if role in places), otherwise)))
-    return replace(matched, columns=tuple(columns))
+    return replace(matched, columns=tuple(columns), kind=table)
 
 
 def with_time_of_day(matched: Matched, ledger: ImportLog) -> Matched:

@@ -17,7 +17,14 @@ from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.long_table.layout import holds_long_table, long_table, stands_alone
 from ckd_core.ingest.readers.medications import course_fields
 from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
-from ckd_core.ingest.readers.record_layout import table_of, table_of_codes, with_record_roles, with_time_of_day
+from ckd_core.ingest.readers.record_layout import (
+    ask_table,
+    table_of,
+    table_of_codes,
+    table_question,
+    with_record_roles,
+    with_time_of_day,
+)
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
 from ckd_core.ingest.values.categories import read_sex, yes_or_no
 from ckd_core.ingest.values.cell_sql import CellSql
@@ -65,7 +72,8 @@ def _fits(tables: Sequence[Matched]) -> bool:
 def extends_records(tables: Sequence[Matched]) -> bool:
     """Whether the tables can add to records that already have their patients: any of them will do alone."""
     held = [(matched, table) for matched in tables if (table := table_of(matched))]
-    baseline = any(table == "patients" and matched.first(*_BASELINE_ROLES) for matched, table in held)
+    people = [matched for matched, table in held if table == "patients" and not matched.precedent.kind]
+    baseline = any(matched.first(*_BASELINE_ROLES) for matched in people)
     long = any(map(stands_alone, filter(None, map(long_table, tables)))) and holds_long_table(tables)
     return _fits(tables) or (bool(held) and not baseline and not long)
 
@@ -76,7 +84,10 @@ def stage_tables(tables: Sequence[Matched], staging: Staging) -> None:
     found: dict[str, list[Matched]] = {}
     for matched in tables:
         if table := table_of(matched):
-            table = table_of_codes(matched, ledger) if table == "codes" else table
+            if table_question(matched) in ledger.answers.choices:
+                table = ask_table(matched, ledger)
+            elif table == "codes":
+                table = table_of_codes(matched, ledger)
             found.setdefault(table, []).append(with_record_roles(matched, table))
     for table, parts in found.items():
         for stacked in stack_alike(parts, ledger):
@@ -96,7 +107,8 @@ def _one_column_a_role(matched: Matched, table: str, ledger: ImportLog) -> Match
         at_discharge = table in ("diagnoses", "procedures") and "disch" in header
         # A repeat prescription was started years ago, and is current by its last issue.
         is_latest = at_discharge or (table == "medications" and bool(re.search("issue|stop|discontinu", header)))
-        return not column.chosen, not is_latest, header != words(column.role), header == "id", "name" not in header
+        by_header = not is_latest, header != words(column.role), header == "id", "name" not in header
+        return not column.chosen, matched.held(column) != column.role, *by_header
 
     for role in {column.role for column in matched.columns} - {"code", "procedure_code", "location", EXTRA, IGNORE}:
         kept, *losers = sorted((column for column in matched.columns if column.role == role), key=weakness)

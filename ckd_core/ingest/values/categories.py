@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from ckd_core.ingest.cells import is_missing, plain
 from ckd_core.ingest.columns.headers import legend, recognise
+from ckd_core.ingest.columns.places import place_of
+from ckd_core.ingest.columns.precedents import note_shown, shown_before
 from ckd_core.ingest.ledger import Column, ImportLog
 
 DIED = 2
@@ -54,6 +56,9 @@ _blood_word = _vocabulary(
     r"[34]|lg|large",
 )
 _NUMERAL = re.compile(r"-?\d+(\.\d+)?")
+# A question names the codes that a column holds. A longer number is no code, and may be somebody's id.
+_LONGEST_CODE = 4
+_WORDS = ("word1", "word2")
 _NEITHER_SEX = re.compile("u|x|o|i|other|non-?binary|intersex|indeterminate|not (stated|specified)")
 
 _ZERO_ONE = {"1yes": Coding("1 is yes, 0 is no", {"0": 0, "1": 1})}
@@ -83,6 +88,12 @@ _DIPSTICKS = {
         {"0": 0, "10": 1, "15": 1, "20": 1, "30": 2, "100": 3, "300": 4, "500": 4, "1000": 4, "2000": 4},
     ),
 }
+
+
+def is_coding(answer: str) -> bool:
+    """Whether it could answer a question on coding: any word could, but not a garbled name for a coding of numbers."""
+    named = answer.partition("-not")[0] in (*_ZERO_ONE, *_ONE_TWO, *_STATUSES, *_SEXES, *_DIPSTICKS, *_WORDS)
+    return named or not re.search(r"\d", answer)
 
 
 def read_sex(column: Column, ledger: ImportLog) -> dict[str, int]:
@@ -181,10 +192,12 @@ def _either_of_two(
     column: Column, labels: dict[str, str], known: dict[str, int], positive: str, ledger: ImportLog
 ) -> dict[str, int]:
     """Settle a column of just two labels, one of them new: `ckd` and `notckd`, or a half-given legend."""
-    pair = sorted(set(labels.values()), key=lambda label: (len(label), label))
+    key, found = f"{column.role}_coding", set(labels.values())
+    # A small extract may hold only one of the two.
+    earlier = shown_before(key, column.header, ledger)
+    pair = sorted(earlier if len(earlier) == 2 and found <= earlier else found, key=lambda label: (len(label), label))
     if len(pair) != 2 or len(known) == len(labels) or DIED in known.values():
         return {}
-    chosen: str | None
     if any(map(_NUMERAL.fullmatch, pair)):
         if not (known and legend(column.header)):
             return {}
@@ -193,11 +206,31 @@ def _either_of_two(
     elif pair[0] in _negated_by(pair[1]):
         chosen = pair[0]
     else:
-        options = {label: f'"{label}" means {positive}' for label in pair}
-        text = f'Column "{column.header}" holds "{pair[0]}" and "{pair[1]}". Which means {positive}?'
-        chosen = ledger.ask(f"{column.role}_coding", text, options, column.header) or pair[0]
-    ledger.note(f'Read "{chosen}" as {positive}.', column)
+        chosen = _ask_which(column, labels, pair, positive, ledger)
+    note_shown(key, column.header, pair, ledger)
+    ledger.note(f"Of its two words, one was read as {positive}", column, quoting=[chosen])
     return {text: int(label == chosen) for text, label in labels.items()}
+
+
+def _ask_which(column: Column, labels: dict[str, str], pair: list[str], positive: str, ledger: ImportLog) -> str:
+    """The answer is one of the words. Until it is given, they may be names, so the options only say where they are."""
+    key = f"{column.role}_coding"
+    text = f'Column "{column.header}" holds two words that are not known. Which means {positive}?'
+    if ledger.answers.choice(key, column.header) in pair:
+        options = {label: f'"{label}" means {positive}' for label in pair}
+        return ledger.ask(key, text, options, column.header) or pair[0]
+    places = {label: place_of(column, written, ledger) for written, label in reversed(labels.items())}
+    options = {
+        option: f"The word on {places[label]}"
+        if label in places
+        else "The other word, which only earlier extracts have"
+        for option, label in zip(_WORDS, pair, strict=True)
+    }
+    # These are shown only beside the column, to whoever sent the file.
+    ledger.column_notes[column.place] += [f'"{label}" is on {place}.' for label, place in places.items()]
+    if answer := ledger.ask(key, text, options, column.header):
+        ledger.keep(key, column.header, pair[_WORDS.index(answer)])
+    return pair[_WORDS.index(answer or _WORDS[0])]
 
 
 def _by_coding(
@@ -209,7 +242,8 @@ def _by_coding(
     usual: str | None = None,
 ) -> dict[str, int]:
     """Read the numerals of a column, by the `usual` coding where it covers them and otherwise by asking."""
-    numerals = {text: label for text, label in labels.items() if text not in known and _NUMERAL.fullmatch(label)}
+    short = {text: label for text, label in labels.items() if len(label) <= _LONGEST_CODE}
+    numerals = {text: label for text, label in short.items() if text not in known and _NUMERAL.fullmatch(label)}
     held = sorted(set(numerals.values()), key=float)
     uncovered = {name: [code for code in held if code not in coding.meanings] for name, coding in codings.items()}
     fewest = min(map(len, uncovered.values()))
@@ -221,7 +255,7 @@ def _by_coding(
     # A remembered coding outranks the usual one: next month's file may hold only some of the codes.
     # A stray 9 in a flag is set aside, but in an outcome it may stand for something that matters.
     is_usual = usual in (fitting if column.role == "event" else fitting.values())
-    if is_usual and ledger.answers.choice(key, column.header) not in fitting:
+    if is_usual and key not in ledger.answers.choices and ledger.answers.choice(key, column.header) not in fitting:
         coding = codings[usual or ""]
     else:
         options = {

@@ -3,6 +3,7 @@
 import re
 
 from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.columns.places import place_of
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.records.events import System
 from ckd_core.terminology.codes import normalise
@@ -69,8 +70,9 @@ def read_codes(column: Column, held_numbers: bool, ledger: ImportLog) -> dict[st
 
 
 def note_numbers(column: Column, ledger: ImportLog, example: str = "") -> None:
+    where = f", as on {place_of(column, example, ledger)}" if example else ""
     ledger.note(
-        f"A spreadsheet has turned codes into numbers{f', such as {example}' if example else ''}. "
+        f"A spreadsheet has turned codes into numbers{where}. "
         "Zeros at either end may be lost, which makes one code another. Export the column again as text.",
         column,
     )

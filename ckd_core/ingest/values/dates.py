@@ -5,6 +5,8 @@ from datetime import date, timedelta
 from functools import lru_cache
 
 from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.columns.places import place_of
+from ckd_core.ingest.columns.precedents import note_shown, shown_before
 from ckd_core.ingest.ledger import Column, ImportLog
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -26,8 +28,8 @@ _SERIAL_ZERO = date(1899, 12, 30)
 _COUNT = re.compile(r"-?\d{1,5}", re.ASCII)
 # 1975 to a spreadsheet, and 2035 to SAS and Stata.
 _LATEST_COUNT_FROM_1960 = 27_400
-_ORIGINS = {"1900": "From 1900, as spreadsheets do", "1960": "From 1960, as SAS and Stata do"}
-_ORDERS = {"dmy": "Day first: 03/04 is 3 April", "mdy": "Month first: 03/04 is 4 March"}
+ORIGINS = {"1900": "From 1900, as spreadsheets do", "1960": "From 1960, as SAS and Stata do"}
+ORDERS = {"dmy": "Day first: 03/04 is 3 April", "mdy": "Month first: 03/04 is 4 March"}
 
 
 # Each table of a set of records has much the same days.
@@ -39,9 +41,9 @@ def readings(text: str) -> dict[str, date]:
     if found := _EITHER_ORDER.fullmatch(text):
         days = {"dmy": _day(found["y"], found[2], found[1]), "mdy": _day(found["y"], found[1], found[2])}
     elif found := _SERIAL.fullmatch(text):
-        days = dict.fromkeys(_ORDERS, _believable(_SERIAL_ZERO + timedelta(int(found[1]))))
+        days = dict.fromkeys(ORDERS, _believable(_SERIAL_ZERO + timedelta(int(found[1]))))
     elif found := next(filter(None, (form.fullmatch(text) for form in _SETTLED)), None):
-        days = dict.fromkeys(_ORDERS, _day(found["y"], found["m"], found["d"]))
+        days = dict.fromkeys(ORDERS, _day(found["y"], found["m"], found["d"]))
     return {order: day for order, day in days.items() if day}
 
 
@@ -72,20 +74,33 @@ def read_dates(column: Column, ledger: ImportLog) -> dict[str, date]:
         days = {text: _since_1960(text) if _COUNT.fullmatch(text) else either for text, either in days.items()}
     elif any(_SERIAL.fullmatch(text) for text in days):
         ledger.note("Read five-digit numbers as spreadsheet dates (44197 is 1 January 2021).", column)
-    shown = {order for either in days.values() if len(either) == 1 for order in either}
-    unclear = [text for text, either in days.items() if len(set(either.values())) == 2]
-    order, key = min(shown, default="dmy"), f"{column.role}_order"
-    if ledger.answers.choices.get(key) == order and shown:
-        # Next month's rows may not show it.
-        ledger.keep(key, column.header, order)
-    if len(shown) == 2 or (unclear and not shown):
-        example = f"holds {unclear[0]}" if not shown else "has dates in both orders"
-        text = f'Column "{column.header}" {example}. Does the day or the month come first?'
-        order = ledger.ask(key, text, _ORDERS, column.header) or order
-    elif unclear:
-        ledger.note(f"Read with the {'day' if order == 'dmy' else 'month'} first, as its rows show.", column)
+    order = _order(column, days, ledger)
     ledger.set_aside_texts(column, [text for text in days if order not in days[text]], "Not a date")
     return {text: either[order] for text, either in days.items() if order in either}
+
+
+def _order(column: Column, days: dict[str, dict[str, date]], ledger: ImportLog) -> str:
+    """The order that the rows show; else the user's; else the one that the column's earlier rows all showed."""
+    key, header = f"{column.role}_order", column.header
+    shown = {order for either in days.values() if len(either) == 1 for order in either}
+    unclear = [text for text, either in days.items() if len(set(either.values())) == 2]
+    note_shown("order", header, shown, ledger)
+    if (given := ledger.answers.choices.get(key)) in ORDERS and shown <= {given}:
+        ledger.keep(key, header, given)
+    whose = "its"
+    if unclear and not shown and not ledger.answers.choice(key, header):
+        earlier = shown_before("order", header, ledger)
+        shown, whose = earlier if len(earlier) == 1 else set(), "the earlier extracts'"
+    order = min(shown, default="dmy")
+    if len(shown) == 2:
+        doubt = "has dates in both orders"
+    elif unclear and not shown:
+        doubt = f"has dates that can be read in two ways, as on {place_of(column, unclear[0], ledger)}"
+    else:
+        if unclear:
+            ledger.note(f"Read with the {'day' if order == 'dmy' else 'month'} first, as {whose} rows show.", column)
+        return order
+    return ledger.ask(key, f'Column "{header}" {doubt}. Does the day or the month come first?', ORDERS, header) or order
 
 
 def _counts_from_1960(column: Column, texts: list[str], ledger: ImportLog) -> bool:
@@ -96,10 +111,11 @@ def _counts_from_1960(column: Column, texts: list[str], ledger: ImportLog) -> bo
     in_doubt = min(counts) < -999 if column.role == "birth_date" else max(counts) >= 10_000
     if not in_doubt and not ledger.answers.choice("day_count"):
         return False
-    text = f'Column "{column.header}" holds counts of days, such as {max(counts)}. From when do they count?'
-    return ledger.ask("day_count", text, _ORIGINS, column.header) == "1960"
+    place = place_of(column, next(filter(_COUNT.fullmatch, texts)), ledger)
+    text = f'Column "{column.header}" holds counts of days, as on {place}. From when do they count?'
+    return ledger.ask("day_count", text, ORIGINS, column.header) == "1960"
 
 
 def _since_1960(text: str) -> dict[str, date]:
     day = _believable(date(1960, 1, 1) + timedelta(int(text)))
-    return dict.fromkeys(_ORDERS, day) if day else {}
+    return dict.fromkeys(ORDERS, day) if day else {}

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ckd_core.ingest.cells import is_missing, plain
+from ckd_core.ingest.columns.places import place_of
+from ckd_core.ingest.columns.precedents import note_shown, shown_before
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.values.units import find_unit
 
@@ -80,16 +82,23 @@ def read_numbers(column: Column, table_marks: set[str], ledger: ImportLog) -> di
 
 
 def decimal_mark(column: Column, typed: dict[str, Typed | None], table_marks: set[str], ledger: ImportLog) -> str:
-    """Only a cell such as 1,234 needs one: the column settles it, else the table, else the user."""
+    """Only a cell such as 1,234 needs one: the column settles it, else its earlier rows, the table or the user."""
     unclear = [text for text, cell in typed.items() if cell and len(set(cell.values.values())) == 2]
-    marks = marks_shown(typed.values()) or table_marks
-    if len(marks) == 1:
-        return next(iter(marks))
-    if not unclear or not (marks or any("," in text for text in unclear)):
-        return "."
+    marks = marks_shown(typed.values())
+    note_shown("decimal_mark", column.header, marks, ledger)
+    if not marks and len(table_marks) != 1 and not ledger.answers.choice("decimal_mark"):
+        marks = shown_before("decimal_mark", column.header, ledger)
+    marks = marks or table_marks
+    if not (unclear and "decimal_mark" in ledger.answers.choices):
+        if len(marks) == 1:
+            return next(iter(marks))
+        if not unclear or not (marks or any("," in text for text in unclear)):
+            return "."
+    place = place_of(column, unclear[0], ledger)
     answer = ledger.ask(
         "decimal_mark",
-        f'Column "{column.header}" holds {unclear[0]}. Which mark comes before the decimals in this file?',
+        f'Column "{column.header}" has a number that can be read in two ways, on {place}. '
+        "Which mark comes before the decimals in this file?",
         {"point": "A point: 1,234.5", "comma": "A comma: 1.234,5"},
         column.header,
     )

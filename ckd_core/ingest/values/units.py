@@ -93,9 +93,18 @@ def unit_by_median(measure: str, median: float) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
+def measure_of(name: str) -> str | None:
+    """The measure whose unit is asked under this name: `acr_mg_g` for `acr_unit`'s `acr`."""
+    return QUANTITIES[name].stored_as if name in QUANTITIES else name if name in CONVERSIONS else None
+
+
+def unit_options(measure: str) -> dict[str, str]:
+    """Each of a measure's units, under a key that can be typed on a command line."""
+    return {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in CONVERSIONS[measure]}
+
+
 def ask_unit(measure: str, question: str, ledger: ImportLog, header: str = "") -> str | None:
-    # The keys are typed on a command line.
-    options = {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in CONVERSIONS[measure]}
+    options = unit_options(measure)
     header = header or ledger.unitless_headers.get(measure, "")
     return options.get(ledger.ask(f"{_QUANTITY_OF.get(measure, measure)}_unit", question, options, header) or "")
 

@@ -49,7 +49,7 @@ PATIENTS = "patient_id,birth_date,sex\n1.23457E+18,1950-01-01,F\n1.23457E+18,195
     ids=["baseline", "records", "discharges"],
 )
 def test_rounded_ids_stop_the_import_rather_than_merge_patients(imported, contents):
-    with pytest.raises(Refused, match=r"rounded the ids .* as in 1\.23457E\+18"):
+    with pytest.raises(Refused, match=r"rounded the ids .* as on line 2,"):
         imported(*contents)
 
 

@@ -7,12 +7,13 @@ from ckd_core.ingest.cells import counted
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.courses import CourseStatus
 from ckd_core.ingest.finishing.finish import finish
-from ckd_core.ingest.finishing.staging import Staging, list_values
+from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.formats.fhir.documents import SHOWN
 from ckd_core.ingest.formats.fhir.references import link
 from ckd_core.ingest.formats.layout import Layout
 from ckd_core.ingest.formats.synthea import SYNTHEA, stage_synthea
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.carried_over import carry_over
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_tables import stage_tables
 from ckd_core.ingest.values.samples import sample_of
@@ -40,6 +41,7 @@ _LAYOUT = Layout(
         r".*\.unit": "unit",
         r".*\.supply": "days_supply",
     },
+    only_shown=True,
 )
 _KINDS = {
     "Encounter": Kind.ENCOUNTER,
@@ -112,8 +114,9 @@ def _date_records(ledger: ImportLog) -> None:
         SELECT *, greatest(earliest, if(latest IS NULL, NULL, least(latest, last_day))) AS day
         FROM linked LEFT JOIN last_days USING (patient) WHERE reason IS NULL
     """)
-    unreadable = "SELECT id, unreadable AS shown, 'Not a date' AS reason FROM records WHERE unreadable NOT NULL"
-    list_values(unreadable, "date", ledger)
+    ledger.execute("""
+        INSERT INTO set_aside (file, line, "column", value, reason)
+        SELECT file, line, 'date', unreadable, 'Not a date' FROM records WHERE unreadable NOT NULL""")
     ((partial, undated_deaths),) = ledger.execute(
         "SELECT count(*) FILTER (earliest < latest), count(*) FILTER (deceased AND ended IS NULL) FROM records"
     )
@@ -127,15 +130,29 @@ def _date_records(ledger: ImportLog) -> None:
 
 
 def _stage_patients(staging: Staging) -> None:
-    last_records = (
-        f"SELECT patient, max(if({_DRUGS}, day, greatest(day, ended))) AS last_record FROM records "
-        "WHERE type NOT IN ('Patient', 'Coverage') GROUP BY patient"
-    )
+    """A death with no date is put at the last record, which may be in any extract."""
+    ledger = staging.ledger
+    ledger.execute(f"""
+        CREATE TABLE deaths AS SELECT patient, bool_or(deceased) AND count(ended) = 0 AS undated
+        FROM records WHERE type = 'Patient' GROUP BY patient;
+
+        CREATE TABLE lasts AS SELECT patient, min(id) AS id, max(if({_DRUGS}, day, greatest(day, ended))) AS last_record
+        FROM records WHERE type NOT IN ('Patient', 'Coverage') AND patient NOT NULL GROUP BY patient
+    """)
+    carry_over("deaths", ("patient", "undated"), ledger, key=("patient",))
+    carry_over("lasts", ("patient", "last_record"), ledger)
+    last_records = "SELECT patient, max(id) AS own_record, max(last_record) AS last_record FROM lasts GROUP BY patient"
     staging.add_patients(
         f"records LEFT JOIN ({last_records}) USING (patient) WHERE type = 'Patient'",
         birth_date="earliest + ((latest - earliest) // 2)::INTEGER",
         death_date="coalesce(ended, if(deceased, last_record, NULL))",
         **{name: name for name in ("patient", "male", "name", "race", "provider", "clinic", "region")},
+    )
+    staging.add_patients(
+        f"(SELECT *, own_record AS id FROM ({last_records}) JOIN deaths USING (patient)) "
+        "ANTI JOIN staged_patients USING (patient) WHERE undated AND id NOT NULL AND last_record NOT NULL",
+        patient="patient",
+        death_date="last_record",
     )
 
 
@@ -198,15 +215,21 @@ def _stage_coverage(staging: Staging) -> None:
     ledger = staging.ledger
     if not ledger.execute("SELECT 1 FROM records WHERE type = 'Coverage' LIMIT 1"):
         return
-    ((covered,),) = ledger.execute("""
+    patients, events = "SELECT patient FROM staged_patients", "SELECT patient, date FROM staged_events"
+    if ledger.earlier:
+        ledger.connection.read_parquet(str(ledger.earlier.patients_path)).create_view("patients_before")
+        ledger.connection.read_parquet(str(ledger.earlier.events_path)).create_view("events_before")
+        patients += " UNION SELECT patient_id FROM patients_before"
+        events += " UNION ALL SELECT patient_id, date FROM events_before"
+    ((covered,),) = ledger.execute(f"""
         WITH spans AS (SELECT patient, earliest, ended FROM records WHERE type = 'Coverage' AND earliest NOT NULL)
         SELECT least(
-            (SELECT avg((patient IN (SELECT patient FROM spans))::INT) FROM staged_patients WHERE patient NOT NULL),
+            (SELECT avg((patient IN (SELECT patient FROM spans))::INT) FROM ({patients}) WHERE patient NOT NULL),
             (SELECT avg(EXISTS (
                 FROM spans WHERE spans.patient = events.patient AND date BETWEEN earliest AND coalesce(ended, date)
-            )::INT) FROM staged_events AS events WHERE date NOT NULL)
+            )::INT) FROM ({events}) AS events WHERE date NOT NULL)
         )""")
-    if ledger.earlier.contents.kinds.get(Kind.ENROLLMENT) if ledger.earlier else (covered or 0) >= COVERED_SHARE:
+    if (covered or 0) >= COVERED_SHARE or (ledger.earlier and ledger.earlier.contents.kinds.get(Kind.ENROLLMENT)):
         source = "records WHERE type = 'Coverage'"
         staging.add_events(Kind.ENROLLMENT, source, patient="patient", date="earliest", end_date="ended")
     else:

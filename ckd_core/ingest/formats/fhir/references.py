@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.carried_over import carry_over
 
 _ANSWERS = {
     "Patient": "own_id",
@@ -13,6 +14,14 @@ _ANSWERS = {
     "Medication": "items",
     "Practitioner": "name",
     "Organization": "name",
+}
+
+_SYSTEM = r"regexp_extract({}, '^Patient\?identifier=(.*\|)?')"
+# A urn:uuid counts only within its own export. A patient's other identifiers, such as national ones, are not stored.
+_CARRIED = {
+    **dict.fromkeys(("Medication", "Practitioner", "Organization"), "key NOT LIKE 'urn:%'"),
+    "Patient": f"key IN (SELECT subject FROM fhir_resources WHERE subject LIKE 'Patient?%') OR key LIKE 'Patient?%|%' "
+    f"AND {_SYSTEM.format('key')} IN (SELECT {_SYSTEM.format('subject')} FROM fhir_resources)",
 }
 
 
@@ -53,6 +62,8 @@ def link(ledger: ImportLog) -> None:
             CREATE TABLE far_{target} AS SELECT key, min(answer) AS answer, bool_or(on_server) AS on_server
             FROM near_{target} GROUP BY key HAVING min(answer) = max(answer)
         """)
+        if target in _CARRIED:
+            carry_over(f"far_{target}", ("key", "answer", "on_server"), ledger, key=("key",), kept=_CARRIED[target])
     follow = _Following()
     followed = f"""
         if(type = 'Patient', own_id, {follow.own_id("subject", "Patient")}) AS patient,
@@ -62,7 +73,7 @@ def link(ledger: ImportLog) -> None:
         coalesce({follow.answer("clinic", "Organization")}, clinic_name) AS clinic"""
     ledger.execute(f"""
         CREATE TABLE linked AS
-        SELECT own.* EXCLUDE (file, line, url, aliases, subject, encounter, items, provider, clinic), {followed},
+        SELECT own.* EXCLUDE (url, aliases, subject, encounter, items, provider, clinic), {followed},
             NULL::TEXT AS reason
         FROM fhir_resources AS own {" ".join(follow.joins)}
         WHERE type NOT IN ('Medication', 'Practitioner', 'Organization');

@@ -49,8 +49,7 @@ def read_measurement(patients: Patients, column: Column) -> pd.DataFrame:
     bounds = read["is_bound"] & values.notna()
     typed = patients.texts(column).where(bounds, None)
     if bounds.any():
-        example = typed.dropna().iloc[0]
-        kept = f"Kept {counted(bounds.sum(), 'result')} typed like {example}. The number is used, and shown as typed."
+        kept = f"Kept {counted(bounds.sum(), 'result')} typed like >60 or <3. The number is used, and shown as typed."
         patients.ledger.note(kept, column)
     return pd.DataFrame({"value": patients.counted(column, values), "typed": typed, "unit": units})
 
@@ -73,7 +72,9 @@ def _units(patients: Patients, column: Column, read: pd.DataFrame, stored: str) 
 def _unstated_unit(patients: Patients, column: Column, stored: str, median: float) -> str:
     if (stated := find_unit(column.header)[0]) and stated in CONVERSIONS[stored]:
         return stated
-    if unit := unit_by_median(stored, median):
+    # An answer outranks the median. If it is wrong, the values are impossible, and that stops the import.
+    is_answered = f"{family(column.role)}_unit" in patients.ledger.answers.choices
+    if not is_answered and (unit := unit_by_median(stored, median)):
         patients.ledger.note(f"Read as {unit}, the only unit that fits a median of {median:.3g}.", column)
         return unit
     question = f'Column "{column.header}" has no unit, and its median is {median:,.4g}. Which unit is it in?'

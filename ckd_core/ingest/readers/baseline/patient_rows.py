@@ -9,7 +9,7 @@ import pandas as pd
 from ckd_core.ingest.cells import counted, first_few, is_missing
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.ingest.readers.reader import fewest_cells
+from ckd_core.ingest.readers.reader import misshapen_rows
 from ckd_core.ingest.roles import CODE_ROLES, IGNORE, TEXT_ROLES
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.dates import read_dates
@@ -80,11 +80,11 @@ class Patients:
 def one_row_each(matched: Matched, ledger: ImportLog) -> Patients:
     """Collapse repeats. A patient whose rows conflict, or whose row is misshapen, stays without values."""
     table = matched.table
-    rows = ledger.connection.sql(f"SELECT * FROM {table.relation} ORDER BY id").df().set_index("id")
+    sql = f"SELECT *, {misshapen_rows(matched, ledger)} AS misshapen FROM {table.relation} ORDER BY id"
+    rows = ledger.connection.sql(sql).df().set_index("id")
     ids, real_id = _ids(matched, rows, ledger)
     unusable = pd.Series(None, index=rows.index, dtype=object)
-    misshapen = rows[~rows["cells"].between(fewest_cells(matched), table.width)]
-    for row_id, line, cells in misshapen[["line", "cells"]].itertuples():
+    for row_id, line, cells in rows.loc[rows["misshapen"], ["line", "cells"]].itertuples():
         unusable[row_id] = f"Line {line} has {cells} cells where the header has {table.width}"
     _set_aside_later_rows(matched, rows, ids, unusable, ledger)
     first = ~ids.duplicated()

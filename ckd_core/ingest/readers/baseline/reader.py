@@ -99,7 +99,7 @@ def _patient_table(patients: Patients, outcome: str | None, index_dates: pd.Seri
 
 def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
     ledger = patients.ledger
-    for column in patients.matched.columns:
+    for column in patients.matched.oldest_first(patients.matched.columns):
         role, stored = column.role, stored_name(column.role)
         if role in TEXT_ROLES:
             texts = patients.texts(column)
@@ -157,8 +157,8 @@ def _check_usable(table: pd.DataFrame, patients: Patients) -> None:
     for column in patients.matched.columns:
         if column.role == EXTRA or column.place not in ledger.missing:
             continue
-        ((count, value, reason),) = ledger.execute(
-            'SELECT count(*), arg_min(value, line), arg_min(reason, line) FROM set_aside WHERE "column" = ?',
+        ((count, file, line, reason),) = ledger.execute(
+            'SELECT count(*), arg_min(file, line), min(line), arg_min(reason, line) FROM set_aside WHERE "column" = ?',
             column.header,
         )
         usable = len(table) - ledger.missing[column.place]
@@ -166,7 +166,7 @@ def _check_usable(table: pd.DataFrame, patients: Patients) -> None:
         if count >= 3 and count > usable and not awaited:
             ledger.problems.append(
                 f'Column "{column.header}" does not read as {ROLES[column.role]}: {counted(count, "value")} '
-                f'such as "{value}" cannot be used ({reason[0].lower()}{reason[1:]}). '
+                f"cannot be used, the first on line {line} of {file} ({reason[0].lower()}{reason[1:]}). "
                 "Give it another role or unit."
             )
 

@@ -16,6 +16,7 @@ _ORIGIN = "(since|from|after|post)(baseline|index|entry|enroll?ment|randomi[sz]a
 _TIMED = re.compile(
     f"(visit|study|obs|lab|test)?(time(point)?(in)?({_UNIT})?|{_UNIT})({_ORIGIN})?(in)?({_UNIT})?|t|t?start"
 )
+_WHEN = ("date", "visit_time")
 _VISIT = re.compile("visit(name|label)?")
 _DIAGNOSIS = re.compile("dx|diag|icd", re.IGNORECASE)
 _PERSON_NAME = re.compile("patient|full", re.IGNORECASE)
@@ -31,23 +32,28 @@ class LongTable:
 
 
 def long_table(matched: Matched) -> LongTable | None:
-    if not matched.first("patient_id"):
+    if not matched.first("patient_id") or matched.precedent.kind:
         return None
-    times = sorted((column for column in matched.columns if _time_rank(column)), key=_time_rank, reverse=True)
+
+    def claim(column: Column) -> tuple[bool, bool, int]:
+        is_given = column.chosen and column.role in _WHEN
+        return is_given, matched.held(column) in _WHEN, _time_rank(column)
+
+    times = sorted((column for column in matched.columns if _time_rank(column)), key=claim, reverse=True)
     if tests := matched.all(*KIDNEY_TESTS):
         # A baseline table may repeat a patient by mistake, or for each dated code, but not with new results.
         when = next((column for column in times if column.header in matched.varying), None)
         return LongTable(matched, when) if when and any(test.header in matched.varying for test in tests) else None
     values = [column for column in matched.columns if "value" in possible_roles(column)]
     if times and values and any(map(names_test, matched.columns)):
-        return LongTable(matched, times[0], max(values, key=lambda column: column.chosen))
+        return LongTable(matched, times[0], max(values, key=lambda c: (c.chosen, matched.held(c) == "value")))
     return None
 
 
 def _time_rank(column: Column) -> int:
     """How surely a column says when its row's results were taken; 0 if it does not."""
     if column.chosen:
-        return 7 if column.role in ("date", "visit_time") else int(family(column.role) in ("followup", "egfr_date"))
+        return 7 if column.role in _WHEN else int(family(column.role) in ("followup", "egfr_date"))
     joined = words(title(column.header)).replace(" ", "")
     if _TIMED.fullmatch(joined):
         # Beside another such column, a bare "time" is the follow-up, or the time of day.

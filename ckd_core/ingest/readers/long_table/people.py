@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.finishing.staging import Staging, list_values
+from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.readers.carried_over import carry_over
 from ckd_core.ingest.readers.long_table.times import dated_cells, duration_days
 from ckd_core.ingest.roles import EXTRA, TEXT_ROLES
 from ckd_core.ingest.values import numbers
@@ -58,12 +59,14 @@ def _find_courses(matched: Matched, ledger: ImportLog) -> None:
         f"{_says(statuses, 1, cells)} AS failed, {_says(statuses, DIED, cells)} OR {_says(deaths, 1, cells)} AS died, "
         f"{_says(treated, 1, cells)} AS treated FROM {cells.source}"
     )
+    if matched.first("event", "event_date", "death", "death_date", "on_krt", "followup", "end_date", "visit_time"):
+        carry_over("signs", ledger.connection.table("signs").columns[1:], ledger)
     failed = _day_of("failed", "max(ended)", matched.first("event"), ledger)
     died = _day_of("died", "greatest(max(ended), max(visit_day))", matched.first("death", "event"), ledger)
     ledger.execute(
         "CREATE TABLE courses AS SELECT min(id) AS id, patient_key, min(visit_day) AS first_day, "
         f"max(visit_day) AS last_day, least({failed}, min(visit_day) FILTER (treated)) AS failed, {died} AS died, "
-        "max(ended) AS ended FROM signs GROUP BY patient_key"
+        "max(ended) AS ended FROM signs GROUP BY patient_key HAVING count(id) > 0"
     )
 
 
@@ -135,12 +138,17 @@ def _find_births(matched: Matched, column: Column, ledger: ImportLog) -> None:
         f"WHERE {age} NOT IN {numbers.NO_RESULT}"
     )
     impossible = f"FROM ages WHERE age NOT BETWEEN {low} AND {high}"
-    shown = f"format('{{:g}}', age) AS shown, 'Outside {low} to {high} years' AS reason, true AS implausible"
-    list_values(f"SELECT id, {shown} {impossible}", column.header, ledger)
+    rows = [row_id for (row_id,) in ledger.execute(f"SELECT id {impossible}")]
+    ledger.set_aside_cells(column, rows, f"Outside {low} to {high} years", implausible=True)
     ledger.execute(f"DELETE {impossible}")
+    carry_over("ages", ("patient_key", "visit_day", "baseline_day", "age"), ledger)
     ledger.execute(f"""
         CREATE TABLE births AS
-        WITH aged AS (SELECT *, {_day_of_age(matched, column, ledger)} AS aged_on FROM ages),
+        WITH visits AS (
+            SELECT DISTINCT patient_key, visit_day, age,
+                min(baseline_day) OVER (PARTITION BY patient_key) AS baseline_day
+            FROM ages
+        ), aged AS (SELECT *, {_day_of_age(matched, column, ledger)} AS aged_on FROM visits),
         bounds AS (
             SELECT *, if(age = floor(age), (aged_on - to_years(age::INTEGER))::DATE,
                 aged_on - round(age * {DAYS_PER_YEAR})::INTEGER + {_HALF_YEAR_DAYS}) AS latest
@@ -162,7 +170,7 @@ def _day_of_age(matched: Matched, column: Column, ledger: ImportLog) -> str:
     )
     if _AT_BASELINE.search(column.header) or (changes <= stands_still and not matched.first("date")):
         return "baseline_day"
-    if changes >= stands_still:
+    if changes >= stands_still and (changes or not ledger.answers.choice("age_timing", column.header)):
         return "visit_day"
     days = {
         "first": "baseline_day",

@@ -14,6 +14,7 @@ from ckd_core.ingest.columns.qualifiers import is_qualifier, set_aside_withdrawn
 from ckd_core.ingest.finishing.finish import records_reader
 from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.proposal import folded
 from ckd_core.ingest.readers.baseline.outcomes import outcome_name
 from ckd_core.ingest.readers.long_table.layout import LongTable, holds_long_table, long_table, names_test, rivals
 from ckd_core.ingest.readers.long_table.people import stage_people
@@ -85,7 +86,8 @@ def _with_long_roles(long: LongTable, ledger: ImportLog) -> Matched:
         matched = with_time_of_day(matched, ledger)
     if len(tests := matched.all("test")) > 1:
         # Beside "Test", a bare "Name" is the patient's.
-        matched = matched.with_role([c for c in tests if not c.chosen and recognise(c.header) == "name"], "name")
+        names = [c for c in tests if not c.chosen and recognise(c.header) == "name" and matched.held(c) != "test"]
+        matched = matched.with_role(names, "name")
     if not matched.first("date", "index_date"):
         for column in matched.all(*_CALENDAR_DATES):
             ledger.note("Not used, since the visits have no dates to compare it with.", column)
@@ -119,14 +121,16 @@ def _with_changing_roles(matched: Matched, ledger: ImportLog) -> Matched:
         ledger.note(f"Not read as an outcome: that of a long table is kidney failure, not {outcome}.", others[0])
         matched = matched.with_role(others, EXTRA)
     for column in matched.all("end_date"):
-        if words(title(column.header)).startswith("end") and not column.chosen and _changes(matched, column, ledger):
+        may_be_of_visit = words(title(column.header)).startswith("end") and not column.chosen
+        if may_be_of_visit and (matched.held(column) == "visit_end" or _changes(matched, column, ledger)):
             matched = matched.with_role([column], "visit_end")
     # No diagnosis code means cardiovascular disease of any kind.
     for column in matched.all(EXTRA, "cardiovascular_disease"):
         role = EXTRA
-        if lab_of(System.LOCAL, "", title(column.header)) and not column.chosen:
-            role = _OTHER_TEST
-        elif _changes(matched, column, ledger):
+        if not column.chosen and (measure := lab_of(System.LOCAL, "", title(column.header))):
+            # Under its own name, a column that lost its role to another would still give that test's results.
+            role = IGNORE if measure in (stored_name(other.role) for other in matched.columns) else _OTHER_TEST
+        elif _changed_before(matched, column) or _changes(matched, column, ledger):
             # As a fact about the patient, its last value would be known at every earlier date.
             counts = Counter(text for text in ledger.sample(column) if not is_missing(text))
             role = _OTHER_TEST if is_numeric(counts) and not looks_like_future(column.header) else IGNORE
@@ -134,6 +138,11 @@ def _with_changing_roles(matched: Matched, ledger: ImportLog) -> Matched:
                 ledger.note("Not used, since it changes from visit to visit and is no test.", column)
         matched = matched.with_role([column], role)
     return matched
+
+
+def _changed_before(matched: Matched, column: Column) -> bool:
+    """One month's visits are too few to show it again."""
+    return not column.chosen and matched.precedent.roles.get(folded(column.header)) in (_OTHER_TEST, IGNORE)
 
 
 def _changes(matched: Matched, column: Column, ledger: ImportLog) -> bool:

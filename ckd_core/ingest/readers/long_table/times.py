@@ -9,6 +9,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.cells import plain
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
+from ckd_core.ingest.columns.places import place_of
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.long_table.layout import is_visit_label
 from ckd_core.ingest.readers.record_tables import read_setting
@@ -73,7 +74,8 @@ def duration_days(column: Column, cells: CellSql, key: str) -> str:
     if bare := [text for text in texts if text not in labelled and numbers.parse(text)]:
         unit = QUANTITIES["followup"].roles.get(column.role) or find_unit(words(column.header))[0]
         if unit not in DAYS_IN and set(bare) != {"0"}:
-            text = f'Column "{column.header}" holds times such as {bare[-1]}. Which unit is it in?'
+            place = place_of(column, bare[-1], ledger)
+            text = f'Column "{column.header}" holds times with no unit, as on {place}. Which unit is it in?'
             unit = ledger.ask(key, text, {name: name for name in DAYS_IN}, column.header)
         count = cells.number(column).value
         count = f"if({count} IN {numbers.NO_RESULT}, NULL, {count})"
