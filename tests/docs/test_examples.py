@@ -18,7 +18,7 @@ from ckd_core.access import sign_ins
 from ckd_core.access.actors import owner
 from ckd_core.access.site import set_region
 from ckd_core.studies.files import parse_study
-from ckd_core.workflows.clinic import alerts
+from ckd_core.workflows.clinic import digests
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workspace import pairing
 from tests import made_up, postgresql
@@ -151,4 +151,4 @@ def test_the_mail_settings_are_accepted(tmp_path, workspace_folder, monkeypatch)
     dataset = import_dataset(owner(), [written(tmp_path, results(date(2026, 2, 28)))], "clinic")
     (workspace_folder / "mail.toml").write_text(TOML["mail.toml"], encoding="utf-8")
     monkeypatch.setenv("CKD_SMTP_PASSWORD", "any")
-    assert alerts.send_digests(owner(), dataset) == alerts.Deliveries(0, (), ())
+    assert digests.send_digests(owner(), dataset) == digests.Deliveries(0, (), ())

@@ -11,7 +11,7 @@ from ckd_core.records.dataset import Dataset, Shape
 
 
 @dataclass(frozen=True)
-class Gap:
+class MissingDays:
     first: date
     last: date
     filled_at: int
@@ -21,7 +21,7 @@ class Gap:
         return _within(_daily(dataset), self.first, self.last) < self.filled_at
 
 
-def gap_without(new: Dataset, old: Dataset) -> Gap | None:
+def gap_without(new: Dataset, old: Dataset) -> MissingDays | None:
     """`new` is `old` with an extract added. None if that brings nothing.
 
     Half of its records fill the gap, since a corrected extract will differ. Where it runs on past the dataset, only
@@ -40,7 +40,7 @@ def gap_without(new: Dataset, old: Dataset) -> Gap | None:
         first, last = gained.index.min(), gained.index.max()
     else:
         return None
-    return Gap(first, last, _within(before, first, last) + max(_within(gained, first, last) // 2, 1))
+    return MissingDays(first, last, _within(before, first, last) + max(_within(gained, first, last) // 2, 1))
 
 
 def is_all_read(new: Dataset) -> bool:

@@ -10,7 +10,7 @@ from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.access.datasets import open_dataset
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
-from ckd_core.ingest.doubts.gaps import Gap
+from ckd_core.ingest.doubts.gaps import MissingDays
 from ckd_core.workflows.data.lineage import extracts_in
 from ckd_core.workspace import settings
 from ckd_core.workspace.shelf import Artefact
@@ -31,7 +31,7 @@ class Hold:
     """How many patients would have an action for today that the worklist does not show."""
     all_checked: bool
     """False where some of its results could not be put to the rules, so that `today` may be too low."""
-    gap: Gap | None
+    gap: MissingDays | None
     """For dated records: the days that the dataset lacks without it."""
     when: datetime
     mailed_to: tuple[str, ...] = ()
@@ -65,7 +65,13 @@ def day_of(hold: Hold) -> str:
 
 
 def place(
-    actor: Actor, dataset: Artefact, extract: str, doubts: Sequence[str], today: int, all_checked: bool, gap: Gap | None
+    actor: Actor,
+    dataset: Artefact,
+    extract: str,
+    doubts: Sequence[str],
+    today: int,
+    all_checked: bool,
+    gap: MissingDays | None,
 ) -> Hold:
     """An extract that is sent again keeps its notice, so it is mailed once, and stays dismissed."""
     actor.require(Permission.MANAGE_DATA)
