@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from ckd_core.errors import Refused
 from ckd_core.ingest.columns.matching import Matched, given_now
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.readers.record_layout import CODED_TABLES, table_question
 from ckd_core.ingest.roles import EXTRA, IGNORE, QUANTITIES, ROLES
 from ckd_core.ingest.values.categories import is_coding
 from ckd_core.ingest.values.dates import ORDERS, ORIGINS
@@ -34,10 +35,12 @@ def check_roles(tables: Sequence[Matched], used: Sequence[Matched], ledger: Impo
             ledger.problems.append(f'Column "{header}" cannot be read as {role}: {why}. Give it another role.')
 
 
-def check_choices(choices: Mapping[str, str], used: Sequence[Matched], ledger: ImportLog) -> None:
+def check_choices(
+    choices: Mapping[str, str], tables: Sequence[Matched], used: Sequence[Matched], ledger: ImportLog
+) -> None:
     """An answer to a question that these files do not raise may stand, since a script gives it every month."""
     for key, choice in choices.items():
-        if key in ledger.questions:
+        if key in ledger.questions or any(_is_about(matched, key, choice) for matched in tables):
             continue
         about, _, what = key.rpartition("_")
         if not _is_option(key, choice):
@@ -50,6 +53,13 @@ def check_choices(choices: Mapping[str, str], used: Sequence[Matched], ledger: I
             for column in (column for matched in used for column in matched.all(about)):
                 text = f'The rows of column "{column.header}" show its order of dates, and the answer gives another.'
                 ledger.ask(key, text, {order: label for order, label in ORDERS.items() if order != choice})
+
+
+def _is_about(matched: Matched, key: str, choice: str) -> bool:
+    """Whether it answers a question about this table, which a change of roles may have made idle."""
+    if key in ("table", "codes_table"):
+        return choice in ("all", matched.table.name, matched.table.tab)
+    return key == table_question(matched) and choice in CODED_TABLES
 
 
 def _is_option(key: str, choice: str) -> bool:

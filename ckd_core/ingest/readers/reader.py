@@ -36,7 +36,7 @@ class Reader:
         """Also see that the user was obeyed, and keep what the next extract needs in order to be read alike."""
         choices = ledger.answers.choices
         reading = self.read_layout(tables, ledger)
-        check_choices(choices, reading.tables, ledger)
+        check_choices(choices, tables, reading.tables, ledger)
         check_roles(tables, reading.tables, ledger)
         for matched in reading.tables:
             roles = {column.header: column.role for column in matched.oldest_first(matched.columns)}

@@ -36,6 +36,8 @@ TABLE_ROLES = {
     "drugs": ("code", "system", "ingredient", "atc"),
 }
 """The roles that each table has a place for. `drugs` is the user's table of ingredients."""
+CODED_TABLES = ("diagnoses", "procedures", "medications")
+"""Those that a file of dated codes could be."""
 
 # "patient_labs" holds labs, and "encounter_diagnoses" diagnoses, so the more particular names come first.
 _FILE_NAMES = {
@@ -172,7 +174,7 @@ def table_question(matched: Matched) -> str:
 
 
 def ask_table(matched: Matched, ledger: ImportLog) -> str:
-    options = {table: table.capitalize() for table in ("diagnoses", "procedures", "medications")}
+    options = {table: table.capitalize() for table in CODED_TABLES}
     return ledger.ask(table_question(matched), f"What are the codes in {matched.table.name}?", options) or "diagnoses"
 
 

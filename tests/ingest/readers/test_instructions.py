@@ -42,6 +42,7 @@ def test_an_answer_that_is_misspelt_or_that_the_files_contradict_is_refused(seri
 def test_answers_that_agree_with_the_files_or_do_not_arise_may_be_given_every_month(series):
     agreeing = {"acr_unit": "mg/g", "creatinine_unit": "umol/l", "egfr_date_order": "dmy", "diabetes_coding": "1yes"}
     idle = {"pcr_unit": "g/g", "date_order": "mdy", "sex_coding": "1m2f", "decimal_mark": "comma"}
+    idle |= {"table": "list.csv", "codes_table": "all", "holds_list_csv": "diagnoses"}
     assert series.take({"list": LIST}, **agreeing, **idle).table.equals(series.take({"list": LIST}).table)
 
 
