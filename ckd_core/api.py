@@ -38,6 +38,7 @@ from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.data.quality import review_dataset
 from ckd_core.workflows.data.updates import update_dataset
+from ckd_core.workflows.jobs.faults import naming_damage
 from ckd_core.workflows.models import performance
 from ckd_core.workflows.models.service import ServiceChange, serve
 from ckd_core.workflows.models.training import train_and_prepare
@@ -141,6 +142,7 @@ class Explanation:
     """`feature, label, value, contribution, text`, largest first."""
 
 
+@naming_damage()
 def load_demo(patients: int | None = None, *, seed: int | None = None) -> Imported:
     """Make synthetic patients (30,000 by default) as the dataset "demo". With no arguments, one that exists is kept."""
     actor = _owner()
@@ -151,6 +153,7 @@ def load_demo(patients: int | None = None, *, seed: int | None = None) -> Import
         return _imported(actor, demo.make_demo(actor, count, _whole("seed", seed or 0, 0), progress))
 
 
+@naming_damage()
 def import_data(
     source: _Source,
     name: str,
@@ -172,6 +175,7 @@ def import_data(
     return _with_warning(_imported(actor, stored))
 
 
+@naming_damage()
 def update(
     source: _Source | None,
     name: str,
@@ -204,6 +208,7 @@ def update(
     )
 
 
+@naming_damage()
 def revert(dataset: str, to: int, *, reason: str = "") -> Reversion:
     """Return to a version, as a new newest one, and withdraw the alerts of those that are undone. Reviews are kept.
 
@@ -233,6 +238,7 @@ def list_datasets() -> pd.DataFrame:
     return scripting.dataset_table(_owner())
 
 
+@naming_damage()
 def list_models(dataset: str) -> pd.DataFrame:
     """Those that the dashboard offers for the dataset: `model, label, outcome, horizons, recommended, in_service`.
 
@@ -241,12 +247,14 @@ def list_models(dataset: str) -> pd.DataFrame:
     return scripting.model_table(_owner(), dataset)
 
 
+@naming_damage()
 def service(dataset: str, model: str, reason: str) -> ServiceChange:
     """Put a model in service for the dataset's worklist and alerts, carrying over the cutoffs in force."""
     with progress_bar() as progress:
         return serve(scripting.todays_view(_owner(), dataset, model, None, None, progress), reason)
 
 
+@naming_damage()
 def worklist(dataset: str) -> pd.DataFrame:
     """Every living patient, most urgent first: `patient_id, urgency, next_action, kinds, egfr, egfr_date, risk, tier`.
 
@@ -257,12 +265,14 @@ def worklist(dataset: str) -> pd.DataFrame:
         return hand_over(actor, scripting.worklist(scripting.todays_clinic(actor, dataset, progress)))
 
 
+@naming_damage()
 def cohort(dataset: str, study: _Path = DEFAULT, *, arm: str | None = None) -> pd.DataFrame:
     """Who is eligible for a study (a preset or a TOML file): `patient_id, index_date, followup_days, event, death`."""
     actor = _owner()
     return hand_over(actor, scripting.cohort(actor, study_cohort(actor, dataset, load_study(str(study), arm))))
 
 
+@naming_damage()
 def train(
     dataset: str,
     name: str,
@@ -311,6 +321,7 @@ def train(
     )
 
 
+@naming_damage()
 def evaluate(model: str, *, on: str | None = None) -> pd.DataFrame:
     """Accuracy on patients that the model did not learn from: those of the dataset `on`, else its own, held out.
 
@@ -321,6 +332,7 @@ def evaluate(model: str, *, on: str | None = None) -> pd.DataFrame:
     return _results(Result(model, *each) for each in performance.evaluate(view).items()).drop(columns="candidate")
 
 
+@naming_damage()
 def score(dataset: str, model: str, *, horizon: str | None = None, as_of: date | str | None = None) -> pd.DataFrame:
     """`patient_id, risk_2y, ..., tier, not_scored_reason`. The tier is at `horizon`, by default the longest.
 
@@ -331,6 +343,7 @@ def score(dataset: str, model: str, *, horizon: str | None = None, as_of: date |
     return hand_over(view.actor, scripting.scores(view))
 
 
+@naming_damage()
 def explain(
     dataset: str, model: str, patient_id: str, *, horizon: str | None = None, as_of: date | str | None = None
 ) -> Explanation:
@@ -342,6 +355,7 @@ def explain(
     return Explanation(found.risk, str(found.link), found.base, found.reference, reasons)
 
 
+@naming_damage()
 def embed(dataset: str) -> pd.DataFrame:
     """The disease map, learnt once for each version: `system, code, description, cluster, x, y, v0, v1, ...`."""
     actor = _owner()

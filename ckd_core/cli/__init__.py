@@ -51,7 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="ckd")
     except Exception as error:
         from ckd_core.errors import Refused
-        from ckd_core.workflows.jobs.faults import plain_message
+        from ckd_core.workflows.jobs.faults import explained, plain_message
 
-        print(plain_message(error), file=sys.stderr)
-        sys.exit(2 if isinstance(error, Refused | OSError) else 1)
+        print(plain_message(cause := explained(error)), file=sys.stderr)
+        sys.exit(2 if isinstance(cause, Refused | OSError) else 1)

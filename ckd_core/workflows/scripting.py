@@ -97,10 +97,18 @@ def training_request(
 def dataset_table(actor: Actor) -> pd.DataFrame:
     rows, default = [], site.default_dataset(actor)
     for each in datasets.list_datasets(actor):
-        held, through = datasets.contents(actor, each), datasets.complete_through(actor, each)
-        about = each.name, each.version, str(held.shape), held.patients, held.outcome, through, each.synthetic
-        rows.append((*about, each == default))
+        row = {"dataset": each.name, "version": each.version, "synthetic": each.synthetic, "default": each == default}
+        if damage := each.damage():
+            rows.append(row | {"damage": str(damage[0])})
+        else:
+            held, through = datasets.contents(actor, each), datasets.complete_through(actor, each)
+            about = {"shape": str(held.shape), "patients": held.patients, "outcome": held.outcome}
+            rows.append(row | about | {"complete_through": through})
     columns = ["dataset", "version", "shape", "patients", "outcome", "complete_through", "synthetic", "default"]
+    if any("damage" in row for row in rows):
+        return pd.DataFrame(
+            [[row.get(name) for name in (*columns, "damage")] for row in rows], None, [*columns, "damage"], object
+        )
     return pd.DataFrame(rows, columns=columns)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from ckd_core import api
 from ckd_core.access.actors import owner
-from ckd_core.access.datasets import find_dataset, list_datasets, open_dataset
+from ckd_core.access.datasets import find_dataset, open_dataset
 from ckd_core.errors import Damaged
 from ckd_core.records.dataset import COMPACTED
 from ckd_core.scoring.in_service import views_in_service
@@ -101,7 +101,10 @@ def test_each_damaged_file_of_a_dataset_is_named_and_no_older_version_serves(har
             with pytest.raises(Damaged, match="Version 2 of the dataset 'clinic' is damaged"):
                 api.worklist("clinic")
             assert len(api.score("other", "own")) == 500
-            assert {each.name: each.version for each in list_datasets(owner())} == {"other": 1, "clinic": 2}
+            listed = {each["dataset"]: each for each in json.loads(ckd("datasets", "--json").out)["datasets"]}
+            assert (listed["clinic"]["version"], name in listed["clinic"]["damage"]) == (2, True)
+            assert (listed["other"]["patients"], listed["other"]["damage"]) == (500, None)
+            assert name in ckd("datasets").out
             assert known_clinics(owner()) == []
     assert list(tmp_path.glob("*.*")) == []
 
@@ -171,10 +174,10 @@ def test_a_large_file_is_digested_only_when_reading_it_fails(site, tmp_path, ckd
     path.write_bytes(path.read_bytes()[:-1] + b"2")
     assert newest.damage() == []
     result = ckd("score", "clinic", *KFRE, "--out", tmp_path / "o.csv")
-    assert "baseline.parquet does not match its checksum" in result.err
+    assert (result.status, "baseline.parquet does not match its checksum" in result.err) == (2, True)
     path.touch()
-    with pytest.raises(Damaged, match=r"baseline\.parquet does not match"), naming_damage():
-        open_dataset(owner(), newest).baseline()
+    with pytest.raises(Damaged, match=r"baseline\.parquet does not match"):
+        api.score("clinic", "kfre-4-uk")
 
 
 def test_a_failed_read_of_an_earlier_version_is_explained_too(site):

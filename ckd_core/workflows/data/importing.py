@@ -30,6 +30,7 @@ from ckd_core.workflows.data.lineage import fingerprint, is_repeat, why_unwanted
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workspace import settings
 from ckd_core.workspace.cache import forget_deleted
+from ckd_core.workspace.compaction import require_rows
 from ckd_core.workspace.inputs import remember_inputs
 from ckd_core.workspace.shelf import Artefact, Shelf
 
@@ -238,6 +239,8 @@ def _write(
     existing = newest_version(actor, name)
     kept = _answers_of(actor, existing) if existing else {}
     given = replace(answers, kept=kept) if existing else answers
+    if onto:
+        require_rows(actor.workspace, onto)
     with actor.workspace.temporary_folder() as scratch:
         importing.import_files(paths, given, folder, progress, Dataset(onto.folder) if onto else None, scratch)
     write_extracts(folder, fingerprint(paths), onto)
