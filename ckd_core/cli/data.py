@@ -156,7 +156,8 @@ def update(
             report = review.report
             print(f"Imported '{dataset.name}', version {dataset.version}: {report.patients:,} patients.")
             print(f"Rows: {report.rows_read:,} read, {report.rows_kept:,} kept, {report.rows_set_aside:,} set aside.")
-            print(*report.notes, *concerns(review), sep="\n")
+            # Cron mails this, and a cell that was not understood may hold a name.
+            print(*(report.unquoted_notes or ()), *concerns(review), sep="\n")
         else:
             print(f"Nothing new to import: '{dataset.name}' stays at version {dataset.version}.")
         for each in monitoring:

@@ -10,6 +10,7 @@ version that it builds on. Nothing in it is ever judged or changed, so any versi
 | `repeated` | For each row that has come more than once so far: the last file, and the freshest, that held it |
 | `withdrawn` | The identities of records that this extract withdraws, if any |
 | `drugs` | The whole table of ingredients, if this extract changed it |
+| `reader_*` | What a format's reader needs again: see `readers/carried_over.py` |
 
 They are Parquet. With no suffix, they stay out of a model's data digest, since their row order is not fixed.
 The first release stored every row so far in each version, with `about.json`. Such a version begins a chain.
@@ -90,7 +91,8 @@ def chain_files(dataset: Dataset) -> list[str]:
     rows = [f"staged/{name}" for name in ("events", "people", "drugs")]
     if is_first_format(dataset):
         return [f"staged/{_FIRST_NAME}", *rows]
-    return [RESTORES, *rows, *(f"staged/{name}" for name in (_NAME, "repeated", "withdrawn"))]
+    lookups = (path.name for path in staged_folder(dataset).glob("reader_*"))
+    return [RESTORES, *rows, *(f"staged/{name}" for name in (_NAME, "repeated", "withdrawn", *lookups))]
 
 
 def chain_of(dataset: Dataset | None, check: Callable[[Path], None] = lambda _: None) -> list[ChainLink]:

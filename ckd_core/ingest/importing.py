@@ -83,7 +83,7 @@ def import_files(
 ) -> ImportReport:
     """Write the dataset and its report into `folder`, which exists and is empty. It includes any `earlier` records.
 
-    Temporary files go in `scratch` or, without it, in `folder`.
+    It must end up beside `earlier`'s folder, on which it rests. Temporary files go in `scratch`, or else in `folder`.
     """
     with _opened(paths, answers, progress, earlier, scratch or folder) as opened:
         ledger = opened.ledger

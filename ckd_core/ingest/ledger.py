@@ -17,6 +17,8 @@ from ckd_core.records.dataset import Dataset
 
 LINE_BITS = 40
 """A row's id holds its line in these low bits, and above them its file's number, counted from 1."""
+CORRECTED = "Corrected by this extract"
+"""Why an earlier extract's value is listed, although nothing is wrong with this one."""
 GROUPED_REASON = "if(is_repeat, 'Repeats an earlier row', reason)"
 """SQL for why a row was set aside, without the line that would make every repeat a reason of its own."""
 REASON_COUNTS = f"""

@@ -15,6 +15,7 @@ from ckd_core.reports.data.quality import OWN_CALENDARS, concerns, part
 from ckd_core.reports.data.quality_sections import review_json, review_lines, volume_section
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.quality import review_dataset
+from ckd_core.workspace.shelf import reseal
 from tests import made_up
 from tests.record_tables import Diagnosis, Lab, Medication, Patient, day, egfr, imported_workspace
 
@@ -89,6 +90,7 @@ def test_patients_on_their_own_calendars_have_no_volume_by_month(tmp_path):
     dataset = imported_workspace(tmp_path, RECORDS, "records", None)
     stored = Dataset(dataset.folder)
     stored.write_contents(replace(stored.contents, own_calendars=True))
+    reseal(dataset, ["contents.json"])
     review = review_dataset(owner(), dataset)
     assert [each.text for each in volume_section(review).parts] == [OWN_CALENDARS]
     assert OWN_CALENDARS in concerns(review)
@@ -174,4 +176,5 @@ def test_cells_that_notes_quote_reach_only_those_who_see_every_patient(tmp_path,
     assert "ZYZZYX" in repr(whole) and "ZYZZYX" not in repr(shown) and len(shown.notes) == len(whole.notes)
     # As the first release stored it.
     write_report(Dataset(dataset.folder), replace(whole, unquoted_notes=None))
+    reseal(dataset, ["import_report.json"])
     assert "ZYZZYX" not in repr(review_dataset(outsider, dataset))

@@ -168,7 +168,8 @@ def store_extract(dataset: Dataset, chain: Sequence[ChainLink], dated: DatedFile
     for name, sql in parts.items():
         if ledger.execute(f"SELECT 1 FROM ({sql}) LIMIT 1"):
             ledger.store(sql, folder / name)
-    units = {key: asked.answer for key, asked in ledger.questions.items() if asked.answer and key.endswith("_unit")}
+    asked = {key: question.answer for key, question in ledger.questions.items() if question.answer}
+    units = {key: answer for key, answer in (ledger.answers.choices | asked).items() if key.endswith("_unit")}
     builds_on = ledger.earlier.folder.name if ledger.earlier else None
     write_extract(dataset, StoredExtract(builds_on, dated.files, dated.last_date, staging.extra_fields, units))
 

@@ -45,7 +45,7 @@ def finish(staging: Staging) -> Reading:
     if chain:
         ledger.answers = replace(ledger.answers, choices=chain[-1].stored.unit_answers | ledger.answers.choices)
     carrying.open_earlier(chain, ledger)
-    readings = settle_labs(ledger)
+    readings = settle_labs(chain, ledger)
     extras = people.read_extras(staging)
 
     def write(dataset: Dataset) -> Contents:

@@ -1,18 +1,28 @@
 """Lab results: which test and unit each is in, and then as measurements, plausible, one a day and with eGFR derived."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
+import numpy as np
 import pyarrow as pa
 
 from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, acr_from_dipstick, acr_from_pcr, egfr_from_creatinine
 from ckd_core.clinical.units import UNITS
 from ckd_core.ingest.cells import counted, is_missing
+from ckd_core.ingest.extracts import ChainLink
 from ckd_core.ingest.finishing.staging import CARRIED, list_values, located
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog
 from ckd_core.ingest.values.categories import blood_grade, read_dipstick
-from ckd_core.ingest.values.units import ask_unit, note_disagreement, unit_by_median, usual_unit
+from ckd_core.ingest.values.units import (
+    ask_unit,
+    note_disagreement,
+    unit_by_median,
+    unit_options,
+    unit_question,
+    usual_unit,
+)
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import System
 from ckd_core.statistics.arrays import FloatArray
@@ -21,7 +31,9 @@ from ckd_core.terminology.labs import GRADED, LABS, lab_of, variant_of
 _ASSAYS = {
     **dict.fromkeys(("stated", "written", "named", "written_unit", "measure", "variant", "given_unit"), pa.string()),
     **dict.fromkeys(("factor", "shift", "lowest", "highest"), pa.float64()),
+    "unitless_in": pa.int32(),
 }
+_UNITLESS_IN = f"if(unit IS NULL, extract_of(id >> {LINE_BITS}), 0)"
 _DERIVED = {
     "creatinine": "eGFR was computed from creatinine (CKD-EPI 2021)",
     "pcr": "ACR was estimated from PCR (Sumida 2020)",
@@ -35,63 +47,89 @@ _AGE = (
 
 @dataclass(frozen=True)
 class _Assay:
-    """The results that share a code, a name and a unit as written."""
+    """The results that share a code, a name and a unit as written. Those with no unit share an extract too."""
 
     key: tuple[str, str, str, str]
+    extract: int
     measure: str
     unit: str | None
     results: int
     median: float | None
 
 
-def settle_labs(ledger: ImportLog) -> dict[str, str]:
+def settle_labs(chain: Sequence[ChainLink], ledger: ImportLog) -> dict[str, str]:
     """Make `assays`, which converts each recognised lab (`factor` is null if it cannot), and `grades` for dipsticks.
 
     Returns how each was read, from every extract's results.
     """
     rows = ledger.execute(
-        "SELECT coalesce(system, ''), coalesce(code, ''), coalesce(name, ''), coalesce(unit, ''), count(value), "
-        "median(value) FILTER (unit IS NULL) FROM every_event WHERE kind = 'lab' GROUP BY ALL ORDER BY ALL"
+        f"SELECT coalesce(system, ''), coalesce(code, ''), coalesce(name, ''), coalesce(unit, ''), {_UNITLESS_IN}, "
+        "count(value), median(value) FILTER (unit IS NULL) FROM every_event WHERE kind = 'lab' "
+        "GROUP BY ALL ORDER BY ALL"
     )
     assays = [
-        _Assay((stated, code, name, unit), measure, usual_unit(measure, unit, name), results, median)
-        for stated, code, name, unit, results, median in rows
+        _Assay((stated, code, name, unit), extract, measure, usual_unit(measure, unit, name), results, median)
+        for stated, code, name, unit, extract, results, median in rows
         if (measure := lab_of(stated or System.UNKNOWN, code, name))
     ]
     with_unit: Counter[str] = Counter()
     for assay in assays:
         with_unit[assay.measure] += assay.results if assay.unit else -assay.results
+    answers = [*(link.stored.unit_answers for link in chain), ledger.answers.choices]
     conversions: list[tuple[object, ...]] = []
-    for assay in assays:
-        unit = assay.unit or _unstated_unit(assay, with_unit[assay.measure] > 0, ledger)
-        conversion = UNITS.get(assay.measure, {}).get(unit or "")
-        scale = (conversion.factor, conversion.offset) if conversion else (None, None)
-        variant = variant_of(assay.key[0] or System.UNKNOWN, *assay.key[1:3])
-        conversions.append((*assay.key, assay.measure, variant, unit, *scale, *LABS[assay.measure].plausible))
+    for _, alike in groupby(assays, lambda assay: assay.key):
+        for assay, unit in _with_units(list(alike), answers, with_unit, ledger):
+            conversion = UNITS.get(assay.measure, {}).get(unit or "")
+            scale = (conversion.factor, conversion.offset) if conversion else (None, None)
+            variant = variant_of(assay.key[0] or System.UNKNOWN, *assay.key[1:3])
+            about = assay.measure, variant, unit, *scale, *LABS[assay.measure].plausible
+            conversions.append((*assay.key, *about, assay.extract))
     ledger.tabulate("assays", conversions, **_ASSAYS)
     _grade_dipsticks(ledger)
-    readings = {f"assay {row[:4]}": str(row[6]) for row in conversions}
+    readings = {f"assay {row[:4]} {row[-1]}": str(row[6]) for row in conversions}
     return readings | {f"grade {row[:2]}": str(row[2]) for row in ledger.execute("FROM grades")}
 
 
-def _unstated_unit(assay: _Assay, others_have_one: bool, ledger: ImportLog) -> str | None:
-    units, lab = UNITS.get(assay.measure), LABS[assay.measure]
-    if not units or assay.median is None:
-        return None
+def _with_units(
+    alike: Sequence[_Assay], answers: Sequence[Mapping[str, str]], with_unit: Counter[str], ledger: ImportLog
+) -> list[tuple[_Assay, str | None]]:
+    """An answer holds from its own extract on, so that a change of unit leaves earlier results as they were read.
+
+    `answers` has those in force at each extract. The results that came before any are judged together.
+    """
+    measure = alike[0].measure
+    units, key = UNITS.get(measure), unit_question(measure)
+    if alike[0].unit or not units:
+        return [(assay, assay.unit) for assay in alike]
     if len(set(units.values())) == 1:
-        return lab.unit
+        return [(assay, LABS[measure].unit) for assay in alike]
     # Whether results without a unit need a question shows only in the whole table.
     ledger.needs_all_rows = True
-    if unit := unit_by_median(assay.measure, assay.median):
-        ledger.note(
-            f"{lab.label}: read {counted(assay.results, 'result')} with no unit as {unit}, "
-            f"the only unit that fits a median of {assay.median:.3g}."
-        )
-        return unit
-    if others_have_one:
-        return None
-    text = f"{lab.label} results have no unit, and their median is {assay.median:,.4g}. Which unit are they in?"
-    return ask_unit(assay.measure, text, ledger)
+    unanswered = [each for each in alike if each.results and key not in answers[each.extract - 1]]
+    median = _pooled_median(unanswered) if unanswered else None
+    usual = None if median is None else unit_by_median(measure, median)
+
+    def unit_of(assay: _Assay) -> str | None:
+        is_own, label = assay.extract == len(answers), LABS[measure].label
+        if assay in unanswered and usual and is_own:
+            ledger.note(
+                f"{label}: read {counted(assay.results, 'result')} with no unit as {usual}, "
+                f"the only unit that fits a median of {median:.3g}."
+            )
+        if not assay.results or (assay in unanswered and (usual or with_unit[measure] > 0)):
+            return usual
+        if earlier := next((each[key] for each in answers[assay.extract - 1 : -1] if key in each), None):
+            return unit_options(measure).get(earlier)
+        question = f"{label} results have no unit, and their median is {assay.median:,.4g}. Which unit are they in?"
+        return ask_unit(measure, question, ledger)
+
+    return [(assay, unit_of(assay)) for assay in alike]
+
+
+def _pooled_median(assays: Sequence[_Assay]) -> float:
+    """The median of their medians, each weighted by its results."""
+    medians, weights = [each.median or 0 for each in assays], [each.results for each in assays]
+    return float(np.quantile(medians, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def _grade_dipsticks(ledger: ImportLog) -> None:
@@ -167,8 +205,8 @@ def _convert(ledger: ImportLog) -> None:
             coalesce(setting IN ('inpatient', 'emergency'), false) AS inpatient,
             if({_GRADED}, 0, bound) AS bound,
             if({_GRADED}, grade, value * factor + shift) AS standard
-        FROM (SELECT *, coalesce(unit, '') AS written_unit FROM kept WHERE kind = 'lab')
-        JOIN assays USING (stated, written, named, written_unit)
+        FROM (SELECT *, coalesce(unit, '') AS written_unit, {_UNITLESS_IN} AS unitless_in FROM kept WHERE kind = 'lab')
+        JOIN assays USING (stated, written, named, written_unit, unitless_in)
         LEFT JOIN grades ON graded = measure AND result = if({_GRADED}, coalesce(typed, value::TEXT), NULL)
     """)
     words = ledger.execute("SELECT DISTINCT typed FROM results WHERE value IS NULL AND typed NOT NULL")

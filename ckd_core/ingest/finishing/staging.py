@@ -68,8 +68,6 @@ class Staging:
         """Set by a reader whose dates compare only within a patient."""
         self.unrecorded: tuple[str, ...] = ()
         """Set by a reader whose files have no place for some conditions."""
-        self.has_drug_list = False
-        """Set by a reader of a whole list of current drugs, which replaces an earlier extract's."""
         for name, members in (("kind", Kind), ("setting", Setting), ("course_status", CourseStatus)):
             ledger.execute(f"CREATE TYPE {name} AS ENUM {tuple(member.value for member in members)}")
         for name, columns in _TABLES.items():

@@ -6,7 +6,7 @@ extracts' own dates. Prescriptions and encounters are compared once they have th
 
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.staging import CARRIED
-from ckd_core.ingest.ledger import LINE_BITS, ImportLog
+from ckd_core.ingest.ledger import CORRECTED, LINE_BITS, ImportLog
 
 _RESULT = "patient, date, system, code, name, unit, setting, encounter_id, coalesce(sample, own_id)"
 
@@ -52,7 +52,7 @@ def _correct_results(ledger: ImportLog) -> None:
     ((count,),) = ledger.execute(f"""
         INSERT INTO set_aside (file, line, "column", value, reason)
         SELECT file, id & {(1 << LINE_BITS) - 1}, 'result', shown || ', now ' || winner.shown,
-            'Corrected by this extract'
+            '{CORRECTED}'
         FROM (
             {losing} AND stood AND shown <> winner.shown
             AND winner.extract = (SELECT max(extract) FROM files WHERE source > 0)
@@ -102,6 +102,7 @@ def _end_enrolments(ledger: ImportLog) -> None:
         SELECT older.place, older.date AS began, min(newer.date) AS since
         FROM spans AS older JOIN spans AS newer USING (patient)
         WHERE newer.freshness > older.freshness AND newer.date <= older.until AND newer.until >= older.date
+            AND (newer.date, newer.until) <> (older.date, older.until)
         GROUP BY ALL;
 
         UPDATE staged_events SET end_date = since - 1 FROM overtaken WHERE staged_events.rowid = place AND since > began

@@ -48,7 +48,7 @@ def place_events(ledger: ImportLog) -> None:
             FROM staged_events LEFT JOIN named_visits USING (patient, encounter_id)
         )
         SELECT id, person, kind, value, coalesce(bound, 0) AS bound, typed, unit, abnormal, encounter_id, rank, slot,
-            cost, if(kind = 'encounter', rank, NULL) AS part, stop_date, listed,
+            cost, if(kind = 'encounter', rank, NULL) AS part, stop_date, listed, sample,
             freshness_of(freshest) AS freshness, if(kind = 'medication', day_of(freshest), NULL) AS last_day,
             if(coalesce(dated.date::TEXT, encounter_id, listed::TEXT) IS NULL AND stop_date NOT NULL,
                 '{CourseStatus.NOT_TAKEN}'::course_status, status) AS status,
@@ -113,18 +113,21 @@ def keep_events(ledger: ImportLog) -> None:
         INSERT INTO dropped (id, reason) SELECT id, 'A later file has another version of this ' || what FROM restated;
         CREATE VIEW sound AS FROM spelt ANTI JOIN restated USING (entry);
 
-        -- Hashes find the few events that need comparing in full.
+        -- Hashes find the few events that need comparing in full. A result with no time may be any that has one.
         CREATE TABLE repeats AS
-        SELECT entry, id, min(id) OVER same AS original, max(last_day) OVER (PARTITION BY {_SAME_EVENT}) AS last_day
+        SELECT entry, id, arg_min(id, (sample IS NULL, id)) OVER same AS first_of_all,
+            if(sample IS NULL, first_of_all, min(id) OVER sampled) AS original, max(last_day) OVER same AS last_day
         FROM sound
         WHERE hash({_SAME_EVENT}) IN (SELECT hash({_SAME_EVENT}) FROM sound GROUP BY 1 HAVING count(*) > 1)
-        WINDOW same AS (PARTITION BY {_SAME_EVENT} ORDER BY id, slot, entry) QUALIFY row_number() OVER same > 1;
+        WINDOW same AS (PARTITION BY {_SAME_EVENT}),
+            sampled AS (PARTITION BY {_SAME_EVENT}, sample ORDER BY id, slot, entry)
+        QUALIFY row_number() OVER sampled > 1 OR (sample IS NULL AND count(sample) OVER same > 0);
 
         UPDATE placed SET last_day = again.last_day FROM repeats AS again
         WHERE kind = 'medication' AND placed.id = original AND placed.last_day < again.last_day;
         CREATE VIEW kept AS FROM sound ANTI JOIN repeats USING (entry)
     """)
-    drop_repeats("FROM repeats WHERE id > original", ledger)
+    drop_repeats("FROM repeats WHERE id <> original", ledger)
 
 
 def merge_spans(ledger: ImportLog) -> None:

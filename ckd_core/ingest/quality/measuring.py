@@ -10,7 +10,7 @@ from statistics import median
 
 import duckdb
 
-from ckd_core.ingest.ledger import REASON_COUNTS
+from ckd_core.ingest.ledger import CORRECTED, REASON_COUNTS
 from ckd_core.ingest.quality.term_coverage import Coverage, measure_coverage
 from ckd_core.ingest.report import set_aside_path
 from ckd_core.records.baseline import EXTRA_PREFIX, VARIABLES
@@ -163,9 +163,9 @@ def count_tested(dataset: Dataset, tests: list[str]) -> tuple[int, int]:
 
 
 def _values_left_out(connection: duckdb.DuckDBPyConnection) -> tuple[LeftOut, ...]:
-    rows = connection.sql("""
+    rows = connection.sql(f"""
         SELECT "column", reason, count(*), coalesce(arg_min(value, line), ''), bool_or(implausible)
-        FROM set_aside WHERE "column" <> '' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2""")
+        FROM set_aside WHERE "column" <> '' AND reason <> '{CORRECTED}' GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2""")
     return tuple(LeftOut(*row) for row in rows.fetchall())
 
 

@@ -200,7 +200,6 @@ def _stage_medications(matched: Matched, cells: CellSql, staging: Staging) -> No
     fields = _identity(matched, cells) | _one_code(matched, cells)
     supply, cost = cells.amount(matched.first("days_supply")), cells.amount(matched.first("cost"))
     fields |= course_fields(matched, cells, fields["date"], supply)
-    staging.has_drug_list |= "listed" in fields
     staging.add_events(Kind.MEDICATION, cells.source, **fields, value=supply, cost=cost)
 
 

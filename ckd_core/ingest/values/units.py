@@ -103,10 +103,15 @@ def unit_options(measure: str) -> dict[str, str]:
     return {unit.replace("µ", "u").replace("%", "pct").lower(): unit for unit in CONVERSIONS[measure]}
 
 
+def unit_question(measure: str) -> str:
+    """The key under which its unit is asked."""
+    return f"{_QUANTITY_OF.get(measure, measure)}_unit"
+
+
 def ask_unit(measure: str, question: str, ledger: ImportLog, header: str = "") -> str | None:
     options = unit_options(measure)
     header = header or ledger.unitless_headers.get(measure, "")
-    return options.get(ledger.ask(f"{_QUANTITY_OF.get(measure, measure)}_unit", question, options, header) or "")
+    return options.get(ledger.ask(unit_question(measure), question, options, header) or "")
 
 
 def note_disagreement(median_ratio: float, ledger: ImportLog) -> None:

@@ -27,11 +27,11 @@ def takers(dataset, on=None):
 
 
 @pytest.fixture
-def updated(saved, tmp_path):
+def updated(saved):
     numbers = count()
 
     def update(earlier, *contents):
-        folder = tmp_path / f"version{next(numbers)}"
+        folder = earlier.folder.with_name(f"version{next(numbers)}")
         folder.mkdir()
         import_files(saved(*contents), NO_ANSWERS, folder, earlier=earlier)
         return Dataset(folder)

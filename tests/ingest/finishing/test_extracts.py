@@ -9,7 +9,7 @@ import pytest
 
 from ckd_core.ingest.finishing import splicing
 from ckd_core.ingest.importing import finish_again, import_files
-from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.ingest.report import read_report, read_set_aside
 from ckd_core.records.dataset import Dataset
 
@@ -170,11 +170,24 @@ def test_the_later_value_of_one_result_wins_and_is_reported(extract, load, sent,
     assert any("corrects 1 result" in note for note in read_report(dataset).notes) == bool(said)
 
 
-@pytest.mark.parametrize(("time", "used"), [("09:00", [40]), ("17:30", [14, 40])])
-def test_results_at_different_times_are_two(extract, load, time, used):
+@pytest.mark.parametrize(
+    ("time", "value", "used"),
+    [("09:00", 40, [40]), ("17:30", 40, [14, 40]), ("17:30", 14, [14, 14]), ("", 14, [14]), ("", 40, [14, 40])],
+)
+def test_results_at_different_times_are_two(extract, load, time, value, used):
     first = extract(patients=[A], labs=[egfr("2024-01-05 09:00", 14)])
-    dataset = load(first, extract(labs=[egfr(f"2024-01-05 {time}", 40)]))
+    dataset = load(first, extract(labs=[egfr(f"2024-01-05 {time}".strip(), value)]))
     assert sorted(pd.read_parquet(dataset.events_path)["value"]) == used
+
+
+def test_a_unit_given_with_an_update_holds_from_that_extract_on(extract, tmp_path):
+    dataset = None
+    for month, (value, unit) in enumerate([(10, "mg/mmol"), (20, None), (300, "mg/g"), (400, None)], start=1):
+        files = extract(patients=[A], labs=[f"A,2024-0{month}-05,Urine ACR,{value},"])
+        (folder := tmp_path / str(month)).mkdir()
+        import_files([files], Answers(choices={"acr_unit": unit} if unit else {}), folder, earlier=dataset)
+        dataset = Dataset(folder)
+    assert list(pd.read_parquet(dataset.measurements_path)["value"]) == pytest.approx([88.4, 176.8, 300, 400])
 
 
 def test_a_row_that_comes_again_is_counted_as_a_repeat_and_stored_once(extract, load):
