@@ -44,7 +44,10 @@ def read_extras(staging: Staging) -> Extras:
 
 
 def merge_patients(staging: Staging) -> int:
-    """Make `people`, and count them. Each field has its freshest value, and a blank erases nothing."""
+    """Make `people`, and count them. Each field has its freshest value, and a blank erases nothing.
+
+    An estimate of a birth date serves only where none is known. The last to be loaded rests on every age so far.
+    """
     ledger = staging.ledger
     fields = [*_FIELDS, *staging.extra_fields.values()]
     staging.drop("staged_patients WHERE patient IS NULL", "'Has no patient id'")
@@ -57,7 +60,8 @@ def merge_patients(staging: Staging) -> int:
 
         CREATE TABLE people AS SELECT (row_number() OVER (ORDER BY patient) - 1)::INTEGER AS person, patient,
             {", ".join(f"{sql} AS {field}" for sql, field in zip(freshest, fields, strict=True))}, min(id) AS id,
-            max(batch_freshness) FILTER (alive) > max(batch_freshness) FILTER (death_date NOT NULL) AS said_to_live
+            max(batch_freshness) FILTER (alive) > max(batch_freshness) FILTER (death_date NOT NULL) AS said_to_live,
+            arg_max(born_about, coalesce(loaded, id >> {LINE_BITS})) AS born_about
         FROM patient_words GROUP BY patient
     """)
     for field, column in _UNCHANGING.items():
@@ -69,12 +73,28 @@ def merge_patients(staging: Staging) -> int:
             column,
             ledger,
         )
+    if ledger.earlier:
+        _note_overruled(ledger)
+    ledger.execute("UPDATE people SET birth_date = born_about WHERE birth_date IS NULL")
     ledger.execute(
         f"CREATE TABLE patient_firsts AS SELECT id, min(id) OVER (PARTITION BY patient, {', '.join(fields)}) "
         f"AS original FROM staged_patients WHERE NOT {CARRIED}"
     )
     drop_repeats("FROM patient_firsts WHERE id > original", ledger)
     return int(ledger.execute("SELECT count(*) FROM people")[0][0])
+
+
+def _note_overruled(ledger: ImportLog) -> None:
+    """A correction that comes with its patient's old records is as old as they are, and must not fail in silence."""
+    differs = " OR ".join(f"bool_and(own.{field} <> people.{field})" for field in (*_UNCHANGING, "death_date"))
+    if overruled := ledger.execute(
+        f"SELECT 1 FROM (FROM staged_patients WHERE NOT {CARRIED}) AS own JOIN people USING (patient) "
+        f"GROUP BY patient HAVING {differs}"
+    ):
+        ledger.note(
+            f"Not changed: the birth date, sex or date of death of {counted(len(overruled), 'patient')}, which an "
+            "extract with newer records gives otherwise. To correct them, send a table of patients alone."
+        )
 
 
 def _agreed(field: str) -> str:

@@ -5,7 +5,7 @@ it is kept.
 
 | Table | Notes |
 |---|---|
-| `staged_patients` | A patient may have several rows; fresher ones bring news |
+| `staged_patients` | A patient may have several rows; fresher ones bring news. `born_about` is estimated from ages |
 | `staged_events` | `system` is the one that the file states, if any; `code` is as written |
 | `staged_drugs` | The user's table of ingredients |
 | `staged_sources` | A row's identity in its own system. In a later extract, one that `replaces` displaces the earlier |
@@ -41,7 +41,7 @@ the last before this extract, and `fresh` the freshest."""
 _HISTORY = ", ".join(map(" ".join, HISTORY_COLUMNS.items()))
 _TABLES = {
     "staged_patients": "patient TEXT, birth_date DATE, male DOUBLE, death_date DATE, name TEXT, race TEXT, "
-    f"provider TEXT, clinic TEXT, region TEXT, alive BOOLEAN, {_HISTORY}",
+    f"provider TEXT, clinic TEXT, region TEXT, alive BOOLEAN, born_about DATE, {_HISTORY}",
     "staged_events": "kind kind, patient TEXT, date DATE, end_date DATE, system TEXT, code TEXT, name TEXT, "
     "value DOUBLE, bound TINYINT, typed TEXT, unit TEXT, abnormal BOOLEAN, setting setting, encounter_id TEXT, "
     "rank FLOAT, slot INTEGER, cost DOUBLE, status course_status, stop_date DATE, listed BOOLEAN, "

@@ -17,7 +17,7 @@ def supersede(ledger: ImportLog) -> None:
     ledger.execute(f"""
         CREATE VIEW ranked AS
         SELECT rowid AS place, *, id >> {LINE_BITS} AS first_file, extract_of(first_file) AS first_extract,
-            extract_of(coalesce(loaded, first_file)) AS extract,
+            coalesce(loaded, first_file) AS last_file, extract_of(last_file) AS extract,
             extract_of(coalesce(was_loaded, loaded, first_file)) AS previous_extract,
             batch_freshness_of(coalesce(fresh, first_file)) AS freshness
         FROM staged_events
@@ -34,27 +34,49 @@ def _mark(places: str, reason: str, ledger: ImportLog) -> None:
 
 
 def _correct_results(ledger: ImportLog) -> None:
-    """The last extract to give a result has the say. Two values that first came together are two results."""
+    """The last extract to give a result has the say.
+
+    Two values that first came together, or last came in one file, are two results. So a folder that is sent again with
+    both a result's file and its correction's leaves it corrected. Of the batches of one import, one corrects another
+    only if it is both fresher and loaded later.
+    """
     ledger.execute(f"""
         CREATE TABLE rivals AS
         WITH results AS (
             SELECT *, CASE WHEN value NOT NULL THEN 2 WHEN typed NOT NULL THEN 1 ELSE 0 END AS says,
-                coalesce(typed, format('{{:.10g}}', value)) AS shown, hash({_RESULT}) AS result
+                coalesce(typed, format('{{:.10g}}', value)) AS shown, hash({_RESULT}) AS result,
+                batch_freshness_of(first_file) AS batch
             FROM ranked WHERE kind = 'lab' AND coalesce(date::TEXT, encounter_id) NOT NULL
-        ), contested AS (SELECT result FROM results GROUP BY result HAVING min(extract) < max(extract))
-        SELECT place, id, extract, first_extract, shown,
-            max({{says: says, extract: extract, first_extract: first_extract, shown: shown}}) OVER same AS winner,
+        ), contested AS (
+            SELECT result FROM results GROUP BY result HAVING min(batch) < max(batch)
+        ), given AS (
+            SELECT *, min(batch) OVER alike AS first_batch, max(batch) OVER alike AS last_batch,
+                max(last_file) OVER alike AS last_in
+            FROM results SEMI JOIN contested USING (result)
+            WINDOW alike AS (PARTITION BY {_RESULT}, shown, first_extract)
+        )
+        SELECT place, id, first_extract, previous_extract, first_batch, last_in, shown,
+            max({{
+                says: says, extract: extract, first_extract: first_extract, last_batch: last_batch,
+                first_batch: first_batch, shown: shown, last_in: last_in, previous_extract: previous_extract
+            }}) OVER same AS winner,
             {CARRIED} AND previous_extract = max(previous_extract) FILTER ({CARRIED}) OVER same AS stood
-        FROM results SEMI JOIN contested USING (result) WINDOW same AS (PARTITION BY {_RESULT})
+        FROM given WINDOW same AS (PARTITION BY {_RESULT})
     """)
-    losing = "FROM rivals WHERE extract <> winner.extract AND first_extract <> winner.first_extract"
+    losing = (
+        "FROM rivals WHERE first_batch <> winner.first_batch "
+        "AND if(first_extract = winner.first_extract, last_in < winner.last_in, last_in <> winner.last_in)"
+    )
+    is_news = (
+        f"if({CARRIED}, stood AND previous_extract <> winner.previous_extract, winner.first_extract = first_extract)"
+    )
     _mark(f"SELECT place {losing}", "Another extract has a later value for this result", ledger)
     ((count,),) = ledger.execute(f"""
         INSERT INTO set_aside (file, line, "column", value, reason)
         SELECT file, id & {(1 << LINE_BITS) - 1}, 'result', shown || ', now ' || winner.shown,
             '{CORRECTED}'
         FROM (
-            {losing} AND stood AND shown <> winner.shown
+            {losing} AND {is_news} AND shown <> winner.shown
             AND winner.extract = (SELECT max(extract) FROM files WHERE source > 0)
         ) JOIN files ON source = id >> {LINE_BITS}""")
     if count:

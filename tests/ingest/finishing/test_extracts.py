@@ -171,6 +171,45 @@ def test_the_later_value_of_one_result_wins_and_is_reported(extract, load, sent,
 
 
 @pytest.mark.parametrize(
+    ("sent", "used"),
+    [
+        ([[14], [114]], [114]),
+        ([[114], [14], [114]], [114]),
+        ([[114], [14], [14]], [14]),
+        ([[14], [14, 40]], [14, 40]),
+        ([[14, 40], [40]], [14, 40]),
+    ],
+)
+def test_one_import_of_several_extracts_corrects_results_as_updates_do(extract, load, sent, used):
+    dataset = load([extract(patients=[A], labs=[egfr("2024-01-05", value) for value in values]) for values in sent])
+    assert sorted(pd.read_parquet(dataset.events_path)["value"]) == used
+    assert any("corrects" in note for note in read_report(dataset).notes) == (len(used) == 1)
+
+
+def test_in_one_import_an_older_extract_that_is_named_last_hides_no_result(extract, load):
+    newer = extract(patients=[A], labs=[egfr("2024-01-05", 14), egfr("2024-02-05", 15)])
+    assert egfrs(load([newer, extract(patients=[A], labs=[egfr("2024-01-05", 114)])])) == [14, 15]
+
+
+def test_a_correction_holds_when_its_file_comes_again_beside_the_one_that_it_corrects(extract, load):
+    first = extract(patients=[A], labs=[egfr("2024-01-05", 14)])
+    correction, february = (extract(labs=[row]) for row in (egfr("2024-01-05", 41), egfr("2024-02-05", 40)))
+    assert egfrs(load(first, [first, correction])) == [41]
+    dataset = load(first, [first, correction], [correction, february, first])
+    assert egfrs(dataset) == [41, 40]
+    assert not any("corrects" in note for note in read_report(dataset).notes)
+
+
+def test_details_that_a_newer_extract_overrules_are_reported_and_can_be_sent_alone(extract, load):
+    first, corrected = extract(patients=[A], labs=[egfr("2024-06-05", 50)]), "A,1960-06-01,F,,North,Acme"
+    beside_old = extract(patients=[corrected], labs=[egfr("2023-06-05", 60)])
+    assert any(note.startswith("Not changed: the birth date") for note in read_report(load(first, beside_old)).notes)
+    dataset = load(first, beside_old, extract(patients=[corrected]))
+    assert list(pd.read_parquet(dataset.patients_path)["birth_date"]) == [date(1960, 6, 1)]
+    assert not any(note.startswith("Not changed") for note in read_report(dataset).notes)
+
+
+@pytest.mark.parametrize(
     ("time", "value", "used"),
     [("09:00", 40, [40]), ("17:30", 40, [14, 40]), ("17:30", 14, [14, 14]), ("", 14, [14]), ("", 40, [14, 40])],
 )

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ckd_core.clinical.units import PLAUSIBLE
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.finishing.staging import Staging
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import LINE_BITS, Column, ImportLog
 from ckd_core.ingest.readers.carried_over import carry_over
 from ckd_core.ingest.readers.long_table.times import dated_cells, duration_days
 from ckd_core.ingest.roles import EXTRA, TEXT_ROLES
@@ -27,6 +27,7 @@ _TURNED_SHARE = 0.1
 def stage_people(matched: Matched, staging: Staging) -> None:
     ledger = staging.ledger
     _find_courses(matched, ledger)
+    _find_deaths(ledger)
     _stage_patients(matched, staging)
     staging.add_events(
         Kind.DIAGNOSIS,
@@ -40,8 +41,10 @@ def stage_people(matched: Matched, staging: Staging) -> None:
     # A clinic's dated visits run up to today; a study's stop when the patient leaves it.
     if matched.first("visit_time", "followup", "end_date"):
         is_open = "ended IS NULL AND failed IS NULL" if matched.first("date") else "false"
-        until = f"if({is_open}, died, greatest(ended, last_day, failed, died))"
-        staging.add_events(Kind.ENROLLMENT, "courses", patient="patient_key", date="first_day", end_date=until)
+        until = f"if({is_open}, told, greatest(ended, last_day, failed, coalesce(told, died)))"
+        told = "SELECT patient_key, arg_max_null(died, last_day) AS told FROM file_deaths GROUP BY patient_key"
+        source = f"courses JOIN ({told}) USING (patient_key)"
+        staging.add_events(Kind.ENROLLMENT, source, patient="patient_key", date="first_day", end_date=until)
 
 
 def _find_courses(matched: Matched, ledger: ImportLog) -> None:
@@ -68,6 +71,17 @@ def _find_courses(matched: Matched, ledger: ImportLog) -> None:
         f"max(visit_day) AS last_day, least({failed}, min(visit_day) FILTER (treated)) AS failed, {died} AS died, "
         "max(ended) AS ended FROM signs GROUP BY patient_key HAVING count(id) > 0"
     )
+
+
+def _find_deaths(ledger: ImportLog) -> None:
+    """Make `file_deaths`: the day on which each file says that a patient `died`, so that a newer one can correct it."""
+    is_told = "bool_or(signs.died)" if ledger.execute("FROM signs WHERE died LIMIT 1") else "count(died_on) > 0"
+    ledger.execute(f"""
+        CREATE TABLE file_deaths AS
+        SELECT patient_key, signs.id >> {LINE_BITS} AS source, max(visit_day) AS last_day,
+            if({is_told}, coalesce(min(died_on), min(courses.died)), NULL) AS died
+        FROM signs JOIN courses USING (patient_key) WHERE signs.id NOT NULL GROUP BY 1, 2
+    """)
 
 
 def _says(columns: Mapping[Column, Mapping[str, int]], meaning: int, cells: CellSql) -> str:
@@ -102,7 +116,7 @@ def _day_of(sign: str, at_end: str, column: Column | None, ledger: ImportLog) ->
 
 
 def _stage_patients(matched: Matched, staging: Staging) -> None:
-    """Stage a row for each set of details that a patient has, so that a conflict is listed."""
+    """Stage a row for each set of details that a file gives a patient, so that a conflict is listed."""
     ledger = staging.ledger
     cells = dated_cells(matched, ledger)
     fields = {role: cells.text(matched.first(role)) for role in (*TEXT_ROLES, "region")}
@@ -112,7 +126,8 @@ def _stage_patients(matched: Matched, staging: Staging) -> None:
     if age := matched.first("age"):
         _find_births(matched, age, ledger)
         cells.joins.append("LEFT JOIN births USING (patient_key)")
-        fields["birth_date"] = f"coalesce(min({fields['birth_date']}) OVER (PARTITION BY patient_key), born)"
+        fields["birth_date"] = f"min({fields['birth_date']}) OVER (PARTITION BY patient_key, id >> {LINE_BITS})"
+        fields["born_about"] = "born"
     selected = ", ".join(f"{sql} AS {name}" for name, sql in fields.items())
     # Of several providers or clinics, the one that counts is that of the latest visit, wherever its row stands.
     latest = ", ".join(
@@ -121,10 +136,10 @@ def _stage_patients(matched: Matched, staging: Staging) -> None:
     )
     rows = f"SELECT * REPLACE ({latest}) FROM (SELECT id, patient_key, visit_day, {selected} FROM {cells.source})"
     staging.add_patients(
-        f"(SELECT min(id) AS id, patient_key, {', '.join(fields)} FROM ({rows}) GROUP BY ALL) "
-        "JOIN (SELECT patient_key, died FROM courses) USING (patient_key)",
+        f"(SELECT min(id) AS id, id >> {LINE_BITS} AS source, patient_key, {', '.join(fields)} "
+        f"FROM ({rows}) GROUP BY ALL) JOIN file_deaths USING (patient_key, source)",
         patient="patient_key",
-        death_date="died",
+        death_date="died" if matched.first("death", "death_date", "event") else "NULL",
         **{name: name for name in fields},
     )
 
@@ -141,7 +156,7 @@ def _find_births(matched: Matched, column: Column, ledger: ImportLog) -> None:
     rows = [row_id for (row_id,) in ledger.execute(f"SELECT id {impossible}")]
     ledger.set_aside_cells(column, rows, f"Outside {low} to {high} years", implausible=True)
     ledger.execute(f"DELETE {impossible}")
-    carry_over("ages", ("patient_key", "visit_day", "baseline_day", "age"), ledger)
+    carry_over("ages", ("patient_key", "visit_day", "baseline_day", "age"), ledger, key=("patient_key", "visit_day"))
     ledger.execute(f"""
         CREATE TABLE births AS
         WITH visits AS (

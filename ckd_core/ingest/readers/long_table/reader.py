@@ -61,6 +61,7 @@ def _stage(tables: Sequence[Matched], staging: Staging) -> None:
     longs = [matched for matched in longs if matched.picked or not matched.first("value")] or longs
     candidates = [*longs, *rivals(tables)]
     matched = pick_table(candidates, "table", "the patients", ledger)
+    _date_apart([each.table.name for each in longs], ledger)
     set_aside_misshapen(matched, ledger)
     set_aside_withdrawn(matched, ledger)
     date_rows(matched, ledger)
@@ -76,6 +77,12 @@ def _stage(tables: Sequence[Matched], staging: Staging) -> None:
     if staging.count(Kind.DIAGNOSIS) == own_diagnoses and not (matched.first("code") and not matched.first("value")):
         conditions = ("diabetes", "hypertension", "heart_failure", "cardiovascular_disease")
         staging.unrecorded = tuple(name for name in conditions if not matched.first(name))
+
+
+def _date_apart(files: Sequence[str], ledger: ImportLog) -> None:
+    """Each long table has both patients and records, so several in one folder are dated as so many extracts."""
+    sharing = Counter(ledger.folders.get(file) for file in files)
+    ledger.folders |= {file: file for file in files if sharing[ledger.folders.get(file)] > 1}
 
 
 def _with_long_roles(long: LongTable, ledger: ImportLog) -> Matched:
