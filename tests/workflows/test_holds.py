@@ -252,6 +252,15 @@ def test_alerts_that_wait_are_mailed_though_the_extract_is_held(table, saved, ma
     assert message_from_bytes(mail.received[-1][1])["Subject"].endswith("new alerts, 2 for today")
 
 
+def test_the_notice_of_unreadable_records_outlasts_a_small_update(records, saved):
+    with pytest.raises(Held, match="cannot be read"):
+        update(saved(labs=labs(4, potassium=URGENT).rename(columns={"value": "zzz"})))
+    update(saved(labs=labs(4, PEOPLE[-1:])))
+    assert len(waiting()) == 1
+    update(saved(labs=labs(4, potassium=URGENT)))
+    assert not waiting()
+
+
 def test_only_urgent_results_that_the_worklist_lacks_are_counted(table, saved):
     update(saved(LATER.assign(potassium=URGENT)))
     for potassium, today in ((URGENT, 0), ([7.4, 6.8, 6.7, *URGENT[3:]], 2)):

@@ -36,6 +36,8 @@ class Hold:
     when: datetime
     mailed_to: tuple[str, ...] = ()
     dismissed: bool = False
+    unread_bytes: int = 0
+    """The size of one that could not be read, and so shows no `gap`."""
 
     @property
     def urgency(self) -> str:
@@ -72,10 +74,11 @@ def place(
     today: int,
     all_checked: bool,
     gap: MissingDays | None,
+    unread_bytes: int = 0,
 ) -> Hold:
     """An extract that is sent again keeps its notice, so it is mailed once, and stays dismissed."""
     actor.require(Permission.MANAGE_DATA)
-    hold = Hold(extract, tuple(doubts), today, all_checked, gap, datetime.now(UTC))
+    hold = Hold(extract, tuple(doubts), today, all_checked, gap, datetime.now(UTC), unread_bytes=unread_bytes)
     with actor.recording(Action.REFUSAL, f"Held an extract. {' '.join(doubts)}", dataset.name):
         holds = {each.extract: each for each in _recall(actor, dataset)}
         if first := holds.get(extract):
@@ -100,12 +103,16 @@ def dismiss(actor: Actor, dataset: Artefact, extracts: Sequence[str]) -> None:
         _remember(actor, dataset, (replace(h, dismissed=h.dismissed or h.extract in extracts) for h in holds))
 
 
-def settle(actor: Actor, dataset: Artefact) -> None:
-    """For a version just published: end each hold, except of records that it still lacks."""
+def settle(actor: Actor, dataset: Artefact, taken_bytes: int) -> None:
+    """For a version just made from files of this size: end each hold, except of records that it still lacks."""
     files, taken = open_dataset(actor, dataset), extracts_in(dataset)
     adds = len(taken) > 1
+
+    def is_lacking(hold: Hold) -> bool:
+        return hold.gap.is_open_in(files) if hold.gap else taken_bytes < hold.unread_bytes / 2
+
     if holds := _recall(actor, dataset):
-        lacking = {h.extract for h in holds if adds and h.extract not in taken and h.gap and h.gap.is_open_in(files)}
+        lacking = {hold.extract for hold in holds if adds and hold.extract not in taken and is_lacking(hold)}
         with actor.workspace.database.writing():
             _remember(actor, dataset, (hold for hold in _recall(actor, dataset) if hold.extract in lacking))
 

@@ -26,7 +26,7 @@ from ckd_core.scoring.preparing import prepare_state
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.data import holds
 from ckd_core.workflows.data.datasets import check_complete_through
-from ckd_core.workflows.data.lineage import fingerprint, is_repeat, why_unwanted, write_extracts
+from ckd_core.workflows.data.lineage import fingerprint, is_repeat, size_in_bytes, why_unwanted, write_extracts
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workspace import settings
 from ckd_core.workspace.cache import forget_deleted
@@ -155,7 +155,7 @@ def import_dataset(
     with turn(actor):
         dataset = actor.workspace.datasets.add(name, write)
         remember_inputs(actor.workspace, name, paths)
-        holds.settle(actor, dataset)
+        holds.settle(actor, dataset, size_in_bytes(paths))
     site.adopt_if_first(actor, dataset)
     prepare_state(actor, dataset, progress)
     return dataset

@@ -15,11 +15,18 @@ _EXTRACTS = "extracts.txt"
 def fingerprint(paths: Sequence[Path]) -> str:
     """The same for the same files, wherever they lie."""
     digests = []
-    for path in paths:
-        for file in filter(Path.is_file, [path, *path.rglob("*")]):
-            with file.open("rb") as content:
-                digests.append(hashlib.file_digest(content, "sha256").digest())
+    for file in _files(paths):
+        with file.open("rb") as content:
+            digests.append(hashlib.file_digest(content, "sha256").digest())
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def size_in_bytes(paths: Sequence[Path]) -> int:
+    return sum(file.stat().st_size for file in _files(paths))
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    return [file for path in paths for file in [path, *path.rglob("*")] if file.is_file()]
 
 
 def extracts_in(dataset: Artefact) -> list[str]:

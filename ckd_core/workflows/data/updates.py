@@ -24,7 +24,7 @@ from ckd_core.workflows.data import holds, importing, versions
 from ckd_core.workflows.data.holds import Held
 from ckd_core.workflows.data.importing import extendable, import_dataset
 from ckd_core.workflows.data.importing import turn as turn
-from ckd_core.workflows.data.lineage import extracts_in, fingerprint, is_repeat
+from ckd_core.workflows.data.lineage import extracts_in, fingerprint, is_repeat, size_in_bytes
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.monitoring import Monitored, monitor_service
 from ckd_core.workspace.shelf import Artefact
@@ -169,7 +169,8 @@ def _take(
         if isinstance(refusal, Held) or answers != NO_ANSWERS or not _has_misfit_column(actor, paths, name, onto):
             raise
         # A whole column in the wrong unit never gets as far as being compared, and may hide as much as a hold.
-        hold = holds.place(actor, _existing(actor, name), fingerprint(paths), [_MISFIT], 0, False, None)
+        extract, size = fingerprint(paths), size_in_bytes(paths)
+        hold = holds.place(actor, _existing(actor, name), extract, [_MISFIT], 0, False, None, size)
         raise Held("\n".join([_UNCHANGED.format(name), _MISFIT, str(refusal), hold.urgency])) from refusal
 
 
