@@ -26,12 +26,12 @@ class Lab:
 
 _UNIT = re.compile(
     r"\b(ml ?/ ?min|(mg|g|[uµμm]mol|meq) ?/ ?(dl|l|g|mg|mmol|mol)|kg ?/ ?m[2²]|mm ?hg|kg|lbs?)\b"
-    r"|/? ?1[.,]73 ?(m[2²]|sq ?m|square met(re|er)s?)?|per(?= 1[.,]73)|(mass|moles)/volume|serum ?/ ?plasma"
+    r"|/? ?1[.,]73 ?(m\*?[2²]|sq ?m|square met(re|er)s?)?|per(?= 1[.,]73)|(mass|moles)/volume|serum ?/ ?plasma"
 )
 # Words that do not change which test is meant. Any other word does: "creatinine clearance", "ionised calcium".
 _FILLER = re.compile(
     r"serum|plasma|whole|venous|level|result|test|random|spot|fasting|estimated|predicted|calculated|direct"
-    r"|mass|presence|in|or|by|to|ckd|epi|mdrd|abbreviated|if|using|based|and|2009|2021"
+    r"|mass|presence|in|or|by|to|ckd|epi|mdrd|abbreviated|if|using|based|and|2009|2021|lvl|estimation|enzymatic"
 )
 _OF_URINE = {"urine", "urinalysis", "ua", "dipstick", "dip", "strip"}
 
