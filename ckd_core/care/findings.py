@@ -19,6 +19,7 @@ Truth = NDArray[np.int8]
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _G_LIMITS = (90, 60, 45, 30, 15)
 _ON_DIALYSIS_EGFR = 5
+_FALLEN_FROM = {"egfr_fall": "egfr_before", "egfr_fall_lately": "egfr_lately", "egfr_fall_since_visit": "egfr_at_visit"}
 _ANTIHYPERTENSIVES = (
     *("ras_blocker", "calcium_channel_blocker", "thiazide", "loop_diuretic", "beta_blocker", "steroidal_mra"),
     *("potassium_sparing_diuretic", "alpha_blocker", "other_antihypertensive"),
@@ -138,8 +139,10 @@ class Findings:
                 return numbers(facts, "acr_before_mg_g") / MG_G_PER_MG_MMOL
             case "acr_rise":
                 return value("acr") / numbers(facts, "acr_before_mg_g")
-            case "egfr_fall" | "egfr_fall_since_visit":
-                before = numbers(facts, "egfr_before" if name == "egfr_fall" else "egfr_at_visit")
+            case "creatinine_shortfall":
+                return 1 - numbers(facts, "egfr_by_creatinine") / value("egfr")
+            case "egfr_fall" | "egfr_fall_lately" | "egfr_fall_since_visit":
+                before = numbers(facts, _FALLEN_FROM[name])
                 exact = np.isfinite(self._range("egfr")[1])
                 return np.where(exact, 1 - numbers(facts, "egfr_in_series") / before, np.nan)
             case "sustained_fall_1y" | "sustained_fall_3y":

@@ -38,6 +38,8 @@ NORMAL = {"creatinine": steady(0.9), "acr": {-10: 8}}
 G4 = {"creatinine": steady(2.9), "acr": steady(20)}
 CKD = {"N18.4": -800}
 TRANSPLANT = {"Z94.0": -2000}
+NEW_GRAFT = {"Z99.2": -500, "Z94.0": -100}
+BEFORE_THE_GRAFT = dict.fromkeys(range(-380, -100, 30), 8.5)
 
 # fmt: off
 case("potassium-on-brands", "today", "assess drug", "treat", ["hospital", "ACE inhibitor", "spironolactone"],
@@ -76,8 +78,33 @@ case("acute-dialysis-then-egfr-12", "soon today", "assess", "treat", ["dialysis"
 case("new-kidney-failure-in-palliative-care", "soon", "assess", "refer treat plan",
      egfr={-300: 17, -150: 16, -5: 14}, codes={"Z51.5": -60})
 case("lost-with-g4", "soon", "test", says=["lost to follow-up"], creatinine={-900: 3.0, -600: 3.1}, codes=CKD)
+case("creatinine-after-egfrs-alone", "today", "assess", "plan", ["eGFR 76 to"], egfr={-150: 76}, creatinine={-3: 3.3})
+case("new-graft-doubles", "today", "assess", says=["acute kidney injury", "transplant team"], codes=NEW_GRAFT,
+     creatinine=BEFORE_THE_GRAFT | {-80: 1.3, -50: 1.25, -20: 1.25, -1: 2.6})
+case("new-graft-creeps", "soon", "assess", says=["transplant team"], codes=NEW_GRAFT,
+     creatinine=BEFORE_THE_GRAFT | {-90: 1.25, -70: 1.25, -50: 1.25, -20: 1.65, -1: 1.75})
+case("graft-first-coded-as-it-fails", "today", "assess", egfr={-200: 55, -5: 19, -1: 18}, codes={"Z94.0": -3})
+case("second-injury-after-a-long-stay", "today", "assess", "refer", visits={(-201, -185): "inpatient"},
+     creatinine={-330: 1.0, **dict.fromkeys(range(-200, -185), 4.0), -120: 1.1, -60: 1.05, -2: 2.7}, acr={-60: 8})
+case("relapse-below-the-first-peak", "today", "assess", says=["AKI stage 1"],
+     creatinine={-300: 1.0, -200: 1.0, -50: 4.5, -30: 1.05, -1: 1.8})
+case("home-after-a-severe-injury", "soon", "test", says=["Retest out of hospital: AKI"],
+     creatinine={-300: 1.0, -44: 3.3, -42: 2.3, -40: 1.4}, visits={(-45, -40): "inpatient"})
+case("egfr-at-odds-with-creatinine", "soon", "assess", says=["too high"], egfr={-5: 85}, creatinine={-5: 5.9})
+case("potassium-off-the-scale", "today", "assess", says=["potassium >10"], **NORMAL, potassium={-1: ">10"})
+case("fall-on-adding-spironolactone", "soon", "drug", says=["Review ACE inhibitor, spironolactone"],
+     egfr={-190: 66, -50: 66, -5: 45}, drugs={"Ramipril 5mg": (-600, 30), "Tritace 5mg": -20, "Aldactone 25 mg": -30})
+case("arb-added-to-a-refilled-ace-inhibitor", "soon", "drug", says=["Stop one"], **NORMAL,
+     drugs={"Ramipril 5mg": -70, "Amias 8mg": -40, "Tritace 5mg": -14, "Candesartan 8mg": -10})
 
 # Near misses.
+case("ace-inhibitor-changed-for-an-arb", "none", **NORMAL,
+     drugs={"Ramipril 5mg": -70, "Amias 8mg": -40, "Candesartan 8mg": -10})
+case("steady-new-graft", QUIET, "", "assess refer plan", codes=NEW_GRAFT,
+     creatinine=BEFORE_THE_GRAFT | {-80: 1.4, -50: 1.25, -20: 1.3, -1: 1.35})
+case("creatinine-just-short-of-a-half-up", "none", creatinine={-360: 0.8, -2: 1.195}, acr={-10: 8}, age=45)
+case("new-level-since-an-injury", "soon routine", never_says=["Assess for"],
+     creatinine={-320: 1.0, -260: 1.0, -200: 3.0, -150: 2.3, -40: 2.3, -10: 2.3})
 case("potassium-repeated-normal", "none", **NORMAL, potassium={-5: 6.2, -4: 4.6}, drugs={"Altace 10 mg": -20})
 case("potassium-5-4", "none", **NORMAL, potassium={-5: 5.4}, drugs={"Innovace 10mg tablets": -20})
 case("diclofenac-gel", QUIET, "", "drug", **G4, codes=CKD,

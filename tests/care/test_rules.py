@@ -83,6 +83,7 @@ LIMITS = [
     ("egfr_collapse", NO_CREATININE, fell(100, 61), fell(100, 62)),
     ("egfr_collapse_retest", NO_CREATININE | {"egfr_days": 200}, fell(100, 61), fell(100, 62)),
     ("sudden_fall", {}, fell(60, 45), fell(60, 46)),
+    ("egfr_contradicted", {"egfr_by_creatinine": 24.6}, {"egfr": 40.1}, {"egfr": 39.9}),
     ("fall_on_starting", ACEI | {"ras_start_days": 30}, fell(100, 75), fell(100, 76)),
     ("first_low_egfr", {"egfr_low_for": 0, "egfr_gap": NEVER}, {"egfr": 59}, {"egfr": 60}),
     ("repeat_egfr", {"egfr": 55}, {"egfr_low_for": 89}, {"egfr_low_for": 90}),
@@ -322,6 +323,15 @@ def test_without_drug_data_no_drug_is_advised_and_the_plan_says_what_was_not_che
     plan = actions.care_plan(Findings(state_of_rows(row, INDEX, equations_of("uk")), "uk"))
     assert {action.rule.kind for action in plan.open} == {ActionKind.REFER}
     assert {"drugs", "potassium (none in the past year)"} <= set(plan.unchecked)
+
+
+@pytest.mark.parametrize(
+    ("danger", "words"),
+    [({"potassium": 2.1}, "low potassium"), ({"systolic_bp": 230}, "high blood pressure"), (PREGNANT, "pre-eclampsia")],
+)
+def test_a_danger_that_no_rule_reads_is_said_to_be_unchecked(danger, words):
+    for facts, is_said in ((danger, True), ({}, False)):
+        assert (words in "; ".join(actions.care_plan(patients("uk", facts)).unchecked)) is is_said
 
 
 def test_ckd_that_only_the_acr_confirms_is_recorded_by_the_acr():

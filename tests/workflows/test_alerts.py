@@ -26,7 +26,8 @@ from ckd_core.workflows.models import service
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import cutoffs
 from tests import made_up
-from tests.record_tables import Diagnosis, Lab, Procedure, day, egfr, written
+from tests.care.clinics import results
+from tests.record_tables import Diagnosis, Encounter, Lab, Procedure, day, egfr, written
 from tests.team import with_roles
 from tests.updating import start_or_update
 
@@ -206,6 +207,13 @@ def test_a_test_that_falls_due_is_on_the_list_and_no_alert(tmp_path):
     assert listed["urgency"]["low"] == "soon" and listed["next_action"]["low"].startswith("Recall")
     assert "Order an eGFR" in listed["actions"]["mild"]
     assert (done.alerts.raised, told()) == (0, {})
+
+
+def test_a_severe_injury_that_came_and_went_between_extracts_is_an_alert(tmp_path):
+    start_or_update(written(tmp_path / "1", results("a", "creatinine", {-200: 0.8, -60: 0.8})))
+    stay = [Encounter("a", "stay", day(-21), day(-10), "inpatient"), *results("a", "creatinine", {-20: 3.5, -10: 0.85})]
+    done = update_dataset(owner(), [written(tmp_path / "2", stay)], "clinic")
+    assert (done.alerts.raised, told()) == (1, {"a": "soon"})
 
 
 def test_an_urgent_alert_for_a_patient_on_dialysis_is_raised_and_stays_open(tmp_path):

@@ -19,13 +19,17 @@ _STANDARD_ERRORS = 3
 _LOWER = 0.9
 _CONFIRMED_DAYS = 14
 _NEW_DAYS = 30
+_FAILING = 20
+"""The eGFR from which KDIGO plans a transplant."""
+NO_DAY = -(10**6)
 
 
 def egfr_course(source: Source, equations: EgfrEquations) -> pd.DataFrame:
     """By `place`. The table `courses` says whose series to read, and how.
 
-    Its columns are `place, person, newest_day, by_cystatin, visit_day, injury_from, injury_to`. A series is
-    of outpatient results by one equation, without those of an injury that has passed.
+    Its columns are `place, person, newest_day, by_cystatin, visit_day, injury_from, injury_to, graft_day`. A series is
+    of outpatient results by one equation, without those of an injury that has passed, or of kidneys that a graft
+    has replaced. A graft may be coded years late, so only an eGFR that was failing before it and not after shows that.
     """
     series = f"""
         WITH samples AS (
@@ -41,13 +45,20 @@ def egfr_course(source: Source, equations: EgfrEquations) -> pd.DataFrame:
                 UNION ALL SELECT person, day, value, bound, inpatient, 'cystatin'
                 FROM {egfrs_by(equations.cystatin)}
             ) AS egfrs WHERE NOT inpatient GROUP BY person, day
+        ), grafts AS (
+            SELECT place, max(CASE WHEN day <= graft_day AND value < {_FAILING} THEN day END) AS failing_day
+            FROM results JOIN courses USING (person)
+            WHERE graft_day > {NO_DAY} AND measure = 'egfr' AND NOT inpatient AND day <= newest_day
+            GROUP BY place HAVING max(CASE WHEN day > graft_day THEN value END) >= {_FAILING}
         ), series AS (
             SELECT * FROM (
                 SELECT place, day, bound, newest_day, visit_day, newest_day - day AS ago,
+                    day > injury_to AS since_injury, from_creatinine IS NULL AS without_creatinine,
                     CAST(day - newest_day AS DOUBLE) / {DAYS_PER_YEAR} AS years,
                     CASE WHEN by_cystatin THEN from_cystatin ELSE coalesce(supplied, from_creatinine) END AS value
-                FROM samples JOIN courses USING (person)
+                FROM samples JOIN courses USING (person) LEFT JOIN grafts USING (place)
                 WHERE day <= newest_day AND day NOT BETWEEN injury_from AND injury_to
+                    AND day > coalesce(failing_day, {NO_DAY})
             ) AS estimated WHERE value IS NOT NULL
         )"""
     parts = (_summary(series), _falls(series))
@@ -77,6 +88,8 @@ def _summary(series: str) -> str:
                 ),
                 max(CASE WHEN ago BETWEEN 1 AND coalesce(settled_ago, ago) THEN value END)
             ) AS egfr_before,
+            max(CASE WHEN since_injury AND ago BETWEEN 1 AND coalesce(settled_ago, ago) THEN value END) AS egfr_lately,
+            max(CASE WHEN without_creatinine AND ago BETWEEN 1 AND 365 THEN 1 ELSE 0 END) AS creatinine_lacking,
             min(CASE WHEN ago > 0 THEN ago END) AS egfr_gap,
             min(CASE WHEN ago > {_NEW_DAYS} THEN value END) AS egfr_lowest_before,
             max(CASE WHEN ago < coalesce(normal_ago, ago + 1) THEN ago END) - min(ago) AS egfr_low_for,

@@ -20,10 +20,12 @@ _DETAILS = {
     "egfr": ("bound", "source", "inpatient"),
     "acr": ("bound", "source", "given_unit"),
     "creatinine": ("given_unit",),
+    "potassium": ("bound",),
 }
 # DuckDB's arg_max passes over a NULL, and would give an older result's unit.
 _TEXTS = {"given_unit": "coalesce(given_unit, '')"}
 _RAS_BLOCKERS = ("ace_inhibitor", "arb", "renin_inhibitor")
+_REFILL_DAYS = 21
 _STARTS = {"ras_start": (*_RAS_BLOCKERS, "steroidal_mra", "finerenone"), "sglt2_start": ("sglt2_inhibitor",)}
 # The claim for each test, and the results that show it.
 _TESTS = {
@@ -89,11 +91,18 @@ def drugs(source: Source, patients: int) -> Columns:
     taken = dict(zip([*DRUGS, "drugs_unread"], _by_concept(found, len(DRUGS) + 1), strict=True))
     columns = {name: np.isfinite(_spread(rows, "days_left", patients)) for name, rows in taken.items()}
     columns["acei_arb"] = columns["ace_inhibitor"] | columns["arb"]
-    # A drug that ran out, and was not refilled once the other began, was replaced rather than combined.
+    # A drug that was not refilled once the other began was replaced, if it has run out or the other has been refilled.
     columns["ras_combined"] = np.zeros(patients, dtype=bool)
     for one, other in combinations(_RAS_BLOCKERS, 2):
         both = taken[one].merge(taken[other], on="place")
         running = (both["days_left_x"] > 0) & (both["days_left_y"] > 0)
+        for old, new in ("xy", "yx"):
+            is_standing = both[f"days_left_{old}"] >= USUAL_SUPPLY_DAYS
+            running &= (
+                is_standing
+                | (both[f"last_day_{new}"] - both[f"first_day_{new}"] < _REFILL_DAYS)
+                | (both[f"last_day_{old}"] >= both[f"first_day_{new}"])
+            )
         refilled = (both["last_day_x"] >= both["first_day_y"]) & (both["last_day_y"] >= both["first_day_x"])
         columns["ras_combined"][both["place"][running | refilled]] = True
     return columns | _starts(source, members, patients)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ckd_core.care.rules import CODED, DRUGS, RESULTS
 from ckd_core.care.state import on_record
-from ckd_core.care.state.course import earlier_results, egfr_course
+from ckd_core.care.state.course import NO_DAY, earlier_results, egfr_course
 from ckd_core.care.state.unsettled import at_a_dialysis_unit, egfr_between, last_injuries
 from ckd_core.clinical.egfr import ADULT_AGE, EgfrEquations
 from ckd_core.clinical.results import numbers
@@ -43,7 +43,6 @@ _FROM_A_TABLE = (
 _SAME_SAMPLE_DAYS = 7
 # Dialysis soon after a transplant is for a graft that is slow to start.
 _SLOW_GRAFT_DAYS = 30
-_NO_DAY = -(10**6)
 
 
 def state_of_records(source: Source, day: date, equations: EgfrEquations, until: date | None = None) -> pd.DataFrame:
@@ -120,7 +119,7 @@ def _texts(state: pd.DataFrame, column: str) -> pd.Series:
 
 
 def _named_as_in_a_table(results: pd.DataFrame) -> pd.DataFrame:
-    for name in ("egfr", "acr"):
+    for name in ("egfr", "acr", "potassium"):
         if f"{name}_bound" in results:
             results[f"{name}_typed"] = results.pop(f"{name}_bound").map({1: ">", -1: "<"}).astype(object)
     if "egfr_source" in results:
@@ -153,6 +152,7 @@ def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, 
         # A change is judged between results of one kind.
         "egfr_in_series": np.where(np.isnan(supplied), alone, np.where(sources == "creatinine", usual, supplied)),
         "egfr_in_series_days": np.where(np.isnan(supplied), cystatin_days, egfr_days).astype(np.float32),
+        "egfr_by_creatinine": usual.astype(np.float32),
         "child": numbers(state, "age") < ADULT_AGE,
     }
 
@@ -208,7 +208,7 @@ def _course(
 ) -> pd.DataFrame:
     def day_of(column: str, among: object = True) -> np.ndarray:
         days = today - numbers(state, column)
-        return np.where(np.isfinite(days) & among, days, _NO_DAY).astype(np.int32)
+        return np.where(np.isfinite(days) & among, days, NO_DAY).astype(np.int32)
 
     passed = ~state["injury_open"].to_numpy()
     courses = {
@@ -219,6 +219,7 @@ def _course(
         "visit_day": day_of("nephrology_days"),
         "injury_from": day_of("injury_first_days", passed),
         "injury_to": day_of("injury_days", passed),
+        "graft_day": day_of("transplant_first_days", state["transplant"].to_numpy()),
     }
     source.load("courses", pd.DataFrame(courses))
     found = egfr_course(source, equations).reindex(state.index)

@@ -64,26 +64,31 @@ def last_injuries(source: Source) -> pd.DataFrame:
 
     A level that has held for 90 days is chronic, although the year's median may still lag behind it. The injury is
     `open` while the newest creatinine has a warning or, within 90 days of the first, is still 1.5 times the baseline.
+    It has relapsed if the newest is 1.5 times the lowest since the peak, which the first injury's results can hide.
     """
     found = source.query(f"""{_WARNINGS}, warnings AS (
             SELECT *, max(day) OVER (PARTITION BY place) AS last_day FROM staged
             WHERE stage > 0 AND (sudden OR NOT plateau)
         ), episodes AS (
             SELECT place, min(day) AS first_day, max(day) AS last_day, max(stage) AS peak_stage,
-                arg_max(stage, day) AS last_stage, max(umol) AS peak, arg_min(reference, day) AS baseline
+                arg_max(stage, day) AS last_stage, max(umol) AS peak, arg_min(reference, day) AS baseline,
+                arg_max(day, umol - day / 1e9) AS peak_day
             FROM warnings WHERE last_day - day <= {SUSTAINED_DAYS} GROUP BY place
         )
         SELECT place, first_day, last_day, peak_stage, last_stage, peak, baseline,
-            max(day) AS newest_day, arg_max(umol, day) AS newest
+            max(day) AS newest_day, arg_max(umol, day) AS newest,
+            min(CASE WHEN day > peak_day THEN umol END) AS trough
         FROM episodes JOIN creatinine USING (place)
         GROUP BY place, first_day, last_day, peak_stage, last_stage, peak, baseline""")
     found = found.set_index("place").astype(float)
     warned = found["newest_day"] == found["last_day"]
     raised = (found["newest"] / found["baseline"]).round(6) >= 1.5
+    is_open = warned | (raised & (found["newest_day"] - found["first_day"] <= SUSTAINED_DAYS))
+    relapsed = is_open & ((found["newest"] / found["trough"]).round(6) >= 1.5)
     return found.assign(
-        open=warned | (raised & (found["newest_day"] - found["first_day"] <= SUSTAINED_DAYS)),
-        stage=found["last_stage"].where(warned, 0),
-        rising=found["newest"] >= found["peak"],
+        open=is_open,
+        stage=found["last_stage"].where(warned, relapsed.astype(float)),
+        rising=(found["newest"] >= found["peak"]) | relapsed,
     )
 
 
