@@ -72,7 +72,17 @@ QUANTITIES = {
 
 SEX_ROLES = {"sex": "Sex", "male": "Sex (1 or yes is male)", "female": "Sex (1 or yes is female)"}
 TEXT_ROLES = {"name": "Name", "provider": "Provider", "clinic": "Clinic", "race": "Race or ethnicity"}
-CARE_FLAGS = {"on_krt": "Already on dialysis or transplanted", "under_nephrology": "Under a nephrologist"}
+CARE_FLAGS = {
+    "on_krt": "Already on dialysis or transplanted",
+    "under_nephrology": "Under a nephrologist",
+    "pregnancy": "Pregnant now",
+    "frail": "Frail",
+    "palliative": "In palliative care",
+    "steroidal_mra": "Takes spironolactone or eplerenone",
+}
+DRUG_LIST = "drug_list"
+OF_A_LIST = ("pregnancy", "frail", "palliative", "steroidal_mra", DRUG_LIST)
+"""These are read only in a table with one row for each patient."""
 OUTCOME_DATES = {
     "event_date": "Date of the outcome",
     "death_date": "Date of death",
@@ -146,6 +156,7 @@ ROLES: dict[str, str] = {
     "egfr_date": "Date of the eGFR",
     "acr_date": "Date of the ACR",
     **CARE_FLAGS,
+    DRUG_LIST: "Drugs now taken, all in one cell",
     **TEXT_ROLES,
     **CODE_ROLES,
     **RECORD_ROLES,

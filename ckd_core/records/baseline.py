@@ -7,7 +7,8 @@ A column is present only if the file supplied it or it could be derived. Besides
 | `patient_id` | text | Always present and unique; the row number if the file has no ids |
 | `name`, `provider`, `clinic`, `race` | text | |
 | `egfr_date`, `acr_date` | date | |
-| `on_krt`, `under_nephrology` | 0/1 | |
+| `on_krt`, `dialysis`, `transplant`, `under_nephrology`, `pregnancy`, `frail`, `palliative`, `steroidal_mra` | 0/1 | |
+| `drug_list` | Text | As written |
 | `egfr_source` | text | `supplied` or `creatinine` |
 | `acr_source` | text | `measured`, `pcr` or `dipstick` |
 | `acr_unit` | text | The unit that a measured ACR was given in, which settles its KDIGO category |

@@ -8,6 +8,8 @@ import pytest
 
 from ckd_core.access.actors import owner
 from ckd_core.care.rules import Urgency
+from ckd_core.errors import Refused
+from ckd_core.ingest.proposal import Answers
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import open_view
@@ -86,6 +88,34 @@ def test_a_lone_result_years_after_the_rest_counts_for_its_patient_and_ages_nobo
     listed = worklist_of(clinic_of(workspace_folder, [written(tmp_path, rows)], "uk"))
     assert listed.index[listed["urgency"] == "today"].tolist() == ["a"]
     assert listed.loc["b", "rules"] == listed.loc["c", "rules"]
+
+
+@pytest.mark.parametrize(
+    "typed", ["6.8 H", "6.8H", "*6.8", "6.8*", "6.8 (HH)", "6.8 H mmol/L", "6.8 mmol/L High", "6.8 ↑"]
+)
+def test_a_result_that_the_laboratory_has_marked_is_read(tmp_path, typed):
+    rows = results("ill", "potassium", {-90: 4.4, 0: typed}) + results("well", "potassium", {0: "3.4 L"})
+    listed = worklist_of(clinic_of(tmp_path / "workspace", [written(tmp_path, rows)], "uk"))
+    assert listed["urgency"].to_dict() == {"ill": "today", "well": "none"}
+
+
+def test_a_clinic_lists_drugs_pregnancy_and_grafts_reach_the_rules(tmp_path):
+    (tmp_path / "list.csv").write_text(
+        "patient_id,age,sex,egfr,acr_mg_g,Pregnant,On dialysis,Transplant,Medications\n"
+        "expecting,31,F,80,10,yes,no,no,Folic acid; Ramipril 5 mg\n"
+        'stopped,31,F,80,10,yes,no,no,"Folic acid, ramipril (stopped)"\n'
+        "metformin,70,M,24,10,no,no,no,Glucophage 500mg\n"
+        "graft,60,M,17,400,no,no,yes,\n"
+        "dialysed,60,M,6,400,no,yes,yes,\n"
+    )
+    with pytest.raises(Refused, match="krt_timing"):
+        import_dataset(owner(), [tmp_path / "list.csv"], "clinic")
+    dataset = import_dataset(owner(), [tmp_path / "list.csv"], "clinic", Answers(choices={"krt_timing": "baseline"}))
+    listed = worklist_of(open_clinic(owner(), dataset))
+    assert listed.index[listed["urgency"] == "today"].tolist() == ["expecting"]
+    assert "metformin_avoid" in listed.loc["metformin", "rules"]
+    assert ["graft_low" in listed.loc[name, "rules"] for name in ("graft", "dialysed")] == [True, False]
+    assert "treat" not in listed.loc["graft", "kinds"]
 
 
 def test_a_tables_dated_results_carry_their_dates_and_fall_due(table):

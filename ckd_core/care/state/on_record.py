@@ -13,6 +13,7 @@ from ckd_core.cohorts.source import Source, day_number
 from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS
 from ckd_core.records.events import Kind, System
 from ckd_core.statistics.arrays import IntArray
+from ckd_core.terminology.code_sets import code_set
 
 Columns = dict[str, np.ndarray]
 
@@ -24,6 +25,7 @@ _DETAILS = {
 }
 # DuckDB's arg_max passes over a NULL, and would give an older result's unit.
 _TEXTS = {"given_unit": "coalesce(given_unit, '')"}
+_NOT_TAKEN = r"(?i)\b(?:stopped|discontinued|ceased|held|on hold|paused|allerg|intoleran|not tak|declined)"
 _RAS_BLOCKERS = ("ace_inhibitor", "arb", "renin_inhibitor")
 _REFILL_DAYS = 21
 _STARTS = {"ras_start": (*_RAS_BLOCKERS, "steroidal_mra", "finerenone"), "sglt2_start": ("sglt2_inhibitor",)}
@@ -106,6 +108,19 @@ def drugs(source: Source, patients: int) -> Columns:
         refilled = (both["last_day_x"] >= both["first_day_y"]) & (both["last_day_y"] >= both["first_day_x"])
         columns["ras_combined"][both["place"][running | refilled]] = True
     return columns | _starts(source, members, patients)
+
+
+def listed_drugs(lists: pd.Series) -> Columns:
+    """The same flags, from a cell for each patient such as "Ramipril 10 mg; metformin (stopped)"."""
+    items = lists.fillna("").reset_index(drop=True).str.split(r"[;|\n]|,(?!\d)", regex=True).explode().str.strip()
+    places, names = pd.factorize(items.mask(items.str.contains(_NOT_TAKEN), ""))
+    terms = pd.DataFrame({"kind": Kind.MEDICATION.value, "system": "", "code": "", "name": names, "atc": ""})
+    columns: Columns = {
+        name: np.bincount(items.index, code_set(name.replace("_", "-")).members(terms)[places]) > 0 for name in DRUGS
+    }
+    columns["acei_arb"] = columns["ace_inhibitor"] | columns["arb"]
+    columns["ras_combined"] = np.sum([columns[name] for name in _RAS_BLOCKERS], axis=0) > 1
+    return columns
 
 
 def _starts(source: Source, members: dict[str, IntArray], patients: int) -> Columns:

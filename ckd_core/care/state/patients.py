@@ -92,8 +92,14 @@ def state_of_table(source: Source, day: date | None, equations: EgfrEquations) -
         load_cohort(source, np.arange(len(table)), np.zeros(len(table)))
         coded = on_record.codes(source, len(table))
         state = state.assign(**{name: coded[name] | (numbers(state, name) == 1) for name in CODED})
-        state["dialysis"] = coded["dialysed"] & ~coded["aki"] & ~coded["transplant"]
+        dialysed = coded["dialysed"] & ~coded["aki"] & ~coded["transplant"]
+        state["dialysis"] = dialysed | (numbers(state, "dialysis") == 1)
         state["on_krt"] = (numbers(state, "on_krt") == 1) | state["dialysis"] | coded["transplant"]
+    if "drug_list" in table:
+        listed = on_record.listed_drugs(table["drug_list"])
+        state = state.assign(**{name: taken | (numbers(state, name) == 1) for name, taken in listed.items()})
+    if "dialysis" in table and "transplant" in table:
+        state["transplant"] = (numbers(state, "transplant") == 1) & (numbers(state, "dialysis") != 1)
     return state
 
 

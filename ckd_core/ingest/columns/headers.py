@@ -86,6 +86,11 @@ _SYNONYMS = {
     "on_krt": f"(on|alreadyon|prior|previous|prevalent){_KRT}",
     "under_nephrology": "(under|knownto|seenby)(neph|nephrology|nephrologist|renal)"
     "|(neph|nephrology|renal)(known|care)",
+    "pregnancy": "(is|currently)?pregnan(t|cy)(now|flag|yn)?",
+    "frail": "(is)?frail(flag|yn)?",
+    "palliative": "(on|in)?(palliative|hospice|endoflife)(care)?(flag|yn)?",
+    "steroidal_mra": _drug("mra|spironolactone|eplerenone"),
+    "drug_list": "(current|repeat|active|regular)?(medications|medicines|meds|drugs|(medication|drug)list)",
     "name": "(patient|full)?name",
     "provider": "(provider|doctor|physician|clinician|gp|pcp)(name|id)?",
     "clinic": "(clinic|(gp)?practice|site|cent(re|er)|facility)(name|id|code)?",

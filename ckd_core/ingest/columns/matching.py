@@ -8,16 +8,26 @@ from functools import cached_property
 from statistics import median
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.cells import first_few, is_missing
+from ckd_core.ingest.cells import first_few, is_missing, plain
 from ckd_core.ingest.columns.headers import is_latest, recognise, words
 from ckd_core.ingest.columns.ignoring import empty_ignored, ignored
 from ckd_core.ingest.columns.precedents import Precedent, precedent_of, shown_before
 from ckd_core.ingest.files.tables import FileTable, is_surely_header
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.proposal import OUTCOME, ROLE, folded, respelt
-from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, OUTCOME_DATES, QUANTITIES, ROLES, VARIABLE_ROLES, family
+from ckd_core.ingest.roles import (
+    DRUG_LIST,
+    EXTRA,
+    IGNORE,
+    KIDNEY_TESTS,
+    OUTCOME_DATES,
+    QUANTITIES,
+    ROLES,
+    VARIABLE_ROLES,
+    family,
+)
 from ckd_core.ingest.values import dates, numbers
-from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome
+from ckd_core.ingest.values.categories import means_only_death, reads_as_outcome, yes_or_no
 from ckd_core.ingest.values.codes import looks_like_codes
 from ckd_core.ingest.values.units import find_unit, unit_by_median
 
@@ -239,6 +249,8 @@ def proposed_role(column: Column, before: Column | None, ledger: ImportLog) -> s
         return EXTRA
     if role == "followup" and not any(map(numbers.parse, sample)):
         return EXTRA
+    if role == DRUG_LIST and all(numbers.parse(t) or yes_or_no(plain(t)) is not None for t in sample):
+        return EXTRA
     if role == "weight" and not _are_body_weights(sample):
         return EXTRA
     return role
@@ -312,7 +324,7 @@ def _settle_krt(matched: Matched, ledger: ImportLog) -> Matched:
     if any(map(matched.held, events)):
         events = [column for column in events if matched.held(column)]
     unclear = [c for c in events if not c.chosen and _NOW_OR_LATER.fullmatch(words(c.header))]
-    if not unclear or unclear != events or matched.first("followup", "on_krt", *OUTCOME_DATES):
+    if not unclear or unclear != events or matched.first("followup", *OUTCOME_DATES):
         return matched
     answer = ledger.ask(
         "krt_timing",

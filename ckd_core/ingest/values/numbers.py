@@ -1,4 +1,4 @@
-"""Numbers as people type them: `12,5`, `1 234.5`, `>60`, `45 mg/g`."""
+"""Numbers as people type them: `12,5`, `1 234.5`, `>60`, `45 mg/g`, `6.8 H`."""
 
 import math
 import re
@@ -16,6 +16,11 @@ _TYPED = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+−])?(?P<digits>\d[\d.,]*|[.,]\d+|\d{1,3}([ '’]\d{3})+([.,]\d+)?)"
     r"(?P<exponent>e[-+]?\d+)?(?P<or_more>\+)? ?(?P<unit>[a-zμ%].*)?",
     re.ASCII,
+)
+# A laboratory marks the very results that matter most.
+_MARK = r"(?:HH?|LL?|(?i:hi|lo|(?:critical(?:ly)? )?(?:high|low)|crit(?:ical)?|abn(?:ormal)?)|[*!↑↓]+)"
+_FLAG = re.compile(
+    rf"^[*!↑↓]+ ?|(?:(?<=\d)| )(?:{_MARK}|\({_MARK}\)|\[{_MARK}\])(?: ?[*!]+)?$|(?<=\d) ?(?:HH?|[*!]+)(?= )"
 )
 _WRITTEN_WITH = {
     ".": re.compile(r"\d*\.?\d+|\d+\.|[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
@@ -47,6 +52,7 @@ class Number(NamedTuple):
 
 
 def parse(text: str) -> Typed | None:
+    text = _FLAG.sub("", text)
     found = _TYPED.fullmatch(text) or _TYPED.fullmatch(plain(text))
     if not found:
         return None

@@ -21,7 +21,10 @@ _STAY = _anywhere(r"in ?patients?|(?<!pre )admi[st]\w*|hospitali[sz]ation|acute 
 _TYPES = (
     (Setting.INPATIENT, f"{_STAY}|hospital|ip|i|imp|acute|icu"),
     (Setting.EMERGENCY, _anywhere("emergency") + "|e|ed|er|emer|a e"),
-    (Setting.DIALYSIS, f".*{DIALYSIS}.*|hd|" + _anywhere("capd|(hd|pd|hdf) (unit|satellite)|(home|satellite) (hd|pd)")),
+    (
+        Setting.DIALYSIS,
+        f".*{DIALYSIS}.*|hd|" + _anywhere("capd|(hd|pd|hdf) (unit|satellite|clinic)|(home|satellite) (hd|pd)"),
+    ),
     (Setting.NEPHROLOGY, _anywhere(r"nephro\w*|renal|kidney|pre ?dialysis|low clearance|ckd clinic")),
     (
         Setting.OUTPATIENT,

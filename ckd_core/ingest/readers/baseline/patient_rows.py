@@ -10,12 +10,12 @@ from ckd_core.ingest.cells import counted, first_few, is_missing
 from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.reader import misshapen_rows
-from ckd_core.ingest.roles import CODE_ROLES, IGNORE, TEXT_ROLES
+from ckd_core.ingest.roles import CODE_ROLES, DRUG_LIST, IGNORE, TEXT_ROLES
 from ckd_core.ingest.values import numbers
 from ckd_core.ingest.values.dates import read_dates
 
 _LINES_NAMED = 8
-_NOT_NUMBERS = ("patient_id", IGNORE, *TEXT_ROLES, *CODE_ROLES)
+_NOT_NUMBERS = ("patient_id", IGNORE, DRUG_LIST, *TEXT_ROLES, *CODE_ROLES)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
 from ckd_core.ingest.roles import (
     CARE_FLAGS,
     CODE_ROLES,
+    DRUG_LIST,
     EXTRA,
     KIDNEY_TESTS,
     RECORD_ROLES,
@@ -33,6 +34,7 @@ from ckd_core.records.dataset import Contents, Dataset, ExtraColumn, Shape
 from ckd_core.records.identity import write_identities
 
 _FLAGS = [name for name, variable in VARIABLES.items() if variable.yes_no and name != "male"] + [*CARE_FLAGS]
+_KRT_KINDS = ("dialysis", "transplant")
 _TYPED = {"egfr": "egfr_typed", "acr_mg_g": "acr_typed"}
 
 
@@ -108,7 +110,7 @@ def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
     ledger = patients.ledger
     for column in patients.matched.oldest_first(patients.matched.columns):
         role, stored = column.role, stored_name(column.role)
-        if role in TEXT_ROLES:
+        if role in (*TEXT_ROLES, DRUG_LIST):
             texts = patients.texts(column)
             # Na and Null are names too.
             known = [text for text in ledger.texts(column) if role == "name" or not is_missing(text)]
@@ -124,6 +126,8 @@ def _add_characteristics(table: pd.DataFrame, patients: Patients) -> None:
         elif role in _FLAGS:
             flags = patients.counted(column, patients.flags(column, read_flag(column, ledger)))
             table[role] = outcomes.any_of([table[role], flags]) if role in table else flags
+            if role == "on_krt" and len(named := [k for k in _KRT_KINDS if k in column.header.lower()]) == 1:
+                table[named[0]] = flags
         elif stored in VARIABLES:
             measured = measurements.read_measurement(patients, column)
             unfilled = table.get(stored, patients.blank()).isna()

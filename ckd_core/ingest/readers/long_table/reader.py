@@ -22,7 +22,7 @@ from ckd_core.ingest.readers.long_table.times import date_rows, dated_cells
 from ckd_core.ingest.readers.reader import pick_table, set_aside_misshapen
 from ckd_core.ingest.readers.record_layout import possible_roles, with_time_of_day
 from ckd_core.ingest.readers.record_tables import read_result, sample_field, stage_codes, stage_labs, stage_tables
-from ckd_core.ingest.roles import EXTRA, IGNORE, OUTCOME_DATES, QUANTITIES, family
+from ckd_core.ingest.roles import EXTRA, IGNORE, OF_A_LIST, OUTCOME_DATES, QUANTITIES, family
 from ckd_core.ingest.values.categories import read_flag
 from ckd_core.ingest.values.cell_sql import CellSql
 from ckd_core.ingest.values.dates import holds_dates
@@ -114,7 +114,7 @@ def _role(column: Column, long: LongTable, ledger: ImportLog) -> str:
     possible = possible_roles(column)
     if long.value and names_test(column):
         return "test" if "name" in possible else "code"
-    if column.role != EXTRA:
+    if column.role not in (EXTRA, *OF_A_LIST):
         return column.role
     if (dated := proposed_role(column, None, ledger)) in OUTCOME_DATES:
         return dated
