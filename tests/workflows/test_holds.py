@@ -364,6 +364,12 @@ def test_the_same_table_twice_changes_nothing_and_an_earlier_one_is_held(table, 
     assert import_and_alert(owner(), [table], "clinic", Answers({"name": "ignore"}), False).version == 4
 
 
+def test_a_hidden_file_beside_it_does_not_make_an_extract_new(table):
+    (table / ".DS_Store").write_bytes(b"\0")
+    (table / "~$list.xlsx").write_bytes(b"\0")
+    assert not update(table).imported
+
+
 def test_the_same_records_twice_change_nothing(records, saved):
     april, may = saved(labs=labs(4)), saved(labs=labs(5))
     assert [update(each).dataset.version for each in (april, may, april, may)] == [2, 3, 3, 3]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ckd_core.access import datasets
 from ckd_core.access.actors import Actor
+from ckd_core.ingest.files.clutter import is_hidden
 from ckd_core.workspace.shelf import Artefact
 
 _EXTRACTS = "extracts.txt"
@@ -26,7 +27,9 @@ def size_in_bytes(paths: Sequence[Path]) -> int:
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
-    return [file for path in paths for file in [path, *path.rglob("*")] if file.is_file()]
+    """Without those that an import skips, such as the lock that appears while a workbook is open."""
+    within = [file for path in paths for file in path.rglob("*") if not is_hidden(file.relative_to(path).as_posix())]
+    return [file for file in [*paths, *within] if file.is_file()]
 
 
 def extracts_in(dataset: Artefact) -> list[str]:
