@@ -26,6 +26,8 @@ class Precedent:
     file: str = ""
     kind: str = ""
     """Which record table it was, if any."""
+    stood_alone: bool = False
+    """It was no record table, and so named its own patients."""
 
 
 def precedent_of(table: "FileTable", ledger: ImportLog) -> Precedent:
@@ -38,7 +40,9 @@ def precedent_of(table: "FileTable", ledger: ImportLog) -> Precedent:
     alike = [each for each in _precedents(ledger.answers.kept).values() if shared(each) >= _LEAST_SHARED]
     file = _file_of(table)
     nearest = max(reversed(alike), key=lambda each: (each.file == file, shared(each)), default=Precedent())
-    return nearest if ledger.earlier and nearest.file == file else Precedent(nearest.roles)
+    if not ledger.earlier:
+        return Precedent(nearest.roles)
+    return nearest if nearest.file == file else Precedent(nearest.roles, stood_alone=nearest.stood_alone)
 
 
 def set_precedent(table: "FileTable", roles: Mapping[str, str], kind: str, ledger: ImportLog) -> None:
@@ -46,7 +50,7 @@ def set_precedent(table: "FileTable", roles: Mapping[str, str], kind: str, ledge
     known = _precedents(ledger.kept)
     roles = {folded(header): role for header, role in roles.items()}
     same = (key for key, each in known.items() if (each.roles.keys(), each.kind) == (roles.keys(), kind))
-    precedent = Precedent(roles, _file_of(table), kind)
+    precedent = Precedent(roles, _file_of(table), kind, stood_alone=not kind)
     ledger.keep(next(same, f"{_TABLE}{len(known)}"), "", json.dumps(asdict(precedent)))
 
 

@@ -91,14 +91,16 @@ def _replace_by_identity(ledger: ImportLog) -> None:
     _mark(
         f"""
         WITH words AS (
-            SELECT own_id, extract, freshness, false AS withdraws FROM ranked WHERE replaces
+            SELECT own_id, extract, first_extract, last_file, freshness, false AS withdraws FROM ranked WHERE replaces
             UNION ALL
-            SELECT own_id, extract, batch_freshness, true
+            SELECT own_id, extract, extract, source, batch_freshness, true
             FROM withdrawn JOIN files ON source = id >> {LINE_BITS}
         )
         SELECT place FROM ranked JOIN words USING (own_id) WHERE CASE
             WHEN withdraws THEN words.extract > ranked.extract OR words.freshness > ranked.freshness
-            WHEN kind = 'lab' THEN words.extract > ranked.extract ELSE words.freshness > ranked.freshness END""",
+            WHEN kind = 'lab' THEN (words.extract, words.first_extract) > (ranked.extract, ranked.first_extract)
+                AND words.last_file <> ranked.last_file
+            ELSE words.freshness > ranked.freshness END""",
         "Another extract corrects or withdraws this record",
         ledger,
     )

@@ -74,7 +74,8 @@ def extends_records(tables: Sequence[Matched]) -> bool:
     held = [(matched, table) for matched in tables if (table := table_of(matched))]
     people = [matched for matched, table in held if table == "patients" and not matched.precedent.kind]
     baseline = any(matched.first(*_BASELINE_ROLES) for matched in people)
-    long = any(map(stands_alone, filter(None, map(long_table, tables)))) and holds_long_table(tables)
+    longs = filter(None, map(long_table, tables))
+    long = any(stands_alone(each) or each.matched.precedent.stood_alone for each in longs) and holds_long_table(tables)
     return _fits(tables) or (bool(held) and not baseline and not long)
 
 

@@ -71,6 +71,20 @@ def test_a_later_fhir_extract_corrects_and_withdraws_results(tmp_path):
     assert measured(dataset) == {("creatinine_mg_dl", 1.5), ("potassium", 4)}
 
 
+def test_a_result_corrected_under_its_own_id_stays_so_when_both_files_come_again(tmp_path):
+    def result(day, value, status):
+        own = {"id": "1", "status": status, "subject": {"reference": "Patient/a"}, "effectiveDateTime": day}
+        coded = {"code": {"coding": [{"system": "http://loinc.org", "code": "2160-0"}]}}
+        measure = {"valueQuantity": {"value": value, "unit": "mg/dL"}}
+        return json.dumps({"resourceType": "Observation", **own, **coded, **measure})
+
+    patient = json.dumps({"resourceType": "Patient", "id": "a", "gender": "female", "birthDate": "1950-01-01"})
+    first = write(tmp_path / "1", all__ndjson=[patient, result("2023-01-01", 2.5, "final")])
+    later = write(tmp_path / "2", new__ndjson=[result("2023-01-02", 1.5, "amended")])
+    dataset = import_dataset(owner(), [*first, *later], "d", onto=import_dataset(owner(), first, "d"))
+    assert measured(dataset) == {("creatinine_mg_dl", 1.5)}
+
+
 def test_a_later_omop_extract_corrects_a_result_and_a_death_may_have_only_a_time(tmp_path):
     person = ["person_id,gender_concept_id,year_of_birth", "1,8532,1950"]
     header = "measurement_id,person_id,measurement_concept_id,measurement_date,value_as_number,unit_concept_id"

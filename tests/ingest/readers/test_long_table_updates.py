@@ -70,3 +70,9 @@ def test_a_dump_with_ages_replaces_no_known_birth_date_and_undoes_no_death(tmp_p
     series.take({"patients": "patient_id,birth_date,sex,death_date\nA,1953-02-03,F,2024-01-20\n"})
     version = series.take({"dump": f"{WITH_AGES}A,71,F,2024-03-05,eGFR,29\n"})
     assert (of_a(version, "birth_date"), of_a(version, "death_date")) == (date(1953, 2, 3), date(2024, 1, 20))
+
+
+def test_results_with_no_details_bring_their_new_patients(load):
+    header = "patient_id,date,test,value\n"
+    version = load(f"{header}A,2024-01-05,eGFR,30\n", f"{header}B,2024-02-05,Potassium,6.9\n")
+    assert version.query("SELECT person, value FROM measurements") == [(0, 30), (1, 6.9)]

@@ -136,7 +136,8 @@ def _with_changing_roles(matched: Matched, ledger: ImportLog) -> Matched:
         role = EXTRA
         if not column.chosen and (measure := lab_of(System.LOCAL, "", title(column.header))):
             # Under its own name, a column that lost its role to another would still give that test's results.
-            role = IGNORE if measure in (stored_name(other.role) for other in matched.columns) else _OTHER_TEST
+            is_taken = measure in (stored_name(other.role) for other in matched.columns)
+            role = IGNORE if is_taken or _is_new_beside_results(matched, column) else _OTHER_TEST
         elif _changed_before(matched, column) or _changes(matched, column, ledger):
             # As a fact about the patient, its last value would be known at every earlier date.
             counts = Counter(text for text in ledger.sample(column) if not is_missing(text))
@@ -145,6 +146,11 @@ def _with_changing_roles(matched: Matched, ledger: ImportLog) -> Matched:
                 ledger.note("Not used, since it changes from visit to visit and is no test.", column)
         matched = matched.with_role([column], role)
     return matched
+
+
+def _is_new_beside_results(matched: Matched, column: Column) -> bool:
+    before = matched.precedent.roles
+    return bool(before and matched.first("value")) and before.get(folded(column.header)) != _OTHER_TEST
 
 
 def _changed_before(matched: Matched, column: Column) -> bool:
