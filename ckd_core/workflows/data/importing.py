@@ -74,6 +74,8 @@ def draft(
     actor.require(Permission.MANAGE_DATA if onto else Permission.IMPORT)
     existing = newest_version(actor, name)
     kept = _answers_of(actor, existing) if existing else {}
+    if onto:
+        require_rows(actor.workspace, onto)
     with actor.workspace.temporary_folder() as scratch:
         given = replace(answers, kept=kept) if existing else answers
         proposal = importing.propose(paths, given, Dataset(onto.folder) if onto else None, scratch)
