@@ -21,6 +21,7 @@ from ckd_core.scoring.catalogue import _recalibration, load_model
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.recalibration import recalibrate
+from ckd_core.workspace.shelf import reseal
 from tests import made_up
 from tests.cohorts.test_portable_sql import CheckedSource
 from tests.record_tables import INDEX, Diagnosis, Lab, Patient, day, egfr, imported_workspace
@@ -158,6 +159,7 @@ def test_a_recalibration_keeps_the_egfr_that_it_was_fitted_to(tmp_path):
 
     path = model.recalibration.folder / "recalibration.json"
     path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "egfr_equation"}))
+    reseal(model.recalibration, [path.name])
     _recalibration.cache.clear()
     assert load_model(model).population.from_creatinine == CREATININE_2021
 

@@ -15,6 +15,7 @@ from ckd_core.terminology.code_sets import CURRENT_BOOK, FIRST_BOOK_PATH, CodeBo
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workspace.models import read_code_book
+from ckd_core.workspace.shelf import reseal
 from tests.cohorts.built import features_of
 from tests.record_tables import INDEX, Diagnosis, Medication, imported_workspace
 from tests.workspace.stored.make import STUDY, write_records
@@ -35,6 +36,7 @@ def test_a_run_stores_its_book_and_one_without_has_the_first(tmp_path):
     files = deepcopy(CURRENT_BOOK.files)
     files["chronic_conditions"]["diabetes"] = {"label": "Diabetes", "source": "", "icd10": "Q99"}
     CodeBook.of(files).save(run.folder / "code_sets.json")
+    reseal(run, ["code_sets.json"])
     scoring = open_view(owner(), dataset, "run").scoring
     assert scoring.today.frame()["diabetes"].sum() == scoring.past.frame()["diabetes"].sum() == 0
     assert np.any(source_of(owner(), dataset).today(scoring.study).column("diabetes"))

@@ -216,7 +216,10 @@ def test_no_workflow_that_takes_a_patients_id_is_missing_from_that_test():
         and name[0] != "_"
         and "patient_id" in inspect.signature(function).parameters
     }
-    assert taking - {"require_patient", "export", "search_log"} == {name.split(",")[0] for name in ONE_PATIENT}
+    # A former patient is in no current view; `test_previews.py` tries each role on one.
+    assert taking - {"require_patient", "export", "search_log", "former_patient"} == {
+        name.split(",")[0] for name in ONE_PATIENT
+    }
 
 
 def test_no_page_reads_a_cohorts_rows_for_itself():

@@ -101,7 +101,7 @@ def test_the_disk_is_pruned_from_the_least_recently_used_but_not_of_what_is_in_u
 def test_what_other_code_made_is_neither_used_nor_kept(tmp_path, monkeypatch):
     spec = Filler(source_of(owner(), imported(tmp_path, "clinic")), 0)
     old = last_used(megabyte_on_disk(spec), 2)
-    monkeypatch.setattr(cache, "_code_digest", lambda: "the next release")
+    monkeypatch.setattr(cache, "code_digest", lambda: "the next release")
     assert megabyte_on_disk(spec) != old and not old.exists()
 
 

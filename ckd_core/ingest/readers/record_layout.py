@@ -123,6 +123,7 @@ def table_of(matched: Matched) -> str | None:
     if _lists_drugs(matched, roles, named):
         return "medications"
     signs = [named == "patients", not roles.isdisjoint({"birth_date", *SEX_ROLES}), "date" not in roles]
+    signs.append(not named and "death_date" in roles and "date" not in roles and not matched.first(*KIDNEY_TESTS))
     if "patient_id" in roles and "code" not in roles and sum(signs) >= 2:
         return "patients"
     if "patient_id" not in roles and {"ingredient", "atc"} & roles and "date" not in roles:

@@ -1,7 +1,6 @@
 """Which drugs count as taken, from each kind of file and through updates."""
 
 from datetime import date
-from itertools import count
 
 import pytest
 
@@ -27,12 +26,9 @@ def takers(dataset, on=None):
 
 
 @pytest.fixture
-def updated(saved):
-    numbers = count()
-
+def updated(saved, tmp_path_factory):
     def update(earlier, *contents):
-        folder = earlier.folder.with_name(f"version{next(numbers)}")
-        folder.mkdir()
+        folder = tmp_path_factory.mktemp("version")
         import_files(saved(*contents), NO_ANSWERS, folder, earlier=earlier)
         return Dataset(folder)
 

@@ -15,6 +15,7 @@ from ckd_core.records.dataset import Dataset
 
 HEADERS = {
     "patients": "patient_id,birth_date,sex,death_date,clinic,insurer",
+    "deaths": "patient_id,date of death",
     "labs": "patient_id,date,name,value,unit",
     "diagnoses": "patient_id,date,code",
     "medications": "patient_id,date,name,status,stop_date",
@@ -138,6 +139,12 @@ def test_a_blank_undoes_a_death_only_with_a_later_result(extract, load, later, i
     first = extract(patients=["A,1950-06-01,F,2024-01-20,North,", other], labs=[egfr("2024-01-25", 50, "B")])
     dataset = load(first, extract(patients=[A], labs=[egfr("2024-03-05", 50, "B"), *later]))
     assert pd.read_parquet(dataset.patients_path)["death_date"].isna().tolist() == [is_alive, True]
+
+
+def test_a_file_of_deaths_alone_adds_to_the_records(extract, load):
+    dataset = load(extract(patients=[A], labs=[egfr("2024-01-05", 50)]), extract(deaths=["A,2024-02-20"]))
+    person = pd.read_parquet(dataset.patients_path).iloc[0]
+    assert (person["death_date"], person["clinic"]) == (date(2024, 2, 20), "North")
 
 
 def test_an_older_extract_replaces_no_newer_detail(extract, load):
