@@ -23,6 +23,7 @@ from datetime import date
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from ckd_core.records.dataset import EXTRACT_PATIENTS, RESTORES, Dataset
@@ -114,6 +115,12 @@ def extract_of(dataset: Dataset) -> Extract | None:
         return None
     stored = _link(dataset).stored
     return Extract(stored.last_date, pd.read_parquet(path)) if stored.builds_on else None
+
+
+def only_repeats(dataset: Dataset) -> bool:
+    """Whether its own extract was added to others, and has no row that they lack."""
+    rows = (path for path in staged_folder(dataset).iterdir() if path.name not in (_NAME, "repeated"))
+    return bool(_link(dataset).stored.builds_on) and not any(pq.read_metadata(path).num_rows for path in rows)
 
 
 def _link(dataset: Dataset) -> ChainLink:

@@ -170,6 +170,15 @@ class Dataset:
                 [patient_id],
             ).df()
 
+    def row_digests(self) -> dict[str, object]:
+        """For each table, what tells whether another version has the same columns and rows, in any order."""
+        with connect() as connection:
+            paths = filter(Path.exists, (self.baseline_path, *self.table_paths))
+            tables = {path.stem: connection.read_parquet(str(path)).set_alias("whole_row") for path in paths}
+            return {
+                name: (rows.columns, rows.aggregate("sum(hash(whole_row))").fetchall()) for name, rows in tables.items()
+            }
+
     def connect(self) -> duckdb.DuckDBPyConnection:
         """A connection with a view of each of `table_paths`."""
         connection = connect()

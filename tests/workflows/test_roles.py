@@ -217,9 +217,8 @@ def test_no_workflow_that_takes_a_patients_id_is_missing_from_that_test():
         and "patient_id" in inspect.signature(function).parameters
     }
     # A former patient is in no current view; `test_previews.py` tries each role on one.
-    assert taking - {"require_patient", "export", "search_log", "former_patient"} == {
-        name.split(",")[0] for name in ONE_PATIENT
-    }
+    elsewhere = {"require_patient", "export", "search_log", "former_patient"}
+    assert taking - elsewhere == {name.split(",")[0] for name in ONE_PATIENT}
 
 
 def test_no_page_reads_a_cohorts_rows_for_itself():

@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -20,7 +21,7 @@ from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.site.checks import check_workspace
 from tests.care.clinics import results
 from tests.ingest.finishing.test_extracts import assert_same_tables
-from tests.record_tables import Patient, egfr, written
+from tests.record_tables import Patient, day, egfr, written
 from tests.workspace.stored.make import HERE
 
 KFRE = "kfre-4-uk"
@@ -93,6 +94,25 @@ def test_an_extract_after_a_revert_builds_on_the_restored_version_alone(four_ver
         45,
     ]
     assert check_workspace(owner()) == []
+
+
+def test_the_same_records_zipped_again_make_no_version(four_versions, tmp_path):
+    zipped = Path(shutil.make_archive(tmp_path / "again", "zip", tmp_path / "3" / "files"))
+    done = update_dataset(owner(), [zipped], "clinic")
+    assert (done.imported, done.dataset) == (False, four_versions[0][-1])
+    (tmp_path / "3" / "files" / "labs.csv").write_text(f"patient_id,date,name,value\nstranger,{day(90)},eGFR,12\n")
+    assert update_dataset(owner(), [tmp_path / "3" / "files"], "clinic").imported
+
+
+def test_the_same_table_saved_again_makes_no_version(tmp_path):
+    rows = ["patient_id,age,sex,egfr,acr_mg_g", "a,60,F,30,300", "b,70,M,45,30"]
+    for name, text in {"first": "\n".join(rows), "again": "\r\n".join(rows), "next": "\n".join(rows) + "1"}.items():
+        (tmp_path / f"{name}.csv").write_bytes(text.encode())
+    import_dataset(owner(), [tmp_path / "first.csv"], "clinic")
+    versions = [
+        update_dataset(owner(), [tmp_path / f"{name}.csv"], "clinic").dataset.version for name in ("again", "next")
+    ]
+    assert versions == [1, 2]
 
 
 def test_damage_to_an_earlier_extracts_rows_is_named_and_nothing_is_built_on_it(four_versions, tmp_path):

@@ -7,7 +7,11 @@ from pathlib import Path
 
 from ckd_core.access import datasets
 from ckd_core.access.actors import Actor
+from ckd_core.ingest.extracts import only_repeats
 from ckd_core.ingest.files.clutter import is_hidden
+from ckd_core.ingest.proposal import changed_answers
+from ckd_core.ingest.report import read_answers
+from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.workspace.shelf import Artefact
 
 _EXTRACTS = "extracts.txt"
@@ -45,6 +49,16 @@ def write_extracts(folder: Path, extract: str, onto: Artefact | None) -> None:
 def is_repeat(extract: str, newest: Artefact, adds: bool) -> bool:
     """Whether the version has all that the extract would give it."""
     return extract in extracts_in(newest) if adds else extracts_in(newest) == [extract]
+
+
+def changes_nothing(new: Dataset, newest: Artefact) -> bool:
+    """Whether other files, such as the same ones zipped or saved again, have made the very same version."""
+    old = Dataset(newest.folder)
+    if newest.damage() or new.contents != old.contents:
+        return False
+    if changed_answers(read_answers(old) or {}, read_answers(new) or {}):
+        return False
+    return (new.contents.shape is not Shape.RECORDS or only_repeats(new)) and new.row_digests() == old.row_digests()
 
 
 def why_unwanted(actor: Actor, extract: str, newest: Artefact) -> str | None:

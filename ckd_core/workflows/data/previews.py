@@ -30,6 +30,7 @@ from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.worklist import model_reasons
 from ckd_core.workflows.data import importing
 from ckd_core.workflows.data.importing import Upload
+from ckd_core.workflows.data.lineage import changes_nothing
 from ckd_core.workspace.cohorts import as_frame
 from ckd_core.workspace.shelf import Artefact
 
@@ -54,7 +55,7 @@ class Preview:
 
     dataset: Artefact
     unchanged: bool = False
-    """The dataset has these very files already."""
+    """The dataset has all that these files hold."""
     doubts: tuple[str, ...] = ()
     """Why they are taken only if the user insists."""
     shared: float | None = None
@@ -177,6 +178,8 @@ def _preview(
         return Preview(dataset, unchanged=True)
     progress(0, f"Trying the files on '{dataset.name}'")
     with importing.trial(actor, paths, dataset.name, answers, onto) as trial:
+        if changes_nothing(datasets.open_dataset(actor, trial.version), dataset):
+            return Preview(dataset, unchanged=True)
         if damaged or not all(real_ids(datasets.open_dataset(actor, each)).any() for each in (dataset, trial.version)):
             return Preview(dataset, doubts=trial.doubts)
         then, now = open_clinic(actor, dataset), open_clinic(actor, trial.version)

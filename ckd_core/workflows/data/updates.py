@@ -16,6 +16,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.doubts.gaps import gap_without, is_all_read
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.progress import Progress, portion, silent
+from ckd_core.records.dataset import Dataset
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.preparing import prepare_dataset
 from ckd_core.workflows.clinic.alerts import Raised, raise_alerts
@@ -24,7 +25,7 @@ from ckd_core.workflows.data import holds, importing, versions
 from ckd_core.workflows.data.holds import Held
 from ckd_core.workflows.data.importing import extendable, import_dataset
 from ckd_core.workflows.data.importing import turn as turn
-from ckd_core.workflows.data.lineage import extracts_in, fingerprint, is_repeat, size_in_bytes
+from ckd_core.workflows.data.lineage import changes_nothing, extracts_in, fingerprint, is_repeat, size_in_bytes
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workflows.models.monitoring import Monitored, monitor_service
 from ckd_core.workspace.shelf import Artefact
@@ -34,6 +35,10 @@ _MISFIT = (
     "A column is missing or cannot be read, as when its header or unit has changed. "
     "The extract can be taken only once that is corrected, or the column is given its role."
 )
+
+
+class _NoNews(Exception):
+    """Stops a version from being published."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,8 @@ def update_dataset(
         dataset, onto = _existing(actor, name), extendable(actor, name)
         if imported := bool(paths) and _is_news(actor, paths, dataset, onto, complete_through):
             try:
-                dataset = _take(actor, paths, name, answers, portion(progress, 0, 0.7), complete_through, onto, accept)
+                taken = _take(actor, paths, name, answers, portion(progress, 0, 0.7), complete_through, onto, accept)
+                dataset, imported = taken, taken != dataset
             except Held as held:
                 # While cron keeps sending it, what earlier runs left undone must not wait.
                 raise_alerts(actor, dataset)
@@ -154,7 +160,12 @@ def _take(
     onto: Artefact | None,
     accept: bool,
 ) -> Artefact:
+    """The new version or, if it would be no different, the newest."""
+    newest = importing.newest_version(actor, name)
+
     def vet(folder: Path) -> None:
+        if newest and not complete_through and changes_nothing(Dataset(folder), newest):
+            raise _NoNews
         doubts = importing.doubts_of(actor, paths, name, folder, adds=onto is not None)
         if doubts and not accept:
             raise _hold(actor, name, fingerprint(paths), folder, doubts, adds=onto is not None)
@@ -165,6 +176,8 @@ def _take(
         return importing.added_or_whole(
             lambda base: import_dataset(actor, paths, name, answers, progress, complete_through, base, vet), onto
         )
+    except _NoNews:
+        return _existing(actor, name)
     except Refused as refusal:
         if isinstance(refusal, Held) or answers != NO_ANSWERS or not _has_misfit_column(actor, paths, name, onto):
             raise
