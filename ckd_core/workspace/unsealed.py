@@ -15,7 +15,7 @@ from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.workspace.damage import Flaw
 
 _RECORDS = ("events.parquet", "patients.parquet", "terms.parquet", "measurements.parquet")
-_STAGED = ("about.json", "drugs", "events", "people", "sources", "unkept")
+_STAGED = ("about.json", "drugs", "events", "people", "unkept")
 _MAP = ("codes.parquet", "counts.json", "k_curve.parquet", "linkage.npy", "node_records.npy", "vectors.npy")
 _ALWAYS = {
     "datasets": ("contents.json", "import_report.json", "set_aside.parquet"),

@@ -38,7 +38,7 @@ def see_every_analysis(dashboard, model):
 
 @pytest.mark.full
 def test_the_demo_has_a_worklist_for_today_and_an_onset_model(owner):
-    owner.shows("patients as of 2022-10-31")
+    owner.shows("patients as of 2022-12-31")
     owner.open("Risk tiers")
     owner.choose("Model", "population-onset")
     see_every_analysis(owner, "population-onset")

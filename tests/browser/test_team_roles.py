@@ -68,6 +68,8 @@ class Tour:
         sent = self.person.go(page.replace("home", ""))
         if page == "worklist" and elements(sent, "dataframe"):
             self._note(page, sent)
+            # The most urgent patient may have no risk, and so no file of it.
+            self.person.choose("Sort by", "Highest risk")
             table = self.person.main.get_by_test_id("stDataFrame")
             page, sent = "patient", self.person.run(lambda: table.click(position={"x": 50, "y": 52}))
         self._note(page, sent)

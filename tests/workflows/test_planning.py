@@ -122,7 +122,7 @@ def test_forecasts_from_records_cut_off_at_an_earlier_date_cover_what_then_happe
     train_model(actor, TrainingRequest("demo", "failure", "logistic", (TWO_YEARS,)))
     train_model(actor, TrainingRequest("demo", "onset", study=onsets))
     for model in ("failure", "onset", KFRE):
-        view = open_view(actor, "demo", model)
+        view = open_view(actor, "demo", model, as_of=then)
         forecast, horizon = planning.forecast(view), view.model.horizons[0]
         assert then + timedelta(horizon.days) < whole.through
         people, start = view.scoring.today.frame()["person"].to_numpy(), day_number(then)

@@ -141,7 +141,9 @@ def fold_repeats(name: str, chain: Sequence[ChainLink], ledger: ImportLog) -> No
 def store_rows(name: str, dataset: Dataset, chain: Sequence[ChainLink], ledger: ImportLog) -> None:
     """Call once repeats are folded, and before any row is judged. A row with no patient id can never return."""
     shift, first = files_before(chain), (len(chain) + 1) << LINE_BITS
-    entry = f"{first} + rowid" if name == "events" else f"-{first} - rowid"
+    # Numbers with no gaps take next to no room in `repeated`.
+    place = "row_number() OVER ()" if chain else "rowid"
+    entry = f"{first} + {place}" if name == "events" else f"-{first} - {place}"
     staged_folder(dataset).mkdir(exist_ok=True)
     ledger.store(
         f"SELECT * EXCLUDE ({', '.join(HISTORY_COLUMNS)}) REPLACE (id + {shift << LINE_BITS} AS id), {entry} AS entry "
