@@ -199,7 +199,7 @@ def test_ordinary_records_are_taken(records, saved):
         {"patients": newcomers, "labs": labs(5, newcomers)},
         {"patients": pd.concat([PEOPLE, newcomers]), "labs": labs(1, PEOPLE[:3], acr=1.5)},
         {"labs": labs(2, acr=1.1)},
-        {"patients": PEOPLE},
+        {"patients": PEOPLE.assign(clinic="North")},
         {"patients": PEOPLE, "labs": pd.concat(map(labs, (1, 2, 3, 6)))},
     ):
         assert update(saved(**tables)).imported

@@ -178,7 +178,7 @@ def _preview(
         return Preview(dataset, unchanged=True)
     progress(0, f"Trying the files on '{dataset.name}'")
     with importing.trial(actor, paths, dataset.name, answers, onto) as trial:
-        if changes_nothing(datasets.open_dataset(actor, trial.version), dataset):
+        if not trial.doubts and changes_nothing(datasets.open_dataset(actor, trial.version), dataset):
             return Preview(dataset, unchanged=True)
         if damaged or not all(real_ids(datasets.open_dataset(actor, each)).any() for each in (dataset, trial.version)):
             return Preview(dataset, doubts=trial.doubts)

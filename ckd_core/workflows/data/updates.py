@@ -164,13 +164,13 @@ def _take(
     newest = importing.newest_version(actor, name)
 
     def vet(folder: Path) -> None:
-        if newest and not complete_through and changes_nothing(Dataset(folder), newest):
-            raise _NoNews
         doubts = importing.doubts_of(actor, paths, name, folder, adds=onto is not None)
         if doubts and not accept:
             raise _hold(actor, name, fingerprint(paths), folder, doubts, adds=onto is not None)
         if doubts:
             actor.record(Action.IMPORT, f"Accepted a doubtful extract. {' '.join(doubts)}", name)
+        elif newest and not complete_through and changes_nothing(Dataset(folder), newest):
+            raise _NoNews
 
     try:
         return importing.added_or_whole(
