@@ -55,6 +55,15 @@ class CarePlan:
     def urgency(self) -> Urgency:
         return self.open[0].rule.urgency if self.open else Urgency.NONE
 
+    def first(self, most: int) -> list[CareAction]:
+        """All that are for today, and then others up to `most`. Further reasons to refer would crowd those out."""
+        chosen: list[CareAction] = []
+        for each in self.open:
+            repeats = each.rule.kind is ActionKind.REFER and any(one.rule.kind is each.rule.kind for one in chosen)
+            if each.rule.urgency is Urgency.TODAY or (len(chosen) < most and not repeats):
+                chosen.append(each)
+        return chosen
+
 
 def open_rules(patients: Findings, only: ActionKind | None = None) -> BoolArray:
     """Patients by `RULES`. Of the rules on one topic, only the most urgent is open."""

@@ -9,7 +9,6 @@ import streamlit as st
 
 from ckd_core.care.actions import CareAction
 from ckd_core.care.assessment import Assessment
-from ckd_core.care.rules import Urgency
 from ckd_core.charts.patient import waterfall
 from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.charts.trajectory import egfr_graph
@@ -61,9 +60,7 @@ def slope_of(assessment: Assessment) -> float | None:
 
 
 def _what_to_do(assessment: Assessment) -> None:
-    """Nothing for today is ever left for the tab."""
-    every = assessment.plan.open
-    shown = every[: max(_FIRST_ACTIONS, sum(each.rule.urgency is Urgency.TODAY for each in every))]
+    every, shown = assessment.plan.open, assessment.plan.first(_FIRST_ACTIONS)
     rows = [f"{_badge(each)}{escape(each.text)}" for each in shown]
     if shown and shown[0].cautions:
         rows[0] += f" <small>· Bear in mind: {escape('; '.join(shown[0].cautions))}</small>"

@@ -362,3 +362,12 @@ def test_only_a_new_or_graver_action_is_news(before, now, alerts):
     news = actions.news(found, opened, was, actions.open_rules(was))[0]
     assert actions.URGENCIES[actions.next_rules(opened)][0] > Urgency.NONE
     assert {rule.name for rule, is_news in zip(RULES, news, strict=True) if is_news} == alerts
+
+
+def test_the_first_actions_have_all_for_today_and_one_referral():
+    ill = {"egfr": 12, "potassium": 6.6, "kfre_5y": 0.6, "ckd_coded": True} | mmol(100) | on("metformin")
+    plan = actions.care_plan(patients("uk", ill))
+    today = [each for each in plan.open if each.rule.urgency is Urgency.TODAY]
+    assert len(today) > 1 and plan.first(1) == today
+    referrals = [[each.rule.kind for each in some].count(ActionKind.REFER) for some in (plan.open, plan.first(99))]
+    assert referrals[0] > 1 == referrals[1]
