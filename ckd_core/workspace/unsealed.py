@@ -15,7 +15,7 @@ from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.workspace.damage import Flaw
 
 _RECORDS = ("events.parquet", "patients.parquet", "terms.parquet", "measurements.parquet")
-_STAGED = ("about.json", "drugs", "events", "people", "unkept")
+_STAGED = ("about.json", "drugs", "events", "people", "sources", "unkept")
 _MAP = ("codes.parquet", "counts.json", "k_curve.parquet", "linkage.npy", "node_records.npy", "vectors.npy")
 _ALWAYS = {
     "datasets": ("contents.json", "import_report.json", "set_aside.parquet"),
@@ -28,7 +28,7 @@ _ALWAYS = {
 def flaws(folder: Path, thorough: bool, only: Collection[str]) -> dict[str, Flaw]:
     """By file. Unless `thorough`, only the footers of tables are read, and no learner is loaded."""
     found = {}
-    for name in only or sorted({*_present(folder), *_expected(folder)}):
+    for name in only or sorted({*_present(folder), *_expected(folder, thorough)}):
         path = f"{folder}/{name}"
         try:
             status = os.stat(path)  # noqa: PTH116
@@ -47,7 +47,7 @@ def _present(folder: Path) -> Iterator[str]:
         yield from (start + name for name in names if not name.startswith("."))
 
 
-def _expected(folder: Path) -> Iterator[str]:
+def _expected(folder: Path, thorough: bool) -> Iterator[str]:
     shelf = folder.parents[1].name
     yield from _ALWAYS.get(shelf, ())
     # A file that would say what else to expect is reported itself, if it cannot be read.
@@ -56,7 +56,8 @@ def _expected(folder: Path) -> Iterator[str]:
             shape = Dataset(folder).contents.shape
             yield from {Shape.BASELINE: ["baseline.parquet"], Shape.RECORDS: _RECORDS}.get(shape, ["events.parquet"])
             if (folder / "staged").exists():
-                yield from (f"staged/{name}" for name in _STAGED)
+                # Records can be opened, and added to, without their sources.
+                yield from (f"staged/{name}" for name in _STAGED if thorough or name != "sources")
         elif shelf == "models":
             yield from (f"{name}/model.json" for name in json.loads((folder / "card.json").read_bytes())["learners"])
         elif shelf == "embeddings":
