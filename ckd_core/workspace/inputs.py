@@ -16,9 +16,10 @@ from ckd_core.workspace.seals import SEAL, digest_of
 from ckd_core.workspace.shelf import Artefact
 from ckd_core.workspace.workspace import Workspace
 
+EXTRACTS = "extracts.txt"
+"""In a version's folder: the fingerprint of each extract that it holds, oldest first."""
 _INPUTS = "inputs:"
 _OUTPUT = "output-at:"
-_FIRST_RELEASES_LIST = "extracts.txt"
 _MOST_IN_AN_EXTRACT = 100
 
 
@@ -71,22 +72,23 @@ def _unlisted_imports(workspace: Workspace, file: Path, content: str, is_output:
     """Earlier releases kept one digest of each extract, which finds a file imported alone or as all of a folder's."""
     earlier = [each for each in workspace.datasets.everything() if not (each.folder / SEAL).exists()]
     extracts = {extract: each.name for each in earlier for extract in _extracts_of(each)}
-    sought = [_fingerprint([content])]
+    sought = [fingerprint_of([content])]
     if extracts and not is_output:
         with suppress(OSError):
             files = [each for each in file.resolve().parent.iterdir() if each.is_file()]
             beside = {each: digest_of(each) for each in files} if len(files) <= _MOST_IN_AN_EXTRACT else {}
-            sought.append(_fingerprint(own for each, own in beside.items() if own != _last_written(workspace, each)))
+            sought.append(fingerprint_of(own for each, own in beside.items() if own != _last_written(workspace, each)))
     return [extracts[each] for each in sought if each in extracts]
 
 
 def _extracts_of(version: Artefact) -> list[str]:
     with suppress(OSError, ValueError):
-        return (version.folder / _FIRST_RELEASES_LIST).read_text().split()
+        return (version.folder / EXTRACTS).read_text().split()
     return []
 
 
-def _fingerprint(digests: Iterable[str]) -> str:
+def fingerprint_of(digests: Iterable[str]) -> str:
+    """An extract's, from its files' digests in any order."""
     return hashlib.sha256(bytes.fromhex("".join(sorted(digests)))).hexdigest()
 
 

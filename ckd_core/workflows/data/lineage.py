@@ -1,6 +1,5 @@
 """Which files a dataset's versions were made from, so that the same file is known when it comes again."""
 
-import hashlib
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -12,18 +11,14 @@ from ckd_core.ingest.files.clutter import is_hidden
 from ckd_core.ingest.proposal import changed_answers
 from ckd_core.ingest.report import read_answers
 from ckd_core.records.dataset import Dataset, Shape
+from ckd_core.workspace.inputs import EXTRACTS, fingerprint_of
+from ckd_core.workspace.seals import digest_of
 from ckd_core.workspace.shelf import Artefact
-
-_EXTRACTS = "extracts.txt"
 
 
 def fingerprint(paths: Sequence[Path]) -> str:
     """The same for the same files, wherever they lie."""
-    digests = []
-    for file in _files(paths):
-        with file.open("rb") as content:
-            digests.append(hashlib.file_digest(content, "sha256").digest())
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+    return fingerprint_of(map(digest_of, _files(paths)))
 
 
 def size_in_bytes(paths: Sequence[Path]) -> int:
@@ -38,12 +33,12 @@ def _files(paths: Sequence[Path]) -> list[Path]:
 
 def extracts_in(dataset: Artefact) -> list[str]:
     """The fingerprint of each extract that the version holds, oldest first."""
-    path = dataset.folder / _EXTRACTS
+    path = dataset.folder / EXTRACTS
     return path.read_text().split() if path.exists() else []
 
 
 def write_extracts(folder: Path, extract: str, onto: Artefact | None) -> None:
-    (folder / _EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), extract]))
+    (folder / EXTRACTS).write_text("\n".join([*(extracts_in(onto) if onto else []), extract]))
 
 
 def is_repeat(extract: str, newest: Artefact, adds: bool) -> bool:
