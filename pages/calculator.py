@@ -10,7 +10,7 @@ from ckd_core.records.baseline import VARIABLES, Variable
 from ckd_core.reports.clinic.assessment import summary_html
 from ckd_core.reports.clinic.trust import trust_section
 from ckd_core.scoring import catalogue
-from ckd_core.terminology.smoking import SMOKING_WORDS
+from ckd_core.terminology.labs import SMOKING_WORDS
 from ckd_core.workflows.clinic.calculator import CONDITIONS, TypedValue, calculate, other_equations
 from pages.widgets import assessment as parts
 from pages.widgets import selection

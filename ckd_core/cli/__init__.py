@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ckd_core.cli import clinic, data, models, people, quality, serve, site, studies
+from ckd_core.cli import clinic, data, models, people, serve, site, studies
 
 app = typer.Typer(
     help="Kidney-risk dashboard. Start with: ckd serve",
@@ -24,7 +24,7 @@ app.command()(data.update)
 app.command()(data.revert)
 app.command()(clinic.worklist)
 app.command()(clinic.letters)
-app.command()(quality.quality)
+app.command()(clinic.quality)
 app.command()(studies.cohort)
 app.command()(data.embed)
 app.command()(models.train)

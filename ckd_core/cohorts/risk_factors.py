@@ -14,7 +14,7 @@ from ckd_core.records.deprivation import with_deprivation
 from ckd_core.records.events import Kind, System
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.terminology.drugs import ListedDrugs
-from ckd_core.terminology.smoking import CURRENT, FORMER, NEVER
+from ckd_core.terminology.labs import CURRENT, FORMER, NEVER
 
 HEART_SETS = {"coronary_disease": "coronary-disease", "atrial_fibrillation": "atrial-fibrillation"}
 SETS_BEHIND = {

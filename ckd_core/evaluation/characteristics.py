@@ -13,7 +13,7 @@ from ckd_core.features.matrix import figure
 from ckd_core.records.baseline import VARIABLES, Variable
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.significance import Significance, chi_square, kruskal_wallis, p_value_text
-from ckd_core.terminology.smoking import SMOKING_WORDS
+from ckd_core.terminology.labs import SMOKING_WORDS
 
 HOW_TO_READ = "Figures are median (quartiles) or n (%), among the patients for whom the item is recorded."
 HOW_TESTED = (

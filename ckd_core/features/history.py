@@ -8,9 +8,8 @@ import pandas as pd
 
 from ckd_core.clinical.egfr import EgfrEquations
 from ckd_core.cohorts.conditions import egfrs_by
-from ckd_core.cohorts.drugs import drugs_taken
 from ckd_core.cohorts.source import Source, date_of, day_number
-from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, load_cohort
+from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, drugs_taken, load_cohort
 from ckd_core.features.evidence import describe_facts, facts_of
 from ckd_core.records.events import Kind
 from ckd_core.statistics.arrays import FloatArray, IntArray

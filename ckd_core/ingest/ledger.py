@@ -277,3 +277,11 @@ def from_parquet(path: Path) -> str:
     """SQL for a file's rows, for a view or a stream, which can take no parameter."""
     escaped = glob.escape(str(path)).replace("'", "''")
     return f"FROM read_parquet('{escaped}', hive_partitioning = false)"
+
+
+def place_of(column: Column, text: str, ledger: ImportLog) -> str:
+    """`line 7 of labs.csv`, for the first cell of the column that holds the text."""
+    ((place,),) = ledger.execute(
+        f"SELECT arg_min('line ' || line || ' of ' || file, id) FROM {column.relation} WHERE {column.sql} = ?", text
+    )
+    return str(place)

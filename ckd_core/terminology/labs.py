@@ -1,4 +1,4 @@
-"""The tests and vital signs that are recognised, by LOINC or SNOMED CT code or by name.
+"""The tests, vital signs and smoking status that are recognised, by LOINC or SNOMED CT code or by name.
 
 MIMIC-IV's go by item id, since its names are ambiguous: its creatinine may be of urine or of ascites.
 """
@@ -9,6 +9,18 @@ from dataclasses import dataclass
 
 from ckd_core.records.events import System
 from ckd_core.terminology.tables import data_file
+
+NEVER, FORMER, CURRENT = range(3)
+SMOKING_WORDS = ("never", "former", "current")
+
+_SMOKER = r"((cigarette|tobacco|pipe|cigar) )?(smoker|smoking|smoked?)( (of )?(tobacco|cigarettes))?"
+_PATTERNS = (
+    rf"never( ?{_SMOKER})?|(non|not a) ?{_SMOKER}|has never smoked|266919005",
+    rf"(ex|former|past|previous|prior|quit|stopped|gave up)(ly)?( (light|moderate|heavy))?( ?{_SMOKER})?|8517006",
+    rf"(current(ly)?|active|daily)( ?{_SMOKER})?"
+    rf"|(current )?((every ?day|some ?days?|occasional|light|moderate|(very )?heavy) )?{_SMOKER}"
+    r"|smokes( tobacco)?( daily)?|77176002|449868002|4280[467]100012410[356]",
+)
 
 
 @dataclass(frozen=True)
@@ -128,3 +140,9 @@ LOINC_OF_ITEM = {
     "51222": "718-7",
 }
 """Model-labelled from `d_labitems`. Any other item keeps its number as a local code."""
+
+
+def smoking_status(text: str) -> int | None:
+    """None for any other text. A bare yes or no does not say whether it speaks of now or of ever."""
+    label = " ".join(re.findall(r"[^\W_]+", re.sub(r"\(.*?\)", " ", text.lower())))
+    return next((status for status, pattern in enumerate(_PATTERNS) if re.fullmatch(pattern, label)), None)

@@ -8,7 +8,7 @@ from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.database.faults import why_unreached
+from ckd_core.ingest.database.connecting import why_unreached
 
 URL_VARIABLE = "CKD_DATABASE_URL"
 WAIT_SECONDS = 60

@@ -3,9 +3,8 @@ from datetime import timedelta
 import numpy as np
 import pyarrow.parquet as pq
 
-from ckd_core.cohorts.drugs import drugs_taken
 from ckd_core.cohorts.source import day_number
-from ckd_core.cohorts.tallies import load_cohort
+from ckd_core.cohorts.tallies import drugs_taken, load_cohort
 from tests.cohorts.test_portable_sql import CheckedSource
 from tests.record_tables import INDEX, Medication, day, imported
 

@@ -17,7 +17,7 @@ from ckd_core.features.columns import default_predictors
 from ckd_core.ingest.columns.headers import recognise
 from ckd_core.ingest.proposal import Answers
 from ckd_core.records.dataset import Dataset
-from ckd_core.terminology.smoking import smoking_status
+from ckd_core.terminology.labs import smoking_status
 from ckd_core.workflows.data.importing import import_dataset
 
 TODAY = date(2022, 6, 1)

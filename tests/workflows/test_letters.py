@@ -20,7 +20,7 @@ from ckd_core.clinical.egfr import equations_of
 from ckd_core.cohorts.source import day_number
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.features.history import kidney_courses, patient_history
-from ckd_core.ingest.births import given_births
+from ckd_core.ingest.extracts import given_births
 from ckd_core.reports.letters.for_patients import in_100, range_in_100
 from ckd_core.reports.letters.recipients import barred
 from ckd_core.reports.letters.wording import STANDARD_WORDING, LetterKind, LetterWording

@@ -18,7 +18,7 @@ from ckd_core.access.actors import Role, owner
 from ckd_core.access.datasets import find_dataset, open_dataset
 from ckd_core.errors import Forbidden, Refused
 from ckd_core.ingest.database import fetching
-from ckd_core.ingest.database.faults import FetchFailed
+from ckd_core.ingest.database.connecting import FetchFailed
 from ckd_core.ingest.database.fetching import FetchPlan, fetch
 from ckd_core.ingest.database.source import PASSWORD_VARIABLE, DatabaseSource
 from ckd_core.ingest.formats import omop as omop_layout

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ckd_core.care.rules import CODED, DRUGS, RESULTS
 from ckd_core.care.state.course import NO_DAY
-from ckd_core.cohorts.drugs import drugs_taken
 from ckd_core.cohorts.records import ENROLLMENT_GAP_DAYS
 from ckd_core.cohorts.risk_factors import (
     HEART_SETS,
@@ -23,7 +22,7 @@ from ckd_core.cohorts.risk_factors import (
 )
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS
 from ckd_core.cohorts.source import Source, day_number
-from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS
+from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS, drugs_taken
 from ckd_core.records.events import Kind, System
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.terminology.drugs import ListedDrugs, is_known_atc, is_known_drug

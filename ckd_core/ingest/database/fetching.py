@@ -14,9 +14,8 @@ import pyarrow.parquet as pq
 from sqlalchemy import ColumnElement, Connection, column, or_, select, true
 
 from ckd_core.ingest.cells import first_few
-from ckd_core.ingest.database.connecting import look, reading
+from ckd_core.ingest.database.connecting import NOTHING_STORED, FetchFailed, look, reading
 from ckd_core.ingest.database.days import days_to_fetch, in_lists, summarise
-from ckd_core.ingest.database.faults import NOTHING_STORED, FetchFailed
 from ckd_core.ingest.database.source import LOOK_BACK_DAYS, DatabaseSource
 from ckd_core.ingest.database.tables import SourceTable, find_tables
 from ckd_core.progress import Progress

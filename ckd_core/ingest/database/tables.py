@@ -21,8 +21,7 @@ from sqlalchemy import (
 
 from ckd_core.ingest.cells import first_few
 from ckd_core.ingest.columns.headers import words
-from ckd_core.ingest.database.connecting import reading
-from ckd_core.ingest.database.faults import NOTHING_STORED, FetchFailed
+from ckd_core.ingest.database.connecting import NOTHING_STORED, FetchFailed, reading
 from ckd_core.ingest.database.source import DatabaseSource
 from ckd_core.ingest.formats.omop import TABLES as OMOP_TABLES
 from ckd_core.ingest.formats.omop_events import CODED_TABLES

@@ -1,4 +1,7 @@
-"""A sheet's rows, streamed into a DuckDB table of text under the header that was found for them."""
+"""A sheet's rows, streamed into a DuckDB table of text under the header that was found for them.
+
+The row names that R and pandas write before a table's own columns are left out.
+"""
 
 import re
 import unicodedata
@@ -15,11 +18,13 @@ import pyarrow as pa
 from ckd_core.errors import Refused
 from ckd_core.ingest.cells import is_missing
 from ckd_core.ingest.columns.headers import recognise
-from ckd_core.ingest.files import batches, row_names
+from ckd_core.ingest.files import batches
 from ckd_core.ingest.files.limits import MOST_COLUMNS, check_columns
 from ckd_core.ingest.files.parquet import load_parquet
 from ckd_core.ingest.files.sheets import EMPTY, NotData, Row, Sheet
 from ckd_core.ingest.ledger import ImportLog
+from ckd_core.ingest.proposal import ROLE
+from ckd_core.ingest.roles import EXTRA
 from ckd_core.ingest.values.dates import readings
 from ckd_core.ingest.values.units import find_unit
 
@@ -31,6 +36,12 @@ _YEAR = re.compile(r"(19|20)\d\d")
 # "Male", "Dialysis" and "eGFR" are known as headers, but are cells as often.
 _ONLY_HEADERS = frozenset({"patient_id", "encounter_id", "age", "sex", "birth_date", "date", "code"})
 _NUMBER = re.compile(r"[-+<>]?[\d.,]+")
+
+# A first column with no header, and what pandas, readr and Parquet call it once it has been saved again.
+_UNNAMED = re.compile(r"column 1|Unnamed: 0(\.\d+)?|\.\.\.1|__index_level_0__")
+# Filtered row numbers start within so many of their own mean gaps, and a gap has this bound. Ids seldom do both.
+_FIRST_WITHIN_GAPS = 20
+_WIDEST_MEAN_GAP = 1000
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,7 @@ def load_table(sheet: Sheet, ledger: ImportLog, most_rows: int | None = None) ->
             table = _load_named(opened, ledger, most_rows)
         else:
             table = _load_under_header(opened, ledger, most_rows)
-    if numbering := row_names.numbering_columns(table.name, table.relation, table.headers, ledger):
+    if numbering := numbering_columns(table.name, table.relation, table.headers, ledger):
         return _without_columns(table, numbering, ledger)
     return table
 
@@ -95,7 +106,7 @@ def _load_under_header(sheet: Sheet, ledger: ImportLog, most_rows: int | None) -
         head.remove(body[0])
         labels = with_units(labels, body.pop(0)[1])
         ledger.note(f"{name}: the row under the header was read as the columns' units.")
-    if row_names.lacks_first_header(sheet, labels, [cells for _, cells in body], ledger):
+    if lacks_first_header(sheet, labels, [cells for _, cells in body], ledger):
         labels = ["", *labels]
     # Some exports end every row but the header with a delimiter.
     trailing = bool(body) and mode(cells[len(labels) :] == [""] for _, cells in body)
@@ -302,3 +313,49 @@ def footer_reason(cells: list[str], width: int) -> str | None:
     if width > 2 and filled == [cells[0].strip()] and re.search(r"\s.+\s|: |^```", filled[0]):
         return "A note under the table"
     return None
+
+
+def lacks_first_header(sheet: Sheet, labels: list[str], body: list[list[str]], ledger: ImportLog) -> bool:
+    """Whether each row starts with a name that the header has no cell for, as R's write.table leaves it."""
+    names = [cells[0] for cells in body]
+    if {len(cells) for cells in body} != {len(labels) + 1} or len(set(names)) < len(names):
+        return False
+    is_counted = names == [str(number) for number in range(1, len(names) + 1)]
+    if not any(cells[-1] for cells in body) and not (is_counted and sheet.quotes_names):
+        return False
+    # A row would also be one cell too long if it began with its id, and had a decimal comma or a column with no name.
+    if sheet.quotes_names or (is_counted and recognise(labels[0]) not in (None, "patient_id", "encounter_id")):
+        return True
+    text = f"The rows of {sheet.name} have one more cell than its header. Does each begin with a row name, as R writes?"
+    options = {"yes": "Yes: the header starts at the second cell", "no": "No: set such rows aside"}
+    return ledger.ask("row_names", text, options) != "no"
+
+
+def numbering_columns(name: str, relation: str, headers: Sequence[str], ledger: ImportLog) -> list[int]:
+    """The unnamed columns that only number the rows. Any other may hold ids, and one that was given a role stays."""
+    answers = ledger.answers
+    unnamed = [
+        at
+        for at, header in enumerate(headers)
+        if _UNNAMED.fullmatch(header)
+        and header not in (*answers.roles, answers.choice("id_column"))
+        and answers.kept.get(header, {}).get(ROLE, EXTRA) == EXTRA
+    ]
+    if not 0 < len(unnamed) < len(headers):
+        return []
+    has_ids = "patient_id" in map(recognise, headers)
+    numbering = [at for at in unnamed if _numbers_rows(relation, f"c{at}", has_ids, ledger)]
+    for at in numbering:
+        ledger.note(f'{name}: "{headers[at]}" only numbers the rows, as R and pandas do, and was left out.')
+    return numbering
+
+
+def _numbers_rows(relation: str, field: str, has_ids: bool, ledger: ImportLog) -> bool:
+    ((rows, distinct, least, most),) = ledger.execute(
+        "SELECT count(*), count(DISTINCT number), min(number), max(number) FROM "
+        f"(SELECT if({field} SIMILAR TO '0|[1-9][0-9]{{0,8}}', {field}, NULL)::INTEGER AS number FROM {relation})"
+    )
+    if not rows or distinct < rows:
+        return False
+    mean_gap = max((most - least) / max(rows - 1, 1), 1)
+    return bool(has_ids or (mean_gap <= _WIDEST_MEAN_GAP and least <= _FIRST_WITHIN_GAPS * mean_gap))

@@ -33,8 +33,7 @@ from ckd_core.ingest.values.units import (
 from ckd_core.records.dataset import Dataset
 from ckd_core.records.events import System
 from ckd_core.statistics.arrays import FloatArray
-from ckd_core.terminology.labs import GRADED, LABS, lab_of, variant_of
-from ckd_core.terminology.smoking import smoking_status
+from ckd_core.terminology.labs import GRADED, LABS, lab_of, smoking_status, variant_of
 
 _ASSAYS = {
     **dict.fromkeys(("stated", "written", "named", "written_unit", "measure", "variant", "given_unit"), pa.string()),

@@ -10,9 +10,8 @@ from ckd_core.ingest.finishing.staging import Staging
 from ckd_core.ingest.ledger import Column, ImportLog
 from ckd_core.ingest.readers.reader import set_aside_misshapen, stack_alike
 from ckd_core.ingest.roles import IGNORE
-from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.cell_sql import CellSql, read_sample
 from ckd_core.ingest.values.codes import note_numbers
-from ckd_core.ingest.values.samples import read_sample
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ckd_core.ingest.formats.equivalents import sets_of
 from ckd_core.ingest.formats.omop_concepts import (
     BILLED,
     DRUG_SYSTEMS,
@@ -13,6 +12,7 @@ from ckd_core.ingest.formats.omop_concepts import (
     setting_of,
     shipped_concepts,
 )
+from ckd_core.ingest.values.codes import sets_of
 from ckd_core.records.events import Kind, Setting, System
 from ckd_core.terminology.labs import LOINC_OF_ITEM
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ckd_core.ingest.finishing.terms import Term, drug_code
-from ckd_core.ingest.formats.equivalents import sets_of, telling
+from ckd_core.ingest.values.codes import sets_of, telling
 from ckd_core.ingest.values.settings import DIALYSIS
 from ckd_core.records.events import Kind, Setting, System
 from ckd_core.terminology.codes import normalise

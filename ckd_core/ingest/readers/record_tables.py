@@ -28,10 +28,9 @@ from ckd_core.ingest.readers.record_layout import (
 )
 from ckd_core.ingest.roles import EXTRA, IGNORE, KIDNEY_TESTS, ROLES
 from ckd_core.ingest.values.categories import read_sex, yes_or_no
-from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.cell_sql import CellSql, read_sample
 from ckd_core.ingest.values.codes import named_system, note_numbers, read_codes, read_procedure_codes, read_systems
 from ckd_core.ingest.values.numbers import NO_RESULT
-from ckd_core.ingest.values.samples import read_sample
 from ckd_core.ingest.values.settings import read_places, read_types
 from ckd_core.records.events import Kind, System
 

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from ckd_core.ingest.cells import SAS_ZERO, is_missing, plain
 from ckd_core.ingest.columns.headers import legend, marks_absence, recognise, title, words
-from ckd_core.ingest.columns.places import place_of
 from ckd_core.ingest.columns.precedents import note_shown, shown_before
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import Column, ImportLog, place_of
 from ckd_core.ingest.values import dates
 from ckd_core.ingest.values.code_meanings import MOST_CODES, ask_each, scale_of
-from ckd_core.terminology.smoking import CURRENT, FORMER, NEVER, smoking_status
+from ckd_core.terminology.labs import CURRENT, FORMER, NEVER, smoking_status
 
 DIED = 2
 """In an outcome column, beside 0 for neither and 1 for the outcome."""

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from itertools import permutations
 
 from ckd_core.ingest.cells import first_few, plain
-from ckd_core.ingest.columns.places import place_of
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import Column, ImportLog, place_of
 from ckd_core.ingest.proposal import CodeQuestion, spelt_out
 
 UNKNOWN = "unknown"

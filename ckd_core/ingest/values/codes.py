@@ -1,12 +1,13 @@
-"""Codes as they come in cells: dotted or not, several together, or mangled by a spreadsheet."""
+"""Codes as they come: dotted or not, several together, mangled by a spreadsheet, or several for one record."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from ckd_core.ingest.cells import counted, is_missing, plain
-from ckd_core.ingest.columns.places import place_of
-from ckd_core.ingest.ledger import Column, ImportLog
-from ckd_core.records.events import System
+from ckd_core.ingest.ledger import Column, ImportLog, place_of
+from ckd_core.records.events import Kind, System
+from ckd_core.terminology.code_sets import CODE_SETS
 from ckd_core.terminology.codes import normalise
 from ckd_core.terminology.tables import code_table
 
@@ -37,6 +38,11 @@ _SYSTEM_NAMES = {
     System.RXNORM: ".*(rxnorm|rxcui).*",
     System.LOCAL: "local",
 }
+
+_AS_PROCEDURES: dict[str, str] = {System.ICD9: System.ICD9PROC, System.ICD10: System.ICD10PCS}
+
+StatedCode = tuple[str, str]
+"""A system and a code."""
 
 
 def split_codes(text: str) -> list[str]:
@@ -153,3 +159,26 @@ def read_systems(column: Column, ledger: ImportLog) -> dict[str, System]:
     """The system that each text names. A plain `ICD` names none, and leaves the version to the code."""
     texts = [text for text in ledger.texts(column) if not is_missing(text) and plain(text) != "icd"]
     return {text: named_system(text) or System.UNKNOWN for text in texts}
+
+
+@lru_cache(maxsize=65_536)
+def sets_of(kind: str, system: str, code: str, name: str = "") -> frozenset[str]:
+    """The names of the code sets that hold a term, whose code is as written."""
+    if kind == Kind.PROCEDURE:
+        system = _AS_PROCEDURES.get(system, system)
+    return frozenset(title for title, each in CODE_SETS.items() if each.contains(kind, system, normalise(code), name))
+
+
+def telling(kind: str, main: Sequence[StatedCode], others: Iterable[StatedCode]) -> list[StatedCode]:
+    """Each of `others` that is in a code set which the codes before it are not, the most telling first.
+
+    N18.9 must not hide the stage that SNOMED CT gives beside it, and two codes of one meaning must not count twice.
+    """
+    listed = sorted({code for code in others if sets_of(kind, *code)}, key=lambda c: (-len(sets_of(kind, *c)), c))
+    if any(sets_of(kind, *code) & {"aki", "ckd"} for code in (*main, *listed)):
+        listed = [code for code in listed if "unspecified-kidney-failure" not in sets_of(kind, *code)]
+    kept: list[StatedCode] = []
+    for code in listed:
+        if sets_of(kind, *code).difference(*(sets_of(kind, *each) for each in (*main, *kept))):
+            kept.append(code)
+    return kept

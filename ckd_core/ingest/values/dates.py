@@ -6,9 +6,8 @@ from datetime import date, timedelta
 from functools import lru_cache
 
 from ckd_core.ingest.cells import SAS_ZERO, is_missing, plain
-from ckd_core.ingest.columns.places import place_of
 from ckd_core.ingest.columns.precedents import note_shown, shown_before
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import Column, ImportLog, place_of
 from ckd_core.ingest.values import stand_ins
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")

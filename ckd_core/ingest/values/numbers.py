@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ckd_core.ingest.cells import SAS_ZERO, is_missing, plain
-from ckd_core.ingest.columns.places import place_of
 from ckd_core.ingest.columns.precedents import note_shown, shown_before
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import Column, ImportLog, place_of
 from ckd_core.ingest.values.units import find_unit
 from ckd_core.statistics.arrays import BoolArray
 

@@ -16,8 +16,8 @@ from ckd_core.clinical.egfr import equations_of
 from ckd_core.cohorts.source import day_numbers
 from ckd_core.errors import Refused
 from ckd_core.features.history import KidneyCourse, kidney_courses
-from ckd_core.ingest.births import given_births
 from ckd_core.ingest.cells import counted, first_few
+from ckd_core.ingest.extracts import given_births
 from ckd_core.progress import Progress, one_by_one, portion, silent
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.clinic.worklist import why_no_risk

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from ckd_core.access import datasets
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.errors import Refused
-from ckd_core.ingest.database.faults import FetchFailed
+from ckd_core.ingest.database.connecting import FetchFailed
 from ckd_core.workflows.data.holds import Held
 from ckd_core.workflows.data.lineage import extracts_in, setting_key
 from ckd_core.workspace import processes, settings

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 from ckd_core.access import datasets
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.errors import Refused
-from ckd_core.ingest.database.faults import FetchFailed
+from ckd_core.ingest.database.connecting import FetchFailed
 from ckd_core.ingest.database.fetching import FetchPlan, Seen, fetch
 from ckd_core.ingest.database.source import DatabaseSource as DatabaseSource
 from ckd_core.ingest.database.source import is_url, parsed_url

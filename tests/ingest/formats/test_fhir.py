@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 from ckd_core.errors import Refused
-from ckd_core.ingest.formats.fhir import entries, streaming
+from ckd_core.ingest.formats.fhir import streaming
 from ckd_core.ingest.report import read_set_aside
 from ckd_core.terminology.code_sets import code_set
 from tests.ingest.fhir_writer import concept, resources_of
@@ -212,9 +212,9 @@ def test_what_cannot_be_read_is_refused_with_the_cause(imported, content, messag
 def test_the_size_limit_is_on_a_resource_and_not_on_its_bundle(saved, monkeypatch):
     monkeypatch.setattr(streaming, "LARGEST_RESOURCE_MB", 1)
     many, one = saved(json.dumps(bundle(*[PATIENT] * 20_000)), ndjson(PATIENT, PATIENT | {"photo": "x" * 1_100_000}))
-    assert sum(1 for _ in entries.read_entries("many", many)) == 20_000
+    assert sum(1 for _ in streaming.read_entries("many", many)) == 20_000
     with pytest.raises(Refused, match="one, line 2: one resource is over the limit of 1 MB"):
-        list(entries.read_entries("one", one))
+        list(streaming.read_entries("one", one))
 
 
 @pytest.mark.parametrize("stretch", [1, 7, 50])
@@ -223,7 +223,7 @@ def test_entries_are_the_same_wherever_a_stretch_ends(saved, monkeypatch, stretc
     resources = [PATIENT | {"id": f'é"\n{n}', "active": True} for n in range(30)]
     whole = {"total": 1234567890} | bundle(*resources)
     for path in saved("\ufeff" + json.dumps(whole, indent=1), ndjson(*resources).replace("\n", "\r\n"), ndjson(whole)):
-        assert [(each.number, each.resource) for each in entries.read_entries("f", path)] == [*enumerate(resources, 1)]
+        assert [(each.number, each.resource) for each in streaming.read_entries("f", path)] == [*enumerate(resources, 1)]
 
 
 def test_a_sample_that_lacks_the_patients_shows_no_problem(proposed):

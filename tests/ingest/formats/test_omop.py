@@ -5,10 +5,10 @@ import pytest
 
 from ckd_core.errors import Refused
 from ckd_core.ingest.formats import omop_vocabulary
-from ckd_core.ingest.formats.equivalents import sets_of
 from ckd_core.ingest.formats.omop_concepts import setting_of, shipped_concepts
 from ckd_core.ingest.importing import import_files, propose
 from ckd_core.ingest.proposal import NO_ANSWERS
+from ckd_core.ingest.values.codes import sets_of
 from ckd_core.records.dataset import Dataset
 from ckd_core.terminology.code_sets import CODE_SETS, code_set
 from ckd_core.terminology.labs import lab_of

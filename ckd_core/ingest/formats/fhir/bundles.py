@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from ckd_core.ingest.cells import first_few
 from ckd_core.ingest.formats.fhir.elements import every, number, text
-from ckd_core.ingest.formats.fhir.entries import BundleEntry
 from ckd_core.ingest.formats.fhir.resources import DELETED, RECORDS
+from ckd_core.ingest.formats.fhir.streaming import BundleEntry
 from ckd_core.ingest.ledger import ImportLog
 
 _RESOURCE_URL = re.compile(r"(?:^|/)([A-Z][A-Za-z]+)/([^/?]+)(?:/_history/([^/?]+))?/?$")

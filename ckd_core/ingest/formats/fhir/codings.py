@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ckd_core.ingest.formats.equivalents import telling
 from ckd_core.ingest.formats.fhir.elements import at, codes, every, number, text
 from ckd_core.ingest.values import numbers
-from ckd_core.ingest.values.codes import named_system
+from ckd_core.ingest.values.codes import named_system, telling
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.labs import LOINC_OF_ITEM, lab_of
 

@@ -13,8 +13,8 @@ from ckd_core.ingest.files.sheets import Sheet
 from ckd_core.ingest.files.tables import FileTable
 from ckd_core.ingest.formats.fhir.bundles import Bundles
 from ckd_core.ingest.formats.fhir.elements import every, number, text
-from ckd_core.ingest.formats.fhir.entries import BundleEntry, read_entries
 from ckd_core.ingest.formats.fhir.resources import LOOKED_UP, RECORDS, ResourceRow, conditional_references
+from ckd_core.ingest.formats.fhir.streaming import BundleEntry, read_entries
 from ckd_core.ingest.ledger import LINE_BITS, ImportLog
 
 _BATCH_ROWS = 10_000

@@ -17,7 +17,7 @@ from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers.carried_over import carry_over
 from ckd_core.ingest.readers.reader import Reader, Reading
 from ckd_core.ingest.readers.record_tables import stage_tables
-from ckd_core.ingest.values.samples import sample_of
+from ckd_core.ingest.values.cell_sql import sample_of
 from ckd_core.records.dataset import Contents, Dataset, Shape
 from ckd_core.records.events import Kind
 

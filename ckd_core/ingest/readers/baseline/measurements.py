@@ -8,8 +8,7 @@ import pandas as pd
 from ckd_core.clinical.results import ACR_FLOOR_MG_G, ADULT_AGE, computed_egfr, derive_acr, derive_egfr, numbers
 from ckd_core.clinical.units import PLAUSIBLE, Conversion
 from ckd_core.ingest.cells import counted, is_missing, plain
-from ckd_core.ingest.columns.places import place_of
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import Column, ImportLog, place_of
 from ckd_core.ingest.readers.baseline.patient_rows import Patients
 from ckd_core.ingest.roles import QUANTITIES, family
 from ckd_core.ingest.values.categories import yes_or_no

@@ -1,7 +1,12 @@
-"""What happened to each patient, and when: from flags or a status, and a duration or dates."""
+"""What happened to each patient, and when: from flags or a status, and a duration or dates.
+
+In a clinic's list, which has no outcome, columns of treatments or start dates show who is on dialysis or has a
+transplant.
+"""
 
 import re
 from dataclasses import replace
+from datetime import date
 
 import pandas as pd
 
@@ -34,6 +39,19 @@ _ENDS = ("end_date", "death_date")
 # A follow-up in months is this far from the dates.
 _SLACK_DAYS = 31
 _UNNAMED = re.compile("class|classification|label|target")
+
+_OF_TREATMENT = re.compile(
+    r"(current )?((([rk]rt|dialysis|renal|treatment) )?modality"
+    r"|([rk]rt|dialysis|renal) (type|status|treatment)|treatment)"
+)
+_KINDS = {
+    "dialysis": re.compile(
+        r"((home|unit|satellite|hospital|in cent(re|er)|on) )?"
+        r"((ic|h)?hdf?|(c?a|cc)?pd|(ha?emo|peritoneal )?dialysis|ha?emodiafiltration)"
+    ),
+    "transplant": re.compile(r"((functioning|kidney|renal|live donor|deceased donor) )?(k?tx|transplant(ed)?|graft)"),
+}
+_OF_REPLACEMENT = re.compile(r"dialysis|transplant|[rk]rt|replacement")
 
 
 def without_idle_outcomes(matched: Matched, ledger: ImportLog) -> Matched:
@@ -190,3 +208,33 @@ def _is_entered(text: str) -> bool:
     if number := parse(text):
         return number.value(".") not in NO_RESULT
     return not is_missing(text) and not says_neither(text)
+
+
+def add_modalities(table: pd.DataFrame, patients: Patients) -> None:
+    """For a table with no outcome. A start date that is still to come is a plan, and counts for nothing."""
+    for column in patients.matched.all(EXTRA):
+        found = {} if column.chosen else _by_words(column, patients) or _by_date(column, patients)
+        if not (treated := pd.DataFrame(found, table.index).any(axis=1)).any():
+            continue
+        for name, has in (found | {"on_krt": treated}).items():
+            table[name] = table.get(name, has.astype(float)).mask(has, 1)
+        patients.ledger.note(f"Read as dialysis or a transplant, for {counted(treated.sum(), 'patient')}.", column)
+
+
+def _by_words(column: Column, patients: Patients) -> dict[str, pd.Series]:
+    if not _OF_TREATMENT.fullmatch(words(column.header)):
+        return {}
+    texts = patients.ledger.texts(column)
+    return {
+        kind: patients.texts(column).isin([text for text in texts if pattern.fullmatch(words(text))])
+        for kind, pattern in _KINDS.items()
+    }
+
+
+def _by_date(column: Column, patients: Patients) -> dict[str, pd.Series]:
+    header, ledger = column.header.lower(), patients.ledger
+    is_start = recognise(column.header) == "event_date" and _OF_REPLACEMENT.search(header)
+    if not (is_start and ledger.has_values(column) and are_dates(ledger.sample(column))):
+        return {}
+    begun = pd.to_datetime(patients.texts(column).map(read_dates(column, ledger))) <= pd.Timestamp(date.today())
+    return {next((kind for kind in _KINDS if kind in header), "on_krt"): begun}

@@ -14,9 +14,8 @@ from ckd_core.ingest.columns.matching import Matched
 from ckd_core.ingest.ledger import ImportLog
 from ckd_core.ingest.readers import diagnoses
 from ckd_core.ingest.readers.baseline import baseline_codes, measurements, outcomes
-from ckd_core.ingest.readers.baseline.conflicts import one_row_at_worst
-from ckd_core.ingest.readers.baseline.modalities import add_modalities
-from ckd_core.ingest.readers.baseline.patient_rows import Patients, one_row_each, set_aside_conflicts
+from ckd_core.ingest.readers.baseline.outcomes import add_modalities
+from ckd_core.ingest.readers.baseline.patient_rows import Patients, one_row_at_worst, one_row_each, set_aside_conflicts
 from ckd_core.ingest.readers.names import with_whole_name
 from ckd_core.ingest.readers.reader import Reader, Reading, pick_table
 from ckd_core.ingest.roles import (

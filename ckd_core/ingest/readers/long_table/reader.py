@@ -25,15 +25,13 @@ from ckd_core.ingest.readers.record_layout import possible_roles, with_time_of_d
 from ckd_core.ingest.readers.record_tables import read_result, sample_field, stage_codes, stage_labs, stage_tables
 from ckd_core.ingest.roles import EXTRA, IGNORE, OF_A_LIST, OUTCOME_DATES, QUANTITIES, family
 from ckd_core.ingest.values.categories import read_flag, read_smoking
-from ckd_core.ingest.values.cell_sql import CellSql
+from ckd_core.ingest.values.cell_sql import CellSql, read_sample
 from ckd_core.ingest.values.dates import holds_dates
 from ckd_core.ingest.values.numbers import is_numeric
-from ckd_core.ingest.values.samples import read_sample
 from ckd_core.ingest.values.units import find_unit, stored_name
 from ckd_core.records.baseline import KIDNEY_FAILURE, VARIABLES
 from ckd_core.records.events import Kind, Setting, System
-from ckd_core.terminology.labs import LABS, lab_of
-from ckd_core.terminology.smoking import SMOKING_WORDS
+from ckd_core.terminology.labs import LABS, SMOKING_WORDS, lab_of
 
 # The least specific code in each flag's code set. The event keeps the flag's own label as its name.
 _FLAG_CODES = {

@@ -9,8 +9,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.cells import plain
 from ckd_core.ingest.columns.headers import words
 from ckd_core.ingest.columns.matching import Matched
-from ckd_core.ingest.columns.places import place_of
-from ckd_core.ingest.ledger import Column, ImportLog
+from ckd_core.ingest.ledger import Column, ImportLog, place_of
 from ckd_core.ingest.readers.long_table.layout import is_visit_label
 from ckd_core.ingest.readers.record_tables import read_setting
 from ckd_core.ingest.roles import KIDNEY_TESTS, QUANTITIES, family
