@@ -223,7 +223,9 @@ def test_entries_are_the_same_wherever_a_stretch_ends(saved, monkeypatch, stretc
     resources = [PATIENT | {"id": f'é"\n{n}', "active": True} for n in range(30)]
     whole = {"total": 1234567890} | bundle(*resources)
     for path in saved("\ufeff" + json.dumps(whole, indent=1), ndjson(*resources).replace("\n", "\r\n"), ndjson(whole)):
-        assert [(each.number, each.resource) for each in streaming.read_entries("f", path)] == [*enumerate(resources, 1)]
+        assert [(each.number, each.resource) for each in streaming.read_entries("f", path)] == [
+            *enumerate(resources, 1)
+        ]
 
 
 def test_a_sample_that_lacks_the_patients_shows_no_problem(proposed):
