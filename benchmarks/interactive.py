@@ -150,7 +150,7 @@ def _clicks(visitor: Visitor, random: Random) -> Iterator[tuple[str, float, int]
     models = next(each.options for kind, each in visitor.elements if kind == "selectbox" and each.label == "Model")
     assert any("XGBoost" in each and "in service" in each for each in models), "the trained model is not in service"
     cutoff = random.randint(10, 45) / 100
-    yield "Move a cutoff", visitor.set("number_input", "from (%)", double_value=cutoff), visitor.received
+    yield "Move a cutoff", visitor.set("text_input", "from (%)", string_value=str(cutoff)), visitor.received
     yield "Open the worklist", visitor.visit("worklist"), visitor.received
     visitor.set("selectbox", "Sort by", string_value=SortOrder.RISK.value)  # The most urgent may have no risk.
     yield "Filter the worklist", visitor.set("text_input", string_value=str(random.randint(1, 9))), visitor.received
@@ -168,7 +168,7 @@ def _repaints(server: Server) -> list[float]:
         dashboard = Dashboard(browser.new_page(viewport={"width": 1280, "height": 720}), server)
         dashboard.sign_in()
         dashboard.open("Cutoffs")
-        field = dashboard.main.get_by_role("spinbutton", name="from (%)").first
+        field = dashboard.main.get_by_role("textbox", name="from (%)").first
         for repeat in range(REPEATS):
             field.fill(f"0.{repeat + 11}")
             before, began = dashboard.cards()[0], time.perf_counter()

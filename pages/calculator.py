@@ -14,6 +14,7 @@ from ckd_core.terminology.labs import SMOKING_WORDS
 from ckd_core.workflows.clinic.calculator import CONDITIONS, TypedValue, calculate, other_equations
 from pages.widgets import assessment as parts
 from pages.widgets import selection
+from pages.widgets.numbers import number_field
 from pages.widgets.text import open_tab, section, titled
 from pages.widgets.trust import QUESTION
 
@@ -32,14 +33,12 @@ def ask(name: str) -> None:
         if answer := st.segmented_control(variable.label, options, key=key):
             entries[name] = TypedValue(options.index(answer))
     elif len(set(UNITS[name].values())) == 1:
-        if (
-            value := st.number_input(f"{variable.label} ({variable.unit})", value=None, format="%g", key=key, width=190)
-        ) is not None:
+        if (value := number_field(f"{variable.label} ({variable.unit})", None, key=key)) is not None:
             entries[name] = TypedValue(value)
     else:
         units = list(UNITS[name])
         with st.container(horizontal=True, vertical_alignment="bottom", gap="xxsmall", width="content"):
-            value = st.number_input(variable.label, value=None, format="%g", key=key, width=130)
+            value = number_field(variable.label, None, key=key, width=130)
             start = units.index(unit_in(name, site != "north-america")) if site else None
             unit = st.selectbox(
                 f"{variable.label} unit", units, start, placeholder="Unit", label_visibility="collapsed", width=115
@@ -58,7 +57,7 @@ def ask_either(label: str, names: tuple[str, ...]) -> None:
         placeholder="Choose test and unit",
         width=215,
     )
-    value = st.number_input(f"{label} result", value=None, format="%g", key=f"typed:{label}", width=150)
+    value = number_field(f"{label} result", None, key=f"typed:{label}", width=150)
     _take(form[0] if form else "", value, form[1] if form else None)
 
 

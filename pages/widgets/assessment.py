@@ -24,6 +24,7 @@ from ckd_core.reports.clinic import assessment as words
 from ckd_core.reports.wording import in_people
 from ckd_core.tiers.policy import percent
 from ckd_core.workflows.clinic.marking import OpenTask, first_actions, task_of
+from pages.widgets.numbers import number_field
 from pages.widgets.text import CHART_CONFIG, Card, cards, inform, plain, show
 
 _FIRST_ACTIONS = 4
@@ -231,17 +232,9 @@ def what_if_form(
             unit = (typed_units or {}).get(each.test) or unit_in(each.test, bool(assessment.patient.in_si_units[0]))
             conversion = UNITS[each.test][unit]
             low, high, now = conversion.undo(np.array([*PLAUSIBLE[each.test], each.value]))
-            start = min(max(float(f"{now:.4g}"), low), high)
-            typed = st.number_input(
-                f"{each.feature.label} ({unit})",
-                float(low),
-                float(high),
-                start,
-                1.0,
-                "%g",
-                key=f"{key}:{each.test}:{each.value}:{unit}",
-                width=220,
-            )
+            start = float(min(max(float(f"{now:.4g}"), low), high))
+            label, own_key = f"{each.feature.label} ({unit})", f"{key}:{each.test}:{each.value}:{unit}"
+            typed = number_field(label, start, float(low), float(high), key=own_key, width=220)
             if typed != start:
                 changed[each.test] = float(conversion(np.array(typed)))
     if not changed:

@@ -1,5 +1,6 @@
 """Two policies costed side by side, with the assumptions that the costs rest on."""
 
+import math
 from typing import Any
 
 import streamlit as st
@@ -12,6 +13,7 @@ from ckd_core.scoring.view import View
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.population import planning
 from pages.widgets.downloads import download_file
+from pages.widgets.numbers import number_field
 from pages.widgets.text import plain, section
 
 
@@ -44,15 +46,15 @@ def _assumptions(view: View) -> Assumptions:
     names = assumptions_used(view.model.outcome == KIDNEY_FAILURE)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         values: dict[str, Any] = {
-            name: st.number_input(
+            name: number_field(
                 LABELS[name],
-                value=None if name in saved.unpriced else float(getattr(saved, name)),
-                placeholder="Your price",
-                step=1.0,
-                format="%g",
+                getattr(saved, name),
+                low=0,
+                high=100 if name.endswith("_pct") else math.inf,
                 key=f"{key}:{name}",
                 width=170,
-                persist_state="session",
+                kept=True,
+                placeholder="Your price" if getattr(Assumptions, name) is None else None,
             )
             for name in names
         }

@@ -9,6 +9,7 @@ from ckd_core.ingest.database.source import LOOK_BACK_DAYS, PASSWORD_VARIABLE, D
 from ckd_core.workflows.data import importing, sources
 from ckd_core.workflows.data.typed_answers import typed_answers
 from ckd_core.workflows.jobs import jobs
+from pages.widgets.numbers import count_field
 from pages.widgets.text import plain, show_error
 
 _EXAMPLE = 'patients = "SELECT mrn AS patient_id, dob AS birth_date, sex FROM registry"\nlabs = "SELECT ..."'
@@ -37,7 +38,7 @@ def database_form(actor: Actor, busy: bool) -> jobs.Job | None:
         toml = st.text_area("Queries, each after the name of its table", written, placeholder=_EXAMPLE) or " "
     with st.expander("Changed rows, and answers about columns"), st.container(horizontal=True):
         changed = st.text_input("Column of a row's last change", kept.changed_column or "", placeholder="updated_at")
-        days = st.number_input("Newest days to fetch again", 1, 36_500, kept.look_back_days or LOOK_BACK_DAYS)
+        days = count_field("Newest days to fetch again", kept.look_back_days or LOOK_BACK_DAYS, 1, 36_500)
         column = st.text_area("Columns (--column), one a line", placeholder="date=TAKEN_ON")
         answer = st.text_area("Answers (--answer), one a line", placeholder="acr_unit=mg/g")
     with st.container(horizontal=True, vertical_alignment="center"):

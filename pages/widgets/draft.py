@@ -17,6 +17,7 @@ from ckd_core.tiers.policy import Cutoffs, from_percent
 from ckd_core.tiers.site_policy import SCOPES, Overtaken, Policy, Scope
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.population import capacity, cutoffs
+from pages.widgets.numbers import count_field, number_field
 from pages.widgets.text import plain
 from pages.widgets.tiers import cutoff_inputs
 
@@ -163,8 +164,8 @@ def _choose_scope(view: View, draft: PolicyDraft) -> Scope:
 
 
 def _capacity(editor: _Editor) -> int:
-    places = st.number_input("Referrals a month", 1, 100_000, 40, key="places", width=130, persist_state="session")
-    months = st.number_input("Months to see all", 1, 60, 12, key="months", width=130, persist_state="session")
+    places = count_field("Referrals a month", 40, 1, 100_000, key="places", width=130, kept=True)
+    months = count_field("Months to see all", 12, 1, 60, key="months", width=130, kept=True)
     # The second button is drawn only beneath a refusal, so its press is read from the state.
     by_risk = st.session_state.get(_BY_RISK, False)
     if st.button("Fit our capacity", icon=":material/flag:") or by_risk:
@@ -179,11 +180,11 @@ def _other_goals(editor: _Editor) -> None:
     view = editor.view
     st.caption("A goal sets where the top tier begins.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        caught = st.number_input("Share of cases to catch (%)", 1.0, 100.0, 80.0, 5.0, "%g", width=230)
+        caught = number_field("Share of cases to catch (%)", 80, 1, 100, width=230)
         if st.button("Catch that share", disabled=bool(view.why_no_past)):
             editor.top_from(lambda: cutoffs.cutoff_for_sensitivity(view, from_percent(caught)))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        share = from_percent(st.number_input("Share of patients to flag (%)", 0.1, 99.0, 5.0, 1.0, "%g", width=230))
+        share = from_percent(number_field("Share of patients to flag (%)", 5, 0.1, 99, width=230))
         if st.button("Flag that share"):
             editor.top_from(lambda: capacity.cutoff_for_top_share(view, editor.scope, editor.draft.policy, share))
     for name, preset in cutoffs.presets(view).items():

@@ -37,7 +37,9 @@ def inbox(clinic: Clinic) -> str | None:
         st.caption(f"No {state.lower()} alerts in this inbox.")
         return None
     pages = math.ceil(len(found) / _PAGE)
-    page = filters.number_input(f"Page, of {pages:,}", 1, pages, width=140) if pages > 1 else 1
+    page = (
+        filters.pagination(pages, max_visible_pages=5, key=f"{key}:page:{provider}:{state}:{pages}") if pages > 1 else 1
+    )
     shown = found[(page - 1) * _PAGE : page * _PAGE]
     # A selection is by position, so it must not outlive the rows that it was made among.
     rows_key = f"{key}:{hash(tuple((alert.id, alert.state) for alert in shown))}"

@@ -12,6 +12,7 @@ from ckd_core.scoring.populations import PastCohort, ScoredPatients
 from ckd_core.scoring.view import View
 from ckd_core.tiers.policy import Cutoffs, from_percent, to_percent
 from ckd_core.tiers.summary import Tier, TierSummary
+from pages.widgets.numbers import number_field
 from pages.widgets.text import Card, cards, inform, plain, show
 
 # Fine steps where most cutoffs lie, and coarse ones above.
@@ -35,9 +36,7 @@ def cutoff_inputs(start: Cutoffs, key: str) -> tuple[float, ...]:
                 on_change=_copy,
                 args=(slid, typed),
             )
-            values.append(
-                st.number_input(f"{label} (%)", step=0.5, format="%g", key=typed, width=150, persist_state="session")
-            )
+            values.append(number_field(f"{label} (%)", value, key=typed, width=150, kept=True))
     return tuple(map(from_percent, values))
 
 

@@ -26,6 +26,7 @@ from ckd_core.workflows.models import predictors, training
 from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workflows.research import disease_maps
 from pages.widgets.downloads import download_file
+from pages.widgets.numbers import count_field
 from pages.widgets.text import inform, plain, section, warn
 
 _KEPT: Literal["session"] = "session"
@@ -56,11 +57,9 @@ def edited(study: Study, key: str, tables_outcome: str | None) -> Study:
     who, what = st.columns(2)
     with who:
         with st.container(horizontal=True):
-            min_age = st.number_input("Youngest age", 0, 120, population.min_age, key=f"{key}:age", persist_state=_KEPT)
+            min_age = count_field("Youngest age", population.min_age, 0, 120, key=f"{key}:age", kept=True)
             if not tables_outcome:
-                history = st.number_input(
-                    "Days of history", 0, 36_500, history, 30, key=f"{key}:history", persist_state=_KEPT
-                )
+                history = count_field("Days of history", history, 0, 36_500, key=f"{key}:history", kept=True)
         include = rules("Must have all of", population.include)
         exclude = rules("Must have none of", population.exclude)
     with what:

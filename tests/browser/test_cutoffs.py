@@ -25,7 +25,7 @@ def test_a_draft_fitted_to_capacity_answers_each_question_and_is_published_and_r
     owner.click("Fit our capacity")
     owner.shows("Seeing 8 a month")
     assert float(re.search(r"([\d.]+) months", owner.cards()[-1])[1]) <= 12
-    cutoff = owner.main.get_by_role("spinbutton", name="High from (%)").input_value()
+    cutoff = owner.main.get_by_role("textbox", name="High from (%)").input_value()
     assert float(cutoff) > 5
     owner.pick("Outcomes")
     owner.shows(f"Flag at {cutoff}% or more")
