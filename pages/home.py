@@ -1,57 +1,116 @@
-"""What is loaded, the tiers at a glance, and a way in for each kind of user."""
+"""Today's picture: who is urgent, what changed, how fresh the data are, the tiers and the gaps in care."""
+
+from html import escape
 
 import streamlit as st
 
 from ckd_core.access.actors import HOW_TO_GET_IN, Permission
+from ckd_core.care.rules import Urgency
+from ckd_core.reports.clinic.worklist import data_age
 from ckd_core.reports.wording import SYNTHETIC
-from ckd_core.scoring.preparing import Needed
-from ckd_core.workflows.clinic import worklist
+from ckd_core.scoring.preparing import Needed, prepare_quality
+from ckd_core.scoring.quality import quality_of
+from ckd_core.workflows.clinic import today
 from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.population import cutoffs
 from pages.widgets import navigation, selection
+from pages.widgets.hold_notice import hold_notice
 from pages.widgets.last_update import last_update
-from pages.widgets.progress import running, watch
+from pages.widgets.progress import progress_bar, running, watch
+from pages.widgets.text import plain, turn_to_tab, warn
 from pages.widgets.tiers import provenance, tier_cards
-from pages.widgets.worklist_filters import urgent_counts
+from pages.widgets.worklist_filters import show_gap
 
-st.title("Kidney risk at a glance")
-last_update(selection.current().actor, selection.current().dataset)
-if selection.current().actor.may(Permission.SEE_PATIENTS):
+PATIENTS_SHOWN, GAPS_SHOWN = 5, 4
+
+st.title("Kidney risk today")
+actor, dataset = selection.current().actor, selection.current().dataset
+sees_patients = actor.may(Permission.SEE_PATIENTS)
+with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="shortcuts"):
+    navigation.link("upload", "Upload your own patients" if dataset is None or dataset.synthetic else "Upload data")
+    explain = st.container(width="content")
+    navigation.link("tiers", "See curves by tier")
+    navigation.link("cutoffs", "Choose a cutoff")
+    navigation.link("disease_map", "Explore the disease map")
+last_update(actor, dataset)
+clinic = selection.require_clinic()
+if sees_patients:
+    hold_notice(actor, clinic.dataset)
+    if clinic.view and explain.button("Explain the highest risk", icon=":material/person:", type="tertiary"):
+        turn_to_tab("patient", "Why this risk")
+        if patient_id := today.highest_risk_patient(clinic):
+            selection.open_patient(clinic, patient_id)
+
+left, right = st.columns([3, 2], gap="large")
+with left:
+    urgent = today.who_is_urgent(clinic, PATIENTS_SHOWN)
     with st.container(horizontal=True, vertical_alignment="center"):
-        urgent_counts(worklist.open_worklist(selection.require_clinic(), worklist.Filters()))
+        st.header("Who is urgent", width="content")
+        counts = (
+            f'<span class="urgency {each.word}">{each.word.capitalize()}: {urgent.waiting[each]:,}</span>'
+            for each in (Urgency.TODAY, Urgency.SOON, Urgency.ROUTINE)
+        )
+        st.html(f'<div class="urgencies">{"".join(counts)}</div>', width="content")
+    with st.container(gap=None, key="urgent"):
+        for place, patient in enumerate(urgent.first):
+            with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):
+                st.html(f'<span class="urgency {patient.urgency}">{patient.urgency.capitalize()}</span>', width=75)
+                # The key holds the id, so that a click counts only for the patient who was on the screen.
+                if st.button(plain(patient.name), f"urgent:{place}:{patient.patient_id}", type="tertiary", width=130):
+                    selection.open_patient(clinic, patient.patient_id)
+                st.html(f'<div class="card-line">{escape(patient.next_action)}</div>')
+    if not sees_patients:
+        st.caption("Patients who need action today, within two weeks, or as routine. A clinician sees who they are.")
+    else:
+        if not urgent.first:
+            st.write("No action is waiting for today or the next two weeks, on the results that are on record.")
         navigation.link("worklist", "Open the worklist")
+
+with right, st.container(gap="xsmall", key="news"):
+    st.header("What changed")
+    age, stale = data_age(clinic.care.source.common_day, clinic.care.source.imported_on, clinic.is_history)
+    if stale and not clinic.dataset.synthetic:
+        warn(f"{age} Newer results are missing from this picture.")
+    changes = today.what_changed(clinic)
+    st.write(
+        plain(" ".join(changes.sentences if stale and not clinic.dataset.synthetic else [age, *changes.sentences]))
+    )
+    if changes.open_alerts and sees_patients:
+        if st.button(f"Open alerts: {changes.open_alerts:,}", icon=":material/notifications:"):
+            st.session_state["wanted"] = {"worklist:alerts": True}
+            navigation.go_to("worklist")
+    elif changes.open_alerts:
+        st.write(f"Open alerts: {changes.open_alerts:,}")
+
+    st.header("Largest gaps in care")
+    quality = quality_of(actor, clinic.dataset)
+    with progress_bar() as progress:
+        prepare_quality(quality, progress)
+    gaps = today.largest_gaps(actor, quality, GAPS_SHOWN)
+    with st.container(gap=None, key="gaps"):
+        for each in gaps:
+            words = f"**{each.patients:,}** · {plain(each.gap.label)}"
+            if not each.can_be_listed:
+                st.write(words)
+            elif st.button(words, f"home-gap:{each.gap.measure}", type="tertiary"):
+                show_gap(each.gap)
+    if not gaps:
+        st.write("These data show none. Most measures need dated results, diagnoses and drugs.")
+    navigation.link("quality", "See the quality of care")
+
+st.header("Risk tiers")
 view = selection.require_view(Needed.TODAY)
-if view.dataset.synthetic and view.actor.may(Permission.IMPORT):
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.info(f"This is the demo. {SYNTHETIC}", icon=":material/experiment:")
-        if st.button("Upload your own patients", icon=":material/upload_file:", type="primary"):
-            navigation.go_to("upload")
-elif view.dataset.synthetic:
-    st.info(f"This is the demo. {SYNTHETIC} To use your own data: {HOW_TO_GET_IN}", icon=":material/lock:")
-provenance(view, view.today, per_patient=True)
 tier_cards(cutoffs.listed_tiers(view))
 if unscored := view.today.not_scored_counts.sum():
     st.caption(
         f"Not scored, and in no tier: {unscored:,}. The worklist gives each one's range of risk, or the reason. "
         "A tier is a long-term risk: urgent patients can be in any tier, or in none."
     )
+provenance(view, view.today, per_patient=True)
 
-ways_in = st.container(horizontal=True)
-with ways_in, st.card("Clinicians"):
-    st.write("Who needs attention, and what should be done?")
-    if view.actor.may(Permission.SEE_PATIENTS):
-        navigation.link("worklist", "See the actions")
-    else:
-        st.caption("This needs the role clinician.")
-with ways_in, st.card("Administrators"):
-    st.write("Which cutoff fits our capacity? Whom does it miss, is it fair, and what will it cost?")
-    navigation.link("cutoffs", "Choose a cutoff")
-with ways_in, st.card("Researchers"):
-    st.write("Which diseases occur together, and which go with progression?")
-    navigation.link("clusters", "Test the clusters")
-    navigation.link("disease_map", "Explore the disease map")
-
-building = jobs.latest_job(view.actor, jobs.JobKind.DEMO, DEMO) if view.dataset.synthetic else None
-if building and running(building):
-    watch(view.actor, building, "The rest of the demo is on its way")
+if view.dataset.synthetic:
+    own_data = "" if actor.may(Permission.IMPORT) else f" To use your own data: {HOW_TO_GET_IN}"
+    st.info(f"This is the demo. {SYNTHETIC}{own_data}", icon=":material/experiment:")
+    if (building := jobs.latest_job(actor, jobs.JobKind.DEMO, DEMO)) and running(building):
+        watch(actor, building, "The rest of the demo is on its way")

@@ -31,7 +31,14 @@ from ckd_core.errors import Refused
 from ckd_core.models.model import KFRE_HORIZONS, Model, equation_model
 from ckd_core.progress import in_parts
 from ckd_core.records.baseline import KIDNEY_FAILURE
-from ckd_core.scoring.catalogue import ModelRef, equations_for, load_model, models_in_service
+from ckd_core.scoring.catalogue import (
+    ModelRef,
+    equations_for,
+    load_model,
+    models_for,
+    models_in_service,
+    serving_alongside,
+)
 from ckd_core.scoring.populations import VisiblePatients, placement_of
 from ckd_core.scoring.sources import PatientSource, source_of
 from ckd_core.scoring.view import Scoring, View, open_view, require_patients
@@ -135,6 +142,16 @@ def open_clinic(actor: Actor, dataset: Artefact, view: View | None = None) -> Cl
         each.scoring if each else None for each in (serving, _view(actor, dataset, equation_of(actor, dataset)))
     )
     return Clinic(actor, Care(source_of(actor, dataset), region_of(actor, dataset), *scorings), view or serving)
+
+
+def clinic_view(actor: Actor, dataset: Artefact) -> View | None:
+    """The risks that the clinic's pages list, at their longest horizon.
+
+    They are of kidney failure or, where no model serves for that, of an outcome that someone has put in service.
+    """
+    alongside = serving_alongside(actor, dataset)
+    model = next((each for each in models_for(actor, dataset) if each.in_service and each.key not in alongside), None)
+    return open_view(actor, dataset, model.exact_name) if model else None
 
 
 def views_of(clinic: Clinic) -> list[View]:

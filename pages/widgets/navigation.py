@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import streamlit as st
 
-from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.actors import Actor, Role
 
 ROOT = Path(__file__).parents[2]
 
@@ -15,11 +15,11 @@ _SECTIONS = {
         "worklist": ("Worklist", "format_list_numbered"),
         "patient": ("Patient", "person"),
         "calculator": ("Calculator", "calculate"),
+        "rules": ("Care rules", "rule"),
     },
     "Population": {
         "quality": ("Quality", "fact_check"),
         "tiers": ("Risk tiers", "stacked_line_chart"),
-        "drivers": ("Risk drivers", "insights"),
         "cutoffs": ("Cutoffs", "tune"),
         "planning": ("Planning", "event_note"),
     },
@@ -43,28 +43,19 @@ _SECTIONS = {
     },
 }
 # Only to keep the menu short. What a page may show is decided by the workflows that it calls.
-_OFFERED_WITH = {
-    "worklist": Permission.SEE_PATIENTS,
-    "patient": Permission.SEE_PATIENTS,
-    "patient_map": Permission.SEE_PSEUDONYMS,
-    "people": Permission.MANAGE_PEOPLE,
-    "audit": Permission.MANAGE_PEOPLE,
+_PAGES_OF = {
+    Role.CLINICIAN: "worklist patient calculator rules quality upload",
+    Role.ADMINISTRATOR: "rules quality tiers cutoffs planning studies performance upload datasets models people audit",
+    Role.RESEARCHER: "tiers disease_map clusters patient_map studies performance upload datasets",
 }
-# Reached from another page, since a longer menu would push Sign out off a screen of 720 pixels.
-_NOT_IN_THE_MENU = (
-    "letter_wording",
-    "site_codes",
-)
+# Letter wording and Site codes are in no menu. Datasets leads to both, and Sign out must fit a screen of 720 pixels.
 _PAGES = {name: entry for pages in _SECTIONS.values() for name, entry in pages.items()}
 
 
 def menu(actor: Actor) -> st.Page:
     """Draw the menu, and give the page that was asked for."""
-
-    def offered(name: str) -> bool:
-        return name not in _NOT_IN_THE_MENU and actor.may(_OFFERED_WITH.get(name, Permission.SEE_DEMO))
-
-    sections = {section: [_page(name, offered(name)) for name in pages] for section, pages in _SECTIONS.items()}
+    offered = _offered_to(actor)
+    sections = {section: [_page(name, name in offered) for name in pages] for section, pages in _SECTIONS.items()}
     return st.navigation(sections, position="sidebar" if actor.permissions else "hidden", expanded=True)
 
 
@@ -74,6 +65,15 @@ def link(name: str, label: str) -> None:
 
 def go_to(name: str, query: dict[str, str] | None = None) -> NoReturn:
     st.switch_page(_page(name), query_params=query)
+
+
+def _offered_to(actor: Actor) -> set[str]:
+    """One person alone does every role's work, and has no people to manage."""
+    alone = actor.person is None
+    pages = {"home"}.union(*(_PAGES_OF[role].split() for role in (Role if alone else actor.roles)))
+    if actor.is_guest:
+        return pages - {"people", "audit"}
+    return pages - {"people"} if alone else pages
 
 
 def _page(name: str, offered: bool = True) -> st.Page:

@@ -15,7 +15,7 @@ from ckd_core.records.dataset import Shape
 from ckd_core.reports.clinic.worklist import NO_REGION
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring import catalogue
-from ckd_core.scoring.care import Clinic, open_clinic
+from ckd_core.scoring.care import Clinic, clinic_view, open_clinic
 from ckd_core.scoring.in_service import ServiceStatus, service_status
 from ckd_core.scoring.preparing import Needed, prepare, prepare_clinic
 from ckd_core.scoring.view import View, open_view
@@ -26,9 +26,9 @@ from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import inform, plain, show_error, warn
 
 # A choice is left off the pages on which it would change nothing.
-_WITHOUT_DATASET = ("people", "audit", "letter_wording")
-_WITHOUT_MODEL = ("patient", "calculator", "quality", "disease_map", "clusters", "site_codes")
-# These offer only the models in service, and keep their choice apart from the other pages'.
+_WITHOUT_DATASET = ("people", "audit", "letter_wording", "rules")
+_WITHOUT_MODEL = ("calculator", "quality", "disease_map", "clusters", "site_codes")
+# These offer no choice of model or horizon: their risks are those in service.
 _CLINIC = ("", "home", "worklist", "patient")
 
 
@@ -41,10 +41,6 @@ class PageChoice:
 
 
 def draw(actor: Actor, page: str) -> None:
-    if page in ("worklist", "patient", "disease_map", "clusters", "patient_map"):
-        place.restore(actor, by_ticket=page == "patient")
-    else:
-        place.restore_map_settings(actor)
     st.session_state.update(st.session_state.pop("wanted", {}))
     if message := st.session_state.pop("announcement", None):
         st.toast(plain(message), icon=":material/check_circle:")
@@ -53,15 +49,22 @@ def draw(actor: Actor, page: str) -> None:
         return
     stored = {dataset.name: dataset for dataset in datasets.list_datasets(actor)}
     dataset = view = None
+    notices: list[str] = []
     with st.container(horizontal=True, vertical_alignment="bottom", key="selection"):
         if stored:
             opening = site.opening_dataset(actor)
             name = _choose("Dataset", {name: name for name in stored}, "dataset", 170, opening.name if opening else "")
             dataset = stored.get(name)
         if dataset and page not in _WITHOUT_MODEL and not dataset.damage():
-            view = _choose_view(actor, dataset, page in _CLINIC)
+            try:
+                view = clinic_view(actor, dataset) if page in _CLINIC else _choose_view(actor, dataset, page, notices)
+            except Damaged as damage:
+                # The pages that need no model must still open.
+                show_error(damage)
         if dataset and dataset.synthetic:
             st.badge("Synthetic data", icon=":material/experiment:", color="orange", help=SYNTHETIC)
+    for notice in notices:
+        warn(notice)
     st.session_state["selection"] = PageChoice(actor, dataset, view, page in _CLINIC)
 
 
@@ -146,16 +149,16 @@ def say_what_is_lacking(clinic: Clinic) -> None:
 
 def require_view(needed: Needed) -> View:
     actor, dataset = require_patients()
-    view, stopped = current().view, None
-    if current().in_clinic:
-        stopped = _why_stopped(actor, dataset, service_status(actor, dataset, KIDNEY_FAILURE))
+    view, stopped = current().view, _why_stopped(actor, dataset, service_status(actor, dataset, KIDNEY_FAILURE))
     if view:
-        if stopped:
+        if stopped and current().in_clinic:
             warn(f"{stopped} The risks below are of {view.model.outcome}.")
+        elif stopped:
+            warn(f"{stopped} This page shows {view.model.label}.")
         with progress_bar() as progress:
             prepare(view, needed, progress)
         return view
-    if stopped:
+    if stopped and current().in_clinic:
         warn(f"{stopped} There are no risks or tiers, but the worklist still has its actions.")
         navigation.link("calculator", "Assess one patient with the calculator")
         navigation.link("models", "Put a model in service")
@@ -172,7 +175,9 @@ def require_view(needed: Needed) -> View:
     if offered - catalogue.serving_alongside(actor, dataset):
         dead_end(f"No model is in service for these patients. {why}", "models", "Put a model in service")
     if offered:
-        why = f"No model gives these patients a risk of kidney failure yet. {why} For other outcomes, choose one above."
+        why = f"No model gives these patients a risk of kidney failure yet. {why}"
+        if not current().in_clinic:
+            why += " For other outcomes, choose one above."
     else:
         why = f"No model can score these patients yet. {why}"
     held = datasets.contents(actor, dataset)
@@ -227,26 +232,29 @@ def model_label(model: catalogue.ModelRef) -> str:
     return f"{model.label} · recommended" if model.recommended else model.label
 
 
-def _choose_view(actor: Actor, dataset: Artefact, in_clinic: bool) -> View | None:
+def _choose_view(actor: Actor, dataset: Artefact, page: str, notices: list[str]) -> View | None:
     """The session keeps a model's key, which, unlike its name, never comes to mean a newer version."""
-    models = {each.key: each for each in catalogue.models_for(actor, dataset) if each.in_service or not in_clinic}
+    models = {each.key: each for each in catalogue.models_for(actor, dataset)}
+    key, lost_on = f"model:{dataset.name}", f"lost-model:{dataset.name}"
+    is_lost = st.session_state.get(key) not in (None, *models) and f"{key}:options" in st.session_state
     if not models:
         return None
-    scope, labels = "clinic-" if in_clinic else "", {key: model_label(model) for key, model in models.items()}
     alongside = catalogue.serving_alongside(actor, dataset)
-    opening = next((key for key in models if key not in alongside), "")
-    if (model := models.get(_choose("Model", labels, f"{scope}model:{dataset.name}", 480, opening))) is None:
+    opening = next((each for each in models if each not in alongside), "")
+    labels = {each: model_label(model) for each, model in models.items()}
+    if (model := models.get(_choose("Model", labels, key, 480, opening))) is None:
         return None
+    if is_lost:
+        st.session_state[lost_on] = page, model.key
+    if st.session_state.get(lost_on) == (page, model.key):
+        notices.append(f"The model that you were looking at is no longer available. This page shows {model.label}.")
+    else:
+        st.session_state.pop(lost_on, None)
     horizons = {horizon.label: horizon for horizon in reversed(model.horizons)}
-    horizon = horizons[_choose("Horizon", {label: label for label in horizons}, f"{scope}horizon", 130)]
+    horizon = horizons[_choose("Horizon", {label: label for label in horizons}, "horizon", 130)]
     if not model.in_service:
         st.badge("Not in service", color="gray", help="The worklist and the alerts do not use this model.")
-    try:
-        return open_view(actor, dataset, model.exact_name, horizon)
-    except Damaged as damage:
-        # The pages that need no model must still open.
-        show_error(damage)
-        return None
+    return open_view(actor, dataset, model.exact_name, horizon)
 
 
 def _choose(label: str, options: dict[str, str], key: str, width: int, start: str | None = None) -> str:

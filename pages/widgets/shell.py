@@ -10,7 +10,7 @@ from ckd_core.errors import Forbidden
 from ckd_core.workflows.jobs.faults import plain_message
 from ckd_core.workflows.site.memory import release_memory
 from ckd_core.workflows.site.people import Roles
-from pages.widgets import browsers, navigation, selection
+from pages.widgets import browsers, navigation, place, selection
 from pages.widgets.text import inform, plain, show_error
 
 _LONGEST_CHECK_SECONDS = 30.0
@@ -90,8 +90,9 @@ def main() -> None:
         actor = identify()
         page = navigation.menu(actor)
         if admit(actor, page.title):
-            selection.draw(actor, page.url_path)
-            page.run()
+            with place.kept(actor, is_patient_page=page.url_path == "patient"):
+                selection.draw(actor, page.url_path)
+                page.run()
     except Forbidden as refusal:
         inform(refusal, "lock")
     except Exception as error:

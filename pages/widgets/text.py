@@ -107,8 +107,14 @@ def section(drawn: Section, skip: int = 0) -> None:
 
 def open_tab(labels: Sequence[str], key: str, turn_to: str | None = None) -> str:
     """A row of tabs, of which the caller draws only the one that is open."""
+    turn_to = st.session_state.pop(f"turn-to:{key}", turn_to)
     key = f"tab:{key}:{len(labels)}"
-    if turn_to:
+    if turn_to in labels:
         st.session_state[key] = turn_to
     tabs = st.tabs(labels, key=key, on_change="rerun")
     return next((label for label, tab in zip(labels, tabs, strict=True) if tab.open), labels[0])
+
+
+def turn_to_tab(key: str, label: str) -> None:
+    """Have the row of tabs with this key open at this one, when it is next drawn."""
+    st.session_state[f"turn-to:{key}"] = label
