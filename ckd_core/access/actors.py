@@ -1,7 +1,7 @@
 """Who is acting, and what they may do."""
 
 import hmac
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -15,7 +15,7 @@ from ckd_core.errors import Forbidden
 from ckd_core.workspace import audit, people
 from ckd_core.workspace.audit import Action as Action
 from ckd_core.workspace.people import Role as Role
-from ckd_core.workspace.pseudonyms import pseudonyms
+from ckd_core.workspace.pseudonyms import digests
 from ckd_core.workspace.shelf import Artefact, Shelf
 from ckd_core.workspace.workspace import Workspace, open_workspace
 
@@ -112,12 +112,16 @@ class Actor:
 
     def record(self, action: Action, detail: str = "", dataset: str = "", patient_id: str | None = None) -> None:
         """Add to the audit log. Administrators read it, so `detail` must hold nothing about a patient."""
+        self.record_list(action, detail, dataset, None if patient_id is None else [patient_id])
+
+    def record_list(self, action: Action, detail: str, dataset: str, patient_ids: Iterable[str] | None) -> None:
+        """Add one entry for a list or a file, which a search for any patient whom it named will find."""
         if self.is_guest and action is not Action.REFUSAL:
             return
         database = self.workspace.database
-        patient = "" if patient_id is None else pseudonyms(database, dataset, "audit", [patient_id])[0]
-        entry = audit.AuditEntry(datetime.now(UTC), self.person, self.name, self.via, action, dataset, patient, detail)
-        audit.append(database, entry)
+        named = b"" if patient_ids is None else digests(database, dataset, "audit", patient_ids)
+        entry = audit.AuditEntry(datetime.now(UTC), self.person, self.name, self.via, action, dataset, "", detail)
+        audit.append_about(database, entry, named)
 
     @contextmanager
     def recording(

@@ -30,9 +30,10 @@ def write_out(out: Path, content: bytes | str, what: str, dataset: str) -> None:
 
 def write_table(out: Path, table: "Export", progress: Progress = silent) -> None:
     from ckd_core.reports.spreadsheet import csv_bytes
+    from ckd_core.workflows.site.audit import export_to
 
     progress(0.9, f"Writing {len(table.rows):,} rows")
-    write_out(out, csv_bytes(table.rows), table.what, table.dataset)
+    export_to(owner(), out, table.what, csv_bytes(table.rows), table.dataset, table.patient_ids)
 
 
 def print_json(result: Any) -> None:

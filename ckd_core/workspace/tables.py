@@ -124,7 +124,7 @@ grants = Table(
     *(Column(name, AnyText, primary_key=True) for name in ("holder", "role", "clinic")),
 )
 
-# Triggers refuse to change or delete a row. `patient` is a pseudonym, never an id.
+# Triggers refuse to change or delete a row. `patient` holds pseudonyms, never an id: `audit.py` gives its forms.
 audit = Table(
     "audit",
     metadata,

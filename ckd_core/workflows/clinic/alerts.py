@@ -52,7 +52,7 @@ class Raised:
 def alerts_of(actor: Actor, dataset: Artefact) -> list[Alert]:
     """Newest first, and then by urgency and risk."""
     if found := _own(actor, dataset):
-        actor.record(Action.LIST, "Alerts", dataset.name)
+        actor.record_list(Action.LIST, "Alerts", dataset.name, (alert.patient_id for alert in found))
     return found
 
 

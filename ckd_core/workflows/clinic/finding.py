@@ -53,9 +53,10 @@ def find_patients(clinic: Clinic, text: str, most: int = 10) -> Matches:
         rows = patients.matching(text).nonzero()[0]
         count += len(rows)
         found += [patients.frame(each, _COLUMNS) for each in (patients.rows_of([text]), rows[:most]) if len(each)]
-    clinic.actor.record(Action.LIST, "Search", clinic.dataset.name)
     table = pd.concat(found or [pd.DataFrame()]).reindex(columns=_COLUMNS).drop_duplicates("patient_id")
-    return Matches(table.sort_values("patient_id", key=lambda ids: ids != text, kind="stable").head(most), count)
+    shown = table.sort_values("patient_id", key=lambda ids: ids != text, kind="stable").head(most)
+    clinic.actor.record_list(Action.LIST, "Search", clinic.dataset.name, shown["patient_id"])
+    return Matches(shown, count)
 
 
 def former_patient(clinic: Clinic, patient_id: str) -> FormerPatient | None:

@@ -111,11 +111,12 @@ def plan_mailing(
 
 def left_out_table(clinic: Clinic, mailing: Mailing) -> pd.DataFrame:
     """`patient_id, reason`, with the gravest reasons first."""
-    clinic.actor.record(Action.LIST, "Left out of letters", clinic.dataset.name)
     groups = (
         clinic.patients.frame(rows, ["patient_id"]).assign(reason=reason) for reason, rows in mailing.left_out.items()
     )
-    return pd.concat([pd.DataFrame(columns=["patient_id", "reason"]), *groups], ignore_index=True)
+    table = pd.concat([pd.DataFrame(columns=["patient_id", "reason"]), *groups], ignore_index=True)
+    clinic.actor.record_list(Action.LIST, "Left out of letters", clinic.dataset.name, table["patient_id"])
+    return table
 
 
 def letters_file(clinic: Clinic, mailing: Mailing, progress: Progress = silent) -> bytes:

@@ -171,8 +171,8 @@ def describe_rows(clinic: Clinic, rows: IntArray, marks: Marks, kind: str | None
 
     `tier_misleads` where a missing input could change the tier, or it is the lowest and anything is urgent or raised.
     """
-    clinic.actor.record(Action.LIST, "Worklist", clinic.dataset.name)
     rows = clinic.patients.among(rows)
+    clinic.actor.record_list(Action.LIST, "Worklist", clinic.dataset.name, ids_of(clinic, rows))
     table = _described(clinic, rows, marks, kind).assign(risk_text="", tier_misleads=False)
     named = clinic.actor.may(Permission.REVIEW)
     table["mark"] = np.array(marks.labels(rows, table["task"], named), dtype=object)

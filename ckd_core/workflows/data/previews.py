@@ -127,8 +127,9 @@ def patients_in(actor: Actor, seen: Preview, movement: Movement) -> pd.DataFrame
     """`patient_id, name, clinic, urgency, what`, for the most urgent 200 whom the actor may see."""
     clinics, table = actor.require(Permission.SEE_PATIENTS).clinics, seen._patients[movement]
     seen.dataset.require_stored()
-    actor.record(Action.LIST, "Preview of an update", seen.dataset.name)
-    return table if clinics is None else table[datasets.in_clinics(table, clinics)]
+    shown = table if clinics is None else table[datasets.in_clinics(table, clinics)]
+    actor.record_list(Action.LIST, "Preview of an update", seen.dataset.name, shown["patient_id"])
+    return shown
 
 
 def _uploaded(actor: Actor) -> list[Artefact]:

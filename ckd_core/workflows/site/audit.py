@@ -1,6 +1,6 @@
 """Search the audit log, and let files leave the product on the record."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ckd_core.access.datasets import list_datasets
 from ckd_core.workspace import audit, inputs
 from ckd_core.workspace.audit import Search as Search
 from ckd_core.workspace.files import written_whole
-from ckd_core.workspace.pseudonyms import pseudonyms
+from ckd_core.workspace.pseudonyms import digests
 
 COLUMNS = ["at", "person", "actor", "via", "action", "dataset", "patient", "detail"]
 
@@ -24,6 +24,11 @@ class Export:
     what: str
     dataset: str
 
+    @property
+    def patient_ids(self) -> Iterable[str] | None:
+        """Those whom it names, so that the log can be asked about any of them."""
+        return self.rows["patient_id"].to_numpy() if "patient_id" in self.rows else None
+
 
 def search_log(
     actor: Actor, search: Search, patient_id: str = "", limit: int | None = None, offset: int = 0
@@ -32,7 +37,7 @@ def search_log(
     actor.require(Permission.MANAGE_PEOPLE)
     database, sought = actor.workspace.database, None
     if patient_id := patient_id.strip():
-        sought = [pseudonyms(database, each.name, "audit", [patient_id])[0] for each in list_datasets(actor)]
+        sought = {each.name: digests(database, each.name, "audit", [patient_id]) for each in list_datasets(actor)}
     count, entries = audit.find(database, search, sought, limit, offset)
     return count, pd.DataFrame(map(vars, entries), columns=COLUMNS).astype({"person": "Int64", "action": str})
 
@@ -40,16 +45,20 @@ def search_log(
 def export(
     actor: Actor, what: str, content: Callable[[], bytes | str], dataset: str = "", patient_id: str | None = None
 ) -> bytes:
-    """Every download, printed summary and file that a command writes passes through here."""
+    """Every download passes through here, as every file that a command writes does through `export_to`."""
     actor.require(Permission.EXPORT)
     made = content()
     actor.record(Action.EXPORT, what, dataset, patient_id)
     return made.encode() if isinstance(made, str) else made
 
 
-def export_to(actor: Actor, out: Path, what: str, content: bytes | str, dataset: str) -> None:
+def export_to(
+    actor: Actor, out: Path, what: str, content: bytes | str, dataset: str, patient_ids: Iterable[str] | None = None
+) -> None:
     inputs.require_replaceable(actor.workspace, out)
-    made = export(actor, what, lambda: content, dataset)
+    actor.require(Permission.EXPORT)
+    actor.record_list(Action.EXPORT, what, dataset, patient_ids)
+    made = content.encode() if isinstance(content, str) else content
     try:
         if out.exists() and not out.is_file():
             # A pipe or a terminal.
@@ -65,5 +74,5 @@ def export_to(actor: Actor, out: Path, what: str, content: bytes | str, dataset:
 def hand_over(actor: Actor, table: Export) -> pd.DataFrame:
     """To a program. It gets a copy, so that whatever it does to that cannot reach a cache."""
     actor.require(Permission.EXPORT)
-    actor.record(Action.EXPORT, table.what, table.dataset)
+    actor.record_list(Action.EXPORT, table.what, table.dataset, table.patient_ids)
     return table.rows.reset_index(drop=True)
