@@ -136,7 +136,25 @@ _FILES = (
 
 
 def _current_files() -> dict[str, dict[str, Any]]:
-    """With the concepts of `concepts.csv` put into their sets, so that a stored book needs no other file."""
+    """With the concepts of `concepts.csv` put into their sets, so that a stored book needs no other file.
+
+    A row is a SNOMED CT concept or a family of them, under this project's own summary of their titles. It is in the
+    set of each thing that it states. Its `list` is its main source, which docs/code-sets.md credits. These parts of
+    the source lists were left out:
+
+    | List | Left out |
+    |---|---|
+    | `CKDATRISK2_COD` | Catheters, fistulas, waiting lists, donors, past dialysis, acquired nephrotic syndrome |
+    | `DIAB`, `PREGDEL` | Neonatal diabetes that may pass, insulin resistance, most of `PREGDEL` |
+    | `DMTYPE1AUDIT_COD`, `DMTYPE2AUDIT_COD`, `DEM_COD` | Two rare syndromes of diabetes; rare dementias |
+    | `CHD_COD`, `STRK_COD`, `TIA_COD` | Planned procedures; stroke in children; carotid disease with no stroke |
+    | `AFIB_COD` | Flutter alone |
+    | `GM` (Greater Manchester) | Haematuria from cystitis; standing, night, least and greatest blood pressures |
+    | UK Renal Registry | Creatinine of no stated specimen |
+
+    The concepts for frailty, renal artery stenosis, angioedema, malnutrition and hereditary disease come from no
+    single list: each was seen in public code. Conditions with no source list have their main concepts only.
+    """
     files = {name: data_file(name) for name in _FILES}
     entries = {name: entry for file in files.values() for name, entry in file.items()}
     for row in data_rows("concepts"):

@@ -33,7 +33,9 @@ _ASSUMED_SUPPLY_DAYS = 90
 def settle_courses(terms: Sequence["Term"], ledger: ImportLog) -> None:
     """Make `courses_ended(entry, stop_date, standing)` for the prescriptions of patients who have any status or end.
 
-    A standing order is active, or has an end of its own.
+    A standing order is active, or has an end of its own. A stop ends the earlier prescriptions of the same drug
+    and strength, or of any strength if it names none. A stop of another strength may be a change of dose, so it ends
+    only those whose supply had run out.
     """
     drugs = [(at, *_drug_and_strength(term)) for at, term in enumerate(terms) if term.kind == Kind.MEDICATION]
     ledger.tabulate("strengths", drugs, settled=pa.int32(), drug=pa.string(), strength=pa.string())

@@ -1,4 +1,8 @@
-"""The reader for Synthea's CSV export, in the column sets of its versions 1 to 3."""
+"""The reader for Synthea's CSV export, in the column sets of its versions 1 to 3.
+
+`payer_transitions` is not read as enrolment, because Synthea records care whether or not a patient is insured. The
+tables of claims are not read because they repeat the encounters' codes and costs.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
