@@ -60,6 +60,8 @@ _MAIN_INPUTS = ("age", "male", "egfr", "acr_mg_g", "diabetes")
 
 @dataclass(frozen=True)
 class CkdPc(Equation):
+    """What the two CKD-PC equations share: their eGFR, their population, and their handling of missing inputs."""
+
     fills_gaps: bool = False
     """For checking it on past records, few of which are complete: a missing lesser input counts as its mean."""
 
@@ -67,11 +69,11 @@ class CkdPc(Equation):
 
     @property
     def main_inputs(self) -> tuple[str, ...]:
-        """Without any of the others there is still a range."""
+        """The inputs that a patient must have. One who lacks any of the others still gets a range."""
         return ("age", "male", "egfr")
 
     def fed(self, patients: pd.DataFrame) -> pd.DataFrame:
-        """Laboratories often report a normal eGFR as ">60" or ">90". The creatinine then gives the figure."""
+        """The patients with the eGFR to use: where it was reported as ">60" or ">90", the one from their creatinine."""
         if {"egfr_typed", "creatinine_mg_dl"} <= set(patients):
             open_ended = np.isposinf(possible_range(patients, "egfr", "egfr_typed")[1])
             computable = ~np.isnan(sum(numbers(patients, name) for name in ("creatinine_mg_dl", "age", "male")))
@@ -104,7 +106,11 @@ class CkdPc(Equation):
 
 @dataclass(frozen=True)
 class Decline(CkdPc):
-    """Logistic, with four sub-models. At an eGFR of exactly 60, the risk is the mean of the two that meet there."""
+    """The chance of a 40% fall in eGFR, or of kidney failure, within 3 years.
+
+    Risk = 1 / (1 + exp(−Σ β × term)), with four sets of β: by diabetes, and by whether eGFR is under 60 (Grams 2022).
+    At an eGFR of exactly 60, the risk is the mean of the two that meet there.
+    """
 
     outcome = "a 40% fall in eGFR or kidney failure"
     horizon_months = (36,)
@@ -168,7 +174,11 @@ class Decline(CkdPc):
 
 @dataclass(frozen=True)
 class Onset(CkdPc):
-    """Weibull, with a sub-model for diabetes. It predicts any eGFR under 60, confirmed or not, which is not CKD."""
+    """The chance of an eGFR under 60 within 5 years. That is any such result, confirmed or not, so it is not CKD.
+
+    Risk = 1 − exp(−5 ^ shape × exp(Σ β × term)), with one shape and set of β for diabetes and one without (Nelson
+    2019).
+    """
 
     outcome = "an eGFR under 60"
     horizon_months = (60,)
@@ -183,7 +193,7 @@ class Onset(CkdPc):
         return f"CKD-PC onset, {'with' if self.uses_race else 'without'} its race term"
 
     def fed(self, patients: pd.DataFrame) -> pd.DataFrame:
-        """Its cardiovascular disease includes heart failure and coronary disease."""
+        """As for any CKD-PC equation, with heart failure and coronary disease counted as cardiovascular disease."""
         implied = (numbers(patients, "heart_failure") == 1) | (numbers(patients, "coronary_disease") == 1)
         disease = np.where(implied, 1, numbers(patients, "cardiovascular_disease"))
         return super().fed(patients.assign(cardiovascular_disease=disease))
@@ -197,7 +207,7 @@ class Onset(CkdPc):
         return super().outside(patients) | {"eGFR is already under 60": most < 60}
 
     def required(self, patients: pd.DataFrame) -> dict[str, BoolArray]:
-        """Insulin overrides oral drugs."""
+        """As for any equation, except that oral diabetes drugs do not matter for a patient on insulin."""
         needed = super().required(patients)
         return needed | {"oral_diabetes_drug": needed["oral_diabetes_drug"] & (numbers(patients, "insulin") != 1)}
 

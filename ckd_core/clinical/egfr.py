@@ -32,7 +32,9 @@ class Marker:
 
 @dataclass(frozen=True)
 class CkdEpi:
-    """eGFR = scale × each marker's factor × per_year ^ age × if_female, kept within the plausible range.
+    """Estimated glomerular filtration rate: how much blood the kidneys filter. Lower is worse.
+
+    eGFR = scale × each marker's factor × per_year ^ age × if_female, kept within the plausible range.
 
     A child, or anyone who lacks an input that the equation uses, gets no figure. `male` is 1 or 0.
     """

@@ -1,6 +1,7 @@
-"""The Kidney Failure Risk Equation: risk = 1 − S0 ^ exp(Σ β × (x − centre)).
+"""The Kidney Failure Risk Equation: the chance of needing dialysis or a transplant within 2 or 5 years.
 
-Tangri 2011 and 2016; Major 2019 for the UK. It is for adults with eGFR under 60, and ignores death.
+Risk = 1 − S0 ^ exp(Σ β × (x − centre)), where S0 is the chance that a patient at every centre avoids it (Tangri 2011
+and 2016; Major 2019 for the UK). It is for adults with eGFR under 60, and ignores death.
 """
 
 import math
@@ -89,7 +90,10 @@ class Kfre(Equation):
         return math.log(-math.log(self.survival[HORIZON_MONTHS.index(horizon_months)]))
 
     def intercept_at(self, horizon_days: float) -> float:
-        """At any horizon, on the Weibull curve through the published two. Only a local model starts from it."""
+        """The intercept at any horizon, on the Weibull curve through the two that were published.
+
+        It is only a starting point for a locally trained model, and is never shown as KFRE.
+        """
         (early, late), (first, second) = HORIZON_MONTHS, map(self.intercept, HORIZON_MONTHS)
         return second + (second - first) * math.log(horizon_days / 365.25 * 12 / late) / math.log(late / early)
 

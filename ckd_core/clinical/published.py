@@ -28,7 +28,7 @@ MISSING = "Missing "
 
 @dataclass(frozen=True)
 class Equation(ABC):
-    """link(risk) = the intercept + one term for each input."""
+    """A published risk equation, of the form link(risk) = the intercept + one term for each input."""
 
     inputs: tuple[str, ...]
     from_creatinine: CkdEpi
@@ -49,15 +49,15 @@ class Equation(ABC):
 
     @abstractmethod
     def terms(self, patients: pd.DataFrame) -> FloatArray:
-        """A row for each patient and a column for each input. The patients must be `fed`."""
+        """Each input's term, with a row for each patient and a column for each input. Pass the result of `fed`."""
 
     @abstractmethod
     def intercept(self, horizon_months: int) -> float:
-        """Refuses a horizon that was not published."""
+        """The intercept at this horizon. It refuses a horizon that was not published."""
 
     @abstractmethod
     def outside(self, patients: pd.DataFrame) -> dict[str, BoolArray]:
-        """Which adults are outside its population, by reasons in rising order of precedence."""
+        """For each reason, the adults whom it puts outside the population. The last that applies is shown."""
 
     @property
     def uses_race(self) -> bool:
@@ -65,7 +65,7 @@ class Equation(ABC):
 
     @property
     def main_inputs(self) -> tuple[str, ...]:
-        """For a patient who lacks one of these, no other gap is named."""
+        """The essential inputs. A patient who lacks one is told only of that, and not of any other missing input."""
         return self.inputs
 
     @property
@@ -75,7 +75,7 @@ class Equation(ABC):
 
     @property
     def columns_read(self) -> tuple[str, ...]:
-        """All that its risks and their ranges can depend on."""
+        """Every column that the equation's risks and their ranges can depend on."""
         of_egfr = (*MARKERS, *(f"age_at_{marker}" for marker in MARKERS.values()), "egfr_source", "egfr_typed")
         implying = ("heart_failure", "coronary_disease")
         return tuple(dict.fromkeys((*self.inputs, *of_egfr, *implying, *CONTEXT, "on_krt", "unusable_reason")))
@@ -115,15 +115,15 @@ class Equation(ABC):
         return {name: perhaps if name in self.with_diabetes else everyone for name in self.inputs}
 
     def lacking(self, patients: pd.DataFrame) -> dict[str, BoolArray]:
-        """For each input, the patients who get no number for want of it. They must be `fed`."""
+        """For each input, the patients who get no risk because it is missing. Pass the result of `fed`."""
         return {name: needed & np.isnan(numbers(patients, name)) for name, needed in self.required(patients).items()}
 
     def assumed(self, patients: pd.DataFrame) -> pd.Series | None:
-        """What its authors put in place of each patient's missing result. None if it never does so."""
+        """For each patient, a note of any value that the authors assume for a missing result. None if they never do."""
         return None
 
     def risk(self, patients: pd.DataFrame, horizon_months: int) -> FloatArray:
-        """NaN for exactly those patients for whom `why_not` has a reason."""
+        """Each patient's risk by the horizon, from 0 to 1. NaN for exactly those for whom `why_not` has a reason."""
         patients = self.fed(patients)
         ratio = np.exp(self.intercept(horizon_months) + self.terms(patients).sum(axis=1))
         excluded = [*self._excluded(patients).values(), *self.lacking(patients).values(), _unusable(patients)]

@@ -33,6 +33,11 @@ def acr_from_pcr(
     diabetes: FloatArray | None = None,
     hypertension: FloatArray | None = None,
 ) -> FloatArray:
+    """The urine albumin-creatinine ratio in mg/g, estimated from the protein-creatinine ratio.
+
+    ln ACR is a line in ln PCR that bends at 50 and 500 mg/g. The adjusted form adds terms for sex, diabetes and
+    hypertension (Sumida 2020).
+    """
     pcr = np.where(pcr_mg_g >= 0, np.maximum(pcr_mg_g, ACR_FLOOR_MG_G), np.nan)
     low = np.log(np.minimum(pcr / 50, 1))
     middle = np.log(np.clip(pcr / 500, 0.1, 1))
@@ -51,7 +56,11 @@ def acr_from_dipstick(
     diabetes: FloatArray | None = None,
     hypertension: FloatArray | None = None,
 ) -> FloatArray:
-    """`grade` is 0 for negative, 1 for trace, 2 for 1+, 3 for 2+ and 4 for 3+ or more."""
+    """The urine albumin-creatinine ratio in mg/g, estimated from a dipstick's protein.
+
+    ln ACR is a constant plus a term for the grade. The adjusted form adds terms for sex, diabetes and hypertension
+    (Sumida 2020). `grade` is 0 for negative, 1 for trace, 2 for 1+, 3 for 2+ and 4 for 3+ or more.
+    """
     graded = [grade == step for step in range(5)]
     crude = 2.4738 + np.select(graded, [0, 0.7539, 1.7243, 3.3475, 4.6399], np.nan)
     if male is None or diabetes is None or hypertension is None:
@@ -62,6 +71,7 @@ def acr_from_dipstick(
 
 
 def numbers(patients: pd.DataFrame, column: str) -> FloatArray:
+    """A column as floats, with NaN for a missing value. All NaN if there is no such column."""
     if column not in patients:
         return np.full(len(patients), np.nan)
     values = patients[column]

@@ -44,7 +44,7 @@ class Resamples:
     evidence: ChanceTest
 
     def levels(self, rows: IntArray, batches: Iterable[tuple[IntArray, sparse.csr_array]]) -> ClusterLevels:
-        """The consensus among these codes alone. `batches` are as `Corpus.by_patient` gives them."""
+        """The consensus clusters of these codes alone. `batches` are as `Corpus.by_patient` gives them."""
         evidence = ChanceTest(self.evidence.score[rows], self.evidence.variance[rows])
         clusters, stability = [], []
         for groupings in self.groupings[:, :, rows]:
@@ -70,7 +70,10 @@ def resample(company: Cooccurrence, seed: int, progress: Progress) -> Resamples:
 
 
 def _agreed(groupings: IntArray, evidence: ChanceTest) -> IntArray:
-    """Join codes that are, on average, together in most groupings. Keep the groups that the records bear out."""
+    """Each code's consensus cluster, or 0. Codes join if they are, on average, together in most groupings.
+
+    A cluster is kept if it has `FEWEST_CODES`, and its codes share records more often than by chance.
+    """
     from scipy.cluster.hierarchy import fcluster
 
     labels = np.ascontiguousarray(groupings, dtype=np.int16)

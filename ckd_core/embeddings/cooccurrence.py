@@ -1,4 +1,7 @@
-"""Vectors from counts of which codes share a record, and a test of whether a code's company is more than chance."""
+"""Vectors from counts of which codes share a record, and a test of whether they do so more often than by chance.
+
+A code's "company" is the other codes in its records.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,7 +50,11 @@ class Cooccurrence:
     corpus: Corpus
 
     def vectors(self, weights: IntArray | None = None) -> FloatArray:
-        """The leading singular vectors of the positive pointwise mutual information (PMI), less their mean."""
+        """A vector for each code, alike for codes that are recorded with the same others.
+
+        They are the leading singular vectors of the positive pointwise mutual information (PMI), less their mean (after
+        Levy, Goldberg and Dagan 2015).
+        """
         from sklearn.utils.extmath import randomized_svd
 
         counts = self.counts(np.ones(self.corpus.patients, dtype=np.int64) if weights is None else weights)
@@ -57,7 +64,10 @@ class Cooccurrence:
         return np.asarray(vectors - vectors.mean(axis=0))
 
     def evidence(self, random: np.random.Generator) -> ChanceTest:
-        """Score one half's unshrunk counts by the other half's PMI, so that sharing a parent earns nothing."""
+        """Test each code's company against chance, by scoring one half of the patients' counts by the other's PMI.
+
+        The counts are not shrunk towards the parent's, so sharing an ICD category earns nothing.
+        """
         half = random.integers(2, size=self.corpus.patients)
         pmi, counts = self._positive_pmi(self.counts(half)), self.counts(1 - half)
         totals = counts.sum(axis=1)
@@ -80,7 +90,10 @@ class Cooccurrence:
         return counts.astype(np.float32)
 
     def _positive_pmi(self, counts: FloatArray) -> FloatArray:
-        """Each code first gains one count for each context, spread as its parent's are. That steadies a rare code."""
+        """How much likelier each column is beside a code than in general: max(ln(P(column | code) / P(column)), 0).
+
+        Each code first gains one count for each column, spread as its parent's are. That steadies a rare code.
+        """
         of_parent = _shares((indicator(self._parents).T @ counts).astype(counts.dtype))
         shrunk = _shares(counts + min(len(counts), CONTEXTS) * of_parent[self._parents])
         # The power is word2vec's. Without it, one meeting with a rare code would count for too much.

@@ -26,10 +26,10 @@ def is_ckd(system: str, code: str) -> bool:
 
 
 def merges(counts: Mapping[Code, int]) -> dict[Code, Code]:
-    """The ICD-10 code that stands for each merged code; nothing where the codes are all of one version.
+    """For each code to be merged, the ICD-10 code that replaces it. Empty where the codes are all of one version.
 
-    A pair must map to each other in both directions. Each code takes one partner, the commonest pairs first, so
-    that two diseases which a version tells apart never become one.
+    A pair must map to each other in both directions. Each code takes one partner, the commonest pairs first, so that
+    two diseases which a version tells apart never become one.
     """
     if not {ICD9, ICD10} <= {system for system, _ in counts}:
         return {}

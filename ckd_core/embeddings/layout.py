@@ -1,4 +1,4 @@
-"""Places on a plane for vectors, by UMAP."""
+"""Places on a plane for vectors, with like vectors close together, by UMAP (McInnes and Healy 2018)."""
 
 import os
 import re

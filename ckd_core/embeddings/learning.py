@@ -39,9 +39,10 @@ def skip_gram(seed: int, sentences: Iterable[list[int]] | None = None, epochs: i
 
 
 def learn_vectors(corpus: Corpus, seed: int, progress: Progress) -> FloatArray:
-    """One vector for each row of the vocabulary, with the mean vector removed.
+    """A vector for each code, learnt by predicting the other codes in its records: skip-gram (Mikolov 2013).
 
-    Negative sampling pushes all vectors one way, which would make any two rare codes look alike.
+    The mean vector is removed. Negative sampling pushes all vectors one way, which would make any two rare codes look
+    alike.
     """
     model = skip_gram(seed)
     counts = {str(row): int(records) for row, records in enumerate(corpus.vocabulary.records)}
@@ -128,7 +129,7 @@ def learn_embedding(
 
 
 def _ckd_tree(corpus: Corpus, vectors: FloatArray) -> Tree | None:
-    """Grown now, while the records are at hand to be counted."""
+    """The tree of the codes that are recorded with CKD, or None if too few are. Its counts need the corpus."""
     kept = corpus.vocabulary[corpus.vocabulary.with_ckd]
     if len(kept) < MIN_CODES:
         return None

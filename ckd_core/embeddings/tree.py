@@ -31,7 +31,10 @@ def cut(linkage: FloatArray, k: int) -> IntArray:
 
 
 def cluster_stability(clusters: IntArray, replicates: Iterable[IntArray]) -> FloatArray:
-    """For cluster 1 onwards: its Jaccard index with its best match in a replicate's grouping, averaged (Hennig)."""
+    """How well each cluster, from 1, comes back in resamples: 1 if always and whole, near 0 if never.
+
+    It is the mean Jaccard index, shared codes / codes in either, with its best match in each replicate (Hennig 2007).
+    """
     return np.asarray(np.mean([best_jaccard(clusters, other) for other in replicates], axis=0)[1:])
 
 
@@ -88,10 +91,12 @@ def _on_both_sides(merges: FloatArray, batches: Iterable[tuple[IntArray, IntArra
 
 
 def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
-    """The index and silhouette for each K from a quarter of the square root of the code count to three times it.
+    """Two scores of how distinct the clusters are, the Davies-Bouldin index and the silhouette, for each sensible K.
 
-    Fewer clusters are coarser than ICD chapters, and more are mostly splinters of one or two codes. A small
-    vocabulary stops where clusters average three codes.
+    K runs from a quarter of the square root of the number of codes to three times that root.
+
+    Fewer clusters are coarser than ICD chapters, and more are mostly splinters of one or two codes. A small vocabulary
+    stops where clusters average three codes.
     """
     root = math.sqrt(len(vectors))
     ks = range(max(2, int(root / 4)), min(int(3 * root), len(vectors) // 3) + 1)
@@ -101,7 +106,11 @@ def davies_bouldin_curve(tree: Tree, vectors: FloatArray) -> pd.DataFrame:
 
 
 def _silhouette(unit: FloatArray, labels: IntArray) -> float:
-    """The mean silhouette on cosine distance, from the clusters' centres, which spares all the pairwise distances."""
+    """How much nearer codes are to their own cluster than to the next, from −1 to 1. Higher is better.
+
+    It is the mean of (b − a) / max(a, b), where a is a code's mean cosine distance to its own cluster and b that to the
+    nearest other (Rousseeuw 1987). The clusters' centres give those means without all the pairwise distances.
+    """
     _, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     centres = np.array([unit[own == cluster].mean(axis=0) for cluster in range(len(sizes))])
     distances, rows, size = 1 - unit @ centres.T, np.arange(len(unit)), sizes[own]
@@ -112,7 +121,10 @@ def _silhouette(unit: FloatArray, labels: IntArray) -> float:
 
 
 def _davies_bouldin(points: FloatArray, labels: IntArray) -> float:
-    """The mean, over clusters, of the worst ratio of two clusters' spreads to the gap between their centres.
+    """How much clusters overlap. Lower is better.
+
+    It is the mean, over clusters, of the worst ratio of two clusters' summed spreads to the gap between their centres
+    (Davies and Bouldin 1979).
 
     scikit-learn's gives the same, but checks its input once for each cluster, which slows a whole curve.
     """
@@ -127,11 +139,11 @@ def _davies_bouldin(points: FloatArray, labels: IntArray) -> float:
 
 
 def choose_k(curve: pd.DataFrame) -> int:
-    """From the K with the lowest index up to the elbow, on to the K with the best silhouette.
+    """The default number of clusters: the best by silhouette, from the lowest index up to the curve's elbow onwards.
 
-    On real codes the index falls for as long as single codes can split off, so its plain minimum is useless. Its
-    elbow, the point furthest below the curve's chord, comes too soon where many groups are equally distinct. The
-    silhouette gives a lone code no credit, so it rises past the elbow only while real groups are still parting.
+    On real codes the index falls for as long as single codes can split off, so its plain minimum is useless. Its elbow,
+    the point furthest below the curve's chord, comes too soon where many groups are equally distinct. The silhouette
+    gives a lone code no credit, so it rises past the elbow only while real groups are still parting.
     """
     index = curve.davies_bouldin.to_numpy()
     elbow = np.argmax(np.linspace(index[0], index[-1], len(index)) - index)

@@ -48,7 +48,7 @@ class Difference:
 
 
 def why_unmeasurable(follow_up: FollowUp, horizon: Horizon) -> str:
-    """Empty where enough patients are known to have had the outcome, and enough not to, for a ranking to be judged."""
+    """The reason that an AUC cannot be measured, or "" if enough patients had the outcome and enough did not."""
     events = int(follow_up.event_by(horizon.days).sum())
     known = ~follow_up.lost_before(horizon.days)
     if len(follow_up) >= LEAST_EVENTS and not known.all() and not follow_up.followed_to(horizon.days).any():
@@ -67,13 +67,18 @@ def accuracy(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> Accurac
 
 
 def observed_over_expected(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> Interval:
+    """Whether risks are the right size overall: 1 if so, over 1 if they are too low, and under 1 if too high.
+
+    It is the observed (Aalen-Johansen) risk over the mean predicted risk. The interval is the observed risk's, divided
+    in the same way.
+    """
     seen, expected = risk_at(Timeline.of(follow_up).count_all(), horizon.days), float(risk.mean())
     ratio = [each / expected for each in (seen.risk, seen.low, seen.high)] if seen and expected else [math.nan] * 3
     return Interval(*ratio)
 
 
 def auc_over_time(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> dict[Horizon, Interval]:
-    """How well one set of risks ranks the outcomes by each time up to the horizon, where they are enough."""
+    """The AUC of one set of risks at up to twelve times until the horizon, leaving out those with too few outcomes."""
     times = map(Horizon, reversed(range(horizon.months, 0, -max(math.ceil(horizon.months / _MOST_TIMES), 1))))
     order = np.argsort(risk)
     risk, follow_up = risk[order], follow_up[order]
@@ -81,5 +86,6 @@ def auc_over_time(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> di
 
 
 def difference(risk: FloatArray, rival: FloatArray, follow_up: FollowUp, horizon: Horizon) -> Difference:
+    """The model's AUC and Brier score less its rival's, with paired 95% intervals."""
     gaps = (f(risk, follow_up, horizon.days) - f(rival, follow_up, horizon.days) for f in (auc_figure, brier_figure))
     return Difference(*(Interval(*gap.interval()) for gap in gaps))

@@ -31,16 +31,17 @@ class Tested:
     patients: pd.DataFrame
 
     def youden_threshold(self, horizon: Horizon) -> float:
+        """The cutoff with the greatest sensitivity + specificity among the training patients."""
         return Flagging.of(self.training_risk, self.training_follow_up, horizon.days).youden_cutoff()
 
     def threshold(self, horizon: Horizon) -> float:
-        """NaN where the training patients' outcomes cannot give one."""
+        """The highest cutoff that catches `SENSITIVITY` of the training patients' cases; NaN if they have none."""
         return Flagging.of(self.training_risk, self.training_follow_up, horizon.days).cutoff_catching(SENSITIVITY)
 
 
 @dataclass(frozen=True, eq=False)
 class Classified:
-    """`why_not` is empty where the figures can be shown."""
+    """A test set's AUC (`c`) and its accuracy at every cutoff. `why_not` is empty where those can be shown."""
 
     n: int
     events: int

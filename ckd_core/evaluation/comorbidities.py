@@ -28,7 +28,7 @@ class Comorbidity:
 
 @dataclass(frozen=True, eq=False)
 class Comorbidities:
-    """A patient who was lost before the horizon neither `had` the outcome nor was `free` of it."""
+    """The commonest diseases, and who `had` the outcome or was `free` of it. A patient who was lost is neither."""
 
     commonest: tuple[Comorbidity, ...]
     had: BoolArray
@@ -69,7 +69,11 @@ def _by_disease(codes: pd.DataFrame) -> pd.DataFrame:
 
 
 def cluster_hazard_ratios(cohort: Cohort, present: BoolArray, horizon: Horizon) -> pd.DataFrame:
-    """By cluster, from 1. `present` has a row for each patient whose follow-up is known."""
+    """How much faster patients with a code of each cluster have the outcome: a row for each cluster, from 1.
+
+    Each has its own Cox model, adjusted for `covariates_of` and for the number of other clusters that the patient has.
+    `present` has a row for each patient whose follow-up is known, and a column for each cluster.
+    """
     assert cohort.follow_up is not None
     k, columns, follow_up = present.shape[1], list(covariates_of(cohort).values()), cohort.follow_up[cohort.followed]
     # A test that was not done says something too, so its absence is a term of its own.

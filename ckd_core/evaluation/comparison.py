@@ -114,7 +114,7 @@ def compare(held_out: pd.DataFrame) -> Comparison:
 
 
 def _at_extremes(held_out: pd.DataFrame) -> tuple[GroupCalibration, ...]:
-    """Where there are enough outcomes, seen or expected."""
+    """Each candidate's observed / expected in those of the `EXTREMES` that have enough outcomes, seen or expected."""
     horizon = max(map(Horizon.parse, held_out["horizon"].unique()))
     rows = held_out[held_out["horizon"] == horizon.key]
     found = []
@@ -185,6 +185,7 @@ def _by_log_loss(held_out: pd.DataFrame, eligible: set[str], rival: Result | Non
 
 
 def advantage(first: pd.DataFrame, second: pd.DataFrame, horizon: Horizon) -> Advantage:
+    """The second candidate's log loss less the first's, with its paired standard error. Above 0 favours the first."""
     both = first.merge(second[["patient_id", "risk"]], on="patient_id", suffixes=("", "_rival"))
     risk, follow_up = _arrays(both, horizon)
     rival = both["risk_rival"].to_numpy()
@@ -233,7 +234,7 @@ def feature_steps(candidates: int, fit: Fit, screen: Screen) -> tuple[tuple[str,
 
 
 def later_cautions(monthly: tuple[tuple[date, int], ...], earlier: date, later: date, through: date) -> tuple[str, ...]:
-    """Say so where the later period holds far fewer records than the one that was learnt from."""
+    """A caution if the later period holds far fewer records than the one that was learnt from, or is incomplete."""
     before, after = (
         sum(count for month, count in monthly if start < month <= start + (later - earlier))
         for start in (earlier, later)

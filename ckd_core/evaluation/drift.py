@@ -26,7 +26,7 @@ _RISK = Feature("(risk)", "Predicted risk", "%")
 
 @dataclass(frozen=True)
 class Spread:
-    """How many values lie at or under each edge and over the one before; the last count is of those over all."""
+    """A histogram of one input. Each count is of values up to its edge; the last is of those over every edge."""
 
     feature: Feature
     edges: tuple[float, ...]
@@ -48,7 +48,10 @@ class Shift:
 
 @dataclass(frozen=True)
 class Checks:
-    """`drifted` and `from_the_outset` are against `reference`; the second were there before any new extract."""
+    """What has changed for a model in service.
+
+    `drifted` and `from_the_outset` are differences from `reference`; the second were there before any new extract.
+    """
 
     reference: str
     drifted: tuple[Shift, ...]
@@ -87,16 +90,22 @@ def shifts(reference: Profile, predictions: Predictions) -> list[Shift]:
 
 
 def stability_index(before: FloatArray, after: FloatArray) -> float:
-    """The population stability index of two sets of counts, with half a patient added to each bin."""
+    """How far a distribution has moved: 0 if not at all. Here, 0.25 or more counts as large.
+
+    The population stability index is Σ (q − p) × ln(q / p), where p and q are each bin's share before and after. Half a
+    patient is added to each bin, so that none is empty.
+    """
     p, q = ((counts + 0.5) / (counts + 0.5).sum() for counts in (before, after))
     return float((q - p) @ np.log(q / p))
 
 
 def lab_shifts(dataset: Dataset, since: date, through: date) -> list[Shift]:
-    """Set results after `since` against the same patients' last before it, and their number against the year before.
+    """The tests whose results have jumped, or become scarce, since a date.
 
-    Pairing removes the differences between patients, so a few weeks of results show a change of unit. Results that
-    a new unit makes impossible are set aside at import, and show as a fall in their number.
+    Results after `since` are compared with the same patients' last before it, and their number with the year before.
+
+    Pairing removes the differences between patients, so a few weeks of results show a change of unit. Results that a
+    new unit makes impossible are set aside at import, and show as a fall in their number.
     """
     if not dataset.measurements_path.exists():
         return []
@@ -130,7 +139,7 @@ def lab_shifts(dataset: Dataset, since: date, through: date) -> list[Shift]:
 
 
 def watched_rows(cohort: Cohort) -> IntArray:
-    """A sample of all eligible patients, scored or not: one who lacks an input is what missingness counts."""
+    """A sample of all eligible patients. It includes the unscored, so that a rise in missing inputs is seen."""
     return sample_rows(cohort.ineligible.isna().to_numpy(), _MOST_PATIENTS)
 
 
@@ -157,7 +166,10 @@ def _spread(feature: Feature, values: FloatArray, edges: tuple[float, ...] | Non
 
 
 def _values_moved(before: FloatArray, after: FloatArray) -> bool:
-    """With no shift, the index is a chi-squared variable times (1/n + 1/m)."""
+    """Whether two histograms differ by a large stability index, and by more than chance.
+
+    With no real shift, the index of samples of n and m is a chi-square variable times (1/n + 1/m).
+    """
     if not (before.sum() and after.sum()):
         return False
     held = before + after > 0

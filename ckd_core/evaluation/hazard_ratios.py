@@ -33,14 +33,16 @@ def hazard_ratios(
     jointly: bool = True,
     count_others: bool = False,
 ) -> pd.DataFrame:
-    """Cox regression with Efron's ties, censored at death and at the horizon: a row for each column of `values`.
+    """How many times faster the outcome comes for each unit of a variable: a row for each column of `values`.
+
+    Each is exp(β) from a Cox regression with Efron's ties, censored at death and at the horizon.
 
     `jointly` fits one model of every variable and `adjust`. Otherwise each variable has a model of its own with
     `adjust` and, if `count_others`, the number of other variables that the patient has.
 
-    The columns are label, patients and events (among those whose value is not 0), log_hazard_ratio and
-    hazard_ratio (per unit), low and high (95%), p (Wald), q (Benjamini-Hochberg), why_not and note. Patients
-    with unknown follow-up are left out, and a missing value takes its column's median.
+    The columns are label, patients and events (among those whose value is not 0), log_hazard_ratio and hazard_ratio
+    (per unit), low and high (95%), p (Wald), q (Benjamini-Hochberg), why_not and note. Patients with unknown follow-up
+    are left out, and a missing value takes its column's median.
     """
     from scipy.stats import false_discovery_control, norm
 
@@ -117,7 +119,7 @@ def _why_not(column: FloatArray, event: BoolArray) -> str:
 
 
 def _bounded(column: FloatArray, event: BoolArray) -> bool:
-    """If every event has the column's least value, or its greatest, the best coefficient is infinite."""
+    """Whether the column's coefficient is finite. It is not if every event has its least value, or its greatest."""
     return bool(event.any() and column[event].max() > column.min() and column[event].min() < column.max())
 
 
@@ -132,7 +134,10 @@ def _together(values: FloatArray | BoolArray, adjust: FloatArray, sets: RiskSets
 def _one_by_one(
     values: FloatArray | BoolArray, adjust: FloatArray, sets: RiskSets, held: IntArray | None
 ) -> Iterator[_Estimate]:
-    """`held` counts each patient's variables. Every fit starts from the model that has only what they share."""
+    """Each variable's estimate from a model of its own. `held` is the number of the variables that each patient has.
+
+    Every fit starts from the model of only the terms that they share, which saves steps.
+    """
     shared = adjust if held is None else np.column_stack([adjust, held])
     design, spread = _standardised(np.column_stack([shared, values[:, 0]]), sets)
     start = np.zeros(len(design))
@@ -147,14 +152,14 @@ def _one_by_one(
 
 
 def _standardised(columns: FloatArray, sets: RiskSets) -> tuple[FloatArray, FloatArray]:
-    """As a design for the sets, with each variable's standard deviation."""
+    """The columns as a design for `sets`, with mean 0 and variance 1; and their standard deviations before that."""
     design = np.ascontiguousarray(columns.T.take(sets.patients, axis=1), dtype=float)
     spread = design.std(axis=1)
     return (design - design.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)[:, None], spread
 
 
 def _estimates(design: FloatArray, spread: FloatArray, sets: RiskSets, start: FloatArray) -> list[_Estimate]:
-    """One for each variable of one model."""
+    """Fit one model. Each variable gets its coefficient and error in its own units, or the reason for none."""
     found: list[_Estimate] = ["other variables in the model determine it"] * len(design)
     if kept := _independent(design):
         for row, size, width in zip(kept, *sets.fit(design[kept], start[kept]), strict=True):

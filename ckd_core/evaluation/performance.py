@@ -62,7 +62,7 @@ class Agreement(StrEnum):
 
 @dataclass(frozen=True)
 class Matured:
-    """Observed over expected, with its 95% interval where there is one."""
+    """How risks whose horizon has passed compare with what happened. `interval` is that of observed / expected."""
 
     horizon: Horizon
     index_date: date | None
@@ -75,7 +75,10 @@ class Matured:
 
 
 def matured(predictions: Predictions, horizon: Horizon, index_date: date | None) -> Matured | None:
-    """None where no outcome is known at the horizon."""
+    """Judge whether past patients' risks came true. None where no outcome is known at the horizon.
+
+    Risks are too high or too low if observed / expected is outside `_CLOSE_ENOUGH`, and its 95% interval excludes 1.
+    """
     rows, follow_up = predictions.past()
     estimate = risk_at(Timeline.of(follow_up).count_all(), horizon.days) if follow_up else None
     if follow_up is None or estimate is None:

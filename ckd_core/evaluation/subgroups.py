@@ -30,7 +30,7 @@ _MOST_CATEGORIES = 12
 
 
 def strata(patients: pd.DataFrame) -> dict[str, pd.Categorical]:
-    """Every division that the columns allow, by name."""
+    """Every way of dividing the patients that their columns allow, such as by age or sex, by name."""
     found = {
         AGE: _either(numbers(patients, "age"), OLDER_YEARS, f"Under {OLDER_YEARS}", f"{OLDER_YEARS} or more"),
         CHRONIC_DISEASE: _either(numbers(patients, "chronic_conditions"), 1, "None recorded", "One or more"),
@@ -50,14 +50,14 @@ def by_g_stage(patients: pd.DataFrame) -> pd.Categorical:
 
 
 def by_ckd_stage(patients: pd.DataFrame) -> pd.Categorical:
-    """From records, where having no stage is a finding and not a gap."""
+    """Each patient's CKD stage from their records. Having no stage is a category, and not a missing value."""
     stage = np.nan_to_num(numbers(patients, "ckd_stage")).astype(int)
     labels = ["None recorded", *(f"Stage {number}" for number in range(1, 6))]
     return pd.Categorical.from_codes(stage if stage.any() else stage - 1, labels).remove_unused_categories()
 
 
 def by_text(patients: pd.DataFrame, column: str) -> pd.Categorical:
-    """Largest first. Past a dozen categories, the smallest are pooled."""
+    """A category for each text in the column, largest first. Past a dozen, the smallest are pooled."""
     if column not in patients:
         return pd.Categorical.from_codes(np.full(len(patients), -1), [])
     codes, names = pd.factorize(patients[column], sort=True)
@@ -76,7 +76,7 @@ def _either(values: FloatArray, limit: float, below: str, at_or_above: str) -> p
 
 @dataclass(frozen=True)
 class SubgroupResult:
-    """`why_not` says why a figure is None, and is empty where none is."""
+    """A model's accuracy in one subgroup. `why_not` says why a figure is None, and is empty where none is."""
 
     family: str
     label: str
@@ -110,7 +110,7 @@ def by_subgroup(
 
 
 def subgroups_of(patients: pd.DataFrame) -> dict[tuple[str, str], BoolArray]:
-    """Who is in each, by family and label."""
+    """The members of each subgroup, by its family and label."""
     found = {(EVERYONE, EVERYONE): np.ones(len(patients), dtype=bool)}
     families = strata(patients)
     age = numbers(patients, "age")
@@ -129,12 +129,15 @@ def subgroups_of(patients: pd.DataFrame) -> dict[tuple[str, str], BoolArray]:
 
 
 def expected_outcomes(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> float:
-    """Among the patients whose outcome at the horizon is known."""
+    """The number of outcomes that the risks predict: their sum, over the patients whose outcome is known."""
     return float(risk[~follow_up.lost_before(horizon.days)].sum())
 
 
 def has_enough_outcomes(risk: FloatArray, follow_up: FollowUp, horizon: Horizon) -> bool:
-    """To judge observed / expected. Few outcomes where many were expected is a finding, so expected ones count too."""
+    """Whether there are enough outcomes to judge observed / expected.
+
+    Few outcomes where many were expected is a finding, so it is enough that many were expected.
+    """
     return bool(
         max(follow_up.event_by(horizon.days).sum(), expected_outcomes(risk, follow_up, horizon)) >= LEAST_EVENTS
     )

@@ -1,4 +1,4 @@
-"""What a model would say of a patient: with other values, at the last scoring, and of each next stage."""
+"""How a patient's risk would change with other results, how it has changed, and their risk of each next stage."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ def measured_inputs(predictions: Predictions, row: int) -> list[Measured]:
 
 
 def what_if(predictions: Predictions, row: int, horizon: Horizon, changed: Mapping[str, float]) -> float:
-    """The risk of a patient like this one but for the changed tests. Outside the model's population, a refusal."""
+    """The patient's risk if these tests had other results. It refuses values outside the model's population."""
     model, fit = predictions.model, predictions.model.fit_of(int(predictions.folds[row]))
     patient = predictions.cohort.patients.iloc[[row]].drop(columns=["egfr_typed", "acr_typed"], errors="ignore")
     if "egfr" in changed:
@@ -130,6 +130,6 @@ def stage_risks(
 
 
 def in_order(risks: FloatArray) -> FloatArray:
-    """Running maxima: risk never falls along a row, and never rises down a column. Gaps stay gaps."""
+    """Raise risks so that none falls as the horizon grows, or rises as the threshold gets lower. NaN stays NaN."""
     raised = np.fmax.accumulate(np.fmax.accumulate(risks, axis=1)[::-1], axis=0)[::-1]
     return np.where(np.isnan(risks), np.nan, raised)

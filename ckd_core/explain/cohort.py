@@ -49,6 +49,7 @@ class Drivers(Contributions):
 
 
 def cohort_drivers(predictions: Predictions) -> Drivers:
+    """Which features move risks most. A feature's importance is its mean absolute SHAP value in a sample."""
     rows = sample_rows(predictions.scored, SAMPLE)
     if not len(rows):
         raise Refused("No patient here has a risk from this model, so there is nothing to explain.")
@@ -72,7 +73,7 @@ def cohort_drivers(predictions: Predictions) -> Drivers:
 
 @dataclass(frozen=True, eq=False)
 class PatientMap:
-    """A point is a position in `places` and `xy`."""
+    """A sample of patients, placed so that those with like diagnoses are close. A point indexes `places` and `xy`."""
 
     places: IntArray
     """Each point's row in the cohort."""
@@ -99,7 +100,7 @@ def map_patients(placed: pd.DataFrame, vectors: FloatArray, patients: int) -> Pa
 
 
 def placed_codes(codes: pd.DataFrame, embedding: Embedding) -> pd.DataFrame:
-    """`place` and `row`, once each, for those of the patients' `system` and `code` that are on the map."""
+    """The patients' codes that are on the map, as distinct pairs of the patient's `place` and the code's `row`."""
     distinct = codes[["system", "code"]].drop_duplicates()
     distinct = distinct.assign(row=embedding.rows_of(distinct.system, distinct.code)).query("row >= 0")
     return codes.merge(distinct)[["place", "row"]].drop_duplicates()
@@ -128,9 +129,10 @@ def names_by_patients(embedding: Embedding, clusters: IntArray, patients: IntArr
 
 
 def contrast(codes: pd.DataFrame, group_of_row: IntArray, labels: Sequence[str], inside: BoolArray) -> pd.DataFrame:
-    """label, and the shares of points `inside` and `outside` with a code of each group; widest gap first.
+    """Which groups of codes set the chosen points apart from the rest, widest gap first.
 
-    A code whose group is −1 is in none.
+    The columns are `label`, and the shares of points `inside` and `outside` that have a code of the group. A code whose
+    group is −1 is in none.
     """
     held = pd.DataFrame({"place": codes.place, "group": group_of_row[codes.row]}).query("group >= 0").drop_duplicates()
     table = pd.DataFrame({"label": labels})

@@ -1,4 +1,8 @@
-"""SHAP values on the scale where they add up to the calibrated risk."""
+"""How much each feature moves a patient's risk away from a typical patient's: SHAP values (Lundberg and Lee 2017).
+
+link(risk) = link(typical risk) + Σ contributions, where the link is the log odds or the complementary log-log. Each is
+multiplied by the calibrator's slope, so that they add up to the risk that is shown.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -27,6 +31,7 @@ def contributions_in_fold(predictions: Predictions, rows: IntArray, fold: int) -
 
 
 def over_periods(found: Contributions) -> Contributions:
+    """Sum each series of counts by period into one feature."""
     features, place = series_totals(found.features)
     if len(features) == len(found.features):
         return found
@@ -44,7 +49,10 @@ def contributions_by_period(predictions: Predictions, rows: IntArray, fold: int)
 
 
 def centred(predictions: Predictions) -> Predictions:
-    """An equation has no training patients, so it starts from this cohort's mean if there is enough of one."""
+    """Make an equation's explanations start from this cohort's mean patient, if the cohort is large enough.
+
+    A trained model's start from its training patients, which an equation does not have.
+    """
     equation = predictions.model.equation
     if equation is None or predictions.scored.sum() < _LEAST_PATIENTS_AS_REFERENCE:
         return predictions
@@ -59,7 +67,10 @@ def centred(predictions: Predictions) -> Predictions:
 
 
 def fold_vectors(found: Contributions) -> Contributions:
-    """Coordinates mean nothing singly: a vector's contribution is the sum of theirs, and its value is its length."""
+    """Join a vector's coordinates, which mean nothing singly, into one feature.
+
+    Its contribution is the sum of theirs, and its value is the vector's length.
+    """
     groups = np.array([each.group if each.scale is Scale.VECTOR else "" for each in found.features], dtype=object)
     single = np.flatnonzero(groups == "")
     features = [found.features[place] for place in single]

@@ -38,7 +38,10 @@ class Link(StrEnum):
 
 @dataclass(frozen=True)
 class Calibrator:
-    """The slope is positive and the intercepts rise with the horizon, so risks can never cross."""
+    """Turns scores into risks: link(risk) = the horizon's intercept + slope × score.
+
+    The slope is positive and the intercepts rise with the horizon, so ranks are kept and no risk falls with time.
+    """
 
     intercepts: tuple[float, ...]
     slope: float = 1.0
@@ -52,10 +55,12 @@ class Calibrator:
 def fit_calibrator(
     scores: FloatArray, follow_up: FollowUp, horizons: Sequence[Horizon], stands_for: FloatArray | float = 1.0
 ) -> Calibrator:
-    """Maximise the censoring-weighted likelihood of held-out scores over all horizons at once.
+    """The calibrator that makes held-out scores agree best with what happened: logistic recalibration.
 
-    Scores are on a log-odds scale, so the slope has a unit-variance prior at 1. That matters only with a
-    handful of events, or when the scores separate the outcomes perfectly.
+    It maximises the censoring-weighted likelihood over all horizons at once.
+
+    Scores are on a log-odds scale, so the slope has a unit-variance prior at 1. That matters only with a handful of
+    events, or when the scores separate the outcomes perfectly.
     """
     from scipy.optimize import minimize
 
@@ -85,7 +90,10 @@ def fit_calibrator(
 def shift_to_earlier_horizons(
     scores: FloatArray, follow_up: FollowUp, horizons: Sequence[Horizon], stands_for: FloatArray | float = 1.0
 ) -> Calibrator:
-    """For scores that are the log odds at the longest horizon: the shifts that give each earlier one its events."""
+    """A calibrator for scores that are already the log odds at the longest horizon.
+
+    Each earlier horizon's intercept is the shift that makes its expected events equal its observed ones.
+    """
     from scipy.optimize import brentq
 
     def shift(days: float) -> float:
@@ -114,7 +122,7 @@ def in_batches(matrix: FeatureRows, rows: IntArray, features: Sequence[Feature])
 
 
 def floored(values: FloatArray, features: Sequence[Feature]) -> FloatArray:
-    """Dense or sparse, with no value under its feature's floor."""
+    """The values, dense or sparse, with any that is under its feature's floor raised to it."""
     if all(feature.floor is None for feature in features):
         return values
     floors = np.array([-np.inf if feature.floor is None else feature.floor for feature in features])
@@ -128,9 +136,9 @@ def floored(values: FloatArray, features: Sequence[Feature]) -> FloatArray:
 
 @dataclass(frozen=True, eq=False)
 class Learnt:
-    """A learner's scorer, which reads values as it did in learning.
+    """A learner's scorer, with the same floors applied to its inputs as in training.
 
-    A stored one is read at first use: a page of kept risks need not wait for its library to load.
+    A stored one is loaded at first use, so that a page of cached risks need not wait for its library.
     """
 
     features: tuple[Feature, ...]
@@ -152,6 +160,8 @@ class Learnt:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """One fitted model: the features that it reads, their score, and the calibrator that makes risks of the score."""
+
     features: tuple[Feature, ...]
     scorer: Scorer
     calibrator: Calibrator
@@ -164,7 +174,7 @@ class Fit:
         return np.concatenate([self.scorer.score(values) for values in in_batches(matrix, rows, self.features)])
 
     def standard_errors(self, values: FloatArray) -> FloatArray | None:
-        """Of link(risk). None for a learner that has no sound estimate of them."""
+        """The standard error of each patient's link(risk). None for a learner that has no sound estimate of it."""
         if isinstance(self.scorer, Learnt) and isinstance(own := self.scorer.scorer, KnowsItsError):
             return self.calibrator.slope * own.standard_error(floored(values, self.features))
         return None

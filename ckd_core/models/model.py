@@ -166,12 +166,12 @@ class Predictions:
 
 
 def _bare(outcome: str) -> str:
-    """A table's outcome is named by its user, who may leave out a capital or an article."""
+    """An outcome's name without capitals or a leading article, since a user may type it either way."""
     return outcome.casefold().removeprefix("a ").removeprefix("an ")
 
 
 def sample_rows(among: BoolArray, most: int) -> IntArray:
-    """Rows of those marked, always the same ones for the same cohort."""
+    """Up to `most` of the marked rows, drawn at random but always the same for the same cohort."""
     rows = np.flatnonzero(among)
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 

@@ -24,7 +24,10 @@ class Correction:
 
 
 def fit_correction(predictions: Predictions) -> tuple[Correction, Roster]:
-    """Also gives who was in which fold. A patient that the model learnt from keeps their fold."""
+    """Fit a new intercept and slope to local outcomes. The roster says which patient was in which fold.
+
+    A patient whom the model learnt from keeps their fold.
+    """
     model, (rows, follow_up) = predictions.model, predictions.past()
     if follow_up is None:
         raise Refused(f"The model cannot be recalibrated here. {predictions.why_no_outcomes}")
@@ -55,7 +58,10 @@ def corrected(model: Model, correction: Correction, fitted_to: Roster) -> Model:
 
 
 def _composed(fit: Fit, outer: Calibrator) -> Fit:
-    """Two straight lines make one, so contributions still add up to the risk."""
+    """The fit with `outer` applied after its own calibrator.
+
+    Both are straight lines, so they make one, and contributions still add up to the risk.
+    """
     intercepts = tuple(intercept + outer.slope * fit.calibrator.intercepts[-1] for intercept in outer.intercepts)
     return replace(fit, calibrator=Calibrator(intercepts, outer.slope * fit.calibrator.slope, outer.link))
 

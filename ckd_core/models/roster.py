@@ -1,4 +1,4 @@
-"""The patients that a model learnt from, and how it knows them again."""
+"""The patients whom a model learnt from, and how it recognises them, so that none is scored by a fit that saw them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,10 @@ class Roster:
 
     @classmethod
     def of(cls, patients: pd.DataFrame, predictors: Sequence[str], folds: IntArray) -> "Roster":
-        """A key made from part of a row is kept only if these patients show that a stranger would seldom share it."""
+        """The roster of these patients.
+
+        A key made from part of a row is kept only if these patients show that a stranger would seldom share it.
+        """
         table, others = _keys(patients, predictors), len(patients) - 1
         # A stranger can match any of the patients by values, but only one by id.
         tries = {"id_and_inputs": ("inputs", 1), "inputs_and_outcome": ("inputs_and_outcome", others)}
@@ -71,7 +74,10 @@ class Roster:
         return folds
 
     def _beyond_chance(self, wanted: pd.Series) -> bool:
-        """Whether more match than would among strangers, who do so as often as a training patient has a double."""
+        """Whether more of these keys match the roster than strangers' would, by a one-sided binomial test.
+
+        A stranger's chance of matching is taken as the share of training patients who match another.
+        """
         matched, chance = int(wanted.isin(self.table[_COMMON]).sum()), float(self.table["has_a_double"].mean())
         excess = matched - chance * len(wanted)
         unlikely = bdtrc(matched - 1, len(wanted), chance) < _MOST_CHANCE_MATCHES
@@ -90,7 +96,7 @@ def first_rows(patients: pd.DataFrame) -> IntArray:
 
 
 def _keys(patients: pd.DataFrame, predictors: Sequence[str]) -> pd.DataFrame:
-    """In the order in which they are tried.
+    """Each patient's keys, a column for each, in the order in which they are tried.
 
     A whole row outranks an id alone, since rows that are numbered from 1 may have been sorted and numbered again. Those
     made from the inputs outlast a change of unused columns or of follow-up. `inputs` is the weakest, so it counts only

@@ -49,7 +49,7 @@ class TrainedRange:
         return pd.Series(reasons, dtype=object)
 
     def with_kfre(self) -> "TrainedRange":
-        """A model that starts from KFRE also covers all whom that does: adults of either sex with an eGFR under 60."""
+        """This range, widened to everyone whom KFRE covers: adults of either sex with an eGFR under 60."""
         covered = {"age": (_ADULT_YEARS, _OLDEST_YEARS), "egfr": (0, 60)}
         limits = (
             Limit(each.column, min(each.low, low), max(each.high, high))

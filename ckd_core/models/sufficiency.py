@@ -16,7 +16,7 @@ _SHORTER = tuple(Horizon(months) for months in (12, 6, 3, 1))
 
 
 def default_horizons(follow_up: FollowUp) -> tuple[Horizon, ...]:
-    """Two and five years, so far as the follow-up supports them; failing both, the longest that it does."""
+    """Two and five years, or whichever the follow-up supports; if neither, the longest shorter one that it does."""
     if not follow_up.timed:
         return (OVERALL,)
     reached = [horizon for horizon in (TWO_YEARS, FIVE_YEARS) if reaches(follow_up, horizon)]
@@ -27,7 +27,7 @@ def default_horizons(follow_up: FollowUp) -> tuple[Horizon, ...]:
 
 
 def within_reach(follow_up: FollowUp, horizons: tuple[Horizon, ...]) -> tuple[Horizon, ...]:
-    """Those to which enough patients were followed; if none, the shortest."""
+    """The horizons to which enough patients were followed; if none, the shortest."""
     return tuple(each for each in horizons if reaches(follow_up, each)) or horizons[:1]
 
 

@@ -118,7 +118,7 @@ class _Participants:
         return self.plan.calibration_subset and events >= _LEAST_EVENTS_FOR_SUBSET
 
     def task(self, matrix: FeatureMatrix, rows: IntArray, places: IntArray) -> Task:
-        """For those at these places, whose features are in these rows of the matrix."""
+        """The learning task for the participants at `places`, whose features are in these `rows` of the matrix."""
         plan = self.plan
         _, earliest, group = np.unique(self.first_rows[places], return_index=True, return_inverse=True)
         given = matrix, rows, self.follow_up[places], self.folds[places], self.horizons, plan.seed, plan.screen
@@ -126,14 +126,14 @@ class _Participants:
         return Task(*given, *sampling, first_rows=earliest[group], equations=plan.equations)
 
     def sampled(self, columns: tuple[str, ...], events: FeatureRows | None) -> Task:
-        """For everyone or, if they are too many, a sample. Only those patients' features are read."""
+        """The learning task for everyone or, if they are too many, a sample. Only their features are read."""
         outcomes = self.follow_up.event_by(self.horizons[-1].days)
         places, weight = draw_sample(outcomes, self.plan.most_patients, self.plan.seed)
         matrix = Inputs(self.cohort, columns, self.levels, events).of_rows(self.rows[places])
         return replace(self.task(matrix, np.arange(len(places)), places), others_weight=weight)
 
     def roster(self, columns: tuple[str, ...]) -> Roster:
-        """It has those outside a sample too. The fit without their fold never saw them either."""
+        """Every participant and their fold, sampled or not: the fit without that fold saw neither kind."""
         return Roster.of(self.cohort.patients.filter({*columns, *KEYED_BY}).iloc[self.rows], columns, self.folds)
 
     def model(self, learner: Learner, task: Task, columns: tuple[str, ...], progress: Progress = silent) -> Model:
@@ -229,7 +229,7 @@ def train_for_death(cohort: Cohort, run: Run, seed: int, sample: int | None = No
 
 
 def fit_for_today(cohort: Cohort, plan: Plan, events: FeatureRows | None) -> Model:
-    """The first learner's final fit alone, so the model keeps no fit that could judge it."""
+    """A model that only scores new patients: the first learner, fitted to everyone, with no held-out fits."""
     plan = replace(plan, learners=suited(plan.learners, cohort.outcome, plan.predictors))
     everyone = _participants(cohort, plan, events)
     (final,) = fit_without(everyone.sampled(plan.predictors, events), plan.learners[0], [FINAL])

@@ -26,9 +26,9 @@ _OLD_PRICES = {"test_cost": 20, "visit_cost": 200, "dialysis_cost": 50_000}
 
 @dataclass(frozen=True)
 class Assumptions:
-    """A price is None until the site gives it. The other defaults are placeholders, from no source.
+    """The prices and rates behind a budget. Tests and visits are totals over the horizon.
 
-    Tests and visits are totals over the horizon.
+    A price is None until the site gives it. The other defaults are placeholders, from no source.
     """
 
     currency: str = ""
@@ -57,7 +57,7 @@ class Assumptions:
 
     @property
     def placeholders(self) -> list[str]:
-        """Those that are as they were first shown."""
+        """The names of the assumptions that still have their default value."""
         return [name for name in LABELS if getattr(self, name) == getattr(Assumptions, name) is not None]
 
 
@@ -67,7 +67,10 @@ def assumptions_used(dialysis: bool) -> list[str]:
 
 @dataclass(frozen=True)
 class Budget:
-    """`offered_tests` includes `offered_visits`. A cost is None unless all of its prices are known."""
+    """One policy's tests, visits, cases and costs. A cost is None unless all of its prices are known.
+
+    Tests = patients offered them × uptake × tests each, and visits likewise. `offered_tests` includes `offered_visits`.
+    """
 
     policy: str
     assumed: Assumptions
@@ -126,7 +129,11 @@ def budget(
     dialysis: bool,
     preventable: Prevented | None = None,
 ) -> Budget:
-    """A case is found if the patient was offered tests and took them up. `preventable` is among those `seen`."""
+    """The budget for offering tests to those `tested`, and visits to those `seen`.
+
+    Expected cases = Σ risk. Cases found = uptake × Σ risk of those tested. `preventable` is among those seen, before
+    uptake.
+    """
     uptake, prevented = assumed.uptake_pct / 100, None
     if each := preventable:
         prevented = Prevented(each.patients, each.expected, each.cases * uptake, each.low * uptake, each.high * uptake)

@@ -33,10 +33,10 @@ class Expected:
 
 @dataclass(frozen=True, eq=False)
 class Chances:
-    """0 for a patient who is not covered.
+    """Each patient's chance of something, and how uncertain it is. 0 for a patient who is not covered.
 
-    `errors` has a column for each independent source of error: how far one standard error moves each chance.
-    Such errors move all patients together, so unlike chance they do not average out in a large group.
+    `errors` has a column for each independent source of error: how far one standard error moves each chance. Such
+    errors move all patients together, so unlike chance they do not average out in a large group.
     """
 
     values: FloatArray
@@ -44,16 +44,17 @@ class Chances:
 
     @classmethod
     def of(cls, risk: FloatArray, log_odds_error: float) -> "Chances":
+        """Risks whose log odds share one standard error. It moves each chance p by error × p × (1 − p)."""
         values = np.nan_to_num(risk)
         return cls(values, (log_odds_error * values * (1 - values))[:, None])
 
     def less_sure_of(self, rows: BoolArray, log_odds_error: float) -> "Chances":
-        """With one more source of error, which moves only these patients."""
+        """The same chances with one more source of error, which moves only these patients."""
         own = Chances.of(self.values * rows, log_odds_error)
         return Chances(self.values, np.hstack([self.errors, own.errors]))
 
     def then(self, other: "Chances") -> "Chances":
-        """Of both, where `other` is conditional on this."""
+        """The chance that both happen, where `other` is the chance of the second given the first."""
         errors = np.hstack([self.errors * other.values[:, None], other.errors * self.values[:, None]])
         return Chances(self.values * other.values, errors)
 
@@ -69,7 +70,10 @@ class Chances:
         return self.by_group(np.zeros(len(self.values), dtype=np.intp), 1)[0]
 
     def by_group(self, group: IntArray, groups: int) -> list[Expected]:
-        """`group` numbers the patients from 0. One pass serves any number of groups."""
+        """Each group's expected count and its interval. `group` numbers the patients from 0.
+
+        The mean is Σ p. The variance is Σ p × (1 − p) from chance, plus (Σ error)² for each source of error.
+        """
 
         def totals(values: FloatArray | BoolArray) -> FloatArray:
             return np.asarray(np.bincount(group, values, groups), dtype=float)
@@ -80,7 +84,10 @@ class Chances:
 
 
 def _expected(mean: float, variance: float, most: float) -> Expected:
-    """The interval is that of the binomial or negative binomial with the count's mean and variance."""
+    """A count with its 95% prediction interval, which never goes above `most`.
+
+    The interval is that of the binomial or negative binomial distribution with this mean and variance.
+    """
     from scipy.stats import binom, nbinom
 
     if mean == 0:
@@ -103,10 +110,13 @@ class Level:
 
 
 def measured_level(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Level | None:
-    """The error holds both the shift in log-odds that the past calls for, and that shift's standard error.
+    """How far a model's risks were off for past patients, as an error to allow for in its forecasts.
 
-    The shift is not applied, so that a forecast stays the sum of the risks shown elsewhere. None where the past
-    has too few cases, or does not reach the horizon.
+    The shift is the change in everyone's log odds that would make expected cases equal observed ones. The error is
+    √(shift² + its standard error²).
+
+    The shift is not applied, so that a forecast stays the sum of the risks shown elsewhere. None where the past has too
+    few cases, or does not reach the horizon.
     """
     from scipy.optimize import brentq
 
@@ -139,7 +149,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Forecast:
-    """Of one outcome. It has no patient's own figures."""
+    """The expected counts of one outcome, in all and by group. It holds no patient's own figures."""
 
     outcome: str
     model: str

@@ -29,7 +29,10 @@ class LifeTable:
     """For each year of age from 0, with women in the first row and men in the second."""
 
     def hazard(self, age: FloatArray, male: FloatArray, years: FloatArray | float) -> FloatArray:
-        """The cumulative hazard over the next `years`. The table's last rate holds at all greater ages."""
+        """The cumulative hazard of death over the next `years`, so that the chance of surviving them is exp(−hazard).
+
+        The table's last rate holds at all greater ages.
+        """
         oldest, row = self.hazards.shape[1] - 1, (male == 1).astype(np.intp)
         before = np.cumsum(self.hazards, axis=1) - self.hazards
 
@@ -42,7 +45,7 @@ class LifeTable:
 
 @cache
 def life_table(region: str | None) -> LifeTable:
-    """The UK's for the UK, and that of the United States for everywhere else."""
+    """The UK's life table for the UK, and that of the United States elsewhere. A year's hazard is −ln(1 − q)."""
     tables = tomllib.loads((files("ckd_core.planning") / "data/life_tables.toml").read_text(encoding="utf-8"))
     table = tables["uk" if region == "uk" else "us"]
     return LifeTable(table["name"], table["terms"], -np.log1p(-np.array([table["female"], table["male"]])))
@@ -87,9 +90,10 @@ class Mortality:
 
 
 def local_deaths(table: LifeTable, patients: pd.DataFrame, follow_up: FollowUp, horizon: Horizon) -> LocalDeaths | None:
-    """A Poisson regression of deaths before the outcome, with the table's expected deaths as its offset.
+    """How much faster these patients died than the life table expects, by age, sex and eGFR. None with too few deaths.
 
-    Its slopes are shrunk towards 0, so a few deaths give little more than one multiple of the table. None with too few.
+    It is a Poisson regression of deaths before the outcome, with the table's expected deaths as its offset. Its slopes
+    are shrunk towards 0, so a few deaths give little more than one multiple of the table.
     """
     from sklearn.linear_model import PoissonRegressor
 

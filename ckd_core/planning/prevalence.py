@@ -31,12 +31,12 @@ class Lives:
 
 
 def has_condition(source: Source, study: Study, on: date) -> BoolArray:
-    """For each person in the dataset."""
+    """For each person in the dataset, whether they had the study's outcome by that day."""
     return np.asarray(onset(source, study.outcome.conditions, day_number(on)) <= day_number(on))
 
 
 def lives_until(source: Source, study: Study, today: date, horizon: Horizon) -> Lives:
-    """The latest span of one horizon. Nothing after `today` is used."""
+    """What became of everyone who was present one horizon before `today`. Nothing after `today` is used."""
     end = day_number(today)
     start = end - np.ceil(horizon.days)
     if source.contents.first_date is None or start - day_number(source.contents.first_date) < _HISTORY_DAYS:
@@ -57,7 +57,11 @@ def lives_until(source: Source, study: Study, today: date, horizon: Horizon) -> 
 
 
 def alive_with(new: Chances, has_it: BoolArray, age: FloatArray, past: Lives, horizon_days: float) -> Chances:
-    """Those who have it now and survive, and those who get it and are still alive at the horizon."""
+    """Each patient's chance of being alive with the condition at the horizon.
+
+    For one who has it now, that is the survival of past patients who had it. For any other, it is their chance of
+    getting it × the survival of past patients who got it. Both survivals depend on age.
+    """
     weights, alive = censoring_weights(past.follow_up, horizon_days), ~past.follow_up.event_by(horizon_days)
 
     def survival(like: BoolArray) -> Chances:
@@ -71,7 +75,10 @@ def alive_with(new: Chances, has_it: BoolArray, age: FloatArray, past: Lives, ho
 
 
 def _survival_by_age(past_age: FloatArray, alive: BoolArray, weights: FloatArray, age: FloatArray) -> Chances:
-    """A weighted logistic regression on age, with the sandwich covariance."""
+    """The chance of being alive at the horizon for each `age`, from past patients.
+
+    It is a logistic regression on age, weighted for censoring. Its errors come from the sandwich covariance.
+    """
     from sklearn.linear_model import LogisticRegression
 
     centre = past_age.mean()

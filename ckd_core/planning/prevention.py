@@ -49,7 +49,7 @@ def applicable(
 
 @dataclass(frozen=True, eq=False)
 class TreatmentEffect:
-    """One drug's, on one patient's risk. `untreated` is that risk, or the two ends of its range."""
+    """One drug's effect on one patient's risk. `untreated` is that risk, or the two ends of its range."""
 
     result: TrialResult
     risk: OutcomeRisk
@@ -67,7 +67,7 @@ class TreatmentEffect:
 
 
 def effects_for(assessment: Assessment) -> list[TreatmentEffect]:
-    """Each is for that drug alone, against the risk that the patient's page shows.
+    """What each drug that this patient could start would do, alone, to the risk that their page shows.
 
     Where the model in service gives no risk of kidney failure, that is KFRE's.
     """
@@ -102,14 +102,17 @@ class Prevented:
 
     @property
     def needed_to_treat(self) -> tuple[float, float, float]:
-        """With its interval. Infinite where nothing is prevented."""
+        """Patients to treat for each case prevented, with its interval. Infinite where nothing is prevented."""
         best, low, high = (self.patients / each if each > 0 else math.inf for each in (self.cases, self.high, self.low))
         return best, low, high
 
 
 @dataclass(frozen=True, eq=False)
 class Benefits:
-    """For each patient who has a gap that a trial speaks to. `rows` say who they are, and order the other arrays."""
+    """The cases expected and prevented for each patient who lacks a drug that a trial supports.
+
+    `rows` say who the patients are, and order the other arrays.
+    """
 
     rows: IntArray
     expected: FloatArray
@@ -122,7 +125,10 @@ class Benefits:
         return self.by_group(chosen.astype(np.intp), 2)[1]
 
     def by_group(self, group: IntArray, groups: int) -> list[Prevented]:
-        """The interval takes every ratio at its limit at once, which holds however the trials' errors are related."""
+        """Each group's totals. `group` numbers the patients from 0.
+
+        The interval takes every ratio at its limit at once, which holds however the trials' errors are related.
+        """
         sums = (np.bincount(group, values, groups).tolist() for values in (self.expected, *self.prevented))
         return list(map(Prevented, np.bincount(group, minlength=groups).tolist(), *sums))
 
@@ -133,10 +139,12 @@ def benefits(
     risks: Mapping[Horizon, FloatArray],
     mortality: Mortality | None,
 ) -> Benefits:
-    """At the last horizon of `risks`. A patient counts once, by the one drug that would prevent most.
+    """What treatment would prevent for each patient by the last horizon of `risks`: untreated risk − treated risk.
 
-    A ratio acts on the risk as the model gives it. Death competes afterwards, with and without the drug alike.
-    `rows` are the labels of the patients' index.
+    A patient counts once, by the one drug that would prevent most.
+
+    A ratio acts on the risk as the model gives it. Death competes afterwards, with and without the drug alike. `rows`
+    are the labels of the patients' index.
     """
     horizon, traits = list(risks)[-1], patients.facts.filter(["age", "male", "egfr"])
     gains = [np.where(applies, risks[horizon] - each.treated(risks[horizon])[0], 0) for each, applies in applying]

@@ -1,7 +1,9 @@
-"""Cox regression with Efron's ties, for many models of the same patients.
+"""Cox regression with Efron's correction for ties (Efron 1977), for many models of the same patients.
 
-lifelines steps through the event times in Python, which takes minutes for a model of each of hundreds of clusters.
-Here the patients are sorted once, and each of Newton's steps is a few sums over them all.
+The model is hazard(t) = baseline hazard(t) × exp(Σ β × x), so exp(β) is a variable's hazard ratio.
+
+lifelines steps through the event times in Python, which takes minutes for a model of each of hundreds of clusters. Here
+the patients are sorted once, and each of Newton's steps is a few sums over them all.
 """
 
 from dataclasses import dataclass
@@ -17,7 +19,10 @@ _SETTLED = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class RiskSets:
-    """A design for these sets has a row for each variable, and a column for each of `patients` in that order."""
+    """Who was still being followed at each event time.
+
+    A design to fit has a row for each variable, and a column for each of `patients`, in that order.
+    """
 
     patients: IntArray
     """Those who were followed to the first event, in the order in which they left."""
@@ -41,7 +46,10 @@ class RiskSets:
         return cls(patients, np.searchsorted(last[patients], np.arange(len(times))), events, time, tied_share)
 
     def fit(self, design: FloatArray, start: FloatArray | None = None) -> tuple[FloatArray, FloatArray]:
-        """Coefficients and their standard errors, by Newton's method; NaN if it does not settle."""
+        """Each variable's log hazard ratio and its standard error; NaN if the fit does not converge.
+
+        Newton's method maximises the partial likelihood. The errors come from the inverse of the observed information.
+        """
         beta = np.zeros(len(design)) if start is None else start
         best, step = -np.inf, np.zeros(len(design))
         for _ in range(_MOST_STEPS):

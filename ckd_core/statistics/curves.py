@@ -31,7 +31,7 @@ class Counts:
 
     @property
     def at_risk(self) -> IntArray:
-        """Still followed just before each of `days`."""
+        """The number of patients still followed just before each of `days`."""
         return np.cumsum(self.leaving.sum(axis=1)[::-1])[::-1]
 
     def at_risk_on(self, days: FloatArray) -> IntArray:
@@ -86,7 +86,7 @@ class Curve:
     high: FloatArray
 
     def at(self, day: float) -> Estimate:
-        """The step in force on a day. Past the group's last time, that is its last step."""
+        """The risk by this day, with its interval. After the group's last time, the curve stays flat."""
         step = int(np.searchsorted(self.days, day, side="right")) - 1
         if step < 0:
             return Estimate(0.0, 0.0, 0.0)
@@ -94,17 +94,24 @@ class Curve:
 
 
 def kaplan_meier(counts: Counts) -> Curve:
-    """1 − Kaplan-Meier, with Greenwood's variance. Death censors, so this overstates the risk."""
+    """The risk of the outcome over time if nobody could die first. Where people do, it overstates the real risk.
+
+    Risk = 1 − S(t), where the Kaplan-Meier estimate is S(t) = Π (1 − events / at risk) and death censors. Greenwood's
+    variance is S(t)² × Σ events / (at risk × (at risk − events)).
+    """
     days, at_risk, events, _ = _steps(counts)
     survival = np.cumprod(1 - events / at_risk)
     return _banded(days, 1 - survival, survival**2 * np.cumsum(_greenwood_terms(events, at_risk)))
 
 
 def aalen_johansen(counts: Counts) -> Curve:
-    """Cumulative incidence with death competing: F(t) = Σ S(t−) × events / at risk.
+    """The share of patients who have had the outcome by each time, given that some die first.
 
-    The variance is the delta method's (Marubini and Valsecchi 1995), with its sums over F(t) − F(s)
-    multiplied out into running totals.
+    This cumulative incidence is F(t) = Σ S(t−) × events / at risk, where S(t−) is the chance of being alive and free of
+    the outcome just before t (Aalen and Johansen 1978).
+
+    The variance is the delta method's (Marubini and Valsecchi 1995), with its sums over F(t) − F(s) multiplied out into
+    running totals.
     """
     days, at_risk, events, deaths = _steps(counts)
     free = np.cumprod(np.append(1.0, 1 - (events + deaths) / at_risk))
@@ -122,10 +129,10 @@ def aalen_johansen(counts: Counts) -> Curve:
 
 
 def risk_at(counts: Counts, horizon_days: float, cohort_reaches_horizon: bool = False) -> Estimate | None:
-    """A group's Aalen-Johansen risk at a horizon, or None where its follow-up does not tell.
+    """A group's Aalen-Johansen risk at a horizon, or None if its follow-up is too short to give one.
 
-    It tells if someone was followed that far, or nobody was lost. In a cohort that does reach the horizon, it
-    also tells for a group whose last patients had the outcome or died, as a top tier's may.
+    There is a risk if someone was followed that far, or if nobody was lost. With `cohort_reaches_horizon`, there is
+    also one for a group whose last patients had the outcome or died, as those of a top tier may.
     """
     lost = counts.leaving[counts.days < completing_day(horizon_days), Status.CENSORED].sum()
     if not counts.patients:
@@ -142,9 +149,12 @@ def risk_at(counts: Counts, horizon_days: float, cohort_reaches_horizon: bool = 
 
 
 def log_rank(groups: tuple[Counts, ...]) -> Significance | None:
-    """Test that groups of one timeline share a hazard, over all follow-up and with death censoring.
+    """The log-rank test of whether groups have the outcome at the same rate, over all follow-up.
 
-    Empty groups are left out. None where there is nothing to compare.
+    The statistic is (O − E)ᵀ V⁻¹ (O − E), where O and E are the groups' observed and expected events and V is their
+    hypergeometric covariance. It is chi-square, with one degree of freedom fewer than there are groups.
+
+    Death censors, and empty groups are left out. None where there is nothing to compare.
     """
     from scipy.special import chdtrc
 
@@ -175,12 +185,18 @@ def _steps(counts: Counts) -> tuple[FloatArray, FloatArray, IntArray, IntArray]:
 
 
 def _greenwood_terms(ended: IntArray, at_risk: FloatArray) -> FloatArray:
-    """Where everyone left ends at once, the term is undefined, but multiplies a zero."""
+    """Each time's term in Greenwood's variance: ended / (at risk × (at risk − ended)).
+
+    Where everyone left ends at once, the term is undefined. It is then multiplied by zero, so 0 stands in.
+    """
     return np.where(ended < at_risk, ended / (at_risk * np.maximum(at_risk - ended, 1)), 0.0)
 
 
 def _banded(days: FloatArray, risk: FloatArray, variance: FloatArray) -> Curve:
-    """Bands symmetric in log(−log(1 − risk)), so that both kinds of curve agree when nobody dies."""
+    """The curve with its 95% bands, which are symmetric in log(−log(1 − risk)).
+
+    That keeps them between 0 and 1, and makes both kinds of curve agree when nobody dies.
+    """
     inside = (risk > 0) & (risk < 1)
     free = np.where(inside, 1 - risk, 0.5)
     hazard = -np.log(free)

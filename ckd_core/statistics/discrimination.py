@@ -19,7 +19,7 @@ _MOST_POINTS = 400
 
 @dataclass(frozen=True, eq=False)
 class Roc:
-    """Flagging everyone at or above each cutoff, from nobody (an infinite cutoff) to everyone."""
+    """The ROC curve: cases caught and false alarms at each cutoff, from flagging nobody to flagging everyone."""
 
     cutoff: FloatArray
     sensitivity: FloatArray
@@ -72,7 +72,10 @@ def roc_curve(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Roc
 
 
 def c_index(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
-    """The chance that a patient with the outcome outranks one who had it later or not at all.
+    """The chance that a patient with the outcome has a higher risk than one who had it later or not at all.
+
+    C = concordant pairs / comparable pairs, each weighted for censoring, up to the horizon and with death competing
+    (Wolbers 2014). 0.5 is no better than chance, and 1 is perfect.
 
     Tied risks count half, two outcomes on one day are no pair, and outcomes come before that day's censoring.
     """

@@ -11,7 +11,12 @@ from ckd_core.statistics.follow_up import FollowUp, weighted_outcomes
 
 @dataclass(frozen=True)
 class Rates:
-    """NaN where there is nobody to divide by."""
+    """How well one cutoff sorts patients. A rate is NaN where there is nobody to divide by.
+
+    `sensitivity` is the share of cases who are flagged, and `specificity` the share of the others who are not. `ppv` is
+    the share of the flagged who are cases, and `npv` the share of the unflagged who are not. `f1` is the harmonic mean
+    of sensitivity and PPV.
+    """
 
     sensitivity: float
     specificity: float
@@ -39,12 +44,15 @@ class Flagging:
 
     @property
     def precision(self) -> FloatArray:
-        """0 until someone whose outcome is known has been flagged."""
+        """The share of those flagged at each cutoff who are cases. 0 until someone with a known outcome is flagged."""
         return self.cases / np.maximum(self.cases + self.others, np.finfo(float).tiny)
 
     @property
     def average_precision(self) -> float:
-        """The area under the precision-recall curve, by steps, since straight lines would flatter it."""
+        """The area under the precision-recall curve: Σ (rise in sensitivity) × precision.
+
+        It is summed in steps, since straight lines between the points would overstate it.
+        """
         return _ratio(float(np.diff(self.cases) @ self.precision[1:]), self.cases[-1])
 
     def cutoff_catching(self, sensitivity: float) -> float:
@@ -55,7 +63,7 @@ class Flagging:
         return float(self.cutoff[np.searchsorted(self.cases / self.cases[-1], sensitivity - 1e-9)])
 
     def youden_cutoff(self) -> float:
-        """Where sensitivity plus specificity is greatest; NaN unless there are both cases and others."""
+        """The cutoff with the greatest Youden's J: sensitivity + specificity − 1. NaN without both outcomes."""
         if not (self.cases[-1] > 0 and self.others[-1] > 0):
             return math.nan
         return float(self.cutoff[1:][np.argmax((self.cases / self.cases[-1] - self.others / self.others[-1])[1:])])
@@ -77,7 +85,11 @@ class Flagging:
         return float(self.cutoff[np.searchsorted(self.patients, share * self.patients[-1] - 1e-9)])
 
     def net_benefit(self, thresholds: FloatArray) -> FloatArray:
-        """True positives per patient, less false ones weighted by each threshold's odds (Vickers and Elkin 2006)."""
+        """Cases found per patient at each threshold, after a penalty for the false alarms.
+
+        Net benefit = (true positives − false positives × t / (1 − t)) / patients, at a threshold t (Vickers and Elkin
+        2006). Flagging nobody gives 0.
+        """
         place = np.searchsorted(-self.cutoff, -thresholds, side="right") - 1
         return np.asarray((self.cases[place] - self.others[place] * thresholds / (1 - thresholds)) / self.patients[-1])
 

@@ -45,12 +45,15 @@ class FollowUp:
         return np.asarray(self.days >= completing_day(horizon_days))
 
     def lost_before(self, horizon_days: float) -> BoolArray:
-        """Whose outcome at the horizon is unknown."""
+        """Which patients were censored before the horizon, so that their outcome at it is unknown."""
         return np.asarray((self.status == Status.CENSORED) & ~self.followed_to(horizon_days))
 
 
 def completing_day(horizon_days: float | FloatArray) -> FloatArray:
-    """The follow-up that counts as reaching a horizon: its whole days, less a leap day every four years."""
+    """The days of follow-up that count as reaching a horizon: its whole days, less a leap day every four years.
+
+    So a patient who was followed for 1,825 days has reached five years, which are 1,826.25 days.
+    """
     return np.asarray(np.floor(horizon_days) - horizon_days // 1461)
 
 
@@ -74,7 +77,10 @@ def censoring_weights(follow_up: FollowUp, horizon_days: float, stands_for: Floa
 def weighted_outcomes(
     follow_up: FollowUp, horizon_days: float, stands_for: FloatArray | float = 1.0
 ) -> tuple[BoolArray, FloatArray]:
-    """The weights are NaN where patients were lost and nobody reached the horizon to stand in for them."""
+    """Who had the outcome by the horizon, and each patient's censoring weight times the patients they stand for.
+
+    The weights are NaN where patients were lost and nobody reached the horizon to stand in for them.
+    """
     event = follow_up.event_by(horizon_days)
     if (follow_up.status == Status.CENSORED).any() and not follow_up.followed_to(horizon_days).any():
         return event, np.full(len(follow_up), np.nan)

@@ -1,4 +1,4 @@
-"""Exact binomial limits for a funnel plot, and exact intervals for a proportion."""
+"""Which practices differ from the rest by more than chance: the limits of a funnel plot (Spiegelhalter 2005)."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,10 @@ def beyond_chance(events: ArrayLike, sizes: ArrayLike, level: float = ALARM) -> 
 
 
 def proportion_interval(events: ArrayLike, sizes: ArrayLike) -> tuple[FloatArray, FloatArray]:
-    """Clopper and Pearson's 95% interval."""
+    """The exact (Clopper-Pearson) 95% interval for each share, events / size.
+
+    With k events in n, it runs from the 2.5th centile of Beta(k, n − k + 1) to the 97.5th of Beta(k + 1, n − k).
+    """
     found = np.asarray(events, dtype=float)
     others = np.asarray(sizes) - found
     return (
@@ -37,7 +40,10 @@ def proportion_interval(events: ArrayLike, sizes: ArrayLike) -> tuple[FloatArray
 
 
 def _quantile(share: float, sizes: IntArray, rate: float) -> IntArray:
-    """By bisection, as importing `scipy.stats` would take most of the time that the page has to open."""
+    """The binomial quantile for each size: the least count whose cumulative chance reaches `share`.
+
+    It is found by bisection, as importing `scipy.stats` would take most of the time that the page has to open.
+    """
     low, high = np.zeros_like(sizes), sizes
     while (low < high).any():
         middle = (low + high) // 2

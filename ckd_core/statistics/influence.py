@@ -1,6 +1,8 @@
-"""Figures with each patient's influence on them, which gives intervals, and paired ones, without resampling.
+"""Measures of accuracy with their standard errors, by influence functions instead of resampling.
 
-Censoring weights count as known. For the Brier score that makes the interval somewhat wide.
+A patient's influence is about how far the measure would fall without them. The standard error is √Σ influence², and
+subtracting two models' influences gives a paired comparison. Censoring weights count as known, which makes the Brier
+score's interval somewhat wide.
 """
 
 import math
@@ -18,13 +20,13 @@ _NEWTON_STEPS = 50
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """`influence` is about how far the value would fall without each patient."""
+    """A measure's `value`, and each patient's `influence`: about how far the value would fall without them."""
 
     value: float
     influence: FloatArray
 
     def __sub__(self, other: "Figure") -> "Figure":
-        """Of two figures for the same patients, row for row."""
+        """The paired difference of two figures, which must be for the same patients in the same order."""
         return Figure(self.value - other.value, self.influence - other.influence)
 
     @property
@@ -33,7 +35,7 @@ class Figure:
 
     @property
     def p_value(self) -> float:
-        """Two-sided, against a true value of 0. For a difference of AUCs, this is DeLong's test."""
+        """The two-sided p-value against a true value of 0. For a difference of AUCs, this is DeLong's test."""
         error = self.standard_error
         return math.erfc(abs(self.value) / error / math.sqrt(2)) if error else float(not self.value)
 
@@ -43,7 +45,7 @@ class Figure:
         return self.value, self.value - reach, self.value + reach
 
     def share_interval(self) -> tuple[float, float, float]:
-        """Symmetric in the logit, so that it stays between 0 and 1."""
+        """As `interval`, for a value between 0 and 1. It is symmetric in the logit, so its ends stay in that range."""
         value, low, _ = self.interval()
         if math.isnan(low):
             return value, math.nan, math.nan
@@ -55,6 +57,11 @@ UNKNOWN = Figure(math.nan, np.array([math.nan]))
 
 
 def auc_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
+    """The chance that a patient with the outcome by the horizon has a higher risk than one without.
+
+    AUC = the weighted share of (case, other) pairs in which the case's risk is higher; a tie counts half. The weights
+    are for censoring, and those who died first are among the others (Blanche 2013).
+    """
     event, weights = weighted_outcomes(follow_up, horizon_days)
     position = np.unique(risk, return_inverse=True)[1]
     cases, controls = (np.bincount(position, weights * who) for who in (event, ~event))
@@ -68,11 +75,17 @@ def auc_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Fi
 
 
 def brier_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
+    """How far risks are from what happened: the mean of weight × (outcome − risk)² (Graf 1999). Lower is better."""
     event, weights = weighted_outcomes(follow_up, horizon_days)
     return _mean((event - risk) ** 2, weights) if len(risk) else UNKNOWN
 
 
 def ipa_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
+    """The index of prediction accuracy: the share of the error of one risk for all that the model removes.
+
+    IPA = 1 − Brier score / that of giving everyone the overall risk (Kattan and Gerds 2018). 0 is useless, and 1 is
+    perfect.
+    """
     event, weights = weighted_outcomes(follow_up, horizon_days)
     if not weights[event].sum() * weights[~event].sum() > 0:
         return UNKNOWN
@@ -82,7 +95,11 @@ def ipa_figure(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Fi
 
 
 def calibration_slope(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> Figure:
-    """From a weighted logistic regression of the outcome on the risk's logit. Unknown where it has no finite fit."""
+    """Whether risks are spread rightly: 1 if so, under 1 if they are too extreme, and over 1 if too alike.
+
+    It is b in logit P(outcome) = a + b × logit(risk), a logistic regression weighted for censoring. `UNKNOWN` where
+    that has no finite fit.
+    """
     event, weights = weighted_outcomes(follow_up, horizon_days)
     bounded = np.clip(risk, _EXTREME_RISK, 1 - _EXTREME_RISK)
     logit = np.log(bounded / (1 - bounded))

@@ -38,7 +38,10 @@ def matched(covariates: FloatArray, case: BoolArray, controls_per_case: int) -> 
 
 
 def standardised_difference(values: FloatArray, case: BoolArray) -> float:
-    """The cases' mean less the controls', over the root of the mean of their variances."""
+    """How far apart cases and controls are, in standard deviations; 0 if they are alike.
+
+    It is (the cases' mean − the controls' mean) / √((the cases' variance + the controls' variance) / 2).
+    """
     groups = [values[who & ~np.isnan(values)] for who in (case, ~case)]
     if min(map(len, groups)) < 2:
         return math.nan

@@ -32,14 +32,20 @@ def brier_score(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> f
 
 
 def index_of_prediction_accuracy(risk: FloatArray, follow_up: FollowUp, horizon_days: float) -> float:
-    """1 − Brier score / that of giving everyone the overall risk (Kattan and Gerds 2018). 0 is useless."""
+    """How much better the risks are than one overall risk for everyone: 0 is no better, and 1 is perfect.
+
+    IPA = 1 − Brier score / that of giving everyone the overall risk (Kattan and Gerds 2018).
+    """
     return ipa_figure(risk, follow_up, horizon_days).value
 
 
 def log_losses(
     risk: FloatArray, follow_up: FollowUp, horizon_days: float, stands_for: FloatArray | float = 1.0
 ) -> FloatArray:
-    """Each patient's weighted loss. Their mean is the log loss; two models' differences give its error."""
+    """How surprising each patient's outcome was: −weight × ln(the chance that the model gave it). Lower is better.
+
+    Their mean is the log loss. The spread of two models' differences gives the standard error of their gap.
+    """
     event, weights = weighted_outcomes(follow_up, horizon_days, stands_for)
     chance = np.where(event, risk, 1 - risk)
     return np.asarray(-weights * np.log(np.maximum(chance, np.finfo(float).eps)))

@@ -18,7 +18,10 @@ _LEAST_IN_GROUP = 5
 
 
 def wilson_interval(count: float, total: int) -> tuple[float, float]:
-    """The 95% score interval (Wilson 1927), which keeps a width when none or all are counted."""
+    """The 95% interval for the share count / total. It keeps a width when none or all are counted.
+
+    With k of n, its ends are (k + z²/2 ± z × √(k × (n − k) / n + z²/4)) / (n + z²) (Wilson 1927).
+    """
     centre = (count + Z_95**2 / 2) / (total + Z_95**2)
     reach = Z_95 * math.sqrt(max(count * (total - count), 0) / total + Z_95**2 / 4) / (total + Z_95**2)
     return (centre - reach if count else 0.0), (centre + reach if count < total else 1.0)
@@ -26,7 +29,7 @@ def wilson_interval(count: float, total: int) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Significance:
-    """A chi-square statistic."""
+    """A test's chi-square statistic, its degrees of freedom and its p-value."""
 
     statistic: float
     degrees: int
@@ -45,7 +48,7 @@ def kruskal_wallis(groups: Sequence[FloatArray]) -> Significance | None:
 
 
 def chi_square(counts: IntArray) -> Significance | None:
-    """Pearson's test of groups (rows) by categories.
+    """Pearson's test of whether groups (rows) differ in their mix of categories: Σ (observed − expected)² / expected.
 
     The rarest categories are pooled until Cochran's rule holds: every cell expects 1, and four in five expect 5.
     """

@@ -12,11 +12,14 @@ from ckd_core.tiers.summary import TierBasis, by_cutoff
 
 @dataclass(frozen=True)
 class Range:
+    """An estimate and its 95% interval."""
+
     value: float
     low: float
     high: float
 
     def times(self, factor: float, plus: float = 0.0) -> "Range":
+        """The range of plus + factor × this estimate."""
         ends = sorted(plus + factor * end for end in (self.low, self.high))
         return Range(plus + factor * self.value, ends[0], ends[1])
 
@@ -53,7 +56,11 @@ class Misses:
 
 
 def consequences(basis: TierBasis, cutoff: float) -> Consequences | None:
-    """None without outcomes. Intervals take the number flagged as fixed."""
+    """What flagging at this cutoff would have caught and missed. None without outcomes.
+
+    Caught = PPV × flagged; missed = the observed risk below the cutoff × those below it; patients to review for each
+    case = 1 / PPV. Intervals take the number flagged as fixed.
+    """
     if basis.timeline is None:
         return None
     days, sides = basis.horizon.days, basis.timeline.count((basis.risk >= cutoff).astype(np.int64), 2)

@@ -32,7 +32,10 @@ _LADDERS = (
 
 @dataclass(frozen=True)
 class Demand:
-    """The work that a cutoff makes. `monthly` new entrants are None without dated history."""
+    """The work that a cutoff makes: the patients at or above it now, and those who newly reach it each month.
+
+    `monthly` is None without dated history.
+    """
 
     backlog: int
     monthly: float | None
@@ -41,6 +44,7 @@ class Demand:
         return self.backlog + months * (self.monthly or 0)
 
     def months_to_clear(self, places_a_month: float) -> float:
+        """How long until nobody is waiting: backlog / (places − new patients a month). Infinite if that never comes."""
         spare = places_a_month - (self.monthly or 0)
         return self.backlog / spare if spare > 0 else math.inf if self.backlog else 0.0
 
@@ -67,7 +71,7 @@ class Queue:
 
 
 def presets(outcome: str, basis: TierBasis) -> dict[str, Cutoffs]:
-    """Those that fit the outcome and horizon, by name."""
+    """Ready-made cutoffs that suit this outcome and horizon, by name: KDIGO's, and the best by Youden's index."""
     found = {}
     if outcome == KIDNEY_FAILURE and basis.horizon in _KDIGO:
         found[_KDIGO[basis.horizon]] = default_cutoffs(outcome, basis.horizon, None)
@@ -82,9 +86,10 @@ def presets(outcome: str, basis: TierBasis) -> dict[str, Cutoffs]:
 
 
 def for_capacity(queue: Queue, places_a_month: float, months: float, taken: float = 0) -> float:
-    """The lowest cutoff at which, as at every higher one, the backlog and the new entrants are seen in time.
+    """The lowest cutoff whose patients the clinic can see in time, as it can those of every higher cutoff.
 
-    `taken` places go to patients whom this cutoff does not govern.
+    That is: backlog + months × new patients a month + `taken` ≤ months × places a month. `taken` places go to patients
+    whom this cutoff does not govern.
     """
     if taken > months * places_a_month:
         raise Refused(_TAKEN)
@@ -93,14 +98,18 @@ def for_capacity(queue: Queue, places_a_month: float, months: float, taken: floa
 
 
 def least_for_referral(outcome: str, horizon: Horizon) -> float:
-    """Spare places are no reason to refer below KDIGO's threshold. 0 where it gives none."""
+    """The lowest cutoff to suggest for referral, however many places are spare: KDIGO's, or 0 where it gives none."""
     if (outcome, horizon) != (KIDNEY_FAILURE, FIVE_YEARS):
         return 0
     return default_cutoffs(outcome, horizon, None).values[0]
 
 
 def for_top_share(risk: FloatArray, share: float, others: int = 0, taken: int = 0) -> float:
-    """The lowest cutoff that flags no more than the share, counting `others`, of whom `taken` are flagged anyway."""
+    """The lowest cutoff that flags no more than this share of patients.
+
+    `others` are patients whom this cutoff does not govern. They count towards the total, and `taken` of them are
+    already flagged.
+    """
     scored = risk[~np.isnan(risk)]
     most = math.floor(round(share * (len(scored) + others), 9)) - taken
     if most < 0:
@@ -127,14 +136,14 @@ def with_top(cutoffs: Cutoffs, top: float) -> Cutoffs:
 
 
 def with_preset(cutoffs: Cutoffs, preset: Cutoffs) -> Cutoffs:
-    """A preset of one cutoff moves the highest. The names are kept if the number of tiers is."""
+    """Apply a preset. One of a single cutoff moves only the highest. Names are kept if the number of tiers is."""
     if len(preset.values) == 1:
         return with_top(cutoffs, preset.values[0])
     return Cutoffs(preset.values, cutoffs.names) if len(cutoffs.values) == len(preset.values) else preset
 
 
 def with_tiers(cutoffs: Cutoffs, count: int) -> Cutoffs:
-    """Keep the highest cutoffs, halving the lowest for each further tier. The names start afresh."""
+    """Change the number of tiers: keep the highest cutoffs, and halve the lowest for each new tier. Names are reset."""
     values = list(cutoffs.values)
     while len(values) < count - 1:
         values.insert(0, float(f"{values[0] / 2:.2g}"))

@@ -31,7 +31,7 @@ class PpvMapping:
 
 @dataclass(frozen=True)
 class PpvTier(Tier):
-    """An empty tier begins nowhere."""
+    """One of the paper's tiers. `begins_at` is its lowest risk, or None if it is empty, which `why_empty` explains."""
 
     events: int
     begins_at: float | None
@@ -39,10 +39,10 @@ class PpvTier(Tier):
 
 
 def ppv_mapping(basis: TierBasis) -> PpvMapping | None:
-    """None where the overall risk is unknown, or with too few cases.
+    """The PPV score at each risk. None where the overall risk is unknown, or there are too few cases.
 
-    It ends at the last risk with ten cases at or above it. The share can dip by chance as the risk rises, so a
-    tier begins where the share first reaches its cutoff, and holds everyone above.
+    It ends at the last risk with ten cases at or above it. The share can dip by chance as the risk rises, so a tier
+    begins where the share first reaches its cutoff, and holds everyone above.
     """
     if basis.timeline is None or basis.overall is None:
         return None

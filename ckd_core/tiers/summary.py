@@ -26,7 +26,10 @@ _MOST_DISTINCT_TIMES = 20_000
 
 @dataclass(frozen=True)
 class TierBasis:
-    """The scored patients, and the work that no cutoff changes. `overall` is their observed risk."""
+    """The scored patients and their sorted follow-up, made once so that any cutoffs are quick to try.
+
+    `overall` is their observed risk.
+    """
 
     risk: FloatArray
     horizon: Horizon
@@ -54,7 +57,10 @@ class TierBasis:
 
 @dataclass(frozen=True)
 class Tier:
-    """One tier. None marks what cannot be known. `relative_risk` compares it with the whole cohort."""
+    """One tier's size and risks. None marks what cannot be known.
+
+    `observed` is the Aalen-Johansen risk at the horizon, and `relative_risk` is that over the whole cohort's.
+    """
 
     name: str
     range: str
@@ -106,7 +112,7 @@ class TierSummary:
 
 
 def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None = None) -> TierSummary:
-    """`tiers_given` are the patients' tiers where some have other cutoffs."""
+    """Each tier's figures and curves. Where some patients have their own cutoffs, pass everyone's `tiers_given`."""
     group, groups = cutoffs.assign(basis.risk) if tiers_given is None else tiers_given, len(cutoffs.names)
     counts = basis.timeline.count(group, groups) if basis.timeline else ()
     curves = TierCurves.of(counts, basis.deaths_known) if counts and counts[0].timed else None
@@ -114,7 +120,7 @@ def summarise(basis: TierBasis, cutoffs: Cutoffs, tiers_given: IntArray | None =
 
 
 def describe_tiers(basis: TierBasis, cutoffs: Cutoffs, group: IntArray, counts: Sequence[Counts]) -> tuple[Tier, ...]:
-    """`group` is each patient's tier. `counts` are each tier's, and empty without outcomes."""
+    """Each tier's figures. `group` is each patient's tier; `counts` are each tier's, and empty without outcomes."""
     sizes = np.bincount(group, minlength=len(cutoffs.names)).tolist()
     risk_totals = np.bincount(group, basis.risk, minlength=len(cutoffs.names)).tolist()
     tiers = []
@@ -152,10 +158,13 @@ def by_cutoff(basis: TierBasis, cutoffs: Sequence[float]) -> tuple[Threshold, ..
 
 
 def _threshold(basis: TierBasis, cutoff: float, passed: Counts, flagged: Counts) -> Threshold:
-    """Bayes' rule on the observed risk at each side of the cutoff (after Heagerty 2000).
+    """One cutoff's accuracy, by Bayes' rule on the observed risk at each side of it (after Heagerty 2000).
 
-    So the top cutoff's PPV is the top tier's observed risk, no cutoff's figures depend on another cutoff, and
-    loss to follow-up may differ between the sides.
+    PPV is the observed risk of the flagged, and NPV is 1 − that of the rest. Multiplied by the two sides' sizes, they
+    give the cases caught and missed, and so sensitivity and specificity.
+
+    So the top cutoff's PPV is the top tier's observed risk, no cutoff's figures depend on another cutoff, and loss to
+    follow-up may differ between the sides.
     """
     above, below = _observed(basis, flagged), _observed(basis, passed)
     ppv, npv = above.risk if above else None, 1 - below.risk if below else None
@@ -176,6 +185,9 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 def _in_whole_days(follow_up: FollowUp, horizon: Horizon) -> FollowUp:
-    """Times to the second would give each patient a row of counts. Nobody is moved across the horizon."""
+    """Round follow-up to whole days, without moving anyone across the horizon.
+
+    Times to the second would give each patient a row of counts, which is slow.
+    """
     days = follow_up.days
     return replace(follow_up, days=np.where(days <= horizon.days, np.floor(days), np.ceil(days)))

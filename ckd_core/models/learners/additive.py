@@ -27,7 +27,7 @@ LIFELINES_LOCK = threading.Lock()
 
 @dataclass(frozen=True)
 class Spline:
-    """One feature's restricted cubic spline (Harrell 2015, 2.4.5), held flat beyond the values seen."""
+    """One feature's smooth curve: a restricted cubic spline (Harrell 2015, 2.4.5), flat beyond the values seen."""
 
     scale: Scale
     low: float
@@ -110,7 +110,7 @@ class Design:
 
 
 def by_column(values: FloatArray) -> FloatArray:
-    """With each feature's values together in memory, where they are many times quicker to go through."""
+    """The transpose, with each feature's values together in memory, where they are many times quicker to read."""
     return np.ascontiguousarray(values.T)
 
 
@@ -147,6 +147,7 @@ def _orthogonalising(centred: FloatArray, bends: int) -> FloatArray:
 
 
 def fit_logistic(examples: Examples) -> list[AdditiveScorer]:
+    """A ridge logistic regression of the outcome by the horizon, weighted for censoring, for each penalty."""
     from sklearn.linear_model import LogisticRegression
 
     design, weights = Design(examples), examples.weights
@@ -163,6 +164,7 @@ def fit_logistic(examples: Examples) -> list[AdditiveScorer]:
 
 
 def fit_cox(examples: Examples) -> list[AdditiveScorer]:
+    """A ridge Cox regression in which death censors. Its score is the log cumulative hazard by the horizon."""
     from lifelines import CoxPHFitter
     from sklearn.linear_model import LogisticRegression
 

@@ -65,7 +65,7 @@ class TreeScorer:
 
 
 class WeightedScorer(TreeScorer):
-    """The class weight multiplies every patient's odds, so its logarithm is taken off again."""
+    """Trees learnt with a class weight. That multiplies every patient's odds, so its logarithm is taken off again."""
 
     def score(self, values: FloatArray) -> FloatArray:
         return np.asarray(super().score(values) - np.log(float(self.booster.attr("class_weight") or "")))

@@ -1,7 +1,7 @@
-"""Logistic regression on values completed by chained equations, over the eGFR-thresholds paper's grid.
+"""Logistic regression with missing values imputed by chained equations, tuned as in the eGFR-thresholds paper.
 
-Each incomplete column is regressed on the others in turn, several times over. That is scikit-learn's
-`IterativeImputer` with ridge regressions, in a form that can be stored without pickle.
+Each incomplete column is regressed on the others in turn, several times over (van Buuren and Groothuis-Oudshoorn 2011).
+That is scikit-learn's `IterativeImputer` with ridge regressions, in a form that can be stored without pickle.
 """
 
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ def _start(values: FloatArray, means: FloatArray, spreads: FloatArray) -> FloatA
 
 @dataclass(eq=False)
 class Completion:
-    """One fit's settings all score the same values in turn, so the last that were completed are remembered."""
+    """Fills in missing values. It remembers its last result, since every setting of a fit scores the same values."""
 
     skewed: BoolArray
     equations: ChainedEquations

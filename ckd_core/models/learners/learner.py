@@ -16,7 +16,7 @@ from ckd_core.statistics.follow_up import FollowUp, censoring_weights
 
 @dataclass(frozen=True)
 class Sampling:
-    """For each patient of a sample that was drawn by outcome."""
+    """The weights of each patient in a sample that was drawn by outcome."""
 
     stands_for: FloatArray
     """How many patients: the inverse of the chance of being drawn."""
@@ -62,14 +62,17 @@ class Examples:
         return np.asarray(totals / np.maximum(patients, 1))
 
     def keeping_back(self, one_in: int, random: np.random.Generator) -> tuple[IntArray, IntArray]:
-        """Of the patients whose outcome is known: a share, with its share of the events, to stop early by; the rest."""
+        """Split the patients whose outcome is known: one in `one_in` to decide when to stop, and the rest.
+
+        Both parts get their share of the events.
+        """
         known = random.permutation(np.flatnonzero(self.weights > 0))
         known = known[np.argsort(self.events[known], kind="stable")]
         return known[::one_in], np.delete(known, np.s_[::one_in])
 
     @property
     def odds(self) -> float:
-        """Of the event by the horizon, allowing for censoring. Half a patient on each side keeps it finite."""
+        """The odds of the outcome by the horizon, weighted for censoring. Half a patient each side keeps it finite."""
         weights, events = self.weights, self.events
         return float((weights[events].sum() + 0.5) / (weights[~events].sum() + 0.5))
 
@@ -97,7 +100,7 @@ class Scorer(Protocol):
 @runtime_checkable
 class KnowsItsError(Protocol):
     def standard_error(self, values: FloatArray) -> FloatArray:
-        """Of each patient's score."""
+        """The standard error of each patient's score."""
         ...
 
 

@@ -49,7 +49,10 @@ def fit(examples: Examples) -> list[LightScorer]:
 
 
 def _count_patients_in_nodes(booster: "Booster", examples: Examples) -> "Booster":
-    """Tree SHAP averages over each node's count of rows, which in a sample leans towards the cases."""
+    """Make each node's count the number of patients that its rows stand for.
+
+    Tree SHAP averages over those counts, which in a sample would lean towards the cases.
+    """
     from lightgbm import Booster
 
     reached = iter(booster.predict(examples.values, pred_leaf=True, num_threads=1).T)

@@ -25,7 +25,7 @@ warnings.filterwarnings("ignore", "Liblinear failed to converge")
 
 @dataclass(frozen=True, eq=False)
 class LinearScorer:
-    """A missing value adds nothing, as if it were the training mean."""
+    """Log odds = intercept + Σ coefficient × (value − training mean). A missing value adds nothing."""
 
     skewed: BoolArray
     means: FloatArray
@@ -64,12 +64,12 @@ class Regression:
 
     @property
     def emptying_penalty(self) -> float:
-        """The least that leaves no feature in a lasso."""
+        """The least lasso penalty at which every coefficient is 0."""
         residuals = self._weights * (self.events - np.average(self.events, weights=self._weights))
         return max(float(np.abs(residuals @ self._design).max()), 1e-6)
 
     def path(self, penalties: Iterable[float], lasso: bool) -> list[LinearScorer]:
-        """A penalty is 1 / C, in scikit-learn's terms."""
+        """A fit for each penalty, which is 1 / C in scikit-learn's terms."""
         from sklearn.linear_model import LogisticRegression
 
         # liblinear penalises the intercept too, unless its column is made large.

@@ -23,7 +23,7 @@ _BINS = 64
 
 @dataclass(frozen=True)
 class Blend:
-    """Trees that were grown from the regression's score are added to it. Trees grown alone are averaged with it."""
+    """A spline regression and trees: added if the trees were grown from its score, and averaged if grown alone."""
 
     surface: Surface
     trees: TreeScorer
@@ -39,7 +39,7 @@ class Blend:
         return self._share * (self.surface.contributions(values) + self.trees.contributions(values))
 
     def standard_error(self, values: FloatArray) -> FloatArray:
-        """The regression's own, and however far the trees take the score from it."""
+        """The score's standard error: √(the regression's own² + how far the trees take the score from it²)."""
         return np.hypot(self.surface.standard_error(values), self.score(values) - self.surface.score(values))
 
     def save(self, folder: Path) -> None:
@@ -56,7 +56,10 @@ def has_kfre_inputs(names: Collection[str]) -> bool:
 
 
 def fit_from_kfre(examples: Examples) -> list[Blend]:
-    """For another outcome than kidney failure, where eGFR has no known direction, it is `fit_averaged`."""
+    """Start from KFRE, correct it by the regression, and correct that by cautious trees.
+
+    For an outcome other than kidney failure, where eGFR has no known direction, it falls back to `fit_averaged`.
+    """
     directions = {feature.name: feature.direction for feature in examples.features}
     if not (has_kfre_inputs(directions) and directions["egfr"]):
         return fit_averaged(examples)
@@ -72,7 +75,7 @@ def fit_averaged(examples: Examples) -> list[Blend]:
 
 
 def _as_the_population(examples: Examples) -> Examples:
-    """Without a study's class weights or balance of cases, so that the score is the log odds of the real risk."""
+    """The examples without a study's class weights or balance of cases, so that scores are real log odds."""
     stands_for = examples.stands_for
     weights = stands_for * censoring_weights(examples.follow_up, examples.horizon_days, stands_for)
     return replace(examples, case_weight=1.0, sampling=Sampling(stands_for, np.asarray(weights)))

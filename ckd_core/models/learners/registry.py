@@ -52,7 +52,7 @@ LEARNERS = {learner.name: learner for learner in _LEARNERS}
 
 
 def suited(learners: Iterable[Learner], outcome: str | None, predictors: Collection[str]) -> tuple[Learner, ...]:
-    """With `AVERAGED` in place of `FROM_KFRE`, unless the outcome and the predictors are KFRE's."""
+    """The learners, with `AVERAGED` in place of `FROM_KFRE` unless the outcome and the predictors are KFRE's."""
     applies = outcome == KIDNEY_FAILURE and local.has_kfre_inputs(predictors)
     return tuple(dict.fromkeys(AVERAGED if each.from_equation and not applies else each for each in learners))
 

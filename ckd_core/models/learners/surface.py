@@ -55,7 +55,10 @@ class LinearSpline:
         return (transformed(np.clip(self.filled(values), self.low, self.high), self.scale) - self.centre) / self.spread
 
     def terms(self, values: FloatArray) -> FloatArray:
-        """Each bend opens away from the centre, so none moves the risk of the patients who say most about it."""
+        """The feature's columns: its line, its bends, and any flag for a missing value.
+
+        Each bend opens away from the centre, so that none moves the risk of the central patients, who are the most.
+        """
         at = self.position(values)
         knots = self.position(np.array(self.knots)) if self.knots else ()
         bends = [np.maximum((at - knot) * np.copysign(1, knot), 0) for knot in knots]
@@ -82,7 +85,7 @@ class Basis:
         return np.vstack([np.ones(len(values)), *(block.T for block in blocks), *products]).T
 
     def published(self, values: FloatArray) -> FloatArray:
-        """The equation's term for each of its `inputs`. Above an eGFR of 60 it has nothing more to say."""
+        """KFRE's term for each of its `inputs`. It was not made for an eGFR over 60, so that is taken as 60."""
         if self.equation is None:
             return np.zeros((len(values), 0))
         equation = EQUATIONS[self.equation]
@@ -96,7 +99,7 @@ class Basis:
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """`typical` and `typical_published` are the training patients' mean columns and equation's terms."""
+    """The fitted regression. `typical` and `typical_published` are training means: of its columns, and of KFRE's."""
 
     basis: Basis
     coefficients: FloatArray
@@ -112,7 +115,10 @@ class Surface:
         return np.asarray(np.sqrt(((columns @ self.covariance) * columns).sum(axis=1)))
 
     def contributions(self, values: FloatArray) -> FloatArray:
-        """Of a product c·x·y, x's Shapley value is c·(x·y − mean(x·y) + x·mean(y) − y·mean(x))/2."""
+        """Each feature's SHAP value: its own terms less their means, and its share of each interaction.
+
+        Of a product c·x·y, x's Shapley value is c·(x·y − mean(x·y) + x·mean(y) − y·mean(x))/2.
+        """
         basis, blocks = self.basis, self.basis.blocks(values)
         starts = np.cumsum([1, *(block.shape[1] for block in blocks)])
         own = slice(1, starts[-1])
@@ -136,7 +142,7 @@ class Surface:
 
 
 def fit_surface(examples: Examples, equations: tuple[Kfre, ...]) -> Surface:
-    """With several equations, it starts from the one that fits best; with none, from nothing."""
+    """Fit the regression, starting from whichever of the equations fits best, or from the overall odds if none."""
     values, features = examples.values, examples.features
     basis = _basis(examples)
     if equations:
