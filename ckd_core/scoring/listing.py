@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.records.names import without_accents
 from ckd_core.scoring.care import Care, Clinic, why_unscored
 from ckd_core.scoring.populations import placement_of
 from ckd_core.scoring.sources import PatientSource
@@ -134,7 +135,7 @@ def _sorted(spec: Ranking, order: SortOrder) -> IntArray:
     column, direction = _SORTED_BY[order]
     values = spec.care.state[column].take(rows)
     if order in (SortOrder.ID, SortOrder.NAME):
-        values = pc.utf8_lower(values.cast(pa.string()))
+        values = pc.utf8_lower(without_accents(values.cast(pa.string()).combine_chunks()))
         # Ids that are numbers go by their value: 9 before 10.
         values = pc.if_else(pc.utf8_is_digit(values), pc.utf8_lpad(values, 20, "0"), values)
     return np.asarray(rows[pc.array_sort_indices(values, direction)])

@@ -14,6 +14,7 @@ from ckd_core.explain.contributions import centred
 from ckd_core.features.matrix import FeatureRows
 from ckd_core.models.model import Inputs, Predictions
 from ckd_core.models.roster import FINAL
+from ckd_core.records.names import names_matching
 from ckd_core.reports.disclosure import EXACT, Disclosure
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.scoring.catalogue import ModelRef, load_model
@@ -193,10 +194,11 @@ class VisiblePatients:
         return np.flatnonzero(np.asarray(listed) & self.visible)
 
     def matching(self, text: str) -> BoolArray:
-        """Whose id or name contains the text, in any case."""
+        """Whose id contains the text, with or without its spaces, or whose name has each of its words."""
         table, found = self._everyone, np.zeros(len(self.visible), dtype=bool)
-        for name in {"patient_id", "name"} & set(table.column_names):
-            found |= np.asarray(
-                pc.match_substring(table[name].cast(pa.string()), text, ignore_case=True).fill_null(False)
-            )
+        for form in {text, text.replace(" ", "")} if any(map(str.isdigit, text)) else {text}:
+            ids = table["patient_id"].cast(pa.string())
+            found |= np.asarray(pc.match_substring(ids, form, ignore_case=True).fill_null(False))
+        if "name" in table.column_names:
+            found |= names_matching(table["name"].cast(pa.string()), text)
         return np.asarray(found & self.visible)

@@ -25,6 +25,7 @@ from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
 from ckd_core.workflows.clinic import patients, trust, worklist
 from ckd_core.workflows.clinic.calculator import TypedValue, calculate
+from ckd_core.workflows.clinic.finding import find_patients
 from ckd_core.workflows.clinic.marks import Marked
 from ckd_core.workflows.clinic.worklist import Filters, Listed, SortOrder
 from ckd_core.workflows.data.importing import import_dataset
@@ -45,7 +46,7 @@ well,,B,70,F,55,1,0,0,
 
 def opened(tmp_path, text, region="north-america"):
     site.set_region(owner(), region)
-    (tmp_path / "clinic.csv").write_text(text)
+    (tmp_path / "clinic.csv").write_text(text, encoding="utf-8")
     return open_clinic(owner(), import_dataset(owner(), [tmp_path / "clinic.csv"], "clinic"))
 
 
@@ -145,6 +146,16 @@ def test_ids_that_are_numbers_sort_by_value_and_names_in_any_case(tmp_path):
 def test_a_whole_id_comes_first_in_a_search(tmp_path):
     clinic = opened(tmp_path, "patient_id,age,sex,egfr\n17,60,F,10\n7,60,F,50\n8,60,F,50\n")
     assert ids(clinic, search=" 7 ") == ["7", "17"]
+
+
+def test_names_are_found_and_sorted_whatever_their_order_and_accents(tmp_path):
+    names = {"9434765919": "José García", "2": '"García, José"', "3": "Ana García", "4": "Álvaro Ruiz", "5": "Zoe Li"}
+    lines = [f"{patient_id},{name},60,F,50\n" for patient_id, name in names.items()]
+    clinic = opened(tmp_path, "".join(["patient_id,name,age,sex,egfr\n", *lines]))
+    on_the_patient_page = find_patients(clinic, "Garcia Jose").shown["patient_id"].tolist()
+    assert ids(clinic, search="Garcia Jose") == on_the_patient_page == ["9434765919", "2"]
+    assert ids(clinic, search="943 476 5919") == ["9434765919"]
+    assert ids(clinic, order=SortOrder.NAME) == ["4", "3", "2", "9434765919", "5"]
 
 
 def test_the_dead_are_not_listed_found_or_opened(tmp_path):
