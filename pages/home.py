@@ -6,6 +6,7 @@ import streamlit as st
 
 from ckd_core.access.actors import HOW_TO_GET_IN, Permission
 from ckd_core.care.rules import Urgency
+from ckd_core.ingest.cells import counted
 from ckd_core.reports.clinic.worklist import data_age
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring.preparing import Needed, prepare_quality
@@ -18,7 +19,7 @@ from pages.widgets import navigation, selection
 from pages.widgets.hold_notice import hold_notice
 from pages.widgets.last_update import last_update
 from pages.widgets.progress import progress_bar, running, watch
-from pages.widgets.text import plain, turn_to_tab, warn
+from pages.widgets.text import plain, warn
 from pages.widgets.tiers import provenance, tier_cards
 from pages.widgets.worklist_filters import show_gap
 
@@ -37,12 +38,11 @@ last_update(actor, dataset)
 clinic = selection.require_clinic()
 if sees_patients:
     hold_notice(actor, clinic.dataset)
-    if clinic.view and explain.button("Explain the highest risk", icon=":material/person:", type="tertiary"):
-        turn_to_tab("patient", "Why this risk")
-        if patient_id := today.highest_risk_patient(clinic):
-            selection.open_patient(clinic, patient_id)
+    asked = clinic.view and explain.button("Explain the highest risk", icon=":material/person:", type="tertiary")
+    if asked and (patient_id := today.highest_risk_patient(clinic)):
+        selection.open_patient(clinic, patient_id)
 
-left, right = st.columns([3, 2], gap="large")
+left, right = st.columns([5, 3], gap="medium")
 with left:
     urgent = today.who_is_urgent(clinic, PATIENTS_SHOWN)
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -71,11 +71,11 @@ with right, st.container(gap="xsmall", key="news"):
     st.header("What changed")
     age, stale = data_age(clinic.care.source.common_day, clinic.care.source.imported_on, clinic.is_history)
     if stale and not clinic.dataset.synthetic:
-        warn(f"{age} Newer results are missing from this picture.")
+        warn(f"{age} Any newer result is missing here.")
+    else:
+        st.write(plain(age))
     changes = today.what_changed(clinic)
-    st.write(
-        plain(" ".join(changes.sentences if stale and not clinic.dataset.synthetic else [age, *changes.sentences]))
-    )
+    st.write(plain(" ".join(changes.sentences)))
     if changes.open_alerts and sees_patients:
         if st.button(f"Open alerts: {changes.open_alerts:,}", icon=":material/notifications:"):
             st.session_state["wanted"] = {"worklist:alerts": True}
@@ -90,7 +90,7 @@ with right, st.container(gap="xsmall", key="news"):
     gaps = today.largest_gaps(actor, quality, GAPS_SHOWN)
     with st.container(gap=None, key="gaps"):
         for each in gaps:
-            words = f"**{each.patients:,}** · {plain(each.gap.label)}"
+            words = f"**{counted(each.patients, 'patient')}:** {plain(each.gap.label)}"
             if not each.can_be_listed:
                 st.write(words)
             elif st.button(words, f"home-gap:{each.gap.measure}", type="tertiary"):

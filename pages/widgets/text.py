@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from html import escape
 
@@ -10,7 +10,9 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
+from streamlit.errors import StreamlitDuplicateElementKey
 
+from ckd_core.charts.narrow import narrowed
 from ckd_core.errors import Refused
 from ckd_core.reports.document import Chart, Note, Section, Table
 
@@ -19,6 +21,17 @@ CHART_CONFIG = {
     "modeBarButtons": [["toImage", "resetScale2d"]],
     "toImageButtonOptions": {"format": "svg", "filename": "figure"},
 }
+# Streamlit does not tell a page how wide its window is. This speaks only when the page has it wrong.
+_WATCH_WIDTH = """
+export default function ({ data, setTriggerValue }) {
+  const narrow = window.matchMedia("(max-width: 900px)");
+  const report = () => narrow.matches !== data.narrow && setTriggerValue("width", narrow.matches ? "narrow" : "wide");
+  narrow.addEventListener("change", report);
+  report();
+  return () => narrow.removeEventListener("change", report);
+}
+"""
+_watch_width = st.components.v2.component("window_width", js=_WATCH_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -85,8 +98,24 @@ def table(rows: pd.DataFrame) -> None:
     st.table(rows.map(plain).rename(columns=plain), border="horizontal", hide_index=True)
 
 
+def is_narrow() -> bool:
+    """Whether charts must fit a phone. The page runs again when that changes."""
+
+    def note_width() -> None:
+        st.session_state["narrow"] = st.session_state["window-width"].get("width") == "narrow"
+
+    narrow: bool = st.session_state.get("narrow", False)
+    with suppress(StreamlitDuplicateElementKey):  # A page's first chart watches for them all.
+        _watch_width(key="window-width", data={"narrow": narrow}, on_width_change=note_width)
+    return narrow
+
+
+def fitted(figure: go.Figure) -> go.Figure:
+    return narrowed(figure) if is_narrow() else figure
+
+
 def show(figure: go.Figure, how_to_read: str) -> None:
-    st.plotly_chart(figure, config=CHART_CONFIG, alt=how_to_read)
+    st.plotly_chart(fitted(figure), config=CHART_CONFIG, alt=how_to_read)
     st.caption(plain(how_to_read))
 
 
@@ -107,14 +136,8 @@ def section(drawn: Section, skip: int = 0) -> None:
 
 def open_tab(labels: Sequence[str], key: str, turn_to: str | None = None) -> str:
     """A row of tabs, of which the caller draws only the one that is open."""
-    turn_to = st.session_state.pop(f"turn-to:{key}", turn_to)
     key = f"tab:{key}:{len(labels)}"
-    if turn_to in labels:
+    if turn_to:
         st.session_state[key] = turn_to
     tabs = st.tabs(labels, key=key, on_change="rerun")
     return next((label for label, tab in zip(labels, tabs, strict=True) if tab.open), labels[0])
-
-
-def turn_to_tab(key: str, label: str) -> None:
-    """Have the row of tabs with this key open at this one, when it is next drawn."""
-    st.session_state[f"turn-to:{key}"] = label

@@ -93,6 +93,10 @@ class Dashboard:
         self.page.goto(f"{self.server.url}/{path}")
         self.settle()
 
+    def reload(self):
+        self.page.reload()
+        self.settle()
+
     def open(self, title):
         """Follow the menu."""
         self.page.get_by_test_id("stSidebarNav").get_by_role("link").filter(

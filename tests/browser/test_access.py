@@ -53,9 +53,8 @@ def test_a_guest_explores_every_page_of_the_demo_and_nothing_else(guest):
     guest.server.restart()
     for page in [*PAGES, ""]:
         guest.visit(page)
-        guest.shows(
-            "A guest cannot" if page in ("people", "audit", "site_codes", "letter_wording") else "Synthetic data"
-        )
+        refused = page in ("people", "audit", "site_codes", "letter_wording")
+        guest.shows("A guest cannot" if refused else "Care rules" if page == "rules" else "Synthetic data")
         expect(guest.page.get_by_test_id("stSidebar")).to_contain_text("Open the link with the secret")
         expect(guest.main.get_by_test_id("stAlertContentError")).to_have_count(0)
     guest.main.get_by_role("combobox", name="Dataset").click()

@@ -33,12 +33,14 @@ def test_the_chosen_model_and_horizon_outlast_other_pages_and_never_reach_the_cl
     owner.open("Risk tiers")
     owner.choose("Model", "KFRE 4-variable, UK")
     owner.choose("Horizon", "2 years")
-    for page in ("Clusters", "People", "Home"):
+    for page in ("Clusters", "Audit log", "Home"):
         owner.open(page)
     owner.shows("Kidney failure within 5 years · ")
     expect(owner.main).not_to_contain_text("KFRE 4-variable, UK")
     owner.open("Risk tiers")
     owner.shows("Kidney failure within 2 years · KFRE 4-variable, UK")
+    owner.open("Worklist")
+    expect(owner.main.get_by_role("combobox", name=re.compile("(Model|Horizon)$"))).to_have_count(0)
 
 
 @pytest.mark.full

@@ -47,14 +47,16 @@ def test_the_settings_outlast_another_page_and_a_reload(researcher):
     researcher.settle()
     moved = level.input_value()
     assert moved != default
-    for leave, page in ((researcher.open, "Clusters"), (researcher.visit, ""), (researcher.open, "Disease map")):
-        leave(page)
-        if page:
-            expect(level).to_have_value(moved)
-    researcher.visit("disease_map")
+    researcher.open("Clusters")
+    expect(level).to_have_value(moved)
+    researcher.open("Home")
+    researcher.reload()
+    researcher.open("Disease map")
+    expect(level).to_have_value(moved)
+    researcher.reload()
     expect(level).to_have_value(moved)
     expect(researcher.main.get_by_label("CKD comorbidities only", exact=True)).to_be_checked()
-    researcher.chart("Colour is the ICD chapter")
+    researcher.chart("Colour and shape show the ICD chapter")
 
 
 def test_the_papers_method_is_offered_and_the_consensus_is_still_there(researcher):

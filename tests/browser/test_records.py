@@ -6,10 +6,24 @@ import pytest
 from playwright.sync_api import expect
 
 from ckd_core.access import actors
+from ckd_core.access.datasets import find_dataset
+from ckd_core.scoring.care import open_clinic
+from ckd_core.scoring.in_service import views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
+from ckd_core.workflows.clinic.today import highest_risk_patient
 from ckd_core.workflows.models.service import serve
 from ckd_core.workflows.models.training import TrainingRequest, train_model
+
+
+def open_the_highest_risk(dashboard, model):
+    """The worklist ranks by kidney failure, so a patient with a risk by another model in service is sought by id."""
+    actor = actors.owner(dashboard.server.workspace)
+    dataset = find_dataset(actor, dashboard.main.get_by_role("combobox", name=re.compile("Dataset$")).input_value())
+    (view,) = (each for each in views_in_service(actor, dataset) if model in each.model.label)
+    dashboard.open("Worklist")
+    dashboard.type("Search by id or name", highest_risk_patient(open_clinic(actor, dataset, view)))
+    dashboard.click_row()
 
 
 def see_every_analysis(dashboard, model, outcome):
@@ -32,10 +46,7 @@ def see_every_analysis(dashboard, model, outcome):
         for tab, text in parts.items():
             dashboard.pick(tab)
             dashboard.shows(text)
-    dashboard.open("Worklist")
-    dashboard.choose("Model", model)
-    dashboard.click("Everyone")
-    dashboard.open_scored_patient()
+    open_the_highest_risk(dashboard, model)
     dashboard.chart("Why this risk")
     dashboard.pick("Why this risk")
     if dashboard.main.get_by_role("radiogroup", name="Outcome").count():
@@ -97,9 +108,7 @@ def test_the_last_two_studies_run_from_the_page_and_reach_the_patient(owner):
         expect(owner.main.get_by_role("cell").filter(has_text=model).first).to_be_visible(timeout=400_000)
         owner.settle()
         owner.put_in_service("To see it on the patient's page")
-    owner.open("Worklist")
-    owner.choose("Model", "LSTM")
-    owner.open_scored_patient()
+    open_the_highest_risk(owner, "LSTM")
     owner.shows("advise against")
     owner.pick("Why this risk")
     if owner.main.get_by_role("radiogroup", name="Outcome").count():

@@ -58,7 +58,9 @@ def test_the_clinic_follows_decisions_and_nothing_else(browser, workspace_folder
         owner.click("See its risk tiers")
         owner.shows("Not in service")
         owner.open("Worklist")
-        expect(model).to_have_value("KFRE 4-variable, North America · in service")
+        expect(model).to_have_count(0)
+        owner.open("Home")
+        owner.shows("KFRE 4-variable, North America")
 
         owner.open("Studies")
         owner.put_in_service("Beats KFRE")
@@ -88,4 +90,4 @@ def test_the_clinic_follows_decisions_and_nothing_else(browser, workspace_folder
         owner.click("Change the region")
         owner.visit()
         expect(dataset).to_have_value("theirs")
-        expect(model).to_have_value("KFRE 4-variable, UK · in service")
+        owner.shows("KFRE 4-variable, UK")

@@ -108,7 +108,7 @@ def test_an_upload_needs_a_role_and_its_downloads_go_with_the_dataset(team, visi
     researcher.click(re.compile("^Import$"))
     researcher.shows("Imported 'mine', version 1")
     researcher.go("studies")
-    card = researcher.link_to("Card of")
+    card = researcher.link_to("Model card: ")
     datasets.delete_dataset(team.operator, "mine")
     assert "no dataset called 'mine'" in researcher.fetch(card).text()
 
@@ -123,14 +123,14 @@ def test_an_upload_needs_a_role_and_its_downloads_go_with_the_dataset(team, visi
 def test_two_people_keep_their_own_selection_and_a_removed_role_ends_at_the_next_click(team, visitor):
     north, other = visitor(team, "north", NORTH), visitor(team, "clinician", CLINICIAN)
     other.go("worklist")
-    other.choose("Horizon", "2 years")
+    other.choose("Sort by", "Highest risk")
     other.type("Search by id or name", "SOUTHCANARY13")
     other.click_row()
     north.go("patient")
     north.shows("No patient is open")
     north.go("worklist")
     expect(north.main.get_by_label("Search by id or name", exact=True)).to_have_value("")
-    expect(north.main.get_by_role("combobox", name="Horizon")).to_have_value("5 years")
+    expect(north.main.get_by_role("combobox", name=re.compile("Sort by$"))).not_to_have_value("Highest risk")
     north.type("Search by id or name", "SOUTH")
     north.shows("No living patient has that id or name")
     north.type("Search by id or name", "NORTHCANARY12")
@@ -177,11 +177,11 @@ def test_an_administrator_maps_a_group_suspends_a_member_and_finds_who_saw_a_pat
 
     administrator.go("audit")
     administrator.type("Patient id", "SOUTHCANARY21")
-    administrator.shows("1 entry,")
-    assert (
-        "Grouped (grouped@example.org),browser,Viewed a patient"
-        in saved(administrator.fetch(administrator.link_to("CSV")))[1]
-    )
+    administrator.shows("that named this patient")
+    found = saved(administrator.fetch(administrator.link_to("CSV")))[1]
+    for action in ("Viewed a patient", "Listed patients"):
+        assert f"Grouped (grouped@example.org),browser,{action}" in found
+    assert "Signed in" not in found
     pick_option(administrator, "Action", "Signed in")
     administrator.shows("No entry matches")
 
@@ -201,7 +201,7 @@ def test_an_idle_sign_in_expires_and_takes_its_patients_off_the_screen(tmp_path,
         idler.visit("worklist")
         idler.shows("Your sign-in has ended")
         idler.sign_in_as("grouped")
-        expect(title(idler)).to_have_text("Kidney risk at a glance")
+        expect(title(idler)).to_have_text("Kidney risk today")
 
 
 @pytest.mark.full

@@ -1,5 +1,6 @@
 """Every page, tab and download as each role, judged by what reaches the browser."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,6 +34,12 @@ CLINICAL_FILES = {"worklist.csv", "worklist.xlsx", "risk-assessment.json", "coho
 TRAINING = {"Recalibrate to these outcomes"}
 POLICY = {"Put this model in service", "Retire", "Save assumptions"}
 REVIEW = {"Save the mark"}
+MENUS = {
+    Role.CLINICIAN: "Home, Worklist, Patient, Calculator, Care rules, Quality, Upload",
+    Role.ADMINISTRATOR: "Home, Care rules, Quality, Risk tiers, Cutoffs, Planning, Studies, Performance, Upload, "
+    "Datasets, Models in service, People, Audit log",
+    Role.RESEARCHER: "Home, Risk tiers, Disease map, Clusters, Patient map, Studies, Performance, Upload, Datasets",
+}
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +124,8 @@ def test_a_role_gets_its_own_pages_files_buttons_and_patients(
     team, visitor, subject, roles, clinics, refused, files, buttons
 ):
     person = visitor(team, subject, roles)
+    menu = person.page.get_by_test_id("stSidebarNav").get_by_role("link")
+    expect(menu).to_have_text([re.compile(f"{title}$") for title in MENUS[roles.roles[0]].split(", ")])
     tour = toured(person)
     assert set(tour.traces) == clinics, tour.traces
     assert set(clinics_in(person.received())) == clinics

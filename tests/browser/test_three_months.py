@@ -136,3 +136,17 @@ def test_a_damaged_dataset_is_named_and_reverted_and_a_deletion_is_told(alone, t
     owner.shows("Deleted 'west': 3 versions")
     expect(owner.main.get_by_text("Delete 'east'")).to_be_visible()
     expect(owner.main.get_by_text("I understand that this cannot be undone")).to_be_hidden()
+
+
+def test_a_reload_keeps_each_tabs_dataset_on_any_page_and_a_new_visit_opens_the_default(alone, tmp_path):
+    for name in ("east", "west", "newest"):
+        import_dataset(actors.owner(tmp_path / "served"), [clinic_list(tmp_path / "list.csv")], name)
+    other = Dashboard(alone.page.context.new_page(), alone.server)
+    alone.visit()
+    alone.choose("Dataset", "west")
+    other.visit()
+    for page in ("Home", "Quality", "Cutoffs", "Datasets"):
+        for tab, name in ((alone, "west"), (other, "east")):
+            tab.open(page)
+            tab.reload()
+            expect(tab.main.get_by_role("combobox", name=re.compile("Dataset$"))).to_have_value(name)
