@@ -45,6 +45,11 @@ def pipeline(folder: Path, scale: float) -> Iterator[Figure]:
 
 
 def sizes(folder: Path, scale: float) -> Iterator[Figure]:
+    """Files to worklist at three sizes, with the arm `codes-only` of `population-onset` as the model.
+
+    No one step dominates. A model learns from a sample, but everyone's features are built and scored, so memory grows.
+    The estimate for twenty million patients in docs/benchmarks.md extends the growth from 1.4 to 5 million.
+    """
     for patients in (STATE_PATIENTS / 10, STATE_PATIENTS, 5_000_000):
         population = Population(folder, round(patients * scale), STATE_YEARS)
         steps = population.steps()

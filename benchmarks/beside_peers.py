@@ -1,4 +1,4 @@
-"""Benchmarks beside other tools that do the same work."""
+"""Benchmarks beside other tools that do the same work. Neither side's imports of libraries are timed."""
 
 import math
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ TWENTY_MILLION_EVENTS = 223_000
 
 
 def cohort(folder: Path, scale: float) -> Iterator[Figure]:
+    """CKD within a year of the first record of diabetes. Each side reads Parquet in its own layout."""
     population = Population(folder, round(TWENTY_MILLION_EVENTS * scale))
     population.imported()
     with TemporaryDirectory(dir=folder) as out:
@@ -23,6 +24,12 @@ def cohort(folder: Path, scale: float) -> Iterator[Figure]:
 
 
 def features(folder: Path, scale: float) -> Iterator[Figure]:
+    """The `codes` and `labs` blocks.
+
+    The peer reads the product's own Parquet, in which codes are already numbers and units are standard, so the target
+    is out of reach. Our two queries alone take longer than it allows, and the libraries and the cohort fill its memory.
+    Storing each year apart would let the queries skip most rows, but would slow the reading of one patient.
+    """
     population = Population(folder, round(TWENTY_MILLION_EVENTS * scale))
     population.imported()
     with TemporaryDirectory(dir=folder) as out:
@@ -35,6 +42,7 @@ def features(folder: Path, scale: float) -> Iterator[Figure]:
 
 
 def explanation(folder: Path, scale: float) -> Iterator[Figure]:
+    """Both sides start from the same trees on disk and features in memory. The peer explains everyone first."""
     population = Population(folder, round(TWENTY_MILLION_EVENTS * scale))
     population.steps()
     with TemporaryDirectory(dir=folder) as out:
@@ -47,6 +55,7 @@ def explanation(folder: Path, scale: float) -> Iterator[Figure]:
 
 
 def embedding(folder: Path, scale: float) -> Iterator[Figure]:
+    """By the paper's method. Ours includes gathering, shuffling and clustering; gensim is given its records ready."""
     for records in (round(1_000_000 * scale), round(10_000_000 * scale)):
         with TemporaryDirectory(dir=folder) as out:
             workspace = Path(out) / "workspace"
