@@ -42,6 +42,7 @@ from ckd_core.workflows.research.reporting import run_study
 from ckd_core.workspace import alerts, backup_taking
 from tests import made_up
 from tests.marks import write_note
+from tests.workspace.stored import daily_work
 
 HERE = Path(__file__).parent
 SEQUENCES = ("cnn", "bilstm")
@@ -206,7 +207,9 @@ def main(name, *only):
         models, expected = basics(actor, folder, ["logistic", *only] if only else learners), {}
         if not only:
             models |= the_rest(actor, folder) | undecided(actor, folder)
+            daily_work.fill(actor, folder)
             expected = {"stages": stage_risks(actor), "clinics": clinics(actor)}
+            expected["daily work"] = daily_work.read_back(actor)
         expected["risks"] = {
             dataset: {model: json.loads(risks(actor, dataset, model).to_json()) for model in names}
             for dataset, names in models.items()
