@@ -1,5 +1,7 @@
 """Diseases as points, near those that are recorded alongside the same others."""
 
+from functools import partial
+
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -12,16 +14,17 @@ from ckd_core.embeddings.naming import code_labels, dotted_codes
 from ckd_core.errors import Refused
 from ckd_core.reports.research import map_words
 from ckd_core.reports.research.cluster_findings import NO_STABILITY
+from ckd_core.reports.research.tables import with_headers
 from ckd_core.workflows.research.cluster_outcomes import findings
 from ckd_core.workflows.research.disease_maps import membership, patient_codes
-from pages.widgets import navigation, place
-from pages.widgets.disease_map import choose_outcome, coverage_note, kept, require_map
+from pages.widgets import navigation
+from pages.widgets.disease_map import CKD_LEFT_OUT, choose_outcome, coverage_note, kept, require_map
 from pages.widgets.downloads import download, download_file
-from pages.widgets.text import CHART_CONFIG, inform, plain, table
+from pages.widgets.text import CHART_CONFIG, fitted, inform, is_narrow, plain, table
 
 HOW_TO_READ = (
-    "Nearby diseases share their comorbidities; distances across the map mean little. "
-    "Click one for its cluster and neighbours, or take the lasso from the toolbar to list a region."
+    "Each point is a diagnosis code. Codes lie close when they are recorded with the same others; long distances mean "
+    "little. Click a point to see its cluster and neighbours, or use the chart's lasso to list a region."
 )
 COLOUR_BY = ("Cluster", "ICD chapter", "Prevalence", "Hazard ratio")
 COLUMNS = {"Records": st.column_config.NumberColumn(format="localized")}
@@ -103,14 +106,13 @@ with controls:
     if search.strip():
         labels = code_labels(matches).to_dict()
         st.session_state[chosen] = st.selectbox("Matches", labels, format_func=labels.__getitem__) if labels else None
-place.remember(actor)
 selected = st.session_state.get(chosen)
 
 # One container, so that a message coming or going never moves the chart, which would lose its zoom.
 with st.container():
     if search.strip() and not len(matches):
-        scope = "CKD itself is not among its comorbidities" if view.ckd_only else "very rare codes are not placed"
-        inform(f"No code on the map matches. Try fewer words; {scope}.")
+        scope = CKD_LEFT_OUT if view.ckd_only else "Very rare codes are left out."
+        inform(f"No code on the map matches. Try fewer words. {scope}")
     if view.table.empty:
         inform(map_words.NO_CLUSTERS)
     if selected is not None:
@@ -121,20 +123,22 @@ with st.container():
     patient_rows = rows_of_patient(patient_id.strip()) if patient_id.strip() else []
 
 neighbours = codes.iloc[:0] if selected is None else embedding.neighbours(selected)
+build = partial(
+    disease_map,
+    embedding,
+    view.k,
+    selected,
+    list(neighbours.index),
+    table=view.table,
+    colouring=colours,
+    patient=patient_rows,
+    synthetic=synthetic,
+)
+narrow = is_narrow()
 # An unchanged figure is neither built nor sent again.
-wanted = (view.key, colours and (colours.meaning, colours.shades.tobytes()), selected, patient_rows)
+wanted = (view.key, colours and (colours.meaning, colours.shades.tobytes()), selected, patient_rows, narrow)
 if st.session_state.get("map-figure", [None])[0] != wanted:
-    built = disease_map(
-        embedding,
-        view.k,
-        selected,
-        list(neighbours.index),
-        table=view.table,
-        colouring=colours,
-        patient=patient_rows,
-        synthetic=synthetic,
-    )
-    st.session_state["map-figure"] = (wanted, built)
+    st.session_state["map-figure"] = (wanted, fitted(build(narrow=narrow)))
 figure: go.Figure = st.session_state["map-figure"][1]
 st.plotly_chart(
     figure,
@@ -151,7 +155,7 @@ if region := st.session_state.get(lassoed):
     list_codes(f"Codes in the lasso: {len(region):,}", region)
 if selected is not None:
     st.header(plain(f"Nearest to {code_labels(codes.loc[[selected]]).iloc[0]}"))
-    similarity = {"Similarity (cosine, up to 1)": neighbours.similarity.map("{:.2f}".format)}
+    similarity = {"Similarity (up to 1)": neighbours.similarity.map("{:.2f}".format)}
     nearest = map_words.listed_codes(membership(view).loc[neighbours.index]).assign(**similarity)
     table(nearest.assign(Records=nearest.Records.map("{:,}".format)))
 if patient_rows:
@@ -165,9 +169,9 @@ if not view.table.empty:
 
 with controls:
     overlaid = patient_id.strip() if patient_rows else None
-    download_file(actor, "Figure (SVG)", "disease-map.svg", "image/svg+xml", lambda: map_svg(figure), overlaid)
+    download_file(actor, "Figure (SVG)", "disease-map.svg", "image/svg+xml", lambda: map_svg(build()), overlaid)
     if not len(matches):
-        navigation.link("clusters", "Hazard ratios")
+        navigation.link("clusters", "See the clusters")
 with st.container(horizontal=True):
     # word2vec's format has no place for a note, so the name says it.
     vectors_file = "synthetic-disease-vectors.txt" if synthetic else "disease-vectors.txt"
@@ -176,5 +180,5 @@ with st.container(horizontal=True):
         actor,
         "Codes by cluster (CSV)",
         "cluster-membership.csv",
-        lambda: map_words.code_file(membership(view), view.table, synthetic),
+        lambda: with_headers(map_words.code_file(membership(view), view.table, synthetic)),
     )

@@ -11,8 +11,8 @@ from ckd_core.embeddings.naming import code_labels
 from ckd_core.evaluation.hazard_ratios import FALSE_DISCOVERY_RATE, ratio_text
 
 HOW_TO_READ = (
-    "Right of the dotted line the outcome came sooner. Filled points survive the correction for testing so many "
-    "(q < 0.05); hollow ones may well be chance."
+    "Right of the dotted line, patients with the cluster had the outcome sooner. A filled point is unlikely to be "
+    "chance, even among so many clusters (q < 0.05). A hollow one may well be."
 )
 TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
 _ROW_PIXELS = 22
@@ -87,7 +87,7 @@ def dendrogram(embedding: Embedding, k: int, cluster: int, counts: pd.Series | N
 
     labels = code_labels(shown.loc[order])
     figure = go.Figure(go.Scatter(x=xs, y=ys, mode="lines", line_color=BLUE, hovertemplate="%{x:.2f}<extra></extra>"))
-    figure.update_xaxes(title="Mean cosine distance at which groups join", rangemode="tozero")
+    figure.update_xaxes(title="How unlike they are (mean cosine distance)", rangemode="tozero")
     figure.update_yaxes(row_axis([shortened(label, 56) for label in labels]))
     count = f"{len(members):,} code{'s' if len(members) > 1 else ''}"
     subtitle = f"The {len(shown)} commonest of {count}" if len(shown) < len(members) else count

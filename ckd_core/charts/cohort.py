@@ -7,7 +7,7 @@ from datetime import date, timedelta
 import pandas as pd
 import plotly.graph_objects as go
 
-from ckd_core.charts.layout import LEGEND_ABOVE, labelled_grid, row_axis
+from ckd_core.charts.layout import LEGEND_ABOVE, labelled_grid, row_axis, tooltips
 from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, patient_count, plain, titled, translucent, wrapped
 from ckd_core.clinical.staging import A_RANGES_MG_G, G_RANGES, KDIGO_RISK
 from ckd_core.cohorts.cohort import Step
@@ -51,7 +51,7 @@ def kdigo_grid(counts: pd.DataFrame) -> go.Figure:
     risks = [[KDIGO_RISK.get((g, a), _UNKNOWN) for a in counts.columns] for g in counts.index]
     figure = labelled_grid(
         text_px=13,
-        x=[f"<b>{a}</b><br>{A_RANGES_MG_G.get(a, 'or no category')}" for a in counts.columns],
+        x=[f"<b>{a}</b><br>{A_RANGES_MG_G.get(a, 'or unclear')}" for a in counts.columns],
         y=[f"<b>{g}</b> {G_RANGES[g]}" for g in counts.index],
         z=[[words.index(risk) for risk in row] for row in risks],
         zmin=0,
@@ -114,7 +114,7 @@ def expected_by_group(groups: Mapping[str, Expected], title: str, subtitle: str)
     counts = [round(each.count) for each in groups.values()]
     bars = go.Bar(
         x=counts,
-        y=[plain(name) for name in groups],
+        y=list(range(len(groups))),
         orientation="h",
         marker_color=BLUE,
         error_x={
@@ -122,8 +122,8 @@ def expected_by_group(groups: Mapping[str, Expected], title: str, subtitle: str)
             "arrayminus": [max(count - each.low, 0) for each, count in zip(groups.values(), counts, strict=True)],
             "color": GREY,
         },
-        hovertemplate="%{y}: %{x:,}<extra></extra>",
+        **tooltips(f"{name}: {count:,}" for name, count in zip(groups, counts, strict=True)),
     )
     figure = go.Figure(bars).update_xaxes(title="Expected new cases", rangemode="tozero")
-    figure.update_yaxes(type="category", autorange="reversed")
+    figure.update_yaxes(row_axis([plain(name) for name in groups]))
     return titled(figure, title, subtitle, height=150 + 30 * len(groups))

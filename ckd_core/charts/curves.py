@@ -56,7 +56,7 @@ class _TimeAxis:
 def how_to_read(deaths_known: bool) -> str:
     if not deaths_known:
         return "Each line is the share who would have had the outcome if nobody had died or left first."
-    return "Solid lines are the observed risk; dashed Kaplan-Meier lines are what it would be if nobody died first."
+    return "Solid lines are the share who had the outcome. Dashed lines are the share who would have, had nobody died."
 
 
 def curves_by_tier(summary: TierSummary, outcome: str) -> go.Figure:
@@ -195,10 +195,12 @@ def _draw_numbers_at_risk(
 
 
 def _log_rank_note(test: Significance | None) -> str:
+    """What the test found. Reports name it."""
     if test is None:
         return ""
     p_value = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
-    return f"; log-rank test over all follow-up, {p_value}"
+    finding = "the groups differ by more than chance" if test.p_value < 0.05 else "any difference may be chance"
+    return f"; over all follow-up, {finding} ({p_value})"
 
 
 def coarse_curves(

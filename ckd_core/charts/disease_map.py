@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 from scipy.spatial import KDTree
 
 from ckd_core.charts.map_colours import BEHIND, CodeColouring, by_cluster
+from ckd_core.charts.narrow import NARROW_PX
 from ckd_core.charts.theme import BLUE, GREY, TRANSPARENT, VERMILLION, plain, titled, translucent, wrapped
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.embeddings.equivalence import is_ckd
@@ -18,8 +19,8 @@ from ckd_core.embeddings.naming import code_labels
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 _HEIGHT_PX = 470
-_STAR_PX = 24
-_NAMED_CLUSTERS = 16
+_STAR_PX, _SHAPE_PX = 24, 6.5
+_NAMED_CLUSTERS, _NAMED_ON_A_PHONE = 16, 6
 _LEADER_STEPS = 12
 _LABELLED_CODES = 16
 _LABEL_CHARACTERS = 44
@@ -27,9 +28,11 @@ _TOOLTIP_CHARACTERS = 70
 # A ground of its own, so that a label reads the same on a light page and a dark one.
 _LABEL_STYLE = {"font": {"size": 11, "color": "#1B2730"}, "bgcolor": translucent("#FFFFFF", 0.92)}
 _TOOLTIP_STYLE = {"bgcolor": "#FFFFFF", "bordercolor": GREY, "font": {"color": "#1B2730"}}
-# The browser decides the chart's width, so labels are spaced for the least that the page gives: about
-# 800 by 370 pixels of plot. These are a character's and a line's share of that.
-_CHARACTER, _LINE = 5.6 / 800, 14.5 / 370
+# The browser decides the chart's width, so labels are spaced for the least that a page gives, or a phone.
+_PLOT_PX, _NARROW_PLOT_PX = 800, NARROW_PX - 30
+_CHARACTER_PX = 5.6
+_LINE = 14.5 / 370
+"""A line's share of the plot's height."""
 
 
 @dataclass(frozen=True)
@@ -56,12 +59,13 @@ def disease_map(
     colouring: CodeColouring | None = None,
     patient: Sequence[int] = (),
     synthetic: bool = False,
+    narrow: bool = False,
 ) -> go.Figure:
     """Each point's `customdata` is its row of `embedding.codes`.
 
     `table` is the cluster table, where its names are not the map's own; `patient` holds the rows of one patient's
     codes. For `map_svg`, the heading is also kept as typed in the layout's `meta`, and each label in its annotation's
-    `name`.
+    `name`. A `narrow` map has only the labels that fit a phone.
     """
     clusters = embedding.clusters(k)
     table = (embedding.cluster_table(k) if table is None else table).set_index("cluster")
@@ -74,8 +78,10 @@ def disease_map(
     behind, faded = points.shade == BEHIND, bool(len(marked) or len(patient))
     if behind.any():
         figure.add_trace(_dots(points[behind].assign(size=0.7 * points["size"]), colouring, 0.2 if faded else 0.35))
-    if not behind.all():
-        figure.add_trace(_dots(points[~behind], colouring, 0.3 if faded else 0.85))
+    for shape, alike in points[~behind].groupby(points.shade.map(colouring.shape), sort=False):
+        # A shape cannot be made out in the smallest points.
+        sizes = alike["size"].clip(lower=_SHAPE_PX if colouring.shapes else 0)
+        figure.add_trace(_dots(alike.assign(size=sizes), colouring, 0.3 if faded else 0.85, str(shape)))
     for rows, symbol, size_px in (
         (marked.index[marked.index != selected], "circle", 10),
         (list(patient), "diamond", 12),
@@ -85,10 +91,13 @@ def disease_map(
             figure.add_trace(_dots(points.loc[rows].assign(size=size_px), colouring, 1, symbol, outline_px=1.5))
     if faded:
         figure.add_trace(_targets(points.loc[marked.index.union(list(patient))]))
-    for name, colour in zip(colouring.legend, colouring.colours, strict=False):
-        figure.add_scatter(x=[None], y=[None], mode="markers", marker_color=colour, name=name, showlegend=True)
-    columns = [_label_codes(figure, marked.head(_LABELLED_CODES), selected)] if len(marked) else []
-    _name_clusters(figure, points, table.loc[_to_name(points, selected)], columns, colouring, shows_clusters)
+    for shade, name in enumerate(colouring.legend):
+        marker = {"color": colouring.colours[shade], "symbol": colouring.shape(shade)}
+        figure.add_scatter(x=[None], y=[None], mode="markers", marker=marker, name=name, showlegend=True)
+    character = _CHARACTER_PX / (_NARROW_PLOT_PX if narrow else _PLOT_PX)
+    columns = [_label_codes(figure, marked.head(_LABELLED_CODES), selected, character)] if len(marked) else []
+    named = table.loc[_to_name(points, selected)].head(_NAMED_ON_A_PHONE if narrow else len(table))
+    _name_clusters(figure, points, named, columns, colouring, shows_clusters, character)
     if selected is not None:
         _guard_star(figure, points.loc[[selected]])
 
@@ -134,7 +143,8 @@ def _counts(embedding: Embedding, clusters: IntArray) -> str:
 
 def _reading(colouring: CodeColouring) -> str:
     grey = "; pale grey is no cluster" if (colouring.shades == BEHIND).any() else ""
-    return f"Nearby codes are recorded in similar company. Colour is {colouring.meaning}{grey}; size is how common."
+    marks = "Colour and shape show" if colouring.shapes else "Colour shows"
+    return f"{marks} {colouring.meaning}{grey}. Larger points are commoner codes."
 
 
 def _points(embedding: Embedding) -> pd.DataFrame:
@@ -214,16 +224,20 @@ def _guard_star(figure: go.Figure, star: pd.DataFrame) -> None:
     figure.add_annotation(x=x, y=y, text=" ", showarrow=False, hovertext=tooltip, hoverlabel=_TOOLTIP_STYLE, **size)
 
 
-def _label_codes(figure: go.Figure, marked: pd.DataFrame, selected: int | None) -> _Box:
-    """Neighbours crowd together, so their labels stand in a column to one side, on leader lines."""
-    width, step = _LABEL_CHARACTERS * _CHARACTER, 1.3 * _LINE
+def _label_codes(figure: go.Figure, marked: pd.DataFrame, selected: int | None, character: float) -> _Box:
+    """Neighbours crowd together, so their labels stand in a column to one side, on leader lines.
+
+    `character` is one character's share of the plot's width.
+    """
+    characters = min(_LABEL_CHARACTERS, int(0.45 / character))
+    width, step = characters * character, 1.3 * _LINE
     height = len(marked) * step
     centre = marked[["x", "y"]].median()
     side = 1 if centre.x < 0.5 else -1
     edge = centre.x + side * 0.08
     middle = float(np.clip(centre.y, height / 2, 1 - height / 2))
     for place, (row, point) in enumerate(marked.sort_values("y").iterrows()):
-        text = textwrap.shorten(point.label, _LABEL_CHARACTERS, placeholder="…")
+        text = textwrap.shorten(point.label, characters, placeholder="…")
         figure.add_annotation(
             name=text,
             text=f"<b>{plain(text)}</b>" if row == selected else plain(text),
@@ -260,6 +274,7 @@ def _name_clusters(
     taken: list[_Box],
     colouring: CodeColouring,
     shows_clusters: bool,
+    character: float,
 ) -> None:
     """Name the table's clusters in order, each on a leader line, passing over any whose name has no room."""
     anchors = [_heart(points.loc[points.cluster == cluster, ["x", "y"]]) for cluster in table.index]
@@ -269,7 +284,7 @@ def _name_clusters(
         if len(labels) - len(taken) == _NAMED_CLUSTERS:
             break
         lines = textwrap.wrap(table["name"][cluster], 26, max_lines=2, placeholder="…")
-        width, height = (max(map(len, lines)) + 2) * _CHARACTER, (len(lines) + 0.5) * _LINE
+        width, height = (max(map(len, lines)) + 2) * character, (len(lines) + 0.5) * _LINE
         if box := _room(_Box(points.x[row], points.y[row], width, height), labels, marks, coloured):
             labels.append(box)
             leader = np.linspace((points.x[row], points.y[row]), (box.x, box.y), _LEADER_STEPS)

@@ -29,7 +29,7 @@ def importance_bars(shares: pd.DataFrame, subtitle: str) -> go.Figure:
     for group, colour in zip(shares, (ORANGE, BLUE), strict=True):
         figure.add_bar(x=100 * shares[group], name=plain(group), orientation="h", marker_color=colour)
     labels = [wrapped(label, 48) for label in shares.index]
-    figure.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, autorange="reversed")
+    figure.update_yaxes(row_axis(labels))
     figure.update_xaxes(title="Share of LightGBM's gain", ticksuffix="%", hoverformat=".1f", showgrid=True)
     return titled(figure, "What matters most, by sex", subtitle, height=140 + 36 * len(labels))
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from plotly.colors import qualitative
 from scipy.spatial import KDTree
 
-from ckd_core.charts.theme import BLUE, GREEN, GREY, LOWERS, ORANGE, RAISES, SKY, VERMILLION
+from ckd_core.charts.theme import BLUE, GREEN, GREY, ORANGE, SKY, VERMILLION
 from ckd_core.embeddings.embedding import Embedding
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
@@ -20,18 +19,25 @@ _CLUSTER_COLOURS = (BLUE, ORANGE, GREEN, _PINK, SKY, VERMILLION)
 # blindness.
 _ALIKE = ((ORANGE, VERMILLION), (BLUE, SKY), (GREEN, _PINK), (BLUE, GREEN), (SKY, _PINK))
 _NEAR_CODES = 12
+# Stars and diamonds are kept for the selected code and a patient's.
+_SHAPES = ("circle", "square", "triangle-up", "x")
 
 
 @dataclass(frozen=True, eq=False)
 class CodeColouring:
     meaning: str
-    """Completes "Colour is ..."."""
+    """Completes "Colour shows ..."."""
     shades: IntArray
     """For each code, its place in `colours`, or `BEHIND`."""
     colours: tuple[str, ...]
     legend: tuple[str, ...] = ()
     notes: pd.Series | None = None
     """By cluster, a line for the tooltip."""
+    shapes: tuple[str, ...] = ()
+    """One for each colour, where colour alone would not tell them apart."""
+
+    def shape(self, shade: int) -> str:
+        return self.shapes[shade] if self.shapes and shade != BEHIND else "circle"
 
 
 def by_cluster(embedding: Embedding, clusters: IntArray) -> CodeColouring:
@@ -65,11 +71,12 @@ def _nearness(places: FloatArray, clusters: IntArray, count: int) -> FloatArray:
 
 
 def by_chapter(embedding: Embedding) -> CodeColouring:
+    """No palette of twenty colours is safe for colour-blind readers, so the six safe ones come round in new shapes."""
     chapters = embedding.codes.chapter.value_counts().index
-    spare = [colour for colour in qualitative.Dark24 if colour != "#222A2A"]  # That one is lost on a dark page.
-    colours = (*_CLUSTER_COLOURS, *spare)[: len(chapters)]
+    marks = [(colour, shape) for shape in _SHAPES for colour in _CLUSTER_COLOURS]
+    colours, shapes = zip(*marks[: len(chapters)], strict=True)
     shades = chapters.get_indexer(pd.Index(embedding.codes.chapter)).astype(np.int64)
-    return CodeColouring("the ICD chapter", shades, colours, tuple(chapters))
+    return CodeColouring("the ICD chapter", shades, colours, tuple(chapters), shapes=shapes)
 
 
 def by_prevalence(embedding: Embedding) -> CodeColouring:
@@ -84,6 +91,7 @@ def by_hazard_ratio(clusters: IntArray, ratios: pd.Series, outcome: str) -> Code
     ratio = ratios.reindex(clusters).to_numpy(dtype=float)
     shades = np.select([clusters == 0, np.isnan(ratio)], [BEHIND, 5], np.digitize(ratio, [0.5, 0.8, 1.25, 2]))
     legend = ("Under 0.5", "0.5 to 0.8", "0.8 to 1.25", "1.25 to 2", "2 or more", "Not estimable")
-    colours = (BLUE, LOWERS, "#D9C98F", "#E58FB8", RAISES, GREY)
+    colours = (BLUE, SKY, "#C9C4B5", ORANGE, VERMILLION, GREY)
+    shapes = ("triangle-down", "triangle-down", "circle", "triangle-up", "triangle-up", "x")
     notes = ratios.map(lambda each: "Hazard ratio " + ("not estimable" if pd.isna(each) else f"{each:.2f}"))
-    return CodeColouring(f"its cluster's hazard ratio for {outcome}", shades, colours, legend, notes)
+    return CodeColouring(f"its cluster's hazard ratio for {outcome}", shades, colours, legend, notes, shapes)

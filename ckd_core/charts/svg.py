@@ -16,7 +16,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _POINTS_PER_PIXEL = 0.75
-_MARKERS = {"circle": "o", "star": "*", "diamond": "D"}
+_MARKERS = {
+    "circle": "o",
+    "square": "s",
+    "triangle-up": "^",
+    "triangle-down": "v",
+    "x": "X",
+    "star": "*",
+    "diamond": "D",
+}
 
 
 def map_svg(drawn: go.Figure) -> str:
@@ -29,7 +37,7 @@ def map_svg(drawn: go.Figure) -> str:
     for trace in drawn.data:
         marker = trace.marker
         if trace.showlegend:
-            axes.scatter([], [], color=marker.color, label=trace.name)
+            axes.scatter([], [], color=marker.color, marker=_MARKERS[marker.symbol], label=trace.name)
         if trace.type != "scattergl":  # Those alone are seen on the map.
             continue
         axes.scatter(

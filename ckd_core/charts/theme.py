@@ -17,6 +17,7 @@ RAISES = "#B5367A"
 LOWERS = "#2A9D8F"
 TRANSPARENT = "rgba(0,0,0,0)"
 SERIES_COLOURS = (BLUE, ORANGE, GREEN, RAISES, SKY, VERMILLION)
+SUBTITLE = '<span style="font-size:13px;font-weight:400">{}</span>'
 
 _MIDDLE_TIERS = {2: (), 3: (ORANGE,), 4: (GREEN, ORANGE), 5: (SKY, GREEN, ORANGE)}
 # Besides tags, Plotly reads $...$ as a formula and %{...} as a field of a template.
@@ -50,7 +51,7 @@ def patient_count(count: int) -> str:
 
 def titled(figure: go.Figure, title: str, subtitle: str = "", height: int = 420) -> go.Figure:
     """Apply the shared layout. Both texts are escaped here; a newline in the subtitle starts a new line."""
-    lines = [f'<span style="font-size:13px;font-weight:400">{plain(line)}</span>' for line in subtitle.splitlines()]
+    lines = [SUBTITLE.format(plain(line)) for line in subtitle.splitlines()]
     figure.update_layout(
         title={
             "text": "<br>".join([plain(title), *lines]),

@@ -18,18 +18,21 @@ from pages.widgets import place, selection
 from pages.widgets.progress import running, watch
 from pages.widgets.text import plain
 
+CKD_LEFT_OUT = "With CKD comorbidities only, the codes for CKD itself are left out."
+
 
 def require_map(heading: DeltaGenerator) -> MapView:
     """Draw the controls that the pages share beside the title, and give the map as they set it."""
     actor, dataset = selection.require_dataset()
     if not datasets.contents(actor, dataset).diagnoses:
         selection.dead_end(
-            "This dataset has no diagnosis codes, so it has no disease map.", "upload", "Upload a file of diagnoses"
+            "This dataset has no diagnosis codes. Load discharges, claims or patients with ICD-9 or ICD-10 codes.",
+            "upload",
+            "Upload a file of diagnoses",
         )
     with heading:
         source = _choose_source(actor, dataset)
         method = _choose_method(actor, source)
-    place.remember(actor)
     embedding = disease_maps.disease_map(actor, source, method) or _offer_to_build(actor, source, method)
     with heading:
         comorbidities = embedding.ckd_comorbidities
@@ -101,8 +104,8 @@ def _choose_method(actor: Actor, source: str) -> MapMethod:
         "Method",
         list(MapMethod),
         format_func=lambda each: each.label,
-        help="The consensus keeps only the groups that come back when the records are resampled. "
-        "The paper's method puts every code in a cluster, whether or not it belongs.",
+        help="Consensus keeps only the groups that appear again and again when the records are resampled. "
+        "The paper's method puts every code in a cluster, even one that fits nowhere.",
         width=215,
         **kept(f"method:{source}", built.method if built else MapMethod.CONSENSUS),
     )
@@ -117,8 +120,8 @@ def _offer_to_build(actor: Actor, dataset: str, method: MapMethod) -> NoReturn:
         by = " by this method" if disease_maps.disease_map(actor, dataset) else ""
         st.write(
             plain(
-                f"The disease map of '{dataset}' has not been built{by}. It groups diseases that are recorded in "
-                "similar company into clusters. That takes a few minutes, and you can leave this page."
+                f"The disease map of '{dataset}' has not been built{by}. It finds clusters of diseases that "
+                "are recorded with the same others. That can take a few minutes, and you can leave this page."
             )
         )
         selection.require(Permission.TRAIN)

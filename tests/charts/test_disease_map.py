@@ -181,6 +181,38 @@ def test_each_colour_is_the_one_that_its_legend_says(embedding):
     assert set(said(by_chapter(embedding))) == {"Unclassified"}
 
 
+# What normal sight and the three dichromacies make of linear red, green and blue (Machado, Oliveira and Fernandes 2009).
+SIGHTS = [
+    np.eye(3),
+    [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+]
+
+
+def seen(colour, sight):
+    linear = (np.array(list(bytes.fromhex(colour[1:]))) / 255) ** 2.2
+    return 255 * np.clip(np.dot(sight, linear), 0, 1) ** (1 / 2.2)
+
+
+def test_a_colour_blind_reader_can_tell_every_entry_of_a_legend_from_the_others(crowded):
+    every_chapter = SimpleNamespace(
+        **vars(crowded) | {"codes": crowded.codes.assign(chapter=(crowded.codes.index % 23).astype(str))}
+    )
+    ratios = by_hazard_ratio(crowded.clusters(), pd.Series({1: 0.3, 2: 1.0, 3: 3.0}), "death")
+    for colouring, entries in ((by_chapter(every_chapter), 23), (ratios, 6)):
+        figure = disease_map(every_chapter, colouring=colouring)
+        legend = [(trace.marker.symbol, trace.marker.color) for trace in figure.data if trace.showlegend]
+        assert len(legend) == entries
+        for (shape, colour), (other_shape, other) in combinations(legend, 2):
+            apart = min(np.linalg.norm(seen(colour, sight) - seen(other, sight)) for sight in SIGHTS)
+            assert shape != other_shape or apart > 35, (colour, other)
+        for trace in figure.select_traces({"type": "scattergl"}):
+            shades = [shade for shade in colouring.shades[trace.customdata] if shade != BEHIND]
+            assert {legend[shade][0] for shade in shades} <= {trace.marker.symbol}
+        assert "<svg" in map_svg(figure)
+
+
 def test_the_svg_is_shapes_and_text_as_typed(embedding):
     table = embedding.cluster_table().assign(name=["<b>$x^$ & y", "b", "c", "d"])
     svg = ElementTree.fromstring(map_svg(disease_map(embedding, table=table, colouring=by_chapter(embedding))))

@@ -52,7 +52,7 @@ class ClusterCohort:
 
     @property
     def title(self) -> str:
-        return f"{sentence(self.question)}, with against without each cluster"
+        return f"{sentence(self.question)}, with and without each cluster"
 
     @property
     def size(self) -> str:

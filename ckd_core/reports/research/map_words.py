@@ -7,10 +7,10 @@ from ckd_core.reports.research.cluster_findings import marked, stability_word
 from ckd_core.reports.research.tables import record_counts
 
 NO_CLUSTERS = (
-    "This map has no clusters: no group of codes comes back when the records are resampled. Try another level of "
+    "This map has no clusters: no group of codes stays together when the records are resampled. Try another level of "
     "detail, or a file with more records."
 )
-STABILITY = "Stability is 1 for a cluster that comes back whole whenever the records are resampled."
+STABILITY = "Stability is 1 for a cluster whose codes group together in every resample of the records."
 
 
 def whereabouts(code: pd.DataFrame, cluster: int, table: pd.DataFrame) -> str:
