@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -34,18 +34,22 @@ from ckd_core.workspace.shelf import Artefact
 
 _Population = TypeVar("_Population", bound=ScoredPatients)
 
-_ALL_ADULTS = Study(
-    name="all-adults",
-    horizons=(Horizon(1),),
-    population=Population(min_age=ADULT_AGE, history_days=0, exclude=load_study(DEFAULT).population.exclude),
-    outcome=Outcome(name=KIDNEY_FAILURE, any=("kidney-failure",)),
-    features=Features(blocks=("clinical",)),
-)
-"""Today's patients for both CKD-PC equations, which so share one cohort."""
 _CKD_PC_OUTCOMES = {
     DECLINE.name: Outcome(name=DECLINE.outcome, any=(FALL_OF_40_PERCENT, "kidney-failure")),
     ONSET.name: Outcome(name=ONSET.outcome, any=(FALL_UNDER_60, "kidney-failure")),
 }
+
+
+@cache
+def _all_adults() -> Study:
+    """Today's patients for both CKD-PC equations, which so share one cohort."""
+    return Study(
+        name="all-adults",
+        horizons=(Horizon(1),),
+        population=Population(min_age=ADULT_AGE, history_days=0, exclude=load_study(DEFAULT).population.exclude),
+        outcome=Outcome(name=KIDNEY_FAILURE, any=("kidney-failure",)),
+        features=Features(blocks=("clinical",)),
+    )
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Scoring:
         """A model with no study of its own predicts from the latest results, and needs no history."""
         if outcome := _CKD_PC_OUTCOMES.get(self.model.candidate):
             own_parts = {"name": self.model.candidate, "horizons": self.model.horizons, "outcome": outcome}
-            return _ALL_ADULTS.model_copy(update=own_parts)
+            return _all_adults().model_copy(update=own_parts)
         if self.model.study and self.model.is_equation:
             own = self.model.study.varied({"features": {"blocks": ["clinical"]}, "population": {"history_days": 0}})
             return self._by_own_egfr(own)
@@ -115,7 +119,7 @@ class Scoring:
     def todays_cohort(self) -> TodaysCohort:
         if self.is_retrospective:
             raise Refused(RETROSPECTIVE)
-        study = _ALL_ADULTS if self.model.candidate in _CKD_PC_OUTCOMES else self.study.on(None)
+        study = _all_adults() if self.model.candidate in _CKD_PC_OUTCOMES else self.study.on(None)
         run = self.model.run
         # A table is its own population, unless the model was trained for a study's.
         if not self.source.dated and not (run and self.model.study and card_of(run).rules_apply_to_tables):
