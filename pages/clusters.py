@@ -1,4 +1,4 @@
-"""Groups of diseases that keep the same company, and what became of the patients who had them."""
+"""Groups of diseases that are recorded together, and what became of the patients who had them."""
 
 from collections.abc import Callable
 
@@ -15,12 +15,13 @@ from ckd_core.embeddings.embedding import MapMethod
 from ckd_core.embeddings.naming import dotted_codes
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
 from ckd_core.reports.research.cluster_findings import answer, not_offered, stability_word, verdict
+from ckd_core.reports.research.tables import with_headers
 from ckd_core.reports.wording import decimal, share
 from ckd_core.scoring.coded_cohorts import ClusterOutcome
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.workflows.research import cluster_outcomes, disease_maps
 from pages.widgets import navigation
-from pages.widgets.disease_map import choose_outcome, coverage_note, require_map, take_map_to
+from pages.widgets.disease_map import CKD_LEFT_OUT, choose_outcome, coverage_note, require_map, take_map_to
 from pages.widgets.downloads import download, download_file
 from pages.widgets.text import Card, cards, inform, open_tab, plain, refusal_as_toast, show
 
@@ -34,7 +35,9 @@ COLUMNS = {
     "hazard_ratio": NUMBER("Hazard ratio", width=95),
     "interval": st.column_config.TextColumn("95% interval", width=105),
     "q": NUMBER("q", width=65, help="The p-value, corrected for testing every cluster. Under 0.05 counts as a link"),
-    "stability": NUMBER("Stability", width=130, help="1 if it comes back whole whenever the map is learnt again"),
+    "stability": NUMBER(
+        "Stability", width=130, help="1 if the same codes group together in every resample of the records"
+    ),
 }
 FORMATS = {
     "records": "{:,}".format,
@@ -57,7 +60,7 @@ clusters, setting = found.table, found.setting
 
 
 def offer_cohorts() -> None:
-    inform(f"Hazard ratios need a cohort with outcomes. {not_offered(reasons) or found.why_no_ratios}")
+    inform(f"To test these clusters, load patients with diagnoses and outcomes. {not_offered(reasons)}")
     cohorts = cluster_outcomes.cohorts_for(view)
     with st.container(horizontal=True):
         for cohort in cohorts:
@@ -72,7 +75,7 @@ def offer_files() -> None:
         about = (found.for_forest_plot(), setting.title, found.subtitle(leaving=True))
         download_file(actor, "Figure (SVG)", "hazard-ratios.svg", "image/svg+xml", lambda: forest_svg(*about))
     if len(clusters):
-        download(actor, "Table (CSV)", "clusters.csv", found.exported)
+        download(actor, "Table (CSV)", "clusters.csv", lambda: with_headers(found.exported()))
     download_file(
         actor, "Methods (text)", "methods.txt", "text/plain", lambda: cluster_outcomes.methods_text(view, found)
     )
@@ -92,12 +95,12 @@ def all_clusters() -> None:
     if setting:
         st.caption(
             plain(
-                f"Adjusted for {setting.adjusted_for}. Names are by these patients' codes, so they may differ from the "
-                "disease map's. These are leads to confirm elsewhere, not causes."
+                f"Adjusted for {setting.adjusted_for}. A link is a lead to confirm elsewhere, and does not show a "
+                "cause. Clusters are named for these patients' commonest codes, so names may differ on the disease map."
             )
         )
     if view.ckd_only:
-        st.caption("With CKD comorbidities only, the CKD codes themselves, of every stage, are left out.")
+        st.caption(CKD_LEFT_OUT)
     coverage_note(view)
     if setting and found.has_ratios:
         show(forest_plot(found.for_forest_plot(), setting.title, found.subtitle(leaving=False)), HOW_TO_READ)
@@ -117,14 +120,14 @@ def list_codes(members: pd.DataFrame, cluster: int) -> None:
         hide_index=True,
         alt="The codes",
     )
-    download(actor, "These codes (CSV)", f"cluster-{cluster}.csv", lambda: found.exported_codes(members))
+    download(actor, "These codes (CSV)", f"cluster-{cluster}.csv", lambda: with_headers(found.exported_codes(members)))
 
 
 def in_no_cluster() -> None:
     members = cluster_outcomes.members(view, 0, outcome)
     st.write(
-        f"Codes in no cluster: {len(members):,} of {len(view.clusters):,}. They stay with no group when the records "
-        "are resampled, so they are neither tested nor adjusted for."
+        f"Codes in no cluster: {len(members):,} of {len(view.clusters):,}. They belong to no group reliably, "
+        "so the hazard ratios leave them out."
     )
     list_codes(members, 0)
 
@@ -134,7 +137,7 @@ def methods() -> None:
     if view.method is MapMethod.PAPER:
         show(
             k_curve(view.embedding, view.k),
-            "Lower means tighter clusters, further apart. Lone codes lower it too, so its minimum is no guide.",
+            "Lower means tighter clusters, further apart. Lone codes lower it too, so do not just take the lowest.",
         )
 
 
@@ -185,7 +188,7 @@ def one_cluster(cluster: int) -> None:
             figures.append(Card("Adjusted hazard ratio", decimal(row["hazard_ratio"], 2), lines=lines))
     jaccard = row["stability"] if found.checked else None
     word = "not known" if jaccard is None else stability_word(jaccard)
-    cards([*figures, Card("Stability", decimal(jaccard, 2), word, ["1 if it always comes back whole"])])
+    cards([*figures, Card("Stability", decimal(jaccard, 2), word, ["1 if the same codes always group together"])])
     st.write(plain(verdict(found, cluster)))
     if setting and 0 < row["patients"] < setting.patients:
         groups = [CurveGroup("Without", "Without the cluster", GREY), CurveGroup("With", "With the cluster", RAISES)]
@@ -194,14 +197,14 @@ def one_cluster(cluster: int) -> None:
         meaning = DEATH_CURVES if outcome == ClusterOutcome.DEATH else how_to_read(curves.deaths_known)
         show(
             curves_by_group(groups, curves, setting.horizon, title),
-            f"{meaning} Unlike the hazard ratio, the curves and their test are neither adjusted nor corrected for "
-            "many tests.",
+            f"{meaning} Go by the hazard ratio: these curves and their p-value allow neither for other differences "
+            "between the patients nor for testing many clusters.",
         )
     list_codes(members, cluster)
     if len(members) > 1:
         show(
             dendrogram(view.embedding, view.k, cluster, members.patients if setting else None),
-            "The sooner two codes join, the more alike their company.",
+            "The further left two codes join, the more alike are the diagnoses recorded with them.",
         )
 
 

@@ -1,4 +1,4 @@
-"""Patients near others with like diagnoses, and what sets a region apart."""
+"""Patients near others with similar diagnoses, and what sets a region apart."""
 
 import pandas as pd
 import streamlit as st
@@ -6,17 +6,18 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.charts.patient_map import patient_scatter
 from ckd_core.errors import Refused
+from ckd_core.reports.research.tables import with_headers
 from ckd_core.reports.wording import SYNTHETIC, share
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.research import patient_maps
 from pages.widgets import selection
-from pages.widgets.disease_map import coverage_note, require_map
+from pages.widgets.disease_map import CKD_LEFT_OUT, coverage_note, require_map
 from pages.widgets.downloads import download
-from pages.widgets.text import CHART_CONFIG, inform, plain, table
+from pages.widgets.text import CHART_CONFIG, fitted, inform, plain, table
 
 SHOWN = 8
 HOW_TO_READ = (
-    "Nearby patients have like diagnoses; distances across the map mean little. "
+    "Each point is a patient. Those with similar diagnoses lie close; long distances mean little. "
     "Drag over a region to see what sets it apart."
 )
 
@@ -51,19 +52,19 @@ if chosen:
     controls.button("Clear the selection", on_click=st.session_state.pop, args=(kept, None))
 colouring = colourings["Risk tier" if why_not else colour](view, points)
 st.plotly_chart(
-    patient_scatter(points.xy, colouring, chosen, SYNTHETIC if view.dataset.synthetic else ""),
+    fitted(patient_scatter(points.xy, colouring, chosen, SYNTHETIC if view.dataset.synthetic else "")),
     config={**CHART_CONFIG, "modeBarButtons": [["toImage", "select2d", "lasso2d", "zoom2d", "resetScale2d"]]},
     key=chart,
     on_select=take_selection,
     selection_mode=("box", "lasso"),
     alt=HOW_TO_READ,
 )
-sampled = f" A fixed random sample of the {points.with_codes:,} patients with codes is shown."
-left_out = f" Left out, with no code on the disease map by baseline: {points.without_codes:,}."
+sampled = f" This is a random sample of the {points.with_codes:,} patients who have codes."
+left_out = f" Left out: {points.without_codes:,} who had no code on the disease map at baseline."
 said = HOW_TO_READ + sampled if points.with_codes > len(points.places) else HOW_TO_READ
 st.caption(said + left_out if points.without_codes else said)
 if diseases.ckd_only:
-    st.caption("With CKD comorbidities only, the CKD codes themselves, of every stage, are left out.")
+    st.caption(CKD_LEFT_OUT)
 coverage_note(diseases)
 
 if not chosen:
@@ -79,13 +80,16 @@ def widest_gaps(kind: str, shares: pd.DataFrame) -> None:
     top = shares.head(SHOWN)
     table(pd.DataFrame({kind: top.label, "Selected": top.inside.map(share), "The rest": top.outside.map(share)}))
     download(
-        view.actor, f"Download every {kind.lower()}", f"region-{kind.lower()}.csv", lambda: region.exported(shares)
+        view.actor,
+        f"Download every {kind.lower()}",
+        f"region-{kind.lower()}.csv",
+        lambda: with_headers(region.exported(shares)),
     )
 
 
 st.header("What sets the selection apart")
 table(region.profile)
-st.caption("The map is drawn from diagnoses, so any region differs in them. These are descriptions, not tests.")
+st.caption("The map is drawn from diagnoses, so every region is bound to differ in them. Nothing here is a test.")
 left, right = st.columns(2)
 with left:
     if len(region.clusters):

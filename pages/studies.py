@@ -10,6 +10,7 @@ from ckd_core.features.columns import column_label
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.document import Section, Table
 from ckd_core.reports.models.runs import comparison_section, features_section, later_section
+from ckd_core.reports.research.tables import with_headers
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring import catalogue
 from ckd_core.studies.files import study_toml
@@ -23,6 +24,7 @@ from pages.widgets.downloads import download, download_file
 from pages.widgets.progress import running, watch
 from pages.widgets.service import offer_service
 from pages.widgets.text import open_tab, plain, titled, warn
+from pages.widgets.tiers import UPLOAD_OUTCOMES
 from pages.widgets.training import results, study_form, table_form
 
 heading = titled("Studies")
@@ -33,8 +35,11 @@ if chosen := selection.current().view:
         download_file(actor, label, "model-card.html", "text/html", partial(model_cards.card_html, chosen))
 held = datasets.contents(actor, dataset)
 if held.outcome is None and held.shape is not Shape.RECORDS:
-    why = "This dataset has no outcomes, so there is nothing to train on. KFRE gives risks without training."
-    selection.dead_end(why, "worklist" if actor.may(Permission.SEE_PATIENTS) else "tiers", "See the KFRE risks")
+    why = (
+        "This dataset has no outcomes, so there is nothing to train on. Load dated records, or a table that says who "
+        "had the outcome and when. KFRE gives risks without training."
+    )
+    selection.dead_end(why, "upload", UPLOAD_OUTCOMES)
 
 for why in catalogue.left_out(actor, dataset):
     warn(why)
@@ -50,16 +55,16 @@ if job:
 
 form_key = f"form:{dataset.id}:{len(runs)}:{runs and runs[0].id}"
 # An expander forgets that it was open when its page is left, which would hide a half-filled form.
-was_open = st.session_state.get(f"{form_key}:open", not runs)
+was_open = st.session_state.get(f"kept:{form_key}:open", not runs)
 form = st.expander("Train new models", expanded=was_open, on_change="rerun", key=form_key)
-st.session_state[f"{form_key}:open"] = form.open
+st.session_state[f"kept:{form_key}:open"] = form.open
 if form.open:
     with form:
         by_study = held.shape is Shape.RECORDS or (
             held.diagnoses
             and st.toggle(
                 "Use a study, to learn from the diagnosis codes",
-                key=f"by-study:{dataset.name}",
+                key=f"kept:by-study:{dataset.name}",
                 persist_state="session",
             )
         )
@@ -90,7 +95,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
 if offered:
     with st.container(horizontal=True, vertical_alignment="center"):
         serving = next((each for each in offered if each.in_service), None)
-        unchanged = "None of these models is in service: training changes no worklist."
+        unchanged = "None of these models is in service, so the worklist does not use them."
         st.write(plain(f"{serving.label} is in service." if serving else unchanged))
         offer_service(actor, dataset, sorted(offered, key=lambda each: each.in_service), urged=not serving)
 
@@ -115,15 +120,19 @@ elif tab == "Cohort":
     results(dataset, reporting.training_cohort_section(view))
     if actor.may(Permission.SEE_PSEUDONYMS):
         download(
-            actor, "Its patients, under pseudonyms", "cohort.csv", partial(pseudonymised.pseudonymised_cohort, view)
+            actor,
+            "Patients under pseudonyms (CSV)",
+            "cohort.csv",
+            lambda: with_headers(pseudonymised.pseudonymised_cohort(view)),
         )
 elif tab == "Features":
-    st.write(plain(f"From the cohort's own columns: {', '.join(map(column_label, card.predictors)) or 'none'}."))
+    st.write(plain(f"Columns used: {', '.join(map(column_label, card.predictors)) or 'none'}."))
     results(dataset, Section("Features", (*features_section(card.feature_steps).parts, *reporting.cluster_choice(run))))
 elif tab == "All runs":
     results(dataset, Section(tab, (Table(reporting.runs_compared(actor, dataset)),)))
     st.caption(
-        "Compare runs only where the patients, outcome and horizon are the same. Performance pairs them exactly."
+        "Compare runs only where the patients, outcome and horizon are the same. "
+        "For a comparison on the same patients, open Performance, then Other models."
     )
 elif tab == "The whole study" and report:
     parts = {each.title: each for each in report}

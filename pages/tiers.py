@@ -8,12 +8,12 @@ from ckd_core.reports.models import risk_tiers
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.research import reporting
-from pages.widgets import selection
+from pages.widgets import navigation, selection
 from pages.widgets.text import open_tab, section, show, table
-from pages.widgets.tiers import curves, not_scored_note, provenance
+from pages.widgets.tiers import UPLOAD_OUTCOMES, curves, not_scored_note, provenance
 
 ANALYSES = {
-    "Who is in each tier": risk_tiers.tier_profiles,
+    "Who is in each tier": risk_tiers.who_is_in_each_tier,
     "Lead time": risk_tiers.lead_time,
     "Tiers by share of cases": risk_tiers.ppv_score,
 }
@@ -23,18 +23,21 @@ view = selection.require_view(Needed.PAST)
 provenance(view, view.past or view.today)
 summary = cutoffs.preview_tiers(view)
 
-tab = open_tab(["Outcomes", "Spread of risk", *ANALYSES], "tiers")
+offered = ["Who is in each tier"] if view.why_no_past else list(ANALYSES)
+tab = open_tab(["Outcomes", "Spread of risk", *offered], "tiers")
 if tab == "Outcomes":
     curves(view, summary)
+    if summary.curves is None:
+        navigation.link("upload", UPLOAD_OUTCOMES)
     table(risk_tiers.tier_table(summary))
-    if summary.curves:
-        section(reporting.analyse(view, risk_tiers.tests_of_tiers))
     not_scored_note(view.past or view.today)
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))
 else:
     spread, grid = st.columns(2)
-    if summary.patients:
+    if not summary.patients:
+        spread.write("No patient has a risk, so there is no spread to show.")
+    else:
         with spread:
             show(
                 risk_distribution(cutoffs.tier_basis(view), summary.cutoffs),
@@ -43,4 +46,4 @@ else:
     counts = cutoffs.kdigo_grid(view)
     if counts.to_numpy().any():
         with grid:
-            show(kdigo_grid(counts), "KDIGO's risk rises down and to the right. One result does not establish CKD.")
+            show(kdigo_grid(counts), "Risk rises down and to the right. One result alone does not confirm CKD.")

@@ -15,6 +15,7 @@ from ckd_core.tiers.summary import Tier, TierSummary
 from pages.widgets.numbers import number_field
 from pages.widgets.text import Card, cards, inform, plain, show
 
+UPLOAD_OUTCOMES = "Upload patients with follow-up and outcomes"
 # Fine steps where most cutoffs lie, and coarse ones above.
 _STEPS = [tenths / 10 for tenths in (*range(1, 20), *range(20, 100, 5), *range(100, 300, 10), *range(300, 1000, 50))]
 
@@ -47,7 +48,7 @@ def _copy(source: str, target: str) -> None:
 def provenance(view: View, population: ScoredPatients, per_patient: bool = False) -> None:
     """One line on what the risks are, where they come from and whose they are."""
     if isinstance(population, PastCohort) or view.today.are_history:
-        whose = "past patients" + ("" if view.model.is_equation else ", each scored by a fit that never saw them")
+        whose = "past patients" + ("" if view.model.is_equation else ", each scored without the model having seen them")
     elif day := view.source.common_day:
         whose = f"patients as of {day}"
     else:

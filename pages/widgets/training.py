@@ -30,7 +30,7 @@ from pages.widgets.numbers import count_field
 from pages.widgets.text import inform, plain, section, warn
 
 _KEPT: Literal["session"] = "session"
-"""A half-filled form waits for its user to come back from another page."""
+"""A half-filled form waits for its user to come back from another page. Its keys start "kept:", to outlast a reload."""
 
 
 def edited(study: Study, key: str, tables_outcome: str | None) -> Study:
@@ -59,7 +59,7 @@ def edited(study: Study, key: str, tables_outcome: str | None) -> Study:
         with st.container(horizontal=True):
             min_age = count_field("Youngest age", population.min_age, 0, 120, key=f"{key}:age", kept=True)
             if not tables_outcome:
-                history = count_field("Days of history", history, 0, 36_500, key=f"{key}:history", kept=True)
+                history = count_field("Days of records needed", history, 0, 36_500, key=f"{key}:history", kept=True)
         include = rules("Must have all of", population.include)
         exclude = rules("Must have none of", population.exclude)
     with what:
@@ -77,7 +77,9 @@ def edited(study: Study, key: str, tables_outcome: str | None) -> Study:
             usual = name if set(outcome) == set(study.outcome.any) else " or ".join(named)
             name = st.text_input("The outcome's name", usual, key=f"{key}:name:{usual}", persist_state=_KEPT).strip()
         blocks = several(
-            "Features", COLUMN_BLOCKS | {name: block.label for name, block in BLOCKS.items()}, study.features.blocks
+            "Features to learn from",
+            COLUMN_BLOCKS | {name: block.label for name, block in BLOCKS.items()},
+            study.features.blocks,
         )
         learners = several(
             "Models to try", {name: each.label for name, each in LEARNERS.items() if each.available()}, study.learners
@@ -107,22 +109,23 @@ _NO_HORIZON = "Choose at least one horizon."
 
 def table_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest | None:
     st.write(
-        "The model starts from KFRE, where that applies, and learns how your patients differ. "
-        "It is judged on held-out patients, against KFRE and against age and sex alone."
+        "The model starts from KFRE, where that applies, and learns how your patients differ. It is then tested on "
+        "patients whom it has not seen, against KFRE and against age and sex alone."
     )
+    key = f"kept:table:{dataset.id}"
     horizons = training.usual_horizons(actor, dataset)
     if horizons == (OVERALL,):
         st.caption(NO_CURVES)
     else:
-        horizons = _horizons(horizons, dataset.id)
+        horizons = _horizons(horizons, key)
     offered = predictors.predictors_on_offer(actor, dataset)
     picked = st.multiselect(
         "Predictors",
         offered,
         [each for each in offered if each.default],
         lambda each: f"{each.label} (may be from after baseline)" if each.looks_like_future else each.label,
-        help="Use only what was known at baseline. Race, deprivation and unrecognised columns count only if picked.",
-        key=f"predictors:{dataset.id}",
+        help="Use only what was known at baseline. Race, deprivation and unknown columns count only if you add them.",
+        key=f"{key}:predictors",
         persist_state=_KEPT,
     )
     if not (horizons and picked):
@@ -130,7 +133,7 @@ def table_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
         return None
     add = tuple(each.column for each in picked)
     leave_out = tuple(each.column for each in offered if each not in picked)
-    name = _name_and_button(actor, dataset.name.replace("/", "-"), busy, dataset.id)
+    name = _name_and_button(actor, dataset.name.replace("/", "-"), busy, key)
     return None if name is None else TrainingRequest(dataset.name, name, None, horizons, add, leave_out)
 
 
@@ -144,7 +147,7 @@ def study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest |
 
 def _study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest | None:
     presets = {name: load_study(name) for name in sorted(PRESETS, key=lambda name: name != DEFAULT)}
-    starting, key = partial(cohorts.starting_horizons, actor, dataset), f"study:{dataset.name}"
+    starting, key = partial(cohorts.starting_horizons, actor, dataset), f"kept:study:{dataset.name}"
     with st.spinner("Finding the cohort"):
         usable = next((place for place, study in enumerate(presets.values()) if starting(study)), 0)
     titles = {name: study.title for name, study in presets.items()}
@@ -201,7 +204,7 @@ def _study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest 
         "Also run the paper's comparisons, which takes several minutes", True, key=f"{key}:whole", persist_state=_KEPT
     )
     name = _name_and_button(actor, offered_name(dataset.name, study), busy, key)
-    if st.toggle("Show who is left out, and Table 1"):
+    if st.toggle("Show who is left out, and Table 1", key=f"{key}:table-1", persist_state=_KEPT):
         results(dataset, cohort_section(sample.cohort, sample.study.horizons), skip=1)
     return None if name is None else TrainingRequest(dataset.name, name, study=study, experiments=whole)
 
@@ -219,7 +222,7 @@ def _with_vectors(actor: Actor, dataset: Artefact, study: Study, key: str) -> St
         "Disease map learnt from",
         others,
         None,
-        placeholder="This dataset, before the index dates",
+        placeholder="This dataset's earlier records",
         width=360,
         key=f"{key}:vectors",
         persist_state=_KEPT,
@@ -229,7 +232,7 @@ def _with_vectors(actor: Actor, dataset: Artefact, study: Study, key: str) -> St
 
 def _uploaded(key: str) -> Study | None:
     """Streamlit forgets an upload when its page is left, so the last one is kept here."""
-    file, kept = st.file_uploader("A study in TOML", type="toml"), f"{key}:file"
+    file, kept = st.file_uploader("Study file (TOML)", type="toml"), f"{key}:file"
     if file:
         st.session_state[kept] = file.getvalue(), file.name
     if kept not in st.session_state:
@@ -244,7 +247,13 @@ def _horizons(usual: tuple[Horizon, ...], key: str) -> tuple[Horizon, ...]:
     options = sorted({*usual, *_HORIZONS})
     return tuple(
         st.multiselect(
-            "Horizons", options, usual, lambda horizon: horizon.label, key=f"horizons:{key}", persist_state=_KEPT
+            "Horizons",
+            options,
+            usual,
+            lambda horizon: horizon.label,
+            help="How far ahead to predict.",
+            key=f"{key}:horizons",
+            persist_state=_KEPT,
         )
     )
 

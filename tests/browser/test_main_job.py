@@ -11,9 +11,9 @@ from tests import made_up
 def see_curves_by_tier(dashboard):
     dashboard.open("Risk tiers")
     chart = dashboard.chart("by risk tier")
-    for part in ("1 − Kaplan-Meier", "Cumulative incidence", "log-rank", "Number at risk"):
+    for part in ("1 − Kaplan-Meier", "Cumulative incidence", "differ by more than chance", "Number at risk"):
         expect(chart).to_contain_text(part)
-    dashboard.shows("Kruskal-Wallis")
+    expect(dashboard.main).not_to_contain_text(re.compile("Kruskal|log-rank", re.I))
 
 
 def explain_a_patient(dashboard):
@@ -27,7 +27,8 @@ def explain_a_patient(dashboard):
     dashboard.shows(f"Kidney failure within 5 years: {risk}, High tier")
     expect(dashboard.chart("Why this risk (SHAP)")).to_contain_text(risk)
     expect(chart).to_contain_text("eGFR: ")
-    dashboard.open("Risk drivers")
+    dashboard.open("Performance")
+    dashboard.pick("Risk drivers")
     for title in ("What matters most", "Which way each factor pushes", "how its effect changes"):
         dashboard.chart(title)
 
@@ -159,7 +160,7 @@ def test_the_uk_cohort_goes_from_upload_to_a_saved_policy(owner, shared):
     owner.settle()
     owner.put_in_service("Beats KFRE")
     owner.open("Performance")
-    owner.shows("a fit that never saw them")
+    owner.shows("without the model having seen them")
     see_curves_by_tier(owner)
     explain_a_patient(owner)
     move_and_save_the_cutoffs(owner)

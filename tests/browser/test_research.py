@@ -62,7 +62,7 @@ def test_two_uploads_lead_to_hazard_ratios_stability_a_figure_and_methods(owner,
 
     owner.choose("Dataset", "discharges")
     owner.click("Test these clusters in 'cohort'")
-    owner.chart("with against without each cluster")
+    owner.chart("with and without each cluster")
 
 
 @pytest.mark.full

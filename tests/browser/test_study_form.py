@@ -25,7 +25,7 @@ def add(owner, label, option):
     owner.settle()
 
 
-def test_an_edited_study_asks_its_own_question_and_waits_while_its_page_is_left(owner):
+def test_an_edited_study_asks_its_own_question_and_waits_while_its_page_is_left_or_reloaded(owner):
     owner.open("Studies")
     if not owner.main.get_by_text("Horizons", exact=True).count():
         owner.pick("Train new models")
@@ -42,6 +42,10 @@ def test_an_edited_study_asks_its_own_question_and_waits_while_its_page_is_left(
 
     owner.open("Datasets")
     owner.open("Studies")
+    owner.shows(asked)
+    expect(owner.main.get_by_label("Name for the models")).to_have_value("hearts")
+    owner.page.reload()
+    owner.settle()
     owner.shows(asked)
     expect(owner.main.get_by_label("Name for the models")).to_have_value("hearts")
     clear(owner, "Horizons")

@@ -108,7 +108,7 @@ def test_an_upload_needs_a_role_and_its_downloads_go_with_the_dataset(team, visi
     researcher.click(re.compile("^Import$"))
     researcher.shows("Imported 'mine', version 1")
     researcher.go("studies")
-    card = researcher.link_to("Model card: ")
+    card = researcher.link_to("Card of")
     datasets.delete_dataset(team.operator, "mine")
     assert "no dataset called 'mine'" in researcher.fetch(card).text()
 

@@ -52,7 +52,9 @@ def in_training_note(view: View) -> str | None:
     if view.model.is_equation:
         return None
     if known := _past(view.scoring).in_training:
-        return f"{known:,} of these patients were in training, and are scored by a fit that never saw them."
+        return (
+            f"{known:,} of these patients were in training. Each is scored by a copy of the model trained without them."
+        )
     return "None of these patients was recognised from training."
 
 

@@ -59,7 +59,7 @@ def by_outcome(view: View, points: PatientMap) -> PatientColouring:
     follow_up, days = view.past.follow_up[points.places], view.horizon.days
     died = (follow_up.status == Status.DEATH) & (follow_up.days <= days)
     group = np.select([follow_up.event_by(days), died, follow_up.followed_to(days)], [3, 2, 1], 0)
-    names = ("Outcome unknown", "Free of it", "Died first", sentence(view.question))
+    names = ("Outcome unknown", "No outcome", "Died first", sentence(view.question))
     return PatientColouring(names, (GREY, SKY, BLUE, RAISES), group)
 
 
