@@ -14,7 +14,7 @@ from ckd_core.clinical.staging import kdigo_categories
 from ckd_core.statistics.arrays import BoolArray, IntArray
 
 URGENCIES = np.array([*(rule.urgency for rule in RULES), Urgency.NONE], dtype=np.int8)
-"""By the rule's place in `RULES`, where −1 is no rule."""
+"""Each rule's urgency, by its place in `RULES`. The last entry serves the index −1, which means no rule."""
 
 CRITERIA_READ = (
     "egfr",
@@ -35,7 +35,7 @@ BEHIND |= dict.fromkeys(("dosing_egfr", "crcl", "fall", "fall_since_visit", "fal
 
 @dataclass(frozen=True)
 class CareAction:
-    """For a clinician to weigh. `text` starts with a verb, and carries the value and its date."""
+    """One rule's advice for one patient. `text` starts with a verb, and carries the value and its date."""
 
     rule: CareRule
     text: str
@@ -56,7 +56,7 @@ class CarePlan:
         return self.open[0].rule.urgency if self.open else Urgency.NONE
 
     def first(self, most: int) -> list[CareAction]:
-        """All that are for today, and then others up to `most`. Further reasons to refer would crowd those out."""
+        """Every action for today, and then others up to `most` in all. Those others include no second referral."""
         chosen: list[CareAction] = []
         for each in self.open:
             repeats = each.rule.kind is ActionKind.REFER and any(one.rule.kind is each.rule.kind for one in chosen)
@@ -66,7 +66,7 @@ class CarePlan:
 
 
 def open_rules(patients: Findings, only: ActionKind | None = None) -> BoolArray:
-    """Patients by `RULES`. Of the rules on one topic, only the most urgent is open."""
+    """Which rules are open, as a row for each patient and a column for each rule. Only one on a topic is open."""
     found = np.zeros((len(patients), len(RULES)), dtype=bool, order="F")
     settled: dict[str, BoolArray] = {}
     for at, rule in enumerate(RULES):
@@ -79,7 +79,7 @@ def open_rules(patients: Findings, only: ActionKind | None = None) -> BoolArray:
 
 
 def advised(rule: CareRule, patients: Findings, when: Condition | None = None) -> BoolArray:
-    """Those to whom the rule applies, with nothing to hold it back. `when` stands in for its own condition."""
+    """Whether the rule applies to each patient, with nothing to hold it back. `when` replaces its condition."""
     return _applies(replace(rule, when=when) if when else rule, patients) & ~patients.holds(*rule.held_by)
 
 
@@ -103,7 +103,7 @@ def worded(patients: Findings, opened: BoolArray) -> Iterator[tuple[CareRule, In
 
 
 def care_plan(patient: Findings) -> CarePlan:
-    """`patient` holds one row."""
+    """The open and held-back actions of one patient, and what could not be checked."""
 
     def reasons(terms: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(REASONS[term] for term in terms if patient.holds(term)[0]))

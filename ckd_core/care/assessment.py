@@ -33,13 +33,13 @@ class PossibleRisks:
 
     @property
     def tiers(self) -> set[int]:
-        """Those of its two ends."""
+        """The tiers of the range's two ends."""
         return set(self.cutoffs.assign(np.array([self.low, self.high])).tolist())
 
 
 @dataclass(frozen=True)
 class HorizonRisk:
-    """`relative` compares it with the mean of everyone scored; `death` is the risk of dying first."""
+    """`death` is the risk of dying first."""
 
     horizon: Horizon
     risk: float
@@ -47,20 +47,19 @@ class HorizonRisk:
     cutoffs: Cutoffs
     tier: int
     policy: str
-    relative: float | None = None
     death: float | None = None
     possible: PossibleRisks | None = None
-    """Where the equation gives a number although an input is missing."""
+    """The range of risks, where the equation gives a number although an input is missing."""
 
     @property
     def tiers(self) -> set[int]:
-        """Those that the patient could be in."""
+        """The tiers that the patient could be in."""
         return {self.tier, *(self.possible.tiers if self.possible else ())}
 
 
 @dataclass(frozen=True)
 class Change:
-    """Since the last scoring, which has a date only for records. `risk` is NaN if the patient had none then."""
+    """What has changed since the last scoring. `since` needs dated records, and `risk` is NaN if there was none."""
 
     since: date | None
     risk: float
@@ -90,7 +89,7 @@ class ModelRisks:
 
     @property
     def headline(self) -> tuple[HorizonRisk, ...]:
-        """The two that fit at a glance: the chosen horizon's, and the one nearest to half or twice it."""
+        """The two risks to show first: the chosen horizon's, and the one nearest to half or twice that horizon."""
         months = self.horizon.months
         other = months * 2 if months * 2 <= self.risks[-1].horizon.months else months / 2
         return tuple(
@@ -131,7 +130,7 @@ class Assessment:
 
     @property
     def scored(self) -> ModelRisks | None:
-        """For the first outcome."""
+        """The risks of the first outcome, if it has a number."""
         return self.risks[0].scored
 
     @property
@@ -141,7 +140,7 @@ class Assessment:
 
     @property
     def explained(self) -> tuple[ModelRisks, ...]:
-        """Of every outcome that has a number. Those above their lowest tier come first."""
+        """The risks of every outcome that has a number. Those above their lowest tier come first."""
         return tuple(each.scored for each in sorted(self.risks, key=lambda each: not each.is_raised) if each.scored)
 
     @property
@@ -176,7 +175,7 @@ class Assessment:
         }
 
     def agreeing(self, stages: NextStages) -> NextStages:
-        """The stage models are fitted apart from those in service, so their cells give way to these risks.
+        """The grid of next stages, made consistent with these risks, since its models are fitted separately.
 
         A cell that asks the same question takes the same answer, and the others are moved only as far as keeps the
         grid in order. Kidney failure passes every threshold, so no cell is under its risk.

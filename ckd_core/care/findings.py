@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ckd_core.care.rules import RESULTS, TERMS, TESTS_A_YEAR, Condition
+from ckd_core.care.rules import COUNTS, RESULTS, TERMS, TESTS_A_YEAR, Condition
 from ckd_core.clinical.results import numbers, possible_range
 from ckd_core.clinical.units import MG_G_PER_MG_MMOL, UMOL_L_PER_MG_DL
 from ckd_core.statistics.arrays import BoolArray, FloatArray
@@ -18,12 +18,10 @@ Truth = NDArray[np.int8]
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _G_LIMITS = (90, 60, 45, 30, 15)
-_ON_DIALYSIS_EGFR = 5
+ON_DIALYSIS_EGFR = 5
+KDIGO_MG_G_PER_MG_MMOL = 10
+"""KDIGO's limits of ACR are round figures in both units: 30 mg/g is taken as 3 mg/mmol."""
 _FALLEN_FROM = {"egfr_fall": "egfr_before", "egfr_fall_lately": "egfr_lately", "egfr_fall_since_visit": "egfr_at_visit"}
-_ANTIHYPERTENSIVES = (
-    *("ras_blocker", "calcium_channel_blocker", "thiazide", "loop_diuretic", "beta_blocker", "steroidal_mra"),
-    *("potassium_sparing_diuretic", "alpha_blocker", "other_antihypertensive"),
-)
 
 
 def _truth(holds: BoolArray) -> Truth:
@@ -31,7 +29,7 @@ def _truth(holds: BoolArray) -> Truth:
 
 
 class Findings:
-    """What patients' states say at a site of this region. An absent column reads as missing for everyone."""
+    """Tests conditions on patients' states, for a site in this region. An absent column is missing for everyone."""
 
     def __init__(self, facts: pd.DataFrame, region: str | None) -> None:
         self.facts, self.region = facts, region
@@ -51,7 +49,7 @@ class Findings:
         return np.asarray(self.answer(condition) == YES)
 
     def value(self, name: str) -> FloatArray:
-        """Of a result such as ">60", the limit."""
+        """Each patient's value. A result such as ">60" gives its limit, 60."""
         return numbers(self.facts, RESULTS[name].column) if name in RESULTS else self._range(name)[1]
 
     def is_text(self, column: str, text: str) -> BoolArray:
@@ -61,7 +59,7 @@ class Findings:
 
     @cached_property
     def in_si_units(self) -> BoolArray:
-        """By the region or, until there is one, as each patient's results were given."""
+        """Whether to show SI units: by the region or, until there is one, as each patient's results were given."""
         if self.region:
             return np.full(len(self), self.region != "north-america")
         return self.is_text("acr_unit", "mg/mmol") | self.is_text("creatinine_unit", "µmol/L")
@@ -104,10 +102,14 @@ class Findings:
         if name == "egfr":
             return possible_range(self.facts, "egfr", "egfr_typed")
         if name in ("acr", "acr_mg_mmol"):
-            # A dipstick is no ACR. KDIGO's limits for one given in mg/mmol are a tenth of those in mg/g.
+            # A dipstick does not count as an ACR.
             mg_g = np.where(self.is_text("acr_source", "dipstick"), np.nan, self.value("acr"))
             acr = mg_g / MG_G_PER_MG_MMOL
-            acr = np.where(self.is_text("acr_unit", "mg/mmol"), acr * 10, mg_g) if name == "acr" else acr
+            acr = (
+                np.where(self.is_text("acr_unit", "mg/mmol"), acr * KDIGO_MG_G_PER_MG_MMOL, mg_g)
+                if name == "acr"
+                else acr
+            )
             return possible_range(self.facts.filter(["acr_typed"]).assign(acr=acr.round(6)), "acr", "acr_typed")
         # Rounded, so that a result on a limit is still on it after a change of unit and back.
         values = np.round(self._derived(name), 6)
@@ -125,11 +127,12 @@ class Findings:
                 return np.asarray(facts.reindex(columns=["unusable_reason"]).notna().all(axis=1), float)
             case "dosing_egfr":
                 egfr = np.where(np.isinf(most := self._range("egfr")[1]), np.nan, most - 1e-6 * (most < value("egfr")))
-                return np.where(self.holds("dialysis"), np.fmin(egfr, _ON_DIALYSIS_EGFR), egfr)
+                return np.where(self.holds("dialysis"), np.fmin(egfr, ON_DIALYSIS_EGFR), egfr)
             case "crcl":
                 by_weight = ~np.isnan(value("cockcroft_gault")) & ~self.holds("dialysis")
                 return np.where(by_weight, value("cockcroft_gault"), value("dosing_egfr"))
             case "cockcroft_gault":
+                # Creatinine clearance in mL/min, from age in years, weight in kg and creatinine in mg/dL.
                 by_sex = 1 - 0.15 * (1 - numbers(facts, "male"))
                 return (140 - numbers(facts, "age")) * value("weight") / (72 * value("creatinine")) * by_sex
             case "creatinine_umol_l":
@@ -156,10 +159,8 @@ class Findings:
                     np.digitize(numbers(facts, each), _G_LIMITS) for each in ("egfr_sustained", "egfr_baseline_1y")
                 )
                 return np.asarray(now - then, float)
-            case "antihypertensives":
-                return self._count(*_ANTIHYPERTENSIVES)
-            case "apixaban_criteria":
-                return self._count("age >= 80", "weight <= 60", "creatinine_umol_l >= 133")
+            case "antihypertensives" | "apixaban_criteria":
+                return self._count(*COUNTS[name])
             case "stone_history_days":
                 first = numbers(facts, "kidney_stone_first_days")
                 return np.where(np.isfinite(first), first, np.nan) - numbers(facts, "kidney_stone_days")

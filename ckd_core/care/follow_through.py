@@ -17,9 +17,10 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 REFERRAL = "refer"
 TASKS = np.array([REFERRAL if rule.kind is ActionKind.REFER else rule.topic for rule in RULES], dtype=object)
-"""By the rule's place in `RULES`."""
+"""Each rule's task, by its place in `RULES`."""
 RULE_NAMED = {rule.name: rule for rule in RULES}
 UNSEEN_DAYS = 56
+"""How long a referral waits for its visit before it is reopened. This is the product's own choice."""
 Covered = dict[str, tuple[int, str]]
 """By topic, an open action's urgency and, if it is for today, its words."""
 
@@ -37,14 +38,14 @@ _SAME_CALENDAR_DAYS = 183
 
 
 def task_name(rule: CareRule) -> str:
-    """The same for every patient, such as "Start a statin"."""
+    """The action's name without any patient's values, such as "Start a statin"."""
     if rule.kind is ActionKind.REFER:
         return "Refer to nephrology"
     return rule.do.partition(":")[0].format_map({"drugs": "drugs", "stage": "1 to 3"})
 
 
 def of_tasks(tasks: np.ndarray) -> BoolArray:
-    """Tasks by `RULES`: which rules belong to each."""
+    """Which rules belong to each task, as a row for each task and a column for each rule."""
     places, distinct = pd.factorize(tasks)
     return np.asarray((distinct[:, None] == TASKS)[places], dtype=bool)
 
@@ -68,9 +69,9 @@ def results_seen(patients: Findings) -> list[dict[str, float]]:
 
 
 def is_worse(patients: Findings, opened: BoolArray, marked: pd.DataFrame, referred: BoolArray) -> BoolArray:
-    """Whether each action is other than the one that was marked. `opened` has only the rules of its own task.
+    """Whether each marked action has become worse. `opened` has only the rules of the mark's own task.
 
-    It is if a reason for it is new or more urgent, if it is for today and rests on another result, or if a result
+    It has if a reason for it is new or more urgent, if it is for today and rests on another result, or if a result
     behind it is markedly worse. One more routine reason is no news about a patient who is `referred` already.
     """
     worse = [
@@ -91,7 +92,7 @@ def _is_new(now: tuple[int, str], then: tuple[int, str] | None, covers_routine: 
 
 
 def _behind(rule: CareRule) -> set[str]:
-    """A referral, and an action that names no result, rest on kidney function."""
+    """The results that an action rests on. A referral, and an action that names none, rest on eGFR and ACR."""
     shown = {actions.BEHIND[each] for each in rule.shows if each in actions.BEHIND}
     return shown | {"egfr", "acr"} if rule.kind is ActionKind.REFER or not shown else shown
 
@@ -148,7 +149,10 @@ def what_closes_a_referral(patients: Findings, marked: pd.DataFrame) -> np.ndarr
 
 
 def is_unseen(patients: Findings, marked: pd.DataFrame, complete_through: date | None) -> BoolArray:
-    """Whether the data are complete for eight weeks after each referral. They must record visits."""
+    """Whether the data are complete for eight weeks after each referral. They must record visits.
+
+    The weeks count from the day of the mark or, if the data are on a calendar of their own, from their last day then.
+    """
     marked_on, data_day = _marked_on(marked), _seen(marked)["day"]
     start = marked_on.mask((marked_on - data_day).abs() > _SAME_CALENDAR_DAYS, data_day).to_numpy()
     end = np.fmin(_today(patients), (complete_through - _EPOCH).days if complete_through else np.nan)
@@ -169,7 +173,7 @@ def _today(patients: Findings) -> FloatArray:
 
 
 def _day_of(name: str, patients: Findings) -> FloatArray:
-    """NaN for a result that has no date."""
+    """The day of each patient's newest result, counted from 1970; NaN if it has no date."""
     days = patients.facts.reindex(columns=[f"{name}_days"]).to_numpy(float)[:, 0]
     return np.asarray(_today(patients) - days)
 

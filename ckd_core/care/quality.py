@@ -21,6 +21,8 @@ _DAYS_PER_MONTH = 30.4
 
 @dataclass(frozen=True)
 class DataNeed:
+    """Something that the data must hold before a measure is reported. `data/quality.toml` explains the keys."""
+
     what: str
     shown_by: Condition
     records: Sequence[str] = ()
@@ -30,7 +32,16 @@ class DataNeed:
 
 @dataclass(frozen=True)
 class QualityMeasure:
-    """It counts those whom `rule` would advise if they lacked `advises`, or else those for whom `when` holds."""
+    """The share of some patients who have had some care.
+
+    - `label`, `among` and `gap` word the measure, its denominator and its shortfall. `modelled_on` is its source.
+    - `when` and `numerator` are the conditions for being counted and for meeting it, written as for a care rule.
+    - `rule` names a care rule. Whatever holds back its action takes a patient out of the count.
+    - `advises` is a flag, such as a drug, that replaces both conditions. It is the numerator, and the denominator is
+      everyone whom `rule` would advise if they lacked it.
+    - `lower_is_better` makes the numerator the gap.
+    - `needs` names entries of `NEEDS`.
+    """
 
     name: str
     label: str
@@ -59,9 +70,9 @@ SIGNS: Mapping[str, Sequence[str]] = _FILE["signs"]
 
 
 def standings(measure: QualityMeasure, patients: Findings) -> Standings:
-    """Whatever holds back the rule's action takes a patient out of the count, whether or not they meet the measure.
+    """Whether each patient is not counted, is in the denominator only, or is in the numerator.
 
-    So does a numerator on which their record is silent.
+    A patient is not counted if the rule's action is held back for them, or if their record cannot settle the numerator.
     """
     met = patients.answer([measure.advises] if measure.advises else measure.numerator)
     if measure.rule is None:

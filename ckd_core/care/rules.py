@@ -1,4 +1,14 @@
-"""The care rules, as the files in `data/` state them. docs/care-rules.md explains each key."""
+"""The care rules, as the files in `data/` state them.
+
+`urgent.toml`, `referral.toml` and `prevention.toml` have one entry for each rule, with the keys of `CareRule`.
+`drugs.toml` has the drugs, their limits and their combinations, and `terms.toml` the terms that conditions use.
+After changing any of them, run `python -m scripts.rules` to bring docs/rules.md up to date.
+
+A condition is a list of alternatives, such as `["egfr < 60", "ckd and not statin"]`. Each is one or more tests joined
+by `and`. A test is a term, a flag of the patient's state, a comparison (`<`, `<=`, `>`, `>=`) or `missing x`.
+`not x` needs `x` to be known false, and `unless x` also holds when the data cannot say. A result such as ">60"
+settles a comparison only if every value that it allows agrees.
+"""
 
 import math
 import re
@@ -41,6 +51,18 @@ class ActionKind(StrEnum):
 
 @dataclass(frozen=True)
 class CareRule:
+    """One action, and when it is advised.
+
+    - `do` is the action, with values such as `{potassium}` that `care/values.py` fills in. `advice` goes with it.
+    - `when` is the condition, which must be known to hold.
+    - `drugs`, if given, are those of which the patient must take one. `{drugs}` names the ones that they take.
+    - `topic` joins rules of which only the most urgent is open. It is the rule's name unless given.
+    - `held_by` are the terms that withhold the action. Those of its kind are added, unless the file says `safety`.
+    - `cautions` are terms that are mentioned beside the action.
+    - `children` makes it apply under 18 too.
+    - `falls_due` marks an action that opens merely as time passes, and so raises no alert.
+    """
+
     name: str
     kind: ActionKind
     urgency: Urgency
@@ -74,6 +96,8 @@ class CareResult:
 
 @dataclass(frozen=True)
 class CodedCondition:
+    """A flag that any code of these sets raises. If `dated`, the state also has the days since it was recorded."""
+
     sets: Sequence[str]
     counts_for_days: float = math.inf
     dated: bool = False
@@ -95,6 +119,8 @@ RESULTS: Mapping[str, CareResult] = {name: CareResult(**entry) for name, entry i
 CODED: Mapping[str, CodedCondition] = {name: CodedCondition(**entry) for name, entry in _TERMS["coded"].items()}
 DRUGS: Mapping[str, CareDrug] = {name: CareDrug(**entry) for name, entry in _DRUGS["drugs"].items()}
 TERMS: Mapping[str, Condition] = _TERMS["terms"]
+COUNTS: Mapping[str, Sequence[str]] = _TERMS["counts"]
+"""Values that are the number of these tests that hold."""
 REASONS: Mapping[str, str] = _TERMS["reasons"]
 """The words for each term that can hold an action back, or is a caution."""
 UNCHECKED: Mapping[str, Condition] = _TERMS["unchecked"]

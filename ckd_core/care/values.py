@@ -16,7 +16,7 @@ from ckd_core.statistics.arrays import FloatArray
 from ckd_core.tiers.policy import percent
 
 ESTIMATED_FROM = {"pcr": "PCR", "dipstick": "a dipstick"}
-_GRADES = ("negative", "trace", "1+", "2+", "3+")
+DIPSTICK_GRADES = ("negative", "trace", "1+", "2+", "3+")
 # Their units are the same everywhere, and clinicians leave them unsaid.
 _WITHOUT_UNIT = ("egfr", "potassium", "bicarbonate", "systolic_bp", "diastolic_bp")
 _LONGEST_NAME = 60
@@ -42,7 +42,7 @@ def result_text(name: str, patients: Findings) -> pd.Series:
     """The figure, with its sign and unit; empty where there is none."""
     values = patients.value(name)
     if name == "urine_blood":
-        return _each(patients, values, lambda grade: _GRADES[int(grade)])
+        return _each(patients, values, lambda grade: DIPSTICK_GRADES[int(grade)])
     if name in _WITHOUT_UNIT:
         text = _each(patients, as_reported(values) if name == "egfr" else values, _number)
     else:
@@ -70,7 +70,7 @@ def drugs_text(drugs: Sequence[str], patients: Findings) -> pd.Series:
 
 
 def _each(patients: Findings, values: np.ndarray | pd.Series, words: Callable[[Any], str]) -> pd.Series:
-    """Each distinct value is put into words once. One that is missing has none."""
+    """Put each patient's value into words, once for each distinct value. A missing value gives an empty text."""
     places, distinct = pd.factorize(values)
     return pd.Series(np.array([*map(words, distinct), ""], dtype=object)[places], patients.facts.index)
 
@@ -97,7 +97,7 @@ def _sign(typed: object) -> str:
 
 @lru_cache(maxsize=_REMEMBERED, typed=True)
 def _number(value: float) -> str:
-    """Whole from 100. Below, to one decimal, or two where one would land on a round figure: 29.96 is not 30."""
+    """A whole number from 100 up. Below that it has one decimal, or two so that 29.96 does not read as 30."""
     return f"{round(value, 0 if value >= 100 else 2 if round(value, 1) % 5 == 0 else 1):,g}"
 
 
@@ -145,7 +145,7 @@ def _fall(before: str) -> Callable[[Findings], pd.Series]:
 
 
 def _slope(patients: Findings) -> pd.Series:
-    """With its 95% interval."""
+    """The yearly change in eGFR, with its 95% interval."""
     slopes = zip(patients.value("egfr_slope"), 1.96 * patients.value("egfr_slope_error"), strict=True)
     texts = [f"{each:+.1f} a year ({each - by:+.1f} to {each + by:+.1f})" if by > 0 else "" for each, by in slopes]
     return pd.Series([text.replace("-", "−") for text in texts], patients.facts.index, object)

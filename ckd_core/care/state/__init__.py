@@ -1,1 +1,1 @@
-"""What is known of each patient, from everything on record and with no model or study. docs/care-rules.md lists it."""
+"""What is known of each patient, from everything on record and with no model or study."""

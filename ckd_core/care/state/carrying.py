@@ -35,7 +35,7 @@ def carried_state(
     earlier_day: date,
     earlier_rows: IntArray,
 ) -> pa.Table | None:
-    """What `state_of_records` gives, or None if that is as quick.
+    """The same table as `state_of_records`, updated from an earlier one; None if starting afresh is as quick.
 
     `earlier` is the state of a version that is read alike, and `earlier_rows` each patient's row in it, or −1 if their
     records differ.

@@ -5,27 +5,30 @@ Every span is counted back from the patient's newest result, so the passing of t
 
 import pandas as pd
 
+from ckd_core.care.state.unsettled import BASELINE_DAYS, RECENT_DAYS
 from ckd_core.clinical.egfr import EgfrEquations
 from ckd_core.cohorts.conditions import ALBUMINURIA_LIMIT, SUSTAINED_DAYS, egfrs_by
 from ckd_core.cohorts.source import Source
 from ckd_core.features.history import SLOPE_DAYS
 from ckd_core.studies.horizons import DAYS_PER_YEAR
 
-_YEAR_DAYS = 395
+FALL_YEAR_DAYS = 395
 """Twelve months, and a yearly test that is a month late."""
-NOISE = 0.072
-"""The standard deviation of ln(eGFR) in a steady patient: 6% on creatinine, to CKD-EPI's power of 1.2."""
-_STANDARD_ERRORS = 3
-_LOWER = 0.9
-_CONFIRMED_DAYS = 14
-_NEW_DAYS = 30
+CREATININE_NOISE = 0.06
+NOISE = round(1.2 * CREATININE_NOISE, 6)
+"""The standard deviation of ln(eGFR) in a steady patient: creatinine's, to CKD-EPI's power of 1.2."""
+FEWEST_RESULTS = 3
+STANDARD_ERRORS = 3
+STAYS_BELOW = 0.9
+CONFIRMED_DAYS = 14
+NEW_DAYS = 30
 _FAILING = 20
 """The eGFR from which KDIGO plans a transplant."""
 NO_DAY = -(10**6)
 
 
 def egfr_course(source: Source, equations: EgfrEquations, with_decline: bool = True) -> pd.DataFrame:
-    """By `place`. The table `courses` says whose series to read, and how.
+    """The course of each patient's eGFR, indexed by `place`. The table `courses` says whose series to read, and how.
 
     Its columns are `place, person, newest_day, by_cystatin, visit_day, injury_from, injury_to, graft_day`. A series is
     of outpatient results by one equation, without those of an injury that has passed, or of kidneys that a graft
@@ -70,10 +73,14 @@ def egfr_course(source: Source, equations: EgfrEquations, with_decline: bool = T
 
 
 def _summary(with_slope: bool) -> str:
-    """`egfr_before` is the usual level, found as NHS England's algorithm finds it, but no higher than any of late."""
+    """SQL that sums up each series: the usual level, how long eGFR has been low, and its least-squares slope.
+
+    The usual level, `egfr_before`, is found as NHS England's algorithm finds a baseline, but is never above every
+    recent result. The slope's error uses the patient's own scatter, or `NOISE` if that is larger.
+    """
     exact = f"CASE WHEN bound = 0 AND ago <= {SLOPE_DAYS} THEN value END"
     fitted = f"CASE WHEN bound = 0 AND ago <= {SLOPE_DAYS} THEN years END"
-    enough = f"regr_count({exact}, years) >= 3 AND max({fitted}) - min({fitted}) >= 0.99"
+    enough = f"regr_count({exact}, years) >= {FEWEST_RESULTS} AND max({fitted}) - min({fitted}) >= 0.99"
     scatter = (
         f"(regr_syy({exact}, years) - power(regr_slope({exact}, years), 2) * regr_sxx({exact}, years)) "
         f"/ (regr_count({exact}, years) - 2)"
@@ -91,15 +98,15 @@ def _summary(with_slope: bool) -> str:
         ), summary AS (SELECT place,
             least(
                 greatest(
-                    median(CASE WHEN ago BETWEEN 8 AND 365 THEN value END),
-                    max(CASE WHEN ago BETWEEN 1 AND 7 THEN value END)
+                    median(CASE WHEN ago BETWEEN {RECENT_DAYS + 1} AND {BASELINE_DAYS} THEN value END),
+                    max(CASE WHEN ago BETWEEN 1 AND {RECENT_DAYS} THEN value END)
                 ),
                 max(CASE WHEN ago BETWEEN 1 AND coalesce(settled_ago, ago) THEN value END)
             ) AS egfr_before,
             max(CASE WHEN since_injury AND ago BETWEEN 1 AND coalesce(settled_ago, ago) THEN value END) AS egfr_lately,
             max(CASE WHEN without_creatinine AND ago BETWEEN 1 AND 365 THEN 1 ELSE 0 END) AS creatinine_lacking,
             min(CASE WHEN ago > 0 THEN ago END) AS egfr_gap,
-            min(CASE WHEN ago > {_NEW_DAYS} THEN value END) AS egfr_lowest_before,
+            min(CASE WHEN ago > {NEW_DAYS} THEN value END) AS egfr_lowest_before,
             max(CASE WHEN ago < coalesce(normal_ago, ago + 1) THEN ago END) - min(ago) AS egfr_low_for,
             coalesce(
                 arg_max(value, CASE WHEN day <= visit_day THEN day END),
@@ -120,9 +127,9 @@ def _falls() -> str:
             SELECT place FROM (
                 SELECT place, count(*) AS tests, arg_max(value, day) AS latest, max(value) AS highest
                 FROM series WHERE ago <= {SLOPE_DAYS} GROUP BY place
-            ) AS tested WHERE tests >= 3 AND latest <= {_LOWER} * highest
+            ) AS tested WHERE tests >= {FEWEST_RESULTS} AND latest <= {STAYS_BELOW} * highest
         ), spans AS (
-            SELECT *, {_YEAR_DAYS} AS span FROM series JOIN fallen USING (place) WHERE ago <= {_YEAR_DAYS}
+            SELECT *, {FALL_YEAR_DAYS} AS span FROM series JOIN fallen USING (place) WHERE ago <= {FALL_YEAR_DAYS}
             UNION ALL
             SELECT *, {SLOPE_DAYS} AS span FROM series JOIN fallen USING (place) WHERE ago <= {SLOPE_DAYS}
         ), splits AS (
@@ -137,14 +144,15 @@ def _falls() -> str:
             FROM spans
         ), sustained AS (
             SELECT place, span, exp(before) AS baseline, newest, years FROM splits
-            WHERE lasted >= {_CONFIRMED_DAYS} AND watched >= {SUSTAINED_DAYS}
-                AND highest_since <= {_LOWER} * exp(before)
+            WHERE lasted >= {CONFIRMED_DAYS} AND watched >= {SUSTAINED_DAYS}
+                AND highest_since <= {STAYS_BELOW} * exp(before)
                 AND greatest(trend, (before - overall) * sqrt(earlier * results / nullif(results - earlier, 0)))
-                    >= {_STANDARD_ERRORS * NOISE}
+                    >= {STANDARD_ERRORS * NOISE}
         ), falls AS (SELECT place,
-            max(CASE WHEN span = {_YEAR_DAYS} THEN baseline END) AS egfr_baseline_1y,
+            max(CASE WHEN span = {FALL_YEAR_DAYS} THEN baseline END) AS egfr_baseline_1y,
             max(CASE WHEN span = {SLOPE_DAYS} THEN baseline END) AS egfr_baseline_3y,
-            max(CASE WHEN span = {_YEAR_DAYS} THEN (baseline - newest) / greatest(-years, 0.5) END) AS egfr_loss_a_year,
+            max(CASE WHEN span = {FALL_YEAR_DAYS} THEN (baseline - newest) / greatest(-years, 0.5) END)
+                AS egfr_loss_a_year,
             max(newest) AS egfr_sustained
         FROM sustained GROUP BY place)"""
 

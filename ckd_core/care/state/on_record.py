@@ -41,7 +41,7 @@ _DETAILS = {
 _TEXTS = {"given_unit": "coalesce(given_unit, '')"}
 _OF_EQUATIONS = ("bmi", "hba1c_pct")
 _RAS_BLOCKERS = ("ace_inhibitor", "arb", "renin_inhibitor")
-_REFILL_DAYS = 21
+REFILL_DAYS = 21
 _STARTS = {"ras_start": (*_RAS_BLOCKERS, "steroidal_mra", "finerenone"), "sglt2_start": ("sglt2_inhibitor",)}
 # The claim for each test, and the results that show it.
 _TESTS = {
@@ -51,7 +51,7 @@ _TESTS = {
 
 
 def joined(*parts: Columns) -> Columns:
-    """A row stands for as long as each of its parts does."""
+    """Merge the parts' columns. A row stays valid only until the first of its parts grows too old."""
     spans = [part[STANDS_FOR] for part in parts if STANDS_FOR in part]
     columns = {name: values for part in parts for name, values in part.items()}
     return columns | ({STANDS_FOR: np.min(spans, axis=0).astype(np.float32)} if spans else {})
@@ -97,7 +97,7 @@ def newest_results(source: Source, people: IntArray, today: FloatArray, in_full:
 def _newest(
     source: Source, worse: dict[str, int], details: Iterable[str], turns: IntArray
 ) -> dict[str, Callable[[str], np.ndarray]]:
-    """For each measure, what gives the `value`, the `day` or a detail of each row's newest result."""
+    """For each measure, a function that gives the `value`, the `day` or a detail of each row's newest result."""
     if not worse:
         return {}
     tests = {"measure": list(worse), "concept": range(len(worse)), "worse": list(worse.values())}
@@ -182,7 +182,7 @@ def drugs(source: Source, patients: int, with_starts: bool = True) -> Columns:
             is_standing = both[f"days_left_{old}"] >= USUAL_SUPPLY_DAYS
             running &= (
                 is_standing
-                | (both[f"last_day_{new}"] - both[f"first_day_{new}"] < _REFILL_DAYS)
+                | (both[f"last_day_{new}"] - both[f"first_day_{new}"] < REFILL_DAYS)
                 | (both[f"last_day_{old}"] >= both[f"first_day_{new}"])
             )
         refilled = (both["last_day_x"] >= both["first_day_y"]) & (both["last_day_y"] >= both["first_day_x"])
@@ -206,7 +206,7 @@ def _unread(source: Source, unclassed: pd.DataFrame, patients: int) -> Columns:
 
 
 def listed_drugs(lists: pd.Series) -> Columns:
-    """The same flags, from a cell for each patient such as "Ramipril 10 mg; metformin (stopped)"."""
+    """The flags of `DRUGS`, from a cell for each patient such as "Ramipril 10 mg; metformin (stopped)"."""
     listed = ListedDrugs(lists)
     columns: Columns = {name: listed.takes(name.replace("_", "-")) for name in DRUGS}
     columns["acei_arb"] = columns["ace_inhibitor"] | columns["arb"]
@@ -261,7 +261,7 @@ def contacts(source: Source, patients: int) -> Columns:
 
 
 def have_left(source: Source, patients: int) -> BoolArray:
-    """Whose enrolment has ended."""
+    """Whether each patient's enrolment has ended."""
     ended = source.query(f"""
         SELECT place FROM facts JOIN cohort USING (person)
         WHERE kind = 'enrollment' AND day <= cutoff GROUP BY place, cutoff

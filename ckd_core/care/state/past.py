@@ -32,7 +32,7 @@ def record_starts(source: Source) -> dict[str, date]:
 
 
 def past_states(source: Source, days: Sequence[date], equations: EgfrEquations) -> Iterator[pd.DataFrame]:
-    """In parts. A row is a `person` on one of the days, which must be in order.
+    """The state on each of the days, which must be in order, a part at a time. A row is one `person` on one day.
 
     A patient's days are worked out together, so that their records are read once. The dead stay for a year.
     """

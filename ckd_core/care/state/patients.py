@@ -15,7 +15,7 @@ from ckd_core.care.rules import CODED, DRUGS, RESULTS
 from ckd_core.care.state import on_record
 from ckd_core.care.state.course import NO_DAY, earlier_results, egfr_course
 from ckd_core.care.state.on_record import Columns
-from ckd_core.care.state.unsettled import at_a_dialysis_unit, egfr_between, last_injuries
+from ckd_core.care.state.unsettled import OFF_DIALYSIS_EGFR, at_a_dialysis_unit, egfr_between, last_injuries
 from ckd_core.clinical.egfr import ADULT_AGE, EgfrEquations
 from ckd_core.clinical.results import numbers
 from ckd_core.cohorts.cohort import batches
@@ -46,15 +46,16 @@ _FROM_A_TABLE = (
     ),
     *("egfr_source", "egfr_typed", "acr_source", "acr_unit", "acr_typed", "creatinine_unit"),
 )
-_SAME_SAMPLE_DAYS = 7
+SAME_SAMPLE_DAYS = 7
 # Dialysis soon after a transplant is for a graft that is slow to start.
 _SLOW_GRAFT_DAYS = 30
 
 
 def state_of_records(source: Source, day: date, equations: EgfrEquations, until: date | None = None) -> pa.Table:
-    """As of `day` or, where patients have their own calendars, of each one's last contact.
+    """Every patient's state on `day` or, where patients have their own calendars, on each one's last contact.
 
-    A patient with a later result, up to `until`, is taken as of that. It may be a slip, so it moves nobody else's day.
+    A patient with a later result, up to `until`, is taken as of that result. Its date may be mistyped, so it does not
+    move anyone else's day.
     """
     facts = facts_of(source, np.arange(source.contents.patients), day, equations, until)
     columns = dict(zip(facts.column_names, facts.columns, strict=True))
@@ -64,7 +65,7 @@ def state_of_records(source: Source, day: date, equations: EgfrEquations, until:
 
 
 def facts_of(source: Source, people: IntArray, day: date, equations: EgfrEquations, until: date | None) -> pa.Table:
-    """These people's state, without who they are. It is worked out in batches."""
+    """The state of these people, without their ids or names, worked out in batches."""
     today = np.full(source.contents.patients, float(day_number(day)))
     if source.contents.own_calendars:
         today = np.where(np.isnan(source.last_days), today, source.last_days)
@@ -81,7 +82,7 @@ def facts_of(source: Source, people: IntArray, day: date, equations: EgfrEquatio
 
 
 def with_names(source: Source, facts: dict[str, pa.Array]) -> pa.Table:
-    """Everyone's whole state. If nobody has been to a kidney clinic, the data cannot show who has."""
+    """Add ids and names to the facts. If nobody has a kidney-clinic visit, visits are taken to be unrecorded."""
     who, count = source.patient_columns(_WHO), source.contents.patients
     named = {name: who[name] for name in _WHO if who[name].null_count < count or name == "patient_id"}
     known = {"real_id": np.ones(count, dtype=bool), "died": source.lives["died"].notna().to_numpy()}
@@ -92,7 +93,7 @@ def with_names(source: Source, facts: dict[str, pa.Array]) -> pa.Table:
 def state_on_days(
     source: Source, people: IntArray, today: FloatArray, equations: EgfrEquations, races: Columns | None = None
 ) -> pd.DataFrame:
-    """A row for each person and day, which no later record touches. A person may have several, in order of day.
+    """A row for each person and day, from no record after that day. A person may have several, in order of day.
 
     Without `races`, it lacks what no measure of quality reads: decline, the start of drugs, and risk factors.
     """
@@ -121,7 +122,7 @@ def state_on_days(
 
 
 def _with(state: pd.DataFrame, columns: Columns | pd.DataFrame) -> pd.DataFrame:
-    """Unlike `assign` and `join`, it copies no column."""
+    """Add columns to the state. Unlike `assign` and `join`, this copies none."""
     return pd.DataFrame(dict(state.items()) | dict(columns.items()), copy=False)
 
 
@@ -146,7 +147,7 @@ def _by_results(
     results: tuple[str, ...],
     find: Callable[[Source], pd.DataFrame],
 ) -> pd.DataFrame:
-    """For a query of `cohort` whose answer changes only with a new one of these results. It replaces that table."""
+    """Run `find` again for a person only when one of these results is new. This overwrites the table `cohort`."""
     days = pd.DataFrame({name: today - numbers(state, f"{name}_days") for name in results})
 
     def found(rows: IntArray) -> pd.DataFrame:
@@ -157,7 +158,7 @@ def _by_results(
 
 
 def state_of_table(source: Source, day: date | None, equations: EgfrEquations) -> pd.DataFrame:
-    """A table with outcomes is history, and has no `day`: its patients are taken as they were at baseline."""
+    """The state from a table with one row a patient. One with outcomes has no `day`, and is taken as at baseline."""
     table = table_with_risk_factors(source.dataset)
     state = state_of_rows(table, day, equations).assign(real_id=real_ids(source.dataset))
     if source.contents.diagnoses:
@@ -177,7 +178,7 @@ def state_of_table(source: Source, day: date | None, equations: EgfrEquations) -
 
 
 def state_of_rows(table: pd.DataFrame, day: date | None, equations: EgfrEquations) -> pd.DataFrame:
-    """From columns of `records.baseline`, with any flags of `CODED` and `DRUGS`. A result with no date is current."""
+    """The state from columns of `records.baseline` and flags of `CODED` and `DRUGS`. An undated result is current."""
     state = table.filter(dict.fromkeys(_FROM_A_TABLE))
     days = {}
     for name, result in RESULTS.items():
@@ -209,7 +210,7 @@ def _named_as_in_a_table(results: Columns) -> Columns:
 
 
 def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, FloatArray]) -> Columns:
-    """By the region's equations: from creatinine and cystatin C where they are of one week, else from the newer."""
+    """The eGFR to go by: from creatinine and cystatin C together if taken in one week, else from the newer."""
     male, supplied = numbers(state, "male"), numbers(state, "egfr")
     creatinine, cystatin = numbers(state, "creatinine_mg_dl"), numbers(state, "cystatin_mg_l")
     egfr_days, creatinine_days, cystatin_days = (
@@ -217,12 +218,12 @@ def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, 
     )
     sources = _texts(state, "egfr_source").to_numpy(object)
     newer_by = np.nan_to_num(egfr_days - cystatin_days)
-    one_sample = (np.abs(newer_by) <= _SAME_SAMPLE_DAYS) & (np.nan_to_num(egfr_days - creatinine_days) == 0)
+    one_sample = (np.abs(newer_by) <= SAME_SAMPLE_DAYS) & (np.nan_to_num(egfr_days - creatinine_days) == 0)
     both = equations.combined(creatinine_mg_dl=creatinine, cystatin_mg_l=cystatin, age=age_at["egfr"], male=male)
     alone = equations.cystatin(cystatin_mg_l=cystatin, age=age_at["cystatin"], male=male)
     usual = equations.creatinine(creatinine_mg_dl=creatinine, age=age_at["egfr"], male=male)
     combined = one_sample & ~np.isnan(both)
-    by_cystatin = ~combined & ~np.isnan(alone) & (np.isnan(supplied) | (newer_by > _SAME_SAMPLE_DAYS))
+    by_cystatin = ~combined & ~np.isnan(alone) & (np.isnan(supplied) | (newer_by > SAME_SAMPLE_DAYS))
     egfr = np.select([combined, by_cystatin, sources == "creatinine"], [both, alone, usual], supplied)
     return {
         "egfr": egfr,
@@ -240,10 +241,10 @@ def _best_egfr(state: pd.DataFrame, equations: EgfrEquations, age_at: dict[str, 
 def _replacement(
     source: Source, state: pd.DataFrame, people: IntArray, today: FloatArray, failure_day: FloatArray
 ) -> Columns:
-    """A diagnosis of kidney failure alone is `on_krt`, and neither `dialysis` nor `transplant`.
+    """Who is on dialysis or has a transplant. A diagnosis of kidney failure alone sets only `on_krt`.
 
-    Dialysis is `dialysis_doubted` if it may have ended, and only a low eGFR says that it has not. That eGFR must
-    not silence the rules that a better one would open.
+    `dialysis_doubted` marks dialysis that may have ended, where only a low eGFR suggests that it goes on. Such a
+    patient must still get the actions that they would get with a better eGFR.
     """
     failed, probable = failure_day <= today, state.index.isin(at_a_dialysis_unit(source))
     grafted, dialysed_days = numbers(state, "transplant") == 1, numbers(state, "dialysed_days")
@@ -251,7 +252,7 @@ def _replacement(
     since_graft &= grafted
     tested_since = numbers(state, "egfr_days") < dialysed_days
     earlier = egfr_between(source, since_graft & tested_since, dialysed_days, numbers(state, "egfr_days"))
-    working = tested_since & (np.where(np.isnan(earlier), numbers(state, "egfr"), earlier) >= 15)
+    working = tested_since & (np.where(np.isnan(earlier), numbers(state, "egfr"), earlier) >= OFF_DIALYSIS_EGFR)
     dialysis = probable | (failed & np.isfinite(dialysed_days) & (~grafted | (since_graft & ~working)))
     for_an_injury = (numbers(state, "aki_first_days") >= dialysed_days) & (
         numbers(state, "aki_days") <= dialysed_days + SUSTAINED_DAYS

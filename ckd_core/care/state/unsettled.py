@@ -1,4 +1,4 @@
-"""Whose creatinine is no guide to their usual kidney function: acute injury, and dialysis that nobody has coded.
+"""Find the patients whose creatinine is no guide to their usual function: an acute injury, or uncoded dialysis.
 
 Each query reads the table `cohort(place, person, cutoff)`, and gives rows by `place`.
 """
@@ -18,9 +18,15 @@ from ckd_core.statistics.arrays import BoolArray, FloatArray
 INJURED = "Results are unstable: creatinine shows an acute kidney injury"
 PROBABLY_ON_DIALYSIS = "Probably on dialysis: results come from a dialysis unit"
 
-_UNIT_SPAN_DAYS = 14
+# NHS England's algorithm: each stage's ratio to the baseline, its two limits in µmol/L, and how far back it looks.
+STAGE_1, STAGE_2, STAGE_3 = 1.5, 2, 3
+SUDDEN_RISE, VERY_HIGH = 26, 354
+SUDDEN_DAYS, RECENT_DAYS, BASELINE_DAYS = 2, 7, 365
+PLATEAU = 1.2
+"""A creatinine within this ratio of the lowest of the past 90 days, and of the one before those, is chronic."""
+UNIT_SPAN_DAYS = 14
+OFF_DIALYSIS_EGFR = 15
 _RECOVERY_DAYS = 30
-_PLATEAU = 1.2
 
 
 def _lowest(days: int) -> str:
@@ -33,25 +39,32 @@ _WARNINGS = f"""
         SELECT place, day, round(max(value) * {UMOL_L_PER_MG_DL}, 4) AS umol FROM results JOIN cohort USING (person)
         WHERE measure = 'creatinine_mg_dl' AND day <= cutoff GROUP BY place, day
     ), varied AS (
-        SELECT place FROM creatinine GROUP BY place HAVING max(umol) > 1.49 * min(umol) OR max(umol) - min(umol) > 25
+        SELECT place FROM creatinine GROUP BY place
+        HAVING max(umol) > {STAGE_1 - 0.01} * min(umol) OR max(umol) - min(umol) > {SUDDEN_RISE - 1}
     ), lows AS (
-        SELECT place, day, umol, {_lowest(365)} AS year_low, {_lowest(7)} AS week_low, {_lowest(2)} AS two_day_low
+        SELECT place, day, umol, {_lowest(BASELINE_DAYS)} AS year_low, {_lowest(RECENT_DAYS)} AS week_low,
+            {_lowest(SUDDEN_DAYS)} AS two_day_low
         FROM creatinine JOIN varied USING (place)
     ), compared AS (
         SELECT risen.place, risen.day, risen.umol, two_day_low,
-            least(week_low, median(CASE WHEN risen.day - earlier.day >= 8 THEN earlier.umol END)) AS reference,
+            least(week_low, median(CASE WHEN risen.day - earlier.day > {RECENT_DAYS} THEN earlier.umol END))
+                AS reference,
             min(CASE WHEN risen.day - earlier.day < {SUSTAINED_DAYS} THEN earlier.umol END) AS lately,
             arg_max(earlier.umol, CASE WHEN risen.day - earlier.day >= {SUSTAINED_DAYS} THEN earlier.day END) AS before
-        FROM (SELECT * FROM lows WHERE round(umol / year_low, 6) >= 1.5 OR umol - two_day_low > 26) AS risen
-        JOIN creatinine AS earlier ON earlier.place = risen.place AND risen.day - earlier.day BETWEEN 1 AND 365
+        FROM (
+            SELECT * FROM lows WHERE round(umol / year_low, 6) >= {STAGE_1} OR umol - two_day_low > {SUDDEN_RISE}
+        ) AS risen
+        JOIN creatinine AS earlier ON earlier.place = risen.place
+            AND risen.day - earlier.day BETWEEN 1 AND {BASELINE_DAYS}
         GROUP BY risen.place, risen.day, risen.umol, week_low, two_day_low
     ), staged AS (
-        SELECT place, day, umol, reference, umol < {_PLATEAU} * least(before, lately) AND before IS NOT NULL AS plateau,
-            CASE WHEN round(umol / reference, 6) >= 3 THEN 3
-                WHEN round(umol / reference, 6) >= 1.5 AND umol > 354 THEN 3
-                WHEN round(umol / reference, 6) >= 2 THEN 2
-                WHEN round(umol / reference, 6) >= 1.5 OR round(umol - two_day_low, 4) > 26 THEN 1 END AS stage,
-            round(umol - two_day_low, 4) > 26 AS sudden
+        SELECT place, day, umol, reference, umol < {PLATEAU} * least(before, lately) AND before IS NOT NULL AS plateau,
+            CASE WHEN round(umol / reference, 6) >= {STAGE_3} THEN 3
+                WHEN round(umol / reference, 6) >= {STAGE_1} AND umol > {VERY_HIGH} THEN 3
+                WHEN round(umol / reference, 6) >= {STAGE_2} THEN 2
+                WHEN round(umol / reference, 6) >= {STAGE_1} OR round(umol - two_day_low, 4) > {SUDDEN_RISE} THEN 1
+            END AS stage,
+            round(umol - two_day_low, 4) > {SUDDEN_RISE} AS sudden
         FROM compared
     )"""
 
@@ -84,9 +97,9 @@ def last_injuries(source: Source) -> pd.DataFrame:
         GROUP BY place, first_day, last_day, peak_stage, last_stage, peak, baseline""")
     found = found.set_index("place").astype(float)
     warned = found["newest_day"] == found["last_day"]
-    raised = (found["newest"] / found["baseline"]).round(6) >= 1.5
+    raised = (found["newest"] / found["baseline"]).round(6) >= STAGE_1
     is_open = warned | (raised & (found["newest_day"] - found["first_day"] <= SUSTAINED_DAYS))
-    relapsed = is_open & ((found["newest"] / found["trough"]).round(6) >= 1.5)
+    relapsed = is_open & ((found["newest"] / found["trough"]).round(6) >= STAGE_1)
     return found.assign(
         open=is_open,
         stage=found["last_stage"].where(warned, relapsed.astype(float)),
@@ -95,18 +108,19 @@ def last_injuries(source: Source) -> pd.DataFrame:
 
 
 def at_a_dialysis_unit(source: Source) -> pd.Index:
-    """Those seen there on days two weeks apart, unless their eGFR was never under 15, or has since recovered."""
+    """The patients seen at a dialysis unit two weeks apart, unless their eGFR was never under 15 or has recovered."""
     return pd.Index(
         source.query(f"""
             WITH seen AS (
                 SELECT place, person, cutoff, max(day) AS last_day FROM facts JOIN cohort USING (person)
                 WHERE setting = 'dialysis' AND day <= cutoff
-                GROUP BY place, person, cutoff HAVING max(day) - min(day) >= {_UNIT_SPAN_DAYS}
+                GROUP BY place, person, cutoff HAVING max(day) - min(day) >= {UNIT_SPAN_DAYS}
             )
             SELECT place FROM seen
             LEFT JOIN results ON results.person = seen.person AND measure = 'egfr' AND day <= cutoff
-            GROUP BY place HAVING coalesce(min(value), 0) < 15
-                AND coalesce(max(CASE WHEN day > last_day + {_RECOVERY_DAYS} THEN value END), 0) < 15""")["place"]
+            GROUP BY place HAVING coalesce(min(value), 0) < {OFF_DIALYSIS_EGFR}
+                AND coalesce(max(CASE WHEN day > last_day + {_RECOVERY_DAYS} THEN value END), 0)
+                    < {OFF_DIALYSIS_EGFR}""")["place"]
     )
 
 
