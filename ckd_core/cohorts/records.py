@@ -7,7 +7,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from ckd_core.cohorts.cohort import DIED, Cohort, Step, batches, joined
+from ckd_core.cohorts.cohort import DIED, Cohort, Step, batches
 from ckd_core.cohorts.conditions import egfr_fall, had_by, onset
 from ckd_core.cohorts.falls import FALLS
 from ckd_core.cohorts.snapshot import RESULT_AGE_DAYS, ages, dates_of, snapshots
@@ -36,16 +36,6 @@ class KeyDays:
     observed_from: FloatArray
     observed_to: FloatArray
     """The span of enrolment that holds the index date; without enrolment, from the first record onwards."""
-
-
-def past_cohort(source: Source, study: Study) -> Cohort:
-    """`past_members`, with what was known of each at their index date."""
-    return joined(described(source, eligible(source, study), study))
-
-
-def todays_cohort(source: Source, study: Study, as_of: date, is_newest: bool = False) -> Cohort:
-    """Those `present`, with what is known of each."""
-    return joined(described(source, present(source, study, as_of, is_newest), study))
 
 
 def described(source: Source, who: Cohort, study: Study, columns: Collection[str] | None = None) -> Iterator[Cohort]:

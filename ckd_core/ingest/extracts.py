@@ -91,11 +91,6 @@ class PatientChanges:
         """Those who are new or may differ, in order."""
         return np.flatnonzero(self.earlier_person < 0)
 
-    @property
-    def same_numbering(self) -> bool:
-        """Whether everyone else has kept their number."""
-        return bool(((self.earlier_person < 0) | (self.earlier_person == np.arange(len(self.earlier_person)))).all())
-
 
 _STORED = TypeAdapter(StoredExtract)
 _NAME, _FIRST_NAME = "extract.json", "about.json"

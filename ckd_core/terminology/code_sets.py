@@ -166,10 +166,7 @@ def _current_files() -> dict[str, dict[str, Any]]:
 
 CURRENT_BOOK = CodeBook.of(_current_files())
 CODE_SETS = CURRENT_BOOK.sets
-CHRONIC_CONDITIONS = CURRENT_BOOK.chronic_conditions
 DRUG_CLASSES = CURRENT_BOOK.drug_classes
-LAB_PROXIES = CURRENT_BOOK.lab_proxies
-ESRD_CAUSES = CURRENT_BOOK.esrd_causes
 FIRST_BOOK_PATH = Path(__file__).with_name("first_code_sets.json")
 """The book of every run that was stored without one. It is never edited."""
 

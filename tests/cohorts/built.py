@@ -7,7 +7,6 @@ from functools import cache
 import pandas as pd
 import pytest
 
-from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.features.blocks.registry import event_features
 from ckd_core.records.dataset import Dataset
@@ -15,6 +14,7 @@ from ckd_core.records.identity import IDENTITY_COLUMNS
 from ckd_core.statistics.follow_up import Status
 from tests.cohorts import naive
 from tests.cohorts.messy import END, STUDIES, WORLDS
+from tests.cohorts.whole import past_cohort
 from tests.record_tables import imported
 
 every_world = pytest.mark.parametrize("world", WORLDS, ids=["enrolment", "no-enrolment"])

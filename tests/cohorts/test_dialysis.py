@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.source import day_number
 from ckd_core.terminology.code_sets import CURRENT_BOOK, FIRST_BOOK_PATH, CodeBook
 from tests.cohorts.built import follow_up_of
 from tests.cohorts.messy import END, STUDIES
 from tests.cohorts.test_portable_sql import CheckedSource
+from tests.cohorts.whole import past_cohort, todays_cohort
 from tests.record_tables import INDEX, Diagnosis, Encounter, Procedure, day, egfr, imported
 
 FAILURE = STUDIES[1]

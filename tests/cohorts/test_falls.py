@@ -5,12 +5,12 @@ import pytest
 
 from ckd_core.clinical.egfr import CREATININE_2009, CREATININE_2021
 from ckd_core.cohorts.falls import FALL_OF_40_PERCENT, FALL_UNDER_60
-from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.errors import Refused
 from ckd_core.studies.study import validated
 from tests.cohorts.built import follow_up_of
 from tests.cohorts.test_portable_sql import CheckedSource
+from tests.cohorts.whole import past_cohort
 from tests.record_tables import INDEX, Diagnosis, Encounter, Lab, day, egfr, imported
 
 LAST = 1200

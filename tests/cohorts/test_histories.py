@@ -5,13 +5,13 @@ from datetime import date
 import pytest
 
 from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.source import Source, day_number
 from ckd_core.errors import Refused
 from ckd_core.features.blocks.registry import event_features
 from ckd_core.studies.study import EligibilityRule
 from tests.cohorts.built import built, columns_of, features_of, follow_up_of, removed_by
 from tests.cohorts.messy import END, STUDIES
+from tests.cohorts.whole import past_cohort, todays_cohort
 from tests.record_tables import INDEX, Diagnosis, Encounter, Lab, Patient, Procedure, day, egfr, imported
 
 ONSET = STUDIES[0]

@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 import sqlglot
 
-from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import _VIEWS, Source
 from ckd_core.features.blocks.block import Context
 from ckd_core.features.blocks.registry import BLOCKS, event_features
 from tests.cohorts.messy import END, STUDIES, WORLDS
+from tests.cohorts.whole import past_cohort
 
 
 def carried(sql, read, write):

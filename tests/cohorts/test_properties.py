@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import pytest
 
-from ckd_core.cohorts.records import todays_cohort
 from ckd_core.cohorts.source import Source
 from tests.cohorts.built import built, columns_of, every_study, every_world, features_of, follow_up_of, removed_by
 from tests.cohorts.messy import END, STUDIES, WORLDS, with_another_future
+from tests.cohorts.whole import todays_cohort
 from tests.record_tables import INDEX, imported
 
 

@@ -5,10 +5,10 @@ from datetime import date
 import pandas as pd
 import pytest
 
-from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.cohorts.timing import scheduled
 from ckd_core.studies.files import load_study
+from tests.cohorts.whole import past_cohort
 from tests.record_tables import imported_files
 
 INDEX, YEAR_END = pd.Timestamp("2008-12-31"), pd.Timestamp("2009-12-31")

@@ -17,7 +17,6 @@ from ckd_core.access.actors import owner
 from ckd_core.access.datasets import find_dataset
 from ckd_core.clinical.egfr import equations_of
 from ckd_core.cohorts.conditions import onset
-from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.source import DuckDb, Source
 from ckd_core.cohorts.spark import Spark
 from ckd_core.features.blocks.block import Context
@@ -33,6 +32,7 @@ from tests.browser.dashboard import free_port
 from tests.cohorts import test_averaged_egfrs
 from tests.cohorts.built import case_of
 from tests.cohorts.messy import END, STUDIES, WORLDS
+from tests.cohorts.whole import past_cohort, todays_cohort
 from tests.features import test_summaries
 from tests.record_tables import imported
 from tests.workflows import test_egfr_fed

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from ckd_core.access.actors import owner
-from ckd_core.cohorts.records import past_cohort, todays_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.view import open_view
@@ -17,6 +16,7 @@ from ckd_core.workflows.models.service import serve
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population.cutoffs import publish_policy
 from tests.cohorts.built import follow_up_of
+from tests.cohorts.whole import past_cohort, todays_cohort
 from tests.record_tables import INDEX, Diagnosis, Encounter, Lab, day, egfr, imported
 
 DEFAULT, PAPER = (load_study("population-onset", arm) for arm in (None, "codes-only"))

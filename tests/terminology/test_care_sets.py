@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from ckd_core.records.events import System
-from ckd_core.terminology.code_sets import CHRONIC_CONDITIONS, CURRENT_BOOK, DRUG_CLASSES, code_set
+from ckd_core.terminology.code_sets import CURRENT_BOOK, DRUG_CLASSES, code_set
 from ckd_core.terminology.codes import normalise
 from ckd_core.terminology.tables import code_table, data_file
 
@@ -22,7 +22,7 @@ def sets_of(kind, system, code="", name="", *, among):
 
 
 def test_no_set_of_the_care_rules_is_a_model_feature():
-    assert not {*CARE_DRUGS, *CARE_CONDITIONS} & {*DRUG_CLASSES, *CHRONIC_CONDITIONS}
+    assert not {*CARE_DRUGS, *CARE_CONDITIONS} & {*DRUG_CLASSES, *CURRENT_BOOK.chronic_conditions}
 
 
 @pytest.mark.parametrize(

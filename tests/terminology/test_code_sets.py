@@ -6,11 +6,9 @@ import pytest
 from ckd_core.errors import Refused
 from ckd_core.records.events import Kind, System
 from ckd_core.terminology.code_sets import (
-    CHRONIC_CONDITIONS,
     CODE_SETS,
     CURRENT_BOOK,
     DRUG_CLASSES,
-    ESRD_CAUSES,
     CodeSet,
     code_set,
 )
@@ -85,7 +83,7 @@ def test_kidney_codes_fall_in_their_sets_and_no_others(kind, system, codes, expe
     ],
 )
 def test_other_diagnoses_fall_in_their_sets_and_no_others(system, code, expected):
-    among = set(CODE_SETS) - {*ESRD_CAUSES, *data_file("study_groups")}
+    among = set(CODE_SETS) - {*CURRENT_BOOK.esrd_causes, *data_file("study_groups")}
     assert sets_of("diagnosis", system, code, among=among) == set(expected.split())
 
 
@@ -102,8 +100,8 @@ def test_every_summary_flag_but_the_kidneys_is_one_chronic_condition():
         "RAOA",
         "STROKETIA",
     ):
-        assert len(sets_of("summary", "CCW", flag, among=CHRONIC_CONDITIONS)) == 1
-    assert not sets_of("summary", "CCW", "CKD", among=CHRONIC_CONDITIONS)
+        assert len(sets_of("summary", "CCW", flag, among=CURRENT_BOOK.chronic_conditions)) == 1
+    assert not sets_of("summary", "CCW", "CKD", among=CURRENT_BOOK.chronic_conditions)
 
 
 @pytest.mark.parametrize(

@@ -173,10 +173,10 @@ def test_a_version_tells_whose_rows_differ_from_the_one_before(extract, load):
     assert patient_changes(load(first)) is None
     result = extract(labs=[egfr("2024-02-05", 40, "C")])
     changes = patient_changes(load(first, result))
-    assert (list(changes.persons), changes.same_numbering) == ([1], True)
+    assert (list(changes.persons), list(changes.earlier_person)) == ([1], [0, -1, 2, 3])
     newcomer_and_move = extract(patients=[A, f"B{A[1:]}", "D,1950-06-01,F,,South,Acme"])
     changes = patient_changes(load(first, newcomer_and_move))
-    assert (list(changes.earlier_person), changes.same_numbering) == ([0, -1, 1, -1, 3], False)
+    assert list(changes.earlier_person) == [0, -1, 1, -1, 3]
 
 
 def test_results_that_come_before_their_patient_return_with_them(extract, load):

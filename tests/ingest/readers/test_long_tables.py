@@ -6,7 +6,6 @@ from math import exp, log
 import pandas as pd
 import pytest
 
-from ckd_core.cohorts.records import past_cohort
 from ckd_core.cohorts.source import Source
 from ckd_core.errors import Refused
 from ckd_core.ingest.importing import import_files
@@ -14,6 +13,7 @@ from ckd_core.ingest.proposal import Answers
 from ckd_core.records.dataset import Dataset, Shape
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.files import load_study
+from tests.cohorts.whole import past_cohort
 
 VISITS = (
     "MRN,Visit date,Age,Sex,eGFR,ACR (mg/mmol)\n"
