@@ -11,7 +11,8 @@ def test_the_adjusted_form_serves_only_patients_with_all_three_facts():
 
 
 def test_a_pcr_of_zero_is_floored():
-    assert ACR_FLOOR_MG_G <= acr_from_pcr(np.zeros(1))[0] < 1
+    at_the_floor = np.exp(5.3920) * (ACR_FLOOR_MG_G / 50) ** 0.3072 * 0.1**1.5793
+    assert acr_from_pcr(np.zeros(1))[0] == pytest.approx(at_the_floor)
 
 
 def test_no_result_gives_no_estimate():

@@ -166,6 +166,7 @@ def test_for_past_records_a_lesser_input_counts_as_its_mean_but_an_acr_never_doe
 
 
 def test_the_gravest_case_is_not_certain_and_there_is_no_other_horizon():
-    assert 0.99 < risk(ONSET, **DIABETIC | {"age": 100, "egfr": 60, "acr_mg_g": 2e4, "hba1c_pct": 18}) < 1
+    gravest = {"age": 100, "egfr": 60, "acr_mg_g": 2e4, "hba1c_pct": 18, "hypertension": 1, "bmi": 60}
+    assert risk(ONSET, **DIABETIC | gravest) == np.nextafter(1, 0)
     with pytest.raises(Refused, match="3 years only"):
         DECLINE.risk(patient(), 60)

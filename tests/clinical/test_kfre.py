@@ -52,7 +52,8 @@ def test_absent_columns_are_named():
 
 
 def test_the_gravest_case_is_not_certain():
-    assert 0.99 < EQUATIONS["kfre-4-north-america"].risk(patient(age=18, egfr=2, acr_mg_g=2e4), 60)[0] < 1
+    risk = EQUATIONS["kfre-4-north-america"].risk(patient(age=18, egfr=2, acr_mg_g=2e4), 60)[0]
+    assert risk == np.nextafter(1, 0)
 
 
 def test_an_unpublished_horizon_is_refused():

@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -58,4 +60,6 @@ def test_a_subgroup_says_why_it_has_no_figure():
     assert (tiny.auc, tiny.observed_over_expected, tiny.why_not) == (None, None, TOO_FEW)
     assert (new.auc, new.observed_over_expected, new.why_not) == (None, None, TOO_SHORT)
     assert spared.auc is None
-    assert spared.observed_over_expected.high < 0.1
+    # Wilson's upper limit for none of 300, over their mean risk.
+    high = 1.959964**2 / (300 + 1.959964**2) / RISK[clinic == "Spared"].mean()
+    assert astuple(spared.observed_over_expected) == pytest.approx((0, 0, high))

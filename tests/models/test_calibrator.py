@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy.optimize import brentq
 from scipy.special import expit
 
 from ckd_core.models.fit import Link, fit_calibrator
@@ -34,13 +35,17 @@ def test_an_inflated_score_is_brought_back_to_the_true_risk():
 
 def test_a_score_that_points_the_wrong_way_never_reverses_the_ranking():
     scores = np.linspace(-2, 2, 400)
-    assert fit_calibrator(scores, FollowUp.yes_no(scores < 0), [OVERALL]).slope > 0
+    fitted = fit_calibrator(scores, FollowUp.yes_no(scores < 0), [OVERALL])
+    # The least slope that is allowed, about the overall risk of a half.
+    assert (fitted.slope, *fitted.intercepts) == pytest.approx((0.001, 0), abs=1e-6)
 
 
 def test_perfect_separation_still_gives_risks_short_of_certainty():
     scores = np.repeat([-1.0, 1.0], 50)
     risks = fit_calibrator(scores, FollowUp.yes_no(scores > 0), [OVERALL]).risks(scores)
-    assert 0.001 < risks.min() < 0.1 and 0.9 < risks.max() < 0.999
+    # The pull of 100 patients balances that of the prior at a slope of 1.
+    slope = brentq(lambda slope: 100 * expit(-slope) - (slope - 1), 1, 10)
+    assert risks[:, 0] == pytest.approx(expit(slope * scores), abs=1e-5)
 
 
 @pytest.mark.parametrize(("link", "risk_at_zero"), [(Link.LOGIT, 0.5), (Link.CLOGLOG, 1 - np.exp(-1))])
@@ -57,4 +62,4 @@ def test_risk_never_falls_with_the_horizon_even_where_losses_would_pull_it_down(
     event = random.random(2000) < expit(2 * scores - 2)
     follow_up = FollowUp(np.select([event, scores < 0], [100.0, 1000.0], 3000.0), event * 1)
     risks = fit_calibrator(scores, follow_up, [TWO_YEARS, FIVE_YEARS]).risks(scores)
-    assert (risks[:, 1] >= risks[:, 0]).all()
+    assert risks[:, 1].tolist() == risks[:, 0].tolist()

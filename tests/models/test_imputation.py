@@ -23,6 +23,10 @@ def test_new_patients_are_completed_as_scikit_learn_completes_them():
 
 
 def test_a_column_that_was_complete_in_training_is_imputed_too():
-    true, given = gappy(1)
+    training, given = gappy(0)[1], gappy(1)[0]
     given[:, 0] = np.nan
-    assert np.corrcoef(ChainedEquations.learnt_from(gappy(0)[1]).complete(given)[:, 0], true[:, 0])[0, 1] > 0.6
+    equations = ChainedEquations.learnt_from(training)
+    means, spreads = np.nanmean(training, axis=0), np.nanstd(training, axis=0)
+    filled, new = ((values - means) / spreads for values in (equations.complete(training), given))
+    expected = Ridge(RIDGE).fit(filled[:, 1:], filled[:, 0]).predict(new[:, 1:]) * spreads[0] + means[0]
+    assert equations.complete(given)[:, 0] == pytest.approx(expected)

@@ -30,7 +30,9 @@ def test_death_lowers_a_risk_as_worked_by_hand():
 
 def test_a_certain_outcome_stays_a_probability_that_never_falls():
     found = Mortality(UK).before_death({TWO_YEARS: np.ones(1), FIVE_YEARS: np.ones(1)}, pd.DataFrame({"age": [90]}))
-    assert 0.98 < found[TWO_YEARS][0] <= found[FIVE_YEARS][0] < 1
+    # Certainty is taken as 1 - 2 ** -53, over two years. Nearly all then have the outcome or die in the first.
+    outcome, death = np.log(2**53) / 2, UK.hazards[0, 90]
+    assert found[TWO_YEARS][0] == found[FIVE_YEARS][0] == pytest.approx(outcome / (outcome + death))
 
 
 def years_to_death(random, patients, multiple):

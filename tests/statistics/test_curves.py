@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lifelines import AalenJohansenFitter, KaplanMeierFitter
 from lifelines.statistics import multivariate_logrank_test
+from scipy.stats import chi2
 
 from ckd_core.statistics.curves import Timeline, aalen_johansen, kaplan_meier, log_rank, risk_at
 from ckd_core.statistics.follow_up import FollowUp
@@ -75,22 +76,57 @@ def test_a_risk_is_given_only_where_follow_up_tells_it():
     assert risk_at(ends_in_events, 5, cohort_reaches_horizon=True).risk == 0.5
 
 
+def by_the_textbook(days, status):
+    """Aalen-Johansen's risk, its delta-method variance and its log-log band, a time and a term at a time."""
+    steps, risk, free = [], 0, 1
+    for day in np.unique(days):
+        at_risk, today = np.sum(days >= day), status[days == day]
+        events, ended = np.sum(today == 1), np.sum(today > 0)
+        risk += free * events / at_risk
+        steps.append((risk, free, at_risk, events, ended))
+        free *= 1 - ended / at_risk
+        variance = sum(
+            (risk - then) ** 2 * gone / (n * max(n - gone, 1))
+            + before**2 * had * (n - had) / n**3
+            - 2 * (risk - then) * before * had / n**2
+            for then, before, n, had, gone in steps
+        )
+        ends = [risk, risk]
+        if 0 < risk < 1 - 1e-9:
+            error = np.sqrt(variance) / ((1 - risk) * -np.log(1 - risk))
+            ends = 1 - (1 - risk) ** np.exp(np.array([-1.959964, 1.959964]) * error)
+        yield risk, variance, *ends
+
+
 @settings(deadline=None)
 @given(ROWS)
-def test_curves_rise_inside_their_bands_and_competing_death_only_lowers_them(rows):
+def test_each_groups_curves_and_bands_are_the_textbooks(rows):
     days, status, group = np.array(rows).T
     groups = timeline(days, status).count(group, 4)
     for number, counts in enumerate(groups):
         naive, competing = kaplan_meier(counts), aalen_johansen(counts)
-        alone = timeline(days[group == number], status[group == number].astype(int)).count_all()
-        assert competing.risk == pytest.approx(aalen_johansen(alone).risk)
         assert np.all(competing.risk <= naive.risk + 1e-12)
-        for curve in (naive, competing):
+        for curve, outcomes in ((naive, status % 2), (competing, status)):
+            expected = np.reshape(list(by_the_textbook(days[group == number], outcomes[group == number])), (-1, 4))
+            assert np.c_[curve.risk, curve.variance, curve.low, curve.high] == pytest.approx(expected, abs=1e-6)
             assert np.all(np.diff(curve.risk) >= 0)
             assert np.all((curve.low >= 0) & (curve.low <= curve.risk + 1e-12))
             assert np.all((curve.high <= 1) & (curve.high >= curve.risk - 1e-12))
-    test = log_rank(groups)
-    assert test is None or 0 <= test.p_value <= 1
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(ROWS)
+def test_log_rank_matches_lifelines_on_small_cohorts_with_many_ties(rows):
+    days, status, group = np.array(rows).T
+    ours = log_rank(timeline(days, status).count(group, 4))
+    compared = days >= days[status == 1].min(initial=days.max() + 1)
+    degrees = len(set(group[compared])) - 1
+    if degrees < 1 or np.all((status[compared] == 1) & (days[compared] == days.max())):
+        assert ours is None
+    else:
+        theirs = multivariate_logrank_test(days, group, status == 1).test_statistic
+        expected = (theirs, degrees, chi2.sf(theirs, degrees))
+        assert (ours.statistic, ours.degrees, ours.p_value) == pytest.approx(expected, abs=1e-6)
 
 
 @settings(deadline=None)

@@ -51,7 +51,10 @@ def test_without_events_there_is_no_auc_or_ipa():
 
 
 def test_a_certain_and_wrong_risk_has_a_finite_loss():
-    assert np.isfinite(metrics.log_losses(np.array([0.0, 1, 1, 1]), FOUR, 5)).all()
+    # A chance of 0 is taken as 2 ** -52.
+    assert metrics.log_losses(np.array([0.0, 1, 1, 1]), FOUR, 5) == pytest.approx(
+        np.log(2**52) * np.array([1, 0, 1.5, 1.5])
+    )
 
 
 def test_calibration_keeps_equal_risks_together():

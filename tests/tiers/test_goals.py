@@ -81,7 +81,8 @@ def test_a_capacity_goal_is_never_exceeded_nor_needlessly_strict(patients, place
 @given(st.lists(st.tuples(risks, st.booleans()), min_size=2, max_size=100), st.sampled_from([5, 29, 58, 80]))
 def test_the_top_share_is_not_exceeded_and_the_share_to_catch_is_reached(patients, percent):
     risk, events = map(np.array, zip(*patients, strict=True))
-    assert 100 * np.sum(risk >= goals.for_top_share(risk, from_percent(percent))) <= percent * len(risk)
+    few_enough = (step for step in goals.STEPS if 100 * np.sum(risk >= step) <= percent * len(risk))
+    assert goals.for_top_share(risk, from_percent(percent)) == next(few_enough)
     if events.any():
         cutoff = goals.for_sensitivity(basis(risk, events), from_percent(percent))
         higher = goals.STEPS[cutoff < goals.STEPS][0]

@@ -1,8 +1,9 @@
 import shutil
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
+from statsmodels.stats.proportion import proportion_confint
 
 from ckd_core.access.actors import owner
 from ckd_core.access.site import set_region
@@ -67,7 +68,22 @@ def test_a_table_has_only_a_backlog_and_it_leaves_out_those_under_nephrology(vie
     )
     shares = {each.name.removeprefix("Sex: "): each for each in cutoffs.fairness(view, current_policy(view)).groups}
     assert shares["Male"].flagged == pytest.approx(np.mean(risk[table["male"] == 1] >= 0.05))
-    assert shares["Male"].sensitivity.low < shares["Male"].sensitivity.value <= 1
+    men = table["male"] == 1
+    caught, missed = (cases_in_five_years(table[men & side]) for side in (risk >= 0.05, risk < 0.05))
+    seen = table[men & (table["followup_days"] <= 1826)]["event"].sum()
+    sensitivity = caught / (caught + missed)
+    expected = (sensitivity, *proportion_confint(sensitivity * seen, seen, method="wilson"))
+    assert astuple(shares["Male"].sensitivity) == pytest.approx(expected)
+
+
+def cases_in_five_years(patients):
+    """Had nobody been lost: by Aalen-Johansen, a patient at a time."""
+    leaving = patients.sort_values(["followup_days", "event", "death"], ascending=[True, False, False])
+    risk, free = 0, 1
+    for gone, each in enumerate(leaving.query("followup_days <= 1826").itertuples()):
+        risk += free * each.event / (len(patients) - gone)
+        free *= 1 - (each.event + each.death) / (len(patients) - gone)
+    return risk * len(patients)
 
 
 def test_a_goal_leaves_room_for_a_clinic_with_its_own_cutoffs(view):

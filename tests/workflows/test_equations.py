@@ -77,7 +77,9 @@ def test_a_dataset_without_a_column_gets_ranges(tmp_path):
     scores = api.score("clinic", "ckdpc-decline")
     assert scores.risk_3y.isna().all()
     assert set(scores.not_scored_reason) == {"Missing smoking status"}
-    assert (scores.risk_low < scores.risk_high).all()
+    by_answer = np.array([DECLINE.risk(people().assign(smoking=answer), 36) for answer in range(3)])
+    np.testing.assert_allclose(scores.risk_low, by_answer.min(axis=0), atol=1e-6)
+    np.testing.assert_allclose(scores.risk_high, by_answer.max(axis=0), atol=1e-6)
 
 
 @pytest.mark.parametrize("equation", [DECLINE, ONSET], ids=lambda each: each.name)

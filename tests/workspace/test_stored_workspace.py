@@ -10,8 +10,10 @@ from contextlib import closing
 from dataclasses import asdict
 from datetime import UTC, datetime
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.cluster.hierarchy import fcluster
 
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, owner
@@ -230,11 +232,22 @@ def test_stage_models_give_the_risks_that_they_gave(opened):
     }
 
 
+def mean_best_jaccard(members, groupings):
+    def jaccard(others):
+        return np.sum(members & others) / np.sum(members | others)
+
+    return np.mean([max(jaccard(groups == each) for each in set(groups)) for groups in groupings])
+
+
 def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened):
     actor = opened(RELEASE)
     view = disease_maps.open_map(actor, "records")
     assert "Our own name" in set(view.table["name"])
-    assert view.table.stability.between(0, 1).sum() == view.k
+    (resampled,) = actor.workspace.embeddings.versions(f"stability:{view.source.id}")
+    groupings = [fcluster(tree, view.k, "maxclust") for tree in np.load(resampled.folder / "all.npy")]
+    assert list(view.table.stability) == pytest.approx(
+        [mean_best_jaccard(view.clusters == number, groupings) for number in view.table.cluster]
+    )
     assert reporting.stored_report(open_view(actor, "records", "staged"))[0].title == "The question"
     assert [(job.kind, job.state) for job in jobs.recent_jobs(actor)] == [("stability", "done")]
     assert [(each.person.name, str(each.own)) for each in people.list_people(actor)] == [
