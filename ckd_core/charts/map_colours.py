@@ -20,7 +20,9 @@ _CLUSTER_COLOURS = (BLUE, ORANGE, GREEN, _PINK, SKY, VERMILLION)
 _ALIKE = ((ORANGE, VERMILLION), (BLUE, SKY), (GREEN, _PINK), (BLUE, GREEN), (SKY, _PINK))
 _NEAR_CODES = 12
 # Stars and diamonds are kept for the selected code and a patient's.
-_SHAPES = ("circle", "square", "triangle-up", "x")
+_SHAPES = ("circle", "square", "triangle-up", "x", "triangle-down")
+# Without green, which one kind of colour blindness takes for blue.
+_CHAPTER_COLOURS = (BLUE, ORANGE, _PINK, SKY, VERMILLION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +73,9 @@ def _nearness(places: FloatArray, clusters: IntArray, count: int) -> FloatArray:
 
 
 def by_chapter(embedding: Embedding) -> CodeColouring:
-    """No palette of twenty colours is safe for colour-blind readers, so the six safe ones come round in new shapes."""
+    """No palette of twenty colours is safe for colour-blind readers, so five safe ones come round in new shapes."""
     chapters = embedding.codes.chapter.value_counts().index
-    marks = [(colour, shape) for shape in _SHAPES for colour in _CLUSTER_COLOURS]
+    marks = [(colour, shape) for shape in _SHAPES for colour in _CHAPTER_COLOURS]
     colours, shapes = zip(*marks[: len(chapters)], strict=True)
     shades = chapters.get_indexer(pd.Index(embedding.codes.chapter)).astype(np.int64)
     return CodeColouring("the ICD chapter", shades, colours, tuple(chapters), shapes=shapes)

@@ -181,7 +181,7 @@ def test_each_colour_is_the_one_that_its_legend_says(embedding):
     assert set(said(by_chapter(embedding))) == {"Unclassified"}
 
 
-# What normal sight and the three dichromacies make of linear red, green and blue (Machado, Oliveira and Fernandes 2009).
+# What normal sight, protanopia, deuteranopia and tritanopia make of linear red, green and blue.
 SIGHTS = [
     np.eye(3),
     [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
