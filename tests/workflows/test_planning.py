@@ -245,7 +245,7 @@ def test_a_small_clinic_does_not_follow_from_its_region_or_a_chart():
     parts = board.forecast_section(found.added_up(), ["Clinic"], public=True).parts
     assert next(part for part in parts if isinstance(part, Table)).rows["Patients"].tolist()[:3] == ["548", "*", "*"]
     chart = next(part for part in parts if isinstance(part, Chart))
-    assert json.loads(chart.figure.to_json())["data"][0]["y"] == ["d"]
+    assert json.loads(chart.figure.to_json())["layout"]["yaxis"]["ticktext"] == ["d"]
 
 
 def test_two_policies_a_few_patients_apart_do_not_reveal_them():
