@@ -107,7 +107,7 @@ def excel(worklist: Path, rows: str) -> Said:
     from ckd_core.reports.workbook import excel_bytes
 
     table, began = pd.read_csv(worklist, nrows=int(rows), low_memory=False), time.perf_counter()
-    excel_bytes(table, percentages=("risk",))
+    excel_bytes(table)
     return {"seconds": time.perf_counter() - began, "columns": table.shape[1]}
 
 

@@ -14,8 +14,8 @@ from ckd_core.charts.theme import GREY, RAISES, patient_count, sentence
 from ckd_core.embeddings.embedding import MapMethod
 from ckd_core.embeddings.naming import dotted_codes
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
+from ckd_core.reports.downloads import clusters_file, codes_file
 from ckd_core.reports.research.cluster_findings import answer, not_offered, stability_word, verdict
-from ckd_core.reports.research.tables import with_headers
 from ckd_core.reports.wording import decimal, share
 from ckd_core.scoring.coded_cohorts import ClusterOutcome
 from ckd_core.statistics.significance import p_value_text
@@ -75,7 +75,8 @@ def offer_files() -> None:
         about = (found.for_forest_plot(), setting.title, found.subtitle(leaving=True))
         download_file(actor, "Figure (SVG)", "hazard-ratios.svg", "image/svg+xml", lambda: forest_svg(*about))
     if len(clusters):
-        download(actor, "Table (CSV)", "clusters.csv", lambda: with_headers(found.exported()))
+        adjusted_for = setting.adjusted_for if setting else ""
+        download(actor, "Table (CSV)", "clusters.csv", lambda: clusters_file(found.exported(), adjusted_for))
     download_file(
         actor, "Methods (text)", "methods.txt", "text/plain", lambda: cluster_outcomes.methods_text(view, found)
     )
@@ -120,7 +121,7 @@ def list_codes(members: pd.DataFrame, cluster: int) -> None:
         hide_index=True,
         alt="The codes",
     )
-    download(actor, "These codes (CSV)", f"cluster-{cluster}.csv", lambda: with_headers(found.exported_codes(members)))
+    download(actor, "These codes (CSV)", f"cluster-{cluster}.csv", lambda: codes_file(found.exported_codes(members)))
 
 
 def in_no_cluster() -> None:

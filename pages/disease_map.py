@@ -12,9 +12,9 @@ from ckd_core.charts.disease_map import disease_map
 from ckd_core.charts.svg import map_svg
 from ckd_core.embeddings.naming import code_labels, dotted_codes
 from ckd_core.errors import Refused
+from ckd_core.reports.downloads import codes_file
 from ckd_core.reports.research import map_words
 from ckd_core.reports.research.cluster_findings import NO_STABILITY
-from ckd_core.reports.research.tables import with_headers
 from ckd_core.workflows.research.cluster_outcomes import findings
 from ckd_core.workflows.research.disease_maps import membership, patient_codes
 from pages.widgets import navigation
@@ -180,5 +180,5 @@ with st.container(horizontal=True):
         actor,
         "Codes by cluster (CSV)",
         "cluster-membership.csv",
-        lambda: with_headers(map_words.code_file(membership(view), view.table, synthetic)),
+        lambda: codes_file(map_words.code_file(membership(view), view.table, synthetic)),
     )

@@ -14,7 +14,7 @@ from ckd_core.workflows.clinic import marking, patients, stages
 from ckd_core.workflows.clinic.finding import former_patient
 from ckd_core.workflows.clinic.marks import history_of, marks_of
 from pages.widgets import assessment as parts
-from pages.widgets import finding, marks, navigation, place, selection, trust
+from pages.widgets import finding, marks, navigation, selection, trust
 from pages.widgets.downloads import download_file
 from pages.widgets.letters import letters_button
 from pages.widgets.text import open_tab, plain, section, show, warn
@@ -32,7 +32,6 @@ patient_id = selection.opened_patient(clinic)
 if patient_id is None:
     finding.search(clinic)
     selection.dead_end("No patient is open. Find one, or click one in the worklist.", "worklist", "Open the worklist")
-place.remember(clinic.actor)
 with heading:
     navigation.link("worklist", "Worklist")
     finding.search_button(clinic, patient_id)

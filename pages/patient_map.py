@@ -6,7 +6,7 @@ import streamlit as st
 from ckd_core.access.actors import Permission
 from ckd_core.charts.patient_map import patient_scatter
 from ckd_core.errors import Refused
-from ckd_core.reports.research.tables import with_headers
+from ckd_core.reports.downloads import selection_file
 from ckd_core.reports.wording import SYNTHETIC, share
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.research import patient_maps
@@ -83,7 +83,7 @@ def widest_gaps(kind: str, shares: pd.DataFrame) -> None:
         view.actor,
         f"Download every {kind.lower()}",
         f"region-{kind.lower()}.csv",
-        lambda: with_headers(region.exported(shares)),
+        lambda: selection_file(region.exported(shares), kind),
     )
 
 

@@ -10,7 +10,6 @@ from ckd_core.features.columns import column_label
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.document import Section, Table
 from ckd_core.reports.models.runs import comparison_section, features_section, later_section
-from ckd_core.reports.research.tables import with_headers
 from ckd_core.reports.wording import SYNTHETIC
 from ckd_core.scoring import catalogue
 from ckd_core.studies.files import study_toml
@@ -123,7 +122,7 @@ elif tab == "Cohort":
             actor,
             "Patients under pseudonyms (CSV)",
             "cohort.csv",
-            lambda: with_headers(pseudonymised.pseudonymised_cohort(view)),
+            partial(pseudonymised.pseudonymised_file, view),
         )
 elif tab == "Features":
     st.write(plain(f"Columns used: {', '.join(map(column_label, card.predictors)) or 'none'}."))

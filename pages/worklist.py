@@ -10,9 +10,9 @@ from ckd_core.access.actors import Permission
 from ckd_core.reports.clinic.worklist import NOT_THE_LABORATORY, data_age, worklist_table
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.workflows.clinic import alerts, marking, worklist
-from pages.widgets import grid, marks, place, selection, trust
+from pages.widgets import grid, marks, selection, trust
 from pages.widgets import worklist_filters as controls
-from pages.widgets.downloads import download, download_file
+from pages.widgets.downloads import download
 from pages.widgets.hold_notice import hold_notice
 from pages.widgets.inbox import inbox
 from pages.widgets.last_update import missed_update
@@ -20,7 +20,6 @@ from pages.widgets.letters import letters_button
 from pages.widgets.text import plain, titled
 
 PAGE_SIZE = 50
-EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 LIST_HEIGHT = 365
 
 heading = titled("Worklist")
@@ -30,7 +29,6 @@ hold_notice(clinic.actor, clinic.dataset)
 missed_update(clinic.actor, clinic.dataset)
 waiting = alerts.open_alert_count(clinic.actor, clinic.dataset)
 if heading.toggle(f"Alerts ({waiting:,})", key="worklist:alerts", persist_state="session"):
-    place.remember(clinic.actor)
     if opened := inbox(clinic):
         selection.open_patient(clinic, opened)
     st.stop()
@@ -49,8 +47,9 @@ with views:
 with heading:
     if clinic.view:
         trust.ask_button(clinic.view)
-    download(clinic.actor, "CSV", "worklist.csv", partial(worklist.export_table, clinic, listed))
-    download_file(clinic.actor, "Excel", "worklist.xlsx", EXCEL, partial(worklist.export_workbook, clinic, listed))
+    as_listed = partial(worklist.export_file, clinic, listed, filters.kind)
+    download(clinic.actor, "CSV", "worklist.csv", as_listed)
+    download(clinic.actor, "Excel", "worklist.xlsx", as_listed)
 this_list = f"{clinic.dataset.id} {filters}"
 if saved := marks.last_saved(this_list):
     # Those who were marked may have left the list, and their letters are wanted next.
@@ -59,7 +58,6 @@ if saved := marks.last_saved(this_list):
         letters_button(clinic, np.array(saved.rows), "saved")
         st.button("Dismiss", icon=":material/close:", type="tertiary", on_click=marks.forget_saved)
 if not len(listed.rows):
-    place.remember(clinic.actor)
     nobody = "Nobody is left here. Try another view, clear a filter, or untick Hide marked."
     st.info("No living patient has that id or name." if filters.search else nobody, icon=":material/info:")
     st.stop()
@@ -72,7 +70,6 @@ with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         risks += " A range means that an input is missing."
     st.caption(plain(controls.what_is_listed(filters, len(listed.rows)) + risks))
     page = controls.page_number(clinic, filters, math.ceil(len(listed.rows) / PAGE_SIZE))
-place.remember(clinic.actor)
 
 rows = listed.rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
 ids = worklist.ids_of(clinic, rows)

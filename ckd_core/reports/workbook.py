@@ -23,13 +23,14 @@ from xlsxwriter.utility import cell_autofit_width, xl_col_to_name
 
 from ckd_core.errors import Refused
 
+ABOUT = "About this file"
 _MOST_ROWS = 1_048_576
 _MOST_CHARACTERS = 32_767
-_WIDEST_PX = 350
+_WIDEST_PX, _NOTES_PX = 350, 800
 _MEASURED = 20
 _ROWS_AT_ONCE = 10_000
 _DAY_0 = date(1899, 12, 30)
-_PLAIN, _PERCENTAGE, _DAY = "General", "0.0%", "YYYY-MM-DD"
+_PLAIN, _DAY = "General", "YYYY-MM-DD"
 _HEADER = {"bold": True, "border": 1, "align": "center", "valign": "top"}
 _SHEET, _TEXTS = "xl/worksheets/sheet1.xml", "xl/sharedStrings.xml"
 # What XML cannot hold is written as _x0001_, and so is the start of any text that looks like such a code.
@@ -45,10 +46,10 @@ class _Column:
     number_format: str
 
     @classmethod
-    def of(cls, name: str, values: pd.Series, is_percentage: bool) -> "_Column":
+    def of(cls, name: str, values: pd.Series) -> "_Column":
         places, found = pd.factorize(values)
         distinct = found.tolist()
-        shown_as = _DAY if distinct and isinstance(distinct[0], date) else _PERCENTAGE if is_percentage else _PLAIN
+        shown_as = _DAY if distinct and isinstance(distinct[0], date) else _PLAIN
         return cls(name, distinct, pa.array(places, mask=places < 0), shown_as)
 
     @property
@@ -57,13 +58,13 @@ class _Column:
         return int(min(max(map(cell_autofit_width, [self.name, *longest])), _WIDEST_PX))
 
 
-def excel_bytes(table: pd.DataFrame, percentages: Sequence[str] = ()) -> bytes:
-    """Its cells are text, numbers, truth values and days. Fractions can show as `percentages`."""
+def excel_bytes(table: pd.DataFrame, notes: Sequence[str] = ()) -> bytes:
+    """Its cells are text, numbers, truth values and days. Any `notes` have a second sheet."""
     if len(table) >= _MOST_ROWS:
         raise Refused(f"An Excel sheet holds under {_MOST_ROWS:,} rows. Narrow the list, or download it as CSV.")
-    columns = [_Column.of(str(name), values, name in percentages) for name, values in table.items()]
-    headed, styles = _with_header_only(columns)
-    texts = {name: at for at, name in enumerate(dict.fromkeys(each.name for each in columns))}
+    columns = [_Column.of(str(name), values) for name, values in table.items()]
+    headed, styles = _with_header_only(columns, notes)
+    texts = {name: at for at, name in enumerate(dict.fromkeys([*(each.name for each in columns), *notes]))}
     in_header = len(texts)
     cells = [
         pa.DictionaryArray.from_arrays(each.places, pa.array([_cell(v, style, texts) for v in each.distinct], "string"))
@@ -82,16 +83,21 @@ def excel_bytes(table: pd.DataFrame, percentages: Sequence[str] = ()) -> bytes:
     return buffer.getvalue()
 
 
-def _with_header_only(columns: Sequence[_Column]) -> tuple[BytesIO, list[int]]:
+def _with_header_only(columns: Sequence[_Column], notes: Sequence[str]) -> tuple[BytesIO, list[int]]:
     """The workbook, and the number that it gave to each column's style."""
     buffer = BytesIO()
     with Workbook(buffer, {"in_memory": True}) as workbook:
         sheet, header = workbook.add_worksheet(), workbook.add_format(_HEADER)
-        styles = {each: workbook.add_format({"num_format": each}) for each in (_PLAIN, _PERCENTAGE, _DAY)}
+        styles = {each: workbook.add_format({"num_format": each}) for each in (_PLAIN, _DAY)}
         sheet.freeze_panes(1, 1)
         for at, column in enumerate(columns):
             sheet.write_string(0, at, column.name, header)
             sheet.set_column_pixels(at, at, column.width_px, styles[column.number_format])
+        if notes:
+            about = workbook.add_worksheet(ABOUT)
+            about.set_column_pixels(0, 0, _NOTES_PX, workbook.add_format({"text_wrap": True}))
+            for at, note in enumerate(notes):
+                about.write_string(at, 0, note)
     return buffer, [styles[each.number_format].xf_index or 0 for each in columns]
 
 

@@ -94,6 +94,12 @@ def history(database: Database, scope: MarkScope, patient_id: str) -> list[Mark]
     return database.fetch(Mark, query.order_by(marks.c.id.desc()))
 
 
+def with_notes(database: Database, scope: MarkScope) -> list[Mark]:
+    """Those on which someone wrote a note or a reason, newest first."""
+    query = select(marks).where(*scope.conditions, marks.c.note != "", marks.c.state.not_in(BY_AN_EXTRACT))
+    return database.fetch(Mark, query.order_by(marks.c.id.desc()))
+
+
 def between(database: Database, scope: MarkScope, after: int, through: int) -> pd.DataFrame:
     """The marks with these ids, oldest first, without any notes."""
     columns = [column for column in marks.c if column.name not in ("dataset", "note")]

@@ -19,12 +19,13 @@ from starlette.routing import Route
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact, find_dataset
 from ckd_core.errors import Forbidden, Refused
-from ckd_core.reports.spreadsheet import csv_bytes
+from ckd_core.reports.downloads import TableFile, source_note, table_file
 from ckd_core.workflows.jobs.faults import plain_message
 from ckd_core.workflows.site.audit import export
 from pages.widgets import browsers, selection
 
 _ICON = ":material/download:"
+_EXCEL = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _KEPT = 24
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
@@ -42,8 +43,20 @@ class _Offer:
 _OFFERS: WeakValueDictionary[str, _Offer] = WeakValueDictionary()
 
 
-def download(actor: Actor, label: str, file_name: str, rows: Callable[[], pd.DataFrame]) -> None:
-    download_file(actor, label, file_name, "text/csv", lambda: csv_bytes(rows()))
+def download(
+    actor: Actor, label: str, file_name: str, table: Callable[[], TableFile | pd.DataFrame], *, of_dataset: bool = True
+) -> None:
+    """A table as CSV or, by the end of its name, for Excel. Its first note says which data it is from."""
+    dataset, is_workbook = selection.current().dataset if of_dataset else None, file_name.endswith(".xlsx")
+
+    def content() -> bytes:
+        made = table()
+        made = made if isinstance(made, TableFile) else table_file(made)
+        if dataset:
+            made = made.with_note(source_note(dataset.name, dataset.version, dataset.synthetic))
+        return made.excel() if is_workbook else made.csv()
+
+    download_file(actor, label, file_name, _EXCEL if is_workbook else "text/csv", content, of_dataset=of_dataset)
 
 
 def download_file(

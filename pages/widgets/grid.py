@@ -12,7 +12,7 @@ _SPACE_PX, _LETTER_PX, _DIGIT_PX, _CAPITAL_PX = 2.7, 6.0, 6.6, 7.6
 # Streamlit wraps a cell's text only in a row that is over four times the font's height.
 _WRAPPING_ROW_PX = 61
 _NARROW_PX = 125
-_MAY_BE_CUT = ["Name", "Risk", "Provider", "State"]
+_MAY_BE_CUT = ["Name", "Provider", "State"]
 _SHADES = {"Today": "background-color: #B3261E; color: #FFF", "Soon": "background-color: #F5B94E; color: #111"}
 
 
@@ -25,12 +25,15 @@ class Grid:
 def fit(table: pd.DataFrame, main: str, taken_px: int = 0) -> Grid:
     """Each column is as wide as its text, and `main` takes the rest.
 
-    Where that is too little, names and remarks give way first. Rows wrap rather than cut an id or the `main` text.
+    Where that is too little, names and remarks give way first. Rows wrap rather than cut any other text.
     """
     room, wanted = _PAGE_PX - taken_px, {name: max(map(_width, [name, *table[name]])) for name in table}
     widths = {name: min(px, _NARROW_PX) if name in _MAY_BE_CUT else px for name, px in wanted.items()}
     if wraps := sum(widths.values()) > room:
         widths = {name: min(px, _NARROW_PX) for name, px in wanted.items()}
+        if "Risk" in widths:
+            # A tier's name may be long, and has two lines.
+            widths["Risk"] = max(widths["Risk"], wanted["Risk"] // 2 + _PADDING_PX)
     else:
         for name in table.columns.intersection(_MAY_BE_CUT):
             widths[name] = min(wanted[name], widths[name] + room - sum(widths.values()))

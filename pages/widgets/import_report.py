@@ -11,6 +11,7 @@ from ckd_core.ingest.cells import counted
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.data import quality_sections as sections
 from ckd_core.reports.data.quality import NO_CONCERNS, STUDY_CAVEAT, QualityReview, Support, Use, concerns, part
+from ckd_core.reports.downloads import set_aside_file
 from ckd_core.workflows.data.datasets import set_aside
 from ckd_core.workflows.data.quality import review_dataset
 from pages.widgets.downloads import download
@@ -116,7 +117,7 @@ def _set_aside(actor: Actor, dataset: Artefact, review: QualityReview) -> None:
     if not sees_everyone(actor):
         st.caption("Only a clinician who sees every clinic can list these rows, since they hold ids and dates.")
     elif count := review.report.rows_set_aside + review.report.values_set_aside:
-        download(actor, "Everything set aside", "set-aside.csv", lambda: set_aside(actor, dataset))
+        download(actor, "Everything set aside", "set-aside.csv", lambda: set_aside_file(set_aside(actor, dataset)))
         if st.toggle(f"Show the first {_LISTED} of {count:,}" if count > _LISTED else "Show them"):
             listed = set_aside(actor, dataset, limit=_LISTED)
             st.dataframe(listed.rename(columns=str.capitalize), hide_index=True, placeholder="")

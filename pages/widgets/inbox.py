@@ -10,6 +10,7 @@ from ckd_core.care.values import day_text
 from ckd_core.scoring.care import Clinic
 from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.alerts import Alert, AlertState
+from ckd_core.workflows.clinic.finding import names_of
 from pages.widgets import grid
 from pages.widgets.text import refusal_as_toast
 
@@ -43,7 +44,10 @@ def inbox(clinic: Clinic) -> str | None:
     shown = found[(page - 1) * _PAGE : page * _PAGE]
     # A selection is by position, so it must not outlive the rows that it was made among.
     rows_key = f"{key}:{hash(tuple((alert.id, alert.state) for alert in shown))}"
-    table = pd.DataFrame(map(_row, shown))
+    names = names_of(clinic, (alert.patient_id for alert in shown))
+    table = pd.DataFrame(_row(alert, names.get(alert.patient_id, "")) for alert in shown)
+    if not names:
+        table = table.drop(columns="Name")
     fitted = grid.fit(table, "Alert", grid.TICKS_PX)
     picked = st.dataframe(
         table.style.map(grid.urgency_shade, subset="When"),
@@ -73,10 +77,11 @@ def _mark(clinic: Clinic, ticked: list[int], mark: AlertState) -> None:
         alerts.mark_alerts(clinic.actor, clinic.dataset, ticked, mark)
 
 
-def _row(alert: Alert) -> dict[str, str]:
+def _row(alert: Alert, name: str) -> dict[str, str]:
     return {
         "When": (alert.urgency or "").capitalize(),
-        "Patient": alert.patient_id,
+        "Id": alert.patient_id,
+        "Name": name,
         "Alert": alerts.in_words(alert),
         "Provider": alert.provider,
         "Raised": day_text(alert.created.astimezone()),

@@ -62,4 +62,4 @@ def _offer(clinic: Clinic, mailing: letters.Mailing, alone: bool) -> None:
         st.write(plain(f"No letter. {next(iter(mailing.left_out))}."))
     elif mailing.left_out:
         st.markdown("\n".join(f"- {plain(line)}" for line in mailing.left_out_lines))
-        download(clinic.actor, "Who is left out", "left-out.csv", partial(letters.left_out_table, clinic, mailing))
+        download(clinic.actor, "Who is left out", "left-out.csv", partial(letters.left_out_file, clinic, mailing))

@@ -68,7 +68,9 @@ def test_the_calculator_gives_the_same_view_to_a_guest(guest):
     guest.choose("Calculate with", "KFRE 4-variable, North America")
     guest.type("Age (years)", 65)
     guest.pick("Male")
-    guest.type("Kidney function result", 25)
+    guest.type("Kidney function result", "25,000")
+    guest.shows("could be 25000 or 25")
+    guest.type("Kidney function result", "25,0")
     guest.choose("Urine test", "Urine ACR, mg/g")
     guest.type("Urine test result", 300)
     guest.shows("Kidney failure within 5 years: 36%, High tier")
@@ -134,10 +136,11 @@ def test_from_a_spreadsheet_to_whom_to_refer_why_and_whether_to_trust_it(owner, 
     owner.click("Everyone 300")
     with owner.page.expect_download() as download:
         owner.click("Excel")
-    exported = pd.read_excel(download.value.path()).set_index("patient_id")
+    exported = pd.read_excel(download.value.path()).set_index("Id")
     assert second == f"Patient {exported.index.drop('P00000')[0]}"
-    assert exported["review"]["P00000"] == "Referred"
-    assert exported["acr_source"]["P00004"] == "reported as <3 mg/mmol"
+    assert exported["Mark"]["P00000"] == "Referred"
+    assert "Rang her" in exported["Notes"]["P00000"]
+    assert exported["ACR (mg/mmol)"]["P00004"] == "<3"
 
 
 @pytest.mark.full

@@ -47,7 +47,7 @@ def alerted(owner):
     if not owner.main.get_by_text("Inbox of").count():
         owner.main.get_by_text(re.compile(r"^Alerts \(")).click()
     owner.shows("Inbox of")
-    return [row["Patient"] for row in owner.rows()]
+    return [row["Id"] for row in owner.rows()]
 
 
 def go_back(owner, version):

@@ -62,7 +62,7 @@ for patient in ids:
     pages.append(patients.printed_summary(clinic, patient))
     plain_message(KeyError(patient))
 Path("pages.json").write_text(json.dumps(pages))
-Path("list.xlsx").write_bytes(worklist.export_workbook(clinic, worklist.open_worklist(clinic, worklist.Filters())))
+Path("list.xlsx").write_bytes(worklist.export_file(clinic, worklist.open_worklist(clinic, worklist.Filters())).excel())
 sys.exit(attempts or 0)
 """
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.charts.svg import forest_svg
+from ckd_core.reports.downloads import codes_file
 from ckd_core.reports.research.cluster_findings import (
     ClusterCohort,
     ClusterFindings,
@@ -13,7 +14,6 @@ from ckd_core.reports.research.cluster_findings import (
     not_offered,
     verdict,
 )
-from ckd_core.reports.research.tables import with_headers
 from ckd_core.studies.horizons import TWO_YEARS
 
 SETTING = ClusterCohort("Adults.", "adults", 900, 80, "kidney failure", TWO_YEARS, "age", False, deaths_known=True)
@@ -89,11 +89,8 @@ def test_a_clusters_codes_leave_with_no_small_count_or_order_that_bounds_one():
     assert "data" not in left
 
 
-def test_a_download_has_headers_in_words_dotted_codes_and_acr_in_both_units():
-    codes = pd.DataFrame({"system": ["ICD9CM"], "code": ["5853"], "cluster_name": ["Kidney"], "low": [1.5]})
-    assert with_headers(codes).to_dict("records") == [
-        {"Code system": "ICD9CM", "Code": "585.3", "Cluster name": "Kidney", "95% interval, from": 1.5}
-    ]
-    assert with_headers(pd.DataFrame({"acr_mg_g": [397.8]})).round(1).to_dict("records") == [
-        {"Urine ACR (mg/g)": 397.8, "Urine ACR (mg/mmol)": 45.0}
+def test_a_download_has_headers_in_words_and_dotted_codes():
+    codes = pd.DataFrame({"system": ["ICD9CM"], "code": ["5853"], "cluster_name": ["Kidney"]})
+    assert codes_file(codes).rows.to_dict("records") == [
+        {"Code system": "ICD9CM", "Code": "585.3", "Cluster name": "Kidney"}
     ]

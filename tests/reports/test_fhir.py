@@ -18,9 +18,8 @@ ID = 'Zoë / 7 "x"'
 
 
 def exported(risks, synthetic=True, rationale="Low eGFR"):
-    tiers, relative = {FIVE_YEARS: "High"}, {FIVE_YEARS: 4.2, TWO_YEARS: nan}
-    on = date(2020, 2, 29)
-    estimate = OutcomeEstimate("Kidney failure", risks, tiers, "KFRE", rationale, relative)
+    tiers, on = {FIVE_YEARS: "High"}, date(2020, 2, 29)
+    estimate = OutcomeEstimate("Kidney failure", risks, tiers, "KFRE", rationale)
     return json.loads(risk_assessment(ID, [estimate], on, synthetic))
 
 
@@ -53,7 +52,7 @@ def test_a_risk_is_a_percentage_over_its_period():
     (prediction,) = exported({FIVE_YEARS: 0.123, TWO_YEARS: nan})["prediction"]
     assert prediction["probabilityDecimal"] == 12.3
     assert prediction["whenPeriod"] == {"start": "2020-02-29", "end": "2025-02-28"}
-    assert (prediction["qualitativeRisk"], prediction["relativeRisk"]) == ({"text": "High"}, 4.2)
+    assert prediction["qualitativeRisk"] == {"text": "High"}
 
 
 def test_a_yes_or_no_outcome_has_no_period():

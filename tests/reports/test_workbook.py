@@ -46,13 +46,14 @@ def test_numbers_days_and_flags_keep_their_types_and_gaps_are_empty():
             "note": ["", None, "x" * 40_000],
         }
     )
-    sheet = openpyxl.load_workbook(BytesIO(excel_bytes(table, ["risk"]))).active
+    sheet, about = openpyxl.load_workbook(BytesIO(excel_bytes(table, ["=A note", "age"])))
+    assert [(cell.value, cell.data_type) for cell in about["A"]] == [("=A note", "s"), ("age", "s")]
     assert list(sheet.values)[1:] == [
         (0.125, 70, datetime(2024, 2, 29), True, None),
         (None, 0, None, False, None),
         (1e-7, -3, datetime(1950, 1, 1), True, "x" * 32_767),
     ]
-    assert [cell.number_format for cell in sheet[2][:3]] == ["0.0%", "General", "YYYY-MM-DD"]
+    assert [cell.number_format for cell in sheet[2][:3]] == ["General", "General", "YYYY-MM-DD"]
     assert sheet["D2"].data_type == "b"
     assert sheet.freeze_panes == "B2"
 

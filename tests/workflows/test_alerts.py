@@ -5,6 +5,7 @@ from itertools import count
 
 import pandas as pd
 import pytest
+from streamlit.testing.v1 import AppTest
 
 from ckd_core.access.actors import owner
 from ckd_core.access.datasets import find_dataset
@@ -17,6 +18,7 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows import scripting
 from ckd_core.workflows.clinic import alerts, patients, worklist
+from ckd_core.workflows.clinic.finding import names_of
 from ckd_core.workflows.clinic.marks import MarkState, history_of
 from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
@@ -264,6 +266,26 @@ def test_a_model_that_cannot_score_holds_back_no_action(update, tmp_path, monkey
     if fault == "its learner is not installed":
         assert update_dataset(owner(), [], "clinic").alerts.raised == 1 and told()["rises"] == "High"
         assert scripting.worklist(open_clinic(owner(), done.dataset)).rows["risk"].notna().all()
+
+
+def test_the_inbox_names_its_patients_even_once_they_have_left_and_only_for_their_own_clinic(update):
+    def page():
+        from ckd_core.access.actors import owner
+        from ckd_core.access.datasets import find_dataset
+        from ckd_core.scoring.care import open_clinic
+        from pages.widgets.inbox import inbox
+
+        inbox(open_clinic(owner(), find_dataset(owner(), "clinic")))
+
+    north, south = {"name": "José García"}, {"name": "Ana Ruiz", "clinic": "South"}
+    others = {f"other{number}": {"name": "Li Wei"} for number in range(12)}
+    update(north=north, south=south, **others)
+    update(north=north | {"potassium": 6.6}, south=south | {"potassium": 6.6}, **others)
+    dataset = update(south=south | {"potassium": 6.6}, **others).dataset
+    shown = AppTest.from_function(page, default_timeout=60).run().dataframe[0].value
+    assert dict(zip(shown["Id"], shown["Name"], strict=True)) == {"north": "José García", "south": "Ana Ruiz"}
+    clinic = open_clinic(with_roles("north", "clinician", clinics=("North",)), dataset)
+    assert names_of(clinic, ["north", "south"]) == {"north": "José García"}
 
 
 def test_a_clinician_of_one_clinic_sees_counts_and_marks_only_its_alerts(update):

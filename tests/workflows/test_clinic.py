@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -17,7 +18,7 @@ from ckd_core.errors import Refused
 from ckd_core.explain.changes import what_if
 from ckd_core.ingest.proposal import Answers
 from ckd_core.reports.clinic.assessment import data_notes, fhir_json, kfre_beside, summary_html
-from ckd_core.reports.clinic.worklist import worklist_table
+from ckd_core.reports.clinic.worklist import ALREADY_CKD, worklist_table
 from ckd_core.scoring import catalogue
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.view import open_view
@@ -26,10 +27,12 @@ from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
 from ckd_core.workflows.clinic import patients, trust, worklist
 from ckd_core.workflows.clinic.calculator import TypedValue, calculate
 from ckd_core.workflows.clinic.finding import find_patients
+from ckd_core.workflows.clinic.marking import add_note
 from ckd_core.workflows.clinic.marks import Marked
 from ckd_core.workflows.clinic.worklist import Filters, Listed, SortOrder
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.training import TrainingRequest, train_model
+from pages.widgets import grid
 from tests import made_up
 from tests.marks import mark_all
 
@@ -61,8 +64,14 @@ def ids(clinic, listed=Listed.EVERYONE, **filters):
 
 
 def workbook(clinic):
-    exported = worklist.export_workbook(clinic, worklist.open_worklist(clinic, Filters(order=SortOrder.ID)))
+    exported = worklist.export_file(clinic, worklist.open_worklist(clinic, Filters(order=SortOrder.ID))).excel()
     return {header.value: cells for header, *cells in openpyxl.load_workbook(io.BytesIO(exported)).active.columns}
+
+
+def downloaded(clinic):
+    content = worklist.export_file(clinic, worklist.open_worklist(clinic, Filters())).csv()
+    assert content.startswith(b"\xef\xbb\xbfId,")
+    return pd.read_csv(io.BytesIO(content), index_col="Id", keep_default_na=False, dtype=str)
 
 
 @pytest.fixture
@@ -179,14 +188,55 @@ def test_the_next_extract_shows_whose_risk_has_changed_and_why(clinic, tmp_path)
 
 def test_an_excel_export_keeps_text_as_text_and_names_the_policy(clinic):
     columns = workbook(clinic)
-    assert [(cell.value, cell.data_type) for cell in columns["name"] if cell.value] == [("{=2}", "s"), ("=1+1", "s")]
-    assert {cell.value for cell in columns["policy"]} == {"default cutoffs"}
+    assert [(cell.value, cell.data_type) for cell in columns["Name"] if cell.value] == [("{=2}", "s"), ("=1+1", "s")]
+    assert {cell.value for cell in columns["Cutoffs used"]} == {"default cutoffs"}
 
 
 def test_an_export_gives_a_bound_as_reported_and_a_risk_as_a_percentage(tmp_path):
     columns = workbook(opened(tmp_path, "patient_id,age,sex,egfr,acr_mg_mmol\na,60,F,25,<3\nb,60,F,25,3\n", "uk"))
-    assert [cell.value for cell in columns["acr_source"]] == ["reported as <3 mg/mmol", "measured"]
-    assert columns["risk"][0].number_format == "0.0%"
+    assert [cell.value for cell in columns["ACR (mg/mmol)"]] == ["<3", 3]
+    by_hand = 100 * EQUATIONS["kfre-4-uk"].risk(
+        pd.DataFrame([{"age": 60, "male": 0, "egfr": 25, "acr_mg_g": 26.52}]), 60
+    )
+    assert columns["Risk (%)"][1].value == pytest.approx(by_hand[0], abs=0.001)
+
+
+@pytest.mark.parametrize(("region", "header", "acr"), [("uk", "mg/mmol", 40), ("north-america", "mg/g", 353.6)])
+def test_a_download_has_the_pages_headers_and_units_and_the_teams_notes(tmp_path, region, header, acr):
+    clinic = opened(tmp_path, CLINIC.replace("=1+1", "José García"), region)
+    for note in ("Rang him", "Rang again"):
+        add_note(clinic, "top", note)
+    mark_all(owner(), clinic.dataset, "protein")
+    file, page = downloaded(clinic), worklist_table(rows(clinic)).set_index("Id")
+    assert list(page) == ["When", "Name", "Age", "Next action", "eGFR", "Risk", "Mark"]
+    for column in ("When", "Age", "Mark"):
+        assert file[column].equals(page[column])
+    assert not [name for name in file if "_" in name]
+    assert (file["Name"]["top"], float(file[f"ACR ({header})"]["top"])) == ("José García", acr)
+    assert re.fullmatch(r"\d+ \w+ \d+, .+: Rang again \| .+: Rang him", file["Notes"]["top"])
+    assert file["Notes"]["well"] == ""
+    assert file["About this file"].iloc[0].startswith("Risk is of kidney failure within 5 years, by KFRE")
+
+
+def test_a_download_does_not_name_the_lowest_tier_beside_an_urgent_action(tmp_path):
+    clinic = opened(tmp_path, "patient_id,age,sex,egfr,acr_mg_g,potassium\nill,70,F,55,5,6.8\nwell,70,F,55,5,4\n")
+    assert downloaded(clinic)["Tier"].to_dict() == {"ill": "", "well": "Low"}
+
+
+@pytest.mark.parametrize(
+    ("reason", "shown"),
+    [
+        ("Dialysis or transplant", "Dialysis or transplant"),
+        (ALREADY_CKD, "Already has CKD"),
+        ("Outside the study, which needs: diabetes and hypertension", "Not estimated"),
+    ],
+)
+def test_the_risk_column_is_wide_enough_for_its_reason(clinic, reason, shown):
+    table = worklist_table(rows(clinic).assign(risk_text="", not_scored_reason=reason))
+    assert set(table["Risk"]) == {shown}
+    for action in ("Refer", "Refer " * 15, "Refer " * 40):
+        fitted = grid.fit(table.assign(**{"Next action": action}), "Next action")
+        assert fitted.row_height or fitted.columns["Risk"]["width"] >= 6 * len(shown)
 
 
 def test_an_empty_list_is_shown_and_exported_with_its_columns(clinic):

@@ -270,7 +270,7 @@ def test_the_inbox_lists_alerts_by_state(tmp_path):
     dataset = table(tmp_path, [HIGH, MIDDLE]).dataset
     alerts.mark_alerts(owner(), dataset, [alerts.alerts_of(owner(), dataset)[0].id], AlertState.DONE)
     assert [said.split(": ")[-1] for said in app.run().dataframe[0].value["Alert"]] == ["Intermediate tier"]
-    assert list(app.radio[0].set_value("Done").run().dataframe[0].value["Patient"]) == ["p0"]
+    assert list(app.radio[0].set_value("Done").run().dataframe[0].value["Id"]) == ["p0"]
 
 
 def test_overlapping_extracts_add_up_to_one_import_of_everything(tmp_path):

@@ -349,5 +349,4 @@ def _estimate(assessment: Assessment, scored: ModelRisks) -> OutcomeEstimate:
             f"{each.text} ({'raises' if each.contribution > 0 else 'lowers'} the risk)"
             for each in scored.explanation.contributions[:_REASONS_PRINTED]
         ),
-        relative_risks={each.horizon: each.relative for each in scored.risks if each.relative is not None},
     )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
-from math import isfinite, nan
+from math import isfinite
 from typing import Any
 
 import pandas as pd
@@ -100,7 +100,6 @@ class OutcomeEstimate:
     tiers: Mapping[Horizon, str]
     method: str
     rationale: str
-    relative_risks: Mapping[Horizon, float]
 
 
 def risk_assessment(patient_id: str, estimates: Sequence[OutcomeEstimate], on: date, synthetic: bool) -> bytes:
@@ -128,13 +127,12 @@ def _predictions(estimate: OutcomeEstimate, on: date) -> Iterator[dict[str, obje
     for horizon, risk in sorted(estimate.risks.items()):
         if not isfinite(risk):
             continue
-        tier, relative_risk = estimate.tiers.get(horizon), estimate.relative_risks.get(horizon, nan)
+        tier = estimate.tiers.get(horizon)
         end = (pd.Timestamp(on) + pd.DateOffset(months=horizon.months)).date()
         prediction = {
             "outcome": {"text": f"{estimate.outcome} {horizon.within}".strip()},
             "probabilityDecimal": float(f"{100 * risk:.4g}"),
             "qualitativeRisk": {"text": tier} if tier else None,
-            "relativeRisk": float(f"{relative_risk:.3g}") if isfinite(relative_risk) else None,
             "whenPeriod": {"start": on.isoformat(), "end": end.isoformat()} if horizon.months else None,
             "rationale": estimate.rationale.strip() or None,
         }

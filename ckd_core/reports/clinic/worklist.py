@@ -1,5 +1,6 @@
 """The worklist in words: as a table to export, and as the page lays it out."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
@@ -10,8 +11,10 @@ from ckd_core.care.findings import Findings
 from ckd_core.care.follow_through import TASKS
 from ckd_core.care.rules import RULES, ActionKind, Urgency
 from ckd_core.care.values import dates_of, day_text, result_text
+from ckd_core.clinical.units import UNITS, unit_in
 from ckd_core.ingest.cells import counted
 from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.reports.downloads import TableFile, table_file
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.tiers.policy import Cutoffs
 
@@ -19,6 +22,7 @@ NOT_THE_LABORATORY = "This list does not replace the laboratory's own calls abou
 NO_REGION = "This site has no region yet, so there is no KFRE, and referral is not checked in full."
 STALE_DAYS = 7
 ALREADY_CKD = "Results already show an eGFR under 60, or CKD"
+NOT_SEEN = "Not enrolled, or not seen for two years"
 _WHY_NO_RISK = {"Dialysis or transplant": "on_krt", "Unstable results": "unstable", "Under 18": "child"}
 _WHY_NO_RISK_OF_FAILURE = {
     "No CKD on record": "unless any_sign_of_ckd",
@@ -26,6 +30,44 @@ _WHY_NO_RISK_OF_FAILURE = {
     "Needs an ACR": "egfr < 60 and unless acr_days < 730",
     "Needs an eGFR": "missing egfr",
 }
+_IN_BRIEF = {ALREADY_CKD: "Already has CKD", NOT_SEEN: "Left, or not seen lately"}
+_LONGEST_REASON = 24
+_ACR_UNITS = {si: unit_in("acr_mg_g", si) for si in (True, False)}
+_FILE_HEADERS = {
+    "patient_id": "Id",
+    "name": "Name",
+    "urgency": "When",
+    "age": "Age",
+    "next_action": "Next action",
+    "egfr": "eGFR",
+    "egfr_date": "eGFR date",
+    **{unit: f"ACR ({unit})" for unit in _ACR_UNITS.values()},
+    "risk": "Risk (%)",
+    "tier": "Tier",
+    "risk_low": "Risk range, from (%)",
+    "risk_high": "Risk range, to (%)",
+    "not_scored_reason": "Why the risk is not estimated",
+    "mark": "Mark",
+    "notes": "Notes",
+    "actions": "All actions",
+    "provider": "Provider",
+    "clinic": "Clinic",
+    "g": "eGFR stage",
+    "a": "ACR stage",
+    "stage_confirmed": "Stage confirmed",
+    "egfr_slope": "eGFR change a year",
+    "acr_source": "ACR source",
+    "policy": "Cutoffs used",
+    "as_of": "As of",
+}
+FILE_COLUMNS = (*_FILE_HEADERS, "task", "lowest_tier", "egfr_bound", "acr_mg_g", "acr_bound", "in_si_units")
+"""What `worklist_file` needs of each patient."""
+_FILE_NOTES = (
+    "An empty risk does not mean low risk. Where a result is missing, a range is given.",
+    "When: Today, Soon (within two weeks) or Routine. The lowest tier is not named while anything is urgent.",
+    "eGFR is in mL/min/1.73 m². eGFR and ACR are the newest results on record.",
+    f"Actions are suggestions from guidelines. {NOT_THE_LABORATORY}",
+)
 
 
 def why_no_risk(patients: Findings, by_model: np.ndarray, outcome: str = KIDNEY_FAILURE) -> np.ndarray:
@@ -70,7 +112,6 @@ def listed_patients(
     for each in ActionKind:
         _append(kinds, np.flatnonzero(actions.of_kind(opened, each)), each.value, ";")
     facts = patients.facts
-    signs = {typed: typed and typed.lstrip()[0] for typed in facts["egfr_typed"].dropna().unique()}
     table = facts.assign(
         urgency=np.array([each.word for each in Urgency], dtype=object)[urgency],
         next_action=following,
@@ -80,12 +121,15 @@ def listed_patients(
         kinds=kinds,
         egfr=np.floor(facts["egfr"].round(6) * 10 + 1e-6) / 10,
         egfr_text=result_text("egfr", patients),
-        egfr_bound=facts["egfr_typed"].astype(object).map(signs.get),
+        egfr_bound=_signs(facts["egfr_typed"]),
+        in_si_units=patients.in_si_units,
         egfr_date=_dates(dates_of("egfr", patients)),
         stage_confirmed=patients.holds("ckd_confirmed") & facts["g"].notna(),
         not_scored_reason=pd.Series(why_no_risk(patients, model_reasons, outcome), facts.index).where(np.isnan(risk)),
         as_of=_dates(facts["index_date"]),
     )
+    if "acr_typed" in table:
+        table["acr_bound"] = _signs(table["acr_typed"])
     if "acr_typed" in table and table["acr_typed"].notna().any():
         # `acr_mg_g` holds the limit of a result such as "<3", which must not pass for a measurement.
         table["acr_source"] = ("reported as " + result_text("acr", patients)).where(
@@ -95,6 +139,12 @@ def listed_patients(
         if name in table:
             table[name] = table[name].round(decimals)
     return table
+
+
+def _signs(typed: pd.Series) -> pd.Series:
+    """The < or > of each result that was reported as a limit."""
+    signs = {each: each and each.lstrip()[0] for each in typed.dropna().unique()}
+    return typed.astype(object).map(signs.get)
 
 
 def _append(lists: np.ndarray, rows: IntArray, texts: np.ndarray | str, joined_by: str) -> None:
@@ -128,11 +178,41 @@ def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
             "eGFR": patients["egfr_text"],
             "Risk": (patients["risk_text"] + " " + tiers)
             .str.strip()
-            .where(patients["risk_text"] != "", patients["not_scored_reason"]),
+            .where(patients["risk_text"] != "", patients["not_scored_reason"].map(_in_brief)),
             "Mark": patients["mark"],
         }
     )
     return table.loc[:, (table != "").any() | table.columns.isin(["When", "Next action"])]
+
+
+def _in_brief(reason: object) -> str:
+    """Short enough for the Risk column. The patient's page and the downloads give it in full."""
+    said = _IN_BRIEF.get(reason, reason) if isinstance(reason, str) else ""
+    return said if len(said) <= _LONGEST_REASON else "Not estimated"
+
+
+def worklist_file(patients: pd.DataFrame, about_risk: Sequence[str]) -> TableFile:
+    """From their `FILE_COLUMNS`. Each ACR is in the unit that the patient's page gives it in."""
+    table, urgency = patients.copy(deep=False), patients["urgency"]
+    urgent = urgency.isin([Urgency.TODAY.word, Urgency.SOON.word])
+    table["tier"] = patients["tier"].mask(urgent & patients["lowest_tier"])
+    table["urgency"] = urgency.map({each.word: each.word.capitalize() for each in Urgency if each is not Urgency.NONE})
+    table["stage_confirmed"] = patients["stage_confirmed"].map({True: "Yes", False: "No"}).where(patients["g"].notna())
+    table["egfr"] = _with_signs(patients["egfr"], patients["egfr_bound"])
+    if "age" in patients:
+        table["age"] = np.floor(patients["age"].astype(float)).astype("Int64")
+    for si, unit in _ACR_UNITS.items():
+        if "acr_mg_g" in patients and (own := patients["in_si_units"] == si).any():
+            acr = pd.Series(UNITS["acr_mg_g"][unit].undo(patients["acr_mg_g"].to_numpy(float)).round(2), table.index)
+            table[unit] = _with_signs(acr, patients.get("acr_bound")).where(own)
+    return table_file(table.filter(_FILE_HEADERS), _FILE_HEADERS, *about_risk, *_FILE_NOTES)
+
+
+def _with_signs(values: pd.Series, signs: pd.Series | None) -> pd.Series:
+    """Numbers, but for text such as "<3", which must not pass for a measurement."""
+    if signs is None or not (limits := signs.notna() & values.notna()).any():
+        return values
+    return values.astype(object).mask(limits, signs[limits] + values[limits].map("{:g}".format))
 
 
 def data_age(newest: date | None, imported: date, is_history: bool) -> tuple[str, bool]:

@@ -3,49 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from ckd_core.clinical.units import MG_G_PER_MG_MMOL
 from ckd_core.cohorts.cohort import Cohort
-from ckd_core.embeddings.naming import dotted_codes
 from ckd_core.evaluation.hazard_ratios import NOT_ESTIMABLE
-from ckd_core.records.baseline import VARIABLES
 from ckd_core.reports.disclosure import masked, small_in_any
 from ckd_core.reports.wording import decimal, share
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.statistics.curves import Timeline, risk_at
 from ckd_core.studies.horizons import Horizon
-
-_HEADERS = {
-    **{name: f"{each.label} ({each.unit})" if each.unit else each.label for name, each in VARIABLES.items()},
-    "male": "Male",
-    "dipstick": "Dipstick protein (0 negative, 1 trace, 2 for 1+, 3 for 2+, 4 for more)",
-    "smoking": "Smoking (0 never, 1 former, 2 current)",
-    "acr_mg_mmol": "Urine ACR (mg/mmol)",
-    "index_year": "Year of baseline",
-    "followup_months": "Follow-up (months)",
-    "event": "Had the outcome",
-    "death": "Died first",
-    "system": "Code system",
-    "merged_codes": "Codes counted with it",
-    "chapter": "ICD chapter",
-    "top_members": "Commonest codes",
-    "prevalence": "Share of patients",
-    "low": "95% interval, from",
-    "high": "95% interval, to",
-    "interval": "95% interval",
-    "p": "p",
-    "q": "q",
-    "label": "Name",
-    "inside": "Share of those selected",
-    "outside": "Share of the rest",
-}
-
-
-def with_headers(table: pd.DataFrame) -> pd.DataFrame:
-    """A table as a page downloads it: headers in words, codes with their dots, and ACR in both its units."""
-    table = table.assign(code=dotted_codes(table)) if "code" in table else table.copy()
-    if "acr_mg_g" in table:
-        table.insert(list(table).index("acr_mg_g") + 1, "acr_mg_mmol", table["acr_mg_g"] / MG_G_PER_MG_MMOL)
-    return table.rename(columns=lambda name: _HEADERS.get(name, name.replace("_", " ").capitalize()))
 
 
 def without_reasons(ratios: pd.DataFrame) -> pd.DataFrame:

@@ -60,8 +60,8 @@ def in_words(news: News) -> str:
     if news.risk is None:
         return news.action or ""
     before = "" if news.earlier_risk is None else f"from {percent(news.earlier_risk)} "
-    tier = f"{news.tier} tier" if news.reached else f"near {news.tier}"
-    return f"Risk of {news.question} rose {before}to {percent(news.risk)}: {tier}"
+    tier = f": {news.tier} tier" if news.reached else ""
+    return f"Risk of {news.question} rose {before}to {percent(news.risk)}{tier}"
 
 
 def open_alert_count(actor: Actor, dataset: Artefact) -> int:

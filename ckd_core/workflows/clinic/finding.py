@@ -1,9 +1,11 @@
 """Find a patient by id or name: among the living, and among those who have left the dataset's list."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -57,6 +59,20 @@ def find_patients(clinic: Clinic, text: str, most: int = 10) -> Matches:
     shown = table.sort_values("patient_id", key=lambda ids: ids != text, kind="stable").head(most)
     clinic.actor.record_list(Action.LIST, "Search", clinic.dataset.name, shown["patient_id"])
     return Matches(shown, count)
+
+
+def names_of(clinic: Clinic, patient_ids: Iterable[str]) -> dict[str, str]:
+    """By id, the names of those whom the actor may see, even if they have since died or left the list."""
+    ids, clinics = list(patient_ids), clinic.actor.require(Permission.SEE_PATIENTS).clinics
+    everyone = np.ones(len(clinic.care.state), dtype=bool)
+    on_record = VisiblePatients(
+        clinic.care.state, everyone if clinics is None else in_clinics(clinic.placement, clinics)
+    )
+    names: dict[str, str] = {}
+    for patients in (_visible_former(clinic), on_record):
+        found = patients.frame(patients.rows_of(ids), ["patient_id", "name"]).reindex(columns=["patient_id", "name"])
+        names |= dict(found.dropna().to_numpy())
+    return names
 
 
 def former_patient(clinic: Clinic, patient_id: str) -> FormerPatient | None:

@@ -21,6 +21,7 @@ from ckd_core.ingest.extracts import given_births
 from ckd_core.progress import Progress, one_by_one, portion, silent
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.clinic.worklist import why_no_risk
+from ckd_core.reports.downloads import TableFile, table_file
 from ckd_core.reports.letters.composing import Stationery, compose
 from ckd_core.reports.letters.recipients import MARKED, NEEDS_CARE_TODAY, NOT_DUE, barred
 from ckd_core.reports.letters.subjects import LetterRisk, letter_subjects
@@ -29,6 +30,7 @@ from ckd_core.reports.letters.wording import MOST_LETTERS, LetterKind
 from ckd_core.scoring.care import Clinic, open_clinic, views_of
 from ckd_core.statistics.arrays import BoolArray, IntArray
 from ckd_core.workflows.clinic import worklist
+from ckd_core.workflows.clinic.finding import names_of
 from ckd_core.workflows.clinic.marks import AWAITED, Marks, marks_of
 from ckd_core.workflows.site import stationery
 from ckd_core.workflows.site.audit import export_to
@@ -117,6 +119,14 @@ def left_out_table(clinic: Clinic, mailing: Mailing) -> pd.DataFrame:
     table = pd.concat([pd.DataFrame(columns=["patient_id", "reason"]), *groups], ignore_index=True)
     clinic.actor.record_list(Action.LIST, "Left out of letters", clinic.dataset.name, table["patient_id"])
     return table
+
+
+def left_out_file(clinic: Clinic, mailing: Mailing) -> TableFile:
+    """`left_out_table` with names, for whoever must telephone them."""
+    table = left_out_table(clinic, mailing)
+    table.insert(1, "name", table["patient_id"].map(names_of(clinic, table["patient_id"])))
+    said = f"The patients who were left out of these letters: {mailing.kind.label}."
+    return table_file(table, {"patient_id": "Id", "reason": "Why there is no letter"}, said)
 
 
 def letters_file(clinic: Clinic, mailing: Mailing, progress: Progress = silent) -> bytes:

@@ -161,6 +161,16 @@ def history_of(actor: Actor, dataset: Artefact, patient_id: str) -> list[Mark]:
     return [each if each.state in marks.BY_AN_EXTRACT else replace(each, note="", given_to="") for each in found]
 
 
+def notes_on(clinic: Clinic, patient_ids: pd.Series) -> pd.Series:
+    """The team's notes on listed patients, newest first, each with its day and writer. A guest is given none."""
+    actor, notes = clinic.actor, dict[str, list[str]]()
+    if actor.may(Permission.REVIEW):
+        for each in marks.with_notes(actor.workspace.database, scope_of(actor, clinic.dataset)):
+            said = f"{day_text(each.created.astimezone())}, {each.actor}: {each.note}"
+            notes.setdefault(each.patient_id, []).append(said)
+    return patient_ids.map({patient_id: " | ".join(dict.fromkeys(own)) for patient_id, own in notes.items()})
+
+
 def findings_of(care: Care, rows: IntArray) -> Findings:
     """As `Care.findings`, for rows that may repeat, since a patient can have several marks."""
     distinct, places = np.unique(rows, return_inverse=True)

@@ -28,14 +28,12 @@ from ckd_core.scoring import changes
 from ckd_core.scoring.care import Care, Clinic, scored_rows, views_of, why_unscored
 from ckd_core.scoring.catalogue import death_run, load_death_model
 from ckd_core.scoring.in_service import policy_for
-from ckd_core.scoring.view import Scoring, View
+from ckd_core.scoring.view import View
 from ckd_core.statistics.arrays import IntArray
 from ckd_core.studies.horizons import Horizon
 from ckd_core.workflows.clinic.risks import outcome_risk
 from ckd_core.workflows.clinic.worklist import model_reasons
 from ckd_core.workspace.cache import cached
-
-_LEAST_FOR_AN_AVERAGE = 20
 
 
 def open_patient(clinic: Clinic, patient_id: str) -> Assessment:
@@ -54,19 +52,15 @@ def _risk(clinic: Clinic, patient: Findings, rows: IntArray) -> OutcomeRisk:
         return OutcomeRisk(outcome, why_none=why_no_risk(patient, model_reasons(clinic, rows), outcome)[0])
     rows, policy_at = scored_rows(view.scoring)[rows], partial(policy_for, view.actor, dataset=view.dataset)
     found = outcome_risk(patient, view.model, view.today.predictions(rows), view.horizon, policy_at)
-    return replace(found, scored=_among_others(view, found.scored, rows)) if found.scored else found
+    return replace(found, scored=_with_deaths(view, found.scored, rows)) if found.scored else found
 
 
-def _among_others(view: View, scored: ModelRisks, rows: IntArray) -> ModelRisks:
-    deaths, means = _death_risks(view, rows), _mean_risks(view.scoring)
+def _with_deaths(view: View, scored: ModelRisks, rows: IntArray) -> ModelRisks:
+    deaths = _death_risks(view, rows)
     # Nobody can have both first, at any horizon. KFRE ignores death, so its risk leaves this one unbounded.
     most_death = 1.0 if view.model.is_equation else 1 - max(each.risk for each in scored.risks)
     risks = tuple(
-        replace(
-            each,
-            relative=each.risk / means[each.horizon] if means else None,
-            death=min(deaths[each.horizon], most_death) if each.horizon in deaths else None,
-        )
+        replace(each, death=min(deaths[each.horizon], most_death)) if each.horizon in deaths else each
         for each in scored.risks
     )
     return replace(scored, risks=risks)
@@ -154,10 +148,3 @@ def _death_risks(view: View, rows: IntArray) -> Mapping[Horizon, float]:
         return {}
     risks = predict(model, replace(alone, in_retrospect=False)).risks[0]
     return {horizon: float(risk) for horizon, risk in zip(model.horizons, risks, strict=True) if not np.isnan(risk)}
-
-
-@cached
-def _mean_risks(scoring: Scoring) -> dict[Horizon, float]:
-    if scoring.today.scored.sum() < _LEAST_FOR_AN_AVERAGE:
-        return {}
-    return {horizon: float(np.nanmean(scoring.today.risk(horizon))) for horizon in scoring.model.horizons}

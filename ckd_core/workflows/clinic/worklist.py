@@ -18,8 +18,16 @@ from ckd_core.cohorts.cohort import Cohort
 from ckd_core.progress import in_parts
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Dataset
-from ckd_core.reports.clinic.worklist import ALREADY_CKD, listed_patients, range_text
-from ckd_core.reports.workbook import excel_bytes
+from ckd_core.reports.clinic.worklist import (
+    ALREADY_CKD,
+    FILE_COLUMNS,
+    NOT_SEEN,
+    listed_patients,
+    range_text,
+    worklist_file,
+)
+from ckd_core.reports.downloads import TableFile
+from ckd_core.reports.wording import KFRE_IGNORES_DEATH
 from ckd_core.scoring.care import Care, Clinic, range_model, scored_rows, views_of, why_unscored, withheld_by
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.listing import Ranking
@@ -27,7 +35,7 @@ from ckd_core.scoring.listing import SortOrder as SortOrder
 from ckd_core.scoring.sources import PatientSource
 from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 from ckd_core.tiers.site_policy import NOT_SCORED as NOT_SCORED
-from ckd_core.workflows.clinic.marks import Marked, Marks, marks_of
+from ckd_core.workflows.clinic.marks import Marked, Marks, marks_of, notes_on
 from ckd_core.workflows.clinic.risks import ranges_in
 from ckd_core.workflows.population.care_quality import Gap, gap_patients
 from ckd_core.workspace.cache import cached
@@ -193,27 +201,40 @@ def describe_rows(clinic: Clinic, rows: IntArray, marks: Marks, kind: str | None
 
 
 def export_table(clinic: Clinic, listed: Worklist) -> pd.DataFrame:
-    """The list as it is filtered, with numbers as numbers."""
+    """The list as it is filtered, with the columns of `ckd worklist`."""
+    table = _in_full(clinic, listed, _EXPORTED)
+    if view := clinic.view:
+        table["predicts"] = view.question
+        table["model"] = f"{view.model.label} (synthetic data)" if clinic.dataset.synthetic else view.model.label
+    return pd.DataFrame({name: table[name] for name in _EXPORTED if name in table}, copy=False)
+
+
+def export_file(clinic: Clinic, listed: Worklist, kind: str | None = None) -> TableFile:
+    """The list as the page shows it, with the team's notes. `kind` is that of the actions in view."""
+    table, rows, view = _in_full(clinic, listed, FILE_COLUMNS, kind), clinic.patients.among(listed.rows), clinic.view
+    mark, marked = np.full(len(rows), "", dtype=object), np.isin(rows, listed.marks.table["row"])
+    mark[marked] = listed.marks.labels(rows[marked], table["task"][marked], clinic.actor.may(Permission.REVIEW))
+    table["mark"], table["notes"] = mark, notes_on(clinic, table["patient_id"])
+    about = [f"Risk is of {view.question}, by {view.model.label}."] if view else []
+    if view and view.model.candidate in EQUATIONS:
+        about.append(KFRE_IGNORES_DEATH)
+    clinic.actor.record_list(Action.EXPORT, "The worklist", clinic.dataset.name, table["patient_id"].to_numpy())
+    return worklist_file(table, about)
+
+
+def _in_full(clinic: Clinic, listed: Worklist, wanted: tuple[str, ...], kind: str | None = None) -> pd.DataFrame:
+    """Every row of the list, in its order, with those of the wanted columns that the data have."""
     clinic.actor.require(Permission.EXPORT)
-    rows, view = clinic.patients.among(listed.rows), clinic.view
-    same = {}
-    if view:
-        label = f"{view.model.label} (synthetic data)" if clinic.dataset.synthetic else view.model.label
-        same = {"predicts": view.question, "model": label}
+    rows = clinic.patients.among(listed.rows)
     # Patients are far quicker to read in the dataset's order than in the list's.
     parts = [
-        _described(clinic, part, listed.marks).filter(_EXPORTED).assign(**same)
+        _described(clinic, part, listed.marks, kind).filter(wanted)
         for part in in_parts(np.array_split(np.sort(rows), len(rows) // _EXPORTED_AT_ONCE + 1))
     ]
     places = np.cumsum(np.bincount(rows))[rows] - 1
-    columns = [name for name in _EXPORTED if name in parts[0]]
     return pd.DataFrame(
-        {name: np.concatenate([part[name].to_numpy() for part in parts])[places] for name in columns}, copy=False
+        {name: np.concatenate([part[name].to_numpy() for part in parts])[places] for name in parts[0]}, copy=False
     )
-
-
-def export_workbook(clinic: Clinic, listed: Worklist) -> bytes:
-    return excel_bytes(export_table(clinic, listed), percentages=("risk", "risk_low", "risk_high"))
 
 
 def _described(clinic: Clinic, rows: IntArray, marks: Marks, kind: str | None = None) -> pd.DataFrame:
@@ -269,7 +290,7 @@ def model_reasons(clinic: Clinic, rows: IntArray) -> np.ndarray:
     if refusal := why_unscored(clinic.view.scoring):
         return np.full(len(rows), refusal.rstrip("."), dtype=object)
     scored = scored_rows(clinic.view.scoring)[rows]
-    reasons = np.full(len(rows), "Not enrolled, or not seen for two years", dtype=object)
+    reasons = np.full(len(rows), NOT_SEEN, dtype=object)
     reasons[scored >= 0] = clinic.view.today.not_scored(scored[scored >= 0])
     if clinic.view.model.candidate in EQUATIONS:
         reasons[pd.notna(reasons) & (clinic.care.column("egfr")[rows] >= 60)] = "eGFR is 60 or more"

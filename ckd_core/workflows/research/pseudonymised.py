@@ -5,6 +5,8 @@ import pandas as pd
 
 from ckd_core.access.actors import Permission
 from ckd_core.records.baseline import OLDEST_SHOWN_AGE, VARIABLES
+from ckd_core.reports.downloads import TableFile, cohort_file
+from ckd_core.scoring.care import region_of
 from ckd_core.scoring.view import View
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.horizons import DAYS_PER_MONTH
@@ -40,3 +42,9 @@ def pseudonymised_cohort(view: View) -> pd.DataFrame:
     if population is view.scoring.past and "outside_study" in patients:
         table = table[patients["outside_study"].isna()]
     return table.sort_values("pseudonym", ignore_index=True)
+
+
+def pseudonymised_file(view: View) -> TableFile:
+    """`pseudonymised_cohort`, in the site's units."""
+    model, si = view.model, region_of(view.actor, view.dataset) not in (None, "north-america")
+    return cohort_file(pseudonymised_cohort(view), model.outcome, model.label, model.horizons, si)
