@@ -4,10 +4,10 @@ import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 
+from ckd_core import disk
 from ckd_core.errors import Refused
 from ckd_core.ingest.accounts import Opened, proposal_of, report_of, write_set_aside
 from ckd_core.ingest.cells import counted, first_few
@@ -122,17 +122,17 @@ def open_ledger(
     """With a folder for temporary files."""
     with (
         _within_the_machine(),
-        TemporaryDirectory(prefix="ckd-import-", dir=scratch) as temporary,
+        disk.temporary_folder(scratch, "ckd-import-") as temporary,
         connect() as connection,
     ):
-        ledger = ImportLog(connection, Path(temporary), answers, progress, earlier)
+        ledger = ImportLog(connection, temporary, answers, progress, earlier)
         # What does not fit in memory would otherwise spill into the working directory.
-        ledger.execute("SET temp_directory = ?", str(Path(temporary) / "spill"))
+        ledger.execute("SET temp_directory = ?", str(temporary / "spill"))
         ledger.execute(f"SET memory_limit = {_MEMORY_MB} || 'MB'")
         ledger.execute(f"SET threads = least(current_setting('threads'), {_MOST_THREADS})")
         # A checkpoint would spend seconds compressing tables that are about to be dropped.
         ledger.execute("SET checkpoint_threshold = '1TB'")
-        yield ledger, Path(temporary)
+        yield ledger, temporary
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ import pyarrow as pa
 from pyarrow.csv import CSVWriter
 from pyarrow.parquet import ParquetWriter
 
+from ckd_core import disk
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
 from ckd_core.simulate.diagnoses import diagnoses_table, visit_diagnoses_table
@@ -99,14 +99,16 @@ def _write(tables: Iterator[tuple[str, pa.Table]], paths: dict[str, Path]) -> No
         draft_folders = {}
         for folder in {path.parent for path in paths.values()}:
             folder.mkdir(parents=True, exist_ok=True)
-            draft_folders[folder] = Path(drafts.enter_context(TemporaryDirectory(prefix=".", dir=folder)))
+            draft_folders[folder] = drafts.enter_context(disk.temporary_folder(folder, "."))
         draft = {name: draft_folders[path.parent] / path.name for name, path in paths.items()}
         with ExitStack() as open_files:
             writers = {}
             for name, table in tables:
                 if name not in writers:
                     writer = CSVWriter if paths[name].suffix == ".csv" else ParquetWriter
-                    writers[name] = open_files.enter_context(writer(str(draft[name]), table.schema))
+                    # Closing a CSV writer leaves its file open, and Windows will not rename an open file.
+                    file = open_files.enter_context(pa.OSFile(str(draft[name]), "w"))
+                    writers[name] = open_files.enter_context(writer(file, table.schema))
                 writers[name].write_table(table)
         for name, path in paths.items():
-            draft[name].rename(path)
+            disk.move(draft[name], path)

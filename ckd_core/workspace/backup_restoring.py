@@ -11,6 +11,7 @@ from zipfile import ZipFile
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, MetaData, Table, Text, event, func, insert, select
 
+from ckd_core import disk
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, portion
 from ckd_core.workspace import audit, backup_file, pairing
@@ -35,7 +36,7 @@ def restore(
     _check_empty(root, database)
     with backup_file.verified(path, portion(progress, 0, 0.4)) as (archive, manifest):
         root.mkdir(parents=True, exist_ok=True)
-        root.chmod(0o700)
+        disk.make_private(root)
         try:
             with FileLock(root / _LOCK, timeout=0):
                 _check_empty(root, database)
@@ -47,7 +48,7 @@ def restore(
                 _restore_tables(archive, manifest, root, database)
                 audit.append(database, entry(manifest))
                 progress(1.0, "Finishing")
-                (root / RESTORING).unlink()
+                disk.remove(root / RESTORING)
                 flush(root)
         except Timeout as error:
             raise Refused(f"Another restore into {root} is under way. Let it finish.") from error
@@ -67,11 +68,8 @@ def _clear(root: Path, database: Database) -> None:
         with database.writing() as connection:
             metadata.drop_all(connection)
             connection.exec_driver_sql("DROP TABLE alembic_version")
-    for name in SHELVES:
-        if (root / name).exists():
-            shutil.rmtree(root / name)
-    for name in (*_DATABASE_FILES, *SITE_FILES):
-        (root / name).unlink(missing_ok=True)
+    for name in (*SHELVES, *_DATABASE_FILES, *SITE_FILES):
+        disk.remove(root / name)
 
 
 def _restore_files(archive: ZipFile, manifest: Manifest, root: Path, progress: Progress) -> None:

@@ -6,7 +6,6 @@ depend on something that its key leaves out.
 
 import mmap
 import os
-import shutil
 import sys
 import threading
 import time
@@ -25,6 +24,7 @@ import pyarrow as pa
 from pydantic import ConfigDict, TypeAdapter
 from scipy import sparse
 
+from ckd_core import disk
 from ckd_core.code_digest import code_digest
 from ckd_core.workspace.shelf import Artefact
 from ckd_core.workspace.workspace import Workspace
@@ -223,7 +223,7 @@ def _prune(workspace: Workspace) -> None:
 def _discard(workspace: Workspace, entry: Artefact) -> None:
     # One rename, so that a kill leaves no half of an entry. Windows refuses while its files are mapped.
     with suppress(OSError), workspace.temporary_folder() as discarded:
-        shutil.move(entry.folder, discarded)
+        disk.move(entry.folder, discarded / entry.id, wait=False)
         entry.folder.parent.rmdir()
 
 

@@ -16,6 +16,7 @@ from pyarrow import feather
 from pydantic import TypeAdapter
 from scipy import sparse
 
+from ckd_core import disk
 from ckd_core.cohorts.cohort import Cohort, Step, joined
 from ckd_core.features.matrix import Feature, FeatureMatrix, FeatureRows
 from ckd_core.statistics.arrays import IntArray
@@ -160,7 +161,7 @@ def write_cohort(folder: Path, parts: Iterable[Cohort]) -> None:
             with pa.ipc.new_stream(file, table.schema) as stream:
                 stream.write_table(table)
     for path in paths:
-        path.unlink()
+        disk.remove(path)
     kind = False, False
     if (follow_up := cohort.follow_up) is not None:
         np.save(folder / "days.npy", follow_up.days)

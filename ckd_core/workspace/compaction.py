@@ -1,7 +1,9 @@
 """Old versions of dated records give up their finished tables, and get them back from their staged rows when asked."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from ckd_core import disk
 from ckd_core.errors import Damaged
 from ckd_core.ingest.extracts import chain_files, chain_of, is_first_format
 from ckd_core.records.dataset import COMPACTED, DERIVED_FILES, Dataset, Shape
@@ -22,7 +24,9 @@ def compact(workspace: Workspace, versions: Sequence[Artefact]) -> None:
             (version.folder / COMPACTED).touch()
             flush(version.folder / COMPACTED, version.folder)
             for name in DERIVED_FILES:
-                (version.folder / name).unlink(missing_ok=True)
+                # A table that someone is still reading costs only room, and must not fail the update.
+                with suppress(disk.FileInUse):
+                    disk.remove(version.folder / name)
 
 
 def with_tables(workspace: Workspace, version: Artefact) -> Dataset:
@@ -42,13 +46,13 @@ def with_tables(workspace: Workspace, version: Artefact) -> Dataset:
             if dataset.is_compacted:
                 for name in DERIVED_FILES:
                     if name in made:
-                        (folder / name).replace(version.folder / name)
+                        disk.move(folder / name, version.folder / name)
                     else:
                         # A compaction that was cut short may have left it.
-                        (version.folder / name).unlink(missing_ok=True)
+                        disk.remove(version.folder / name)
                 reseal(version, DERIVED_FILES)
                 flush(version.folder)
-                (version.folder / COMPACTED).unlink()
+                disk.remove(version.folder / COMPACTED)
     return dataset
 
 

@@ -49,6 +49,8 @@ def sqlite_engine(path: Path) -> Engine:
         connection.execute("PRAGMA secure_delete = ON")
         # A commit is the removal of the journal, which only this level makes outlast a power cut.
         connection.execute("PRAGMA synchronous = EXTRA")
+        # On macOS a sync otherwise stops at the drive's cache.
+        connection.execute("PRAGMA fullfsync = ON")
 
     return engine
 

@@ -4,7 +4,7 @@ One rename takes every version out of view, into `deleting/`. Whoever next finds
 step of the rest can be done twice.
 """
 
-import shutil
+import gc
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import delete, func, select
 
+from ckd_core import disk
 from ckd_core.errors import Refused
 from ckd_core.workspace import audit, jobs, processes, tables
+from ckd_core.workspace.cache import forget_deleted
 from ckd_core.workspace.database import Database
 from ckd_core.workspace.files import flush
 from ckd_core.workspace.models import RECALIBRATION, read_recalibration
@@ -81,21 +83,24 @@ def resume(workspace: "Workspace") -> None:
     if workspace.datasets.withdrawn():
         # The lock's Timeout is an OSError.
         with suppress(OSError, Refused), workspace.datasets.turn(wait=False):
-            _finish(workspace)
+            _finish(workspace, wait=False)
 
 
-def _finish(workspace: "Workspace") -> None:
+def _finish(workspace: "Workspace", wait: bool = True) -> None:
+    """`wait` is for files that another program has open."""
     for home in workspace.datasets.withdrawn():
+        # Windows will not move the files of results that this process still has mapped.
+        forget_deleted()
+        gc.collect()
         versions = versions_in(home, partial(audit.datasets_named, workspace.database))
         if versions and versions[0].name:
-            _gather(workspace, versions, home)
-        if (home / _GATHERED).exists():
-            shutil.rmtree(home / _GATHERED)
+            _gather(workspace, versions, home, wait)
+        disk.remove(home / _GATHERED, wait)
         _compact(workspace.database)
-        shutil.rmtree(home)
+        disk.remove(home, wait)
 
 
-def _gather(workspace: "Workspace", versions: Sequence[Artefact], home: Path) -> None:
+def _gather(workspace: "Workspace", versions: Sequence[Artefact], home: Path, wait: bool) -> None:
     """Rows first, since they are found by the artefacts' ids; then move all the files into one folder, each whole."""
     name, gathered = versions[0].name, home / _GATHERED
     made = [each for found in made_from(workspace, name).values() for each in found]
@@ -103,16 +108,16 @@ def _gather(workspace: "Workspace", versions: Sequence[Artefact], home: Path) ->
     _forget(workspace.database, name, {each.id for each in (*versions, *made)})
     gathered.mkdir(exist_ok=True)
     for artefact in made:
-        artefact.folder.rename(gathered / uuid.uuid4().hex)
+        disk.move(artefact.folder, gathered / uuid.uuid4().hex, wait)
         flush(artefact.folder.parent)
         with suppress(OSError):
             artefact.folder.parent.rmdir()
     for folder in list(workspace.scratch.glob(f"*-{home.name}-*")):
         with suppress(FileNotFoundError):
-            folder.rename(gathered / folder.name)
+            disk.move(folder, gathered / folder.name, wait)
     processes.sweep(workspace.scratch)
     for version in versions:
-        version.folder.rename(gathered / version.id)
+        disk.move(version.folder, gathered / version.id, wait)
 
 
 def _forget(database: Database, name: str, ids: set[str]) -> None:

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from ckd_core import disk
+
 SHELVES_LOCK = "shelves.lock"
 """Held briefly, to number something new or to move what is stored."""
 _OPEN_FILES = Path("/proc/self/fd")
@@ -22,8 +24,19 @@ def flush(*paths: Path) -> None:
             descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
             try:
                 os.fsync(descriptor)
+                if path is paths[-1]:
+                    _empty_the_drives_cache(descriptor)
             finally:
                 os.close(descriptor)
+
+
+def _empty_the_drives_cache(descriptor: int) -> None:
+    """On macOS `fsync` only hands the data to the drive. Network drives cannot be asked for more."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 @contextmanager
@@ -37,6 +50,10 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
     draft, nameless = path.with_name(f".ckd-{uuid.uuid4().hex}.partial"), _nameless_file(path.parent)
     try:
         with nameless or open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if not (nameless or path.exists()):
+                # A memory stick has no permissions.
+                with suppress(OSError):
+                    disk.make_private(draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -46,9 +63,9 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
                 os.link(_OPEN_FILES / str(file.fileno()), target, src_dir_fd=file.fileno())
         if draft.exists():
             _keep_access(path, draft)
-            draft.replace(path)
+            disk.move(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        disk.remove(draft)
     # A drop box can be written to, but not opened.
     with suppress(PermissionError):
         flush(path.parent)

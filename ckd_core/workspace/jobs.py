@@ -107,7 +107,8 @@ def forget(database: Database, scratch: Path, dataset: str, remaining: Collectio
 def clear_up(scratch: Path, job: int, worker_pid: int) -> None:
     """Remove the uploaded files of a job that is over, and whatever else its worker left."""
     shutil.rmtree(uploads_folder(scratch, job, worker_pid), ignore_errors=True)
-    processes.sweep(scratch, f"{worker_pid}-*")
+    # Not by the worker's id alone: on Windows that is a launcher's, whose child does the work.
+    processes.sweep(scratch)
 
 
 def get(database: Database, job: int) -> Job:

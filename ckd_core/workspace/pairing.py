@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sqlalchemy import insert, select, text
 
+from ckd_core import disk
 from ckd_core.errors import Refused
 from ckd_core.workspace import releases
 from ckd_core.workspace.database import REVISION, Database
@@ -94,7 +95,7 @@ def settle(root: Path, database: Database) -> None:
     if not database.is_sqlite and not (root / ID_FILE).exists():
         check(root, database, has_artefacts=False)
         with suppress(FileNotFoundError):
-            (root / PENDING_ID_FILE).replace(root / ID_FILE)
+            disk.move(root / PENDING_ID_FILE, root / ID_FILE)
         flush(root)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -9,6 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+if sys.platform == "win32":
+    OWN_CONSOLE = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+else:
+    OWN_CONSOLE = 0
+"""The `creationflags` that keep Ctrl-C in the server's window from a job, as `start_new_session` does elsewhere."""
 
 _GONE = -1
 _DYING_SECONDS = 10
@@ -67,9 +74,9 @@ def lower_priority(whole_session: bool = False) -> None:
             Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
-def sweep(scratch: Path, pattern: str = "*") -> None:
+def sweep(scratch: Path) -> None:
     """Remove what killed processes left: a scratch folder's name starts with its process id."""
-    for folder in list(scratch.glob(pattern)):
+    for folder in list(scratch.glob("*")):
         owner = folder.name.partition("-")[0]
         if owner.isdigit() and identity(int(owner))[1] == _GONE:
             shutil.rmtree(folder, ignore_errors=True)

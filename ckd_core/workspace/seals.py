@@ -15,6 +15,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from ckd_core import disk
 from ckd_core.records.dataset import COMPACTED, DERIVED_FILES
 from ckd_core.workspace import unsealed
 from ckd_core.workspace.damage import Flaw
@@ -35,7 +36,7 @@ _turn = threading.Lock()
 def seal(folder: Path, stamp: dict[str, Any], earlier: Iterable[Path] = ()) -> None:
     """For a folder that is not yet published. A link to a file in an `earlier` folder keeps that file's checksum."""
     for name in (STAMP, SEAL):
-        (folder / name).unlink(missing_ok=True)
+        disk.remove(folder / name)
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
     linked = {name: entry for each in earlier for name, entry in _linked(folder, names, each)}
     files = _entries(folder, (name for name in names if name not in linked)) | linked

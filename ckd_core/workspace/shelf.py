@@ -4,7 +4,6 @@ import errno
 import hashlib
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock
 from pydantic import TypeAdapter, ValidationError
 
+from ckd_core import disk
 from ckd_core.errors import Damaged, Refused
 from ckd_core.workspace import seals
 from ckd_core.workspace.damage import Damage, Flaw
@@ -162,8 +162,8 @@ class Shelf:
                 raise Refused(f"'{dataset}' is still being deleted. Try again once that has finished.")
 
         require_dataset()
-        with tempfile.TemporaryDirectory(dir=self.scratch, prefix=f"{os.getpid()}-{_digest(dataset)}-") as scratch:
-            staged = Path(scratch, "artefact")
+        with disk.temporary_folder(self.scratch, f"{os.getpid()}-{_digest(dataset)}-") as scratch:
+            staged = scratch / "artefact"
             try:
                 staged.mkdir()
                 write(staged)
@@ -196,7 +196,7 @@ class Shelf:
         """Take every version out of view at once, as the first step of deleting them. The caller holds the turn."""
         if self._home(name).exists():
             self._deleting.mkdir(exist_ok=True)
-            self._home(name).rename(self._deleting / _digest(name))
+            disk.move(self._home(name), self._deleting / _digest(name))
             flush(self._deleting, self.folder, self.scratch.parent)
 
     def withdrawn(self) -> list[Path]:
@@ -215,7 +215,7 @@ class Shelf:
         home = self._home(name)
         home.mkdir(parents=True, exist_ok=True)
         version = max((int(folder.name) for folder in _version_folders(home)), default=0) + 1
-        folder = staged.rename(home / str(version))
+        folder = disk.move(staged, home / str(version))
         flush(home, self.folder, self.folder.parent)
         if self.folder.name == "datasets":
             # The version stands without it, even on a full disk.

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+from ckd_core import disk
 from ckd_core.errors import Damaged, Refused
 from ckd_core.workspace import audit, checking, pairing, processes, releases
 from ckd_core.workspace.engines import URL_VARIABLE
@@ -37,7 +37,7 @@ class Workspace:
             self.read_only = not os.access(root, os.W_OK) and pairing.is_set_up(root, self.database)
             """As on a snapshot, or a disk that has begun to fail. It can still be checked and backed up."""
             if not self.read_only:
-                root.chmod(0o700)
+                disk.make_private(root)
                 self.scratch.mkdir(exist_ok=True)
         except OSError as error:
             raise Refused(
@@ -58,8 +58,8 @@ class Workspace:
     @contextmanager
     def temporary_folder(self) -> Iterator[Path]:
         """Room for patient data in passing, as private as the workspace itself."""
-        with tempfile.TemporaryDirectory(dir=self.scratch, prefix=f"{os.getpid()}-") as folder:
-            yield Path(folder)
+        with disk.temporary_folder(self.scratch, f"{os.getpid()}-") as folder:
+            yield folder
 
     def secret(self) -> str:
         """The owner's key to the dashboard. Deleting the file makes a new one and signs every browser out."""

@@ -159,8 +159,10 @@ def test_a_server_lets_go_of_patients_that_another_process_deleted(clinic, monke
     from pages.widgets import server
 
     held = weakref.ref(open_view(owner(), "clinic", KFRE).scoring.today)
-    # A workspace of its own, and the step that empties no cache, as another process would have it.
-    erasure.erase(Workspace(owner().workspace.root), "clinic")
+    # Another process has a workspace of its own, and cannot empty this one's cache.
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr(erasure, "forget_deleted", lambda: None)
+        erasure.erase(Workspace(owner().workspace.root), "clinic")
     gc.collect()
     assert held() is not None
     # One round of the server's own watch, with no click.

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ckd_core import disk
 from ckd_core.errors import Refused
 from ckd_core.ingest.files import archives, clutter, limits, stat_files
 from ckd_core.ingest.files.archives import PackedFile
@@ -82,7 +83,7 @@ class _Opener:
             # The decompressors raise it too, with no error number.
             raise (Refused(f"{name} cannot be read: {error.strerror}.") if error.errno else damaged(name)) from error
         if not still_needed:
-            path.unlink()
+            disk.remove(path)
 
     def _sheets(self, name: str, path: Path, depth: int, alone: bool) -> Iterator[Sheet]:
         with path.open("rb") as file:

@@ -10,10 +10,10 @@ import sys
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 
+from ckd_core import disk
 from ckd_core.errors import Refused
 from ckd_core.ingest.files import workbook_rows
 from ckd_core.ingest.files.limits import WORKBOOK_MEMORY_BYTES, Allowance
@@ -23,8 +23,8 @@ _WATCH_SECONDS = 0.02
 
 
 def open_workbook(name: str, path: Path, allowance: Allowance) -> Iterator[Sheet]:
-    with TemporaryDirectory(dir=allowance.scratch) as temporary:
-        folder = Path(temporary).resolve()
+    with disk.temporary_folder(allowance.scratch) as temporary:
+        folder = temporary.resolve()
         _convert(name, path.resolve(), folder, allowance)
         findings = json.loads((folder / workbook_rows.FINDINGS).read_text())
         if "refusal" in findings:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ckd_core import disk
 from ckd_core.ingest.cells import counted
 from ckd_core.ingest.finishing.finish import finish
 from ckd_core.ingest.finishing.staging import Staging
@@ -61,9 +62,9 @@ def translate_table(dataset: Dataset, codes: SiteCodes) -> None:
     """
     for path, translate in ((dataset.events_path, _diagnoses), (dataset.baseline_path, _drug_lists)):
         if (as_written := path.with_suffix(_AS_WRITTEN)).exists():
-            as_written.replace(path)
+            disk.move(as_written, path)
         if codes and path.exists() and (translated := translate(path, codes)) is not None:
-            path.rename(as_written)
+            disk.move(path, as_written)
             pq.write_table(translated, path)
 
 

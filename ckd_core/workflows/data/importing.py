@@ -1,6 +1,5 @@
 """Bring files or DataFrames in as a dataset, with what the user has said about that dataset's columns."""
 
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import TypeVar
 import pandas as pd
 from filelock import BaseFileLock, FileLock
 
+from ckd_core import disk
 from ckd_core.access import datasets, site
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.clinical.kfre import EQUATIONS, HORIZON_MONTHS
@@ -38,7 +38,7 @@ from ckd_core.workflows.data.lineage import (
 )
 from ckd_core.workflows.data.names import checked_name
 from ckd_core.workspace import settings, site_codes
-from ckd_core.workspace.cache import forget_deleted
+from ckd_core.workspace.cache import forget_deleted, forget_versions
 from ckd_core.workspace.compaction import require_rows
 from ckd_core.workspace.inputs import remember_inputs
 from ckd_core.workspace.shelf import Artefact, Shelf
@@ -254,12 +254,10 @@ def unpublished(actor: Actor, name: str, write: Callable[[Path], object]) -> Ite
         try:
             yield version
         finally:
-            with workspace.cache.turn():
-                for entry in workspace.cache.everything():
-                    if entry.dataset_id == version.id:
-                        entry.folder.rename(folder / entry.id)
-            shutil.rmtree(shelf.folder)
+            # In this order, since Windows will not move the files of results that are still in memory.
+            disk.remove(shelf.folder)
             forget_deleted()
+            forget_versions(workspace, {version.id})
 
 
 def _write(
@@ -298,7 +296,7 @@ def write_uploads(uploads: Sequence[Upload], folder: Path) -> list[Path]:
     """Each file gets a folder of its own, since two may share a name; a name never leads elsewhere."""
     paths = []
     for number, upload in enumerate(uploads):
-        path = folder / str(number) / (PureWindowsPath(upload.name).name.strip(".\0")[-120:] or "upload")
+        path = folder / str(number) / disk.file_name(upload.name)
         path.parent.mkdir()
         path.write_bytes(upload.content)
         paths.append(path)

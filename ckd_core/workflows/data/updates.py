@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ckd_core import disk
 from ckd_core.access import datasets
 from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.care import actions
@@ -214,7 +215,7 @@ def _hold(actor: Actor, name: str, extract: str, folder: Path, doubts: Sequence[
     with (
         suppress(Refused),
         importing.unpublished(
-            actor, name, lambda to: [each.rename(to / each.name) for each in folder.iterdir()]
+            actor, name, lambda to: [disk.move(each, to / each.name) for each in folder.iterdir()]
         ) as new,
     ):
         files = datasets.open_dataset(actor, new)

@@ -28,6 +28,7 @@ from ckd_core.workflows.models.training import TrainingRequest
 from ckd_core.workspace import jobs, turns
 from ckd_core.workspace.jobs import Job as Job
 from ckd_core.workspace.jobs import JobState as JobState
+from ckd_core.workspace.processes import OWN_CONSOLE
 from ckd_core.workspace.workspace import ENVIRONMENT_VARIABLE
 
 
@@ -204,6 +205,7 @@ def _launch(actor: Actor, job: int) -> subprocess.Popen[bytes]:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,
+        creationflags=OWN_CONSOLE,
     )
 
 
