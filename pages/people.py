@@ -14,9 +14,9 @@ from pages.widgets import selection
 from pages.widgets.text import open_tab, plain, show_error
 
 MEANINGS = {
-    Role.CLINICIAN: "Sees and reviews named patients.",
-    Role.ADMINISTRATOR: "Sets policies, models and people. Sees no named patient.",
-    Role.RESEARCHER: "Trains models, and sees patients under pseudonyms.",
+    Role.CLINICIAN: "Sees named patients, marks their actions and writes letters.",
+    Role.ADMINISTRATOR: "Sets cutoffs, models and roles. Sees no named patient.",
+    Role.RESEARCHER: "Trains models. Sees patients only under codes, with no names.",
 }
 ROWS_IN_SIGHT = 6
 
@@ -24,8 +24,8 @@ st.title("People")
 actor = selection.require(Permission.MANAGE_PEOPLE)
 if actor.person is None:
     st.info(
-        "This server is yours alone, so there is nobody to give roles to. For a team that signs in with your "
-        "organisation's accounts, start it with `ckd serve --sign-in FILE`; `ckd serve --help` shows that file.",
+        "This server is yours alone, so there is nobody to give roles to. To let a team sign in with your "
+        "organisation's accounts, start it with `ckd serve --sign-in FILE`. `ckd serve --help` says what FILE holds.",
         icon=":material/info:",
     )
     st.stop()
@@ -131,7 +131,7 @@ def people_tab(everyone: list[TeamMember]) -> None:
         if wanted.clinics and shared.cover_every_clinic:
             st.warning("One of their groups lets them see every clinic, so this limit has no effect.")
         if number == actor.person and Role.ADMINISTRATOR not in (*wanted.roles, *shared.roles):
-            st.warning("Without the role administrator, you cannot come back to this page.")
+            st.warning("If you save this, you stop being an administrator and cannot come back to this page.")
         st.caption(plain(f"Their groups, when they last signed in: {', '.join(member.groups) or 'none'}."))
 
 
@@ -156,7 +156,7 @@ def groups_tab(everyone: list[TeamMember]) -> None:
         )
         if group:
             role_inputs(group, mapped.get(group.strip(), Roles()), buttons)
-        st.caption("A group's roles add to each member's own. Membership is read when a person signs in.")
+        st.caption("Members get a group's roles as well as their own. Who is in a group is checked at each sign-in.")
 
 
 tab = open_tab(["People", "Groups"], "people")

@@ -45,7 +45,7 @@ def grant(
 ) -> None:
     """Replace the roles of a person or a group. With no --role, they are left with none."""
     from ckd_core.access.actors import Role
-    from ckd_core.workflows.site.people import Roles, find_person, known_clinics, set_roles
+    from ckd_core.workflows.site.people import Roles, find_person, has_an_administrator, known_clinics, set_roles
 
     if (person is None) == (group is None):
         raise Refused("Give either a person or --group.")
@@ -54,6 +54,10 @@ def grant(
     holder = find_person(owner(), person) if person is not None else group or ""
     roles = Roles(tuple(each for each in Role if each in (role or ())), tuple(clinic or ()))
     set_roles(owner(), holder, roles)
+    if not isinstance(holder, str) and holder.suspended:
+        print("They are suspended. An administrator must reinstate them on the People page.", file=sys.stderr)
+    if not has_an_administrator(owner()):
+        print("Nobody is an administrator yet. Run: ckd grant PERSON --role administrator", file=sys.stderr)
     if absent := {each.casefold() for each in roles.clinics} - {each.casefold() for each in known_clinics(owner())}:
         print(f"No patient is in these clinics yet: {', '.join(sorted(absent))}.", file=sys.stderr)
     said = _printable(f"{f'Group {holder}' if isinstance(holder, str) else holder.label}: {roles}")
@@ -63,7 +67,7 @@ def grant(
 def audit(
     out: OutFile,
     search: Annotated[str, typer.Option(help="Text to find in who acted, the dataset or the detail.")] = "",
-    patient: Annotated[str, typer.Option(metavar="ID", help="Only the entries about this patient.")] = "",
+    patient: Annotated[str, typer.Option(metavar="ID", help="Only the entries that named this patient.")] = "",
     since: Day = None,
     until: Day = None,
     as_json: AsJson = False,

@@ -89,6 +89,7 @@ def set_roles(actor: Actor, holder: Person | str, wanted: Roles, seen: Roles | N
             )
         if before != Roles.of(grants):
             people.replace_grants(actor.workspace.database, key, grants)
+            _keep_an_administrator(actor)
             actor.record(Action.ROLE, f"{name}: from {before} to {Roles.of(grants)}")
 
 
@@ -101,6 +102,23 @@ def set_suspended(actor: Actor, person: Person, suspended: bool) -> None:
         Action.ROLE, f"{person.label}, person {person.id}: {'suspended' if suspended else 'reinstated'}"
     ):
         people.set_suspended(actor.workspace.database, person.id, suspended)
+        _keep_an_administrator(actor)
+
+
+def has_an_administrator(actor: Actor) -> bool:
+    """Whether anyone who has signed in, and is not suspended, holds that role: their own, or a group's."""
+    database = actor.workspace.database
+    holders = {grant.holder for grant in people.granted(database) if grant.role is Role.ADMINISTRATOR}
+    return any(holders & set(each.holders) and not each.person.suspended for each in people.latest_sign_ins(database))
+
+
+def _keep_an_administrator(actor: Actor) -> None:
+    """Call inside the change, which a refusal undoes. The command line is not bound, since it is the way back."""
+    if actor.person is not None and not has_an_administrator(actor):
+        raise Refused(
+            "Nothing was changed, because this would leave the site with no administrator. "
+            "First give that role to someone else who has signed in."
+        )
 
 
 def _grants(holder: str, roles: Iterable[Role], clinics: list[str]) -> list[Grant]:
