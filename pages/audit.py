@@ -6,13 +6,15 @@ import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import BROWSER, Action, Permission
-from ckd_core.reports.spreadsheet import csv_bytes
+from ckd_core.reports.downloads import table_file
 from ckd_core.workflows.site.audit import Search, search_log
 from pages.widgets import selection
-from pages.widgets.downloads import download_file
+from pages.widgets.downloads import download
 from pages.widgets.text import table, titled
 
 PAGE_SIZE = 25
+HEADERS = {"at": "When (UTC)", "person": "Person number", "actor": "Who", "via": "How"}
+CODES = "The log shows a code for each patient, never their id."
 
 heading = titled("Audit log")
 actor = selection.require(Permission.MANAGE_PEOPLE)
@@ -25,26 +27,31 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         st.date_input("To", None, format="YYYY-MM-DD", width=135),
     )
     patient_id = st.text_input(
-        "Patient id", width=150, help="The log holds a pseudonym for each patient. Type a whole id to find theirs."
+        "Patient id", width=150, help="Type a whole id to see who opened, listed or exported that patient."
     )
 
 count, _ = search_log(actor, search, patient_id, limit=0)
 if not count:
     backwards = search.first_day and search.last_day and search.first_day > search.last_day
-    st.info("From is later than To." if backwards else "No entry matches. Clear a filter.", icon=":material/info:")
+    st.info(
+        "The From date is after the To date. Change one." if backwards else "No entry matches. Clear a filter.",
+        icon=":material/info:",
+    )
     st.stop()
 with heading:
-    download_file(
+    download(
         actor,
         "CSV",
         "audit-log.csv",
-        "text/csv",
-        lambda: csv_bytes(search_log(actor, search, patient_id)[1]),
+        lambda: table_file(search_log(actor, search, patient_id)[1], HEADERS, CODES),
         of_dataset=False,
     )
 
 with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-    st.caption(f"{count:,} {'entry' if count == 1 else 'entries'}, newest first. Nobody can change or remove one here.")
+    entries_found = f"{count:,} {'entry' if count == 1 else 'entries'}"
+    if patient_id.strip():
+        entries_found += " that named this patient"
+    st.caption(f"{entries_found}, newest first. {CODES}")
     page = st.pagination(math.ceil(count / PAGE_SIZE), max_visible_pages=5, key=f"audit:{hash((search, patient_id))}")
 
 _, entries = search_log(actor, search, patient_id, PAGE_SIZE, (page - 1) * PAGE_SIZE)
@@ -55,6 +62,6 @@ shown = {
     "Action": entries["action"].str.replace(" ", "\xa0"),
     "Detail": entries["detail"],
     "Dataset": entries["dataset"],
-    "Patient": entries["patient"],
+    "Patient": entries["patient"].str.replace(" ", "\xa0"),
 }
 table(pd.DataFrame(shown))

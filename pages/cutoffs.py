@@ -18,12 +18,10 @@ OUTCOMES, REFERRALS, MISSES, FAIRNESS, COST, HISTORY = TABS
 
 heading = titled("Cutoffs")
 view = selection.require_view(Needed.PAST)
-provenance(view, view.past or view.today)
+st.caption("Move a cutoff, or fit it to your referral places. The tabs show what it would do. Then publish it.")
 if view.model.equation and view.model.outcome in OWN_CUTOFFS:
     st.caption(NO_PUBLISHED_BANDS)
 draft = current_draft(view)
-if message := st.session_state.pop("published", None):
-    st.toast(message, icon=":material/check_circle:")
 
 try:
     edited = edit(view, draft)
@@ -36,6 +34,10 @@ with heading:
     publish_buttons(view, draft, valid=True)
 
 tab = open_tab(TABS, "cutoffs", turn_to=REFERRALS if edited.just_fitted else None)
+if tab in (OUTCOMES, MISSES):
+    provenance(view, view.past or view.today)
+elif tab in (REFERRALS, COST):
+    provenance(view, view.today)
 if tab == OUTCOMES:
     cutoff_evidence.outcomes(view, draft.policy.cutoffs_for(edited.scope))
 elif tab == REFERRALS:

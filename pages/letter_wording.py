@@ -65,4 +65,5 @@ with guide:
     table(pd.DataFrame({"Type this": [f"{{{name}}}" for name in PLACEHOLDERS], "To get": PLACEHOLDERS.values()}))
     st.caption("Results, risks, actions and warnings come from each patient's record, and cannot be reworded here.")
     sample = partial(stationery.sample_file, actor, KINDS.get(tab, LetterKind.REFERRAL))
-    download_file(actor, "A sample, as saved", "sample-letter.docx", WORD, sample, of_dataset=False)
+    download_file(actor, "Download a sample", "sample-letter.docx", WORD, sample, of_dataset=False)
+    st.caption("The sample shows what you last saved.")

@@ -40,7 +40,7 @@ try:
     with st.spinner("Forecasting"):
         outlook = planning.outlook(view)
 except Refused as refusal:
-    selection.dead_end(str(refusal), "upload", "Upload a cohort")
+    selection.dead_end(str(refusal), "upload", "Upload today's patients")
 cards(
     [
         Card(

@@ -18,7 +18,7 @@ _DEFAULT_DATASET = "default-dataset"
 
 def checked_reason(reason: str) -> str:
     if not reason.strip():
-        raise Refused("Give a reason, which is kept with the change.")
+        raise Refused("Give a reason. It is kept with the change.")
     return reason.strip()
 
 
@@ -42,20 +42,25 @@ def set_region(actor: Actor, chosen: str, reason: str = "") -> None:
     actor.require(Permission.SET_POLICY)
     check_region(chosen)
     uploads = [each.name for each in list_datasets(actor) if not each.synthetic]
-    with actor.recording(Action.SETTING, f"KFRE region: {chosen}. {reason}".strip(". ")):
+    with actor.recording(Action.SETTING, f"KFRE region: {chosen}. {reason.strip()}".removesuffix(". ")):
         if (before := region(actor)) and before != chosen:
             for name in uploads:
                 if KIDNEY_FAILURE not in services.latest(actor.workspace.database, name):
-                    _carry_cutoffs(actor, name, before, chosen)
+                    _carry_cutoffs(actor, name, before, chosen, reason.strip())
         settings.remember(actor.workspace.database, _REGION, chosen)
 
 
-def _carry_cutoffs(actor: Actor, dataset: str, before: str, after: str) -> None:
-    database, reason = actor.workspace.database, f"Carried over when the region changed from {REGIONS[before]}"
+def _carry_cutoffs(actor: Actor, dataset: str, before: str, after: str, reason: str) -> None:
+    database, carried = actor.workspace.database, f"Carried over when the region changed from {REGIONS[before]}"
+    reason = f"{carried}: {reason}" if reason else carried
     for horizon in KFRE_HORIZONS:
         old, new = (policies.Subject(dataset, equation_of(each), horizon.key) for each in (before, after))
         if published := policies.history(database, old):
-            policies.append(database, new, published[0], len(policies.history(database, new)), reason, actor.name)
+            made = policies.append(
+                database, new, published[0], len(policies.history(database, new)), reason, actor.name
+            )
+            detail = f"Policy {made.version} for {KIDNEY_FAILURE} {horizon.within}: {made.in_words}. {carried}"
+            actor.record(Action.POLICY, detail, dataset)
 
 
 def kept_on_another_region(actor: Actor) -> tuple[str, ...]:

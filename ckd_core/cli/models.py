@@ -176,7 +176,6 @@ def score(
     A patient who has no risk is listed with the reason. An equation gives a range where inputs are missing.
     """
     from ckd_core.reports.models.equations import NO_PUBLISHED_BANDS
-    from ckd_core.reports.population.cutoffs import policy_in_words
     from ckd_core.scoring.in_service import current_policy
     from ckd_core.tiers.policy import OWN_CUTOFFS
     from ckd_core.workflows import scripting
@@ -198,7 +197,7 @@ def score(
     print(f"Scored {scored:,} of {len(table):,} patients with {view.model.label}, into {out}.")
     if ranged:
         print(f"Patients who lack an input, and have only a range (risk_low, risk_high): {ranged:,}.")
-    print(f"Tiers are for {view.question}, by {policy.label}: {policy_in_words(policy)}.")
+    print(f"Tiers are for {view.question}, by {policy.label}: {policy.in_words}.")
     if view.model.outcome in OWN_CUTOFFS and not policy.version:
         print(NO_PUBLISHED_BANDS)
     _say_if_synthetic(view.dataset.synthetic)

@@ -72,6 +72,12 @@ class Cutoffs:
         between = (f"{lower} to under {upper}" for lower, upper in pairwise(shown))
         return (f"under {shown[0]}", *between, f"{shown[-1]} or more")
 
+    @property
+    def in_words(self) -> str:
+        """Every tier by name: "Low under 3%, Intermediate from 3%, High from 5%"."""
+        starts = (f"{name} from {exact_percent(at)}" for name, at in zip(self.names[1:], self.values, strict=True))
+        return ", ".join([f"{self.names[0]} under {exact_percent(self.values[0])}", *starts])
+
     def percent(self, risk: float) -> str:
         """As `percent`, with more digits where rounding would carry the risk across a cutoff."""
         vague_low, vague_high = risk < _LEAST_SHOWN <= self.values[0], risk > _MOST_SHOWN >= self.values[-1]

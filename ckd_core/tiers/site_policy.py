@@ -63,6 +63,15 @@ class Policy:
         """What decides tiers, apart from who published it and why."""
         return self.cutoffs, self.local
 
+    @property
+    def in_words(self) -> str:
+        """All of its `rules`, so that two policies which differ never read alike."""
+        own = (
+            f"For {each.name} ({each.column}): {Cutoffs(each.values, self.cutoffs.names).in_words}"
+            for each in self.local
+        )
+        return ". ".join([self.cutoffs.in_words, *own])
+
     def with_local(self, column: str, name: str, values: tuple[float, ...] | None) -> "Policy":
         """Give a clinic or provider its own cutoffs or, with None, the site's again."""
         others = [each for each in self.local if (each.column, each.name) != (column, name)]

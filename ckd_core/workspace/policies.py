@@ -51,6 +51,6 @@ def append(database: Database, subject: Subject, draft: Policy, after_version: i
     except IntegrityError as error:
         raise Overtaken(
             f"Policy {policy.version} was published by someone else while you were working, so yours was not. "
-            "Look at it under History; your draft is kept, and publishing again will follow theirs."
+            "Your draft is kept. Publish again to replace theirs, or close this and read theirs under History."
         ) from error
     return policy

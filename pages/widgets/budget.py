@@ -21,7 +21,7 @@ def compare_costs(view: View, first: Policy, second: Policy) -> None:
     results, inputs = st.columns([3, 2], gap="large")
     with inputs:
         assumed = _assumptions(view)
-    with results, st.spinner("Costing"):
+    with results, st.spinner("Working out the costs"):
         budgets = [planning.cost_policy(view, policy, assumed) for policy in (first, second)]
         cautions = planning.budget_cautions(view)
     with results:
@@ -31,7 +31,7 @@ def compare_costs(view: View, first: Policy, second: Policy) -> None:
         why_not = view.actor.why_not(Permission.SET_POLICY)
         if st.button("Save assumptions", disabled=not view.actor.may(Permission.SET_POLICY), help=why_not):
             planning.remember_assumptions(view, assumed)
-            st.toast("Saved")
+            st.toast("Saved. Everyone now starts from these figures.", icon=":material/check_circle:")
         download_file(
             view.actor,
             "Board report",

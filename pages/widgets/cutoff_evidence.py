@@ -12,10 +12,11 @@ from ckd_core.tiers.goals import least_for_referral
 from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy, Scope
 from ckd_core.workflows.population import capacity, cutoffs
+from pages.widgets import navigation
 from pages.widgets.draft import PolicyDraft, confirm
 from pages.widgets.selection import dead_end
 from pages.widgets.text import Card, cards, inform, plain, section, show, table
-from pages.widgets.tiers import curves, not_scored_note, tier_cards
+from pages.widgets.tiers import UPLOAD_OUTCOMES, curves, not_scored_note, tier_cards
 
 
 def outcomes(view: View, shown: Cutoffs) -> None:
@@ -56,15 +57,15 @@ def referrals(view: View, scope: Scope, draft: Policy, places_a_month: int) -> N
     )
     if awaiting.patients:
         inform(
-            f"Not counted: {counted(awaiting.patients, 'patient')} with no risk for want of an input, such as a urine "
-            f"ACR. By their mean risk {awaiting.in_top_tier:,} would join the {top} tier; tests may find fewer or more."
+            f"Not counted: {counted(awaiting.patients, 'patient')} with no risk because a result is missing, such as "
+            f"a urine ACR. Once tested, perhaps {awaiting.in_top_tier:,} of them would join the {top} tier."
         )
     note = (
-        "The limits of eGFR and ACR are those of the site's guideline. The worklist also refers for other reasons, "
-        "such as a fast decline, and can hold more. Patients under nephrology are not counted."
+        "Your guideline refers some patients by their eGFR or ACR, whatever their risk. The worklist may list more, "
+        "such as those with a fast decline. Patients who are already under nephrology are not counted."
     )
     if shown.values[-1] == least_for_referral(view.model.outcome, view.horizon):
-        note += f" Fitting stops at {exact_percent(shown.values[-1])}, where KDIGO's referral begins, even with room."
+        note += f" Fit our capacity goes no lower than {exact_percent(shown.values[-1])}, KDIGO's least for referral."
     st.caption(plain(note))
     _changes(view, draft)
 
@@ -73,7 +74,9 @@ def misses(view: View, shown: Cutoffs) -> None:
     found = cutoffs.past_consequences(view, shown)
     if not found:
         why = view.why_no_past
-        dead_end(f"Only patients with outcomes can show who is missed. {why}", "upload", "Upload a past cohort")
+        dead_end(
+            f"To see who is missed, the data must say what became of past patients. {why}", "upload", UPLOAD_OUTCOMES
+        )
     top, name, missed = found[-1], shown.names[-1], cutoffs.misses(view, shown)
     if top.sensitivity and top.caught and top.missed and top.needed_to_review:
         caught = top.sensitivity.value
@@ -93,6 +96,8 @@ def misses(view: View, shown: Cutoffs) -> None:
 
 def fairness(view: View, draft: Policy) -> None:
     section(wording.fairness_section(cutoffs.fairness(view, draft), draft.cutoffs, view.why_no_past))
+    if view.why_no_past:
+        navigation.link("upload", UPLOAD_OUTCOMES)
 
 
 def history(view: View, draft: PolicyDraft) -> None:

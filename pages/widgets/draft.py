@@ -9,8 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from ckd_core.access.actors import Permission
 from ckd_core.errors import Refused
-from ckd_core.reports.population.cutoffs import policy_in_words
-from ckd_core.scoring.in_service import current_policy
+from ckd_core.scoring.in_service import current_policy, service_status
 from ckd_core.scoring.view import View
 from ckd_core.tiers import goals
 from ckd_core.tiers.policy import Cutoffs, from_percent
@@ -18,7 +17,7 @@ from ckd_core.tiers.site_policy import SCOPES, Overtaken, Policy, Scope
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.population import capacity, cutoffs
 from pages.widgets.numbers import count_field, number_field
-from pages.widgets.text import plain
+from pages.widgets.text import plain, warn
 from pages.widgets.tiers import cutoff_inputs
 
 
@@ -52,14 +51,27 @@ def current_draft(view: View) -> PolicyDraft:
     policy, key = current_policy(view), f"draft:{view.model.key}:{view.horizon.key}:{view.dataset.synthetic}"
     own = f"{key}:{view.dataset.name}"
     draft: PolicyDraft = st.session_state.setdefault(own, PolicyDraft(own, policy, policy))
-    if not draft.changed and draft.began_from != policy:
-        draft.start_again(policy)
     last: PolicyDraft = st.session_state.get(key, draft)
     if last is not draft and last.changed and not draft.changed and last.policy.cutoffs.names == policy.cutoffs.names:
+        draft.start_again(policy)
         draft.policy = policy.with_cutoffs(None, last.policy.cutoffs)
-        draft.redraw()
     st.session_state[key] = draft
     return draft
+
+
+def _heed_publication(view: View, draft: PolicyDraft) -> None:
+    """Call once the fields have been read, or a cutoff that was just typed would be taken for no change."""
+    now = current_policy(view)
+    if draft.began_from == now:
+        return
+    news = f"{now.actor} has published {now.label}: {now.in_words}." if now.version else ""
+    # A lower number means that the dataset was deleted, and its name used again.
+    if draft.changed and draft.policy.rules != now.rules and now.version > draft.began_from.version:
+        warn(f"{news} Your draft is kept. Publishing it will replace theirs.")
+        return
+    draft.start_again(now)
+    st.session_state["announcement"] = news
+    st.rerun()
 
 
 def publish_buttons(view: View, draft: PolicyDraft, valid: bool) -> None:
@@ -71,30 +83,42 @@ def publish_buttons(view: View, draft: PolicyDraft, valid: bool) -> None:
         on_click=lambda: draft.start_again(current_policy(view)),
     )
     allowed = view.actor.may(Permission.SET_POLICY)
-    why_not = view.actor.why_not(Permission.SET_POLICY)
+    why_not = view.actor.why_not(Permission.SET_POLICY) or (None if draft.changed else "Change a cutoff first.")
     if st.button("Publish", type="primary", disabled=not (valid and draft.changed and allowed), help=why_not):
         confirm(view, draft, draft.policy, cutoffs.publish_policy)
 
 
-@st.dialog("Publish a policy")
+@st.dialog("Publish these cutoffs")
 def confirm(
     view: View, draft: PolicyDraft, policy: Policy, publish: Callable[[View, Policy, int, str], Policy]
 ) -> None:
-    st.write(plain(f"On '{view.dataset.name}', for {view.question}, by {view.model.label}: {policy_in_words(policy)}."))
+    st.write(plain(f"{policy.in_words}."))
+    st.write(plain(f"They are for {view.question}, by {view.model.label}, on '{view.dataset.name}'. {_reach(view)}"))
     with st.form("publish", border=False):
-        reason = st.text_input("Reason")
+        reason = st.text_input("Reason", max_chars=500, placeholder="It is kept under History")
         if not st.form_submit_button("Publish for everyone", type="primary"):
             return
     try:
         published = publish(view, policy, draft.began_from.version, reason)
     except Refused as refusal:
-        if isinstance(refusal, Overtaken):
+        if isinstance(refusal, Overtaken) and draft.changed:
             draft.began_from = current_policy(view)
+        elif isinstance(refusal, Overtaken):
+            draft.start_again(current_policy(view))
         st.error(plain(refusal))
         return
     draft.start_again(published)
-    st.session_state["published"] = f"Published as {published.label}. It is for this model on this dataset."
+    st.session_state["announcement"] = f"Published as {published.label}. {_reach(view)}"
     st.rerun()
+
+
+def _reach(view: View) -> str:
+    serving = service_status(view.actor, view.dataset, view.model.outcome).model
+    if serving is None or serving.key != view.model.key:
+        return "The worklist does not use them, because this model is not in service."
+    if view.horizon != serving.horizons[-1]:
+        return f"The worklist does not use them: it goes by risk {serving.horizons[-1].within}."
+    return "Everyone's tiers follow them at once."
 
 
 _FITTED, _BY_RISK = "fitted-to-capacity", "fit-by-risk"
@@ -120,12 +144,15 @@ class _Editor:
 
     def apply(self, find: Callable[[], Cutoffs], fitted: bool = False) -> None:
         """Returns only after a refusal; otherwise the page starts again with the new cutoffs."""
+        before = self.now
         try:
             self.draft.policy = self.draft.policy.with_cutoffs(self.scope, find())
         except Refused as refusal:
             self.messages.warning(plain(refusal), icon=":material/warning:")
             return
         st.session_state[_FITTED] = fitted
+        if self.now == before:
+            st.session_state["announcement"] = "These cutoffs already meet that goal, so nothing has changed."
         self.draft.redraw()
         st.rerun()
 
@@ -146,6 +173,7 @@ def edit(view: View, draft: PolicyDraft) -> Edited:
     values = cutoff_inputs(editor.now, f"{draft.key}:{draft.edition}:{scope}")
     if values != editor.now.values:
         draft.policy = draft.policy.with_cutoffs(scope, Cutoffs(values, editor.now.names))
+    _heed_publication(view, draft)
     if scope:
         _own_cutoffs(draft, scope)
     return Edited(scope, places, st.session_state.pop(_FITTED, False))
@@ -168,7 +196,8 @@ def _capacity(editor: _Editor) -> int:
     months = count_field("Months to see all", 12, 1, 60, key="months", width=130, kept=True)
     # The second button is drawn only beneath a refusal, so its press is read from the state.
     by_risk = st.session_state.get(_BY_RISK, False)
-    if st.button("Fit our capacity", icon=":material/flag:") or by_risk:
+    fitting = "Sets the top cutoff so that you can see everyone who is referred, at this pace and in this time."
+    if st.button("Fit our capacity", icon=":material/flag:", help=fitting) or by_risk:
         fit = partial(capacity.cutoff_for_capacity, editor.view, editor.scope, editor.draft.policy, places, months)
         editor.top_from(partial(fit, with_guidelines=not by_risk), fitted=True)
         if not by_risk:
@@ -178,7 +207,7 @@ def _capacity(editor: _Editor) -> int:
 
 def _other_goals(editor: _Editor) -> None:
     view = editor.view
-    st.caption("A goal sets where the top tier begins.")
+    st.caption("Each goal sets where the top tier begins.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         caught = number_field("Share of cases to catch (%)", 80, 1, 100, width=230)
         if st.button("Catch that share", disabled=bool(view.why_no_past)):
@@ -216,4 +245,4 @@ def _own_cutoffs(draft: PolicyDraft, scope: tuple[str, str]) -> None:
             draft.policy = draft.policy.with_local(*scope, None)
             draft.redraw()
             st.rerun()
-        st.caption("Outcomes and misses are shown as if the whole site used these cutoffs.")
+        st.caption("Past outcomes below are shown as if the whole site used these cutoffs.")

@@ -8,7 +8,7 @@ import streamlit as st
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact
 from ckd_core.errors import Refused
-from ckd_core.reports.population.cutoffs import moves_table, policy_in_words
+from ckd_core.reports.population.cutoffs import moves_table
 from ckd_core.scoring.catalogue import ModelRef, serving_alongside
 from ckd_core.scoring.in_service import current_policy, service_status
 from ckd_core.scoring.preparing import prepare_service
@@ -21,6 +21,7 @@ from pages.widgets.text import inform, plain, show_error, table, warn
 from pages.widgets.tiers import cutoff_inputs
 
 _OFFERED = "offered-for-service"
+_DECISIONS = "decisions-made"
 
 
 def last_seen(key: str, version: int) -> int:
@@ -30,8 +31,21 @@ def last_seen(key: str, version: int) -> int:
     return seen
 
 
+def reason_field(subject: str, why_not: str | None) -> str:
+    """What is typed stays until a decision has been made with it, through any refusal or change of tab."""
+    return st.text_input(
+        "Reason",
+        key=f"reason:{subject}:{st.session_state.get(_DECISIONS, 0)}",
+        disabled=bool(why_not),
+        max_chars=500,
+        placeholder="It is kept under History",
+        persist_state="session",
+    )
+
+
 def done(dataset: Artefact, message: str, model: ModelRef | None) -> NoReturn:
     _close()
+    st.session_state[_DECISIONS] = st.session_state.get(_DECISIONS, 0) + 1
     selection.select(dataset.name, model)
     st.session_state["announcement"] = message
     st.rerun()
@@ -77,23 +91,40 @@ def _form(view: View) -> None:
         policy, carry = own, False
     replaces = f"It replaces {status.model.label}." if status.model else "It replaces no other model."
     if status.model and status.model.key == view.model.key:
-        replaces = "It serves already. A decision keeps it in service even if the site's region changes."
+        replaces = "It is in use already, as the default. This keeps it in service even if the site's region changes."
         if view.model.key in serving_alongside(view.actor, view.dataset):
-            replaces = "It is shown already. A decision makes a rise in its tier raise an alert."
+            replaces = "Its risks are shown already. In service, it also raises an alert when a patient's tier rises."
     origin = f"Its cutoffs for {view.horizon.label} start from {policy.label}"
     if carry and status.model and view.horizon == status.model.horizons[-1]:
         origin = "The cutoffs in force are carried over"
-    st.write(plain(f"For {view.question}. {replaces} {origin}: {policy_in_words(policy)}."))
-    cutoffs = Cutoffs(cutoff_inputs(policy.cutoffs, f"{key}:{hash(policy.rules)}"), policy.cutoffs.names)
+    st.write(plain(f"For {view.question}. {replaces} {origin}: {policy.in_words}."))
+    cutoffs, moved = _typed_cutoffs(policy.cutoffs, f"{key}:{carry}:{st.session_state.get(_DECISIONS, 0)}")
     with st.spinner("Finding who would change tier"):
         counts = service.tier_changes(view, cutoffs, carry)
     st.write(f"Who would change tier: **{service.changed_tier(counts):,}** of {counts.to_numpy().sum():,} patients.")
     table(moves_table(counts, "Now", "After"))
     why_not = view.actor.why_not(Permission.SET_POLICY)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        reason = st.text_input("Reason", key=f"{key}:reason", disabled=bool(why_not), max_chars=500)
-        if st.button("Put this model in service", type="primary", disabled=bool(why_not), help=why_not):
+        reason = reason_field(key, why_not)
+        pressed = st.button("Put this model in service", type="primary", disabled=bool(why_not), help=why_not)
+        if pressed and not moved:
             service.put_in_service(view, cutoffs, reason, *seen, carry)
             with progress_bar() as progress:
                 prepare_service(view, progress)
             done(view.dataset, f"{view.model.label} is in service.", view.model)
+
+
+def _typed_cutoffs(in_force: Cutoffs, key: str) -> tuple[Cutoffs, bool]:
+    """With whether those in force have just changed, so that no button acts on cutoffs that were never seen."""
+    state = st.session_state
+    began, before = state.setdefault(f"{key}:began", in_force), state.get(f"{key}:in-force", in_force)
+    state[f"{key}:in-force"], fields = in_force, st.empty()
+    with fields.container():
+        values = cutoff_inputs(began, f"{key}:{hash(began)}")
+    if began != in_force and (values == began.values or began.names != in_force.names):
+        state[f"{key}:began"] = in_force
+        with fields.container():
+            values = cutoff_inputs(in_force, f"{key}:{hash(in_force)}")
+    if before != in_force:
+        warn(f"The cutoffs in force have changed to: {in_force.in_words}. Check those above before you go on.")
+    return Cutoffs(values, in_force.names), before != in_force

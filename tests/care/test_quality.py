@@ -70,6 +70,12 @@ def test_every_measure_equals_a_naive_recomputation_in_every_quarter(quality, re
                 denominators[key] += 1
     found = {row[:3]: row[3:] for row in replace(quality, region=region).by_quarter().itertuples(index=False)}
     assert found == {key: (numerators[key], size) for key, size in denominators.items()}
+    last_quarter = {
+        (each.measure.name, practice, naive.QUARTER_ENDS[-1]): (met, size)
+        for each in care_quality.past_results(replace(quality, region=region), naive.QUARTER_ENDS[-1])
+        for practice, met, size in each.practices.itertuples()
+    }
+    assert last_quarter == {key: counts for key, counts in found.items() if key[2] == naive.QUARTER_ENDS[-1]} != {}
     for counts in (numerators, denominators - numerators):
         assert all(sum(count for key, count in counts.items() if key[0] == name) > 40 for name in MEASURES)
 

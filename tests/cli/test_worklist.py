@@ -68,7 +68,7 @@ def test_the_api_gives_the_same_list_and_only_the_file_guards_against_formulas(l
     assert written.loc[2, ["patient_id", "name"]].tolist() == ["'=1+1", "'@SUM(A1)"]
     columns = ["urgency", "next_action", "kinds", "egfr", "risk", "tier"]
     pd.testing.assert_frame_equal(given[columns].fillna(""), written[columns].fillna(""), check_dtype=False)
-    logged = search_log(owner(), Search(actions=(Action.EXPORT,)))[1]
+    logged = search_log(owner(), Search(actions=(Action.EXPORT,)), "=1+1")[1]
     assert [(each.via.split(",")[0], each.dataset) for each in logged.itertuples()] == [
         ("Python", "clinic"),
         ("command line", "clinic"),

@@ -4,10 +4,12 @@ from dataclasses import astuple, replace
 import numpy as np
 import pytest
 from statsmodels.stats.proportion import proportion_confint
+from streamlit.testing.v1 import AppTest
 
-from ckd_core.access.actors import owner
+from ckd_core.access.actors import Action, owner
 from ckd_core.access.site import set_region
 from ckd_core.errors import Refused
+from ckd_core.reports.population.cutoffs import history_table
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy, policy_history
 from ckd_core.scoring.view import open_view
@@ -17,8 +19,10 @@ from ckd_core.tiers.policy import Cutoffs
 from ckd_core.tiers.site_policy import Overtaken, Policy
 from ckd_core.workflows.clinic import patients, worklist
 from ckd_core.workflows.data.importing import import_dataset
+from ckd_core.workflows.models import service
 from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.population import capacity, cutoffs
+from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 
 
@@ -44,6 +48,87 @@ def test_publishing_needs_a_reason_and_a_rollback_is_a_new_version(view):
         (2, default.cutoffs, "Back to default cutoffs: Clinics restored"),
         (1, draft.cutoffs, "Fewer clinics"),
     ]
+
+
+def test_the_log_and_history_give_every_tiers_name_and_each_clinics_and_providers_cutoffs(view):
+    site = Policy(Cutoffs((0.04, 0.29), ("Leave", "Watch", "Refer")))
+    draft = site.with_local("clinic", "North", (0.1, 0.5)).with_local("provider", "North", (0.02, 0.2))
+    words = (
+        "Leave under 4%, Watch from 4%, Refer from 29%. "
+        "For North (clinic): Leave under 10%, Watch from 10%, Refer from 50%. "
+        "For North (provider): Leave under 2%, Watch from 2%, Refer from 20%"
+    )
+    cutoffs.publish_policy(view, draft, 0, "No room")
+    assert history_table(policy_history(view))["Cutoffs"][0] == words
+    set_region(owner(), "uk", "We moved.")
+    carried = open_view(owner(), "clinic", "kfre-4-uk")
+    assert current_policy(carried).reason.endswith("We moved.")
+    service.serve(carried, "Ours")
+    assert service.service_history(owner(), view.dataset)[0].cutoffs == f"Policy 1, for risk within 5 years: {words}"
+    assert search_log(owner(), Search(words))[1]["action"].tolist() == [Action.MODEL, Action.POLICY, Action.POLICY]
+
+
+def page_of(name):
+    def page(name):
+        import runpy
+
+        from ckd_core.access.actors import owner
+        from pages.widgets import navigation, selection
+
+        selection.draw(owner(), name)
+        runpy.run_path(str(navigation.ROOT / "pages" / f"{name}.py"))
+
+    app = AppTest.from_function(page, args=[name], default_timeout=60)
+    app.session_state["dataset"] = "clinic"
+    return app
+
+
+def labelled(widgets, label):
+    return next(each for each in widgets if each.label == label)
+
+
+def test_a_cutoff_typed_while_another_tab_publishes_is_kept_and_an_untouched_page_follows(view):
+    typing, watching = page_of("cutoffs").run(), page_of("cutoffs").run()
+    cutoffs.publish_policy(view, Policy(Cutoffs.of((0.03, 0.21))), 0, "Theirs")
+    labelled(typing.text_input, "High from (%)").set_value("22").run()
+    assert labelled(typing.text_input, "High from (%)").value == "22"
+    assert "High from 21%. Your draft is kept" in typing.warning[0].value.replace("\\", "")
+    assert labelled(watching.run().text_input, "High from (%)").value == "21"
+    assert "has published policy 1" in watching.toast[0].value
+
+
+@pytest.mark.parametrize(("button", "action"), [("Retire", "Retired"), ("Roll back", "Rolled back")])
+def test_a_typed_reason_outlasts_a_refusal_and_is_kept_with_the_decision(view, button, action):
+    def run():
+        app.session_state["tab:service:4"] = "Retire or roll back"
+        return labelled(app.run().text_input, "Reason")
+
+    app = page_of("models")
+    service.serve(view, "First")
+    run().set_value("Too many moved")
+    service.serve(open_view(owner(), "clinic", "kfre-4-uk"), "From another tab")
+    labelled(app.button, button).click()
+    assert run().value == "Too many moved" and "changed elsewhere" in app.error[0].value
+    labelled(app.button, button).click()
+    run()
+    last = service.service_history(owner(), view.dataset)[0]
+    assert (last.action, last.reason, run().value) == (action, "Too many moved", "")
+
+
+def test_no_model_goes_into_service_with_cutoffs_that_replaced_those_on_the_screen(view):
+    def run():
+        app.session_state["tab:service:4"] = "Put in service"
+        return app.run()
+
+    app = page_of("models")
+    labelled(run().text_input, "Reason").set_value("Ours")
+    labelled(app.text_input, "High from (%)").set_value("22")
+    cutoffs.publish_policy(view, Policy(Cutoffs.of((0.03, 0.21))), 0, "Theirs")
+    labelled(app.button, "Put this model in service").click()
+    assert "have changed" in run().warning[0].value and service.service_history(owner(), view.dataset) == []
+    labelled(app.button, "Put this model in service").click()
+    run()
+    assert (current_policy(view).cutoffs.values, current_policy(view).reason) == ((0.03, 0.22), "Ours")
 
 
 def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):

@@ -13,6 +13,7 @@ from ckd_core.errors import Refused
 from ckd_core.explain.contributions import contributions_in_fold
 from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.models.fit import Link, fit_calibrator
+from ckd_core.planning.budget import Assumptions
 from ckd_core.scoring import catalogue
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.in_service import current_policy, views_in_service
@@ -28,6 +29,7 @@ from ckd_core.workflows.models.monitoring import monitor
 from ckd_core.workflows.models.performance import evaluate
 from ckd_core.workflows.models.recalibration import recalibrate
 from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.population import planning
 from tests import made_up
 from tests.updating import start_or_update
 
@@ -85,6 +87,25 @@ def test_a_model_stays_in_service_through_retraining_until_retired_or_rolled_bac
     assert serving(clinic) == []
     reasons = [each.reason for each in service.service_history(owner(), clinic)]
     assert reasons == ["Paused", "Worse", "Simpler", "Beats KFRE"]
+
+
+def test_the_board_report_says_when_a_borrowed_model_has_been_deleted(tmp_path):
+    imported(tmp_path, made_up.registry(800))
+    train()
+    today = imported(tmp_path, made_up.registry(300).drop(columns=["followup_days", "event", "death"]), "today")
+    service.serve(open_view(owner(), today, "own/logistic"), "Borrowed")
+
+    def report(model):
+        view = open_view(owner(), today, model)
+        return planning.board_report(view, current_policy(view), current_policy(view), Assumptions())
+
+    assert "not in service" not in report("own/logistic") and "The worklist uses Logistic" in report(KFRE)
+    datasets.delete_dataset(owner(), "clinic")
+    said = report(KFRE)
+    assert "which is not in service. The model in service for it has been deleted." in said
+    assert "in force" not in said and "Forecast of kidney failure" in said
+    lacking = planning.outlook(open_view(owner(), today, "ckdpc-decline")).lacking
+    assert "No forecast of kidney failure. The model in service for it has been deleted." in lacking
 
 
 def test_a_retired_question_raises_no_alert_and_no_error(tmp_path):

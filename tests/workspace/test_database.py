@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from ckd_core.access.actors import Action, owner
 from ckd_core.errors import Refused
 from ckd_core.workspace import audit, marks, settings, tables
+from ckd_core.workspace.pseudonyms import digests
 from ckd_core.workspace.workspace import Workspace
 
 
@@ -51,6 +52,32 @@ def test_any_text_is_kept_and_found_again():
     owner().record(Action.EXPORT, "half \ud83d of 100%")
     (entry,) = audit.find(database, audit.Search("\ud83d OF 100%"), None, None, 0)[1]
     assert entry.detail == "half \ufffd of 100%"
+
+
+def test_a_patient_is_found_in_just_the_lists_that_named_them_and_a_long_list_is_stored_small():
+    database, ids = owner().workspace.database, [f"id-{number}" for number in range(4000)]
+    lists = {
+        "one": ids[7:8],
+        "page": ids[:25],
+        "evens": ids[:3000:2],
+        "longest short": ids[1 : 1 + audit.LONGEST_SHORT_LIST],
+        "overlap": ids[3500:1000:-1] * 2,
+        "evens again": ids[:3000:2],
+        "nobody": [],
+    }
+    for name, named in lists.items():
+        owner().record_list(Action.EXPORT, name, "ours", named)
+        owner().record_list(Action.EXPORT, f"their {name}", "theirs", reversed(named))
+    for each in (*ids[:10], *ids[499:503], *ids[999:1003], *ids[2997:3002], *ids[3499:3502]):
+        sought = {"ours": digests(database, "ours", "audit", [each])}
+        found = audit.find(database, audit.Search(), sought, None, 0)[1]
+        assert [entry.detail for entry in reversed(found)] == [name for name, named in lists.items() if each in named]
+    shown = {entry.detail: entry.patient for entry in audit.find(database, audit.Search(), None, None, 0)[1]}
+    assert (shown["page"], shown["overlap"], shown["nobody"]) == ("25 patients", "2,500 patients", "")
+    assert [entry.detail for entry in audit.find(database, audit.Search(shown["one"]), None, None, 0)[1]] == ["one"]
+    with database.reading() as connection:
+        stored = dict(connection.execute(select(tables.audit.c.detail, tables.audit.c.patient)).all())
+    assert "id-" not in str(stored) and len(stored["evens"]) < 12 * 1500 and len(stored["evens again"]) < 500
 
 
 def test_a_failure_undoes_the_whole_transaction():

@@ -13,7 +13,7 @@ _MOST_NAMED = 4
 def data_verdict(checks: Checks) -> str:
     subjects = list(dict.fromkeys(shift.subject for shift in checks.alarms))
     if not subjects:
-        return "No new shift in inputs, missingness or scores."
+        return "No new shift in inputs: results, missing values and risks look as they did before."
     more = f" and {len(subjects) - _MOST_NAMED} more" if len(subjects) > _MOST_NAMED else ""
     return f"Shifted: {', '.join(subjects[:_MOST_NAMED])}{more}. Check the extract and its units before acting on it."
 
@@ -21,7 +21,7 @@ def data_verdict(checks: Checks) -> str:
 def outcome_verdict(checks: Checks) -> str:
     judged = [each for each in checks.outcomes if each.verdict is not Agreement.TOO_FEW]
     if not judged:
-        return "Too few outcomes have matured to judge the risks."
+        return "Too few outcomes are known yet to check the risks."
     verdicts = (f"{each.verdict} {each.horizon.within} (observed/expected {_ratio(each)})." for each in judged)
     return " ".join(verdicts) + (" Consider recalibrating." if checks.miscalibrated else "")
 

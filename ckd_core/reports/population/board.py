@@ -19,11 +19,11 @@ from ckd_core.statistics.arrays import BoolArray
 from ckd_core.studies.horizons import Horizon
 
 _METHOD = (
-    "Visits go to those who would be referred: the top tier and anyone who meets a guideline's criterion, unless "
-    "already under nephrology. Tests go to them and to every tier above the lowest. A case is found if the patient "
-    "was tested beforehand. Cases are prevented only by closing the treatment gaps of those who are seen, at the "
-    "trials' effects; the drugs are not costed. Figures are totals for the whole period and for these patients "
-    "alone; they rest on assumptions, are not discounted, and carry the forecast's uncertainty."
+    "Visits are for the top tier and for anyone whom the guideline refers, unless already under nephrology. Tests "
+    "are for them and for every tier above the lowest. A case is found in advance if the patient was tested first. "
+    "Cases are prevented when those who are seen start the drugs advised for them, which work as they did in trials. "
+    "Drugs are not costed. Totals cover the whole period, for these patients only. They are not discounted, and are "
+    "no surer than the forecast and your assumptions."
 )
 _FEW_PREVENTED = (
     f"Under at least one policy, treating those who are seen would prevent {SMALL} or fewer cases. So that this number "
@@ -62,9 +62,9 @@ def _not_given(budget: Budget) -> list[str]:
 
     said = []
     if unpriced := listed(budget.assumed.unpriced):
-        said.append(f"Costs need the site's own prices. Not entered: {unpriced}.")
+        said.append(f"Costs need your own prices for: {unpriced}.")
     if placeholders := listed(budget.assumed.placeholders):
-        said.append(f"Still placeholders, from no source: {placeholders}.")
+        said.append(f"These are only guesses until you change them: {placeholders}.")
     return [" ".join(said)] if said else []
 
 
@@ -116,18 +116,19 @@ def report(subtitle: str, synthetic: bool, outlook: Outlook, sections: Sequence[
 
 
 def among_whom(forecast: Forecast) -> str:
-    lacking = f"; {forecast.estimated:,} lack an input" if forecast.estimated else ""
+    lacking = f"; {forecast.estimated:,} with a value missing" if forecast.estimated else ""
     return f"Among {forecast.counted.total.count:,.0f} patients{lacking}"
 
 
 def grounds(levels: Mapping[Horizon, Level | None]) -> tuple[list[str], list[str]]:
     """How a model's level was checked, and a caution where it could not be."""
     basis = [
-        f"In past patients, cases {horizon.within} were {level.observed_to_expected:.2f} times the number expected. "
-        "The interval is widened for that gap and for its uncertainty."
+        f"In past patients, cases {horizon.within} were {level.observed_to_expected:.2f} times the number expected."
         for horizon, level in levels.items()
         if level
     ]
+    if basis:
+        basis.append("The intervals allow for that.")
     cautions = []
     if unchecked := " or ".join(horizon.label for horizon, level in levels.items() if not level):
         cautions.append(
@@ -171,8 +172,8 @@ def forecast_section(forecast: Forecast, splits: list[str], public: bool) -> Sec
     if forecast.prevalent:
         parts.append(
             Text(
-                "Living with it: those who have it now and survive, and new cases who survive. Survival is that of "
-                "such patients of the same age in these records, over the latest span of the same length."
+                "Living with it counts today's cases and the new ones who will still be alive. It assumes that they "
+                "live as long as recent patients of their age in these records."
             )
         )
     return Section(f"Forecast of {forecast.outcome}", parts)
@@ -247,18 +248,18 @@ def _estimated(patients: int, public: bool) -> str:
     """A file rounds their number, which would give that of the other patients by subtraction."""
     rounded = f"About {round(patients, -2):,}" if patients >= 100 else "Under 100"
     return (
-        f"{rounded if public else f'{patients:,}'} of the patients counted lack an input, such as a urine ACR. Each "
-        "counts at their mean risk over its plausible values, and the intervals are wider for that."
+        f"{rounded if public else f'{patients:,}'} of the patients counted have a value missing, such as a urine "
+        "ACR. Their risk is averaged over its likely values, and the intervals are wider for that."
     )
 
 
 def _not_covered(forecast: Forecast, public: bool) -> str:
     left_out, share = forecast.left_out, np.divide(forecast.left_out, forecast.patients)
     # An exact count would give the number of patients, and so a hidden count, by subtraction.
-    who = "today's patients who have no risk" if public else f"{left_out:,} patients with no risk"
+    who = "today's patients who have no risk" if public else f"{left_out:,} patients who have no risk"
     if public and left_out > SMALL and share >= 0.05:
         who += f" (about {round(share, 1):.0%} of all)"
-    why = "being outside the model's population or lacking an input that it cannot do without"
+    why = "because the model does not apply to them or a value is missing"
     return (
         f"Not covered: {f'{who}, {why}, and ' if left_out else ''}"
         "anyone who joins later. Their cases come on top of these. Patients who will leave are still counted."

@@ -14,9 +14,10 @@ from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy
 
 _HOW_TO_READ = (
-    "Brackets hold 95% intervals, and counts allow for those lost to follow-up. Sensitivity is the share of cases "
-    "flagged, specificity the share of others not flagged, and PPV the share of those flagged who were cases. Net "
-    "benefit is cases found, less false alarms weighted by the cutoff's odds; above 0 beats flagging nobody."
+    "A case is a past patient who had the outcome. Sensitivity is the share of cases who were flagged. Specificity is "
+    "the share of other patients who were not. PPV is the share of those flagged who were cases. A net benefit above 0 "
+    "means that the cases caught outweigh the false alarms. Brackets hold 95% intervals. Counts allow for patients "
+    "who were lost to follow-up."
 )
 
 
@@ -28,8 +29,9 @@ def misses_section(misses: Misses) -> Section:
     said = "No past case was seen below the top tier."
     if misses.below_cutoff:
         said = (
-            f"Missed cases on record, before allowing for those lost to follow-up: {misses.below_cutoff:,}. "
-            f"A guideline's criterion would still have referred {misses.by_guideline or 'none'} of them."
+            f"Missed cases on record: {misses.below_cutoff:,}. The estimate above also allows for patients who were "
+            f"lost to follow-up. By eGFR or ACR, the guideline would still have referred "
+            f"{misses.by_guideline or 'none'} of those on record."
         )
     if misses.not_scored:
         said += f" Cases that no cutoff could catch, having no risk score: {misses.not_scored:,}."
@@ -55,8 +57,8 @@ def fairness_section(found: Fairness, cutoffs: Cutoffs, why_no_outcomes: str | N
         for each in (found.everyone, *found.groups)
     )
     reading = (
-        "A group is named above when its whole interval lies below everyone's figure. Shares in the top tier differ "
-        "where risks do, which is not in itself unfair. Cases caught go by the site-wide cutoff."
+        "Look for a group whose cases are caught less often than everyone's. A group with higher risks has more "
+        "patients in the top tier, which is not in itself unfair. Cases caught are by the whole site's cutoff."
     )
     return Section("Fairness", [_verdict(found, why_no_outcomes), Table(rows), Text(reading)])
 
@@ -102,21 +104,11 @@ def clearing_time(demand: Demand, places_a_month: float) -> str:
     return "Never" if math.isinf(months) else f"{months:.1f} months"
 
 
-def policy_in_words(policy: Policy) -> str:
-    def tiers(cutoffs: Cutoffs) -> str:
-        return ", ".join(
-            f"{name} from {exact_percent(value)}" for name, value in zip(cutoffs.names[1:], cutoffs.values, strict=True)
-        )
-
-    own = (f"{each.name}: {tiers(Cutoffs(each.values, policy.cutoffs.names))}" for each in policy.local)
-    return ". ".join([tiers(policy.cutoffs), *own])
-
-
 def history_table(history: Sequence[Policy]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Version": policy.label.capitalize(),
-            "Cutoffs": policy_in_words(policy),
+            "Cutoffs": policy.in_words,
             "Reason": policy.reason,
             "Published": f"{policy.created:%d %b %Y, %H:%M} UTC by {policy.actor}" if policy.created else "",
         }

@@ -14,8 +14,8 @@ from ckd_core.reports.wording import SYNTHETIC
 TITLE = "What closing the treatment gaps would prevent"
 _METHOD = (
     "A patient counts if the care rules advise an ACE inhibitor or ARB, an SGLT2 inhibitor or finerenone, and they "
-    "would have been eligible for its trial. Each counts once, by the one drug that would prevent most, as if all "
-    "took it. Intervals are those of the trials' ratios, and leave out chance and any error in the risks."
+    "could have joined that drug's trial. Each counts once, for the drug that would help most, and is assumed to take "
+    "it. The intervals show only how sure the trials were, not chance or any error in the risks."
 )
 
 
@@ -77,7 +77,7 @@ def _cases(count: float) -> str:
 def _headline(found: Prevention, public: bool) -> str:
     total, what = found.total, f"cases of {found.outcome} {found.horizon.within}"
     if not total.patients:
-        return "Nobody who has a treatment gap has both a risk and a trial that they would have been eligible for."
+        return "Nobody who has a treatment gap has a risk and fits a trial, so there is nothing to estimate."
     treating = f"Treating {total.patients:,} patient{'' if total.patients == 1 else 's'} would prevent"
     if public and is_few(total.cases):
         return f"{treating} {SMALL} or fewer {what}."
@@ -92,7 +92,7 @@ def _uncounted(found: Prevention, public: bool) -> str:
         return ""
     # An exact count would give the number of patients who have a gap, and so perhaps a hidden one.
     who = "others" if public else f"{found.uncounted:,} more"
-    return f" That leaves out {who} with a treatment gap but no risk, or no trial of this outcome, who may benefit too."
+    return f" That leaves out {who} who lack a treatment and may benefit too, but have no risk or fit no trial."
 
 
 def _table(found: Prevention, public: bool, hidden: Collection[str | None]) -> pd.DataFrame:

@@ -15,12 +15,12 @@ from ckd_core.reports.document import Chart, Part, Section, Table, Text
 from ckd_core.statistics.arrays import BoolArray
 
 MODELLED_ON = (
-    "Each measure follows the worklist's own rules. It is modelled on an official one, and is not that measure."
+    "These measures follow the worklist's rules. They resemble official indicators, but are not for official returns."
 )
 _NOBODY = "No patient in these data counts for it."
 _CHANCE = (
-    "A practice is worse or better only if it is beyond the exact 99.8% limits, which chance alone passes at most "
-    "twice in 1,000 times. It may differ in its patients or its recording, as well as in its care."
+    "A practice is called worse or better only if chance would put it that far out at most twice in 1,000 times "
+    "(the 99.8% limits). The cause may be its patients or its record keeping, as well as its care."
 )
 _ROUNDED_TO = 5
 _ROUNDED = f"Rounded to {_ROUNDED_TO}; {HIDDEN} hides a small count"
@@ -28,7 +28,7 @@ _ROUNDED = f"Rounded to {_ROUNDED_TO}; {HIDDEN} hides a small count"
 
 @dataclass(frozen=True, eq=False)
 class MeasureResult:
-    """Today's. `practices` has a `numerator` and a `denominator` for each, and no rows if there is a `why_not`."""
+    """On one day. `practices` has a `numerator` and a `denominator` for each, and no rows if there is a `why_not`."""
 
     measure: QualityMeasure
     practices: pd.DataFrame
@@ -83,7 +83,7 @@ def percent(numerator: int, denominator: int) -> str:
 
 
 def definition(measure: QualityMeasure) -> str:
-    return f"Of {measure.among}. Modelled on {measure.modelled_on}."
+    return f"Counted among {measure.among}. Modelled on {measure.modelled_on}."
 
 
 def period_text(day: date | None, dated: bool, region: str | None) -> str:
@@ -140,16 +140,16 @@ def trend(measure: QualityMeasure, rows: pd.DataFrame, practice: str | None) -> 
     own = {practice: totals(rows[rows["clinic"] == practice])} if practice else {}
     return Chart(
         charts.trend_chart(measure, totals(rows), own),
-        "Each point uses only the records up to that day, and has a 95% interval. Neighbouring points share most of "
-        "their patients. A patient counts at the practice that they have now.",
+        "Each point is the share on that day, with its 95% interval. A patient who has moved counts at the practice "
+        "that they have now.",
     )
 
 
 def groups(measure: QualityMeasure, splits: Mapping[str, pd.DataFrame]) -> Chart:
     return Chart(
         charts.groups_chart(measure, splits),
-        "Each line is a 95% interval, and the dotted line is all of these patients. No group is adjusted for the "
-        "others, or for its practice.",
+        "Each bar is a 95% interval, and the dotted line is everyone's share. Groups may also differ in other ways, "
+        "such as age or practice.",
     )
 
 

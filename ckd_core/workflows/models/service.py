@@ -13,7 +13,6 @@ from ckd_core.access.site import checked_reason
 from ckd_core.errors import Damaged, Refused
 from ckd_core.evaluation.comparison import candidate_label
 from ckd_core.models.training import AGE_AND_SEX
-from ckd_core.reports.population.cutoffs import policy_in_words
 from ckd_core.reports.wording import RETROSPECTIVE
 from ckd_core.scoring.catalogue import ModelRef, card_of, damage_to, model_with_key
 from ckd_core.scoring.in_service import ServiceStatus, current_policy, policy_for, service_status
@@ -53,7 +52,7 @@ def cautions(view: View) -> tuple[str, ...]:
     """What to know before putting a model in service: a change of horizon, and what its run holds against it."""
     model, serving, found = view.model, service_status(view.actor, view.dataset, view.model.outcome).model, []
     if serving and (now := serving.horizons[-1]) != view.horizon:
-        left = policy_in_words(policy_for(view.actor, serving, now, view.dataset))
+        left = policy_for(view.actor, serving, now, view.dataset).in_words
         found.append(
             f"The worklist changes from risk {now.within} to risk {view.horizon.within}, "
             f"so the cutoffs in force ({left}) do not apply to it."
@@ -116,7 +115,7 @@ def serve(view: View, reason: str) -> ServiceChange:
     counts, to_know = tier_changes(view, policy.cutoffs), cautions(view)
     put_in_service(view, policy.cutoffs, reason, status.version, own.version)
     about = view.dataset.name, view.model.exact_name, view.model.outcome, view.horizon.key
-    return ServiceChange(*about, policy_in_words(policy), changed_tier(counts), to_know, counts)
+    return ServiceChange(*about, policy.in_words, changed_tier(counts), to_know, counts)
 
 
 def put_in_service(
@@ -180,14 +179,16 @@ def _record(
     if model:
         policy = policy_for(actor, model, model.horizons[-1], dataset)
         key, label = model.key, model.label
-        cutoffs = f"{'; '.join(policy.cutoffs.ranges)} {model.horizons[-1].within} ({policy.label})"
+        cutoffs = f"{policy.label.capitalize()}, for risk {model.horizons[-1].within}: {policy.in_words}"
     elif action is ServiceAction.RETIRED:
         label = was.model.label if was.model else "A deleted model"
     replaced, now = was.model.key if was.model else None, datetime.now(UTC)
     decision = Decision(
         was.outcome, was.version + 1, action, key, replaced, label, cutoffs, reason.strip(), actor.name, now
     )
-    with actor.recording(Action.MODEL, f"{action}, for {was.outcome}: {label}", dataset.name):
+    # The reason is free text, so it stays out of the log, which outlives the dataset.
+    detail = ". ".join(filter(None, [f"{action}, for {was.outcome}: {label}", cutoffs]))
+    with actor.recording(Action.MODEL, detail, dataset.name):
         dataset.require_stored()
         services.append(actor.workspace.database, dataset.name, decision)
     return decision

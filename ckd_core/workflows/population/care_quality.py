@@ -5,6 +5,7 @@ Counts cover every practice for every role, as on the other population pages. On
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,23 @@ def results(quality: CareQuality) -> list[MeasureResult]:
     return [MeasureResult(each, quality.counts(name), quality.why_unsupported(name)) for name, each in MEASURES.items()]
 
 
-def period(quality: CareQuality) -> str:
+def past_results(quality: CareQuality, quarter_end: date) -> list[MeasureResult]:
+    """As `results` were on one of `quality.quarter_ends`."""
+    rows = quality.by_quarter()
+    rows = rows[rows["period_end"] == quarter_end].set_index("clinic")
+    return [
+        MeasureResult(
+            each,
+            rows.loc[rows["measure"] == name, ["numerator", "denominator"]],
+            quality.why_unsupported(name, quarter_end),
+        )
+        for name, each in MEASURES.items()
+    ]
+
+
+def period(quality: CareQuality, quarter_end: date | None = None) -> str:
+    if quarter_end:
+        return report.period_text(quarter_end, quality.source.dated, quality.region)
     return " ".join([report.period_text(quality.day, quality.source.dated, quality.region), *_incomplete(quality)])
 
 

@@ -32,7 +32,7 @@ def publish_policy(view: View, draft: Policy, after_version: int, reason: str) -
         raise Refused("Give a reason. It is kept with the policy, for whoever asks later why the cutoffs moved.")
     if after_version > current_policy(view).version:
         raise Refused(f"There is no policy {after_version} to follow.")
-    detail = f"Policy {after_version + 1} for {view.question}, by {view.model.label}: {'; '.join(draft.cutoffs.ranges)}"
+    detail = f"Policy {after_version + 1} for {view.question}, by {view.model.label}: {draft.in_words}"
     with view.actor.recording(Action.POLICY, detail, view.dataset.name):
         return policies.append(
             view.actor.workspace.database, subject_of(view), draft, after_version, reason.strip(), view.actor.name

@@ -67,7 +67,7 @@ def prospects(scoring: Scoring, region: str | None) -> Prospects:
     if mortality:
         (basis if mortality.local else cautions).append(board.allowance_for_death(mortality))
     else:
-        basis.append("Risks are of the outcome before death, as far as the model's own data recorded deaths.")
+        basis.append("Risks allow for dying first, as far as the model's own data recorded deaths.")
     has_it, prevalent, why_not = _prevalence(scoring, new)
     return Prospects(
         scoring.model.outcome,

@@ -18,9 +18,9 @@ from ckd_core.reports.disclosure import Disclosure
 from ckd_core.reports.population import board
 from ckd_core.reports.population.board import budget_section
 from ckd_core.scoring.care import region_of, scored_rows
-from ckd_core.scoring.in_service import current_policy, policy_history, views_in_service
+from ckd_core.scoring.in_service import ServiceStatus, current_policy, policy_history, service_status, service_statuses
 from ckd_core.scoring.ranges import estimates
-from ckd_core.scoring.view import View
+from ckd_core.scoring.view import View, open_view
 from ckd_core.statistics.arrays import BoolArray
 from ckd_core.studies.horizons import OVERALL
 from ckd_core.tiers.policy import exact_percent
@@ -33,21 +33,21 @@ from ckd_core.workspace import settings
 
 _AS_IF_TODAY = "These are past patients, costed as if they were today's."
 _NO_TIER = (
-    "Patients who have only a range of risk are in no tier. Their cases are counted, but their tests and visits only "
-    "if a guideline refers them, so those are too few."
+    "Patients who lack a result that the model needs are in no tier. Their cases are counted. Their tests and visits "
+    "are counted only if the guideline refers them, so those totals are too low."
 )
 
 
 def outlook(view: View) -> Outlook:
     """By the view's model for its own outcome, and by the models in service for the others."""
     found, lacking = [forecast(view)], []
-    others = _of_other_outcomes(view)
+    others = _other_outcomes(view)
     for other in others:
         try:
-            found.append(forecast(other))
+            found.append(forecast(_view_by(view, other)))
         except Refused as refusal:
-            lacking.append(f"No forecast of {other.model.outcome}. {refusal}")
-    outcomes = {each.model.outcome for each in (view, *others)}
+            lacking.append(f"No forecast of {other.outcome}. {refusal}")
+    outcomes = {view.model.outcome, *(each.outcome for each in others)}
     if not any(outcome == ONSET.outcome or "CKD" in outcome for outcome in outcomes):
         lacking.append("No forecast of new CKD cases: no model of CKD onset is in service for these data.")
     if KIDNEY_FAILURE not in outcomes:
@@ -120,27 +120,52 @@ def board_report(view: View, first: Policy, second: Policy, assumed: Assumptions
             prevention_section(view.actor, view.dataset, view, disclosure),
             budget_section(view.question, budgets[0], budgets[1], public=True),
         ]
+    ahead = Outlook((), budget_cautions(view)) if view.today.are_history else outlook(view)
+    not_in_service = _not_in_service(view)
+    policy = current_policy(view).label + ("" if not_in_service else " in force")
     return board.report(
-        f"{view.dataset.name}, as of {day} · {view.model.label} · {current_policy(view).label} in force",
+        f"{view.dataset.name}, as of {day} · {view.model.label} · {policy}",
         view.dataset.synthetic,
-        Outlook((), budget_cautions(view)) if view.today.are_history else outlook(view),
+        replace(ahead, lacking=(*not_in_service, *ahead.lacking)),
         sections,
     )
 
 
-def _of_other_outcomes(view: View) -> list[View]:
-    return [
-        replace(other, scoring=replace(view.scoring, model=other.model))
-        for other in views_in_service(view.actor, view.dataset, alongside=True)
-        if other.model.outcome != view.model.outcome
-    ]
+def _not_in_service(view: View) -> tuple[str, ...]:
+    """A caution, if the report's model is not the one that the clinic uses. Its readers do not see the page."""
+    status = service_status(view.actor, view.dataset, view.model.outcome)
+    if status.model and status.model.key == view.model.key:
+        return ()
+    instead = f"The worklist uses {status.model.label}." if status.model else _why_no_model(status)
+    return (f"Risks of {status.outcome} in this report are by {view.model.label}, which is not in service. {instead}",)
+
+
+def _why_no_model(status: ServiceStatus) -> str:
+    if status.damage:
+        return "The model in service for it is damaged."
+    return "The model in service for it has been deleted." if status.deleted else "No model is in service for it."
+
+
+def _other_outcomes(view: View) -> list[ServiceStatus]:
+    """Those that have a model in service, or have lost it without anyone retiring it."""
+    statuses = service_statuses(view.actor, view.dataset)
+    return [each for each in statuses if each.outcome != view.model.outcome and (each.model or each.deleted)]
+
+
+def _view_by(view: View, status: ServiceStatus) -> View:
+    """The same patients, by the model in service for another outcome."""
+    if status.model is None:
+        raise Refused(_why_no_model(status))
+    other = open_view(view.actor, view.dataset, status.model.exact_name)
+    return replace(other, scoring=replace(view.scoring, model=other.model))
 
 
 def _counted_in_forecasts(view: View) -> list[BoolArray]:
     """Each is over the dataset's rows."""
     found = []
-    for each in (view, *_of_other_outcomes(view)):
+    for status in (None, *_other_outcomes(view)):
         with suppress(Refused):
+            each = _view_by(view, status) if status else view
             forecast(each)
             rows = scored_rows(each.scoring)
             found.append((rows >= 0) & counted(each.scoring)[rows])
