@@ -24,11 +24,11 @@ CHART_CONFIG = {
 # Streamlit does not tell a page how wide its window is. This speaks only when the page has it wrong.
 _WATCH_WIDTH = """
 export default function ({ data, setTriggerValue }) {
-  const narrow = window.matchMedia("(max-width: 900px)");
-  const report = () => narrow.matches !== data.narrow && setTriggerValue("width", narrow.matches ? "narrow" : "wide");
-  narrow.addEventListener("change", report);
+  const narrow = (window.narrowWindow ??= window.matchMedia("(max-width: 900px)"));
+  const report = () => narrow.matches !== data.narrow && setTriggerValue(narrow.matches ? "narrow" : "wide", true);
+  narrow.onchange = report;
   report();
-  return () => narrow.removeEventListener("change", report);
+  return () => { if (narrow.onchange === report) narrow.onchange = null; };
 }
 """
 _watch_width = st.components.v2.component("window_width", js=_WATCH_WIDTH)
@@ -100,13 +100,14 @@ def table(rows: pd.DataFrame) -> None:
 
 def is_narrow() -> bool:
     """Whether charts must fit a phone. The page runs again when that changes."""
-
-    def note_width() -> None:
-        st.session_state["narrow"] = st.session_state["window-width"].get("width") == "narrow"
-
     narrow: bool = st.session_state.get("narrow", False)
     with suppress(StreamlitDuplicateElementKey):  # A page's first chart watches for them all.
-        _watch_width(key="window-width", data={"narrow": narrow}, on_width_change=note_width)
+        _watch_width(
+            key="window-width",
+            data={"narrow": narrow},
+            on_narrow_change=lambda: st.session_state.update(narrow=True),
+            on_wide_change=lambda: st.session_state.update(narrow=False),
+        )
     return narrow
 
 
