@@ -12,7 +12,7 @@ from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.alerts import Alert, AlertState
 from ckd_core.workflows.clinic.finding import names_of
 from pages.widgets import grid
-from pages.widgets.text import refusal_as_toast
+from pages.widgets.text import is_narrow, refusal_as_toast
 
 _PAGE = 25
 _SHOWN = {"Open": (AlertState.NEW, AlertState.SEEN), **{state.capitalize(): (state,) for state in AlertState}}
@@ -23,8 +23,7 @@ def inbox(clinic: Clinic) -> str | None:
     every = alerts.alerts_of(clinic.actor, clinic.dataset)
     if not every:
         st.info(
-            "No alerts yet. When a new extract is added to this dataset, on the Upload page or with `ckd update`, "
-            "patients with something new or worse are listed here for their provider.",
+            "No alerts yet. After the next upload, patients with something new or worse are listed here.",
             icon=":material/notifications:",
         )
         return None
@@ -42,16 +41,18 @@ def inbox(clinic: Clinic) -> str | None:
         filters.pagination(pages, max_visible_pages=5, key=f"{key}:page:{provider}:{state}:{pages}") if pages > 1 else 1
     )
     shown = found[(page - 1) * _PAGE : page * _PAGE]
+    alerts.record_shown(clinic.actor, clinic.dataset, shown)
     # A selection is by position, so it must not outlive the rows that it was made among.
     rows_key = f"{key}:{hash(tuple((alert.id, alert.state) for alert in shown))}"
     names = names_of(clinic, (alert.patient_id for alert in shown))
     table = pd.DataFrame(_row(alert, names.get(alert.patient_id, "")) for alert in shown)
     if not names:
         table = table.drop(columns="Name")
-    fitted = grid.fit(table, "Alert", grid.TICKS_PX)
+    fitted = grid.fit(table, "Alert", grid.TICKS_PX, is_narrow())
     picked = st.dataframe(
         table.style.map(grid.urgency_shade, subset="When"),
         column_config=fitted.columns,
+        column_order=fitted.order,
         row_height=fitted.row_height,
         hide_index=True,
         key=rows_key,
@@ -68,7 +69,7 @@ def inbox(clinic: Clinic) -> str | None:
                 on_click=_mark,
                 args=(clinic, ticked, mark),
             )
-        st.caption(f"Alerts: {len(found):,}. Tick some to mark them, or click one to open its patient.")
+        st.caption(f"Alerts: {len(found):,}. Click a row to open the patient, or tick rows to mark them.")
     return shown[picked.cells[0][0]].patient_id if picked.cells else None
 
 

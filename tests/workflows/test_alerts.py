@@ -26,6 +26,7 @@ from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.models import service
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import cutoffs
+from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 from tests.care.clinics import results
 from tests.marks import HIDING, mark_all
@@ -284,6 +285,7 @@ def test_the_inbox_names_its_patients_even_once_they_have_left_and_only_for_thei
     dataset = update(south=south | {"potassium": 6.6}, **others).dataset
     shown = AppTest.from_function(page, default_timeout=60).run().dataframe[0].value
     assert dict(zip(shown["Id"], shown["Name"], strict=True)) == {"north": "José García", "south": "Ana Ruiz"}
+    assert [search_log(owner(), Search("Alerts"), each)[0] for each in ("south", "other0")] == [1, 0]
     clinic = open_clinic(with_roles("north", "clinician", clinics=("North",)), dataset)
     assert names_of(clinic, ["north", "south"]) == {"north": "José García"}
 

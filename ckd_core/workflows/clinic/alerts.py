@@ -50,10 +50,12 @@ class Raised:
 
 
 def alerts_of(actor: Actor, dataset: Artefact) -> list[Alert]:
-    """Newest first, and then by urgency and risk."""
-    if found := _own(actor, dataset):
-        actor.record_list(Action.LIST, "Alerts", dataset.name, (alert.patient_id for alert in found))
-    return found
+    """Newest first, and then by urgency and risk. Pass those that reach the screen to `record_shown`."""
+    return _own(actor, dataset)
+
+
+def record_shown(actor: Actor, dataset: Artefact, shown: Sequence[Alert]) -> None:
+    actor.record_list(Action.LIST, "Alerts", dataset.name, (alert.patient_id for alert in shown))
 
 
 def in_words(news: News) -> str:
