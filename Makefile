@@ -3,6 +3,9 @@ OTHER_PYTHON ?= python3.13
 OTHER := build/other-python
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 3 --dist loadfile
+QUICK := -m "not longer and not full"
+# The tests keep every core busy, so threads within them would only wait for one another.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
 # Where Debian's PostgreSQL is installed and no server is named, the tests get a throwaway one on loopback.
 ifndef CKD_TEST_POSTGRESQL
@@ -14,28 +17,30 @@ endif
 # Every test that starts a server or a command would otherwise compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-full test-slow test-postgresql test-wheel test-other-python lint
+.PHONY: run test test-longer test-full test-slow test-postgresql test-wheel test-other-python lint
 
 run: .venv/installed
 	$(BIN)/ckd serve
 
-# The tests keep every core busy, so threads within them would only wait for one another.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(SERVER) $(PYTEST)
+	$(ONE_THREAD) $(SERVER) $(PYTEST) $(QUICK)
 
-test-full: test test-slow test-postgresql test-other-python
+test-longer: .venv/installed-dev
+	$(ONE_THREAD) $(SERVER) $(PYTEST) -m "longer and not full"
+
+test-full: test test-longer test-slow test-postgresql test-other-python
 
 test-slow: .venv/installed-spark
 	$(SERVER) $(PYTEST) -m full
 
 test-postgresql: .venv/installed-dev
-	$(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser/test_team.py
+	$(ONE_THREAD) $(SERVER) $(PYTEST) --postgresql tests/workspace tests/workflows tests/cli tests/browser/test_team.py
 
 test-wheel: .venv/installed-dev
 	$(BIN)/pytest -m full tests/install -k wheel
 
 test-other-python: $(OTHER)/installed
-	$(OTHER)/bin/pytest -n 2 --dist loadfile --without-shared
+	$(ONE_THREAD) $(OTHER)/bin/pytest -n 3 --dist loadfile --without-shared $(QUICK)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -57,8 +57,11 @@ if not files:
             st.caption("As the site's first dataset, it is what everyone's pages open on. Datasets can change that.")
         contents = datasets.contents(actor, dataset)
         with st.container(horizontal=True):
-            if selection.current().view:
-                navigation.link("worklist" if actor.may(Permission.SEE_PATIENTS) else "tiers", "See the risks")
+            # A worklist needs no model.
+            if actor.may(Permission.SEE_PATIENTS) and contents.shape is not Shape.DISCHARGES:
+                navigation.link("worklist", "Open the worklist")
+            elif selection.current().view:
+                navigation.link("tiers", "See the risks")
             if contents.outcome or contents.shape is Shape.RECORDS:
                 navigation.link("studies", "Train models on its outcomes")
             if contents.diagnoses:

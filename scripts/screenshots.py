@@ -27,6 +27,7 @@ def take_screenshots(workspace: Path, out: Path) -> None:
             page.screenshot(path=out / f"{name}.png")
 
         dashboard.sign_in()
+        save("home")
         dashboard.open("Worklist")
         dashboard.rows()
         save("worklist")

@@ -22,6 +22,9 @@ ON_BOTH_DATABASES = (
     "workflows/test_updates.py",
     "workflows/test_workflows.py",
 )
+# `make test` leaves these to `make test-longer`, all but one journey in the browser.
+LONGER = ("browser/", "cli/", "docs/", "workflows/")
+ONE_JOURNEY = "test_the_demo_does_the_whole_job_with_no_file"
 
 
 def pytest_addoption(parser):
@@ -42,7 +45,11 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("database_kind", ["sqlite", "postgresql"], indirect=True)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.path.relative_to(Path(__file__).parent).as_posix().startswith(LONGER) and item.name != ONE_JOURNEY:
+            item.add_marker(pytest.mark.longer)
     if config.option.postgresql:
         items[:] = [item for item in items if not item.get_closest_marker("own_databases")]
 

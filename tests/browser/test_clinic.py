@@ -103,7 +103,7 @@ def test_from_a_spreadsheet_to_whom_to_refer_why_and_whether_to_trust_it(owner, 
     owner.pick("mg/mmol")
     owner.pick("UK")
     owner.click("Import")
-    owner.click("See the risks")
+    owner.click("Open the worklist")
     owner.shows(re.compile(r"Refer \d+.*Needs an ACR \d+.*Everyone 300"))
     owner.click("Can I trust it?")
     for words in ("have not been checked on your patients", "35,539", "ignores death", "eGFR is 60 or more (1)"):

@@ -93,7 +93,7 @@ def test_a_clinics_table_gets_kfre_risks_and_its_text_stays_text(owner, tmp_path
     owner.pick("UK")
     owner.click("Import")
     owner.shows("Imported 'clinic', version 1")
-    owner.click("See the risks")
+    owner.click("Open the worklist")
     owner.click_row()
     assert owner.main.get_by_role("heading", level=1).inner_text().replace("\u2060", "") == name
     owner.shows("Kidney failure within 5 years: 22%, High tier")
@@ -117,7 +117,7 @@ def test_a_list_with_no_acr_has_ranges_and_its_empty_tiers_do_not_reassure(owner
     if owner.main.get_by_text("KFRE region").count():
         owner.pick("UK")
     owner.click("Import")
-    owner.click("See the risks")
+    owner.click("Open the worklist")
     assert [" to " in row["Risk"] for row in owner.rows()] == [True, True]
     owner.open("Home")
     owner.shows("No patient has a tier. This does not mean low risk.")

@@ -56,7 +56,7 @@ def test_behind_nginx_a_clinician_signs_in_uploads_and_downloads(tmp_path, demo_
             clinician = visitor(team, "clinician", CLINICIAN)
             clinician.upload(table)
             clinician.click(re.compile("^Import$"))
-            clinician.click("See the risks")
+            clinician.click("Open the worklist")
             clinician.type("Search by id or name", "CANARY123")
             with clinician.page.expect_download() as started:
                 clinician.click("CSV")

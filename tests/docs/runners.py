@@ -17,7 +17,7 @@ RUNNERS = {
     "::test_a_first_start_with_streamlit_run_prints_the_link_and_builds_the_demo",
     r"python3? -m venv \S+|(python3? -m |\S*/)?pip (install|wheel) .+": INSTALLING,
     r"make run": "tests/install/test_install.py::test_make_run_serves_the_dashboard",
-    r"make (lint|test|test-wheel)": ".ci/run",
+    r"make (lint|test|test-longer|test-wheel)": ".ci/run",
     r"(createuser|createdb) .+|export CKD_DATABASE_URL=\S+": POSTGRESQL,
     r"python -m benchmarks.*": "tests/docs/test_benchmarks.py::test_the_benchmarks_print_their_table",
     r"python -m scripts\.screenshots.*": "tests/browser/test_screenshots.py",

@@ -62,7 +62,7 @@ def test_an_installed_copy_does_the_main_job(install, browser, tmp_path, workspa
         owner.pick("UK")
         owner.click("Import")
         owner.shows("Imported 'registry'")
-        owner.click("See the risks")
+        owner.click("Open the worklist")
         owner.open("Worklist")
         owner.open_scored_patient()
         owner.chart("Why this risk")
