@@ -1,7 +1,7 @@
 """A draft policy, and every way of setting its cutoffs. It belongs to one tab, and changes nothing until published."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import streamlit as st
@@ -30,6 +30,8 @@ class PolicyDraft:
     policy: Policy
     edition: int = 0
     """Raised to make the cutoffs' widgets start again from `policy`."""
+    before_goal: dict[Cutoffs, Cutoffs] = field(default_factory=dict)
+    """What the last goal's cutoffs replaced. A goal can push the lower ones down, and the next puts them back."""
 
     @property
     def changed(self) -> bool:
@@ -37,6 +39,7 @@ class PolicyDraft:
 
     def start_again(self, policy: Policy) -> None:
         self.began_from = self.policy = policy
+        self.before_goal = {}
         self.redraw()
 
     def redraw(self) -> None:
@@ -157,7 +160,13 @@ class _Editor:
         st.rerun()
 
     def top_from(self, find: Callable[[], float], fitted: bool = False) -> None:
-        self.apply(lambda: goals.with_top(self.now, find()), fitted)
+        def moved() -> Cutoffs:
+            start = self.draft.before_goal.get(self.now, self.now)
+            found = goals.with_top(start, find())
+            self.draft.before_goal = {found: start}
+            return found
+
+        self.apply(moved, fitted)
 
 
 def edit(view: View, draft: PolicyDraft) -> Edited:

@@ -97,6 +97,17 @@ def test_a_cutoff_typed_while_another_tab_publishes_is_kept_and_an_untouched_pag
     assert "has published policy 1" in watching.toast[0].value
 
 
+def test_a_second_goal_puts_back_the_lower_cutoff_that_the_first_pushed_down(view):
+    def after_flagging(percent):
+        labelled(app.text_input, "Share of patients to flag (%)").set_value(percent)
+        labelled(app.button, "Flag that share").click().run()
+        return float(labelled(app.text_input, "Intermediate from (%)").value)
+
+    app = page_of("cutoffs").run()
+    assert after_flagging("90") < 3
+    assert after_flagging("5") == 3
+
+
 @pytest.mark.parametrize(("button", "action"), [("Retire", "Retired"), ("Roll back", "Rolled back")])
 def test_a_typed_reason_outlasts_a_refusal_and_is_kept_with_the_decision(view, button, action):
     def run():
