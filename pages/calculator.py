@@ -94,14 +94,14 @@ if needed:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         for name in needed:
             ask(name)
-with st.expander("Conditions, drugs and other results: optional, to narrow the risks and complete the action plan"):
+with st.expander("Add conditions, drugs and other results (optional)"):
     inputs = {name for each in other_equations(actor, model) for name in each.predictors}
     rest = [name for name in (*VARIABLES, *inputs & {BLACK.name}) if name not in {*asked, *needed}]
-    st.caption("For the risks of a fall in eGFR. What you leave blank is unknown, and gives a range.")
+    st.caption("These narrow the risk of a fall in eGFR. A blank counts as unknown, not as no.")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         for name in filter(inputs.__contains__, rest):
             ask(name)
-    st.caption("For the action plan.")
+    st.caption("These complete the action plan.")
     drugs = {
         name: sentence(drug.label) if drug.label.islower() else drug.label
         for name, drug in DRUGS.items()
@@ -109,7 +109,7 @@ with st.expander("Conditions, drugs and other results: optional, to narrow the r
     }
     with st.container(horizontal=True):
         flags = st.multiselect(
-            "Circumstances",
+            "Other conditions",
             list(CONDITIONS),
             format_func=CONDITIONS.__getitem__,
             placeholder="None given",
@@ -129,7 +129,7 @@ with st.expander("Conditions, drugs and other results: optional, to narrow the r
                 ask(name)
 
 if not {"age", "male"} <= set(entries) or not set(entries) & {*EITHER["Kidney function"], "potassium"}:
-    st.caption("Give age, sex and kidney function. With no urine test, a risk is a range. Nothing you type is stored.")
+    st.caption("Enter age, sex and kidney function. Without a urine test you get a range. Nothing is stored.")
     st.stop()
 
 assessment, _ = calculate(actor, model, entries, dataset)

@@ -57,7 +57,7 @@ with heading:
     if st.button("Print summary", icon=":material/print:", type="primary"):
         parts.print_summary(patients.printed_summary(clinic, patient_id))
 with st.container(gap="xsmall"):
-    when = f"As of {day_text(assessment.on)}" if assessment.on else "A past patient, as at baseline"
+    when = f"As of {day_text(assessment.on)}" if assessment.on else "A past patient, as they were when follow-up began"
     flags = marks.flags(tasks, marked.labels(rows)[0])
     parts.who(f"{identity(assessment.facts)} · {when}", [*statuses(assessment), *flags])
     parts.first_screen(assessment, history, tasks)
@@ -94,7 +94,7 @@ else:
     parts.reasons(assessment, scored)
 if tab == WHY and view and scored:
     if over_time := patients.explain_over_time(view, patient_id):
-        show(code_heat_map(over_time), "A row adds up to that code's bar above. A month without the code counts too.")
+        show(code_heat_map(over_time), "When each code moved the risk. Each row adds up to its bar above.")
     if view.source.dated:
         reason = st.selectbox(
             "The records behind a reason", scored.explanation.contributions[:30], format_func=lambda each: each.text
@@ -103,7 +103,7 @@ if tab == WHY and view and scored:
         if len(behind):
             st.dataframe(behind, hide_index=True, height=min(250, 37 + 35 * len(behind)))
         else:
-            st.caption("No dated record lies behind this.")
+            st.caption("This comes from no dated record.")
     if change := patients.change(view, patient_id):
         since = change_section(change, scored.chosen)
         st.header(since.title)

@@ -17,7 +17,7 @@ from pages.widgets.hold_notice import hold_notice
 from pages.widgets.inbox import inbox
 from pages.widgets.last_update import missed_update
 from pages.widgets.letters import letters_button
-from pages.widgets.text import plain, titled
+from pages.widgets.text import is_narrow, plain, titled
 
 PAGE_SIZE = 50
 LIST_HEIGHT = 365
@@ -62,12 +62,11 @@ if not len(listed.rows):
     st.info("No living patient has that id or name." if filters.search else nobody, icon=":material/info:")
     st.stop()
 
-listing = st.container()
-with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+listing, narrow = st.container(), is_narrow()
+with st.container(horizontal=not narrow, vertical_alignment="center", wrap=narrow):
     risks = ""
     if view := clinic.view:
-        risks = f" Risk is of {view.question}; tiers are by {current_policy(view).label}."
-        risks += " A range means that an input is missing."
+        risks = f" Risk is of {view.question}, with {current_policy(view).label}; a range means a result is missing."
     st.caption(plain(controls.what_is_listed(filters, len(listed.rows)) + risks))
     page = controls.page_number(clinic, filters, math.ceil(len(listed.rows) / PAGE_SIZE))
 
@@ -80,13 +79,14 @@ if key in st.session_state and (cells := st.session_state[key]["selection"].get(
     selection.open_patient(clinic, ids.iloc[cells[0][0]])
 shown = worklist.describe_rows(clinic, rows, listed.marks, filters.kind)
 table = worklist_table(shown)
-fitted = grid.fit(table, "Next action", grid.TICKS_PX)
+fitted = grid.fit(table, "Next action", grid.TICKS_PX, narrow)
 clicked = listing.dataframe(
     table.style.map(grid.urgency_shade, subset="When"),
     hide_index=True,
     height=LIST_HEIGHT if len(shown) > (5 if fitted.row_height else 10) else "auto",
     row_height=fitted.row_height,
     column_config=fitted.columns,
+    column_order=fitted.order,
     key=key,
     on_select=partial(controls.sort_by_column, key),
     selection_mode=["multi-row", "single-cell", "single-column"],

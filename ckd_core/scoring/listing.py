@@ -25,7 +25,7 @@ class SortOrder(StrEnum):
 
     URGENCY = "Urgency, then risk"
     RISK = "Highest risk"
-    NARROWING = "Most need of an ACR"
+    NARROWING = "ACR most needed"
     EGFR = "Lowest eGFR"
     ACR = "Highest ACR"
     POTASSIUM = "Highest potassium"

@@ -29,8 +29,8 @@ from pages.widgets.text import CHART_CONFIG, Card, cards, inform, plain, show
 
 _FIRST_ACTIONS = 4
 _MOST_WITH_A_CHART, _HEADLINE_PX = 3, 30
-_SHAP = "Each bar is how far one factor moves the estimate (its SHAP value). It is not the effect of treating it."
-_TAKING = "Drugs prescribed lately, and not stopped"
+_SHAP = "Each bar shows how far one factor moves the risk (its SHAP value). It is not the effect of treating it."
+_TAKING = "Current drugs, as last prescribed"
 _EGFR = "Lower is worse. Results taken in hospital reflect the acute illness."
 
 
@@ -201,7 +201,7 @@ def actions(assessment: Assessment, tasks: Sequence[OpenTask] = ()) -> None:
         st.write(plain(f"{words.no_action_line(assessment)} {words.unchecked_line(assessment)}"))
     _actions(plan.open, tasks)
     if plan.held:
-        with st.expander(f"Would apply, but held back ({len(plan.held)})", expanded=not plan.open):
+        with st.expander(f"Not advised for this patient ({len(plan.held)})", expanded=not plan.open):
             _actions(plan.held)
     st.caption("These are suggestions from guidelines. You decide; nothing is ordered.")
 
@@ -224,7 +224,7 @@ def what_if_form(
     inputs = measured_inputs(predictions, 0)
     scored = next((each for each in assessment.explained if each.outcome == predictions.model.outcome), None)
     if not (inputs and scored):
-        st.write("This model has no measured input for this patient that could be varied.")
+        st.write("This risk uses no result that could be changed here.")
         return
     changed, horizon = {}, scored.horizon
     with st.container(horizontal=True):
@@ -238,7 +238,7 @@ def what_if_form(
             if typed != start:
                 changed[each.test] = float(conversion(np.array(typed)))
     if not changed:
-        st.write("Change a value to see what the model would say of a patient who had it instead.")
+        st.write("Type another value to see the risk for a patient who had that result.")
         return
     try:
         risk = what_if(predictions, 0, horizon, changed)
@@ -247,7 +247,7 @@ def what_if_form(
         return
     own = scored.chosen.cutoffs.percent(scored.chosen.risk)
     title = f"For such a patient, the model would say: {_question(scored)}"
-    cards([Card(title, percent(risk), f"where this patient has {own}", [sentence(in_people(risk, "that"))])])
+    cards([Card(title, percent(risk), f"(this patient: {own})", [sentence(in_people(risk, "that"))])])
     st.caption("This compares two different patients. It is not what treatment would achieve for this one.")
 
 

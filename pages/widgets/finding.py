@@ -33,7 +33,7 @@ def search(clinic: Clinic, opened: str = "") -> None:
             if st.button(plain(label), key=f"found:{patient['patient_id']}", icon=icon, type="tertiary"):
                 selection.open_patient(clinic, patient["patient_id"])
     if not found.count:
-        st.caption("No living patient, and nobody who has left, has that id or name.")
+        st.caption("No living patient has that id or name. Try part of the surname.")
     elif found.count > len(found.shown):
         st.caption(f"The first {len(found.shown)} of {found.count:,}. Type more to narrow them.")
 

@@ -97,7 +97,7 @@ def history(earlier: Sequence[Mark]) -> None:
     if earlier:
         table(history_table([vars(each) for each in earlier]))
     else:
-        st.caption("Nobody has marked an action of this patient's, or written a note.")
+        st.caption("No marks or notes yet. Press Mark to add one.")
 
 
 def _label(task: OpenTask) -> str:
@@ -145,7 +145,8 @@ def _form(
         label = "Due" if state is MarkState.GIVEN else "Until"
         row.date_input(label, due, min_value=date.today(), key=f"{key}:due:{state}", width=160)
     note = "Reason" if state is MarkState.DECLINED else "Note"
-    st.text_area(note, key=f"{key}:note", height=68, width=560, placeholder="It is never printed on a letter.")
+    readers = "For your team. It is in the worklist's downloads, but never on a letter."
+    st.text_area(note, key=f"{key}:note", height=68, width=560, placeholder=readers)
     st.button("Save the mark", type="primary", on_click=_save, args=(clinic, wanted, key, last_seen, place, patient_id))
 
 

@@ -77,7 +77,7 @@ def _gap(clinic: Clinic) -> Gap | None:
     gap: Gap | None = st.session_state.get(key)
     if gap:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"Only the patients of this gap in care: **{plain(gap.label)}**", width="content")
+            st.markdown(f"Only patients with this care gap: **{plain(gap.label)}**", width="content")
             st.button("Clear the gap", icon=":material/close:", type="tertiary", on_click=_clear_gap, args=(key,))
     return gap
 
@@ -179,10 +179,10 @@ def sort_by_column(table_key: str) -> None:
 
 
 def what_is_listed(filters: Filters, shown: int) -> str:
-    whom = "Found among everyone." if filters.search else _MEANINGS[filters.listed]
+    whom = "From all patients, whatever the view." if filters.search else _MEANINGS[filters.listed]
     if filters.names_patients and not filters.search and filters.listed in (Listed.ALL_ACTIONS, Listed.EVERYONE):
-        whom = "Found among everyone."
-    return f"{shown:,} shown; click one to open, or tick some. {whom}"
+        whom = "From all patients, whatever the view."
+    return f"{shown:,} shown. {whom} Click a row to open it. (+2) means two more actions."
 
 
 def remember_list(clinic: Clinic, patient_ids: Iterable[str]) -> None:

@@ -68,7 +68,7 @@ def test_history_wins_where_it_carries_the_signal_and_the_patient_gets_a_grid(ck
     assert found.thresholds == (60, 45, 30, 15)
     assert np.argwhere(~np.isnan(found.risks)).tolist() == [[0, 1], [0, 2]]
     assessment = patients.open_patient(open_clinic(owner(), view.dataset, view), ids[egfrs > 60].iloc[0])
-    assert "running maxima" in next_stages_section(found, assessment).parts[0].how_to_read
+    assert "adjusted to agree" in next_stages_section(found, assessment).parts[0].how_to_read
     own = {each.horizon.key: each.risk for each in assessment.scored.risks}
     assert assessment.agreeing(found).risks[0, 1:3].tolist() == [own["1y"], own["2y"]] != found.risks[0, 1:3].tolist()
     assert [each.outcome for each in assessment.risks if each.falls_under == 60] == ["eGFR under 60"]

@@ -188,7 +188,7 @@ def test_marks_are_heeded_and_their_notes_are_printed_nowhere(clinic):
 
 def test_a_doctor_is_told_when_marks_may_be_why_no_action_is_listed(clinic):
     mark_all(owner(), clinic.dataset, "mild", MarkState.DECLINED)
-    assert "other than any routine one that is marked" in letter(clinic, GP, "mild")
+    assert "Routine actions that are done, declined or snoozed are left out" in letter(clinic, GP, "mild")
 
 
 def test_the_sites_words_and_a_patients_name_stay_text(tmp_path, workspace_folder):

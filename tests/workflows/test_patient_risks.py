@@ -129,7 +129,7 @@ def test_a_list_with_no_acr_column_has_kfres_ranges_everywhere(tmp_path):
 
 def test_without_diabetes_an_explanation_asks_for_no_hba1c_and_still_adds_up(clinic):
     found = open_patient(clinic, "well")
-    assert len(found.explained) == 2 and not any("Scored without" in note for note in words.data_notes(found))
+    assert len(found.explained) == 2 and not any("estimated without" in note for note in words.data_notes(found))
     for scored in found.explained:
         why = scored.explanation
         assert not {"hba1c_pct", "insulin"} & {each.feature for each in why.contributions}

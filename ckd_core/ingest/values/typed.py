@@ -29,7 +29,7 @@ def read_number(text: str, low: float = -math.inf, high: float = math.inf, whole
     if other:
         raise Refused(f"“{text}” could be {as_typed(value)} or {as_typed(other[0])}. Type the one you mean.")
     if not low <= value <= high or (whole and not value.is_integer()):
-        raise Refused(f"“{text}” will not do. Type {'a whole' if whole else 'a'} number{_limits(low, high)}.")
+        raise Refused(f"“{text}” cannot be used. Type {'a whole' if whole else 'a'} number{_limits(low, high)}.")
     return value
 
 

@@ -22,7 +22,7 @@ from ckd_core.features.history import History
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.clinic import patients as words
 from ckd_core.reports.clinic.summary import OutcomeEstimate, PrintedSummary, risk_assessment, summary_page
-from ckd_core.reports.clinic.worklist import range_text
+from ckd_core.reports.clinic.worklist import ALREADY_CKD, plain_reason, range_text
 from ckd_core.reports.document import Section, Table, Text
 from ckd_core.reports.wording import KFRE_IGNORES_DEATH, in_people
 from ckd_core.tiers.policy import percent
@@ -96,13 +96,13 @@ def understated_line(assessment: Assessment, risk: OutcomeRisk) -> str:
 
 
 def range_basis(ranged: PossibleRisks) -> str:
-    return f"{ranged.model}, over the plausible values of what is not on record: {ranged.missing}."
+    return f"By {ranged.model}. It is a range because the record lacks {ranged.missing}."
 
 
 def no_risk_line(assessment: Assessment) -> str:
     """For a patient who has no risk of any outcome."""
     reason = str(assessment.not_scored)
-    said = _NO_RISK.get(reason, f"{reason}. This does not mean low risk.")
+    said = _NO_RISK.get(reason, f"{plain_reason(reason)}. This does not mean low risk.")
     others = [each for each in assessment.risks if each.why_none != reason]
     return f"{said} {_not_given(assessment, others)}".strip()
 
@@ -113,9 +113,10 @@ def not_given_line(assessment: Assessment) -> str:
 
 
 def _not_given(assessment: Assessment, risks: Sequence[OutcomeRisk]) -> str:
-    """A threshold that the eGFR has passed goes without saying."""
+    """A threshold that the eGFR has passed goes without saying, and so does new CKD in a patient who has it."""
+    risks = [each for each in risks if each.why_none != ALREADY_CKD]
     ahead = (each for each in risks if not (each.falls_under and assessment.holds(f"egfr < {each.falls_under}")))
-    said = "; ".join(f"{each.outcome} ({_mid_sentence(str(each.why_none))})" for each in ahead)
+    said = "; ".join(f"{each.outcome} ({_mid_sentence(plain_reason(str(each.why_none)))})" for each in ahead)
     return f"Not estimated: {said}." if said else ""
 
 
@@ -135,7 +136,7 @@ def range_reasons(ranged: PossibleRisks) -> list[str]:
 def no_action_line(assessment: Assessment) -> str:
     said, held = "No action is open, so far as these data show.", assessment.plan.held
     reasons = dict.fromkeys(reason for action in held for reason in action.held_by)
-    return f"{said} Held back: {len(held)}, given {'; '.join(reasons)}." if held else said
+    return f"{said} Some are not advised, given {'; '.join(reasons)}." if held else said
 
 
 def _could_be(possible: PossibleRisks) -> str:
@@ -178,7 +179,7 @@ def death_note(assessment: Assessment) -> str:
 def change_section(change: Change, now: HorizonRisk) -> Section:
     was, is_now = now.cutoffs.percent(change.risk), now.cutoffs.percent(now.risk)
     if pd.isna(change.risk):
-        said = "This patient was not scored then."
+        said = "The risk was not estimated then."
     elif was == is_now:
         said = "The risk has not changed."
     else:
@@ -239,16 +240,16 @@ def data_notes(assessment: Assessment) -> list[str]:
         elif name in ("egfr", "acr"):
             notes.append(f"No {RESULTS[name].label}")
     if (slope := described("slope", patient).iloc[0]) and not assessment.holds("no_stage"):
-        notes.append(f"eGFR slope over three years, with its 95% interval: {slope}")
+        notes.append(f"eGFR change over three years (95% interval): {slope}")
     for scored in assessment.explained:
         if pd.notna(scored.inputs.get("egfr_typed")) or pd.notna(scored.inputs.get("acr_typed")):
-            notes.append("For the risk, a result such as <3 is taken as that limit")
+            notes.append("The risk takes a result such as <3 to be 3")
         if assumed := _assumed(scored):
             notes.append(f"For {scored.outcome}: {_mid_sentence(assumed)}")
         unrecorded = [each for each in scored.explanation.contributions if isinstance(each, UnrecordedReason)]
         if missing := [each.label for each in unrecorded if each.feature not in ("egfr", "acr_mg_g")]:
             more = f", and {len(missing) - 4} more" if len(missing) > 4 else ""
-            notes.append(f"Scored without: {', '.join(missing[:4])}{more}")
+            notes.append(f"The risk is estimated without: {', '.join(missing[:4])}{more}")
     return list(dict.fromkeys(notes))
 
 
@@ -263,7 +264,7 @@ def basis_line(assessment: Assessment, scored: ModelRisks) -> str:
     if possible := scored.chosen.possible:
         return f"{_could_be(possible)}."
     if assessment.is_urgent and not scored.chosen.tier:
-        return "It does not weigh what is urgent above."
+        return "This figure does not allow for the urgent problem."
     return f"{risk_lines(scored.chosen)[0]}."
 
 
@@ -271,11 +272,9 @@ def provenance(assessment: Assessment, scored: ModelRisks) -> str:
     """Which model gave the risk, and from which eGFR if that is not the one shown."""
     said, egfr = f"{scored.model}, {scored.chosen.policy}.", scored.inputs.get("egfr")
     if scored.inputs.get("egfr_source") == "cystatin":
-        return f"{said} With no creatinine, it takes the eGFR from cystatin C."
+        return f"{said} There is no creatinine, so it uses the eGFR from cystatin C."
     if pd.notna(egfr) and not abs(egfr - assessment.facts["egfr"]) < 0.5:
-        return (
-            f"{said} It takes an eGFR of {egfr:.0f}: the latest out of hospital, by the equation that it was made with."
-        )
+        return f"{said} It uses eGFR {egfr:.0f}: the latest outpatient result, by the model's own formula."
     return said
 
 

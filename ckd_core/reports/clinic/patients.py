@@ -32,9 +32,8 @@ def next_stages_section(stages: NextStages, assessment: Assessment) -> Section:
         said = f"The models of '{found.source}' give no risks here. {why}. This does not mean low risk."
         return Section(_NEXT_STAGES, (Text(said),))
     how = (
-        f"Each cell is a separate model, from '{found.source}', so the grid takes running maxima: risk never falls "
-        "with time, and a lower threshold is never likelier than a higher one. Where a risk above answers the "
-        "same question, the cell is that risk, and the others are kept in order with it and with kidney failure."
+        f"Each cell is the chance that the eGFR falls under that level by that time, from '{found.source}'. "
+        "Each has its own model, so the cells are adjusted to agree with one another and with the risks above."
     )
     if np.isnan(found.risks).any():
         how += " A dash marks a cell with too few events to learn from."

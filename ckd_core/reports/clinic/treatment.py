@@ -103,7 +103,7 @@ def _why_none(assessment: Assessment) -> str:
     if not any(action.rule.name in GAP_RULES for action in assessment.plan.open):
         return ""
     if not any(each.is_given for each in assessment.risks):
-        return "No estimate is given, because the patient has no risk to apply a trial's result to."
+        return "No estimate is given, because this patient's risk is not estimated."
     lacks = [
         name for name, test in (("urine ACR", "acr"), ("potassium", "potassium")) if assessment.holds(f"missing {test}")
     ]

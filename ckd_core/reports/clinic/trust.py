@@ -8,6 +8,7 @@ import pandas as pd
 from ckd_core.care.values import ESTIMATED_FROM
 from ckd_core.clinical.results import numbers
 from ckd_core.records.baseline import KIDNEY_FAILURE
+from ckd_core.reports.clinic.worklist import plain_reason
 from ckd_core.reports.document import Note, Part, Section, Table, Text
 from ckd_core.reports.models.equations import CKD_PC_EVIDENCE
 from ckd_core.reports.wording import SYNTHETIC
@@ -23,7 +24,7 @@ KFRE_EVIDENCE = {
     "Where does it fail?": "It ignores death, so it overstates five-year risk in the old and frail and in advanced CKD "
     "(Ramspek, JASN 2021). It does not hold in acute kidney injury, and knows nothing of the cause or the trend.",
 }
-_CHECKED_HERE = "The Performance page sets these risks against what happened to past patients in these data."
+_CHECKED_HERE = "These risks can be checked against what happened to your own past patients, on the Performance page."
 _UNREVIEWED = "This is decision support, not a certified device. No clinician has reviewed its guideline rules."
 _REASONS_NAMED = 3
 WEAK_POINTS_READ = ("age", "acr_source", "egfr_typed", "acr_typed", "egfr_date", "acr_date", "index_date")
@@ -44,7 +45,7 @@ def trust_section(
     outcome: str = KIDNEY_FAILURE,
 ) -> Section:
     """`checked` is from `local_check`, and `weak` from `weak_points`. A typed-in patient has neither."""
-    basis = "the published evidence below" if is_equation else "how like yours the patients were that it learnt from"
+    basis = "the published evidence below" if is_equation else "how closely your patient resembles those it learnt from"
     parts: list[Part] = [Note(SYNTHETIC)] if synthetic else []
     parts.append(Text(checked or f"Trust in this model rests on {basis}."))
     if is_equation:
@@ -64,7 +65,7 @@ def weak_points(facts: pd.DataFrame, not_scored: pd.Series, on: date | None, ign
     )
     year_ago = pd.to_datetime(scored.get("index_date", on or pd.NaT)) - pd.Timedelta(days=365)
     old = np.any([pd.to_datetime(dates[each]) < year_ago for each in dates], axis=0)
-    why = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.head(_REASONS_NAMED).items())
+    why = "; ".join(f"{plain_reason(reason)} ({count:,})" for reason, count in reasons.head(_REASONS_NAMED).items())
     if len(reasons) > _REASONS_NAMED:
         why += "; and others"
     points = {
@@ -81,4 +82,4 @@ def weak_points(facts: pd.DataFrame, not_scored: pd.Series, on: date | None, ign
         "ACR from PCR or a dipstick": (given["acr_source"].isin(ESTIMATED_FROM).sum(), "Measure it before you act."),
     }
     rows = [(point, f"{count:,}", meaning) for point, (count, meaning) in points.items() if count]
-    return pd.DataFrame(rows, columns=["In these data", f"Of {len(facts):,}", "What it means"])
+    return pd.DataFrame(rows, columns=["In these data", f"Patients, of {len(facts):,}", "What it means"])

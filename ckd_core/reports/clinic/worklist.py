@@ -78,6 +78,11 @@ def why_no_risk(patients: Findings, by_model: np.ndarray, outcome: str = KIDNEY_
     return np.where(patients.holds("unusable"), patients.facts.get("unusable_reason", ""), reasons)
 
 
+def plain_reason(reason: str) -> str:
+    """A study's rule, as it is put to a clinician."""
+    return reason.replace("Outside the study, which needs: ", "The model is only for patients with: ")
+
+
 def range_text(low: float, high: float, cutoffs: Cutoffs) -> str:
     least, most = cutoffs.percent(low), cutoffs.percent(high)
     return f"about {most}" if least == most else f"{least} to {most}"
@@ -218,7 +223,7 @@ def _with_signs(values: pd.Series, signs: pd.Series | None) -> pd.Series:
 def data_age(newest: date | None, imported: date, is_history: bool) -> tuple[str, bool]:
     """How old the data are, and whether that is too old to go by. `newest` is None unless patients share a calendar."""
     if is_history:
-        return "Past patients, at baseline, less those who died.", False
+        return "Past patients, as they were when follow-up began. Those who died are left out.", False
     days = (date.today() - (newest or imported)).days
     ago = "today" if days <= 0 else f"{counted(days, 'day')} ago"
     return f"{'Records run to' if newest else 'Loaded on'} {day_text(newest or imported)}, {ago}.", days > STALE_DAYS

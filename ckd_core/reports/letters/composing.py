@@ -11,7 +11,7 @@ from ckd_core.reports.letters.subjects import LetterSubject
 from ckd_core.reports.letters.wording import Letterhead, LetterKind, LetterWording, fill
 
 SYNTHETIC_PATIENT = "Synthetic data: this is not a real patient."
-_PAST_PATIENT = "From a table of past patients, as at baseline. It does not say how they are now."
+_PAST_PATIENT = "From a table of past patients, as they were when follow-up began. It does not say how they are now."
 _BODIES = {
     LetterKind.REFERRAL: (clinicians_warning, referral_parts),
     LetterKind.GP: (clinicians_warning, gp_parts),

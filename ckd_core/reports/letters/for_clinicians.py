@@ -18,8 +18,8 @@ from ckd_core.tiers.policy import percent
 
 _WHEN = {Urgency.TODAY: "Today", Urgency.SOON: "Within two weeks", Urgency.ROUTINE: "Routine"}
 _LATEST_RESULTS = 6
-_NO_ACTION = "These records call for no action, other than any routine one that is marked done, declined or snoozed."
-_NO_CRITERION = "No criterion for referral is open in these records. [Give the reason for referral.]"
+_NO_ACTION = "These records call for no new action. Routine actions that are done, declined or snoozed are left out."
+_NO_CRITERION = "These records meet no criterion for referral. [Give the reason for referral.]"
 
 
 def clinicians_warning(patient: LetterSubject) -> Iterator[Passage]:
@@ -75,16 +75,16 @@ def _action(action: CareAction, with_urgency: bool = True) -> Passage:
 def _risks(patient: LetterSubject) -> Iterator[Passage]:
     failure, facts = patient.risks[0], patient.facts
     yield Passage("Stage and risk", LetterStyle.HEADING)
-    slope = f"eGFR slope over three years, with its 95% interval: {patient.slope}." if patient.slope else ""
+    slope = f"eGFR change over three years (95% interval): {patient.slope}." if patient.slope else ""
     yield Passage(slope, LetterStyle.BULLET, f"{patient.stage}.")
     if not failure.text:
         lead = "The risk of kidney failure is not estimated."
         yield Passage(f"{failure.why_none}. This does not mean low risk.", LetterStyle.BULLET, lead)
     for each in patient.risks:
         if each.text:
-            ranged = "An input is missing, so it can only be given as a range. " if pd.notna(each.low) else ""
+            ranged = "It is a range because a result is missing. " if pd.notna(each.low) else ""
             if pd.notna(each.low) and pd.notna(each.risk):
-                ranged = f"An input is missing: it could be {percent(each.low)} to {percent(each.high)}. "
+                ranged = f"A result is missing, so it could be {percent(each.low)} to {percent(each.high)}. "
             lead = f"{sentence(each.outcome)} {each.within}: {each.text}."
             yield Passage(f"{ranged}By {each.model}.", LetterStyle.BULLET, lead)
     # Where KFRE is in service, its five-year risk is given above.
@@ -93,9 +93,9 @@ def _risks(patient: LetterSubject) -> Iterator[Passage]:
         yield Passage(f"By the four-variable KFRE: {', '.join(kfre)}.", LetterStyle.BULLET)
     notes = [KFRE_IGNORES_DEATH] if kfre or (failure.text and failure.ignores_death) else []
     if patient.urgency >= Urgency.SOON and any(each.text for each in patient.risks):
-        notes.insert(0, "No figure here weighs what is urgent.")
+        notes.insert(0, "These figures do not allow for the urgent problem.")
     if kfre and "egfr_inpatient" in patient.terms:
-        notes.append("It takes the latest eGFR out of hospital.")
+        notes.append("It uses the latest outpatient eGFR.")
     if notes:
         yield Passage(" ".join(notes), LetterStyle.SMALL)
 
@@ -118,7 +118,7 @@ def _graph(patient: LetterSubject) -> Iterator[LetterPart]:
     )
     key = "Dots are outpatient results."
     key += " Diamonds were taken in hospital." if results["inpatient"].any() else ""
-    key += " Triangles are beyond a limit." if results["bound"].any() else ""
+    key += " Triangles were reported as a limit, such as >90." if results["bound"].any() else ""
     yield Passage(f"eGFR over time, {EGFR_UNIT}", LetterStyle.HEADING)
     yield LetterPicture(egfr_picture(results, patient.on), f"A graph of eGFR on the G categories. Latest: {latest}.")
     yield Passage(f"{key} Lower is worse. Latest: {latest}.", LetterStyle.SMALL)
