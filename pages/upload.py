@@ -57,8 +57,9 @@ if not files:
             st.caption("As the site's first dataset, it is what everyone's pages open on. Datasets can change that.")
         contents = datasets.contents(actor, dataset)
         with st.container(horizontal=True):
+            of_patients = contents.shape is not Shape.DISCHARGES
             # A worklist needs no model.
-            if actor.may(Permission.SEE_PATIENTS) and contents.shape is not Shape.DISCHARGES:
+            if actor.may(Permission.SEE_PATIENTS) and of_patients:
                 navigation.link("worklist", "Open the worklist")
             elif selection.current().view:
                 navigation.link("tiers", "See the risks")
@@ -68,6 +69,8 @@ if not files:
                 navigation.link("disease_map", "Make its disease map")
             if actor.may(Permission.MANAGE_DATA) and site_codes.has_tests_to_map(actor, dataset):
                 navigation.link("site_codes", "Say what the unrecognised tests are")
+            if of_patients and actor.may(Permission.SET_POLICY) and site.default_dataset(actor) is None:
+                navigation.link("datasets", "Make it the dataset that pages open on")
         import_report(actor, dataset)
     else:
         st.markdown(
