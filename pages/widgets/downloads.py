@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from urllib.parse import quote
 from weakref import WeakValueDictionary
 
-import pandas as pd
 import streamlit as st
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
@@ -19,7 +18,7 @@ from starlette.routing import Route
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact, find_dataset
 from ckd_core.errors import Forbidden, Refused
-from ckd_core.reports.downloads import TableFile, source_note, table_file
+from ckd_core.reports.downloads import TableFile, source_note
 from ckd_core.workflows.jobs.faults import plain_message
 from ckd_core.workflows.site.audit import export
 from pages.widgets import browsers, selection
@@ -44,14 +43,13 @@ _OFFERS: WeakValueDictionary[str, _Offer] = WeakValueDictionary()
 
 
 def download(
-    actor: Actor, label: str, file_name: str, table: Callable[[], TableFile | pd.DataFrame], *, of_dataset: bool = True
+    actor: Actor, label: str, file_name: str, table: Callable[[], TableFile], *, of_dataset: bool = True
 ) -> None:
     """A table as CSV or, by the end of its name, for Excel. Its first note says which data it is from."""
     dataset, is_workbook = selection.current().dataset if of_dataset else None, file_name.endswith(".xlsx")
 
     def content() -> bytes:
         made = table()
-        made = made if isinstance(made, TableFile) else table_file(made)
         if dataset:
             made = made.with_note(source_note(dataset.name, dataset.version, dataset.synthetic))
         return made.excel() if is_workbook else made.csv()

@@ -125,7 +125,7 @@ def left_out_file(clinic: Clinic, mailing: Mailing) -> TableFile:
     """`left_out_table` with names, for whoever must telephone them."""
     table = left_out_table(clinic, mailing)
     table.insert(1, "name", table["patient_id"].map(names_of(clinic, table["patient_id"])))
-    said = f"The patients who were left out of these letters: {mailing.kind.label}."
+    said = f"{mailing.kind.label}: the patients who were left out."
     return table_file(table, {"patient_id": "Id", "reason": "Why there is no letter"}, said)
 
 
