@@ -27,6 +27,7 @@ class Rules(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     groups_claim: str = "groups"
+    """A dot leads into a nested claim, as in Keycloak's `realm_access.roles`."""
     idle_minutes: float = Field(default=30, gt=0, le=24 * 60)
     longest_hours: float = Field(default=12, gt=0, le=7 * 24)
 
@@ -100,10 +101,8 @@ def sign_out(actor: Actor) -> None:
 def _begin(workspace: Workspace, key: str, claims: Mapping[str, Any], rules: Rules) -> people.SignIn | None:
     """The idle time runs from when the provider vouched for the person, so an old cookie cannot start afresh."""
     started = min(datetime.fromtimestamp(float(claims["iat"]), UTC), datetime.now(UTC))
-    # Roles can be granted by address, so one that the provider says is unproven must not pass for its owner's.
-    email = "" if claims.get("email_verified") is False else str(claims.get("email") or "")
+    email = _trusted_email(claims)
     name = str(claims.get("name") or claims.get("preferred_username") or email or claims["sub"])
-    groups = claims.get(rules.groups_claim) or []
     with workspace.database.writing():
         # Two tabs can open at once.
         if people.sign_in(workspace.database, key) is None:
@@ -112,9 +111,29 @@ def _begin(workspace: Workspace, key: str, claims: Mapping[str, Any], rules: Rul
                 key,
                 (str(claims["iss"]), str(claims["sub"])),
                 {"name": name, "email": email},
-                [groups] if isinstance(groups, str) else map(str, groups),
+                _groups(claims, rules.groups_claim),
                 (started, started + timedelta(minutes=rules.idle_minutes)),
             )
             if (actor := member(workspace, key)).person is not None:
                 actor.record(Action.SIGN_IN, f"Roles: {', '.join(sorted(actor.roles)) or 'none'}")
     return people.sign_in(workspace.database, key)
+
+
+def _trusted_email(claims: Mapping[str, Any]) -> str:
+    """Roles can be granted by address, so one that the provider doubts must not pass for its owner's.
+
+    Some providers send `email_verified` as text, and some do not send it.
+    """
+    is_trusted = str(claims.get("email_verified", True)).strip().lower() == "true"
+    return str(claims.get("email") or "") if is_trusted else ""
+
+
+def _groups(claims: object, path: str) -> list[str]:
+    """A claim's own name can hold dots too, as in `https://example.org/groups`, so that is tried first."""
+    if not isinstance(claims, Mapping):
+        return []
+    if path in claims:
+        listed = claims[path] if isinstance(claims[path], list | tuple | Mapping) else [claims[path]]
+        return [str(each) for each in listed if isinstance(each, str | int) and each != ""]
+    outer = [name for name in claims if path.startswith(f"{name}.")]
+    return [group for name in outer for group in _groups(claims[name], path.removeprefix(f"{name}."))]

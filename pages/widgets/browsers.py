@@ -14,8 +14,9 @@ from ckd_core.access import actors, sign_ins
 from ckd_core.access.actors import Actor
 from ckd_core.access.sign_ins import Team
 
-# Streamlit's signed cookie, which it splits into several if the claims are long.
-_SIGN_IN_COOKIE = re.compile(r"_streamlit_user(_\d+)?")
+SIGN_IN_COOKIE = "_streamlit_user"
+# Streamlit splits its signed cookie into several if the claims are long.
+_SIGN_IN_PARTS = re.compile(rf"{SIGN_IN_COOKIE}(_\d+)?")
 
 
 @dataclass(eq=False)
@@ -55,5 +56,5 @@ def actor_with(cookies: Mapping[str, str]) -> Actor:
 
 
 def _key(cookies: Mapping[str, str]) -> str:
-    parts = sorted(item for item in cookies.items() if _SIGN_IN_COOKIE.fullmatch(item[0]))
+    parts = sorted(item for item in cookies.items() if _SIGN_IN_PARTS.fullmatch(item[0]))
     return hashlib.sha256(repr(parts).encode()).hexdigest() if parts else ""

@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+import logging
 import os
+import re
 import secrets
 import sys
 import tempfile
@@ -12,6 +14,8 @@ import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from http.cookies import SimpleCookie
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import streamlit as st
@@ -19,7 +23,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
@@ -34,6 +38,33 @@ from ckd_core.workflows.jobs import jobs, waiting
 from pages.widgets import browsers, downloads, place
 
 _HEALTH = "/_stcore/health"
+_SIGN_IN, _SIGN_OUT, _BACK_FROM_PROVIDER = "/auth/login", "/auth/logout", "/oauth2callback"
+_PAGES = "|".join(page.stem for page in Path(__file__).parents[1].glob("[a-z]*.py"))
+# Anything else is refused, so a route that a later Streamlit adds or moves stays shut. By method, then by path.
+_OPEN = {
+    "GET": [
+        rf"/|/({_PAGES})/?",
+        r"/static/(css|js|media)/[\w.-]+|/favicon\.png|/manifest\.json|/_stcore/host-config",
+        *(_HEALTH, _SIGN_IN, _SIGN_OUT, _BACK_FROM_PROVIDER),
+        # These two, and every run of a page over the websocket, check for themselves who is asking.
+        r"/enter|/download/[\w-]+",
+    ],
+    "websocket": ["/_stcore/stream"],
+}
+_UPLOAD = r"/_stcore/upload_file/[\w-]+/[\w-]+"
+
+PROVIDER_SECONDS = 12
+"""For a whole step of signing in. Each request in it has a limit too, but not an answer that trickles in."""
+_NO_ANSWER = (
+    "Sign-in is not available",
+    "Your organisation's sign-in service did not answer properly. Try again in a minute. "
+    "If it still fails, tell whoever runs this server.",
+)
+_NOT_SIGNED_IN = (
+    "You were not signed in",
+    "Your organisation's sign-in service did not confirm who you are. Try again. "
+    "If it still fails, tell whoever runs this server.",
+)
 _UNREADABLE = "The sign-in file is not valid TOML. Check its quotation marks and brackets."
 _COOKIE_SECONDS = 30 * 24 * 3600
 _DELETION_CHECK_SECONDS = 5
@@ -54,18 +85,23 @@ def _enter(request: Request) -> Response:
 
 
 class _Door:
-    """Streamlit answers to any host name, takes an upload from anyone, and serves its media to anyone."""
+    """Streamlit answers to any host name, takes an upload from anyone, and serves its media and metrics to anyone."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = None if scope["type"] == "lifespan" else await run_in_threadpool(_refusal, HTTPConnection(scope))
-        answer: ASGIApp = self._app
-        if scope["type"] == "http" and place.BROWSER_COOKIE not in HTTPConnection(scope).cookies:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        connection = HTTPConnection(scope)
+        if refusal := await run_in_threadpool(_refusal, connection):
+            answer: ASGIApp = WebSocketClose(1008) if scope["type"] == "websocket" else refusal
+        elif scope["path"] in (_SIGN_IN, _SIGN_OUT, _BACK_FROM_PROVIDER):
+            answer = await _through_the_provider(self._app, connection, receive)
+        else:
+            answer = self._app
+        if scope["type"] == "http" and place.BROWSER_COOKIE not in connection.cookies:
             send = partial(_naming_the_browser, send)
-        if refusal:
-            answer = WebSocketClose(1008) if scope["type"] == "websocket" else PlainTextResponse(refusal, 403)
         await answer(scope, receive, send)
 
 
@@ -80,20 +116,70 @@ async def _naming_the_browser(send: Send, message: Message) -> None:
     await send(message)
 
 
-def _refusal(connection: HTTPConnection) -> str | None:
+def _refusal(connection: HTTPConnection) -> Response | None:
     host, origin = connection.headers.get("host", "").lower(), connection.headers.get("origin")
     path, team = connection.scope["path"], browsers.team()
+    method = connection.scope.get("method", "websocket").replace("HEAD", "GET")
     known = host == urlsplit(team.address).netloc if team else host.partition(":")[0] in LOOPBACK
     if path != _HEALTH and (not known or (origin and urlsplit(origin).netloc.lower() != host)):
-        return f"This server answers only its own pages, at {team.address if team else 'localhost'}."
-    if path.startswith("/media/"):
-        return "This server has no media."
-    if path.startswith("/_stcore/upload_file/"):
+        address = team.address if team else "localhost"
+        return PlainTextResponse(f"This server answers only its own pages, at {address}.", 403)
+    if any(re.fullmatch(pattern, path) for pattern in _OPEN.get(method, ())):
+        return None
+    if method in ("PUT", "DELETE") and re.fullmatch(_UPLOAD, path):
         try:
             browsers.actor_with(connection.cookies).require(Permission.IMPORT)
         except Refused as refusal:
-            return str(refusal)
-    return None
+            return PlainTextResponse(str(refusal), 403)
+        return None
+    # Not 403: on an inner page, Streamlit's script first looks for the server under that page's own address.
+    return _notice(404, "There is no such page", "The address may be mistyped or out of date.")
+
+
+async def _through_the_provider(app: ASGIApp, connection: HTTPConnection, receive: Receive) -> Response:
+    """Streamlit's redirect, or a notice if the provider failed. Streamlit says two words then, or nothing."""
+    path, query, redirect = connection.scope["path"], connection.query_params, Response(status_code=504)
+
+    async def keep(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            redirect.status_code, redirect.raw_headers = message["status"], list(message["headers"])
+
+    try:
+        await asyncio.wait_for(app(connection.scope, receive, keep), PROVIDER_SECONDS)
+    except TimeoutError:
+        print(f"The sign-in provider did not answer within {PROVIDER_SECONDS} seconds.", file=sys.stderr, flush=True)
+    if "location" not in redirect.headers:
+        # The sign-in has already ended on this server.
+        return RedirectResponse("/", 303) if path == _SIGN_OUT else _notice(502, *_NO_ANSWER)
+    changes = redirect.headers.getlist("set-cookie")
+    cookies = connection.cookies | {name: each.value for line in changes for name, each in SimpleCookie(line).items()}
+    # A return from signing out has neither a code nor an error.
+    if "error" in query or ("code" in query and not cookies.get(browsers.SIGN_IN_COOKIE)):
+        notice = _notice(403, *_NOT_SIGNED_IN)
+        for line in changes:
+            notice.headers.append("set-cookie", line)
+        return notice
+    return redirect
+
+
+def _notice(status: int, title: str, advice: str) -> Response:
+    """A page for when the dashboard itself cannot be shown. Its words never come from the request."""
+    return HTMLResponse(
+        '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width, initial-scale=1">'
+        f'<meta name="color-scheme" content="light dark"><title>{title}</title>'
+        '<main style="font: 1rem/1.5 system-ui, sans-serif; max-width: 30rem; margin: 15vh auto; padding: 1rem">'
+        f'<h1>{title}</h1><p>{advice}</p><p><a href="/">Go back to Kidney Risk</a></p></main></html>',
+        status,
+        {"Cache-Control": "no-store"},
+    )
+
+
+def _cause_in_one_line(record: logging.LogRecord) -> bool:
+    """In place of the traceback that Streamlit logs when the provider fails."""
+    if record.exc_info and (error := record.exc_info[1]):
+        record.msg, record.args = f"{record.getMessage()} The cause: {error!r}", None
+        record.exc_info = None
+    return True
 
 
 @asynccontextmanager
@@ -115,6 +201,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     jobs.start_demo(owner)
     threading.Thread(target=_heed_deletions, args=[owner], daemon=True).start()
     if team:
+        logging.getLogger("streamlit.web.server.starlette.starlette_auth_routes").addFilter(_cause_in_one_line)
         st.secrets.merge_programmatic_secrets({"auth": asking_for_credentials(st.secrets.to_dict()["auth"])})
         print(f"\n  Kidney Risk is running for a team, at {team.address}\n", flush=True)
     else:

@@ -138,9 +138,27 @@ def test_the_provider_asks_for_credentials_unless_the_file_says_otherwise():
 
 
 def test_an_address_that_the_provider_calls_unproven_finds_nobody():
-    signed_in(claims_of("impostor", email="chief@example.org", email_verified=False), RULES)
+    for number, said in enumerate((False, "false", "False", 0, "no", "", None)):
+        signed_in(claims_of(f"impostor-{number}", email="chief@example.org", email_verified=said), RULES)
     with pytest.raises(Refused, match="Nobody"):
         people.find_person(owner(), "chief@example.org")
+    for name, said in {"ann": True, "bo": "true", "cy": "True"}.items():
+        actor = signed_in(claims_of(name, email_verified=said), RULES)
+        assert people.find_person(owner(), f"{name}@example.org").id == actor.person
+
+
+def test_groups_are_found_in_a_nested_claim_and_nowhere_else():
+    people.set_roles(owner(), "renal", Roles((Role.CLINICIAN,)))
+
+    def has_role(path, claims):
+        return bool(signed_in(claims_of("a") | claims, Rules(groups_claim=path)).roles)
+
+    assert has_role("realm_access.roles", {"realm_access": {"roles": ["other", "renal"]}})
+    assert has_role("resource_access.kidney.app.roles", {"resource_access": {"kidney.app": {"roles": "renal"}}})
+    assert has_role("https://example.org/groups", {"https://example.org/groups": ["renal"]})
+    assert has_role("roles", {"roles": {"renal": {"1": "example.org"}}})
+    for elsewhere in ({"other": ["renal"]}, {"roles": None}, {"roles": 7}, ["renal"], "renal"):
+        assert not has_role("realm_access.roles", {"realm_access": elsewhere, "groups": ["renal"], "roles": ["renal"]})
 
 
 def test_an_emptied_secret_lets_nobody_in(workspace_folder):
