@@ -28,6 +28,7 @@ from ckd_core.scoring.view import open_view
 from ckd_core.workflows import scripting
 from ckd_core.workflows.clinic import alerts, letters, marking, patients, stages, trust, worklist
 from ckd_core.workflows.clinic.calculator import TypedValue, calculate
+from ckd_core.workflows.clinic.finding import find_patients
 from ckd_core.workflows.clinic.marks import history_of, marks_of
 from ckd_core.workflows.data import datasets, importing, quality, site_codes, updates
 from ckd_core.workflows.data.datasets import set_aside, set_complete_through
@@ -116,7 +117,7 @@ WORKFLOWS = {
     "search": (CLINICIANS, lambda s, v: worklist.open_worklist(clinic_of(v), worklist.Filters(search="canary"))),
     "describe_rows": (CLINICIANS, lambda s, v: worklist.describe_rows(clinic_of(v), ROWS, owners_list(v).marks)),
     "export_table": (CLINICIANS, lambda s, v: worklist.export_table(clinic_of(v), owners_list(v))),
-    "export_workbook": (CLINICIANS, lambda s, v: worklist.export_workbook(clinic_of(v), owners_list(v))),
+    "export_file": (CLINICIANS, lambda s, v: worklist.export_file(clinic_of(v), owners_list(v))),
     "scripted_worklist": (CLINICIANS, lambda s, v: scripting.worklist(clinic_of(v))),
     "calculate": (ANY_ROLE, lambda s, v: calculate(v.actor, v.model, {"age": TypedValue(60)}, s.dataset)),
     "trust": (CLINICIANS, lambda s, v: trust.in_dataset(v)),
@@ -303,14 +304,31 @@ def test_the_log_says_who_saw_a_patient_without_holding_their_id(site):
     with pytest.raises(Forbidden):
         patients.open_patient(clinic_of(replace(site.view, actor=viewer)), "CANARY-77")
     admin = site.actors["administrator"]
-    about = audit.search_log(admin, audit.Search(), "CANARY-77")[1]
-    assert about["action"].tolist() == [Action.EXPORT] * 3 + [Action.PATIENT] and set(about["person"]) == {
-        viewer.person
-    }
+    about = audit.search_log(admin, audit.Search(actions=(Action.EXPORT, Action.PATIENT)), "CANARY-77")[1]
+    assert about["action"][about["person"] == viewer.person].tolist() == [Action.EXPORT] * 3 + [Action.PATIENT]
     assert audit.search_log(admin, audit.Search("viewer@", (Action.REFUSAL,)))[0] == 1
     log = audit.search_log(admin, audit.Search())[1]
     assert "canary" not in log.to_csv().lower()
     assert not set(log["patient"]) & set(pseudonymised.pseudonymised_cohort(site.view)["pseudonym"])
+
+
+def test_a_patients_entries_include_the_pages_searches_and_files_that_named_them(site):
+    lister = with_roles("lister", "clinician", clinics=("North",), root=site.root)
+    clinic = open_clinic(lister, site.dataset)
+    listed = worklist.open_worklist(clinic, worklist.Filters())
+    pages = [worklist.describe_rows(clinic, rows, listed.marks) for rows in (listed.rows[:25], listed.rows[25:50])]
+    first, second = (max(page["patient_id"], key=len) for page in pages)
+    find_patients(clinic, second)
+    audit.hand_over(lister, scripting.worklist(clinic))
+
+    def about(patient):
+        found = audit.search_log(site.actors["administrator"], audit.Search("lister@"), patient)[1]
+        return list(zip(found["action"], found["detail"], found["patient"].str.endswith(" patients"), strict=True))
+
+    in_file, on_page = (Action.EXPORT, "The worklist", True), (Action.LIST, "Worklist", True)
+    assert about(first) == [in_file, on_page]
+    assert about(second) == [in_file, (Action.LIST, "Search", False), on_page]
+    assert about(SOUTH) == []
 
 
 def test_a_job_runs_with_its_starters_name_and_an_import_is_hidden_from_others(tmp_path):
