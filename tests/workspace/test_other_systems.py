@@ -13,6 +13,7 @@ import pytest
 from ckd_core import disk
 from ckd_core.access.actors import owner
 from ckd_core.workflows.data.demo import export_demo
+from ckd_core.workflows.jobs.faults import plain_message
 from ckd_core.workspace import cohorts
 from ckd_core.workspace.cache import Origin, stored
 from tests import made_up
@@ -82,6 +83,12 @@ def test_a_file_that_stays_open_is_left_whole_and_named(windows, tmp_path):
     with held.open(), pytest.raises(disk.FileInUse, match=r"Close any program.*worklist\.csv"):
         disk.move(held, tmp_path / "elsewhere.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+def test_a_full_disk_is_known_by_windows_words_for_it():
+    assert plain_message(RuntimeError("IO Error: There is not enough space on the disk.")).startswith(
+        "The disk is full"
+    )
 
 
 def test_nothing_else_in_the_product_renames_a_file():

@@ -64,4 +64,8 @@ def _filled_the_disk(error: Exception) -> bool:
     if isinstance(error, Refused):
         return isinstance(error, DiskFull)
     # Arrow and DuckDB pass on the system's words, but not always its number.
-    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
+    words = ["not enough space on the disk", os.strerror(errno.ENOSPC)]
+    # Windows calls a full quota an "Unknown error", as it does much else.
+    if os.name == "posix":
+        words.append(os.strerror(errno.EDQUOT))
+    return any(each in str(error) for each in words)
