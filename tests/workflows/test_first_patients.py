@@ -11,6 +11,7 @@ from ckd_core.errors import Forbidden
 from ckd_core.ingest.proposal import NO_ANSWERS, Answers
 from ckd_core.workflows.data.first_patients import first_patients
 from ckd_core.workflows.data.importing import Upload, draft_uploads, import_dataset, write_uploads
+from ckd_core.workflows.site.audit import Search, search_log
 from tests.team import with_roles
 
 COHORT = """Patient ID,Age,Sex,eGFR,ACR (mg/mmol),followup_years,esrd,death,HIV
@@ -79,5 +80,6 @@ def test_an_extract_does_not_show_an_administrator_what_the_dataset_has_on_its_p
     dataset = import_dataset(owner(), write_uploads(uploads(labs=LABS, patients=PEOPLE), tmp_path), "d")
     later = uploads(labs="patient_id,date,code,value,unit\nP3,2026-03-01,62238-1,21,mL/min/1.73m2\n")
     assert first(later, onto=dataset).understood[["Id", "Age", "eGFR"]].to_numpy().tolist() == [["P3", "75", "21"]]
+    assert search_log(owner(), Search(), "P3")[1]["detail"].tolist() == ["First patients of an upload"]
     with pytest.raises(Forbidden):
         first(later, onto=dataset, actor=with_roles("ada", "administrator"))

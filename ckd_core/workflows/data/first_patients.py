@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access import datasets
-from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.actors import Action, Actor, Permission
 from ckd_core.care.findings import Findings
 from ckd_core.cohorts.cohort import baseline_cohort
 from ckd_core.ingest.first_rows import PATIENTS, first_rows
@@ -53,4 +53,6 @@ def first_patients(
             rows = rows[rows >= 0] if (rows >= 0).any() else np.arange(min(PATIENTS, len(state)))
             past = baseline_cohort(files).follow_up if outcome else None
             patients = Findings(as_frame(state, rows), care.region)
+            if onto:
+                actor.record_list(Action.LIST, "First patients of an upload", onto.name, patients.facts["patient_id"])
             return FirstPatients(understood_table(patients, outcome, past[rows] if past else None), written.tables)
