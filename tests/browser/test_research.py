@@ -62,7 +62,9 @@ def test_two_uploads_lead_to_hazard_ratios_stability_a_figure_and_methods(owner,
 
     owner.choose("Dataset", "discharges")
     owner.click("Test these clusters in 'cohort'")
-    owner.chart("with and without each cluster")
+    forest = owner.chart("with and without each cluster")
+    owner.page.set_viewport_size({"width": 390, "height": 800})
+    expect(forest.locator(".annotation").first).to_contain_text(re.compile(r"\d\.\d\d \("))
 
 
 @pytest.mark.full
