@@ -72,7 +72,3 @@ def _remember(actor: Actor, ticket: str) -> None:
 def _key(actor: Actor, ticket: str) -> tuple[object, ...]:
     # A browser that keeps no cookie is not to be taken for any other.
     return st.context.cookies.get(BROWSER_COOKIE) or secrets.token_hex(), actor.person, actor.name, ticket
-
-
-def remember(actor: Actor) -> None:
-    """TRANSITIONAL"""

@@ -117,11 +117,13 @@ def require_dataset(even_damaged: bool = False) -> tuple[Actor, Artefact]:
 def require_patients() -> tuple[Actor, Artefact]:
     actor, dataset = require_dataset()
     if datasets.contents(actor, dataset).shape is Shape.DISCHARGES:
-        dead_end(
-            "This dataset holds discharge diagnoses. They make a disease map, but give no risks.",
-            "disease_map",
-            "Open the disease map",
+        inform(
+            "This dataset holds discharge diagnoses. They make a disease map, but give no risks. For this page, choose "
+            "or load a dataset of patients, with their age, sex and kidney results."
         )
+        navigation.link("disease_map", "Open the disease map")
+        navigation.link("upload", "Upload patients")
+        st.stop()
     return actor, dataset
 
 
