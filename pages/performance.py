@@ -5,13 +5,14 @@ import streamlit as st
 from ckd_core.charts.drivers import beeswarm, dependence, importance
 from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.scoring.care import shows_si_units
 from ckd_core.scoring.preparing import Needed
 from ckd_core.scoring.view import View
 from ckd_core.workflows.models import performance
 from ckd_core.workflows.models.drivers import drivers_of
 from ckd_core.workflows.research import reporting
 from pages.widgets import selection
-from pages.widgets.text import open_tab, plain, section, show
+from pages.widgets.text import open_tab, plain, section, show, warn
 from pages.widgets.tiers import UPLOAD_OUTCOMES, not_scored_note, provenance
 
 MEASURES = {
@@ -43,7 +44,7 @@ def risk_drivers(view: View) -> None:
     labels = [feature.label for feature in drivers.features]
     place = st.selectbox("Look at one factor", range(len(labels)), format_func=labels.__getitem__, width=350)
     show(
-        dependence(drivers, place),
+        dependence(drivers, place, shows_si_units(view.actor, view.dataset)),
         "Each dot is a patient. Above zero, their value raises their risk. These are associations, not causes.",
     )
 
@@ -62,6 +63,8 @@ def on_another_dataset(view: View) -> None:
         selection.dead_end(why, "upload", UPLOAD_OUTCOMES)
     if name := st.selectbox("Validate on", list(others), index=None, placeholder="Choose a dataset"):
         st.write(plain(f"The model is used on '{name}' as it stands. It learns nothing from these patients."))
+        if others[name].dataset.synthetic and not view.dataset.synthetic:
+            warn(SYNTHETIC)
         for each in performance.accuracy_sections(others[name]):
             st.header(each.title)
             section(each)

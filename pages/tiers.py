@@ -5,6 +5,7 @@ import streamlit as st
 from ckd_core.charts.cohort import kdigo_grid
 from ckd_core.charts.tiers import risk_distribution
 from ckd_core.reports.models import risk_tiers
+from ckd_core.scoring.care import shows_si_units
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.research import reporting
@@ -13,7 +14,6 @@ from pages.widgets.text import open_tab, section, show, table
 from pages.widgets.tiers import UPLOAD_OUTCOMES, curves, not_scored_note, provenance
 
 ANALYSES = {
-    "Who is in each tier": risk_tiers.who_is_in_each_tier,
     "Lead time": risk_tiers.lead_time,
     "Tiers by share of cases": risk_tiers.ppv_score,
 }
@@ -23,14 +23,16 @@ view = selection.require_view(Needed.PAST)
 provenance(view, view.past or view.today)
 summary = cutoffs.preview_tiers(view)
 
-offered = ["Who is in each tier"] if view.why_no_past else list(ANALYSES)
-tab = open_tab(["Outcomes", "Spread of risk", *offered], "tiers")
+offered = [] if view.why_no_past else list(ANALYSES)
+tab = open_tab(["Outcomes", "Spread of risk", "Who is in each tier", *offered], "tiers")
 if tab == "Outcomes":
     curves(view, summary)
     if summary.curves is None:
         navigation.link("upload", UPLOAD_OUTCOMES)
     table(risk_tiers.tier_table(summary))
     not_scored_note(view.past or view.today)
+elif tab == "Who is in each tier":
+    section(reporting.who_is_in_each_tier(view))
 elif tab in ANALYSES:
     section(reporting.analyse(view, ANALYSES[tab]))
 else:
@@ -46,4 +48,7 @@ else:
     counts = cutoffs.kdigo_grid(view)
     if counts.to_numpy().any():
         with grid:
-            show(kdigo_grid(counts), "Risk rises down and to the right. One result alone does not confirm CKD.")
+            show(
+                kdigo_grid(counts, shows_si_units(view.actor, view.dataset)),
+                "Risk rises down and to the right. One result alone does not confirm CKD.",
+            )

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from ckd_core.charts.layout import LEGEND_ABOVE, labelled_grid, row_axis, tooltips
 from ckd_core.charts.theme import BLUE, GREY, ORANGE, RAISES, patient_count, plain, titled, translucent, wrapped
-from ckd_core.clinical.staging import A_RANGES_MG_G, G_RANGES, KDIGO_RISK
+from ckd_core.clinical.staging import A_RANGES_MG_G, A_RANGES_MG_MMOL, G_RANGES, KDIGO_RISK
 from ckd_core.cohorts.cohort import Step
 from ckd_core.ingest.quality.measuring import RecordGap
 from ckd_core.planning.forecast import Expected
@@ -45,13 +45,14 @@ def attrition(steps: Sequence[Step]) -> go.Figure:
     return titled(figure, "From population to cohort", subtitle, height=130 + row_pixels * len(steps))
 
 
-def kdigo_grid(counts: pd.DataFrame) -> go.Figure:
+def kdigo_grid(counts: pd.DataFrame, si: bool = False) -> go.Figure:
     """Draw `kdigo_counts`. Each cell names its risk, since red and green look alike to some readers."""
     words = list(_COLOURS)
+    unit, limits = ("mg/mmol", A_RANGES_MG_MMOL) if si else ("mg/g", A_RANGES_MG_G)
     risks = [[KDIGO_RISK.get((g, a), _UNKNOWN) for a in counts.columns] for g in counts.index]
     figure = labelled_grid(
         text_px=13,
-        x=[f"<b>{a}</b><br>{A_RANGES_MG_G.get(a, 'or unclear')}" for a in counts.columns],
+        x=[f"<b>{a}</b><br>{limits.get(a, 'or unclear')}" for a in counts.columns],
         y=[f"<b>{g}</b> {G_RANGES[g]}" for g in counts.index],
         z=[[words.index(risk) for risk in row] for row in risks],
         zmin=0,
@@ -65,7 +66,7 @@ def kdigo_grid(counts: pd.DataFrame) -> go.Figure:
             for sizes, row in zip(counts.to_numpy(), risks, strict=True)
         ],
     )
-    figure.update_xaxes(title="Urine ACR, mg/g (in mg/mmol, the limits are 3 and 30)", tickangle=0)
+    figure.update_xaxes(title=f"Urine ACR ({unit})", tickangle=0)
     figure.update_yaxes(title="eGFR (mL/min/1.73 m²)")
     subtitle = f"{patient_count(int(counts.to_numpy().sum()))}; colour and word give KDIGO's risk category"
     if left_out := counts.attrs.get("no_g_category"):

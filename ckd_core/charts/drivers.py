@@ -61,9 +61,12 @@ def beeswarm(drivers: Drivers) -> go.Figure:
     return _by_feature(figure, drivers, "Which way each factor pushes")
 
 
-def dependence(drivers: Drivers, place: int) -> go.Figure:
+def dependence(drivers: Drivers, place: int, si: bool = False) -> go.Figure:
     """One feature's effect against its value. `place` is its position in `drivers.features`."""
     feature, values = drivers.features[place], drivers.values[:, place]
+    if si:
+        feature, conversion = feature.in_si_units()
+        values = conversion.undo(values)
     recorded = ~np.isnan(values)
     x = values[recorded]
     if feature.scale is Scale.FLAG:

@@ -90,7 +90,7 @@ def study(
     request = TrainingRequest(dataset, name or run_name(dataset, loaded.name), study=loaded)
     actor = owner(engine, master)
     with in_turn(actor, dataset), progress_bar() as progress:
-        view = reporting.run_study(actor, request, progress)
+        view = reporting.run_study(actor, request, progress, site_units=False)
         write_out(out, reporting.report_html(view), f"The report of {loaded.name}", dataset)
     assert view.model.run
     if as_json:

@@ -16,6 +16,7 @@ G_RANGES = {
     "G5": "under 15",
 }
 A_RANGES_MG_G = {"A1": "under 30", "A2": "30–300", "A3": "over 300"}
+A_RANGES_MG_MMOL = {"A1": "under 3", "A2": "3–30", "A3": "over 30"}
 G_CATEGORIES = tuple(G_RANGES)
 A_CATEGORIES = tuple(A_RANGES_MG_G)
 NO_ACR = "No ACR"

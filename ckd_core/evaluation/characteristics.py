@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.results import numbers
+from ckd_core.clinical.units import UNITS, unit_in
 from ckd_core.cohorts.cohort import HISTORY
 from ckd_core.evaluation.subgroups import OLDER_YEARS, by_ckd_stage, by_g_stage, by_text
 from ckd_core.features.matrix import figure
@@ -31,15 +32,16 @@ def characteristics(
     p_values: bool = False,
     may_count: Callable[..., bool] = lambda *members: True,
     least_described: int = 1,
+    si: bool = False,
 ) -> pd.DataFrame:
     """A column of text for each group, headed with its size. What is recorded for nobody has no row.
 
     The tests need groups that share no patient. A cell is None where `may_count` refuses the patients that it would
-    count, or where its quartiles would be of fewer than `least_described`.
+    count, or where its quartiles would be of fewer than `least_described`. With `si`, results are in SI units.
     """
     if p_values and (np.sum(list(groups.values()), axis=0) > 1).any():
         raise ValueError("P values need groups that share no patient.")
-    columns = _Columns(tuple(groups.values()), p_values, may_count, least_described)
+    columns = _Columns(tuple(groups.values()), p_values, may_count, least_described, si)
     rows: list[_Row] = []
     for variable in (VARIABLES | HISTORY).values():
         rows += columns.of_variable(patients, variable)
@@ -58,6 +60,7 @@ class _Columns:
     tested: bool
     may_count: Callable[..., bool]
     least_described: int
+    si: bool
 
     def of_variable(self, patients: pd.DataFrame, variable: Variable) -> Iterator[_Row]:
         name, label, values = variable.name, variable.label, numbers(patients, variable.name)
@@ -79,8 +82,11 @@ class _Columns:
             yield from self._of_kinds([f"{label}: {word}" for word in SMOKING_WORDS], kinds)
         elif variable.yes_no:
             yield self._of_flag(label, values == 1, missing)
+        elif name in UNITS:
+            unit = unit_in(name, self.si)
+            yield self._of_measure(f"{label}, {unit}", UNITS[name][unit].undo(values), missing)
         else:
-            yield self._of_measure(f"{label}, {variable.unit}" if variable.unit else label, values, missing)
+            yield self._of_measure(label, values, missing)
         if name == "age":
             yield self._of_flag(f"Aged {OLDER_YEARS} or more", values >= OLDER_YEARS, missing)
         if _BOUNDS.get(name, "") in patients:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ckd_core.clinical.units import MG_G_PER_MG_MMOL
+from ckd_core.clinical.units import MG_G_PER_MG_MMOL, UNITS, Conversion, unit_in
 from ckd_core.statistics.arrays import FloatArray, IntArray
 
 
@@ -55,6 +55,18 @@ class Feature:
         """The sum of its series, which the label and unit describe; or itself, if it is in none."""
         return self if self.period is None else replace(self, name=self.name.rpartition("@")[0], period=None)
 
+    def in_si_units(self) -> tuple["Feature", Conversion]:
+        """The feature as it is shown outside North America, with the conversion whose `undo` gives its values."""
+        test = self.concept.removeprefix("lab:") if self.concept.startswith("lab:") else self.name
+        if test in UNITS:
+            stored, si = unit_in(test, si=False), unit_in(test, si=True)
+            if self.unit == stored:
+                return replace(self, unit=si), UNITS[test][si]
+            if self.unit == f"{stored} a year":
+                # HbA1c's offset cancels in a change.
+                return replace(self, unit=f"{si} a year"), Conversion(UNITS[test][si].factor)
+        return self, Conversion()
+
     def describe(self, value: float) -> str:
         """The feature and one patient's value, as a clinician would say them."""
         if self.scale is Scale.VECTOR:
@@ -74,7 +86,7 @@ class Feature:
             return f"{self.label}: none recorded"
         unit = self.unit.replace("(s)", "" if value == 1 else "s")
         text = f"{self.label}: {'no' if not value and '(s)' in self.unit else figure(value)} {unit}".strip()
-        if self.name == "acr_mg_g":
+        if self.name == "acr_mg_g" and self.unit == "mg/g":
             text += f" ({figure(value / MG_G_PER_MG_MMOL)} mg/mmol)"
         return text
 

@@ -202,6 +202,11 @@ def region_of(actor: Actor, dataset: Artefact) -> str | None:
     return next((equation.region for equation in equations_for(actor, dataset)), None)
 
 
+def shows_si_units(actor: Actor, dataset: Artefact) -> bool:
+    """Whether figures about groups of its patients are in SI units, as they are outside North America."""
+    return region_of(actor, dataset) not in (None, "north-america")
+
+
 def scored_rows(scoring: Scoring) -> IntArray:
     """Each of the dataset's patients' row among the model's patients of today, or −1."""
     return _scored_rows(scoring)

@@ -17,6 +17,7 @@ from ckd_core.reports.document import Section, marked_synthetic
 from ckd_core.reports.models.runs import cohort_in_brief, cohort_section
 from ckd_core.reports.wording import NO_CURVES
 from ckd_core.scoring import cohorts
+from ckd_core.scoring.care import shows_si_units
 from ckd_core.studies.files import DEFAULT, PRESETS, edited_from, in_own_words, load_study, parse_study, study_toml
 from ckd_core.studies.horizons import OVERALL, Horizon
 from ckd_core.studies.questions import any_of, condition_label, condition_labels, question_of
@@ -193,9 +194,10 @@ def _study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest 
         inform(departure)
     if sample.study.horizons != study.horizons:
         st.caption(f"These records are too short for a risk at {study.horizons[-1].label}.")
+    si = shows_si_units(actor, dataset)
     if not len(cohort):
         warn("No patient is eligible. Try a shorter horizon, or change the population.")
-        results(dataset, cohort_section(sample.cohort, sample.study.horizons), skip=1)
+        results(dataset, cohort_section(sample.cohort, sample.study.horizons, si=si), skip=1)
         return None
     st.write(plain(cohort_in_brief(cohort, sample.study.horizons)))
     if "clusters" in study.features.used:
@@ -205,7 +207,7 @@ def _study_form(actor: Actor, dataset: Artefact, busy: bool) -> TrainingRequest 
     )
     name = _name_and_button(actor, offered_name(dataset.name, study), busy, key)
     if st.toggle("Show who is left out, and Table 1", key=f"{key}:table-1", persist_state=_KEPT):
-        results(dataset, cohort_section(sample.cohort, sample.study.horizons), skip=1)
+        results(dataset, cohort_section(sample.cohort, sample.study.horizons, si=si), skip=1)
     return None if name is None else TrainingRequest(dataset.name, name, study=study, experiments=whole)
 
 

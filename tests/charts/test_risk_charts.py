@@ -90,6 +90,12 @@ def test_charts_count_their_patients_and_escape_users_text(patients):
         assert "<i>" not in str(figure.to_dict())
 
 
+@pytest.mark.parametrize(("si", "unit", "limits"), [(False, "mg/g", "30–300"), (True, "mg/mmol", "3–30")])
+def test_the_kdigo_grid_is_in_the_sites_units(si, unit, limits):
+    figure = kdigo_grid(kdigo_counts(pd.DataFrame({"egfr": [50], "acr_mg_g": 100})), si)
+    assert (figure.layout.xaxis.title.text, figure.data[0].x[1]) == (f"Urine ACR ({unit})", f"<b>A2</b><br>{limits}")
+
+
 def test_the_kdigo_grid_names_each_risk_and_says_who_is_left_out():
     figure = kdigo_grid(kdigo_counts(pd.DataFrame({"egfr": [50, 50, np.nan], "acr_mg_g": 100})))
     assert figure.data[0].text[2][1] == "<b>2</b><br>high"

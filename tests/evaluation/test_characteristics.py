@@ -33,6 +33,16 @@ def test_a_hand_worked_table():
     assert not any("Body mass" in label for label in rows)
 
 
+def test_results_are_converted_to_si_units():
+    patients = pd.DataFrame({"creatinine_mg_dl": [1.0], "acr_mg_g": 88.4, "hba1c_pct": 6.5, "weight_kg": 70})
+    assert dict(characteristics(patients, {"All": np.ones(1, dtype=bool)}, si=True).to_numpy()) == {
+        "Creatinine, µmol/L": "88.4 (88.4 to 88.4)",
+        "Urine ACR, mg/mmol": "10 (10 to 10)",
+        "HbA1c, mmol/mol": "47.5 (47.5 to 47.5)",
+        "Weight, kg": "70 (70 to 70)",
+    }
+
+
 def test_overlapping_groups_are_described_but_never_tested():
     groups = {"Everyone": np.ones(40, dtype=bool), "A": FIRST}
     assert list(characteristics(PATIENTS, groups)) == ["Characteristic", "Everyone (n=40)", "A (n=20)"]

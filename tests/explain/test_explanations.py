@@ -13,6 +13,7 @@ from ckd_core.errors import Refused
 from ckd_core.explain.cohort import cohort_drivers
 from ckd_core.explain.contributions import centred
 from ckd_core.explain.patient import explain_patient
+from ckd_core.features.matrix import Feature
 from ckd_core.models.learners.registry import LEARNERS
 from ckd_core.models.model import equation_model, predict
 from ckd_core.models.training import Plan, train
@@ -59,6 +60,15 @@ def test_the_waterfall_ends_at_the_risk_shown(predictions):
     assert cutoffs.percent(explanation.risk) in figure.layout.annotations[-1].text
 
 
+def test_the_compact_waterfall_gives_each_reason_one_line_that_keeps_its_value(predictions):
+    explanation = explain_patient(predictions, 3, FIVE_YEARS)
+    texts = ["Urine ACR: 6,595 mg/g (746 mg/mmol)", "Hypertensive heart and chronic kidney disease: 3 claims", "Male"]
+    reasons = [replace(each, text=text) for each, text in zip(explanation.contributions, texts, strict=False)]
+    figure = waterfall(replace(explanation, contributions=reasons), Cutoffs.of([0.05]), "failure", compact=True)
+    shown = ["Urine ACR: 6,595 mg/g", "Hypertensive heart and chronic…: 3 claims", "Male"]
+    assert list(figure.layout.yaxis.ticktext[1:-1]) == shown
+
+
 def test_the_cohorts_main_driver_is_egfr_and_low_values_raise_risk(predictions):
     drivers = cohort_drivers(predictions)
     assert drivers.features[0].name == "egfr"
@@ -66,6 +76,20 @@ def test_the_cohorts_main_driver_is_egfr_and_low_values_raise_risk(predictions):
     assert np.corrcoef(points.x, points.y)[0, 1] < -0.9
     assert importance(drivers).data[0].x[0] == pytest.approx(np.abs(points.y).mean())
     assert len(beeswarm(drivers).data[1].x) == drivers.values.size
+
+
+def test_one_factors_chart_is_in_the_sites_units(predictions):
+    drivers = cohort_drivers(predictions)
+    place = [feature.name for feature in drivers.features].index("acr_mg_g")
+    stored, si = dependence(drivers, place), dependence(drivers, place, si=True)
+    assert si.layout.xaxis.title.text == "Urine ACR (mg/mmol)"
+    assert si.data[0].x == pytest.approx(stored.data[0].x / 8.84)
+    assert si.data[0].hovertext[0].count("mg/") == 1
+
+
+def test_a_trend_is_converted_without_the_offset_of_a_level():
+    feature, conversion = Feature("lab:hba1c_pct:slope", "HbA1c", "% a year", concept="lab:hba1c_pct").in_si_units()
+    assert feature.describe(conversion.undo(1.0)) == "HbA1c: 10.9 mmol/mol a year"
 
 
 def test_a_lone_patient_is_explained_from_the_equations_own_centre():

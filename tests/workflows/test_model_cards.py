@@ -1,15 +1,18 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import owner
+from ckd_core.access.site import set_region
 from ckd_core.reports.document import Chart, as_json
 from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models import model_cards, performance
 from ckd_core.workflows.models.training import TrainingRequest, train_model
+from ckd_core.workflows.research import reporting
 
 
 def three_stages():
@@ -50,6 +53,20 @@ def test_a_hidden_count_does_not_follow_from_the_decision_curve(tmp_path):
     assert list(events[["Everyone", "G stage: G3a", "G stage: G3b", "G stage: G4"]]) == ["247", "*", "90", "*"]
     assert events_under_30(card.values(), 2700) is None
     assert any(isinstance(part, Chart) for part in card["Decision curves"].parts)
+
+
+def test_patients_are_described_in_the_sites_units_except_in_a_commands_report(tmp_path):
+    def acr(*sections):
+        return set(re.findall(r"(mg/\w+)\", \"[^\"]+\": \"([\d.]+) ", json.dumps(as_json(sections))))
+
+    view_of(three_stages().assign(acr_mg_g=88.4).iloc[::4], tmp_path)
+    set_region(owner(), "uk")
+    view = reporting.run_study(owner(), TrainingRequest("clinic", "ours", "logistic"), site_units=False)
+    assert acr(*reporting.exported_report(view)) == {("mg/g", "88.4")}
+    assert acr(*reporting.stored_report(view)) == acr(*model_cards.card_sections(view)) == {("mg/mmol", "10")}
+    for region, shown in (("uk", ("mg/mmol", "10")), ("north-america", ("mg/g", "88.4"))):
+        set_region(owner(), region)
+        assert acr(reporting.training_cohort_section(view)) == acr(reporting.who_is_in_each_tier(view)) == {shown}
 
 
 def test_the_few_who_have_no_risk_are_counted_nowhere_on_a_card(tmp_path):

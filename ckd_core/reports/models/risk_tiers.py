@@ -11,7 +11,7 @@ from ckd_core.charts.tiers import error_groups, lead_time_distribution, share_at
 from ckd_core.evaluation.characteristics import HOW_TESTED, HOW_TO_READ, characteristics
 from ckd_core.evaluation.errors import ErrorBreakdown, error_breakdown
 from ckd_core.reports.disclosure import HIDDEN, LEFT_OUT, NO_CHART, SMALL, any_small, starred
-from ckd_core.reports.document import Chart, Note, Part, Section, Table, Text
+from ckd_core.reports.document import Chart, Note, Part, Table, Text
 from ckd_core.reports.models.evidence import Evidence, analysis
 from ckd_core.reports.wording import NO_CURVES, decimal, share
 from ckd_core.statistics.arrays import BoolArray
@@ -82,22 +82,18 @@ def accuracy_by_cutoff(evidence: Evidence) -> Iterator[Part]:
 
 
 @analysis("Clinical profile of each tier", needs_outcomes=False)
-def tier_profiles(evidence: Evidence, p_values: bool = True) -> Iterator[Part]:
+def tier_profiles(evidence: Evidence, p_values: bool = True, si: bool = False) -> Iterator[Part]:
     tiers, gate = _tiers(evidence), evidence.gate
     if not gate.sizes(*tiers.values()):
         yield Note(LEFT_OUT)
         return
-    table = characteristics(evidence.patients, tiers, p_values, gate.sizes, SMALL + 1 if evidence.exported else 1)
+    least = SMALL + 1 if evidence.exported else 1
+    table = characteristics(evidence.patients, tiers, p_values, gate.sizes, least, si)
     if table.empty:
         yield Text("These data have no recognised clinical columns to describe the tiers by.")
     else:
         how = f"{HOW_TO_READ} {HOW_TESTED}" if p_values else HOW_TO_READ
         yield Table(table.fillna(HIDDEN), f"{how} The tiers are bound to differ in whatever the model uses.")
-
-
-def who_is_in_each_tier(evidence: Evidence) -> Section:
-    """The profiles for a page, without the tests that a paper would report."""
-    return tier_profiles(evidence, p_values=False)
 
 
 @analysis("False positives and false negatives")

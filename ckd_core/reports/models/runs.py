@@ -58,9 +58,13 @@ def cohort_in_brief(cohort: Cohort, horizons: Sequence[Horizon], disclosure: Dis
 
 
 def cohort_section(
-    cohort: Cohort, horizons: Sequence[Horizon], disclosure: Disclosure = EXACT, judged: pd.Series | None = None
+    cohort: Cohort,
+    horizons: Sequence[Horizon],
+    disclosure: Disclosure = EXACT,
+    judged: pd.Series | None = None,
+    si: bool = False,
 ) -> Section:
-    """`judged` has the ids of those whom the file's results are for.
+    """`judged` has the ids of those whom the file's results are for. With `si`, Table 1 is in SI units.
 
     Where the difference between them and the whole cohort would be a small count, the section describes them.
     """
@@ -73,10 +77,10 @@ def cohort_section(
             if not shows_total:
                 *earlier, one, other = cohort.attrition
                 cohort = replace(cohort, attrition=(*earlier, _joined(one, other)) if earlier else ())
-    return Section("Cohort", (*opening, *_cohort_parts(cohort, horizons, disclosure)))
+    return Section("Cohort", (*opening, *_cohort_parts(cohort, horizons, disclosure, si)))
 
 
-def _cohort_parts(cohort: Cohort, horizons: Sequence[Horizon], disclosure: Disclosure) -> Iterator[Part]:
+def _cohort_parts(cohort: Cohort, horizons: Sequence[Horizon], disclosure: Disclosure, si: bool) -> Iterator[Part]:
     gate, exported = disclosure.among(cohort.patients), disclosure.exported
     if not gate.sizes(gate.everyone):
         yield Note(LEFT_OUT)
@@ -94,7 +98,7 @@ def _cohort_parts(cohort: Cohort, horizons: Sequence[Horizon], disclosure: Discl
     if gate.sizes(had):
         groups |= {f"With {cohort.outcome}": had, "The others": ~had}
         caption += f", by outcome {horizons[-1].within}"
-    table = characteristics(cohort.patients, groups, False, gate.sizes, SMALL + 1 if exported else 1)
+    table = characteristics(cohort.patients, groups, False, gate.sizes, SMALL + 1 if exported else 1, si)
     yield Table(table.fillna(HIDDEN), caption)
 
 

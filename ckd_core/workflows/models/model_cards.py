@@ -9,6 +9,7 @@ from ckd_core.reports.disclosure import WHAT_IS_HIDDEN, Disclosure
 from ckd_core.reports.document import Note, Part, Section, Text
 from ckd_core.reports.models import model_card, runs
 from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.scoring.care import shows_si_units
 from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import View
 from ckd_core.studies.questions import population_of
@@ -49,8 +50,8 @@ def card_sections(view: View) -> list[Section]:
     ]
     participants: list[Part] = [Text(population_of(study, dated) if study else "Every row of the table.")]
     if evidence.follow_up is not None:
-        ids = evidence.patients["patient_id"]
-        participants += runs.cohort_section(inside_study(judged.cohort), view.model.horizons, disclosure, ids).parts
+        ids, si = evidence.patients["patient_id"], shows_si_units(view.actor, view.dataset)
+        participants += runs.cohort_section(inside_study(judged.cohort), view.model.horizons, disclosure, ids, si).parts
     drivers = drivers_of(view) if judged.scored.any() else None
     found += [
         Section("Participants", participants),

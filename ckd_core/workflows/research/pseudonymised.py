@@ -6,7 +6,7 @@ import pandas as pd
 from ckd_core.access.actors import Permission
 from ckd_core.records.baseline import OLDEST_SHOWN_AGE, VARIABLES
 from ckd_core.reports.downloads import TableFile, cohort_file
-from ckd_core.scoring.care import region_of
+from ckd_core.scoring.care import shows_si_units
 from ckd_core.scoring.view import View
 from ckd_core.statistics.follow_up import Status
 from ckd_core.studies.horizons import DAYS_PER_MONTH
@@ -46,5 +46,5 @@ def pseudonymised_cohort(view: View) -> pd.DataFrame:
 
 def pseudonymised_file(view: View) -> TableFile:
     """`pseudonymised_cohort`, in the site's units."""
-    model, si = view.model, region_of(view.actor, view.dataset) not in (None, "north-america")
+    model, si = view.model, shows_si_units(view.actor, view.dataset)
     return cohort_file(pseudonymised_cohort(view), model.outcome, model.label, model.horizons, si)

@@ -21,6 +21,7 @@ from ckd_core.reports.document import Chart, Note, Section, Text, html, marked_s
 from ckd_core.reports.models import accuracy, risk_tiers, runs
 from ckd_core.reports.models.evidence import Evidence
 from ckd_core.reports.wording import SYNTHETIC
+from ckd_core.scoring.care import shows_si_units
 from ckd_core.scoring.catalogue import RunCard, card_of, runs_on
 from ckd_core.scoring.cohorts import StudyCohort, table_cohort
 from ckd_core.scoring.in_service import current_policy
@@ -49,6 +50,12 @@ def analyse(view: View, analysis: Analysis) -> Section:
     return _analyse(view.scoring, view.horizon, current_policy(view).cutoffs, analysis)
 
 
+def who_is_in_each_tier(view: View) -> Section:
+    """The tiers' profiles in the site's units, without the tests that a paper would report."""
+    si = shows_si_units(view.actor, view.dataset)
+    return _tier_profiles(view.scoring, view.horizon, current_policy(view).cutoffs, si)
+
+
 def evidence_of(view: View, disclosure: Disclosure) -> Evidence:
     return (view.scoring.past or view.scoring.today).evidence(view.horizon, current_policy(view).cutoffs, disclosure)
 
@@ -73,7 +80,7 @@ def training_cohort(view: View) -> Cohort:
 
 def training_cohort_section(view: View) -> Section:
     assert view.model.run
-    return _training_cohort_section(view.source, view.model.run)
+    return _training_cohort_section(view.source, view.model.run, shows_si_units(view.actor, view.dataset))
 
 
 def comparisons(card: RunCard, exported: bool) -> list[Section]:
@@ -100,11 +107,11 @@ def trained_view(view: View) -> View:
     return _own_view(view.actor, view.model.run) if view.model.run and view.model.is_equation else view
 
 
-def run_report(view: View, disclosure: Disclosure = EXACT) -> list[Section]:
+def run_report(view: View, disclosure: Disclosure = EXACT, site_units: bool = True) -> list[Section]:
     """Everything known about a trained model, on the data that it was trained on."""
     if view.model.run is None:
         raise Refused("An equation has no training run to report on.")
-    card = card_of(view.model.run)
+    card, si = card_of(view.model.run), site_units and shows_si_units(view.actor, view.dataset)
     about = _about(card.study, card.dated) if card.study else [Text("The population is every row of the table.")]
     scope = Text(f"Results are for {view.model.label}, {view.question}, with {current_policy(view).label}.")
     if card.comparison.recommended in EQUATIONS:
@@ -116,7 +123,7 @@ def run_report(view: View, disclosure: Disclosure = EXACT) -> list[Section]:
     evidence = evidence_of(view, disclosure)
     later = _later_evidence(view, disclosure) if card.later else None
     tiers, subgroups = risk_tiers.tier_outcomes(evidence), accuracy.subgroups(evidence)
-    cohort = runs.cohort_section(training_cohort(view), card.horizons, disclosure, evidence.patients["patient_id"])
+    cohort = runs.cohort_section(training_cohort(view), card.horizons, disclosure, evidence.patients["patient_id"], si)
     by_share, calibration = risk_tiers.ppv_score(evidence), accuracy.calibration(evidence)
     compared, *validated = comparisons(card, exported)
     features = runs.features_section(card.feature_steps, drivers_of(view), exported)
@@ -130,7 +137,7 @@ def run_report(view: View, disclosure: Disclosure = EXACT) -> list[Section]:
         tiers,
         by_share,
         risk_tiers.accuracy_by_cutoff(evidence),
-        risk_tiers.tier_profiles(evidence),
+        risk_tiers.tier_profiles(evidence, si=si),
         risk_tiers.errors(evidence),
         risk_tiers.lead_time(evidence),
         *validated,
@@ -184,13 +191,16 @@ def labelled_html(view: View, title: str, subtitle: str, sections: list[Section]
     return html(title, subtitle, sections)
 
 
-def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silent) -> View:
-    """Train the study, run its experiments, and keep the report with its models."""
+def run_study(actor: Actor, request: TrainingRequest, progress: Progress = silent, site_units: bool = True) -> View:
+    """Train the study, run its experiments, and keep the report with its models.
+
+    Without `site_units`, the exported report is in the stored units, so that a program can read it at any site.
+    """
     share = 0.2 if request.study and request.study.experiments else 0.85
     run = train_model(actor, request, portion(progress, 0, share))
     view, study, disclosure = _own_view(actor, run), card_of(run).study, Disclosure()
     progress(share, "Analysing the held-out predictions")
-    report, exported = run_report(view), run_report(view, disclosure)
+    report, exported = run_report(view), run_report(view, disclosure, site_units)
     if study:
         records = view.source
         results = list(run_experiments(records, study, request.seed, portion(progress, share, 0.95)))
@@ -233,13 +243,19 @@ def _analyse(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, analysis: Ana
     return analysis((scoring.past or scoring.today).anonymous().evidence(horizon, cutoffs))
 
 
+@cached
+def _tier_profiles(scoring: Scoring, horizon: Horizon, cutoffs: Cutoffs, si: bool) -> Section:
+    evidence = (scoring.past or scoring.today).anonymous().evidence(horizon, cutoffs)
+    return risk_tiers.tier_profiles(evidence, p_values=False, si=si)
+
+
 @stored(write_section, read_section)
-def _training_cohort_section(source: PatientSource, run: Artefact) -> Section:
+def _training_cohort_section(source: PatientSource, run: Artefact, si: bool) -> Section:
     card = card_of(run)
     cohort = (
         StudyCohort(source, card.study, run).table.anonymous().cohort() if card.study else table_cohort(source.dataset)
     )
-    return runs.cohort_section(cohort, card.horizons)
+    return runs.cohort_section(cohort, card.horizons, si=si)
 
 
 def _later_evidence(view: View, disclosure: Disclosure) -> Evidence | None:
