@@ -96,7 +96,7 @@ if offered:
         serving = next((each for each in offered if each.in_service), None)
         unchanged = "None of these models is in service, so the worklist does not use them."
         st.write(plain(f"{serving.label} is in service." if serving else unchanged))
-        offer_service(actor, dataset, sorted(offered, key=lambda each: each.in_service), urged=not serving)
+        offer_service(actor, dataset, sorted(offered, key=lambda each: each.in_service))
 
 card = catalogue.card_of(run)
 if card.study:

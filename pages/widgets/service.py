@@ -1,7 +1,8 @@
 """Put a model in service: the one form for it, on the Studies and Models pages."""
 
 from collections.abc import Sequence
-from typing import Literal, NoReturn
+from functools import partial
+from typing import NoReturn
 
 import streamlit as st
 
@@ -51,11 +52,14 @@ def done(dataset: Artefact, message: str, model: ModelRef | None) -> NoReturn:
     st.rerun()
 
 
-def offer_service(actor: Actor, dataset: Artefact, models: Sequence[ModelRef], urged: bool) -> None:
+def offer_service(actor: Actor, dataset: Artefact, models: Sequence[ModelRef]) -> None:
     """The dialog stays open when the page is drawn again, as it is when a job ends."""
     subject = dataset.name, {model.key for model in models}
-    kind: Literal["primary", "secondary"] = "primary" if urged else "secondary"
-    st.button("Put in service", type=kind, on_click=st.session_state.update, args=({_OFFERED: subject},))
+    offer = partial(st.session_state.update, {_OFFERED: subject})
+    if not any(model.in_service for model in models):
+        st.button("Put in service", type="primary", on_click=offer)
+    elif not all(model.in_service for model in models):
+        st.button("Put another in service", on_click=offer)
     if st.session_state.get(_OFFERED) == subject:
         _dialog(actor, dataset, models)
 

@@ -146,7 +146,7 @@ class Dashboard:
 
     def put_in_service(self, reason):
         """From the Studies page."""
-        self.click("Put in service")
+        self.click(re.compile("^Put (another )?in service$"))
         dialog = self.page.get_by_role("dialog")
         expect(dialog).to_contain_text("Who would change tier")
         self.confirm(reason)
