@@ -21,8 +21,15 @@ from ckd_core.scoring.coded_cohorts import ClusterOutcome
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.workflows.research import cluster_outcomes, disease_maps
 from pages.widgets import navigation
-from pages.widgets.disease_map import CKD_LEFT_OUT, choose_outcome, coverage_note, require_map, take_map_to
-from pages.widgets.downloads import download, download_file
+from pages.widgets.disease_map import (
+    CKD_LEFT_OUT,
+    choose_outcome,
+    coverage_note,
+    download_of_map,
+    require_map,
+    take_map_to,
+)
+from pages.widgets.downloads import download_file
 from pages.widgets.text import Card, cards, inform, open_tab, plain, refusal_as_toast, show
 
 DEATH_CURVES = "Each line is the share who had died, allowing for those whose follow-up ended first."
@@ -72,11 +79,11 @@ def offer_cohorts() -> None:
 
 def offer_files() -> None:
     if setting and found.has_ratios:
-        about = (found.for_forest_plot(), setting.title, found.subtitle(leaving=True))
+        about = (found.for_forest_plot(), setting.title, found.subtitle(leaving=True), setting.adjusted_for)
         download_file(actor, "Figure (SVG)", "hazard-ratios.svg", "image/svg+xml", lambda: forest_svg(*about))
     if len(clusters):
         adjusted_for = setting.adjusted_for if setting else ""
-        download(actor, "Table (CSV)", "clusters.csv", lambda: clusters_file(found.exported(), adjusted_for))
+        download_of_map(view, "Table (CSV)", "clusters.csv", lambda: clusters_file(found.exported(), adjusted_for))
     download_file(
         actor, "Methods (text)", "methods.txt", "text/plain", lambda: cluster_outcomes.methods_text(view, found)
     )
@@ -121,7 +128,9 @@ def list_codes(members: pd.DataFrame, cluster: int) -> None:
         hide_index=True,
         alt="The codes",
     )
-    download(actor, "These codes (CSV)", f"cluster-{cluster}.csv", lambda: codes_file(found.exported_codes(members)))
+    download_of_map(
+        view, "These codes (CSV)", f"cluster-{cluster}.csv", lambda: codes_file(found.exported_codes(members))
+    )
 
 
 def in_no_cluster() -> None:

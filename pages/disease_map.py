@@ -1,4 +1,4 @@
-"""Diseases as points, near those that are recorded alongside the same others."""
+"""Diseases as points, near those that are recorded in similar company."""
 
 from functools import partial
 
@@ -18,12 +18,12 @@ from ckd_core.reports.research.cluster_findings import NO_STABILITY
 from ckd_core.workflows.research.cluster_outcomes import findings
 from ckd_core.workflows.research.disease_maps import membership, patient_codes
 from pages.widgets import navigation
-from pages.widgets.disease_map import CKD_LEFT_OUT, choose_outcome, coverage_note, kept, require_map
-from pages.widgets.downloads import download, download_file
+from pages.widgets.disease_map import CKD_LEFT_OUT, choose_outcome, coverage_note, download_of_map, kept, require_map
+from pages.widgets.downloads import download_file
 from pages.widgets.text import CHART_CONFIG, fitted, inform, is_narrow, plain, table
 
 HOW_TO_READ = (
-    "Each point is a diagnosis code. Codes lie close when they are recorded with the same others; long distances mean "
+    "Each point is a diagnosis code. Codes lie close when they are recorded in similar company; long distances mean "
     "little. Click a point to see its cluster and neighbours, or use the chart's lasso to list a region."
 )
 COLOUR_BY = ("Cluster", "ICD chapter", "Prevalence", "Hazard ratio")
@@ -176,8 +176,8 @@ with st.container(horizontal=True):
     # word2vec's format has no place for a note, so the name says it.
     vectors_file = "synthetic-disease-vectors.txt" if synthetic else "disease-vectors.txt"
     download_file(actor, "Vectors (word2vec)", vectors_file, "text/plain", embedding.word2vec)
-    download(
-        actor,
+    download_of_map(
+        view,
         "Codes by cluster (CSV)",
         "cluster-membership.csv",
         lambda: codes_file(map_words.code_file(membership(view), view.table, synthetic)),

@@ -68,7 +68,7 @@ def map_svg(drawn: go.Figure) -> str:
     return _svg(figure)
 
 
-def forest_svg(table: pd.DataFrame, title: str, subtitle: str) -> str:
+def forest_svg(table: pd.DataFrame, title: str, subtitle: str, adjusted_for: str = "") -> str:
     """What `forest_plot` draws, with no count of a row's patients or events."""
     from matplotlib.figure import Figure
 
@@ -89,6 +89,8 @@ def forest_svg(table: pd.DataFrame, title: str, subtitle: str) -> str:
         side.tick_params(axis="y", length=0)
     left_out = f"; {len(table) - len(rows)} not estimable" if len(rows) < len(table) else ""
     key = f"Bars are 95% intervals; filled points have q < {FALSE_DISCOVERY_RATE}{left_out}"
+    if adjusted_for:
+        key += f"\nAdjusted for {adjusted_for}"
     axes.set_xlabel(f"Hazard ratio (log scale)\n{key}", fontsize=8)
     axes.set_title(f"{title}\n{subtitle}".strip(), fontsize=10, parse_math=False)
     return _svg(figure)

@@ -187,7 +187,7 @@ def _of_table(source: PatientSource, outcome: ClusterOutcome) -> CodedCohort:
         cohort = replace(cohort, outcome=f"death before {cohort.outcome}")
     cohort = replace(cohort, follow_up=follow_up)
     horizon = default_horizons(follow_up[cohort.followed])[-1]
-    return CodedCohort(cohort, codes_of(source, cohort), horizon, "the table's patients", f"{who}.")
+    return CodedCohort(cohort, codes_of(source, cohort), horizon, "the cohort", f"{who}.")
 
 
 def codes_of(

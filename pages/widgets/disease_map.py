@@ -1,6 +1,6 @@
 """What the pages about the disease map all need."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import streamlit as st
@@ -10,11 +10,13 @@ from ckd_core.access import datasets
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import Artefact
 from ckd_core.embeddings.embedding import Embedding, MapMethod
+from ckd_core.reports.downloads import TableFile
 from ckd_core.scoring.coded_cohorts import ClusterOutcome
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.research import cluster_outcomes, disease_maps
 from ckd_core.workflows.research.disease_maps import MapView
 from pages.widgets import place, selection
+from pages.widgets.downloads import download
 from pages.widgets.progress import running, watch
 from pages.widgets.text import plain
 
@@ -82,6 +84,12 @@ def coverage_note(view: MapView) -> None:
         )
 
 
+def download_of_map(view: MapView, label: str, name: str, make: Callable[[], TableFile]) -> None:
+    """Offer a table, which says so if its map is another dataset's."""
+    note = f"The map, and the counts of records, are those of the dataset '{view.source.dataset_name}'."
+    download(view.actor, label, name, lambda: make().with_note(note) if view.borrowed else make())
+
+
 def take_map_to(view: MapView, cohort: Artefact) -> None:
     """Choose that dataset, with this map as it is set."""
     selection.select(cohort.name)
@@ -120,8 +128,8 @@ def _offer_to_build(actor: Actor, dataset: str, method: MapMethod) -> NoReturn:
         by = " by this method" if disease_maps.disease_map(actor, dataset) else ""
         st.write(
             plain(
-                f"The disease map of '{dataset}' has not been built{by}. It finds clusters of diseases that "
-                "are recorded with the same others. That can take a few minutes, and you can leave this page."
+                f"The disease map of '{dataset}' has not been built{by}. It groups diagnoses that are recorded "
+                "in similar company. Building it can take a few minutes, and you can leave this page."
             )
         )
         selection.require(Permission.TRAIN)

@@ -59,6 +59,7 @@ def test_two_uploads_lead_to_hazard_ratios_stability_a_figure_and_methods(owner,
     for fact in ("1,000 records", "a separate dataset", "600 patients", "bootstrap", "Benjamini-Hochberg"):
         assert fact in methods
     assert "Synthetic" not in methods
+    assert "counts of records, are those of the dataset 'discharges'" in saved(owner, "Table (CSV)")
 
     owner.choose("Dataset", "discharges")
     owner.click("Test these clusters in 'cohort'")

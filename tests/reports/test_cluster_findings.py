@@ -35,9 +35,11 @@ TABLE = pd.DataFrame(
 
 def test_the_answer_names_only_clusters_that_survive_the_correction_with_their_stability():
     assert answer(ClusterFindings(TABLE, SETTING)) == (
-        "1 cluster goes with a higher rate of kidney failure within 2 years: “Liver <b>$x^$”, 3.00 (2.00 to 4.50), "
-        "stable. 1 cluster goes with a lower rate of kidney failure within 2 years: “Skin”, 0.50 (0.30 to 0.80), "
-        "unstable. 1 of the 4 could not be estimated, which usually means too few events. "
+        "1 cluster goes with a higher rate of kidney failure within 2 years: "
+        "“Liver <b>$x^$”, hazard ratio 3.00 (2.00 to 4.50), stable. "
+        "1 cluster goes with a lower rate of kidney failure within 2 years: "
+        "“Skin”, hazard ratio 0.50 (0.30 to 0.80), unstable. "
+        "No ratio could be estimated for 1 of the 4, usually because events were too few. "
         "Of all 4 clusters: 1 stable, 1 partly stable, 2 unstable."
     )
 
@@ -64,8 +66,9 @@ def test_small_counts_of_events_stay_inside():
 
 
 def test_the_forest_plot_for_a_paper_has_each_estimable_cluster_as_text():
-    svg = ElementTree.fromstring(forest_svg(ClusterFindings(TABLE, SETTING).for_forest_plot(), "Title", ""))
-    texts = set(svg.itertext())
+    table = ClusterFindings(TABLE, SETTING).for_forest_plot()
+    texts = set(ElementTree.fromstring(forest_svg(table, "Title", "", "age and sex")).itertext())
+    assert "Adjusted for age and sex" in texts
     assert {"Liver <b>$x^$", "3.00 (2.00 to 4.50), stable", "1.60 (1.10 to 2.40), partly stable"} <= texts
     assert "Rare" not in texts
 

@@ -181,7 +181,8 @@ def _links(found: ClusterFindings, setting: ClusterCohort) -> str:
     for rate, side in (("higher", table.hazard_ratio > 1), ("lower", table.hazard_ratio < 1)):
         if len(linked := table[side & (table.q < FALSE_DISCOVERY_RATE)]):
             named = "; ".join(
-                f"“{row.label}”, {ratio_text(row.hazard_ratio, row.low, row.high)}{row.remark and ', '}{row.remark}"
+                f"“{row.label}”, hazard ratio {ratio_text(row.hazard_ratio, row.low, row.high)}"
+                + (f", {row.remark}" if row.remark else "")
                 for _, row in linked.head(_NAMED).iterrows()
             )
             count = "1 cluster goes" if len(linked) == 1 else f"{len(linked)} clusters go"
@@ -190,7 +191,9 @@ def _links(found: ClusterFindings, setting: ClusterCohort) -> str:
     if not said:
         said.append(f"No cluster goes with {setting.question} by more than chance would explain ({setting.size}).")
     if untested:
-        said.append(f"{untested} of the {len(table)} could not be estimated, which usually means too few events.")
+        said.append(
+            f"No ratio could be estimated for {untested} of the {len(table)}, usually because events were too few."
+        )
     return " ".join(said)
 
 
