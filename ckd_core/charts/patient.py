@@ -1,5 +1,7 @@
 """One patient's risk: its reasons, the months that they come from, and the stages ahead."""
 
+import re
+import textwrap
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,6 +16,8 @@ from ckd_core.studies.horizons import DAYS_PER_YEAR, Horizon
 from ckd_core.tiers.policy import Cutoffs, exact_percent, percent
 
 _REASONS_SHOWN, _FEW_REASONS = 8, 4
+_LINE_CHARACTERS, _NAME_CHARACTERS = 42, 22
+_SECOND_UNIT = re.compile(r" \([^()]* mg/mmol\)")
 _TICKS = (0.00001, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 # Light enough for dark text in either theme.
 _CODE_SHADES = ["#5FBDB1", "#F1F5F7", "#D473A4"]
@@ -82,7 +86,7 @@ def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str, com
     )
     names = [
         explanation.reference,
-        *(wrapped(label, 32 if compact else 78, max_lines=2) for label in labels),
+        *(_on_one_line(label) if compact else wrapped(label, 78, max_lines=2) for label in labels),
         "<b>This patient</b>",
     ]
     figure.update_yaxes(row_axis(names, above=0.6, below=0.6), tickfont_size=12 if compact else 13)
@@ -93,6 +97,13 @@ def waterfall(explanation: RiskExplanation, cutoffs: Cutoffs, question: str, com
     start = percent(float(link.risk(levels[:1])[0]))
     subtitle = f"From {start} for {explanation.reference.lower()}, largest reason first"
     return titled(figure, "Why this risk", subtitle, height=150 + 34 * last)
+
+
+def _on_one_line(label: str) -> str:
+    """A compact chart's rows have no room for a second line. The name is cut before the patient's value is."""
+    name, colon, value = _SECOND_UNIT.sub("", label).rpartition(": ")
+    name = textwrap.shorten(name, max(_LINE_CHARACTERS - len(colon + value), _NAME_CHARACTERS), placeholder="…")
+    return shortened(name + colon + value, _LINE_CHARACTERS)
 
 
 def _spaced(positions: FloatArray, gap: float) -> list[float]:

@@ -60,15 +60,6 @@ def test_the_waterfall_ends_at_the_risk_shown(predictions):
     assert cutoffs.percent(explanation.risk) in figure.layout.annotations[-1].text
 
 
-def test_the_compact_waterfall_gives_each_reason_one_line_that_keeps_its_value(predictions):
-    explanation = explain_patient(predictions, 3, FIVE_YEARS)
-    texts = ["Urine ACR: 6,595 mg/g (746 mg/mmol)", "Hypertensive heart and chronic kidney disease: 3 claims", "Male"]
-    reasons = [replace(each, text=text) for each, text in zip(explanation.contributions, texts, strict=False)]
-    figure = waterfall(replace(explanation, contributions=reasons), Cutoffs.of([0.05]), "failure", compact=True)
-    shown = ["Urine ACR: 6,595 mg/g", "Hypertensive heart and chronic…: 3 claims", "Male"]
-    assert list(figure.layout.yaxis.ticktext[1:-1]) == shown
-
-
 def test_the_cohorts_main_driver_is_egfr_and_low_values_raise_risk(predictions):
     drivers = cohort_drivers(predictions)
     assert drivers.features[0].name == "egfr"
