@@ -7,18 +7,23 @@ from ckd_core.reports.models.equations import NO_PUBLISHED_BANDS
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.preparing import Needed
 from ckd_core.tiers.policy import OWN_CUTOFFS
+from ckd_core.workflows.population.cutoffs import why_not_on_worklist
 from pages.widgets import cutoff_evidence, selection
 from pages.widgets.budget import compare_costs
 from pages.widgets.draft import current_draft, edit, publish_buttons
-from pages.widgets.text import open_tab, show_error, titled
+from pages.widgets.text import open_tab, show_error, titled, warn
 from pages.widgets.tiers import provenance
 
-TABS = ("Outcomes", "Can we see them all?", "Whom does it miss?", "Is it fair?", "What will it cost?", "History")
-OUTCOMES, REFERRALS, MISSES, FAIRNESS, COST, HISTORY = TABS
+OUTCOMES, REFERRALS, MISSES = "Outcomes", "Can we see them all?", "Whom does it miss?"
+FAIRNESS, COST = "Is it fair?", "What will it cost?"
+TABS = (OUTCOMES, REFERRALS, MISSES, FAIRNESS, COST, "History")
 
 heading = titled("Cutoffs")
 view = selection.require_view(Needed.PAST)
-st.caption("Move a cutoff, or fit it to your referral places. The tabs show what it would do. Then publish it.")
+if why_not := why_not_on_worklist(view):
+    warn(why_not)
+else:
+    st.caption("Move a cutoff, or fit it to your referral places. The tabs show what it would do. Then publish it.")
 if view.model.equation and view.model.outcome in OWN_CUTOFFS:
     st.caption(NO_PUBLISHED_BANDS)
 draft = current_draft(view)
@@ -35,9 +40,9 @@ with heading:
 
 tab = open_tab(TABS, "cutoffs", turn_to=REFERRALS if edited.just_fitted else None)
 if tab in (OUTCOMES, MISSES):
-    provenance(view, view.past or view.today)
+    provenance(view, view.past or view.today, drafted=draft.changed)
 elif tab in (REFERRALS, COST):
-    provenance(view, view.today)
+    provenance(view, view.today, drafted=draft.changed)
 if tab == OUTCOMES:
     cutoff_evidence.outcomes(view, draft.policy.cutoffs_for(edited.scope))
 elif tab == REFERRALS:

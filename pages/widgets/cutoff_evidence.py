@@ -61,8 +61,9 @@ def referrals(view: View, scope: Scope, draft: Policy, places_a_month: int) -> N
             f"a urine ACR. Once tested, perhaps {awaiting.in_top_tier:,} of them would join the {top} tier."
         )
     note = (
-        "Your guideline refers some patients by their eGFR or ACR, whatever their risk. The worklist may list more, "
-        "such as those with a fast decline. Patients who are already under nephrology are not counted."
+        "Your guideline refers some patients by their eGFR or ACR, whatever their risk. Patients who are already "
+        "under nephrology are not counted. The worklist's Refer view follows the guideline and not this cutoff, so it "
+        "may list more."
     )
     if shown.values[-1] == least_for_referral(view.model.outcome, view.horizon):
         note += f" Fit our capacity goes no lower than {exact_percent(shown.values[-1])}, KDIGO's least for referral."

@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from ckd_core.access.actors import Permission
 from ckd_core.errors import Refused
-from ckd_core.scoring.in_service import current_policy, service_status
+from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.view import View
 from ckd_core.tiers import goals
 from ckd_core.tiers.policy import Cutoffs, from_percent
@@ -96,7 +96,11 @@ def confirm(
     view: View, draft: PolicyDraft, policy: Policy, publish: Callable[[View, Policy, int, str], Policy]
 ) -> None:
     st.write(plain(f"{policy.in_words}."))
-    st.write(plain(f"They are for {view.question}, by {view.model.label}, on '{view.dataset.name}'. {_reach(view)}"))
+    st.write(plain(f"They are for {view.question}, by {view.model.label}, on '{view.dataset.name}'."))
+    if why_not := cutoffs.why_not_on_worklist(view):
+        warn(why_not)
+    else:
+        st.write("Everyone's tiers follow them at once. The worklist's actions, such as Refer, follow the guideline.")
     with st.form("publish", border=False):
         reason = st.text_input("Reason", max_chars=500, placeholder="It is kept under History")
         if not st.form_submit_button("Publish for everyone", type="primary"):
@@ -111,17 +115,9 @@ def confirm(
         st.error(plain(refusal))
         return
     draft.start_again(published)
-    st.session_state["announcement"] = f"Published as {published.label}. {_reach(view)}"
+    reach = "The worklist does not use it." if why_not else "Everyone's tiers follow it now."
+    st.session_state["announcement"] = f"Published as {published.label}. {reach}"
     st.rerun()
-
-
-def _reach(view: View) -> str:
-    serving = service_status(view.actor, view.dataset, view.model.outcome).model
-    if serving is None or serving.key != view.model.key:
-        return "The worklist does not use them, because this model is not in service."
-    if view.horizon != serving.horizons[-1]:
-        return f"The worklist does not use them: it goes by risk {serving.horizons[-1].within}."
-    return "Everyone's tiers follow them at once."
 
 
 _FITTED, _BY_RISK = "fitted-to-capacity", "fit-by-risk"

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from ckd_core.care.values import day_text
 from ckd_core.charts.curves import curves_by_tier, how_to_read
 from ckd_core.charts.theme import sentence, tier_colours
 from ckd_core.ingest.cells import counted
@@ -45,17 +46,17 @@ def _copy(source: str, target: str) -> None:
     st.session_state[target] = st.session_state[source]
 
 
-def provenance(view: View, population: ScoredPatients, per_patient: bool = False) -> None:
+def provenance(view: View, population: ScoredPatients, per_patient: bool = False, drafted: bool = False) -> None:
     """One line on what the risks are, where they come from and whose they are."""
     if isinstance(population, PastCohort) or view.today.are_history:
         whose = "past patients" + ("" if view.model.is_equation else ", each scored without the model having seen them")
     elif day := view.source.common_day:
-        whose = f"patients as of {day}"
+        whose = f"patients as of {day_text(day)}"
     else:
         whose = "each patient as of their last contact" if view.source.dated else "today's patients"
     policy = current_policy(view)
-    applied = policy.label
-    if policy.local:
+    applied = "your draft cutoffs" if drafted else policy.label
+    if policy.local and not drafted:
         own = ", ".join(each.name for each in policy.local[:3]) + (", and others" if len(policy.local) > 3 else "")
         applied += f" (own cutoffs for {own})" if per_patient else " (its site-wide cutoffs)"
     line = f"{sentence(view.question)} · {view.model.label} · {applied} · {whose}."
@@ -75,7 +76,7 @@ def tier_cards(summary: TierSummary) -> None:
             Card(
                 f"{tier.name}: {tier.range}",
                 f"{tier.patients:,}",
-                f"({share(tier.share)} of patients)",
+                f"({share(tier.share)} of those scored)",
                 _lines(tier, summary),
                 colour,
             )

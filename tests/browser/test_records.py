@@ -57,7 +57,7 @@ def see_every_analysis(dashboard, model, outcome):
 
 @pytest.mark.full
 def test_the_demo_has_a_worklist_for_today_and_an_onset_model(owner):
-    owner.shows("patients as of 2022-12-31")
+    owner.shows("patients as of 31 Dec 2022")
     # In a demo this small, only the paper's definition has enough outcomes for every analysis.
     admin = actors.owner(owner.server.workspace)
     train_model(admin, TrainingRequest("demo", "codes-only", study=load_study("population-onset", "codes-only")))

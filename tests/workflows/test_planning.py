@@ -32,6 +32,7 @@ from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import capacity, planning
+from ckd_core.workflows.population.cutoffs import why_not_on_worklist
 from ckd_core.workflows.population.forecasting import prospects
 from ckd_core.workspace import settings
 from tests import made_up
@@ -50,6 +51,15 @@ def opened(tmp_path, table):
 def view(tmp_path):
     table = made_up.registry(400)[["patient_id", "age", "male", "egfr", "acr_mg_g"]]
     return opened(tmp_path, table.assign(clinic=["<b>Tiny</b>"] * 7 + ["East"] * 150 + ["West"] * 243))
+
+
+def test_cutoffs_say_when_they_will_not_reach_the_worklist(view):
+    assert why_not_on_worklist(view) is None
+    assert "Choose the horizon 5 years" in why_not_on_worklist(open_view(owner(), "clinic", KFRE, TWO_YEARS))
+    # The equation for a fall in eGFR is in service too, but the worklist has no column for it.
+    for model in ("kfre-4-uk", DECLINE.name):
+        said = why_not_on_worklist(open_view(owner(), "clinic", model))
+        assert f"shows kidney failure within 5 years by {view.model.label}" in said
 
 
 def test_a_table_of_todays_patients_says_what_it_cannot_support(view):

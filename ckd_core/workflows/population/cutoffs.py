@@ -9,7 +9,7 @@ from ckd_core.clinical.staging import kdigo_counts
 from ckd_core.errors import Refused
 from ckd_core.evaluation.characteristics import characteristics
 from ckd_core.evaluation.subgroups import AGE, NOT_RECORDED, strata
-from ckd_core.scoring.care import region_of
+from ckd_core.scoring.care import clinic_view, region_of, shows_si_units
 from ckd_core.scoring.in_service import current_policy, subject_of
 from ckd_core.scoring.populations import ScoredPatients
 from ckd_core.scoring.view import Scoring, View
@@ -42,6 +42,18 @@ def publish_policy(view: View, draft: Policy, after_version: int, reason: str) -
 def roll_back(view: View, to: Policy, after_version: int, reason: str) -> Policy:
     """Publish an earlier policy's cutoffs again, as a new version."""
     return publish_policy(view, to, after_version, reason.strip() and f"Back to {to.label}: {reason.strip()}")
+
+
+def why_not_on_worklist(view: View) -> str | None:
+    """Why cutoffs for this model and horizon would not change the worklist's tiers. None if they would."""
+    listed, lead = clinic_view(view.actor, view.dataset), "These cutoffs will not reach the worklist"
+    if listed is None:
+        return f"{lead}, which has no model in service."
+    if view.model.key != listed.model.key:
+        return f"{lead}, which shows {listed.question} by {listed.model.label}. Choose that model instead."
+    if view.horizon != listed.horizon:
+        return f"{lead}, which shows {listed.question}. Choose the horizon {listed.horizon.label} instead."
+    return None
 
 
 def preview_tiers(view: View, cutoffs: Cutoffs | None = None) -> TierSummary:
@@ -99,7 +111,8 @@ def misses(view: View, cutoffs: Cutoffs) -> Misses:
     profile = None
     # A profile of a handful would show their results to someone who may not see patients.
     if min(missed.sum(), caught.sum()) >= LEAST_EVENTS:
-        profile = characteristics(patients, {"Missed": missed, "Caught": caught})
+        si = shows_si_units(view.actor, view.dataset)
+        profile = characteristics(patients, {"Missed": missed, "Caught": caught}, si=si)
     by_criterion = missed & referred_by_results(patients.filter(CRITERIA_READ), region_of(view.actor, view.dataset))
     return Misses(int(missed.sum()), int(by_criterion.sum()), int(np.isnan(risk).sum()), profile)
 
