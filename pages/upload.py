@@ -61,7 +61,7 @@ if not files:
             # A worklist needs no model.
             if actor.may(Permission.SEE_PATIENTS) and of_patients:
                 navigation.link("worklist", "Open the worklist")
-            elif selection.current().view:
+            elif of_patients:
                 navigation.link("tiers", "See the risks")
             if contents.outcome or contents.shape is Shape.RECORDS:
                 navigation.link("studies", "Train models on its outcomes")
@@ -111,7 +111,10 @@ column_roles.questions(proposal, state)
 column_roles.offers(draft.offers, state)
 if proposal.shape is not Shape.DISCHARGES and site.region(actor) is None and actor.may(Permission.SET_POLICY):
     selection.choose_region(actor)
-    st.caption("The Kidney Failure Risk Equation (KFRE) is calibrated by region. Say once where your patients live.")
+    st.caption(
+        "Say once where your patients live. It sets the guideline, the units and the form of the Kidney Failure Risk "
+        "Equation (KFRE)."
+    )
 
 unanswered, seen = any(question.answer is None for question in proposal.questions), None
 if dataset and not (unanswered or proposal.problems):

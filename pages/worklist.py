@@ -62,7 +62,7 @@ if not len(listed.rows):
     st.info("No living patient has that id or name." if filters.search else nobody, icon=":material/info:")
     st.stop()
 
-listing, narrow = st.container(), is_narrow()
+listing, narrow = st.container(key="listing"), is_narrow()
 with st.container(horizontal=not narrow, vertical_alignment="center", wrap=narrow):
     risks = ""
     if view := clinic.view:

@@ -1,5 +1,6 @@
 """Patients with their risks: today's, or a past cohort. They stay in mapped files until asked for."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -194,11 +195,11 @@ class VisiblePatients:
         return np.flatnonzero(np.asarray(listed) & self.visible)
 
     def matching(self, text: str) -> BoolArray:
-        """Whose id contains the text, with or without its spaces, or whose name has each of its words."""
-        table, found = self._everyone, np.zeros(len(self.visible), dtype=bool)
-        for form in {text, text.replace(" ", "")} if any(map(str.isdigit, text)) else {text}:
-            ids = table["patient_id"].cast(pa.string())
-            found |= np.asarray(pc.match_substring(ids, form, ignore_case=True).fill_null(False))
+        """Whose id contains the text, however either is spaced, or whose name has each of its words."""
+        table, has_digits = self._everyone, any(map(str.isdigit, text))
+        pattern = " *".join(map(re.escape, "".join(text.split()))) if has_digits else re.escape(text)
+        ids = table["patient_id"].cast(pa.string())
+        found = np.array(pc.match_substring_regex(ids, pattern, ignore_case=True).fill_null(False))
         if "name" in table.column_names:
             found |= names_matching(table["name"].cast(pa.string()), text)
         return np.asarray(found & self.visible)

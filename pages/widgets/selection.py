@@ -27,7 +27,7 @@ from pages.widgets.text import inform, plain, show_error, warn
 
 # A choice is left off the pages on which it would change nothing.
 _WITHOUT_DATASET = ("people", "audit", "letter_wording", "rules")
-_WITHOUT_MODEL = ("calculator", "quality", "disease_map", "clusters", "site_codes")
+_WITHOUT_MODEL = ("calculator", "quality", "disease_map", "clusters", "site_codes", "upload", "datasets")
 # These offer no choice of model or horizon: their risks are those in service.
 _CLINIC = ("", "home", "worklist", "patient")
 
@@ -44,6 +44,9 @@ def draw(actor: Actor, page: str) -> None:
     st.session_state.update(st.session_state.pop("wanted", {}))
     if message := st.session_state.pop("announcement", None):
         st.toast(plain(message), icon=":material/check_circle:")
+    if page not in ("worklist", "patient"):
+        # From any other page the worklist opens on its list, since the alerts alone leave out urgent patients.
+        st.session_state["worklist:alerts"] = False
     if page in _WITHOUT_DATASET:
         st.session_state["selection"] = PageChoice(actor, None, None)
         return

@@ -157,6 +157,21 @@ def test_a_whole_id_comes_first_in_a_search(tmp_path):
     assert ids(clinic, search=" 7 ") == ["7", "17"]
 
 
+def test_a_laboratorys_export_does_not_promise_a_check_against_outcomes(tmp_path):
+    results = [f"A,1950-01-01,F,{year}-03-01,eGFR,40,mL/min/1.73m2" for year in (2021, 2022)]
+    results.append("A,1950-01-01,F,2022-03-01,Urine ACR,30,mg/mmol")
+    clinic = opened(tmp_path, "\n".join(["patient_id,birth_date,sex,date,test,result,unit", *results]))
+    said = trust.in_dataset(clinic.view).parts[0].text
+    assert said.startswith("These risks have not been checked on your patients. That needs a table of diagnoses")
+
+
+def test_an_id_is_found_however_it_is_spaced(tmp_path):
+    clinic = opened(tmp_path, "patient_id,age,sex,egfr\n999 110 7101,60,F,10\n9992227102,60,F,50\nA(1,60,F,50\n")
+    assert ids(clinic, search="9991107101") == ["999 110 7101"]
+    assert ids(clinic, search="999 222 7102") == ["9992227102"]
+    assert ids(clinic, search="a(1") == ["A(1"] and ids(clinic, search="9.9") == ids(clinic, search="[\té\\") == []
+
+
 def test_names_are_found_and_sorted_whatever_their_order_and_accents(tmp_path):
     names = {"9434765919": "José García", "2": '"García, José"', "3": "Ana García", "4": "Álvaro Ruiz", "5": "Zoe Li"}
     lines = [f"{patient_id},{name},60,F,50\n" for patient_id, name in names.items()]

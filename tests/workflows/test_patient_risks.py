@@ -31,7 +31,7 @@ from ckd_core.workflows.population.forecasting import counted
 from ckd_core.workflows.population.planning import budget_cautions, forecast
 from tests import made_up
 from tests.care.clinics import open_names, worklist_of
-from tests.workflows.test_clinic import ids, opened, rows
+from tests.workflows.test_clinic import downloaded, ids, opened, rows
 
 PATIENTS = """patient_id,age,sex,egfr,acr_mg_g,diabetes,hba1c_pct,systolic_bp,bmi,smoking,hypertension,bp_drug,\
 heart_failure,coronary_disease,atrial_fibrillation,cardiovascular_disease,oral_diabetes_drug,insulin
@@ -93,6 +93,7 @@ def test_nothing_is_called_low_while_another_risk_is_raised(clinic):
     assert "Low tier" in words.summary_html(open_patient(clinic, "steady"), None)
     listed = worklist_table(rows(clinic)).set_index("Id")["Risk"]
     assert listed["untreated"].endswith("%") and listed["steady"].endswith("% Low")
+    assert downloaded(clinic)["Tier"][["untreated", "steady"]].tolist() == ["", "Low"]
 
 
 def test_untreated_diabetes_at_1_3_percent_by_kfre_and_17_for_a_fall_is_not_low(tmp_path):

@@ -44,7 +44,8 @@ def encoding_of(name: str, sample: bytes, ledger: ImportLog) -> str:
     options = {codec: label for codec, label in offered.items() if _decodes(sample, codec)}
     text = f"{name} is not in UTF-8{f' or {given}' if given and given not in options else ''}. What is its encoding?"
     if found and not given:
-        ledger.questions.setdefault(_KEY, Question(_KEY, text, options, found))
+        offer = f"{name} was read as {options[found]} text. Change this only if accented letters look wrong."
+        ledger.questions.setdefault(_KEY, Question(_KEY, offer, options, found))
         ledger.note(
             f"{name} is not in UTF-8, and was read as {found} ({options[found]}). If names or headers look garbled, "
             f"choose another encoding on the Upload page, or as in --answer {_KEY}=cp1250."

@@ -60,11 +60,12 @@ _FILE_HEADERS = {
     "policy": "Cutoffs used",
     "as_of": "As of",
 }
-FILE_COLUMNS = (*_FILE_HEADERS, "task", "lowest_tier", "egfr_bound", "acr_mg_g", "acr_bound", "in_si_units")
+FILE_COLUMNS = (*_FILE_HEADERS, "task", "tier_misleads", "egfr_bound", "acr_mg_g", "acr_bound", "in_si_units")
 """What `worklist_file` needs of each patient."""
 _FILE_NOTES = (
     "An empty risk does not mean low risk. Where a result is missing, a range is given.",
-    "When: Today, Soon (within two weeks) or Routine. The lowest tier is not named while anything is urgent.",
+    "When: Today, Soon (within two weeks) or Routine.",
+    "The lowest tier is not named while anything is urgent, or the risk of another outcome may be raised.",
     "eGFR is in mL/min/1.73 m². eGFR and ACR are the newest results on record.",
     f"Actions are suggestions from guidelines. {NOT_THE_LABORATORY}",
 )
@@ -165,12 +166,8 @@ def _dates(times: pd.Series) -> np.ndarray:
 
 
 def worklist_table(patients: pd.DataFrame) -> pd.DataFrame:
-    """From `describe_rows`. A column that is empty for them all is left out.
-
-    The lowest tier is not named while anything urgent is open: it would reassure.
-    """
-    urgent = patients["urgency"].isin([Urgency.TODAY.word, Urgency.SOON.word])
-    tiers = patients["tier"].mask(patients["tier_misleads"] | (urgent & patients["lowest_tier"]), "").fillna("")
+    """From `describe_rows`. A column that is empty for them all is left out."""
+    tiers = patients["tier"].mask(patients["tier_misleads"], "").fillna("")
     texts = patients.reindex(columns=["name", "age"])
     table = pd.DataFrame(
         {
@@ -199,8 +196,7 @@ def _in_brief(reason: object) -> str:
 def worklist_file(patients: pd.DataFrame, about_risk: Sequence[str]) -> TableFile:
     """From their `FILE_COLUMNS`. Each ACR is in the unit that the patient's page gives it in."""
     table, urgency = patients.copy(deep=False), patients["urgency"]
-    urgent = urgency.isin([Urgency.TODAY.word, Urgency.SOON.word])
-    table["tier"] = patients["tier"].mask(urgent & patients["lowest_tier"])
+    table["tier"] = patients["tier"].mask(patients["tier_misleads"])
     table["urgency"] = urgency.map({each.word: each.word.capitalize() for each in Urgency if each is not Urgency.NONE})
     table["stage_confirmed"] = patients["stage_confirmed"].map({True: "Yes", False: "No"}).where(patients["g"].notna())
     table["egfr"] = _with_signs(patients["egfr"], patients["egfr_bound"])

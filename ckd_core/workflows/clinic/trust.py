@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.access.actors import Permission
+from ckd_core.access.datasets import contents
+from ckd_core.cohorts.timing import UnmetNeed, require_tables
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.clinic.trust import WEAK_POINTS_READ, local_check, trust_section, weak_points
 from ckd_core.reports.document import Section
@@ -12,8 +14,14 @@ from ckd_core.workspace.cache import cached
 
 
 def why_unchecked(view: View) -> str | None:
-    """Why the risks cannot be set against what happened. Dated records hold their own outcomes."""
-    return None if view.source.dated else view.why_no_past
+    """Why the risks cannot be set against what happened. Dated records are judged by their tables, which is quick."""
+    if not view.source.dated:
+        return view.why_no_past
+    try:
+        require_tables(view.scoring.study, contents(view.actor, view.dataset))
+    except UnmetNeed as unmet:
+        return f"That needs {unmet.need}."
+    return None
 
 
 def in_dataset(view: View) -> Section:

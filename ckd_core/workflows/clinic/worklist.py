@@ -177,11 +177,12 @@ def ids_of(clinic: Clinic, rows: IntArray) -> pd.Series:
 def describe_rows(clinic: Clinic, rows: IntArray, marks: Marks, kind: str | None = None) -> pd.DataFrame:
     """As `listed_patients`, with `risk, risk_low, risk_high, risk_text, tier, lowest_tier, policy, review, mark`.
 
-    `tier_misleads` where a missing input could change the tier, or it is the lowest and anything is urgent or raised.
+    Where `tier_misleads`, the tier is not to be named.
     """
     rows = clinic.patients.among(rows)
     clinic.actor.record_list(Action.LIST, "Worklist", clinic.dataset.name, ids_of(clinic, rows))
-    table = _described(clinic, rows, marks, kind).assign(risk_text="", tier_misleads=False)
+    table = _described(clinic, rows, marks, kind).assign(risk_text="")
+    table["tier_misleads"] = _tier_misleads(clinic, rows, table)
     named = clinic.actor.may(Permission.REVIEW)
     table["mark"] = np.array(marks.labels(rows, table["task"], named), dtype=object)
     if clinic.view:
@@ -192,11 +193,6 @@ def describe_rows(clinic: Clinic, rows: IntArray, marks: Marks, kind: str | None
             for each, least, most, (cutoffs, _) in figures
         ]
         table["risk_text"] = np.array(texts, dtype=object)
-        low, high = (policy.assign(table[end].to_numpy(), table) for end in ("risk_low", "risk_high"))
-        table["tier_misleads"] = low != high
-    if (lowest := table["lowest_tier"].to_numpy(bool)).any():
-        urgent = clinic.care.column("urgency")[rows[lowest]] >= Urgency.SOON
-        table.loc[lowest, "tier_misleads"] |= urgent | _other_raised(clinic, rows[lowest], table[lowest])
     return table
 
 
@@ -227,10 +223,12 @@ def _in_full(clinic: Clinic, listed: Worklist, wanted: tuple[str, ...], kind: st
     clinic.actor.require(Permission.EXPORT)
     rows = clinic.patients.among(listed.rows)
     # Patients are far quicker to read in the dataset's order than in the list's.
-    parts = [
-        _described(clinic, part, listed.marks, kind).filter(wanted)
-        for part in in_parts(np.array_split(np.sort(rows), len(rows) // _EXPORTED_AT_ONCE + 1))
-    ]
+    parts = []
+    for part in in_parts(np.array_split(np.sort(rows), len(rows) // _EXPORTED_AT_ONCE + 1)):
+        table = _described(clinic, part, listed.marks, kind)
+        if "tier_misleads" in wanted:
+            table["tier_misleads"] = _tier_misleads(clinic, part, table)
+        parts.append(table.filter(wanted))
     places = np.cumsum(np.bincount(rows))[rows] - 1
     return pd.DataFrame(
         {name: np.concatenate([part[name].to_numpy() for part in parts])[places] for name in parts[0]}, copy=False
@@ -253,6 +251,18 @@ def _described(clinic: Clinic, rows: IntArray, marks: Marks, kind: str | None = 
     for name, values in added.items():
         table[name] = values
     return table
+
+
+def _tier_misleads(clinic: Clinic, rows: IntArray, table: pd.DataFrame) -> BoolArray:
+    """Where a missing input could change the tier, or it is the lowest and anything is urgent or raised."""
+    if clinic.view is None:
+        return np.zeros(len(rows), dtype=bool)
+    low, high = (current_policy(clinic.view).assign(table[end].to_numpy(), table) for end in ("risk_low", "risk_high"))
+    misleads = np.asarray(low != high)
+    if (lowest := table["lowest_tier"].to_numpy(bool)).any():
+        urgent = clinic.care.column("urgency")[rows[lowest]] >= Urgency.SOON
+        misleads[lowest] |= urgent | _other_raised(clinic, rows[lowest], table[lowest])
+    return misleads
 
 
 def _other_raised(clinic: Clinic, rows: IntArray, placement: pd.DataFrame) -> BoolArray:
