@@ -66,14 +66,14 @@ def what_if(predictions: Predictions, row: int, horizon: Horizon, changed: Mappi
     return float(fit.calibrator.risks(fit.scorer.score(values))[0, model.horizons.index(horizon)])
 
 
-def shifts(now: Predictions, row: int, then: Predictions, row_then: int) -> list[InputChange]:
+def shifts(now: Predictions, row: int, then: Predictions, row_then: int, si: bool = False) -> list[InputChange]:
     """The inputs that changed enough to matter, largest effect first."""
     fit = now.model.fit_of(int(now.folds[row]))
     values = np.vstack([each.matrix.dense(np.array([at]), fit.features) for each, at in ((then, row_then), (now, row))])
     both = over_periods(Contributions(fit.features, values, fit.scorer.contributions(values)))
     effects = fit.calibrator.slope * np.diff(both.contributions, axis=0)[0]
     found = (
-        InputChange(feature.describe(before), feature.describe(after), effect)
+        InputChange(feature.describe(before, si), feature.describe(after, si), effect)
         for feature, before, after, effect in zip(both.features, *both.values.tolist(), effects.tolist(), strict=True)
     )
     moved = [shift for shift in found if shift.before != shift.after and abs(shift.effect) >= _LEAST_SHIFT]

@@ -54,7 +54,8 @@ class RiskExplanation:
     contributions: tuple[Reason, ...]
 
 
-def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> RiskExplanation:
+def explain_patient(predictions: Predictions, row: int, horizon: Horizon, si: bool = False) -> RiskExplanation:
+    """`si` words the reasons in SI units. Their values stay in the stored ones."""
     if not predictions.scored[row]:
         raise Refused(f"This patient has no risk to explain. {predictions.not_scored[row]}.")
     fold = int(predictions.folds[row])
@@ -72,7 +73,7 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Ris
     for part in sorted(parts, key=lambda part: part[0].name in unneeded):
         grouped.setdefault("diabetes" if part[0].name in unneeded else part[0].group or part[0].name, []).append(part)
     reasons: dict[str, Reason] = {}
-    for reason in (_reason(each, patient) for each in grouped.values()):
+    for reason in (_reason(each, patient, si) for each in grouped.values()):
         # A column and a block of features may both say "Heart failure: yes", which is one reason.
         same = reasons.get(reason.text)
         reasons[reason.text] = replace(same, contribution=same.contribution + reason.contribution) if same else reason
@@ -86,13 +87,13 @@ def explain_patient(predictions: Predictions, row: int, horizon: Horizon) -> Ris
     )
 
 
-def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Reason:
+def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series, si: bool) -> Reason:
     """One feature, or one group of them, from each one's value and contribution."""
     feature, value, _ = parts[0]
     total = sum(contribution for *_, contribution in parts)
     if not feature.group:
         kind, known = (UnrecordedReason, None) if isnan(value) else (Reason, value)
-        return kind(feature.name, feature.label, known, total, describe(feature, value, patient))
+        return kind(feature.name, feature.label, known, total, describe(feature, value, patient, si))
     if feature.scale is Scale.VECTOR:
         return Reason(feature.name, feature.group, None, total, feature.group)
     name, level = feature.name.partition("=")[0], next((each.label for each, held, _ in parts if held == 1), None)
@@ -101,9 +102,9 @@ def _reason(parts: list[tuple[Feature, float, float]], patient: pd.Series) -> Re
     return Reason(name, feature.group, None, total, level)
 
 
-def describe(feature: Feature, value: float, patient: pd.Series) -> str:
+def describe(feature: Feature, value: float, patient: pd.Series, si: bool = False) -> str:
     """A patient's value in words, with a bound shown as typed and an estimate called one."""
-    text = feature.describe(value)
+    text = feature.describe(value, si)
     if feature.name == "acr_mg_g" and str(patient.get("acr_unit")) == "mg/mmol" and not isnan(value):
         text = f"{feature.label}: {figure(value / MG_G_PER_MG_MMOL)} mg/mmol"
     if measure := _MEASURES.get(feature.name):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ckd_core.clinical.egfr import CREATININE_EQUATIONS, CYSTATIN_2012, CkdEpi
+from ckd_core.clinical.units import Conversion
 from ckd_core.cohorts.conditions import egfrs_by
 from ckd_core.cohorts.snapshot import DRUG_FLAGS, RESULT_AGE_DAYS, SETS_BEHIND
 from ckd_core.cohorts.source import Source, date_of
@@ -19,15 +20,15 @@ _SIGNS = {0: "", 1: ">", -1: "<"}
 _RESULTS_READ = {"abnormal": "abnormal", "slope": "NOT inpatient AND bound = 0"}
 
 
-def records_behind(source: Source, person: int, cutoff_day: int, feature: Feature) -> pd.DataFrame:
+def records_behind(source: Source, person: int, cutoff_day: int, feature: Feature, si: bool = False) -> pd.DataFrame:
     """Newest first; empty for a feature such as age, which rests on no event."""
     if equation := CREATININE_EQUATIONS.get(feature.concept):
         return _egfrs_fed(source, person, cutoff_day, equation)
     if feature.name in LABS:
-        return _results(source, person, cutoff_day, feature.name, RESULT_AGE_DAYS, "last")
+        return _results(source, person, cutoff_day, feature.name, RESULT_AGE_DAYS, "last", si=si)
     if feature.concept.startswith("lab:"):
         measure, summary = feature.concept.removeprefix("lab:"), feature.name.rpartition(":")[2]
-        return _results(source, person, cutoff_day, measure, feature.window_days, summary)
+        return _results(source, person, cutoff_day, measure, feature.window_days, summary, si=si)
     if not (feature.concept or feature.name in SETS_BEHIND or feature.name in DRUG_FLAGS):
         return pd.DataFrame(columns=COLUMNS)
     if feature.window_days or feature.scale in (Scale.COUNT, Scale.CHANGE, Scale.VECTOR):
@@ -106,9 +107,18 @@ def _egfrs_fed(source: Source, person: int, cutoff_day: int, equation: CkdEpi) -
 
 
 def _results(
-    source: Source, person: int, cutoff_day: int, measure: str, days: int | None, summary: str, table: str = "results"
+    source: Source,
+    person: int,
+    cutoff_day: int,
+    measure: str,
+    days: int | None,
+    summary: str,
+    table: str = "results",
+    si: bool = False,
 ) -> pd.DataFrame:
     lab = LABS[measure]
+    stored = Feature(lab.name, lab.label, lab.unit)
+    shown, conversion = stored.in_si_units() if si else (stored, Conversion())
     results = source.query(f"""
         SELECT * FROM {table}
         WHERE person = {int(person)} AND measure = '{lab.name}' AND {_RESULTS_READ.get(summary, "NOT inpatient")}
@@ -118,7 +128,7 @@ def _results(
         (
             date_of(result.day),
             lab.label + ("" if result.source == "measured" else f", from {result.source.replace('pcr', 'PCR')}"),
-            f"{_SIGNS[result.bound]}{figure(result.value)} {lab.unit}",
+            f"{_SIGNS[result.bound]}{figure(float(conversion.undo(result.value)))} {shown.unit}",
             "hospital" if result.inpatient else "",
         )
         for result in results.itertuples()

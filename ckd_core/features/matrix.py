@@ -67,8 +67,11 @@ class Feature:
                 return replace(self, unit=f"{si} a year"), Conversion(UNITS[test][si].factor)
         return self, Conversion()
 
-    def describe(self, value: float) -> str:
-        """The feature and one patient's value, as a clinician would say them."""
+    def describe(self, value: float, si: bool = False) -> str:
+        """The feature and one patient's stored value, as a clinician would say them; with `si`, in SI units."""
+        if si:
+            shown, conversion = self.in_si_units()
+            return shown.describe(float(conversion.undo(np.array(value))))
         if self.scale is Scale.VECTOR:
             return self.group
         if isnan(value):

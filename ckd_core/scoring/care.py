@@ -203,7 +203,7 @@ def region_of(actor: Actor, dataset: Artefact) -> str | None:
 
 
 def shows_si_units(actor: Actor, dataset: Artefact) -> bool:
-    """Whether figures about groups of its patients are in SI units, as they are outside North America."""
+    """Whether figures about its patients are in SI units, as they are outside North America."""
     return region_of(actor, dataset) not in (None, "north-america")
 
 

@@ -8,6 +8,7 @@ import pytest
 from fhircraft.fhir.resources.datatypes.R4.core import RiskAssessment
 
 from ckd_core.access.actors import owner
+from ckd_core.access.site import set_region
 from ckd_core.care.actions import care_plan
 from ckd_core.care.assessment import OutcomeRisk
 from ckd_core.care.findings import Findings
@@ -21,9 +22,10 @@ from ckd_core.scoring.in_service import policy_for
 from ckd_core.scoring.view import open_view
 from ckd_core.studies.files import load_study
 from ckd_core.studies.horizons import FIVE_YEARS, TWO_YEARS, Horizon
-from ckd_core.workflows.clinic.patients import open_patient
+from ckd_core.workflows.clinic.patients import open_patient, records_behind
 from ckd_core.workflows.clinic.risks import outcome_risk
 from ckd_core.workflows.clinic.worklist import Listed, SortOrder
+from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.quality import review_dataset
 from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.models.training import TrainingRequest, train_model
@@ -31,6 +33,7 @@ from ckd_core.workflows.population.forecasting import counted
 from ckd_core.workflows.population.planning import budget_cautions, forecast
 from tests import made_up
 from tests.care.clinics import open_names, worklist_of
+from tests.record_tables import Lab, day, egfr, written
 from tests.workflows.test_clinic import downloaded, ids, opened, rows
 
 PATIENTS = """patient_id,age,sex,egfr,acr_mg_g,diabetes,hba1c_pct,systolic_bp,bmi,smoking,hypertension,bp_drug,\
@@ -229,3 +232,26 @@ def test_an_uncoded_low_egfr_is_to_be_coded_or_confirmed(state, rule):
     patients = Findings(pd.DataFrame({"egfr": 50.0, "ckd_coded": [False, True], **state}), "uk")
     uncoded, coded = open_names(patients)
     assert rule in uncoded - coded
+
+
+@pytest.mark.parametrize(
+    ("region", "albumin", "acr"), [("international", "32 g/L", "50 mg/mmol"), ("north-america", "3.2 g/dL", "442 mg/g")]
+)
+def test_the_reasons_and_their_records_are_in_the_sites_units(tmp_path, region, albumin, acr):
+    tests = {
+        "Urine ACR": (442, "mg/g"),
+        "Serum albumin": (3.2, "g/dL"),
+        "Phosphate": (4, "mg/dL"),
+        "Calcium": (9, "mg/dL"),
+        "Bicarbonate": (24, "mmol/L"),
+    }
+    rows = [egfr("a", -200, 25), egfr("a", 0, 25), *(Lab("a", day(0), name, *each) for name, each in tests.items())]
+    set_region(owner(), region)
+    dataset = import_dataset(owner(), [written(tmp_path, rows)], "labs")
+    view = open_view(owner(), dataset, f"kfre-8-{region}")
+    scored = open_patient(open_clinic(owner(), dataset, view), "a").risks[0].scored
+    reasons = {each.feature: each for each in scored.explanation.contributions}
+    for feature, value in (("albumin_g_dl", albumin), ("acr_mg_g", acr)):
+        assert f": {value}" in reasons[feature].text
+        assert list(records_behind(view, "a", feature)["Value"]) == [value]
+    assert reasons["albumin_g_dl"].value == pytest.approx(3.2)

@@ -25,7 +25,7 @@ from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.reports.clinic.assessment import fhir_json, summary_html
 from ckd_core.reports.clinic.worklist import why_no_risk
 from ckd_core.scoring import changes
-from ckd_core.scoring.care import Care, Clinic, scored_rows, views_of, why_unscored
+from ckd_core.scoring.care import Care, Clinic, scored_rows, shows_si_units, views_of, why_unscored
 from ckd_core.scoring.catalogue import death_run, load_death_model
 from ckd_core.scoring.in_service import policy_for
 from ckd_core.scoring.view import View
@@ -98,7 +98,8 @@ def change(view: View, patient_id: str) -> Change | None:
     if np.isnan(risk) or not view.today.scored[row]:
         return Change(since, np.nan, ())
     then = last.then.today.predictions(last.rows[[row]])
-    return Change(since, risk, tuple(shifts(inputs_of(view, patient_id), 0, then, 0)))
+    si = shows_si_units(view.actor, view.dataset)
+    return Change(since, risk, tuple(shifts(inputs_of(view, patient_id), 0, then, 0, si)))
 
 
 def history(clinic: Clinic, patient_id: str) -> History | None:
@@ -122,9 +123,9 @@ def records_behind(view: View, patient_id: str, feature: str) -> pd.DataFrame:
         return pd.DataFrame(columns=evidence.COLUMNS)
     person, day = inputs.cohort.patients[["person", "index_date"]].iloc[0]
     with view.scoring.todays_cohort.open() as source:
-        return evidence.records_behind(
-            source, int(person), day_number(day.date()) - view.scoring.study.features.gap_days, found[0]
-        )
+        cutoff_day = day_number(day.date()) - view.scoring.study.features.gap_days
+        si = shows_si_units(view.actor, view.dataset)
+        return evidence.records_behind(source, int(person), cutoff_day, found[0], si)
 
 
 def row_of(seen: Clinic | View, patient_id: str) -> int:

@@ -56,7 +56,7 @@ def outcome_risk(
         possible = _ranged(patient, model, predictions, each, policy_at) if model.equation else None
         interval = None if possible else risk_range(predictions, 0, each)
         risks.append(HorizonRisk(each, float(risk[0]), interval, cutoffs, tier, policy, possible=possible))
-    explanation = explain_patient(predictions, 0, horizon)
+    explanation = explain_patient(predictions, 0, horizon, bool(patient.in_si_units[0]))
     scored = ModelRisks(model.outcome, model.label, model.is_equation, horizon, tuple(risks), explanation, predictions)
     return replace(found, scored=scored)
 
@@ -80,16 +80,16 @@ def _ranged(
     if shown != horizon:
         cutoffs = default_cutoffs(model.outcome, shown, None)
     label = model.label if model.equation else by.equation.label
-    reasons = _known_reasons(by, cohort.patients, shown, centre)
+    reasons = _known_reasons(by, cohort.patients, shown, centre, bool(patient.in_si_units[0]))
     return PossibleRisks(label, shown, found["low"], found["high"], cutoffs, found["missing"], test, reasons)
 
 
 def _known_reasons(
-    model: Model, inputs: pd.DataFrame, horizon: Horizon, centre: FloatArray | None
+    model: Model, inputs: pd.DataFrame, horizon: Horizon, centre: FloatArray | None, si: bool
 ) -> tuple[Reason, ...]:
     """Typical values stand in for the missing inputs, and neither they nor the risk that they give is passed on."""
     fed = model.fed(inputs)
     missing = [name for name in model.predictors if np.isnan(numbers(fed, name)[0])]
     typical = fed.assign(**{name: plausible(name, fed).values[0] for name in missing})
-    explanation = explain_patient(replace(predict(model, Cohort(typical)), centre=centre), 0, horizon)
+    explanation = explain_patient(replace(predict(model, Cohort(typical)), centre=centre), 0, horizon, si)
     return tuple(each for each in explanation.contributions if each.feature not in missing)
