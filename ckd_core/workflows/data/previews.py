@@ -128,7 +128,8 @@ def patients_in(actor: Actor, seen: Preview, movement: Movement) -> pd.DataFrame
     clinics, table = actor.require(Permission.SEE_PATIENTS).clinics, seen._patients[movement]
     seen.dataset.require_stored()
     shown = table if clinics is None else table[datasets.in_clinics(table, clinics)]
-    actor.record_list(Action.LIST, "Preview of an update", seen.dataset.name, shown["patient_id"])
+    if len(shown):
+        actor.record_list(Action.LIST, "Preview of an update", seen.dataset.name, shown["patient_id"])
     return shown
 
 
