@@ -23,7 +23,7 @@ ON_BOTH_DATABASES = (
     "workflows/test_workflows.py",
 )
 # `make test` leaves these to `make test-longer`, all but one journey in the browser.
-LONGER = ("browser/", "cli/", "docs/", "workflows/")
+LONGER = ("browser/", "cli/", "docs/", "ingest/finishing/", "ingest/formats/", "workflows/")
 ONE_JOURNEY = "test_the_demo_does_the_whole_job_with_no_file"
 
 

@@ -23,6 +23,7 @@ from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.clinic import alerts, worklist
 from ckd_core.workflows.clinic.marks import Mark, MarkState, history_of
+from ckd_core.workflows.data.updates import update_dataset
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import service
 from ckd_core.workflows.research import disease_maps, reporting
@@ -33,12 +34,15 @@ from ckd_core.workspace.alerts import News
 from ckd_core.workspace.alerts import add as add_alerts
 from ckd_core.workspace.database import REVISION
 from tests.marks import labels_of, mark_all
+from tests.site_codes import month
+from tests.workspace.stored import daily_work
 from tests.workspace.stored.make import HERE, SEQUENCES, clinics, risks, stage_risks
 
 pytestmark = pytest.mark.own_databases
 
 EXPECTED = {path.stem: json.loads(path.read_text()) for path in sorted(HERE.glob("*.json"))}
 RELEASE = "release-5bdddf0"
+LATER_RELEASES = [name for name in EXPECTED if name.startswith("release-") and name != RELEASE]
 # Networks and trees work in single precision, whose last digits vary with the processor.
 TOLERANCE = 1e-5
 
@@ -91,9 +95,14 @@ def test_decisions_are_migrated_and_kept(opened, name):
     assert {each.version for each in alerts.alerts_of(actor, clinic)} == {2}
 
 
+@pytest.fixture
+def release():
+    return RELEASE
+
+
 @pytest.fixture(params=["workspace", "backup on SQLite", "backup on PostgreSQL"])
-def upgraded(request, opened, monkeypatch):
-    actor = opened(RELEASE)
+def upgraded(request, opened, monkeypatch, release):
+    actor = opened(release)
     if request.param == "workspace":
         return actor
     if "PostgreSQL" in request.param:
@@ -102,9 +111,25 @@ def upgraded(request, opened, monkeypatch):
     return owner()
 
 
+@pytest.mark.parametrize("release", LATER_RELEASES)
+def test_a_clinics_daily_work_is_kept(upgraded, release):
+    expected = EXPECTED[release]["daily work"]
+    assert all(expected.values())
+    assert daily_work.read_back(upgraded) == expected
+
+
+@pytest.mark.parametrize("release", LATER_RELEASES)
+def test_a_releases_records_take_the_next_extract_in_the_sites_codes(opened, release, tmp_path):
+    backups.restore(opened(release).workspace.root.parent / "backup.zip")
+    update_dataset(owner(), [month(tmp_path / "april", "2024-04-01", "p03")], "coded", accept=True)
+    days = daily_work.read_back(owner())["days since an eGFR"]
+    assert (days["p03"], days["p01"], days["p02"]) == (0, 12, 22)
+
+
+@pytest.mark.parametrize("release", [RELEASE, *(pytest.param(each, marks=pytest.mark.full) for each in LATER_RELEASES)])
 @pytest.mark.parametrize("slow", [False, pytest.param(True, marks=pytest.mark.full)])
-def test_nobodys_worklist_moves(upgraded, slow):
-    expected, found = EXPECTED[RELEASE]["clinics"], clinics(upgraded, lambda name: (name == "records") == slow)
+def test_nobodys_worklist_moves(upgraded, release, slow):
+    expected, found = EXPECTED[release]["clinics"], clinics(upgraded, lambda name: (name == "records") == slow)
     assert list(found) == list(expected)
     for name, clinic in expected.items():
         assert found[name]["opens_with"] == clinic["opens_with"]
