@@ -47,7 +47,7 @@ from ckd_core.workflows.population.care_quality import quality_table, results
 from ckd_core.workflows.research.disease_maps import build_disease_map
 from ckd_core.workflows.scripting import Reversion, Site
 from ckd_core.workflows.site.audit import hand_over
-from ckd_core.workflows.site.checks import Damage, check_workspace
+from ckd_core.workflows.site.backups import Damage, check_workspace
 
 __all__ = [
     "DatabaseSource",

@@ -12,11 +12,11 @@ from ckd_core.reports.clinic.trust import trust_section
 from ckd_core.scoring import catalogue
 from ckd_core.terminology.labs import SMOKING_WORDS
 from ckd_core.workflows.clinic.calculator import CONDITIONS, TypedValue, calculate, other_equations
-from pages.widgets import assessment as parts
 from pages.widgets import selection
+from pages.widgets.clinic import assessment as parts
+from pages.widgets.clinic.trust import QUESTION
 from pages.widgets.numbers import number_field
 from pages.widgets.text import open_tab, section, titled
-from pages.widgets.trust import QUESTION
 
 WHY, WHAT_IF = "Why this risk", "What if"
 EITHER = {"Kidney function": ("egfr", "creatinine_mg_dl", "cystatin_mg_l"), "Urine test": ("acr_mg_g", "pcr_mg_g")}

@@ -21,7 +21,8 @@ from ckd_core.scoring.coded_cohorts import ClusterOutcome
 from ckd_core.statistics.significance import p_value_text
 from ckd_core.workflows.research import cluster_outcomes, disease_maps
 from pages.widgets import navigation
-from pages.widgets.disease_map import (
+from pages.widgets.downloads import download_file
+from pages.widgets.research.disease_map import (
     CKD_LEFT_OUT,
     choose_outcome,
     coverage_note,
@@ -29,7 +30,6 @@ from pages.widgets.disease_map import (
     require_map,
     take_map_to,
 )
-from pages.widgets.downloads import download_file
 from pages.widgets.text import Card, cards, inform, open_tab, plain, refusal_as_toast, show
 
 DEATH_CURVES = "Each line is the share who had died, allowing for those whose follow-up ended first."

@@ -8,11 +8,12 @@ from ckd_core.scoring.in_service import current_policy
 from ckd_core.scoring.preparing import Needed
 from ckd_core.tiers.policy import OWN_CUTOFFS
 from ckd_core.workflows.population.cutoffs import why_not_on_worklist
-from pages.widgets import cutoff_evidence, selection
-from pages.widgets.budget import compare_costs
-from pages.widgets.draft import current_draft, edit, publish_buttons
+from pages.widgets import selection
+from pages.widgets.population import cutoff_evidence
+from pages.widgets.population.budget import compare_costs
+from pages.widgets.population.draft import current_draft, edit, publish_buttons
+from pages.widgets.population.tiers import provenance
 from pages.widgets.text import open_tab, show_error, titled, warn
-from pages.widgets.tiers import provenance
 
 OUTCOMES, REFERRALS, MISSES = "Outcomes", "Can we see them all?", "Whom does it miss?"
 FAIRNESS, COST = "Is it fair?", "What will it cost?"

@@ -9,8 +9,9 @@ from ckd_core.reports.models.equations import RACE_TERM
 from ckd_core.workflows import scripting
 from ckd_core.workflows.data.datasets import set_complete_through
 from ckd_core.workflows.jobs import jobs
-from pages.widgets import navigation, selection, upkeep
-from pages.widgets.import_report import VOLUME, import_report
+from pages.widgets import navigation, selection
+from pages.widgets.data import upkeep
+from pages.widgets.data.import_report import VOLUME, import_report
 from pages.widgets.progress import offer_to_run_again
 from pages.widgets.text import plain, warn
 

@@ -18,8 +18,15 @@ from ckd_core.reports.research.cluster_findings import NO_STABILITY
 from ckd_core.workflows.research.cluster_outcomes import findings
 from ckd_core.workflows.research.disease_maps import membership, patient_codes
 from pages.widgets import navigation
-from pages.widgets.disease_map import CKD_LEFT_OUT, choose_outcome, coverage_note, download_of_map, kept, require_map
 from pages.widgets.downloads import download_file
+from pages.widgets.research.disease_map import (
+    CKD_LEFT_OUT,
+    choose_outcome,
+    coverage_note,
+    download_of_map,
+    kept,
+    require_map,
+)
 from pages.widgets.text import CHART_CONFIG, fitted, inform, is_narrow, plain, table
 
 HOW_TO_READ = (

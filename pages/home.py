@@ -16,12 +16,11 @@ from ckd_core.workflows.data.names import DEMO
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.population import cutoffs
 from pages.widgets import navigation, selection
-from pages.widgets.hold_notice import hold_notice
-from pages.widgets.last_update import last_update
+from pages.widgets.clinic.freshness import hold_notice, last_update
+from pages.widgets.clinic.worklist_filters import show_gap
+from pages.widgets.population.tiers import provenance, tier_cards
 from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import plain, warn
-from pages.widgets.tiers import provenance, tier_cards
-from pages.widgets.worklist_filters import show_gap
 
 PATIENTS_SHOWN, GAPS_SHOWN = 5, 4
 

@@ -12,8 +12,8 @@ from ckd_core.errors import Refused
 from ckd_core.reports.letters.wording import PLACEHOLDERS, STANDARD_WORDING, LetterKind, LetterWording
 from ckd_core.workflows.site import stationery
 from pages.widgets import selection
+from pages.widgets.clinic.letters import WORD
 from pages.widgets.downloads import download_file
-from pages.widgets.letters import WORD
 from pages.widgets.text import open_tab, show_error, table
 
 LETTERHEAD = "Letterhead"

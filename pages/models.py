@@ -13,7 +13,7 @@ from ckd_core.scoring.preparing import Needed
 from ckd_core.scoring.view import open_view
 from ckd_core.workflows.models import monitoring, recalibration, service
 from pages.widgets import selection
-from pages.widgets.service import done, last_seen, reason_field, service_form
+from pages.widgets.population.service import done, last_seen, reason_field, service_form
 from pages.widgets.text import Card, cards, inform, open_tab, plain, section, show_error, table
 
 st.title("Models in service")

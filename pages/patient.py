@@ -13,13 +13,14 @@ from ckd_core.reports.clinic.patients import identity, next_stages_section
 from ckd_core.workflows.clinic import marking, patients, stages
 from ckd_core.workflows.clinic.finding import former_patient
 from ckd_core.workflows.clinic.marks import history_of, marks_of
-from pages.widgets import assessment as parts
-from pages.widgets import finding, marks, navigation, selection, trust
+from pages.widgets import navigation, selection
+from pages.widgets.clinic import assessment as parts
+from pages.widgets.clinic import finding, marks, trust
+from pages.widgets.clinic.letters import letters_button
+from pages.widgets.clinic.treatment import treatment_effects
+from pages.widgets.clinic.worklist_filters import next_on_list, prepared_views
 from pages.widgets.downloads import download_file
-from pages.widgets.letters import letters_button
 from pages.widgets.text import open_tab, plain, section, show, warn
-from pages.widgets.treatment import treatment_effects
-from pages.widgets.worklist_filters import next_on_list, prepared_views
 
 WHY, WHAT_IF = "Why this risk", "What if"
 

@@ -11,8 +11,8 @@ from ckd_core.reports.wording import SYNTHETIC, share
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.research import patient_maps
 from pages.widgets import selection
-from pages.widgets.disease_map import CKD_LEFT_OUT, coverage_note, require_map
 from pages.widgets.downloads import download
+from pages.widgets.research.disease_map import CKD_LEFT_OUT, coverage_note, require_map
 from pages.widgets.text import CHART_CONFIG, fitted, inform, plain, table
 
 SHOWN = 8

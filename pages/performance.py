@@ -9,11 +9,11 @@ from ckd_core.scoring.care import shows_si_units
 from ckd_core.scoring.preparing import Needed
 from ckd_core.scoring.view import View
 from ckd_core.workflows.models import performance
-from ckd_core.workflows.models.drivers import drivers_of
+from ckd_core.workflows.models.performance import drivers_of
 from ckd_core.workflows.research import reporting
 from pages.widgets import selection
+from pages.widgets.population.tiers import UPLOAD_OUTCOMES, not_scored_note, provenance
 from pages.widgets.text import open_tab, plain, section, show, warn
-from pages.widgets.tiers import UPLOAD_OUTCOMES, not_scored_note, provenance
 
 MEASURES = {
     "Calibration": performance.calibration,

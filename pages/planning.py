@@ -9,10 +9,10 @@ from ckd_core.scoring.in_service import policy_history
 from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.population import planning
 from pages.widgets import navigation, selection
-from pages.widgets.budget import compare_costs
-from pages.widgets.draft import current_draft
+from pages.widgets.clinic.treatment import prevention
+from pages.widgets.population.budget import compare_costs
+from pages.widgets.population.draft import current_draft
 from pages.widgets.text import Card, cards, open_tab, plain, section
-from pages.widgets.treatment import prevention
 
 TREATMENT = "What treatment would prevent"
 

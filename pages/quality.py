@@ -13,11 +13,11 @@ from ckd_core.scoring.quality import quality_of
 from ckd_core.workflows.population import care_quality
 from ckd_core.workflows.population.care_quality import Gap
 from pages.widgets import navigation, selection
+from pages.widgets.clinic.treatment import prevention
+from pages.widgets.clinic.worklist_filters import show_gap
 from pages.widgets.downloads import download
 from pages.widgets.progress import progress_bar
 from pages.widgets.text import inform, open_tab, plain, section, show, titled
-from pages.widgets.treatment import prevention
-from pages.widgets.worklist_filters import show_gap
 
 TABS = OVERVIEW, PRACTICES, TREND, GROUPS, PREVENTION = (
     "Overview",

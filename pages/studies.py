@@ -20,11 +20,11 @@ from ckd_core.workflows.models import model_cards, performance
 from ckd_core.workflows.research import pseudonymised, reporting
 from pages.widgets import navigation, selection
 from pages.widgets.downloads import download, download_file
+from pages.widgets.population.service import offer_service
+from pages.widgets.population.tiers import UPLOAD_OUTCOMES
 from pages.widgets.progress import running, watch
-from pages.widgets.service import offer_service
+from pages.widgets.research.training import results, study_form, table_form
 from pages.widgets.text import open_tab, plain, titled, warn
-from pages.widgets.tiers import UPLOAD_OUTCOMES
-from pages.widgets.training import results, study_form, table_form
 
 heading = titled("Studies")
 actor, dataset = selection.require_patients()

@@ -10,8 +10,8 @@ from ckd_core.scoring.preparing import Needed
 from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.research import reporting
 from pages.widgets import navigation, selection
+from pages.widgets.population.tiers import UPLOAD_OUTCOMES, curves, not_scored_note, provenance
 from pages.widgets.text import open_tab, section, show, table
-from pages.widgets.tiers import UPLOAD_OUTCOMES, curves, not_scored_note, provenance
 
 ANALYSES = {
     "Lead time": risk_tiers.lead_time,

@@ -11,11 +11,12 @@ from ckd_core.ingest.proposal import NO_ANSWERS
 from ckd_core.records.dataset import Shape
 from ckd_core.workflows.data import first_patients, importing, previews, site_codes
 from ckd_core.workflows.jobs import jobs
-from pages.widgets import column_roles, destination, navigation, selection, update_preview
-from pages.widgets.database_form import database_form
+from pages.widgets import navigation, selection
+from pages.widgets.data import column_roles, destination, update_preview
+from pages.widgets.data.database_form import database_form
+from pages.widgets.data.import_report import import_report
+from pages.widgets.data.update_preview import compare
 from pages.widgets.downloads import download_file
-from pages.widgets.first_patients import compare
-from pages.widgets.import_report import import_report
 from pages.widgets.progress import remembered, running, watch
 from pages.widgets.text import plain, show_error, titled, warn
 

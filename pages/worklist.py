@@ -10,13 +10,13 @@ from ckd_core.access.actors import Permission
 from ckd_core.reports.clinic.worklist import NOT_THE_LABORATORY, data_age, worklist_table
 from ckd_core.scoring.in_service import current_policy
 from ckd_core.workflows.clinic import alerts, marking, worklist
-from pages.widgets import grid, marks, selection, trust
-from pages.widgets import worklist_filters as controls
+from pages.widgets import selection
+from pages.widgets.clinic import grid, marks, trust
+from pages.widgets.clinic import worklist_filters as controls
+from pages.widgets.clinic.freshness import hold_notice, missed_update
+from pages.widgets.clinic.inbox import inbox
+from pages.widgets.clinic.letters import letters_button
 from pages.widgets.downloads import download
-from pages.widgets.hold_notice import hold_notice
-from pages.widgets.inbox import inbox
-from pages.widgets.last_update import missed_update
-from pages.widgets.letters import letters_button
 from pages.widgets.text import is_narrow, plain, titled
 
 PAGE_SIZE = 50

@@ -233,7 +233,7 @@ def check(as_json: AsJson = False) -> None:
 
     It reads every stored file, and changes nothing. Exit status 2: something is damaged.
     """
-    from ckd_core.workflows.site.checks import check_workspace
+    from ckd_core.workflows.site.backups import check_workspace
 
     with progress_bar() as progress:
         found = check_workspace(owner(), progress)

@@ -274,7 +274,7 @@ def test_the_inbox_names_its_patients_even_once_they_have_left_and_only_for_thei
         from ckd_core.access.actors import owner
         from ckd_core.access.datasets import find_dataset
         from ckd_core.scoring.care import open_clinic
-        from pages.widgets.inbox import inbox
+        from pages.widgets.clinic.inbox import inbox
 
         inbox(open_clinic(owner(), find_dataset(owner(), "clinic")))
 

@@ -32,7 +32,7 @@ from ckd_core.workflows.clinic.marks import Marked
 from ckd_core.workflows.clinic.worklist import Filters, Listed, SortOrder
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.models.training import TrainingRequest, train_model
-from pages.widgets import grid
+from pages.widgets.clinic import grid
 from tests import made_up
 from tests.marks import mark_all
 

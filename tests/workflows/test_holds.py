@@ -301,7 +301,7 @@ def test_a_hold_of_records_outlasts_later_extracts_until_its_days_arrive(records
 
 def test_the_worklist_shows_a_hold_until_an_administrator_dismisses_it(table, saved):
     def page(actor, dataset):
-        from pages.widgets.hold_notice import hold_notice
+        from pages.widgets.clinic.freshness import hold_notice
 
         hold_notice(actor, dataset)
 

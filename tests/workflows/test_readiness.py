@@ -11,7 +11,7 @@ from ckd_core.workflows.data.demo import make_demo
 from ckd_core.workflows.data.quality import review_dataset
 from ckd_core.workflows.data.site_codes import terms_unrecognised
 from ckd_core.workflows.models import monitoring, performance
-from ckd_core.workflows.models.drivers import drivers_of
+from ckd_core.workflows.models.performance import drivers_of
 from ckd_core.workflows.population import planning
 from ckd_core.workspace import cache
 

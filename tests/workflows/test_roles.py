@@ -34,7 +34,7 @@ from ckd_core.workflows.data import datasets, importing, quality, site_codes, up
 from ckd_core.workflows.data.datasets import set_aside, set_complete_through
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.models import predictors, recalibration, service
-from ckd_core.workflows.models.drivers import drivers_of
+from ckd_core.workflows.models.performance import drivers_of
 from ckd_core.workflows.models.scores import score_table
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import cutoffs, planning

@@ -259,7 +259,7 @@ def test_the_inbox_lists_alerts_by_state(tmp_path):
         from ckd_core.access.actors import owner
         from ckd_core.access.datasets import find_dataset
         from ckd_core.scoring.care import open_clinic
-        from pages.widgets.inbox import inbox
+        from pages.widgets.clinic.inbox import inbox
 
         inbox(open_clinic(owner(), find_dataset(owner(), "clinic")))
 

@@ -18,7 +18,7 @@ from ckd_core.simulate.population import write_population
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.reverting import revert_dataset
 from ckd_core.workflows.data.updates import update_dataset
-from ckd_core.workflows.site.checks import check_workspace
+from ckd_core.workflows.site.backups import check_workspace
 from tests.care.clinics import results
 from tests.ingest.finishing.test_extracts import assert_same_tables
 from tests.record_tables import Patient, day, egfr, written

@@ -17,7 +17,7 @@ from ckd_core.records.dataset import COMPACTED
 from ckd_core.scoring.in_service import views_in_service
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.jobs.faults import naming_damage
-from ckd_core.workflows.site.checks import check_workspace
+from ckd_core.workflows.site.backups import check_workspace
 from ckd_core.workflows.site.people import known_clinics
 from ckd_core.workspace import seals
 from ckd_core.workspace.damage import Flaw

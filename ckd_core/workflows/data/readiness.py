@@ -13,9 +13,8 @@ from ckd_core.scoring.preparing import prepare_dataset
 from ckd_core.scoring.sources import origin_of
 from ckd_core.workflows.data.quality import review_dataset
 from ckd_core.workflows.data.site_codes import terms_unrecognised
-from ckd_core.workflows.models.drivers import drivers_of
 from ckd_core.workflows.models.monitoring import monitor_service
-from ckd_core.workflows.models.performance import accuracy
+from ckd_core.workflows.models.performance import accuracy, drivers_of
 from ckd_core.workflows.population.planning import forecast
 from ckd_core.workspace.shelf import Artefact
 

@@ -14,7 +14,7 @@ from ckd_core.scoring.catalogue import card_of
 from ckd_core.scoring.view import View
 from ckd_core.studies.questions import population_of
 from ckd_core.workflows.models import performance
-from ckd_core.workflows.models.drivers import drivers_of
+from ckd_core.workflows.models.performance import drivers_of
 from ckd_core.workflows.research.reporting import comparisons, evidence_of, labelled_html, trained_view
 
 

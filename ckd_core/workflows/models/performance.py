@@ -1,17 +1,22 @@
-"""How well a model's risks match what happened to a dataset's patients."""
+"""How well a model's risks matched what happened, and what drives them."""
 
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
-from ckd_core.access.actors import Actor
-from ckd_core.access.datasets import contents, list_datasets, versions
+from ckd_core.access.actors import Actor, Permission
+from ckd_core.access.datasets import contents, list_datasets, sees_everyone, versions
 from ckd_core.errors import Refused
 from ckd_core.evaluation.comparison import LaterPeriod
 from ckd_core.evaluation.performance import Performance, measure
-from ckd_core.models.model import predict
+from ckd_core.explain.cohort import SAMPLE, Drivers, cohort_drivers
+from ckd_core.features.matrix import Feature
+from ckd_core.models.fit import Link
+from ckd_core.models.model import predict, sample_rows
 from ckd_core.records.baseline import KIDNEY_FAILURE
 from ckd_core.records.dataset import Shape
 from ckd_core.reports.document import Section
@@ -175,3 +180,32 @@ def _past(scoring: Scoring) -> PastCohort:
     if not len(past.known):
         raise Refused("Performance cannot be measured: no patient here has both a risk and a known outcome.")
     return past
+
+
+_ABOUT = TypeAdapter(tuple[tuple[Feature, ...], Link, int])
+
+
+def drivers_of(view: View) -> Drivers:
+    """With as much of each sampled patient's values as the actor may see."""
+    found = _drivers(view.scoring)
+    if sees_everyone(view.actor):
+        return found
+    return found.anonymised() if view.actor.may(Permission.SEE_PSEUDONYMS) else found.in_aggregate()
+
+
+def _write(folder: Path, found: Drivers) -> None:
+    (folder / "about.json").write_bytes(_ABOUT.dump_json((found.features, found.link, found.patients)))
+    np.savez(folder / "arrays.npz", found.values, found.contributions, found.importance)
+
+
+def _read(folder: Path) -> Drivers:
+    features, link, patients = _ABOUT.validate_json((folder / "about.json").read_bytes())
+    with np.load(folder / "arrays.npz") as arrays:
+        values, contributions, importance = arrays.values()
+    return Drivers(features, values, contributions, link, importance, patients)
+
+
+@stored(_write, _read)
+def _drivers(scoring: Scoring) -> Drivers:
+    population = scoring.past or scoring.today
+    return cohort_drivers(population.predictions(sample_rows(population.scored, SAMPLE)))

@@ -1,10 +1,13 @@
-"""Work out each patient's prospects by one model, and store what they add up to."""
+"""Work out each patient's prospects by one model, allowing for death, and store what they add up to."""
+
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 from pydantic import TypeAdapter
 
 from ckd_core.clinical.equations import CKD_PC
+from ckd_core.clinical.kfre import EQUATIONS
 from ckd_core.clinical.results import numbers
 from ckd_core.errors import Refused
 from ckd_core.planning.forecast import (
@@ -16,7 +19,7 @@ from ckd_core.planning.forecast import (
     groups_of,
     measured_level,
 )
-from ckd_core.planning.mortality import Mortality
+from ckd_core.planning.mortality import LocalDeaths, Mortality, life_table, local_deaths
 from ckd_core.planning.prevalence import alive_with, has_condition, lives_until
 from ckd_core.reports.population import board
 from ckd_core.scoring.populations import PastCohort, ScoredPatients
@@ -24,8 +27,7 @@ from ckd_core.scoring.ranges import Estimates, estimates
 from ckd_core.scoring.view import Scoring
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 from ckd_core.studies.horizons import Horizon
-from ckd_core.workflows.population.deaths import TRAITS, followed, mortality_of, past_of
-from ckd_core.workspace.cache import cached, stored
+from ckd_core.workspace.cache import cached, stored, stored_json
 from ckd_core.workspace.cohorts import read_table, write_table
 
 _FORECAST = TypeAdapter(Forecast)
@@ -129,3 +131,32 @@ def _levels(
 
 def _error(level: Level | None) -> float:
     return level.log_odds_error if level else ASSUMED_ERROR
+
+
+TRAITS = ("age", "male", "egfr")
+
+
+def mortality_of(scoring: Scoring, region: str | None) -> Mortality | None:
+    """None for a model that allows for death itself."""
+    if not (scoring.model.is_equation and scoring.model.candidate in EQUATIONS):
+        return None
+    region = region or EQUATIONS[scoring.model.candidate].region
+    return Mortality(life_table(region), _local_deaths(scoring, region))
+
+
+@stored_json
+def _local_deaths(scoring: Scoring, region: str | None) -> LocalDeaths | None:
+    if (past := past_of(scoring)) is None:
+        return None
+    rows = np.flatnonzero(followed(past, past.scored | estimates(scoring, past=True).lacking))
+    return local_deaths(life_table(region), past.frame(TRAITS, rows), past.follow_up[rows], scoring.model.horizons[-1])
+
+
+def past_of(scoring: Scoring) -> PastCohort | None:
+    with suppress(Refused):
+        return scoring.past
+    return None
+
+
+def followed(past: PastCohort, among: BoolArray) -> BoolArray:
+    return np.asarray(among & ~np.isnan(past.follow_up.days))

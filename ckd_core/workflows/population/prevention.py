@@ -17,8 +17,7 @@ from ckd_core.scoring.care import Care, open_clinic, scored_rows
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray
 from ckd_core.studies.horizons import OVERALL, Horizon
-from ckd_core.workflows.population.deaths import TRAITS, mortality_of
-from ckd_core.workflows.population.forecasting import counted
+from ckd_core.workflows.population.forecasting import TRAITS, counted, mortality_of
 from ckd_core.workspace.cache import cached
 from ckd_core.workspace.cohorts import as_frame
 from ckd_core.workspace.shelf import Artefact

@@ -31,8 +31,7 @@ from ckd_core.studies.horizons import Horizon
 from ckd_core.studies.questions import population_of, question_of, title_of
 from ckd_core.studies.study import Study
 from ckd_core.tiers.policy import Cutoffs
-from ckd_core.workflows.models.drivers import drivers_of
-from ckd_core.workflows.models.performance import evaluation_view
+from ckd_core.workflows.models.performance import drivers_of, evaluation_view
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workspace.cache import cached, stored
 from ckd_core.workspace.models import LEARNT

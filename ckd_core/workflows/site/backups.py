@@ -1,4 +1,4 @@
-"""Back up the workspace to one file, and restore such a file into an empty workspace."""
+"""Back up the workspace, restore it, and check it for damage."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -7,9 +7,9 @@ from pathlib import Path
 from ckd_core.access.actors import COMMAND_LINE, OWNER, Action, Actor, Permission, with_account
 from ckd_core.errors import Refused
 from ckd_core.progress import Progress, silent
-from ckd_core.workspace import audit, backup_restoring, backup_taking, inputs
+from ckd_core.workspace import audit, backup_restoring, backup_taking, checking, inputs
 from ckd_core.workspace.backup_file import Manifest
-from ckd_core.workspace.damage import Damage
+from ckd_core.workspace.damage import Damage as Damage
 from ckd_core.workspace.workspace import locate
 
 
@@ -65,3 +65,12 @@ def restore(file: Path, root: Path | None = None, progress: Progress = silent) -
 def _summary(file: Path, root: Path, manifest: Manifest) -> Backup:
     artefacts = len(manifest.stamps)
     return Backup(file, file.stat().st_size, root, manifest.created, artefacts, manifest.rows, manifest.damage)
+
+
+def check_workspace(actor: Actor, progress: Progress = silent) -> list[Damage]:
+    """Empty where all is whole. It changes nothing, and passes over the cache, which mends itself."""
+    actor.require(Permission.MANAGE_DATA)
+    workspace = actor.workspace
+    progress(0, "Checking the database")
+    in_database = checking.in_database(workspace.database)
+    return [*in_database, *checking.in_artefacts(workspace.root, None if in_database else workspace.database, progress)]

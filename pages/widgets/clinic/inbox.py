@@ -11,7 +11,7 @@ from ckd_core.scoring.care import Clinic
 from ckd_core.workflows.clinic import alerts
 from ckd_core.workflows.clinic.alerts import Alert, AlertState
 from ckd_core.workflows.clinic.finding import names_of
-from pages.widgets import grid
+from pages.widgets.clinic import grid
 from pages.widgets.text import is_narrow, refusal_as_toast
 
 _PAGE = 25

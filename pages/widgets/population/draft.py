@@ -17,8 +17,8 @@ from ckd_core.tiers.site_policy import SCOPES, Overtaken, Policy, Scope
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.population import capacity, cutoffs
 from pages.widgets.numbers import count_field, number_field
+from pages.widgets.population.tiers import cutoff_inputs
 from pages.widgets.text import plain, warn
-from pages.widgets.tiers import cutoff_inputs
 
 
 @dataclass

@@ -10,7 +10,7 @@ from ckd_core.access.actors import Permission
 from ckd_core.care.follow_through import REFERRAL
 from ckd_core.care.values import day_text
 from ckd_core.ingest.cells import counted
-from ckd_core.reports.clinic.marks import history_table, what_happened
+from ckd_core.reports.clinic.patients import history_table, what_happened
 from ckd_core.scoring.care import Clinic
 from ckd_core.workflows.clinic import marking
 from ckd_core.workflows.clinic.marking import Marking, MarksSaved, OpenTask

@@ -17,9 +17,9 @@ from ckd_core.scoring.view import View, open_view
 from ckd_core.tiers.policy import Cutoffs
 from ckd_core.workflows.models import service
 from pages.widgets import selection
+from pages.widgets.population.tiers import cutoff_inputs
 from pages.widgets.progress import progress_bar
 from pages.widgets.text import inform, plain, show_error, table, warn
-from pages.widgets.tiers import cutoff_inputs
 
 _OFFERED = "offered-for-service"
 _DECISIONS = "decisions-made"

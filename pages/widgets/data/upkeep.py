@@ -12,7 +12,7 @@ from ckd_core.errors import Refused
 from ckd_core.ingest.cells import counted
 from ckd_core.workflows.data.datasets import delete_dataset, dependants_of
 from ckd_core.workflows.data.reverting import VersionSummary, revert_dataset, version_history
-from ckd_core.workflows.site.checks import check_workspace
+from ckd_core.workflows.site.backups import check_workspace
 from pages.widgets.progress import progress_bar
 from pages.widgets.text import plain, show_error, table
 

@@ -1,13 +1,18 @@
-"""What an upload would do to a dataset's patients, before it is taken."""
+"""Before an upload is taken: its first patients as they were understood, and what it would change."""
+
+from collections.abc import Callable
 
 import pandas as pd
 import streamlit as st
 
 from ckd_core.access.actors import Actor, Permission
 from ckd_core.care.rules import Urgency
+from ckd_core.errors import Refused
+from ckd_core.workflows.data.first_patients import FirstPatients
 from ckd_core.workflows.data.previews import Movement, Preview, patients_in
-from pages.widgets import grid
-from pages.widgets.text import Card, cards, inform, open_tab, plain
+from pages.widgets.clinic import grid
+from pages.widgets.progress import remembered
+from pages.widgets.text import Card, cards, inform, open_tab, plain, show_error, table
 
 _MEANING = {
     Movement.NEW: "not on the list until now",
@@ -68,3 +73,22 @@ def _grid(listed: pd.DataFrame, movement: Movement) -> None:
         hide_index=True,
         alt=f"{movement.value}: patients, most urgent first",
     )
+
+
+def compare(inputs: object, read: Callable[[], FirstPatients]) -> None:
+    """A refusal that shows only on trial must leave the columns' roles within reach."""
+    try:
+        first = remembered("first patients", inputs, lambda _: read())
+    except Refused as refusal:
+        show_error(refusal)
+        return
+    understood, written = st.columns([3, 2], gap="medium")
+    with understood:
+        st.markdown("**The first patients, as understood**")
+        table(first.understood)
+    if first.written:
+        with written:
+            st.markdown("**As written in your file**")
+            labels = {plain(name): rows for name, rows in first.written.items()}
+            rows = labels[open_tab(list(labels), "written") if len(labels) > 1 else next(iter(labels))]
+            st.dataframe(rows, height=250 if len(rows) > 6 else "auto", alt="The file's rows about these patients")

@@ -13,10 +13,10 @@ from ckd_core.tiers.policy import Cutoffs, exact_percent
 from ckd_core.tiers.site_policy import Policy, Scope
 from ckd_core.workflows.population import capacity, cutoffs
 from pages.widgets import navigation
-from pages.widgets.draft import PolicyDraft, confirm
+from pages.widgets.population.draft import PolicyDraft, confirm
+from pages.widgets.population.tiers import UPLOAD_OUTCOMES, curves, not_scored_note, tier_cards
 from pages.widgets.selection import dead_end
 from pages.widgets.text import Card, cards, inform, plain, section, show, table
-from pages.widgets.tiers import UPLOAD_OUTCOMES, curves, not_scored_note, tier_cards
 
 
 def outcomes(view: View, shown: Cutoffs) -> None:

@@ -7,8 +7,9 @@ from ckd_core.care.values import day_text
 from ckd_core.reports.clinic.patients import identity
 from ckd_core.scoring.care import Clinic
 from ckd_core.workflows.clinic.finding import FormerPatient, find_patients
-from pages.widgets import marks, selection
-from pages.widgets.assessment import who
+from pages.widgets import selection
+from pages.widgets.clinic import marks
+from pages.widgets.clinic.assessment import who
 from pages.widgets.text import plain, warn
 
 

@@ -1,0 +1,1 @@
+"""Parts of the Upload and Datasets pages."""

@@ -1,0 +1,1 @@
+"""Parts of the pages about tiers, cutoffs and the model in service."""
