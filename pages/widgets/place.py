@@ -37,17 +37,21 @@ def kept(actor: Actor, is_patient_page: bool) -> Iterator[None]:
             found = _places.get(_key(actor, given), {})
         st.session_state.update({key: each for key, each in found.items() if is_new or key.startswith(_WHOSE_PAGE)})
     st.session_state["last-ticket"] = ticket
+    st.session_state.pop("leaving", None)
     if not (is_patient_page and given):
         _show_in_address(own)
     try:
         yield
     finally:
-        _remember(actor, ticket)
+        # On the way to another patient the session already holds that one, who is not this ticket's.
+        if ticket == own or "leaving" not in st.session_state.to_dict():
+            _remember(actor, ticket)
 
 
 def ticket(actor: Actor) -> dict[str, str]:
     """The query of an address that leads back to this place."""
     _remember(actor, issued := _new_ticket())
+    st.session_state["leaving"] = True
     return {_IN_ADDRESS: issued}
 
 

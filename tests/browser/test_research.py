@@ -63,7 +63,8 @@ def test_two_uploads_lead_to_hazard_ratios_stability_a_figure_and_methods(owner,
 
     owner.choose("Dataset", "discharges")
     owner.click("Test these clusters in 'cohort'")
-    forest = owner.chart("with and without each cluster")
+    owner.chart("with and without each cluster")
+    forest = owner.main.get_by_test_id("stPlotlyChart").first
     owner.page.set_viewport_size({"width": 390, "height": 800})
     expect(forest.locator(".annotation").first).to_contain_text(re.compile(r"\d\.\d\d \("))
 

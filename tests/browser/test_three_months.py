@@ -47,6 +47,7 @@ def alerted(owner):
     if not owner.main.get_by_text("Inbox of").count():
         owner.main.get_by_text(re.compile(r"^Alerts \(")).click()
     owner.shows("Inbox of")
+    owner.settle()
     return [row["Id"] for row in owner.rows()]
 
 
