@@ -64,7 +64,8 @@ with left:
     else:
         if not urgent.first:
             st.write("No action is waiting for today or the next two weeks, on the results that are on record.")
-        navigation.link("worklist", "Open the worklist")
+        more = urgent.waiting[Urgency.TODAY] - len(urgent.first)
+        navigation.link("worklist", f"Open the worklist: {more:,} more for today" if more > 0 else "Open the worklist")
 
 with right, st.container(gap="xsmall", key="news"):
     st.header("What changed")

@@ -7,7 +7,7 @@ import pandas as pd
 import streamlit as st
 
 TICKS_PX = 36
-_PAGE_PX, _PADDING_PX = 975, 20
+_PAGE_PX, _PADDING_PX = 975, 17
 _SPACE_PX, _LETTER_PX, _DIGIT_PX, _CAPITAL_PX = 2.7, 6.0, 6.6, 7.6
 # Streamlit wraps a cell's text only in a row that is over four times the font's height.
 _WRAPPING_ROW_PX = 61
