@@ -249,10 +249,11 @@ def test_a_backup_of_an_upgraded_workspace_is_not_upgraded_again(tmp_path):
     assert after.rows == before.rows | {"audit": before.rows["audit"] + 2}
 
 
-def test_stage_models_give_the_risks_that_they_gave(opened):
-    expected = EXPECTED[RELEASE]["stages"]
+@pytest.mark.parametrize("name", [RELEASE, *LATER_RELEASES])
+def test_stage_models_give_the_risks_that_they_gave(opened, name):
+    expected = EXPECTED[name]["stages"]
     assert any(expected.values())
-    assert stage_risks(opened(RELEASE)) == {
+    assert stage_risks(opened(name)) == {
         patient: pytest.approx(values, abs=TOLERANCE) for patient, values in expected.items()
     }
 
@@ -264,8 +265,9 @@ def mean_best_jaccard(members, groupings):
     return np.mean([max(jaccard(groups == each) for each in set(groups)) for groups in groupings])
 
 
-def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened):
-    actor = opened(RELEASE)
+@pytest.mark.parametrize(("name", "job"), [(RELEASE, "stability"), *((each, "embed") for each in LATER_RELEASES)])
+def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened, name, job):
+    actor = opened(name)
     view = disease_maps.open_map(actor, "records")
     assert "Our own name" in set(view.table["name"])
     (resampled,) = actor.workspace.embeddings.versions(f"stability:{view.source.id}")
@@ -274,7 +276,7 @@ def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened):
         [mean_best_jaccard(view.clusters == number, groupings) for number in view.table.cluster]
     )
     assert reporting.stored_report(open_view(actor, "records", "staged"))[0].title == "The question"
-    assert [(job.kind, job.state) for job in jobs.recent_jobs(actor)] == [("stability", "done")]
+    assert [(each.kind, each.state) for each in jobs.recent_jobs(actor)] == [(job, "done")]
     assert [(each.person.name, str(each.own)) for each in people.list_people(actor)] == [
         ("Test user", "clinician (North only)")
     ]

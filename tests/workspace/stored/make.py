@@ -67,7 +67,10 @@ def write_records(folder, patients=200):
     pd.DataFrame({"patient_id": ids, "birth_date": born, "sex": sex}).to_csv(folder / "patients.csv", index=False)
     labs, diagnoses = [], []
     for patient in ids:
-        start, pace, own = random.uniform(65, 100), random.uniform(0, 5), random.choice(CODES.split(), 4, False)
+        # Each has the codes of one family, which gives the map its clusters and says how fast the eGFR falls.
+        family = random.integers(4)
+        start, pace = random.uniform(65, 100), random.uniform(0, 2) + family
+        own = random.choice(np.array_split(CODES.split(), 4)[family], 4, False)
         for visit in range(10):
             day = pd.Timestamp("2018-01-01") + pd.Timedelta(days=183 * visit + int(random.integers(180)))
             labs.append((patient, day.date(), "62238-1", round(start - pace * visit), "mL/min/1.73m2"))
