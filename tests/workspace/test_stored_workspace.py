@@ -265,16 +265,21 @@ def mean_best_jaccard(members, groupings):
     return np.mean([max(jaccard(groups == each) for each in set(groups)) for groups in groupings])
 
 
-@pytest.mark.parametrize(("name", "job"), [(RELEASE, "stability"), *((each, "embed") for each in LATER_RELEASES)])
-def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened, name, job):
-    actor = opened(name)
+def test_the_first_releases_map_has_the_stability_of_the_resamples_stored_beside_it(opened):
+    actor = opened(RELEASE)
     view = disease_maps.open_map(actor, "records")
-    assert "Our own name" in set(view.table["name"])
     (resampled,) = actor.workspace.embeddings.versions(f"stability:{view.source.id}")
     groupings = [fcluster(tree, view.k, "maxclust") for tree in np.load(resampled.folder / "all.npy")]
     assert list(view.table.stability) == pytest.approx(
         [mean_best_jaccard(view.clusters == number, groupings) for number in view.table.cluster]
     )
+
+
+@pytest.mark.parametrize(("name", "job"), [(RELEASE, "stability"), *((each, "embed") for each in LATER_RELEASES)])
+def test_the_map_the_report_the_job_the_people_and_the_log_are_kept(opened, name, job):
+    actor = opened(name)
+    view = disease_maps.open_map(actor, "records")
+    assert "Our own name" in set(view.table["name"])
     assert reporting.stored_report(open_view(actor, "records", "staged"))[0].title == "The question"
     assert [(each.kind, each.state) for each in jobs.recent_jobs(actor)] == [(job, "done")]
     assert [(each.person.name, str(each.own)) for each in people.list_people(actor)] == [
