@@ -12,7 +12,9 @@ ROWS = [
 ]
 
 
-@pytest.mark.parametrize("content", [workbook(Data=ROWS), "\n".join(",".join(map(str, row)) for row in ROWS)], ids=len)
+@pytest.mark.parametrize(
+    "content", [workbook(Data=ROWS), "\n".join(",".join(map(str, row)) for row in ROWS)], ids=["xlsx", "csv"]
+)
 def test_an_error_cell_is_missing_and_listed_where_its_column_is_used(imported, content):
     result = imported(content, roles={"scrap": "ignore"})
     assert result["patient_id"] == ["A", "B", "(row 3)"]
