@@ -44,6 +44,8 @@ def test_the_demo_is_written_out_with_no_draft_left(windows, tmp_path):
     assert len((tmp_path / "out" / "patients.csv").read_text().splitlines()) == 21
 
 
+# The restore makes a SQLite file, which `--postgresql` would have to delete while this process has it open.
+@pytest.mark.own_databases
 def test_records_are_imported_updated_backed_up_and_restored(windows, ckd, tmp_path, monkeypatch):
     first, second = (
         written(tmp_path / f"day-{day}", [egfr(f"P{number}", day, 40) for number in range(5)]) for day in (0, 30)
