@@ -24,6 +24,7 @@ ON_BOTH_DATABASES = (
 )
 # `make test` leaves these to `make test-longer`, all but one journey in the browser.
 LONGER = ("browser/", "cli/", "docs/", "ingest/finishing/", "ingest/formats/", "workflows/")
+LONGER += ("care/test_worklists.py", "ingest/columns/test_fates.py", "workspace/test_damage.py")
 ONE_JOURNEY = "test_the_demo_does_the_whole_job_with_no_file"
 
 
@@ -100,9 +101,12 @@ def workspace_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def demo_workspace(tmp_path_factory, worker_id):
-    """A workspace with the whole demo, built once for all test processes. Copy it before changing it."""
+    """A workspace with the whole demo, built once for all test processes. Copy it before changing it.
+
+    Several runs of the same code can share it, through a folder named in `CKD_TEST_DEMO`.
+    """
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "demo-workspace"
+    folder = Path(os.environ.get("CKD_TEST_DEMO") or (base if worker_id == "master" else base.parent), "demo-workspace")
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             make_demo(owner(folder), 6000)
