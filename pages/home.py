@@ -17,7 +17,7 @@ from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.population import cutoffs
 from pages.widgets import navigation, selection
 from pages.widgets.clinic.freshness import hold_notice, last_update
-from pages.widgets.clinic.worklist_filters import show_gap
+from pages.widgets.clinic.worklist_filters import show_gap, urgent_counts
 from pages.widgets.population.tiers import provenance, tier_cards
 from pages.widgets.progress import progress_bar, running, watch
 from pages.widgets.text import plain, warn
@@ -46,11 +46,7 @@ with left:
     urgent = today.who_is_urgent(clinic, PATIENTS_SHOWN)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.header("Who is urgent", width="content")
-        counts = (
-            f'<span class="urgency {each.word}">{each.word.capitalize()}: {urgent.waiting[each]:,}</span>'
-            for each in (Urgency.TODAY, Urgency.SOON, Urgency.ROUTINE)
-        )
-        st.html(f'<div class="urgencies">{"".join(counts)}</div>', width="content")
+        urgent_counts(urgent.waiting)
     with st.container(gap=None, key="urgent"):
         for place, patient in enumerate(urgent.first):
             with st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False):

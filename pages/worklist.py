@@ -39,7 +39,7 @@ summary, views = st.container(horizontal=True, vertical_alignment="center"), st.
 filters, buttons = controls.worklist_filters(clinic)
 listed = worklist.open_worklist(clinic, filters)
 with summary:
-    controls.urgent_counts(listed)
+    controls.urgent_counts(listed.waiting)
     age, stale = data_age(clinic.care.source.common_day, clinic.care.source.imported_on, clinic.is_history)
     st.caption(f"{f'**{plain(age)}**' if stale else plain(age)} {NOT_THE_LABORATORY}")
 with views:

@@ -15,7 +15,7 @@ from ckd_core.clinical.units import UNITS, unit_in
 from ckd_core.embeddings.naming import dotted_codes
 from ckd_core.records.baseline import OLDEST_SHOWN_AGE, VARIABLES
 from ckd_core.reports.disclosure import HIDDEN, SMALL
-from ckd_core.reports.population.quality import MODELLED_ON
+from ckd_core.reports.population.quality import MODELLED_ON, measure_label
 from ckd_core.reports.research.map_words import STABILITY
 from ckd_core.reports.spreadsheet import csv_bytes
 from ckd_core.reports.wording import SYNTHETIC
@@ -93,9 +93,7 @@ def _as_percent(fractions: pd.Series) -> pd.Series:
 def quality_file(rows: pd.DataFrame, period: str) -> TableFile:
     """From `quality_table`."""
     counts = rows[["numerator", "denominator"]].apply(pd.to_numeric, errors="coerce")
-    labels = {
-        name: each.label + (" (lower is better)" if each.lower_is_better else "") for name, each in MEASURES.items()
-    }
+    labels = {name: measure_label(each) for name, each in MEASURES.items()}
     table = rows.assign(measure=rows["measure"].map(labels))
     table.insert(table.columns.get_loc("numerator"), "share", counts["numerator"] / counts["denominator"])
     headers = {"clinic": "Practice", "period_end": "As of", "share": "Share (%)", "numerator": "Patients"}

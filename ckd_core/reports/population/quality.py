@@ -54,7 +54,7 @@ class MeasureResult:
 
     @property
     def label(self) -> str:
-        return self.measure.label + (" (lower is better)" if self.measure.lower_is_better else "")
+        return measure_label(self.measure)
 
     @property
     def share(self) -> str:
@@ -74,6 +74,10 @@ class MeasureResult:
         """Such as "2 worse, 1 better"; empty if no practice is either."""
         found = verdicts(self.measure, self.practices).value_counts()
         return ", ".join(f"{found[each]:,} {each.lower()}" for each in (WORSE, BETTER) if each in found)
+
+
+def measure_label(measure: QualityMeasure) -> str:
+    return measure.label + (" (lower is better)" if measure.lower_is_better else "")
 
 
 def percent(numerator: int, denominator: int) -> str:

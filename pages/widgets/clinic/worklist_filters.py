@@ -1,6 +1,6 @@
 """The worklist's view, search, filters and order, kept while the clinician goes to a patient and back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any, NoReturn
@@ -55,9 +55,9 @@ def prepared_views(clinic: Clinic) -> dict[str, View]:
     return {view.model.outcome: view for view in views}
 
 
-def urgent_counts(listed: Worklist) -> None:
+def urgent_counts(waiting: Mapping[Urgency, int]) -> None:
     counts = (
-        f'<span class="urgency {each.word}">{each.word.capitalize()}: {listed.waiting[each]:,}</span>'
+        f'<span class="urgency {each.word}">{each.word.capitalize()}: {waiting[each]:,}</span>'
         for each in (Urgency.TODAY, Urgency.SOON, Urgency.ROUTINE)
     )
     st.html(f'<div class="urgencies">{"".join(counts)}</div>', width="content")
