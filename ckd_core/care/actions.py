@@ -11,10 +11,13 @@ from ckd_core.care.findings import Findings
 from ckd_core.care.rules import REASONS, RESULTS, RULES, UNCHECKED, ActionKind, CareRule, Condition, Urgency
 from ckd_core.care.values import described, drugs_text
 from ckd_core.clinical.staging import kdigo_categories
-from ckd_core.statistics.arrays import BoolArray, IntArray
+from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
 
 URGENCIES = np.array([*(rule.urgency for rule in RULES), Urgency.NONE], dtype=np.int8)
 """Each rule's urgency, by its place in `RULES`. The last entry serves the index −1, which means no rule."""
+
+MARKED_HAZARD_RATIO = 2
+MARKED_RISK_GAIN = 0.15
 
 CRITERIA_READ = (
     "egfr",
@@ -161,6 +164,11 @@ def markedly_worse(name: str, now: Findings, before: Findings) -> BoolArray:
     if result.ratio:
         return np.asarray(np.round((new / old) ** result.worse, 6) >= result.ratio)
     return np.asarray(np.round((new - old) * result.worse, 6) >= (result.step or np.inf))
+
+
+def markedly_higher(risk: FloatArray, before: FloatArray) -> BoolArray:
+    """Whether a risk has risen enough for an alert: by a ratio of the cumulative hazard, −ln(1 − risk), or a gain."""
+    return np.asarray((1 - risk <= (1 - before) ** MARKED_HAZARD_RATIO) | (risk - before >= MARKED_RISK_GAIN))
 
 
 def _applies(rule: CareRule, patients: Findings) -> BoolArray:

@@ -21,6 +21,11 @@ TASKS = np.array([REFERRAL if rule.kind is ActionKind.REFER else rule.topic for 
 RULE_NAMED = {rule.name: rule for rule in RULES}
 UNSEEN_DAYS = 56
 """How long a referral waits for its visit before it is reopened. This is the product's own choice."""
+DONE_LASTS_DAYS = 90
+DONE_TODAY_LASTS_DAYS = 14
+"""Care that was needed today, and that the data still call for, cannot wait a quarter for a second look."""
+SEEN_LASTS_DAYS = 456
+"""As long as the rules take a kidney team to follow a patient whom it has seen."""
 Covered = dict[str, tuple[int, str]]
 """By topic, an open action's urgency and, if it is for today, its words."""
 

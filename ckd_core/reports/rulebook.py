@@ -12,8 +12,9 @@ from itertools import chain, product
 
 import pandas as pd
 
+from ckd_core.care.actions import MARKED_HAZARD_RATIO, MARKED_RISK_GAIN
 from ckd_core.care.findings import KDIGO_MG_G_PER_MG_MMOL, ON_DIALYSIS_EGFR
-from ckd_core.care.follow_through import UNSEEN_DAYS
+from ckd_core.care.follow_through import DONE_LASTS_DAYS, DONE_TODAY_LASTS_DAYS, SEEN_LASTS_DAYS, UNSEEN_DAYS
 from ckd_core.care.quality import MEASURES, NEEDS, DataNeed, QualityMeasure
 from ckd_core.care.rules import (
     CODED,
@@ -42,6 +43,9 @@ from ckd_core.cohorts.conditions import SUSTAINED_DAYS
 from ckd_core.cohorts.tallies import USUAL_SUPPLY_DAYS
 from ckd_core.features.history import SLOPE_DAYS
 from ckd_core.reports.document import Section, Table, Text
+from ckd_core.reports.letters.for_patients import LOW_RISK
+from ckd_core.reports.letters.recipients import BARS, NEEDS_CARE_TODAY
+from ckd_core.reports.letters.wording import LetterKind
 from ckd_core.studies.horizons import DAYS_PER_YEAR
 from ckd_core.terminology.code_sets import CODE_SETS
 
@@ -74,7 +78,7 @@ _NUMBERS = {rule.name: number for number, rule in enumerate(_AS_LISTED, 1)}
 
 
 def rulebook() -> list[Section]:
-    return [*map(_rules_of, URGENCY_TITLES), _definitions(), _quality(), _alerts_and_gaps()]
+    return [*map(_rules_of, URGENCY_TITLES), _definitions(), _quality(), _alerts_and_gaps(), _marks_and_letters()]
 
 
 def rows_mentioning(sections: Sequence[Section], search: str) -> list[Section]:
@@ -475,6 +479,8 @@ def _alerts_and_gaps() -> Section:
         else:
             continue
         worse.append((_capital(result.label), f"{'Up' if result.worse > 0 else 'Down'} by {change} or more"))
+    hazard = f"to {MARKED_HAZARD_RATIO} times the hazard, as from 10% to {1 - 0.9**MARKED_HAZARD_RATIO:.0%}"
+    worse.append(("Risk, within the top tier", f"Up by {MARKED_RISK_GAIN * 100:g} percentage points, or {hazard}"))
     unchecked = [(_capital(words), condition_words(condition)) for words, condition in UNCHECKED.items()]
     return Section(
         "Alerts and blind spots",
@@ -484,8 +490,31 @@ def _alerts_and_gaps() -> Section:
                 "A marked worsening behind an urgent action or a referral raises an alert, and behind any action that "
                 "has been marked it brings the action back. The changes in eGFR and ACR are KDIGO 2024's (practice "
                 "points 2.1.3–2.1.5), and potassium's is one of the UK Kidney Association's bands. The rest are this "
-                f"product's own, as is reopening a referral that has led to no visit in {UNSEEN_DAYS} days."
+                "product's own. A move to a higher tier raises an alert too."
             ),
             _table("What a patient's page lists as not checked", ("Not checked", "When"), unchecked),
+        ],
+    )
+
+
+def _marks_and_letters() -> Section:
+    marks = [
+        ("Done", _duration(DONE_LASTS_DAYS)),
+        ("Done, if the action was for today", _duration(DONE_TODAY_LASTS_DAYS)),
+        ("Referred, with no visit to a kidney clinic", _duration(UNSEEN_DAYS)),
+        ("Seen by the kidney clinic", _duration(SEEN_LASTS_DAYS)),
+    ]
+    bars = [(NEEDS_CARE_TODAY, "An action for today", "No")]
+    bars += [(bar.reason, condition_words(bar.when), "No" if bar.always else "Yes") for bar in BARS[LetterKind.PATIENT]]
+    return Section(
+        "Marks and letters",
+        [
+            _table("How long a mark hides an action", ("Mark", "Hidden for"), marks),
+            _table("Patients who are not written to", ("Reason", "When", "Letter from their own page"), bars),
+            Text(
+                "A letter to a patient gives no risk after a recent AKI or during a rapid decline. Nor does it give "
+                f"one under {LOW_RISK:.0%} beside an urgent action or a referral. That is the risk above which NICE "
+                "NG203 (1.5.5) refers. The other limits here are this product's own."
+            ),
         ],
     )

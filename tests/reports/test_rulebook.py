@@ -73,6 +73,16 @@ def test_a_rule_says_its_region_what_holds_it_back_and_what_it_gives_way_to():
     )
 
 
+def test_the_limits_of_alerts_marks_and_letters_are_listed_too():
+    rows = {row[0]: row[1:] for row in rows_of(*rulebook())}
+    assert rows["Risk, within the top tier"][0].startswith("Up by 15 percentage points")
+    assert rows["Done, if the action was for today"] == ("14 days",)
+    assert rows["Near kidney failure, with no kidney team: talk in person"] == (
+        "eGFR under 15, and no kidney team known to follow them",
+        "No",
+    )
+
+
 def test_a_name_with_no_words_fails_rather_than_being_shown():
     with pytest.raises(KeyError, match="sodium"):
         condition_words(["sodium < 125"])

@@ -19,7 +19,7 @@ _STEPS = {
 _REFERRED = "We are referring you to a kidney specialist. Tell us if you do not hear from them."
 _FALLING = {"rapid_decline", "accelerated"}
 # Under it, NICE NG203 (1.5.5) does not refer for the risk alone.
-_LOW_RISK = 0.05
+LOW_RISK = 0.05
 _URINE_TEST = "Give a urine sample, to check for protein."
 _MEANINGS = {
     "egfr": ("Blood test (eGFR)", "This shows how well your kidneys clean your blood. A higher number is better."),
@@ -101,7 +101,7 @@ def _finding(patient: LetterSubject) -> str:
 def _chance(patient: LetterSubject, risk: LetterRisk) -> Iterator[Passage]:
     """The risk knows nothing of a fall or a recent injury, and a low one must not belie a call to act."""
     must_act = patient.urgency >= Urgency.SOON or any(each.rule.kind is ActionKind.REFER for each in patient.actions)
-    is_low = risk.risk < _LOW_RISK or risk.high < _LOW_RISK
+    is_low = risk.risk < LOW_RISK or risk.high < LOW_RISK
     if not risk.text or patient.terms & {"recent_injury", *_FALLING} or (must_act and is_low):
         yield Passage(
             "We cannot give you a figure in this letter. That does not mean the chance is low. Please ask us."

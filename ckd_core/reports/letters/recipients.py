@@ -27,7 +27,7 @@ class Bar:
 
 
 _UNUSABLE = Bar("The record cannot be trusted: check it first", ("unusable",))
-_BARS = {
+BARS = {
     LetterKind.REFERRAL: (_UNUSABLE,),
     LetterKind.GP: (),
     LetterKind.PATIENT: (
@@ -50,7 +50,7 @@ _BARS = {
 def barred(patients: Findings, kind: LetterKind, by_name: bool) -> np.ndarray:
     """The first reason that each patient has for no such letter; empty where there is none."""
     reasons = np.full(len(patients), "", dtype=object)
-    for bar in reversed(_BARS[kind]):
+    for bar in reversed(BARS[kind]):
         if bar.always or not by_name:
             reasons[patients.holds(*bar.when)] = bar.reason
     return reasons

@@ -23,7 +23,7 @@ from ckd_core.scoring.changes import rows_in
 from ckd_core.scoring.in_service import current_policy, views_in_service
 from ckd_core.scoring.populations import placement_of
 from ckd_core.scoring.view import open_view
-from ckd_core.statistics.arrays import BoolArray, FloatArray, IntArray
+from ckd_core.statistics.arrays import IntArray
 from ckd_core.tiers.policy import percent
 from ckd_core.tiers.site_policy import UNASSIGNED as UNASSIGNED
 from ckd_core.workflows.clinic.closing import follow_extract
@@ -34,8 +34,6 @@ from ckd_core.workspace.alerts import News
 from ckd_core.workspace.cohorts import as_frame
 from ckd_core.workspace.shelf import Artefact
 
-_MARKED_HAZARD_RATIO = 2
-_MARKED_POINTS = 0.15
 _REMEMBERED = timedelta(days=365)
 _Finder = Callable[[Actor, Artefact, Artefact], Iterator[News]]
 
@@ -225,7 +223,7 @@ def _rises(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
         in_top = policy.flags(risk, placement)
         # Who had no risk before is news only in the top tier.
         reached = (tier > tier_known) & (in_top | ~np.isnan(known))
-        rows = np.flatnonzero((reached | (in_top & _markedly_higher(risk, known))) & now.column("real_id"))
+        rows = np.flatnonzero((reached | (in_top & actions.markedly_higher(risk, known))) & now.column("real_id"))
         for row, (patient_id, provider) in zip(rows, _who(now, rows), strict=True):
             if patient_id not in told:
                 yield News(
@@ -238,11 +236,6 @@ def _rises(actor: Actor, before: Artefact, version: Artefact) -> Iterator[News]:
                     earlier_risk=None if np.isnan(was[row]) else float(was[row]),
                     model=view.model.label,
                 )
-
-
-def _markedly_higher(risk: FloatArray, before: FloatArray) -> BoolArray:
-    """The cumulative hazard has doubled, or the risk has gained 15 points."""
-    return np.asarray((1 - risk <= (1 - before) ** _MARKED_HAZARD_RATIO) | (risk - before >= _MARKED_POINTS))
 
 
 def _who(care: Care, rows: IntArray) -> list[tuple[str, str]]:

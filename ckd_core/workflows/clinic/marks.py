@@ -15,7 +15,15 @@ from ckd_core.access.actors import Actor, Permission
 from ckd_core.access.datasets import copies_of, lineage, open_dataset, require_patient
 from ckd_core.care import follow_through
 from ckd_core.care.findings import Findings
-from ckd_core.care.follow_through import REFERRAL, TASKS, UNSEEN_DAYS, of_tasks
+from ckd_core.care.follow_through import (
+    DONE_LASTS_DAYS,
+    DONE_TODAY_LASTS_DAYS,
+    REFERRAL,
+    SEEN_LASTS_DAYS,
+    TASKS,
+    UNSEEN_DAYS,
+    of_tasks,
+)
 from ckd_core.care.rules import RULES, Urgency
 from ckd_core.care.values import day_text
 from ckd_core.records.dataset import Dataset
@@ -29,11 +37,6 @@ from ckd_core.workspace.marks import Mark as Mark
 from ckd_core.workspace.marks import MarkState as MarkState
 from ckd_core.workspace.shelf import Artefact
 
-DONE_LASTS_DAYS = 90
-# Care that was needed today, and that the data still call for, cannot wait a quarter for a second look.
-_DONE_TODAY_LASTS_DAYS = 14
-# As long as the rules take a kidney team to follow a patient whom it has seen.
-_SEEN_LASTS_DAYS = 456
 # Marks never change, so they are judged in blocks of these sizes, and a save has only the last few judged again.
 _JUDGED_TOGETHER = (10_000, 500)
 AWAITED = (MarkState.REFERRED, MarkState.WAITING)
@@ -258,8 +261,8 @@ def _why_back(care: Care, table: pd.DataFrame, today: date) -> np.ndarray:
     days = (pd.Timestamp(today, tz="UTC") - table["created"].dt.normalize()).dt.days
     # A mark of the first release hides actions that it never named, so even "not applicable" runs out.
     brief = (state == MarkState.DONE) | (released & (state == MarkState.DECLINED))
-    lapsed = (brief & (days > DONE_LASTS_DAYS)) | ((state == MarkState.SEEN) & (days > _SEEN_LASTS_DAYS))
-    lapsed |= (state == MarkState.DONE) & table["for_today"] & (days > _DONE_TODAY_LASTS_DAYS)
+    lapsed = (brief & (days > DONE_LASTS_DAYS)) | ((state == MarkState.SEEN) & (days > SEEN_LASTS_DAYS))
+    lapsed |= (state == MarkState.DONE) & table["for_today"] & (days > DONE_TODAY_LASTS_DAYS)
     lapsed |= (state == MarkState.SNOOZED) & (table["due"] < pd.Timestamp(today))
     asked = (state == MarkState.REFERRED) & (days >= UNSEEN_DAYS)
     asked &= not follow_through.records_visits(care.state.column_names)
