@@ -15,13 +15,15 @@ from ckd_core.tiers.site_policy import Policy
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.clinic.worklist import Filters
 from ckd_core.workflows.data import importing
-from ckd_core.workflows.data.datasets import delete_dataset, dependants_of
+from ckd_core.workflows.data.datasets import delete_dataset, dependants_of, set_aside
 from ckd_core.workflows.data.demo import make_demo
+from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.jobs import jobs
 from ckd_core.workflows.jobs.faults import LOG, plain_message
 from ckd_core.workflows.models.training import TrainingRequest, train_model
 from ckd_core.workflows.population import cutoffs
 from ckd_core.workflows.research.disease_maps import build_disease_map
+from ckd_core.workflows.site.audit import Search, search_log
 from tests import made_up
 
 
@@ -124,3 +126,11 @@ def test_an_unexpected_fault_is_logged_without_its_text(workspace_folder):
     log = (workspace_folder / LOG).read_text()
     assert "ValueError" in log
     assert "P00042" not in log + message
+
+
+def test_a_search_of_the_log_finds_the_rows_set_aside_that_named_a_patient(tmp_path):
+    path = tmp_path / "list.csv"
+    path.write_text("patient_id,age,sex,egfr\nann,60,F,50\nann,60,F,50\nbob,70,M,40\n")
+    dataset = import_dataset(owner(), [path], "clinic")
+    assert set_aside(owner(), dataset)["value"].tolist() == ["ann"]
+    assert [search_log(owner(), Search("set aside"), each)[0] for each in ("ann", "bob")] == [1, 0]

@@ -37,8 +37,11 @@ def set_aside(actor: Actor, dataset: Artefact, limit: int | None = None) -> pd.D
     """These rows hold ids and dates, and many belong to no known clinic."""
     if actor.require(Permission.SEE_PATIENTS).clinics is not None:
         actor.refuse("see rows that were set aside", "These rows may be of any clinic, so you cannot see them.")
-    actor.record(Action.LIST, "Rows set aside", dataset.name)
-    return read_set_aside(open_dataset(actor, dataset), limit)
+    listed = read_set_aside(open_dataset(actor, dataset), limit)
+    # A whole row is shown by its patient's id, where it has one.
+    named = listed["value"][listed["column"] == ""].dropna().str.strip().unique()
+    actor.record_list(Action.LIST, "Rows set aside", dataset.name, named)
+    return listed
 
 
 @dataclass(frozen=True)
