@@ -65,7 +65,7 @@ with left:
 
 with right, st.container(gap="xsmall", key="news"):
     st.header("What changed")
-    age, stale = data_age(clinic.care.source.common_day, clinic.care.source.imported_on, clinic.is_history)
+    age, stale = data_age(clinic.care.source.last_record_day, clinic.care.source.imported_on, clinic.is_history)
     if stale and not clinic.dataset.synthetic:
         warn(f"{age} Any newer result is missing here.")
     else:
@@ -98,9 +98,9 @@ with right, st.container(gap="xsmall", key="news"):
 st.header("Risk tiers")
 view = selection.require_view(Needed.TODAY)
 tier_cards(cutoffs.listed_tiers(view))
-if unscored := view.today.not_scored_counts.sum():
+if unscored := today.count_unscored(clinic, view):
     st.caption(
-        f"Not scored, and in no tier: {unscored:,}. The worklist gives each one's range of risk, or the reason. "
+        f"Living patients in no tier: {unscored:,}. The worklist gives each one's range of risk, or the reason. "
         "A tier is a long-term risk: urgent patients can be in any tier, or in none."
     )
 provenance(view, view.today, per_patient=True)

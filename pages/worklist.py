@@ -40,7 +40,7 @@ filters, buttons = controls.worklist_filters(clinic)
 listed = worklist.open_worklist(clinic, filters)
 with summary:
     controls.urgent_counts(listed.waiting)
-    age, stale = data_age(clinic.care.source.common_day, clinic.care.source.imported_on, clinic.is_history)
+    age, stale = data_age(clinic.care.source.last_record_day, clinic.care.source.imported_on, clinic.is_history)
     st.caption(f"{f'**{plain(age)}**' if stale else plain(age)} {NOT_THE_LABORATORY}")
 with views:
     controls.views(listed, filters.listed)

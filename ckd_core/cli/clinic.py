@@ -47,7 +47,7 @@ def worklist(
         ", ".join(f"{word}: {count:,}" for word, count in counts.items()).capitalize() + ".",
         f"Risks are by {model.label}." if model else "No model in service gives a risk of kidney failure.",
         "" if clinic.care.region else f"{NO_REGION} Set it with: ckd site --region REGION",
-        f"{data_age(source.common_day, source.imported_on, clinic.is_history)[0]} {NOT_THE_LABORATORY}",
+        f"{data_age(source.last_record_day, source.imported_on, clinic.is_history)[0]} {NOT_THE_LABORATORY}",
         SYNTHETIC if clinic.dataset.synthetic else "",
     ]
     print_result(as_json, result | {"model": model and model.name, "region": clinic.care.region}, *filter(None, lines))

@@ -92,6 +92,11 @@ class PatientSource(Origin, ABC):
         return None
 
     @property
+    def last_record_day(self) -> date | None:
+        """The common day, but no later than the newest record: a month that ends on a weekend counts as whole."""
+        return None
+
+    @property
     def complete_day(self) -> date | None:
         """The common day or, if it is earlier, the complete-through date: where counts and follow-up end."""
         return None
@@ -242,6 +247,10 @@ class RecordsSource(PatientSource):
     @property
     def common_day(self) -> date | None:
         return None if self.files.contents.own_calendars else self.day
+
+    @property
+    def last_record_day(self) -> date | None:
+        return self.common_day and min(self.day, _newest_day(Origin(self.dataset, self.workspace, self.may_store)))
 
     @property
     def complete_day(self) -> date | None:

@@ -14,10 +14,11 @@ from ckd_core.workflows.clinic import today
 from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.reverting import revert_dataset
+from ckd_core.workflows.population.cutoffs import listed_tiers
 from tests.clinic_lists import clinic_list
 from tests.made_up import registry
 from tests.marks import mark_all
-from tests.record_tables import Lab, day, egfr, written
+from tests.record_tables import Lab, Patient, day, egfr, written
 from tests.team import with_roles
 from tests.updating import start_or_update
 
@@ -75,6 +76,23 @@ def test_recent_results_and_gaps_are_counted_by_patient(tmp_path):
     for actor, lists in ((owner(), True), (with_roles("admin", "administrator"), False)):
         gaps = today.largest_gaps(actor, quality_of(actor, dataset), 9)
         assert [(each.gap.measure, each.patients, each.can_be_listed) for each in gaps] == [("acr-tested", 2, lists)]
+
+
+def test_the_records_run_to_their_last_day_even_when_their_last_month_counts_as_whole(tmp_path):
+    rows = [egfr(each, -2 - back, 40) for each in "abc" for back in range(400)]
+    import_dataset(owner(), [written(tmp_path, rows)], "clinic")
+    source = clinic_of(owner()).care.source
+    assert (source.common_day, source.last_record_day) == (day(0), day(-2))
+
+
+def test_those_in_no_tier_are_all_the_living_who_have_no_risk(tmp_path):
+    last = {"scored": 0, "no acr": 0, "long gone": -1000, "dead": -50}
+    rows = [egfr(each, offset - back, 40) for each, offset in last.items() for back in (0, 200, 400)]
+    rows += [Lab(each, day(last[each]), "Urine ACR", 10, "mg/g") for each in ("scored", "long gone", "dead")]
+    import_dataset(owner(), [written(tmp_path, [*rows, Patient("dead", death_date=day(-40))])], "clinic")
+    clinic = clinic_of(owner())
+    tiered = sum(tier.patients for tier in listed_tiers(clinic.view).tiers)
+    assert (tiered, today.count_unscored(clinic, clinic.view), clinic.patients.visible.sum()) == (1, 2, 3)
 
 
 def test_a_page_says_that_the_model_it_showed_has_gone_and_the_clinic_has_no_picker():
