@@ -12,7 +12,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pandas as pd
 import pyarrow as pa
@@ -79,8 +79,8 @@ class Spark:
 
 
 def _uri(path: Path) -> str:
-    """Spark takes a bare path to be on the cluster's own file system."""
-    return f"file://{path.absolute().as_posix()}"
+    """Spark takes a bare path to be on the cluster's own file system, and does not decode a URI's escapes."""
+    return unquote(path.absolute().as_uri())
 
 
 @cache
