@@ -55,6 +55,9 @@ def _check_new(actor: Actor, name: str, recognised: previews.Recognition, may_up
     if recognised.updates:
         inform(f"A new dataset has none of the marks, notes or alerts of '{recognised.updates.name}'.")
     elif alike and may_update:
-        inform(f"These files look like {alike}, but the patients could not be matched, so they start a new dataset.")
+        inform(f"The name or columns are like those of {alike}, but no patient was matched. This is a new dataset.")
     elif alike:
-        inform(f"These files look like {alike}, which only an administrator can update. A new dataset has no marks.")
+        inform(
+            f"The name or columns are like those of {alike}, which only an administrator can update. "
+            "A new dataset has no marks."
+        )
