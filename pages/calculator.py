@@ -5,7 +5,7 @@ import streamlit as st
 from ckd_core.access.site import region
 from ckd_core.care.rules import DRUGS
 from ckd_core.charts.theme import sentence
-from ckd_core.clinical.units import UNITS, unit_in
+from ckd_core.clinical.units import UNITS, reports_in_si, unit_in
 from ckd_core.records.baseline import VARIABLES, Variable
 from ckd_core.reports.clinic.assessment import summary_html
 from ckd_core.reports.clinic.trust import trust_section
@@ -39,7 +39,7 @@ def ask(name: str) -> None:
         units = list(UNITS[name])
         with st.container(horizontal=True, vertical_alignment="bottom", gap="xxsmall", width="content"):
             value = number_field(variable.label, None, key=key, width=130)
-            start = units.index(unit_in(name, site != "north-america")) if site else None
+            start = units.index(unit_in(name, reports_in_si(site))) if site else None
             unit = st.selectbox(
                 f"{variable.label} unit", units, start, placeholder="Unit", label_visibility="collapsed", width=115
             )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ckd_core.care.rules import COUNTS, RESULTS, TERMS, TESTS_A_YEAR, Condition
 from ckd_core.clinical.results import numbers, possible_range
-from ckd_core.clinical.units import MG_G_PER_MG_MMOL, UMOL_L_PER_MG_DL
+from ckd_core.clinical.units import MG_G_PER_MG_MMOL, UMOL_L_PER_MG_DL, reports_in_si
 from ckd_core.statistics.arrays import BoolArray, FloatArray
 
 # In this order "and" is the least of its parts, "or" the greatest, and "not" YES minus the answer.
@@ -61,7 +61,7 @@ class Findings:
     def in_si_units(self) -> BoolArray:
         """Whether to show SI units: by the region or, until there is one, as each patient's results were given."""
         if self.region:
-            return np.full(len(self), self.region != "north-america")
+            return np.full(len(self), reports_in_si(self.region))
         return self.is_text("acr_unit", "mg/mmol") | self.is_text("creatinine_unit", "µmol/L")
 
     def _test(self, test: str) -> Truth:

@@ -74,6 +74,11 @@ PLAUSIBLE: dict[str, tuple[float, float]] = {"age": (0, 120), **{name: lab.plaus
 """Lowest and highest believable value, both included, in the stored unit."""
 
 
+def reports_in_si(region: str | None) -> bool:
+    """Whether the region's laboratories are known to report in SI units, as those outside North America do."""
+    return region not in (None, "north-america")
+
+
 def unit_in(variable: str, si: bool) -> str:
     """The unit in which a laboratory reports it: in SI, or as in North America, which is the stored one."""
     stored, *others = UNITS[variable]

@@ -26,6 +26,7 @@ from ckd_core.clinical.kfre import EQUATIONS, Kfre
 from ckd_core.clinical.plausible import plausible
 from ckd_core.clinical.ranges import risk_ranges
 from ckd_core.clinical.results import MARKERS, numbers
+from ckd_core.clinical.units import reports_in_si
 from ckd_core.cohorts.source import PARTS_AT_ONCE
 from ckd_core.errors import Refused
 from ckd_core.models.model import KFRE_HORIZONS, Model, equation_model
@@ -119,9 +120,12 @@ class Clinic:
     @property
     def patients(self) -> VisiblePatients:
         """The living. Refuses an actor who may see none, by their roles at this moment."""
+        return self.visible(with_dead=False)
+
+    def visible(self, with_dead: bool) -> VisiblePatients:
         clinics = self.actor.require(Permission.SEE_PATIENTS).clinics
         self.dataset.require_stored()
-        return VisiblePatients(self.care.state, _listed(self.care, clinics))
+        return VisiblePatients(self.care.state, _visible(self.care, clinics, with_dead))
 
     @cached_property
     def placement(self) -> pd.DataFrame:
@@ -204,7 +208,7 @@ def region_of(actor: Actor, dataset: Artefact) -> str | None:
 
 def shows_si_units(actor: Actor, dataset: Artefact) -> bool:
     """Whether figures about its patients are in SI units, as they are outside North America."""
-    return region_of(actor, dataset) not in (None, "north-america")
+    return reports_in_si(region_of(actor, dataset))
 
 
 def scored_rows(scoring: Scoring) -> IntArray:
@@ -248,9 +252,9 @@ def _column(care: Care, name: str) -> np.ndarray:
 
 
 @cached
-def _listed(care: Care, clinics: frozenset[str] | None) -> BoolArray:
-    living = ~care.column("died")
-    return living if clinics is None else living & in_clinics(placement_of(care.state), clinics)
+def _visible(care: Care, clinics: frozenset[str] | None, with_dead: bool) -> BoolArray:
+    wanted: BoolArray = ~care.column("died") | with_dead
+    return wanted if clinics is None else wanted & in_clinics(placement_of(care.state), clinics)
 
 
 @stored(write_table, read_table)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -63,13 +62,8 @@ def find_patients(clinic: Clinic, text: str, most: int = 10) -> Matches:
 
 def names_of(clinic: Clinic, patient_ids: Iterable[str]) -> dict[str, str]:
     """By id, the names of those whom the actor may see, even if they have since died or left the list."""
-    ids, clinics = list(patient_ids), clinic.actor.require(Permission.SEE_PATIENTS).clinics
-    everyone = np.ones(len(clinic.care.state), dtype=bool)
-    on_record = VisiblePatients(
-        clinic.care.state, everyone if clinics is None else in_clinics(clinic.placement, clinics)
-    )
-    names: dict[str, str] = {}
-    for patients in (_visible_former(clinic), on_record):
+    ids, names = list(patient_ids), dict[str, str]()
+    for patients in (_visible_former(clinic), clinic.visible(with_dead=True)):
         found = patients.frame(patients.rows_of(ids), ["patient_id", "name"]).reindex(columns=["patient_id", "name"])
         names |= dict(found.dropna().to_numpy())
     return names
