@@ -40,7 +40,7 @@ test-wheel: .venv/installed-dev
 	$(BIN)/pytest -m full tests/install -k wheel
 
 test-other-python: $(OTHER)/installed
-	$(ONE_THREAD) $(OTHER)/bin/pytest -n 3 --dist loadfile --without-shared $(QUICK)
+	$(ONE_THREAD) $(SERVER) $(OTHER)/bin/pytest -n 3 --dist loadfile --without-shared $(QUICK)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
