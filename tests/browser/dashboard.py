@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -70,7 +71,8 @@ class Server:
 
     def __exit__(self, *_):
         for worker in psutil.Process(self.process.pid).children(recursive=True):
-            worker.kill()
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
         self.process.kill()
         self.process.wait()
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.request import ProxyHandler, build_opener
@@ -71,6 +71,12 @@ def cluster(spark_folder):
         with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{web}/json/") as answer:
             return json.load(answer)
 
+    def has_both_workers():
+        # The master's port opens before its pages are attached, and answers in HTML until then.
+        with suppress(OSError, json.JSONDecodeError):
+            return state()["aliveworkers"] == 2
+        return False
+
     with ExitStack() as stack:
         master = ["org.apache.spark.deploy.master.Master", "--host", "127.0.0.1", "--port", port, "--webui-port", web]
         stack.enter_context(running(spark_folder / "master.log", "spark-class", *master))
@@ -79,7 +85,7 @@ def cluster(spark_folder):
             worker = ["org.apache.spark.deploy.worker.Worker", "--host", "127.0.0.1", "--webui-port", free_port()]
             worker += ["--cores", 1, "--memory", "1g", "--work-dir", spark_folder / name, url]
             stack.enter_context(running(spark_folder / f"{name}.log", "spark-class", *worker))
-        wait_for(lambda: state()["aliveworkers"] == 2)
+        wait_for(has_both_workers)
         yield SimpleNamespace(url=url, state=state)
         if session := sys.modules["pyspark.sql"].SparkSession.getActiveSession():
             session.stop()
