@@ -97,8 +97,8 @@ with right, st.container(gap="xsmall", key="news"):
 
 st.header("Risk tiers")
 view = selection.require_view(Needed.TODAY)
-tier_cards(cutoffs.listed_tiers(view))
-if unscored := today.count_unscored(clinic, view):
+tier_cards(cutoffs.listed_tiers(clinic, view))
+if unscored := today.count_unscored(clinic):
     st.caption(
         f"Living patients in no tier: {unscored:,}. The worklist gives each one's range of risk, or the reason. "
         "A tier is a long-term risk: urgent patients can be in any tier, or in none."

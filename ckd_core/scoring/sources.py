@@ -50,9 +50,14 @@ class PatientSource(Origin, ABC):
         return with_tables(self.workspace, self.dataset)
 
     @property
+    def _origin(self) -> Origin:
+        """The key for what holds on any day of these files."""
+        return Origin(self.dataset, self.workspace, self.may_store)
+
+    @property
     def imported_on(self) -> date:
         """A version that restores another is as old as that one."""
-        return _imported_on(Origin(self.dataset, self.workspace, self.may_store))
+        return _imported_on(self._origin)
 
     @abstractmethod
     def open(self) -> Source: ...
@@ -181,7 +186,7 @@ class RecordsSource(PatientSource):
     dated = True
 
     def open(self) -> Source:
-        findings = _findings(Origin(self.dataset, self.workspace, self.may_store), self.spark)
+        findings = _findings(self._origin, self.spark)
         return Source(self.files, self.through, Spark(self.files, self.spark) if self.spark else None, findings)
 
     def scheduled(self, study: Study) -> Study:
@@ -250,7 +255,7 @@ class RecordsSource(PatientSource):
 
     @property
     def last_record_day(self) -> date | None:
-        return self.common_day and min(self.day, _newest_day(Origin(self.dataset, self.workspace, self.may_store)))
+        return self.common_day and min(self.day, _newest_day(self._origin))
 
     @property
     def complete_day(self) -> date | None:
@@ -258,7 +263,7 @@ class RecordsSource(PatientSource):
 
     @property
     def latest(self) -> Self:
-        return replace(self, day=max(self.through, _newest_day(Origin(self.dataset, self.workspace, self.may_store))))
+        return replace(self, day=max(self.through, _newest_day(self._origin)))
 
     def quarter_earlier(self) -> Self | None:
         """Days after the complete-through date count by their volume, or a thin quarter would seem calm."""

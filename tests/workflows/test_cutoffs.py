@@ -150,7 +150,7 @@ def test_a_clinics_own_cutoffs_reach_the_list_the_patient_and_the_export(view):
     assert listed.groupby("clinic")["policy"].unique().map(list).tolist() == [["policy 1, for North"], ["policy 1"]]
     high = score_table(view).query("tier == 'High'").index
     died = view.today.frame()["death"][high].sum()
-    assert cutoffs.listed_tiers(view).tiers[-1].patients == len(high) == np.sum(listed["tier"] == "High") + died
+    assert cutoffs.listed_tiers(clinic, view).tiers[-1].patients == len(high) == np.sum(listed["tier"] == "High") + died
     north = listed.query("clinic == 'North'")["patient_id"].iloc[0]
     assert patients.open_patient(clinic, north).scored.chosen.cutoffs.values == (0.2, 0.5)
 

@@ -10,7 +10,7 @@ from ckd_core.access.site import set_region
 from ckd_core.care.rules import Urgency
 from ckd_core.scoring.care import open_clinic
 from ckd_core.scoring.quality import quality_of
-from ckd_core.workflows.clinic import today
+from ckd_core.workflows.clinic import today, worklist
 from ckd_core.workflows.data.datasets import delete_dataset
 from ckd_core.workflows.data.importing import import_dataset
 from ckd_core.workflows.data.reverting import revert_dataset
@@ -91,8 +91,21 @@ def test_those_in_no_tier_are_all_the_living_who_have_no_risk(tmp_path):
     rows += [Lab(each, day(last[each]), "Urine ACR", 10, "mg/g") for each in ("scored", "long gone", "dead")]
     import_dataset(owner(), [written(tmp_path, [*rows, Patient("dead", death_date=day(-40))])], "clinic")
     clinic = clinic_of(owner())
-    tiered = sum(tier.patients for tier in listed_tiers(clinic.view).tiers)
-    assert (tiered, today.count_unscored(clinic, clinic.view), clinic.patients.visible.sum()) == (1, 2, 3)
+    tiered = sum(tier.patients for tier in listed_tiers(clinic, clinic.view).tiers)
+    assert (tiered, today.count_unscored(clinic), clinic.patients.visible.sum()) == (1, 2, 3)
+
+
+def test_a_patient_whose_risk_the_worklist_withholds_is_in_no_tier_on_home(tmp_path):
+    rows = [egfr(each, -back, 55) for each in ("steady", "collapsed") for back in (20, 200, 400)]
+    rows += [egfr("steady", 0, 55), egfr("collapsed", 0, 12)]
+    rows += [Lab(each, day(0), "Urine ACR", 100, "mg/g") for each in ("steady", "collapsed")]
+    import_dataset(owner(), [written(tmp_path, rows)], "clinic")
+    clinic = clinic_of(owner())
+    listed = worklist.export_table(clinic, worklist.open_worklist(clinic, worklist.Filters()))
+    assert clinic.view.today.scored.all()
+    assert listed.dropna(subset="risk").set_index("patient_id")["tier"].to_dict() == {"steady": "Low"}
+    assert [tier.patients for tier in listed_tiers(clinic, clinic.view).tiers] == [1, 0, 0]
+    assert today.count_unscored(clinic) == 1
 
 
 def test_a_page_says_that_the_model_it_showed_has_gone_and_the_clinic_has_no_picker():

@@ -133,6 +133,6 @@ def test_the_clinics_pages_keep_a_small_part_of_the_population_in_memory(tmp_pat
     view, before = open_view(owner(), dataset, KFRE), set(cache._memory)
     clinic = open_clinic(owner(), dataset, view)
     patients.open_patient(clinic, first_page(clinic)["patient_id"].iloc[0])
-    cutoffs.listed_tiers(view)
+    cutoffs.listed_tiers(clinic, view)
     held = sum(cache.size_of(cache._memory[key]) for key in set(cache._memory) - before)
     assert 0 < held < cache.size_of(view.scoring.today.predictions()) / 4

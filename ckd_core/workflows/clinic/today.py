@@ -9,9 +9,9 @@ from ckd_core.access.actors import Actor, Permission
 from ckd_core.care.rules import Urgency
 from ckd_core.care.values import day_text
 from ckd_core.ingest.cells import counted
-from ckd_core.scoring.care import Clinic, scored_rows
+from ckd_core.scoring.care import Clinic
+from ckd_core.scoring.listing import Ranking
 from ckd_core.scoring.quality import CareQuality
-from ckd_core.scoring.view import View
 from ckd_core.workflows.clinic import worklist
 from ckd_core.workflows.clinic.alerts import open_alert_count
 from ckd_core.workflows.clinic.worklist import Filters, SortOrder
@@ -76,10 +76,9 @@ def highest_risk_patient(clinic: Clinic) -> str | None:
     return next(iter(worklist.ids_of(clinic, rows[:1])), None)
 
 
-def count_unscored(clinic: Clinic, view: View) -> int:
-    """The living who are in no tier, with those whom the model passes over as gone or not seen lately."""
-    scored = np.append(view.today.scored, False)[scored_rows(view.scoring)]
-    return int(np.count_nonzero(~scored & ~clinic.care.column("died")))
+def count_unscored(clinic: Clinic) -> int:
+    """The living to whom the worklist gives no risk, and so no tier."""
+    return int(np.count_nonzero(np.isnan(Ranking.of(clinic).risk) & ~clinic.care.column("died")))
 
 
 def what_changed(clinic: Clinic) -> Changes:

@@ -9,8 +9,9 @@ from ckd_core.clinical.staging import kdigo_counts
 from ckd_core.errors import Refused
 from ckd_core.evaluation.characteristics import characteristics
 from ckd_core.evaluation.subgroups import AGE, NOT_RECORDED, strata
-from ckd_core.scoring.care import clinic_view, region_of, shows_si_units
+from ckd_core.scoring.care import Clinic, clinic_view, region_of, shows_si_units
 from ckd_core.scoring.in_service import current_policy, subject_of
+from ckd_core.scoring.listing import Ranking
 from ckd_core.scoring.populations import ScoredPatients
 from ckd_core.scoring.view import Scoring, View
 from ckd_core.statistics.arrays import BoolArray
@@ -65,13 +66,16 @@ def tier_basis(view: View) -> TierBasis:
     return basis_of(view.scoring, view.horizon)
 
 
-def listed_tiers(view: View) -> TierSummary:
-    """The tiers of today's patients. If they are history, with what became of them, so with those who died too."""
-    policy, past = current_policy(view), view.past if view.today.are_history else None
-    basis = tier_basis(view) if past else TierBasis.build(view.today.risk(view.horizon), None, view.horizon)
-    rows = past.known if past else np.flatnonzero(view.today.scored)
-    given = policy.assign(basis.risk, view.today.placement.iloc[rows]) if policy.local else None
-    return summarise(basis, policy.cutoffs, given)
+def listed_tiers(clinic: Clinic, view: View) -> TierSummary:
+    """The worklist's tiers. A table with outcomes shows what became of its patients, so those who died count too."""
+    policy = current_policy(view)
+    if view.today.are_history and (past := view.past):
+        basis = tier_basis(view)
+        given = policy.assign(basis.risk, view.today.placement.iloc[past.known]) if policy.local else None
+        return summarise(basis, policy.cutoffs, given)
+    ranking = Ranking(clinic.care, view.scoring, view.horizon)
+    tiers = ranking.tiers(policy)
+    return summarise(TierBasis.build(ranking.risk, None, view.horizon), policy.cutoffs, tiers[tiers >= 0])
 
 
 def kdigo_grid(view: View) -> pd.DataFrame:
